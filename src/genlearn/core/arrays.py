@@ -1,0 +1,36 @@
+"""Array types, and the arithmetic that must not raise or warn at a zero."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: ArrayLike = 0.0) -> Floats:
+    """`top / bottom` where `bottom` is positive, and `otherwise` where it is not."""
+    positive = np.greater(bottom, 0)
+    quotient = np.divide(top, np.where(positive, bottom, 1.0))
+    return np.where(positive, quotient, otherwise)
+
+
+def safe_log(x: ArrayLike) -> Floats:
+    """The logarithm, with -inf at zero and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(x), dtype=np.float64)
+
+
+def pad(array: Floats, *shape: int) -> Floats:
+    """A C-ordered copy of the given, larger shape, with zeros after the values."""
+    out = np.zeros(shape)
+    out[tuple(slice(size) for size in array.shape)] = array
+    return out
+
+
+def require_shape(name: str, array: NDArray[Any], *shape: int) -> None:
+    """Kernels check no bounds, so every value that reaches one has its shape checked here."""
+    if array.shape != shape:
+        raise ValueError(f"{name} has the shape {array.shape}, where {shape} is needed.")

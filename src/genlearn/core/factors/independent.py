@@ -1,0 +1,67 @@
+"""Columns of any one family that are independent within a component."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from genlearn.core.arrays import Bools, Floats, ratio, require_shape
+from genlearn.core.distribution import Univariate
+from genlearn.core.factors.base import Factor
+from genlearn.core.reach import Reach
+
+
+@dataclass(frozen=True, eq=False)
+class Independent(Factor):
+    """Each parameter of `distribution` is (k, d)."""
+
+    distribution: Univariate
+
+    def __post_init__(self) -> None:
+        for name, value in self.distribution.params.items():
+            require_shape(name, value, self.k, len(self.columns))
+
+    @property
+    def k(self) -> int:
+        return len(next(iter(self.distribution.params.values())))
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(value.size for value in self.distribution.params.values())
+
+    @cached_property
+    def components(self) -> list[Univariate]:
+        """Each component's distribution, with parameters of shape (d,)."""
+        params = self.distribution.params.items()
+        return [
+            dataclasses.replace(self.distribution, **{name: value[c] for name, value in params})
+            for c in range(self.k)
+        ]
+
+    def _outside(self, x: Floats) -> Bools:
+        """The cells that no component allows."""
+        outside = np.isneginf(self.components[0].log_prob(x))
+        for component in self.components[1:]:
+            if outside.any():
+                outside &= np.isneginf(component.log_prob(x))
+        return outside
+
+    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
+        grouped = np.where(self._outside(x), np.nan, x)[reach.rows]
+        for component, slot, rows in reach.pairs():
+            out[slot, rows] += self.components[component].log_prob(grouped[rows]).sum(axis=1)
+
+    def unsupported(self, x: Floats) -> dict[int, float]:
+        outside = self._outside(x)
+        return {
+            int(self.columns[j]): float(x[outside[:, j].argmax(), j])
+            for j in np.flatnonzero(outside.any(axis=0))
+        }
+
+    def distance(self, other: Self) -> float:
+        pairs = zip(*(f.distribution.params.values() for f in (self, other)), strict=True)
+        with np.errstate(invalid="ignore"):
+            changes = [ratio(abs(a - b), abs(a) + abs(b)) for a, b in pairs]
+        return float(np.nan_to_num(changes).max())

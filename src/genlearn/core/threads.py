@@ -1,0 +1,78 @@
+"""The only place that starts threads."""
+
+import functools
+import numbers
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from genlearn.core.messages import show
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+def thread_count(n_threads: int | None) -> int:
+    """`n_threads`, or for None and -1 all usable cores, capped by OMP_NUM_THREADS."""
+    if n_threads is None or n_threads == -1:
+        affinity = getattr(os, "sched_getaffinity", None)
+        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+        cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+        return min(cores, int(cap)) if cap.isdigit() and int(cap) else cores
+    if not isinstance(n_threads, numbers.Integral) or n_threads < 1:
+        raise ValueError(f"n_threads must be a whole number from 1, not {show(n_threads)}.")
+    return int(n_threads)
+
+
+@functools.cache
+def _blas() -> Any:
+    # Finding the loaded libraries takes 9 ms, so it is done once.
+    return ThreadpoolController().select(user_api="blas")
+
+
+_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread: its own threads fight ours, and their number changes its bits."""
+    global _holders
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_blas().limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
+
+
+def ordered_map(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], n_threads: int | None
+) -> Iterator[_Result]:
+    """`map` on threads. Results come in order, and only a few items are in hand at a time."""
+    single = isinstance(items, range | list | tuple) and len(items) <= 1
+    count = 1 if single else thread_count(n_threads)
+    if count == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[_Result]] = deque()
+    with serial_blas(), ThreadPoolExecutor(count, thread_name_prefix="genlearn") as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 3 * count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

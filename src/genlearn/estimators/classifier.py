@@ -1,0 +1,176 @@
+"""What every generative classifier has in common."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+
+from genlearn.core import Floats
+from genlearn.core.levels import positions
+from genlearn.core.loss import as_loss, as_priors
+from genlearn.core.messages import require_choice, show, warn
+from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.lazy import rowwise
+from genlearn.learning.model import Model
+from genlearn.queries import decisions
+from genlearn.queries.shift import estimate_priors
+from genlearn.tables.frames import as_table
+from genlearn.tables.memory import as_weights, side_column
+from genlearn.tables.raw import as_labels
+from genlearn.tables.schema import Column, Reading
+from genlearn.tables.sources import Source
+
+
+def require_target(y: Any, estimator: object) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None. Give "
+            "the labels, or the name of their column."
+        )
+    if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+        warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
+
+
+def require_classes(target: Column, n_rows: int, least: int = 2) -> None:
+    """Refuse a target that holds measurements, or fewer than `least` classes."""
+    name, classes = show(target.name), target.levels
+    if not classes:
+        raise ValueError(f"The target {name} is empty (None or NaN) in every row.")
+    fractions = [label for label in classes if isinstance(label, float) and not label.is_integer()]
+    if np.isinf(fractions).any():
+        raise ValueError(f"The target {name} holds an infinite value. Give those rows a class.")
+    if fractions and len(classes) > max(2, n_rows / 2):
+        raise ValueError(
+            f"Unknown label type: the target {name} is continuous, with {len(classes):,} values "
+            f"such as {fractions[0]} in {n_rows:,} rows. Group them into classes."
+        )
+    if len(classes) < least:
+        raise ValueError(
+            f"The target {name} has only one class, {show(classes[0])}. A classifier needs rows "
+            "of two or more."
+        )
+
+
+class GenerativeClassifier(ClassifierMixin, DensityEstimator):
+    """A model of p(x, y) that decides by the plug-in Bayes rule.
+
+    Parameters
+    ----------
+    priors : sequence or mapping, optional
+        The class shares to decide by. By default, those of the training rows.
+    loss : square array or nested mapping, optional
+        ``loss[true class][action]``. By default every mistake costs 1.
+    missing : "ignore" or "evidence"
+        Empty cells are always integrated out. "evidence" also learns how often each class
+        leaves each column empty.
+    unlabeled : "error" or "use"
+        What to do with training rows whose label is None or NaN.
+    random_state : int, optional
+        The seed for anything random in fitting.
+    n_threads : int, optional
+        By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result.
+
+    Attributes
+    ----------
+    classes_, priors_ : arrays
+        The sorted labels and their shares.
+    actions_ : array
+        The actions of the model's own loss, in the order of `expected_loss`'s columns.
+    """
+
+    priors: Any
+    loss: Any
+    missing: str
+    unlabeled: str
+
+    def _reading(self) -> Reading:
+        return Reading()
+
+    def _learn(self, source: Source) -> Model:
+        raise NotImplementedError
+
+    def _full_reading(self) -> Reading:
+        require_choice("missing", self.missing, ("ignore", "evidence"))
+        require_choice("unlabeled", self.unlabeled, ("error", "use"))
+        return dataclasses.replace(self._reading(), flags=self.missing == "evidence")
+
+    def _check_labels(self, source: Source, least: int) -> None:
+        assert source.target is not None
+        require_classes(source.target, source.n_rows, least)
+        if source.has_unlabeled and self.unlabeled == "error":
+            raise ValueError(
+                f"The target {show(source.target.name)} is empty (None or NaN) in some rows. Label "
+                'or drop them, or let them help the fit with unlabeled="use".'
+            )
+
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        self.classes_, self.priors_ = model.labels, model.joint.priors
+        self.actions_ = decisions.actions_of(model, decisions.loss_of(model))
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit p(x, y) to a raw table.
+
+        `y` and `sample_weight` are values or names of columns of `X`. Weights are frequencies.
+        """
+        require_target(y, self)
+        with self._source(X, y, sample_weight, self._full_reading()) as source:
+            self._check_labels(source, least=2)
+            assert source.target is not None
+            # A wrong loss or priors should be refused before a long fit, and not after it.
+            as_loss(self.loss, source.target.levels)
+            if self.priors is not None:
+                as_priors(self.priors, source.target.levels)
+            model = self._learn(source)
+        self._adopt(model.deciding_by(self.priors, self.loss))
+        self._warn_unless_converged("Some column may have too few observed cells in a class.")
+        return self
+
+    @rowwise
+    def predict_proba(self, X: Any, priors: Any = None) -> Floats:
+        """The posterior of each class, in the order of `classes_`."""
+        return decisions.posterior(self._rows(X), priors)
+
+    @rowwise
+    def predict_log_proba(self, X: Any, priors: Any = None) -> Floats:
+        return decisions.log_posterior(self._rows(X), priors)
+
+    @rowwise
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class of least expected loss; the likeliest if some class is not an action."""
+        best = decisions.best_class(self.predict_proba(X), self._fitted.loss)
+        return self.classes_[best]
+
+    @rowwise
+    def expected_loss(self, X: Any, loss: Any = None, priors: Any = None) -> Floats:
+        """Each action's expected loss. Columns follow the loss's own order of actions."""
+        table = decisions.loss_of(self._fitted, loss)
+        return decisions.expected_loss(self.predict_proba(X, priors), table)
+
+    @rowwise
+    def decide(self, X: Any, loss: Any = None, priors: Any = None) -> NDArray[Any]:
+        """The action of least expected loss, which need not be a class. Ties go to the first."""
+        table = decisions.loss_of(self._fitted, loss)
+        risks = decisions.expected_loss(self.predict_proba(X, priors), table)
+        return np.asarray(decisions.actions_of(self._fitted, table)[risks.argmin(axis=1)])
+
+    def estimate_priors(self, X: Any) -> Floats:
+        """The class shares of unlabelled rows, assuming that only the shares have changed."""
+        return estimate_priors(self._rows(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict` over the rows that have a label."""
+        table = as_table(X)
+        labels = as_labels(side_column(table, y, "y")[0])
+        weights = np.array([level is not None for level in [*labels.levels, None]])[labels.codes]
+        if sample_weight is not None:
+            weights = weights * as_weights(side_column(table, sample_weight, "sample_weight")[0])
+        if not weights.any():
+            raise ValueError("No row has both a label and a weight, so there is nothing to score.")
+        best = decisions.best_class(self.predict_proba(table), self._fitted.loss)
+        truth = positions([*labels.levels, None], self._fitted.classes)[labels.codes]
+        return float(np.average(best == truth, weights=weights))

@@ -1,0 +1,1 @@
+"""Fits of one distribution, and how sure any estimate is."""

@@ -1,0 +1,1 @@
+"""Compiled loops over bare arrays. They hold no lock and start no thread."""

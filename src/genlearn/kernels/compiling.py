@@ -1,0 +1,64 @@
+"""How every kernel is compiled, cached and announced."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Full fastmath would delete the NaN tests that find empty cells.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+# Numba's cache watches only a kernel's own file, so it misses a change to a callee elsewhere.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile at the first call, and keep the machine code for later processes."""
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    # Where no cache folder is writable, each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(_Function, compiled)
+
+
+def step(function: _Function) -> _Function:
+    """A part of a kernel: callable from compiled code only, and inlined there."""
+    compiler = numba.njit(
+        no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
+    )
+    return cast(_Function, compiler(function))
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only view. Numba compiles twice for arrays that are only sometimes writable."""
+    if array.flags.writeable:
+        array = array.view()
+        array.setflags(write=False)
+    return array
+
+
+def on_compile(notify: Callable[[], None]) -> None:
+    """Call `notify` whenever a kernel has to be compiled and is not found in the cache."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: object) -> None:
+            notify()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())

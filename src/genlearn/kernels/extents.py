@@ -1,0 +1,62 @@
+"""What a block's columns look like: range, empty cells and decimal places."""
+
+import numpy as np
+
+from genlearn.kernels.compiling import Bools, Floats, Ints, kernel
+from genlearn.kernels.vectors import WIDE, if_empty, if_less, load_first, splat, store_first
+
+MOST_DECIMALS = 12
+_POWERS = 10.0 ** np.arange(MOST_DECIMALS + 1)
+
+
+@kernel
+def measure(x: Floats, out: Floats) -> None:
+    """Write each column's least value, greatest value and number of empty cells to `out`."""
+    n, d = x.shape
+    for j in range(0, d, WIDE):
+        low, high, empty = splat(np.inf, WIDE), splat(-np.inf, WIDE), splat(0.0, WIDE)
+        for i in range(n):
+            cell = load_first(x, (i, j), WIDE, d - j)
+            low = if_less(cell, low, cell, low)
+            high = if_less(high, cell, cell, high)
+            empty = if_empty(cell, empty + 1.0, empty)
+        for line, value in enumerate((low, high, empty)):
+            store_first(out, (line, j), value, d - j)
+
+
+@kernel
+def find_decimals(x: Floats, columns: Ints, single: Bools, decimals: Ints) -> None:
+    """Raise `decimals[j]` until it holds every cell of column j, or passes MOST_DECIMALS.
+
+    A column marked `single` came from float32, and is compared at that precision.
+    """
+    # Columns leave the list as they prove unrounded, so most tables of floats stop at once.
+    open_columns, size = columns.copy(), len(columns)
+    for i in range(len(x)):
+        position = 0
+        while position < size:
+            j = open_columns[position]
+            value = x[i, j]
+            if value != np.rint(value) and value == value:
+                while decimals[j] <= MOST_DECIMALS:
+                    rounded = np.rint(value * _POWERS[decimals[j]]) / _POWERS[decimals[j]]
+                    if rounded == value or (single[j] and np.float32(rounded) == value):
+                        break
+                    decimals[j] += 1
+                if decimals[j] > MOST_DECIMALS:
+                    size -= 1
+                    open_columns[position] = open_columns[size]
+                    continue
+            position += 1
+        if size == 0:
+            return
+
+
+@kernel
+def count_unusual(x: Floats) -> tuple[int, int]:
+    """The numbers of empty cells and of infinite cells."""
+    flat, empty, infinite = x.reshape(x.size), 0, 0
+    for i in range(len(flat)):
+        empty += np.isnan(flat[i])
+        infinite += abs(flat[i]) == np.inf
+    return empty, infinite

@@ -1,0 +1,85 @@
+"""The one loop. A closed form is one fold; EM and Newton's method repeat it."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from genlearn.core import progress
+from genlearn.core.joint import Joint
+from genlearn.learning.plan import Plan, Summary
+from genlearn.tables.sources import Source
+
+
+class Step(NamedTuple):
+    """An estimate, the summary of the rows under it, and its penalised log likelihood."""
+
+    joint: Joint
+    summary: Summary
+    objective: float
+
+
+class Run(NamedTuple):
+    plan: Plan
+    joint: Joint
+    log_likelihood: float
+    objective: float
+    n_iter: int
+    converged: bool
+
+
+def summarize(source: Source, plan: Plan, at: Joint) -> Summary:
+    return source.fold(functools.partial(plan.summarize, at=at))
+
+
+def steps(source: Source, plan: Plan, joint: Joint) -> Iterator[Step]:
+    """`joint`, then each estimate that follows from the one before. `plan` must be settled."""
+    while True:
+        summary = summarize(source, plan, joint)
+        yield Step(joint, summary, summary.log_likelihood + plan.penalty(joint))
+        joint = plan.estimate(summary, joint)
+
+
+def _distance(new: Joint, old: Joint) -> float:
+    shares = abs(np.exp(new.log_weights) - np.exp(old.log_weights)).max()
+    return float(
+        max(shares, *(a.distance(b) for a, b in zip(new.factors, old.factors, strict=True)))
+    )
+
+
+def climb(
+    source: Source, plan: Plan, joint: Joint, *, max_iter: int, tol: float, exact: bool = False
+) -> Run:
+    """Iterate until the objective gains less than `tol` a row; `tol=0` runs all `max_iter` steps.
+
+    The objective is flat at its top, so it fixes only half the digits of the parameters. With
+    `exact`, the steps go on while they still shrink.
+    """
+    path = steps(source, plan, joint)
+    step, n_iter, gain, moved = next(path), 0, np.inf, np.inf
+    with progress.task("Iterating", None if tol else max_iter) as advance:
+        while n_iter < max_iter:
+            before, step, n_iter = step, next(path), n_iter + 1
+            advance()
+            gain = abs(step.objective - before.objective) / step.summary.mass.sum()
+            if gain < tol:
+                moved, earlier = _distance(step.joint, before.joint) if exact else 0.0, moved
+                if moved < 1e-10 or moved >= earlier:
+                    break
+    log_likelihood = step.summary.log_likelihood
+    return Run(plan, step.joint, log_likelihood, step.objective, n_iter, bool(gain < tol))
+
+
+def complete(source: Source, plan: Plan, first: Summary, max_iter: int = 2000) -> Run:
+    """The maximum for one component a class, from the summary taken with no estimate."""
+    plan = plan.settled(first)
+    joint = plan.estimate(first)
+    # The first estimate has no correlations, so a penalty chosen under it would be too strong.
+    for _ in range(25):
+        summary = summarize(source, plan, joint)
+        plan = plan.settled(summary)
+        before, joint = joint, plan.estimate(summary, joint)
+        if _distance(joint, before) < 1e-3:
+            break
+    return climb(source, plan, joint, max_iter=max_iter, tol=1e-9, exact=True)

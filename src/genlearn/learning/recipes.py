@@ -1,0 +1,102 @@
+"""The plans of the models with one component a class, from their options."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from genlearn.core.messages import require_choice, show
+from genlearn.learning.learners.base import Learner
+from genlearn.learning.learners.bernoulli import BernoulliLearner
+from genlearn.learning.learners.categorical import CategoricalLearner
+from genlearn.learning.learners.diagonal import DiagonalLearner
+from genlearn.learning.learners.gaussian import GaussianLearner
+from genlearn.learning.plan import Plan
+from genlearn.tables.schema import Reading, Schema
+
+# Enough to give a class of one row a covariance, and too few to matter to a class of fifty.
+POOLED_ROWS = 3.0
+
+_KINDS = {"normal": "number", "categorical": "category", "bernoulli": "presence"}
+
+
+class Recipe(Protocol):
+    """An estimator's options, as far as they decide what is learnt."""
+
+    def reading(self) -> Reading: ...
+
+    def plan(self, schema: Schema, n_classes: int) -> Plan: ...
+
+
+def assemble(owners: Any, *learners: Learner[Any, Any]) -> Plan:
+    """A plan of those learners that have any columns."""
+    return Plan(owners, tuple(learner for learner in learners if len(learner.columns)))
+
+
+def categorical(schema: Schema, smoothing: Any) -> CategoricalLearner:
+    columns = schema.cells_of("category")
+    return CategoricalLearner(columns, schema.widths[columns], smoothing)
+
+
+def require_number(option: str, value: Any, low: float, high: float = np.inf) -> None:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high and value < np.inf):
+        wanted = f"from {low} to {high}" if high < np.inf else f"of at least {low}"
+        raise ValueError(f"{option} must be a number {wanted}, not {show(value)}.")
+
+
+def require_shrinkage(shrinkage: Any) -> None:
+    if not (isinstance(shrinkage, str) and shrinkage == "auto"):
+        require_number('shrinkage, unless "auto",', shrinkage, 0, 1)
+
+
+@dataclass(frozen=True)
+class Naive:
+    """Every column independent within a class."""
+
+    families: Any = None
+    smoothing: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_number("smoothing", self.smoothing, 0)
+        named = self.families.values() if isinstance(self.families, Mapping) else [self.families]
+        for family in named:
+            if family is not None:
+                require_choice("A family", family, _KINDS)
+
+    def reading(self) -> Reading:
+        if isinstance(self.families, Mapping):
+            return Reading({key: _KINDS[family] for key, family in self.families.items() if family})
+        return Reading(default=_KINDS.get(self.families))
+
+    def plan(self, schema: Schema, n_classes: int) -> Plan:
+        return assemble(
+            np.arange(n_classes),
+            DiagonalLearner(schema.cells_of("number")),
+            categorical(schema, self.smoothing),
+            BernoulliLearner(schema.cells_of("presence"), self.smoothing),
+        )
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    """Numbers jointly normal within a class, and categories independent of them."""
+
+    shared: bool = True
+    shrinkage: Any = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("shared", self.shared, (True, False))
+        require_shrinkage(self.shrinkage)
+
+    def reading(self) -> Reading:
+        return Reading()
+
+    def plan(self, schema: Schema, n_classes: int) -> Plan:
+        pull = POOLED_ROWS if self.shrinkage == "auto" else 0.0
+        gaussian = GaussianLearner(
+            schema.cells_of("number"), self.shared, self.shrinkage, pull=pull
+        )
+        return assemble(np.arange(n_classes), gaussian, categorical(schema, 1.0))

@@ -1,0 +1,99 @@
+"""Posteriors, and the plug-in Bayes rule: the action of least expected loss."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genlearn.core import Floats, Ints
+from genlearn.core.arrays import safe_log
+from genlearn.core.joint import log_pool
+from genlearn.core.loss import Loss, as_loss, as_priors
+from genlearn.core.messages import warn
+from genlearn.kernels.softmax import softmax
+from genlearn.learning.model import Model, level_array
+from genlearn.queries.rows import Rows
+
+
+def _log_priors(model: Model, priors: Any) -> Floats:
+    return model.log_priors if priors is None else safe_log(as_priors(priors, model.classes))
+
+
+def _warn_of_impossible(count: int) -> None:
+    if count:
+        warn(
+            f"{count:,} row(s) have probability zero under every class, through values far "
+            "beyond the training data or levels that smoothing=0 rules out. They get the priors."
+        )
+
+
+def log_total(scores: Floats, bias: Floats) -> Floats:
+    """The log-sum-exp of `scores + bias[:, None]` over all lines."""
+    return np.asarray(log_pool(scores, np.array([0, len(scores)]), bias)[0])
+
+
+def posterior(rows: Rows, priors: Any = None) -> Floats:
+    """p(class | observed cells), of shape (n, classes)."""
+    model, bias = rows.model, _log_priors(rows.model, priors)
+    out, failed = np.empty((rows.n, len(bias))), []
+    rows.each_block(
+        lambda cells, at: failed.append(softmax(model.class_scores(cells), bias, out[at]))
+    )
+    if any(failed):
+        out[np.isnan(out[:, 0])] = np.exp(bias)
+        _warn_of_impossible(sum(failed))
+    return out
+
+
+def log_posterior(rows: Rows, priors: Any = None) -> Floats:
+    """The logarithm of `posterior`, which stays exact where that rounds to zero."""
+    bias, failed = _log_priors(rows.model, priors), []
+
+    def answer(cells: Floats) -> Floats:
+        scores = rows.model.class_scores(cells)
+        impossible = ~np.isfinite(log_total(scores, bias))
+        failed.append(int(impossible.sum()))
+        scores[:, impossible] = 0.0
+        scores[np.isnan(scores)] = -np.inf
+        # Taking off the largest score first keeps the small difference from the total exact.
+        scores += bias[:, None]
+        scores -= scores.max(axis=0)
+        return np.asarray((scores - log_total(scores, np.zeros(len(bias)))).T)
+
+    out: Floats = rows.collect(answer, len(bias))
+    _warn_of_impossible(sum(failed))
+    return out
+
+
+def loss_of(model: Model, loss: Any = None) -> Loss:
+    """The given loss, or else the model's own, or else 1 for every mistake."""
+    return model.loss if loss is None and model.loss else as_loss(loss, model.classes)
+
+
+def expected_loss(probabilities: Floats, loss: Loss) -> Floats:
+    """Of shape (n, actions)."""
+    # Unlike a matrix product, this gives a row the same bits whatever rows come with it.
+    return np.asarray(np.einsum("nc,ca->na", probabilities, loss.table))
+
+
+def actions_of(model: Model, loss: Loss) -> NDArray[Any]:
+    return model.labels if loss.actions == model.classes else level_array(loss.actions)
+
+
+def best_class(probabilities: Floats, loss: Loss | None) -> Ints:
+    """The cheapest action among the classes, or the likeliest class if one is not an action."""
+    if loss is None or (loss.class_actions < 0).any():
+        return np.asarray(probabilities.argmax(axis=1))
+    return np.asarray(expected_loss(probabilities, loss)[:, loss.class_actions].argmin(axis=1))
+
+
+def log_density(rows: Rows) -> Floats:
+    """log p(observed cells), of shape (n,)."""
+    model = rows.model
+
+    def answer(cells: Floats) -> Floats:
+        total = log_total(model.joint.class_log_prob(model.latent(cells)), model.log_priors)
+        return total if model.warp is None else total + model.warp.log_jacobian(cells)
+
+    out: Floats = rows.collect(answer)
+    return out

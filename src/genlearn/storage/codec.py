@@ -1,0 +1,121 @@
+"""Values as strict JSON. Only the types named here can come out of a file."""
+
+import dataclasses
+import datetime
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from genlearn.core import Univariate
+from genlearn.core.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
+from genlearn.core.joint import Joint
+from genlearn.core.loss import Loss
+from genlearn.core.messages import show
+from genlearn.core.statistics import Counts, Moments, Scatter
+from genlearn.core.warp import Curve, Warp
+from genlearn.learning.model import Model, Training
+from genlearn.learning.plan import Summary
+from genlearn.tables.schema import Column, Schema
+from genlearn.tables.survey import Survey
+
+# These names, and the names of the types' fields, are the file format: they never change.
+RECORDS: dict[str, type[Any]] = {
+    "model": Model,
+    "training": Training,
+    "schema": Schema,
+    "column": Column,
+    "survey": Survey,
+    "loss": Loss,
+    "joint": Joint,
+    "diagonal_gaussian": DiagonalGaussian,
+    "gaussian": Gaussian,
+    "tabulated": Tabulated,
+    "independent": Independent,
+    "warp": Warp,
+    "curve": Curve,
+    "summary": Summary,
+    "moments": Moments,
+    "scatter": Scatter,
+    "counts": Counts,
+}
+_NAMES = {record: name for name, record in RECORDS.items()}
+_TIMES: dict[str, Any] = {
+    "datetime": datetime.datetime,
+    "date": datetime.date,
+    "time": datetime.time,
+}
+_ARRAYS = {"floats": np.float64, "integers": np.int64, "booleans": np.bool_}
+_ARRAY_NAMES = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans"}
+
+
+class UnknownFamilyError(ValueError):
+    """The file is sound, but names a family that the reader was not given."""
+
+
+def _array(array: Any) -> dict[str, Any]:
+    values = array
+    if not np.isfinite(array).all():
+        values = np.where(np.isfinite(array), array.astype(object), array.astype(str))
+    kind = _ARRAY_NAMES[array.dtype.kind]
+    return {"type": kind, "shape": list(array.shape), "values": values.ravel().tolist()}
+
+
+def encode(value: Any) -> Any:
+    """Plain values stand for themselves; all others become objects with a "type"."""
+    if isinstance(value, np.ndarray):
+        return _array(value) if value.dtype.kind in _ARRAY_NAMES else encode(value.tolist())
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"type": "float", "value": str(value)}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, tuple):
+        return [encode(item) for item in value]
+    if isinstance(value, list):
+        return {"type": "list", "items": [encode(item) for item in value]}
+    if isinstance(value, Mapping):
+        return {"type": "mapping", "items": [encode(pair) for pair in value.items()]}
+    if isinstance(value, type) and issubclass(value, Univariate):
+        return {"type": "family", "name": value.name}
+    if isinstance(value, Univariate):
+        return {"type": "distribution", "name": value.name, "parameters": encode(value.params)}
+    if type(value) in _NAMES:
+        fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {"type": _NAMES[type(value)], **fields}
+    for name, time in _TIMES.items():
+        if isinstance(value, time):
+            return {"type": name, "value": value.isoformat()}
+    raise ValueError(
+        f"{show(value)}, of type {type(value).__name__}, cannot go into a model file. Labels, "
+        "levels and options must be made of text, numbers, booleans and dates."
+    )
+
+
+def decode(data: Any, families: Mapping[str, type[Univariate]]) -> Any:
+    if isinstance(data, list):
+        return tuple(decode(item, families) for item in data)
+    if not isinstance(data, dict):
+        return data
+    kind = data["type"]
+    if kind in _ARRAYS:
+        return np.array(data["values"], dtype=_ARRAYS[kind]).reshape(data["shape"])
+    if kind in _TIMES:
+        return _TIMES[kind].fromisoformat(data["value"])
+    if kind == "float":
+        return float(data["value"])
+    if kind in ("list", "mapping"):
+        items = decode(data["items"], families)
+        return list(items) if kind == "list" else dict(items)
+    if kind in ("family", "distribution"):
+        if data["name"] not in families:
+            raise UnknownFamilyError(
+                f"The model uses the family {show(data['name'])}, which is not built in. "
+                "Load it in Python with gl.load(path, families=[that family])."
+            )
+        family = families[data["name"]]
+        return family if kind == "family" else family(**decode(data["parameters"], families))
+    fields = {name: decode(item, families) for name, item in data.items() if name != "type"}
+    return RECORDS[kind](**fields)

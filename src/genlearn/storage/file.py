@@ -1,0 +1,90 @@
+"""Writing and reading the model file. The format is described in docs/model-file.md."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from genlearn.core import Univariate
+from genlearn.core.messages import show
+from genlearn.families import FAMILIES
+from genlearn.learning.model import Model
+from genlearn.storage.codec import UnknownFamilyError, decode, encode
+from genlearn.tables.atomic import replacing
+
+FORMAT = "genlearn"
+VERSION = 1
+_CONTENT = ("estimator", "options", "model")
+
+
+class Saved(NamedTuple):
+    """The name and options of an estimator, and what it learnt."""
+
+    estimator: str
+    options: dict[str, Any]
+    model: Model
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the content and not its bytes, so that other indentation or line ends do no harm."""
+    content = json.dumps([document[key] for key in _CONTENT], sort_keys=True, allow_nan=False)
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def write_model(saved: Saved, path: str | os.PathLike[str]) -> None:
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "estimator": saved.estimator,
+        "options": {name: encode(value) for name, value in saved.options.items()},
+        "model": encode(saved.model),
+    }
+    document["checksum"] = _checksum(document)
+    with replacing(path) as file:
+        file.write(json.dumps(document, allow_nan=False).encode() + b"\n")
+
+
+def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is not a genlearn model file, or is damaged: it is not valid JSON ({error})."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'{path} is not a genlearn model file: its "format" is not "{FORMAT}".')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{path} is damaged: its version is {show(version)}.")
+    if version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer genlearn. This one reads up to "
+            f"version {VERSION}: upgrade genlearn."
+        )
+    return document
+
+
+def read_model(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
+    document = _document(path)
+    known = FAMILIES | {family.name: family for family in families}
+    try:
+        if document["checksum"] != _checksum(document):
+            raise ValueError("Its content does not match its checksum.")
+        options = {name: decode(value, known) for name, value in document["options"].items()}
+        model = decode(document["model"], known)
+        model.check()
+    except UnknownFamilyError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        cause = f"It lacks or misnames {error}." if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged. {cause} Restore it, or train again.") from None
+    return Saved(str(document["estimator"]), options, model)

@@ -1,0 +1,1 @@
+"""Users' tables: their schema, their encoding into blocks, files and sources."""

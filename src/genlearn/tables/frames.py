@@ -1,0 +1,168 @@
+"""Any table in memory behind one small interface, read where it lies."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genlearn.core.messages import show, show_all
+from genlearn.tables.raw import Raw, from_array, from_pandas, from_polars
+
+
+class Table:
+    """Rows and columns of a user's array or frame.
+
+    `names` is None where the columns have none. `matrix` is set for a numeric array, whose rows
+    can be read without going through its columns. `backend` names the library that `native`
+    belongs to: "numpy", "pandas", "polars" or "pyarrow".
+    """
+
+    __slots__ = ("_columns", "_read", "backend", "matrix", "n_rows", "names", "native", "width")
+
+    def __init__(
+        self,
+        native: Any,
+        backend: str,
+        names: tuple[str, ...] | None,
+        read: Callable[[int, str], Raw],
+        matrix: NDArray[Any] | None = None,
+    ) -> None:
+        self.native, self.backend, self.names, self.matrix = native, backend, names, matrix
+        self.n_rows, self.width = native.shape
+        self._read = read
+        self._columns: dict[int, Raw] = {}
+
+    def name(self, position: int) -> str:
+        return f"x{position}" if self.names is None else self.names[position]
+
+    def column(self, position: int) -> Raw:
+        if position not in self._columns:
+            self._columns[position] = self._read(position, f"Column {show(self.name(position))}")
+        return self._columns[position]
+
+
+def _loaded(library: str, name: str, value: object) -> bool:
+    """Whether `value` is a `library.name`, without importing a library that is not in use."""
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    if isinstance(values, np.ndarray) and not isinstance(values, np.matrix):
+        return values
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError("The rows differ in length. Give each the same number of cells.") from None
+    # NumPy turns a list that mixes text with numbers or NaN into text alone.
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _from_matrix(array: NDArray[Any]) -> Table:
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D table of rows and columns, got a {array.ndim}D array instead. Reshape "
+            "your data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row."
+        )
+    numeric = array.dtype.kind in "iuf" and not isinstance(array, np.ma.MaskedArray)
+    return Table(
+        array,
+        "numpy",
+        None,
+        lambda j, name: from_array(array[:, j], name),
+        array if numeric else None,
+    )
+
+
+def _names(columns: Any) -> tuple[str, ...] | None:
+    """As in scikit-learn, a frame with no text among its names is read by position."""
+    if not any(isinstance(name, str) for name in columns):
+        return None
+    names = tuple(map(str, columns))
+    if len(set(names)) < len(names):
+        twice = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"More than one column is named {show_all(twice)}. Rename them.")
+    return names
+
+
+def _from_pandas(frame: Any) -> Table:
+    columns = frame.columns.tolist()
+    unique = frame.columns.is_unique
+
+    def read(j: int, name: str) -> Raw:
+        return from_pandas(frame[columns[j]] if unique else frame.iloc[:, j], name)
+
+    return Table(frame, "pandas", _names(columns), read)
+
+
+def _from_narwhals(frame: Any) -> Table:
+    import polars as pl
+
+    names, backend = _names(frame.columns), frame.implementation.value
+
+    def read(j: int, name: str) -> Raw:
+        column = frame.get_column(frame.columns[j])
+        if backend == "pyarrow":
+            return from_polars(pl.from_arrow(column.to_native(), rechunk=False), name)
+        return from_polars(column.to_polars(), name)
+
+    return Table(frame.to_native(), backend, names, read)
+
+
+def as_table(data: Any) -> Table:
+    """Wrap an array, a frame, a list of rows, a mapping of columns or a file's path."""
+    if type(data) is np.ndarray:
+        return _from_matrix(data)
+    if isinstance(data, Table):
+        return data
+    if _loaded("pandas", "DataFrame", data):
+        return _from_pandas(data)
+    if isinstance(data, str | os.PathLike):
+        from genlearn.tables.files import read_table
+
+        data = read_table(data)
+    if _loaded("polars", "DataFrame", data):
+        read = lambda j, name: from_polars(data.to_series(j), name)  # noqa: E731
+        return Table(data, "polars", _names(data.columns), read)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+        raise ValueError("This model does not take sparse input. Make it dense with X.toarray().")
+    records = isinstance(data, list) and data and isinstance(data[0], Mapping)
+    if records or isinstance(data, Mapping):
+        import polars as pl
+
+        return as_table(pl.DataFrame(data, strict=False, infer_schema_length=None))
+    if not isinstance(data, list | tuple | np.ndarray):
+        import narwhals as nw
+
+        frame = nw.from_native(data, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            return as_table(frame.collect().to_native())
+        if isinstance(frame, nw.DataFrame):
+            return _from_narwhals(frame)
+    return _from_matrix(_as_array(data))
+
+
+def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
+    """A series, array or list, and its own name if it has one. `name` is for errors."""
+    own = getattr(values, "name", None)
+    own = own if isinstance(own, str) and own else None
+    if _loaded("pandas", "Series", values):
+        return from_pandas(values, name), own
+    if _loaded("polars", "Series", values):
+        return from_polars(values, name), own
+    if _loaded("pyarrow", "Array", values) or _loaded("pyarrow", "ChunkedArray", values):
+        import polars as pl
+
+        return from_polars(pl.from_arrow(values), name), None
+    if hasattr(values, "columns") and values.shape[1] == 1:
+        table = as_table(values)
+        return table.column(0), (table.names and table.names[0]) or None
+    array = _as_array(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array, but has the shape {array.shape}.")
+    return from_array(array, name), own

@@ -1,0 +1,110 @@
+import datetime
+import json
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import genlearn as gl
+from genlearn.storage.file import _checksum
+from tests.support import mixed_table
+
+X, y = mixed_table(holes=0.1)
+LOSS = {
+    label: {"fell": cost, "keep": 1} for label, cost in [("ash", 0), ("birch", 2), ("cedar", 3)]
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    gl.save(gl.NaiveBayes().fit(X, y), tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gl.NaiveBayes(families={"visits": "categorical", 4: "bernoulli"}, missing="evidence"),
+        gl.GaussianDiscriminant(loss=LOSS, priors=[0.5, 0.5, 0]),
+        gl.GaussianDiscriminant(shared=False, shrinkage=0.1),
+    ],
+)
+def test_a_loaded_model_is_the_same(model, path):
+    gl.save(model.fit(X.assign(blank=np.nan), y), path)
+    json.loads(path.read_text(), parse_constant=pytest.fail)
+    loaded, rows = gl.load(path), X.assign(blank=1.0)
+    assert loaded.get_params() == model.get_params()
+    for method in ("predict_proba", "decide", "score_samples"):
+        assert_array_equal(getattr(loaded, method)(rows), getattr(model, method)(rows))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[-1, 1], [False, True], ["1", "é\n"], [0.5, 2.0], [datetime.time(1), datetime.time(2)]],
+)
+def test_labels_keep_their_types(labels, path):
+    gl.save(gl.NaiveBayes().fit([[0.0], [1.0]], labels), path)
+    loaded = gl.load(path).classes_.tolist()
+    assert [(type(label), label) for label in loaded] == [(type(label), label) for label in labels]
+
+
+def test_a_loaded_model_takes_more_rows(path):
+    twice = gl.NaiveBayes().fit(pd.concat([X, X]), np.tile(y, 2))
+    assert_allclose(gl.load(path).partial_fit(X, y).predict_proba(X), twice.predict_proba(X))
+
+
+def rewritten(change, seal=False):
+    def damage(text):
+        document = json.loads(text)
+        change(document)
+        return json.dumps(document | {"checksum": _checksum(document)} if seal else document)
+
+    return damage
+
+
+def widths(document):
+    return document["model"]["joint"]["factors"][1]["widths"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda text: text[:500], "not valid JSON"),
+        (lambda text: "", "not valid JSON"),
+        (lambda text: "[" * 100_000, "not valid JSON"),
+        (lambda text: "[1, 2]", "not a genlearn model file"),
+        (lambda text: text.replace("0.", "1.", 1), "checksum"),
+        (rewritten(lambda document: document.update(version=2)), "newer genlearn"),
+        (rewritten(lambda document: document.pop("model")), "damaged. It lacks"),
+        (rewritten(lambda document: document.update(estimator="os.system"), True), "does not know"),
+        (rewritten(lambda document: widths(document).update(values=[2, 4]), True), "damaged"),
+        (rewritten(lambda document: document["model"].update(type="code"), True), "damaged"),
+    ],
+)
+def test_a_bad_file_names_its_fault(path, damage, cause):
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(ValueError, match=cause):
+        gl.load(path)
+
+
+def test_other_indentation_and_a_byte_order_mark_do_no_harm(path):
+    expected = gl.load(path).predict_proba(X)
+    text = json.dumps(json.loads(path.read_text()), indent=2, sort_keys=True)
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert_array_equal(gl.load(path).predict_proba(X), expected)
+
+
+def test_a_failed_save_leaves_the_earlier_file_whole(path, monkeypatch):
+    def full(_):
+        raise OSError("No space left on device")
+
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="not fitted"):
+        gl.save(gl.NaiveBayes(), path)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        gl.save(gl.GaussianDiscriminant().fit(X, y), path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
