@@ -17,6 +17,7 @@ from genlearn.estimators.lazy import rowwise
 from genlearn.learning.model import Model
 from genlearn.queries import decisions
 from genlearn.queries.shift import estimate_priors
+from genlearn.tables.backends import backend_of
 from genlearn.tables.frames import as_table
 from genlearn.tables.memory import as_weights, side_column
 from genlearn.tables.raw import as_labels
@@ -127,6 +128,7 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
                 as_priors(self.priors, source.target.levels)
             model = self._learn(source)
         self._adopt(model.deciding_by(self.priors, self.loss))
+        self._backend = backend_of(X)
         self._warn_unless_converged("Some column may have too few observed cells in a class.")
         return self
 

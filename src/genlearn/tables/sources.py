@@ -13,6 +13,7 @@ from genlearn.core.threads import ordered_map
 from genlearn.tables.schema import Column, Schema
 
 _Sum = TypeVar("_Sum")
+_Result = TypeVar("_Result")
 
 
 class Block(NamedTuple):
@@ -64,8 +65,29 @@ class Source(ABC):
     def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         """Summarise each block, and add the summaries up in the order of the rows."""
 
+    def on_sample(
+        self, function: Callable[[Block], _Result], pick: Callable[[Block], Block]
+    ) -> _Result:
+        """Gather what `pick` keeps of each block into one, and call `function` on that.
+
+        A source whose rows lie elsewhere calls it there, so that only its result travels.
+        """
+        return function(joined(self.fold(functools.partial(_listed, pick))))
+
     def close(self) -> None:  # noqa: B027
         """Release whatever the source keeps between folds."""
+
+
+def _listed(pick: Callable[[Block], Block], block: Block) -> list[Block]:
+    return [pick(block)]
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """The rows of blocks of one source, in order."""
+    columns = zip(*blocks, strict=True)
+    cells, labels, weights, rows = (None if c[0] is None else np.concatenate(c) for c in columns)
+    assert cells is not None and rows is not None
+    return Block(cells, labels, weights, rows.astype(np.int64))
 
 
 class Blocks(Source):
@@ -84,12 +106,12 @@ class Blocks(Source):
         self.n_rows, self.has_unlabeled, self.n_threads = n_rows, has_unlabeled, n_threads
 
     @classmethod
-    def of(cls, block: Block, like: Source, n_threads: int | None = 1) -> "Blocks":
-        """Some rows of `like`, such as a sample or a training fold."""
+    def of(cls, block: Block, schema: Schema, target: Column | None) -> "Blocks":
+        """Encoded rows, such as a sample or a training fold, to be folded on one thread."""
         n, size = len(block.cells), block_rows(block.cells.shape[1])
         blocks = [part_of(block, slice(start, start + size)) for start in range(0, n, size)]
         unlabeled = block.labels is not None and bool((block.labels < 0).any())
-        return cls(blocks, like.schema, like.target, n, unlabeled, n_threads)
+        return cls(blocks, schema, target, n, unlabeled, 1)
 
     def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         blocks = self.blocks
