@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genlearn.core import Floats, Ints
-from genlearn.core.levels import Level, in_order, positions
-from genlearn.core.messages import show, show_all
+from genlearn.core import Floats
+from genlearn.core.levels import Level, positions
+from genlearn.core.messages import show
 from genlearn.core.reach import Shares, everywhere
 from genlearn.core.statistics import Move
 from genlearn.core.threads import serial_blas
@@ -18,6 +18,7 @@ from genlearn.learning.fitting import first_pass
 from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Plan, Summary
 from genlearn.learning.recipes import Recipe
+from genlearn.tables.profiles import Profile, cell_places, unite, with_levels
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.sources import Source
 from genlearn.tables.survey import Survey
@@ -36,8 +37,10 @@ class Tally(NamedTuple):
     survey: Survey
     summary: Summary
 
-    def has_values(self, j: int) -> bool:
-        return bool(self.survey.empty[j] < self.survey.n_rows)
+    @property
+    def profile(self) -> Profile:
+        filled = (self.survey.empty < self.survey.n_rows)[: len(self.schema.columns)]
+        return Profile(self.schema, self.target, filled.tolist(), self.survey.n_rows)
 
 
 def tally_of_model(model: Model) -> Tally:
@@ -58,82 +61,42 @@ def tally_of_rows(source: Source, recipe: Recipe) -> Tally:
 def open_schema(tally: Tally) -> Schema:
     """The schema to read more rows by. A column that has had no value may still be of any kind."""
     inputs = list(tally.schema.inputs)
-    for j, position in enumerate(tally.schema.positions):
-        if not tally.has_values(j):
+    for position, filled in zip(tally.schema.positions, tally.profile.filled, strict=True):
+        if not filled:
             inputs[position] = Column(inputs[position].name, "category", "object")
     return dataclasses.replace(tally.schema, inputs=tuple(inputs))
 
 
-def with_levels(column: Column, levels: Sequence[Level]) -> Column:
-    new = [
-        level for level, at in zip(levels, positions(levels, column.levels), strict=True) if at < 0
-    ]
-    if not new:
-        return column
-    union = in_order([*column.levels, *new])
-    alike = len({type(level) for level in union}) == 1
-    return dataclasses.replace(column, levels=union, dtype=column.dtype if alike else "object")
-
-
-def _united(a: Column, b: Column) -> Column:
-    plain = all(column.dtype.startswith(("int", "uint", "float")) for column in (a, b))
-    if a.kind != b.kind or (a.kind == "number" and not plain and a.dtype != b.dtype):
-        raise ValueError(
-            f"Column {show(a.name)} is a {a.kind} ({a.dtype}) in one table and a {b.kind} "
-            f"({b.dtype}) in another. Give it the same type in all."
-        )
-    united = with_levels(a, b.levels)
-    return (
-        dataclasses.replace(united, dtype=np.result_type(a.dtype, b.dtype).name)
-        if plain
-        else united
-    )
-
-
-def _cell_places(own: Schema, common: Schema) -> Ints:
-    """Where each of a schema's cells stands in the common one."""
-    names, wanted = ([column.name for column in schema.columns] for schema in (own, common))
-    if sorted(names) != sorted(wanted):
-        odd = sorted(set(names) ^ set(wanted))
-        raise ValueError(f"The tables differ in their columns: not all have {show_all(odd)}.")
-    places = positions(names, wanted)
-    return np.concatenate([places, places + len(places)]) if own.flags else places
-
-
-def _common_schema(tallies: Sequence[Tally]) -> Schema:
-    first = tallies[0].schema
-    versions: list[list[Column]] = [[] for _ in first.columns]
-    for tally in tallies:
-        places = _cell_places(tally.schema, first)
-        for j, column in enumerate(tally.schema.columns):
-            if tally.has_values(j):
-                versions[places[j]].append(column)
-    inputs = list(first.inputs)
-    for position, columns in zip(first.positions, versions, strict=True):
-        inputs[position] = functools.reduce(_united, columns or [inputs[position]])
-    return dataclasses.replace(first, inputs=tuple(inputs))
-
-
 def _renumbered(tally: Tally, recipe: Recipe, schema: Schema, target: Column, plan: Plan) -> Tally:
     """The tally as if its rows had been read by the common schema and classes."""
-    places, k = _cell_places(tally.schema, schema), len(target.levels)
-    components = positions(tally.target.levels, target.levels)
-    pairs = zip(tally.schema.columns, places, strict=False)
-    levels = [positions(column.levels, schema.columns[place].levels) for column, place in pairs]
-    levels += [np.arange(2)] * len(levels) * schema.flags
-    own = {old.name: old for old in recipe.plan(tally.schema, len(components)).learners}
-    statistics = {}
-    for learner in plan.learners:
-        if learner.name in own:
-            old = own[learner.name].columns
-            columns = positions(places[old].tolist(), learner.columns.tolist())
-            widths = schema.widths[learner.columns]
-            move = Move(k, components, columns, [levels[j] for j in old], widths)
-            statistics[learner.name] = tally.summary.statistics[learner.name].moved(move)
-        else:
-            no_rows = Shares(everywhere(0, k), np.empty((k, 0)))
+    if (tally.schema, tally.target) == (schema, target):
+        return tally
+    places, k = cell_places(tally.schema, schema), len(target.levels)
+    components, filled = positions(tally.target.levels, target.levels), tally.profile.filled
+    levels = [np.arange(2)] * len(places)
+    for j, column in enumerate(tally.schema.columns):
+        if column.kind == "category":
+            levels[j] = positions(column.levels, schema.columns[places[j]].levels)
+    learners, statistics = {learner.name: learner for learner in plan.learners}, {}
+    for old in recipe.plan(tally.schema, len(components)).learners:
+        new = learners[old.name].columns if old.name in learners else old.columns[:0]
+        columns = positions(places[old.columns].tolist(), new.tolist())
+        for j in old.columns[columns < 0]:
+            if filled[j]:
+                raise ValueError(
+                    f"Column {show(tally.schema.cell_name(j))} has another family in one table "
+                    "than in another. Name the columns in families, and not their positions."
+                )
+        if len(new):
+            move = Move(
+                k, components, columns, [levels[j] for j in old.columns], schema.widths[new]
+            )
+            statistics[old.name] = tally.summary.statistics[old.name].moved(move)
+    for name, learner in learners.items():
+        if name not in statistics:
             cells: Floats = np.empty((0, len(learner.columns)))
-            statistics[learner.name] = learner.summarize(cells, no_rows, None)
+            no_rows = Shares(everywhere(0, k), np.empty((k, 0)))
+            statistics[name] = learner.summarize(cells, no_rows, None)
     mass = np.bincount(components, tally.summary.mass, minlength=k).astype(np.float64)
     order, survey = np.argsort(places), tally.survey
     arrays = survey.low[order], survey.high[order], survey.empty[order], survey.decimals[order]
@@ -142,8 +105,9 @@ def _renumbered(tally: Tally, recipe: Recipe, schema: Schema, target: Column, pl
 
 def merge_tallies(tallies: Sequence[Tally], recipe: Recipe, classes: Sequence[Level] = ()) -> Model:
     """The model of all the tallies' rows. `classes` may name some that have no row yet."""
-    schema = _common_schema(tallies)
-    target = with_levels(functools.reduce(_united, [tally.target for tally in tallies]), classes)
+    whole = unite(tally.profile for tally in tallies)
+    assert whole.target is not None
+    schema, target = whole.schema, with_levels(whole.target, classes)
     plan = recipe.plan(schema, len(target.levels))
     parts = [_renumbered(tally, recipe, schema, target, plan) for tally in tallies]
     survey = functools.reduce(operator.add, [part.survey for part in parts])

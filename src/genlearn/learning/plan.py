@@ -7,13 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from genlearn.core import Bools, Floats, Ints
+from genlearn.core import Bools, Floats, Ints, limits
 from genlearn.core.arrays import ratio
 from genlearn.core.factors import take_columns
 from genlearn.core.joint import Joint, class_bounds
 from genlearn.core.reach import Reach, Shares, by_label, everywhere
 from genlearn.core.statistics import Statistics
 from genlearn.learning.learners.base import Learner
+from genlearn.learning.learners.categorical import CategoricalLearner
+from genlearn.learning.learners.gaussian import GaussianLearner
 from genlearn.tables.sources import Block
 
 
@@ -50,6 +52,17 @@ class Plan:
 
     owners: Ints
     learners: tuple[Learner[Any, Any], ...]
+
+    def __post_init__(self) -> None:
+        k = len(self.owners)
+        limits.require_few_components(k)
+        for learner in self.learners:
+            if isinstance(learner, GaussianLearner):
+                limits.require_small_covariance(len(learner.columns), k)
+            elif isinstance(learner, CategoricalLearner):
+                limits.require_small_factor(int(learner.widths.sum()), k)
+            else:
+                limits.require_small_factor(len(learner.columns), k)
 
     @cached_property
     def bounds(self) -> Ints:

@@ -1,0 +1,60 @@
+"""Sizes past which a model is refused at once, before it can exhaust the memory."""
+
+from genlearn.core.messages import show
+
+CLASSES = 5_000
+COMPONENTS = 10_000
+LEVELS = 1_000_000
+COVARIANCE_COLUMNS = 4_000
+# 800 MB of float64, of which a fit holds a few copies.
+FACTOR_ENTRIES = 100_000_000
+FILE_BYTES = 1_000_000_000
+
+
+class LimitError(ValueError):
+    """One of the stated limits is exceeded."""
+
+
+def _require(size: int, limit: int, what: str, remedy: str) -> None:
+    if size > limit:
+        raise LimitError(f"{what.replace('{}', f'{size:,}', 1)}; the limit is {limit:,}. {remedy}")
+
+
+def require_few_classes(target: str, count: int) -> None:
+    remedy = f"If the target {show(target)} is continuous or an identifier, group its values."
+    _require(count, CLASSES, "There are {} classes", remedy)
+
+
+def require_few_levels(column: str, count: int) -> None:
+    remedy = "Leave it out if it is an identifier or free text, or else group its rare levels."
+    _require(count, LEVELS, f"There are {{}} levels in column {show(column)}", remedy)
+
+
+def require_few_components(count: int) -> None:
+    """`count` is over all classes."""
+    _require(count, COMPONENTS, "The model would have {} components", "Lower n_components.")
+
+
+def require_small_covariance(columns: int, components: int) -> None:
+    remedy = 'Use fewer columns, or a model without one: NaiveBayes, or covariance="diagonal".'
+    _require(columns, COVARIANCE_COLUMNS, "A full covariance would span {} columns", remedy)
+    what = (
+        f"Full covariances of {columns:,} columns for {components:,} classes or components "
+        "would have {} entries"
+    )
+    _require(components * columns**2, FACTOR_ENTRIES, what, remedy)
+
+
+def require_small_factor(entries: int, components: int) -> None:
+    """A factor has `entries` columns or levels for each component."""
+    what = (
+        f"{entries:,} columns or levels for {components:,} classes or components would take "
+        "{} parameters"
+    )
+    remedy = "Use fewer columns, or group rare levels or classes."
+    _require(components * entries, FACTOR_ENTRIES, what, remedy)
+
+
+def require_small_file(path: object, size: int) -> None:
+    remedy = "A model of fewer columns, levels, classes or components makes a smaller file."
+    _require(size, FILE_BYTES, f"At {{}} bytes or more, {path} is too large a model file", remedy)
