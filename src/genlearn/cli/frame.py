@@ -1,0 +1,105 @@
+"""Finding the commands, and running one."""
+
+import dataclasses
+import importlib
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from genlearn import __version__
+from genlearn.cli import commands
+from genlearn.cli.options import FileOptions
+from genlearn.cli.session import session
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"genlearn {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Generative learning on tables: fit p(x, y), then decide, sample, impute and explain.
+
+    New here? Try `genlearn demo`.
+    """
+
+
+def _check_destinations(given: dict[str, Any]) -> None:
+    """Refuse before the work, and not after it, a file that cannot or must not be written."""
+    sources = [Path(given[name]) for name in ("data", "model_file", "loss") if given.get(name)]
+    for option in ("output", "report"):
+        if given.get(option) is None:
+            continue
+        path = Path(given[option])
+        if path.is_dir():
+            raise ValueError(f"--{option} needs a file's name, but {path} is a folder.")
+        if not path.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: its folder does not exist.")
+        if path.is_file() and any(source.is_file() and source.samefile(path) for source in sources):
+            raise ValueError(f"--{option} would overwrite the input {path}. Choose another name.")
+
+
+def _for_typer(function: Callable[..., None]) -> Callable[..., None]:
+    """The command with `files` spelled out as options, and run in a session."""
+    parameters = dict(inspect.signature(function, eval_str=True).parameters)
+    grouped = []
+    if parameters.pop("files", None):
+        grouped = [field.name for field in dataclasses.fields(FileOptions)]
+        parameters |= inspect.signature(FileOptions).parameters
+
+    def run(**given: Any) -> None:
+        with session(options=set(given)):
+            _check_destinations(given)
+            if grouped:
+                given["files"] = FileOptions(**{name: given.pop(name) for name in grouped})
+            function(**given)
+
+    keywords = [own.replace(kind=own.KEYWORD_ONLY) for own in parameters.values()]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {name: own.annotation for name, own in parameters.items()}
+    return run
+
+
+def application(asked: str | None = None) -> typer.Typer:
+    """All commands by name, but with the options of the one `asked` for alone, which is quicker."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        # Rich's help pages take longer to import than all else together.
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    modules = {
+        name: importlib.import_module(f"{commands.__name__}.{name}")
+        for name in ([asked] if asked in names else names)
+    }
+    for name in sorted(modules, key=lambda name: modules[name].ORDER):
+        function = getattr(modules[name], name)
+        run = _for_typer(function) if name == asked else lambda: None
+        app.command(name, help=inspect.getdoc(function))(run)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    asked = next((word for word in words if not word.startswith("-")), None)
+    try:
+        application(asked)(words, prog_name="genlearn")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0

@@ -1,0 +1,143 @@
+"""What surrounds every command: notes, progress bars, and failure as one message."""
+
+import contextlib
+import functools
+import io
+import os
+import re
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from genlearn.cli.remedies import in_command_line_terms
+from genlearn.cli.terminal import one_line
+
+_EXTRAS = {
+    "dask": "dask",
+    "distributed": "dask",
+    "fastexcel": "excel",
+    "xlsxwriter": "excel",
+    "torch": "gan",
+}
+
+# Numba keeps a listener for good, so it reports to whichever session is open.
+_open_sessions: list[Callable[[str], None]] = []
+
+
+def _announce_compiling() -> None:
+    for note in _open_sessions:
+        note("Compiling for this machine. That takes some seconds, and is kept for later runs.")
+
+
+@functools.cache
+def _listen_for_compiling() -> None:
+    from genlearn.kernels.compiling import on_compile
+
+    on_compile(_announce_compiling)
+
+
+def _topic(message: str) -> str:
+    """What stays the same when each batch of rows warns with its own count or examples."""
+    statement = message.partition(": ")[0]
+    return re.sub(r"^[\d,]+", "", statement if len(statement) > 60 else message)
+
+
+@contextlib.contextmanager
+def _notes(options: Collection[str]) -> Iterator[None]:
+    """Show each warning once, as a line on standard error."""
+    seen: set[str] = set()
+
+    def note(message: object, *_: Any, **__: Any) -> None:
+        text = one_line(in_command_line_terms(str(message), options))
+        if _topic(text) not in seen:
+            seen.add(_topic(text))
+            print(f"Note: {text}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        for category in (DeprecationWarning, FutureWarning, ImportWarning, ResourceWarning):
+            # These speak to programmers, and the user of a command can do nothing about them.
+            warnings.simplefilter("ignore", category)
+        warnings.showwarning = note
+        _listen_for_compiling()
+        _open_sessions.append(note)
+        try:
+            yield
+        finally:
+            _open_sessions.remove(note)
+
+
+def _progress_bars() -> contextlib.AbstractContextManager[None]:
+    if not sys.stderr.isatty():
+        return contextlib.nullcontext()
+    from genlearn.cli.bars import Bars
+    from genlearn.core.progress import shown_by
+
+    return shown_by(Bars().showing)
+
+
+@contextlib.contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    """Let `kill` remove temporary files, as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        extra = _EXTRAS.get(str(error.name).partition(".")[0])
+        if extra:
+            return f'This needs the {extra} extra: pip install "genlearn[{extra}]"'
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows or columns, or a simpler model."
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return (
+        f"{type(error).__name__}: {error} (This is probably a fault in genlearn. "
+        "GENLEARN_TRACEBACK=1 shows where.)"
+    )
+
+
+def _abandon_unwritable_output() -> None:
+    """Python flushes standard output as it exits, and would report the same failure again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def session(options: Collection[str]) -> Iterator[None]:
+    """Run a command whose parameters are named `options`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with _unwinding_on_termination(), _notes(options), _progress_bars():
+            yield
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants. This is the shell's status for that.
+        _abandon_unwritable_output()
+        sys.exit(141)
+    except Exception as error:
+        if os.environ.get("GENLEARN_TRACEBACK"):
+            raise
+        _abandon_unwritable_output()
+        print(
+            f"Error: {one_line(in_command_line_terms(_explain(error), options))}", file=sys.stderr
+        )
+        sys.exit(1)

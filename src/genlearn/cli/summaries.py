@@ -1,0 +1,138 @@
+"""A model and its quality in words and figures: each as a record for JSON, and as printed text."""
+
+from typing import Any
+
+import numpy as np
+
+from genlearn.cli.terminal import counted, figure, say, say_table
+from genlearn.core import Floats
+from genlearn.core.loss import Loss
+from genlearn.core.messages import show
+from genlearn.learning.model import Model
+from genlearn.queries.quality import Quality
+from genlearn.storage.file import Saved
+from genlearn.tables.raw import TIME_UNITS
+from genlearn.tables.schema import Column
+
+Record = dict[str, Any]
+
+
+def _value(column: Column, cell: float) -> Any:
+    if column.dtype in ("date", "datetime"):
+        return str(np.datetime64(round(cell), TIME_UNITS[column.dtype]))  # type: ignore[call-overload]
+    return int(cell) if "int" in column.dtype else float(cell)
+
+
+def _columns(model: Model) -> list[Record]:
+    schema, survey = model.schema, model.survey
+    records: list[Record] = [{"name": own.name, "kind": own.kind} for own in schema.inputs]
+    for cell, (place, column) in enumerate(zip(schema.positions, schema.columns, strict=True)):
+        record = records[place]
+        record["empty"] = int(survey.empty[cell])
+        if column.kind == "category":
+            record["levels"] = list(column.levels)
+        elif column.kind == "number" and survey.low[cell] <= survey.high[cell]:
+            record["range"] = [_value(column, end[cell]) for end in (survey.low, survey.high)]
+            record["kind"] = column.dtype if column.dtype in TIME_UNITS else "number"
+    return records
+
+
+def model_record(saved: Saved) -> Record:
+    model = saved.model
+    # The loss and the priors are given once, as the model uses them.
+    apart = ("loss", "priors", "n_threads")
+    record = {
+        "estimator": saved.estimator,
+        "options": {name: own for name, own in saved.options.items() if name not in apart},
+        "rows": model.survey.n_rows,
+        "converged": model.training.converged,
+        "columns": _columns(model),
+    }
+    if model.target is None:
+        return record | {
+            "components": model.joint.k,
+            "shares": model.joint.weights,
+            "log_likelihood": model.training.log_likelihood,
+        }
+    return record | {
+        "target": model.target.name,
+        "classes": list(model.classes),
+        "class_weights": model.training.mass,
+        "priors": model.joint.priors,
+        "loss": model.loss and model.loss.labelled(),
+    }
+
+
+def _values(column: Record) -> str:
+    if "levels" in column:
+        levels = [str(level)[:30] for level in column["levels"]]
+        more = f" and {len(levels) - 5:,} more" if len(levels) > 5 else ""
+        return ", ".join(levels[:5]) + more
+    return " to ".join(map(str, _rounded(column.get("range", ()))))
+
+
+def _rounded(ends: Any) -> list[Any]:
+    return [f"{end:.6g}" if isinstance(end, float) else end for end in ends]
+
+
+def say_loss(loss: Loss) -> None:
+    _say_by_class("loss", loss.classes, loss.actions, loss.table)
+
+
+def say_model(saved: Saved) -> None:
+    model, record = saved.model, model_record(saved)
+    subject = f" of {show(model.target.name)}" if model.target else ""
+    say(f"{saved.estimator}{subject}, fitted on {counted(record['rows'], 'row')}")
+    if not record["converged"]:
+        say("The fit had not converged.")
+    say()
+    say_table(
+        ["column", "taken for", "empty", "values"],
+        ([own["name"], own["kind"], own.get("empty"), _values(own)] for own in record["columns"]),
+    )
+    say()
+    if model.target is None:
+        say_table(["cluster", "share"], enumerate(f"{share:.3f}" for share in record["shares"]))
+    else:
+        priors = (f"{prior:.3f}" for prior in record["priors"])
+        lines = zip(map(str, model.classes), record["class_weights"], priors, strict=True)
+        say_table(["class", "rows", "prior"], lines)
+    if model.loss is not None:
+        say()
+        say_loss(model.loss)
+
+
+def quality_record(quality: Quality) -> Record:
+    return {
+        "rows": int(quality.weight) if quality.weight.is_integer() else quality.weight,
+        "accuracy": quality.accuracy,
+        "log_loss": quality.log_loss,
+        "expected_cost": quality.expected_cost,
+        "classes": list(quality.loss.classes),
+        "confusion": _counts(quality.confusion),
+        "actions": list(quality.loss.actions),
+        "decisions": _counts(quality.decisions),
+    }
+
+
+def _counts(weights: Floats) -> Any:
+    return weights.astype(np.int64) if (weights % 1 == 0).all() else weights
+
+
+def _say_by_class(corner: str, classes: Any, header: Any, table: Floats) -> None:
+    lines = zip(classes, table.tolist(), strict=True)
+    say_table([corner, *header], ([str(label), *line] for label, line in lines))
+
+
+def say_quality(quality: Quality) -> None:
+    loss = quality.loss
+    say(f"  accuracy       {quality.accuracy:.4f}")
+    say(f"  log-loss       {quality.log_loss:.4f}")
+    say(f"  expected cost  {figure(quality.expected_cost)} a row")
+    say()
+    say("Confusion matrix")
+    _say_by_class("true \\ predicted", loss.classes, loss.classes, quality.confusion)
+    if set(loss.actions) != set(loss.classes):
+        say()
+        say("Decisions")
+        _say_by_class("true \\ action", loss.classes, loss.actions, quality.decisions)

@@ -1,0 +1,82 @@
+"""Summaries on standard output: plain text in which users' words stay words, or JSON."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+# What a terminal would obey: control codes, and the marks that reverse the direction of text.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    r"""Text with its control characters spelled out, as in `\x1b`."""
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def one_line(message: str) -> str:
+    return printable(" ".join(line.strip() for line in message.split("\n") if line.strip()))
+
+
+def say(text: object = "") -> None:
+    """Print a line or several."""
+    print("\n".join(map(printable, str(text).split("\n"))))
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "class", "classes")
+    ('1 row', '1,200 classes')
+    """
+    return f"{figure(count)} {noun if count == 1 else plural or noun + 's'}"
+
+
+def figure(value: object) -> str:
+    """A cell of a summary: a number to four digits or to its units, and nothing for none.
+
+    >>> [figure(value) for value in (0.012345, 12345.6, 3.0, 1e-9, None)]
+    ['0.01235', '12,346', '3', '1e-09', '']
+    """
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return printable(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def _is_figure(cell: str) -> bool:
+    return re.fullmatch(r"([-+]?[\d,.]+(e[-+]\d+)?%?|-?inf)?", cell) is not None
+
+
+def say_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns, with figures to the right. No cell is cut or wrapped."""
+    from rich.cells import cell_len
+
+    lines = [[printable(name) for name in header], *([figure(c) for c in row] for row in rows)]
+    columns = []
+    for cells in zip(*lines, strict=True):
+        width, right = max(map(cell_len, cells)), all(map(_is_figure, cells[1:]))
+        gaps = [(cell, " " * (width - cell_len(cell))) for cell in cells]
+        columns.append([gap + cell if right else cell + gap for cell, gap in gaps])
+    for cells in zip(*columns, strict=True):
+        print(("  " + "  ".join(cells)).rstrip())
+
+
+def _strict(value: Any) -> Any:
+    if hasattr(value, "to_dicts"):
+        value = value.to_dicts()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _strict(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(own) for own in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def say_json(summary: Any) -> None:
+    """Print strict JSON. Arrays and frames become lists, NaN null, and infinity "inf"."""
+    print(json.dumps(_strict(summary), indent=2, allow_nan=False, default=str))
