@@ -10,12 +10,15 @@ from genlearn.core import Univariate
 from genlearn.core.messages import show
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.discriminant import GaussianDiscriminant
+from genlearn.estimators.mixture import MixtureModel
+from genlearn.estimators.mixture_discriminant import MixtureDiscriminant
 from genlearn.estimators.naive_bayes import NaiveBayes
 from genlearn.storage.file import Saved, read_model, write_model
 
 # A file can name these and nothing else, so that loading one never imports or runs its choice.
 ESTIMATORS: dict[str, type[FittedModel]] = {
-    estimator.__name__: estimator for estimator in (NaiveBayes, GaussianDiscriminant)
+    estimator.__name__: estimator
+    for estimator in (NaiveBayes, GaussianDiscriminant, MixtureDiscriminant, MixtureModel)
 }
 
 

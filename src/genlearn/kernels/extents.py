@@ -39,8 +39,11 @@ def find_decimals(x: Floats, columns: Ints, single: Bools, decimals: Ints) -> No
             value = x[i, j]
             if value != np.rint(value) and value == value:
                 while decimals[j] <= MOST_DECIMALS:
-                    rounded = np.rint(value * _POWERS[decimals[j]]) / _POWERS[decimals[j]]
-                    if rounded == value or (single[j] and np.float32(rounded) == value):
+                    digits = np.rint(value * _POWERS[decimals[j]])
+                    rounded = digits / _POWERS[decimals[j]]
+                    # Nine digits hold any float32, so only fewer are a sign of rounding.
+                    short = single[j] and abs(digits) < 1e7
+                    if rounded == value or (short and np.float32(rounded) == value):
                         break
                     decimals[j] += 1
                 if decimals[j] > MOST_DECIMALS:

@@ -41,6 +41,13 @@ def steps(source: Source, plan: Plan, joint: Joint) -> Iterator[Step]:
         joint = plan.estimate(summary, joint)
 
 
+def resettle(source: Source, plan: Plan, joint: Joint) -> tuple[Plan, Joint]:
+    """One step, in which the penalty is chosen anew."""
+    summary = summarize(source, plan, joint)
+    plan = plan.settled(summary)
+    return plan, plan.estimate(summary, joint)
+
+
 def _distance(new: Joint, old: Joint) -> float:
     shares = abs(np.exp(new.log_weights) - np.exp(old.log_weights)).max()
     return float(
@@ -77,9 +84,7 @@ def complete(source: Source, plan: Plan, first: Summary, max_iter: int = 2000) -
     joint = plan.estimate(first)
     # The first estimate has no correlations, so a penalty chosen under it would be too strong.
     for _ in range(25):
-        summary = summarize(source, plan, joint)
-        plan = plan.settled(summary)
-        before, joint = joint, plan.estimate(summary, joint)
+        before, (plan, joint) = joint, resettle(source, plan, joint)
         if _distance(joint, before) < 1e-3:
             break
     return climb(source, plan, joint, max_iter=max_iter, tol=1e-9, exact=True)

@@ -1,5 +1,6 @@
 """Posteriors, and the plug-in Bayes rule: the action of least expected loss."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,17 +33,19 @@ def log_total(scores: Floats, bias: Floats) -> Floats:
     return np.asarray(log_pool(scores, np.array([0, len(scores)]), bias)[0])
 
 
-def posterior(rows: Rows, priors: Any = None) -> Floats:
-    """p(class | observed cells), of shape (n, classes)."""
-    model, bias = rows.model, _log_priors(rows.model, priors)
+def normalised(rows: Rows, scores: Callable[[Floats], Floats], bias: Floats) -> Floats:
+    """The softmax of `scores(cells) + bias` for each row, of shape (n, len(bias))."""
     out, failed = np.empty((rows.n, len(bias))), []
-    rows.each_block(
-        lambda cells, at: failed.append(softmax(model.class_scores(cells), bias, out[at]))
-    )
+    rows.each_block(lambda cells, at: failed.append(softmax(scores(cells), bias, out[at])))
     if any(failed):
         out[np.isnan(out[:, 0])] = np.exp(bias)
         _warn_of_impossible(sum(failed))
     return out
+
+
+def posterior(rows: Rows, priors: Any = None) -> Floats:
+    """p(class | observed cells), of shape (n, classes)."""
+    return normalised(rows, rows.model.class_scores, _log_priors(rows.model, priors))
 
 
 def log_posterior(rows: Rows, priors: Any = None) -> Floats:

@@ -34,7 +34,7 @@ def means_or_pooled(moments: Moments) -> Floats:
     return np.where(moments.count > 0, moments.mean, moments.pooled().mean)
 
 
-def least_variance(moments: Moments, floor: float) -> Floats:
+def least_variance(moments: Moments, floor: float | Floats) -> Floats:
     """The least variance of each component and column; 0 where the column is constant.
 
     It is `floor` times the column's variance. A component with one value has no maximum
@@ -63,7 +63,7 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
     """
 
     shared: bool = False
-    floor: float = 1e-12
+    floor: float | Floats = 1e-12
     pull: float = 0.0
     target: Floats | None = None
     prior: _Prior | None = None

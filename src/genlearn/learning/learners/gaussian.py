@@ -61,7 +61,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
 
     shared: bool = False
     shrinkage: float | Literal["auto"] = 0.0
-    floor: float = 1e-9
+    floor: float | Floats = 1e-9
     pull: float = 0.0
     target: Floats | None = None
     unseen: Bools | None = None

@@ -1,0 +1,122 @@
+"""A mixture of a table with no target."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+
+from genlearn.core import Floats, Ints
+from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.lazy import rowwise
+from genlearn.learning.mixtures import Mixture, bic, fit_mixture
+from genlearn.learning.model import Model
+from genlearn.learning.subsample import seed_of
+from genlearn.queries.clusters import membership
+from genlearn.tables.backends import backend_of
+from genlearn.tables.schema import Reading
+
+NOT_CONVERGED = "Raise max_iter or tol, or use fewer components."
+
+
+def mixture_options(estimator: Any) -> Mixture:
+    return Mixture(**{name: getattr(estimator, name) for name in Mixture.__dataclass_fields__})
+
+
+class MixtureModel(DensityMixin, DensityEstimator):
+    """Clusters and a density: in each component numbers are normal and categories independent.
+
+    Parameters
+    ----------
+    n_components : "auto" or int
+        "auto" chooses up to 20 by BIC, on at most about 4,000 of the rows.
+    covariance : "full" or "diagonal"
+    shared : bool
+        Whether all components have one covariance.
+    shrinkage : "auto" or a number from 0 to 1
+        The share by which correlations shrink toward zero. Unless it is 0, which is pure maximum
+        likelihood, no component gets narrower than the steps in which a column's values come.
+    n_init : "auto" or int
+        The number of starts. Each gets a short run, and only the best are continued. "auto" takes
+        up to 36, and fewer where steps are costly.
+    max_iter : int
+        The most EM steps on all rows.
+    tol : "auto" or float
+        EM stops when a step gains less log likelihood a row; at 0 it runs `max_iter` steps.
+        "auto" goes from 1e-9 for the smallest tables to 1e-4 from 10,000 rows on.
+    random_state, n_threads
+        As for the classifiers.
+
+    Attributes
+    ----------
+    n_components_ : int
+    weights_ : array
+        The components' shares.
+    n_iter_, converged_, log_likelihood_
+        How EM ended.
+
+    Examples
+    --------
+    >>> rows = [[0.1], [0.3], [0.2], [0.0], [9.0], [9.4], [9.1], [9.3]]
+    >>> MixtureModel(n_components=2, random_state=0).fit(rows).weights_.tolist()
+    [0.5, 0.5]
+    """
+
+    def __init__(
+        self,
+        *,
+        n_components: int | str = "auto",
+        covariance: str = "full",
+        shared: bool = False,
+        shrinkage: float | str = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 1000,
+        tol: float | str = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_components, self.covariance, self.shared = n_components, covariance, shared
+        self.shrinkage, self.n_init, self.max_iter, self.tol = shrinkage, n_init, max_iter, tol
+        self.random_state, self.n_threads = random_state, n_threads
+
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        self.n_components_, self.weights_ = model.joint.k, model.joint.weights
+        self.log_likelihood_ = model.training.log_likelihood
+        return self
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
+        options, seed = mixture_options(self), seed_of(self.random_state)
+        with self._source(X, None, sample_weight, Reading()) as source:
+            self._adopt(fit_mixture(source, options, seed))
+        self._backend = backend_of(X)
+        if self.tol != 0:
+            self._warn_unless_converged(NOT_CONVERGED)
+        return self
+
+    @rowwise
+    def predict_proba(self, X: Any) -> Floats:
+        """The posterior of each component."""
+        return membership(self._rows(X))
+
+    @rowwise
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @rowwise
+    def predict(self, X: Any) -> Ints:
+        """Each row's likeliest component, counted from 0."""
+        return np.asarray(self.predict_proba(X).argmax(axis=1))
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`, as in scikit-learn."""
+        return float(self.score_samples(X).mean())
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on these rows; lower is better."""
+        scores = np.asarray(self.score_samples(X))
+        return bic(scores.sum(), self._fitted.joint, len(scores))

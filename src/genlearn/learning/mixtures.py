@@ -1,0 +1,245 @@
+"""Fitting several components a class: many short runs on a sample, then the best on all rows."""
+
+import functools
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genlearn.core import Floats, Ints, progress
+from genlearn.core.arrays import ratio
+from genlearn.core.joint import Joint
+from genlearn.core.messages import require_choice, show, warn
+from genlearn.core.reach import Shares, everywhere
+from genlearn.core.statistics import Counts
+from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.learning.driver import Run, climb, resettle
+from genlearn.learning.fitting import first_pass
+from genlearn.learning.learners.diagonal import DiagonalLearner
+from genlearn.learning.learners.gaussian import GaussianLearner
+from genlearn.learning.model import Model, Training
+from genlearn.learning.plan import Plan, reach_of
+from genlearn.learning.recipes import (
+    POOLED_ROWS,
+    Naive,
+    assemble,
+    categorical,
+    require_number,
+    require_shrinkage,
+)
+from genlearn.learning.starts import PARTITIONS, coordinates, start_from
+from genlearn.learning.subsample import class_sizes, pick_at_most
+from genlearn.tables.schema import Schema
+from genlearn.tables.sources import Block, Blocks, Source, part_of
+
+SAMPLE_ROWS = 4000
+# The numbers of components that "auto" tries, until two in a row do not improve the BIC.
+LADDER = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 20)
+_SHORT_RUN, _LONG_RUN = 12, 60
+
+
+def _require_count(option: str, value: Any, auto: bool = True) -> None:
+    is_count = (
+        isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
+    )
+    if not is_count and not (auto and isinstance(value, str) and value == "auto"):
+        wanted = '"auto" or ' * auto + "a whole number from 1"
+        raise ValueError(f"{option} must be {wanted}, not {show(value)}.")
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The options of a mixture; `n_components` is for each class."""
+
+    n_components: Any = "auto"
+    covariance: str = "full"
+    shared: bool = False
+    shrinkage: Any = "auto"
+    n_init: Any = "auto"
+    max_iter: int = 1000
+    tol: Any = "auto"
+
+    def __post_init__(self) -> None:
+        _require_count("n_components", self.n_components)
+        require_choice("covariance", self.covariance, ("full", "diagonal"))
+        require_choice("shared", self.shared, (True, False))
+        require_shrinkage(self.shrinkage)
+        _require_count("n_init", self.n_init)
+        _require_count("max_iter", self.max_iter, auto=False)
+        if not (isinstance(self.tol, str) and self.tol == "auto"):
+            require_number('tol, unless "auto",', self.tol, 0)
+
+    def tolerance(self, n_rows: int) -> float:
+        """By default small tables are fitted to the last digits, since that costs little."""
+        return float(np.clip(1e-12 * n_rows**2, 1e-9, 1e-4) if self.tol == "auto" else self.tol)
+
+
+def resolution_floor(numbers: Floats) -> Floats:
+    """The least variance of a component, as a share of each column's.
+
+    Values that come in steps, such as counts, would let a component collapse on to one of them.
+    At this variance the density over one step is at most 1, as a probability must be.
+    """
+    ordered = np.sort(numbers, axis=0)
+    gaps = np.diff(ordered, axis=0)
+    step = np.min(gaps, axis=0, where=gaps > 0, initial=np.inf)
+    seen = ~np.isnan(numbers)
+    centred = numbers - ratio(np.nansum(numbers, axis=0), seen.sum(axis=0))
+    variance = ratio(np.nansum(centred**2, axis=0), seen.sum(axis=0))
+    share = ratio(np.where(np.isfinite(step), step, 0.0) ** 2 / (2 * np.pi), variance)
+    return np.clip(share, 1e-6, 0.25)
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """Chooses the start of one fit from a sample of its rows."""
+
+    options: Mixture
+    schema: Schema
+    n_classes: int
+    has_target: bool
+    level_shares: Floats
+    seed: int
+    n_threads: int | None
+
+    def plan(self, owners: Ints, floor: Floats) -> Plan:
+        options, columns = self.options, self.schema.cells_of("number")
+        floors: dict[str, Any] = {"floor": floor} if options.shrinkage else {}
+        pull = POOLED_ROWS * (self.has_target and options.shrinkage == "auto")
+        normal = (
+            GaussianLearner(columns, options.shared, options.shrinkage, pull=pull, **floors)
+            if options.covariance == "full"
+            else DiagonalLearner(columns, options.shared, **floors)
+        )
+        # Even pure maximum likelihood needs a trace of it: EM can never leave a probability of 0.
+        smoothing = self.level_shares * (1.0 if options.shrinkage else 1e-9)
+        return assemble(
+            owners, normal, categorical(self.schema, 1.0 if self.has_target else smoothing)
+        )
+
+    def merit(self, run: Run, mass: float) -> tuple[bool, float]:
+        """Whether no component has collapsed, and the likelihood less what small ones owe to chance."""
+        options, d = self.options, len(self.schema.cells_of("number"))
+        rows = run.joint.weights * mass
+        if options.shrinkage or options.shared or not d:
+            return bool(rows.min() >= 1.5 - 0.6 * options.shared), run.log_likelihood
+        # The corrected AIC of Hurvich and Tsai, less the part that all runs have in common.
+        size, copies = (d, 1) if options.covariance == "full" else (1, d)
+        spare = rows - size - 2
+        optimism = copies * size * (size + 3) * (size + 2) / np.maximum(spare, 0.5)
+        sound = spare.min() > 0 and not run.plan.collapsed(run.joint).any()
+        return bool(sound), run.log_likelihood - optimism.sum()
+
+    def _work(self, rows: Block, k: int) -> float:
+        """Roughly the microseconds of one EM step. Time itself would not be reproducible."""
+        n, d = rows.cells.shape
+        each = d * d / 12_000 if self.options.covariance == "full" else d / 2000
+        return float(300 + n * k * (0.02 + each) * (4 if np.isnan(rows.cells).any() else 1))
+
+    def best_run(self, rows: Block, points: Floats, floor: Floats, k: int, group: int) -> Run:
+        options, source = self.options, Blocks.of(rows, self.schema, None)
+        plan, (_, weights) = self.plan(np.zeros(k, np.int64), floor), reach_of(rows, np.arange(2))
+        work, is_auto = self._work(rows, k), options.n_components == "auto"
+        starts = options.n_init
+        if starts == "auto":
+            starts = int(np.clip((4000 if is_auto else 16_000) / work, 1 if is_auto else 3, 36))
+        starts = 1 if k == 1 else starts
+        tol = max(options.tolerance(len(points)), 1e-6) * (10 if is_auto else 1)
+
+        def further(joint: Joint, steps: int) -> Run:
+            limit = min(steps, options.max_iter)
+            return climb(source, *resettle(source, plan, joint), max_iter=limit, tol=tol)
+
+        def begin(number: int) -> Run:
+            rng = np.random.default_rng([self.seed, group, k, number])
+            parts = PARTITIONS[number % len(PARTITIONS)](points, weights, k, rng)
+            joint = start_from(plan, rows, parts)
+            if starts == 1 and not is_auto:
+                return Run(plan, joint, 0.0, 0.0, 0, False)
+            return further(joint, _SHORT_RUN)
+
+        runs = list(ordered_map(begin, range(starts), self.n_threads if work > 2000 else 1))
+        if starts == 1 and not is_auto:
+            return runs[0]
+        merit = functools.partial(self.merit, mass=weights.sum())
+        finalists = sorted(runs, key=merit, reverse=True)[: 1 + starts // 8]
+        steps = _LONG_RUN if work < 2000 else _SHORT_RUN
+        return max(
+            (run if run.converged else further(run.joint, steps) for run in finalists), key=merit
+        )
+
+    def best_joint(self, rows: Block, floor: Floats, group: int) -> Joint:
+        """The mixture of one class's rows."""
+        points, wanted = coordinates(rows, self.schema.widths), self.options.n_components
+        if wanted != "auto":
+            return self.best_run(rows, points, floor, min(wanted, len(points)), group).joint
+        mass = len(points) if rows.weights is None else rows.weights.sum()
+        found: list[tuple[float, Joint]] = []
+        with progress.task("Choosing the number of components") as advance:
+            for k in LADDER[: np.searchsorted(LADDER, len(points), side="right")]:
+                run = self.best_run(rows, points, floor, k, group)
+                score = bic(run.log_likelihood, run.joint, max(mass, 2))
+                found.append((score if k == 1 or self.merit(run, mass)[0] else np.inf, run.joint))
+                advance()
+                if np.argmin([score for score, _ in found]) < len(found) - 2:
+                    break
+        return min(found, key=lambda pair: pair[0])[1]
+
+    def __call__(self, sample: Block) -> tuple[Plan, Joint]:
+        floor = resolution_floor(sample.cells[:, self.schema.cells_of("number")])
+        labels = np.zeros(len(sample.cells), np.int64) if sample.labels is None else sample.labels
+        groups = [part_of(sample, labels == g)._replace(labels=None) for g in range(self.n_classes)]
+        with serial_blas():
+            joints = [self.best_joint(rows, floor, g) for g, rows in enumerate(groups)]
+            plan = self.plan(np.repeat(np.arange(self.n_classes), [j.k for j in joints]), floor)
+            if len(joints) == 1:
+                return plan, joints[0]
+            reach, weights = reach_of(sample, plan.bounds)
+            shares = np.zeros(reach.shape)
+            for rows, joint, (start, stop, _, _) in zip(groups, joints, reach.spans, strict=False):
+                own = joint.assign(
+                    rows.cells, everywhere(stop - start, joint.k), weights[start:stop]
+                )
+                shares[: joint.k, start:stop] = own[0].weights
+            return plan, plan.estimate(plan.summarize_shares(sample.cells, Shares(reach, shares)))
+
+
+def bic(log_likelihood: float, joint: Joint, mass: float) -> float:
+    """The Bayesian information criterion; lower is better."""
+    return float(-2 * log_likelihood + joint.n_parameters * np.log(mass))
+
+
+def fit_mixture(source: Source, options: Mixture, seed: int) -> Model:
+    schema, wanted = source.schema, options.n_components
+    if wanted != "auto" and wanted > source.n_rows:
+        raise ValueError(
+            f"n_components={wanted} needs at least as many rows, but n_samples={source.n_rows}."
+        )
+    with serial_blas():
+        first = first_pass(source, Naive().plan(schema, source.n_classes))
+        counts = first.summary.statistics.get("categorical")
+        level_shares = np.empty(0)
+        if isinstance(counts, Counts):
+            level_shares = counts.counts.sum(axis=0) / first.summary.mass.sum()
+        has_target = source.target is not None
+        search = _Search(
+            options, schema, source.n_classes, has_target, level_shares, seed, source.n_threads
+        )
+        if wanted != "auto":
+            # Building the plan checks the limits, which should come before any long work.
+            search.plan(np.arange(source.n_classes).repeat(wanted), np.ones(1))
+        sizes = source.fold(functools.partial(class_sizes, n_classes=source.n_classes))
+        each = max(SAMPLE_ROWS // 4, 0 if wanted == "auto" else 50 * wanted)
+        plan, joint = source.on_sample(search, pick_at_most(sizes, SAMPLE_ROWS, each, seed))
+        plan, joint = resettle(source, plan, joint)
+        run = climb(
+            source, plan, joint, max_iter=options.max_iter, tol=options.tolerance(source.n_rows)
+        )
+    if not options.shrinkage and run.plan.collapsed(run.joint).any():
+        warn(
+            "A component collapsed on to too few distinct rows from every start, so the likelihood "
+            'has no maximum and a floor stands in for it. Use fewer components or shrinkage="auto".'
+        )
+    training = Training(first.summary.mass, run.n_iter, run.converged, run.log_likelihood)
+    return Model(schema, source.target, first.survey, run.joint, training)

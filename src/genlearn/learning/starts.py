@@ -1,0 +1,68 @@
+"""Varied partitions of rows, from which EM starts. k-means alone never finds some optima."""
+
+import numpy as np
+
+from genlearn.core import Floats, Ints
+from genlearn.core.arrays import pad, ratio
+from genlearn.core.joint import Joint
+from genlearn.core.reach import Shares
+from genlearn.kernels.kmeans import lloyd, seed_centres
+from genlearn.kernels.vectors import LANES
+from genlearn.learning.plan import Plan, reach_of
+from genlearn.tables.sources import Block
+
+_LEVELS_SEEN = 12
+
+
+def coordinates(block: Block, widths: Ints) -> Floats:
+    """Rows as points: numbers standardised, common levels one-hot, empty cells at the centre."""
+    weights = np.ones(len(block.cells)) if block.weights is None else block.weights
+    numbers = block.cells[:, widths == 0]
+    shares = ratio(weights[:, None] * ~np.isnan(numbers), weights @ ~np.isnan(numbers))
+    # Measuring from a value of the column first leaves a constant one at exactly zero.
+    centred = numbers - np.fmax.reduce(numbers, axis=0)
+    centred = np.nan_to_num(centred - (shares * np.nan_to_num(centred)).sum(axis=0))
+    parts = [ratio(centred, np.sqrt((shares * centred**2).sum(axis=0)))]
+    for j in np.flatnonzero(widths):
+        codes = np.nan_to_num(block.cells[:, j], nan=-1).astype(np.int64)
+        counts = np.bincount(codes + 1, weights, widths[j] + 1)[1:]
+        common = np.argsort(-counts, kind="stable")[:_LEVELS_SEEN]
+        centre = ratio(counts[common], counts.sum())
+        parts.append(((codes[:, None] == common) - centre) * (codes[:, None] >= 0))
+    points = np.concatenate(parts, axis=1)
+    return pad(points, len(points), -(-max(points.shape[1], 1) // LANES) * LANES)
+
+
+def k_means(points: Floats, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
+    return _around_centres(points, weights, rng.random((k, 2 + int(np.log(k)))), True, 12)
+
+
+def random_rows(points: Floats, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
+    """Each row goes to the nearest of `k` rows."""
+    return _around_centres(points, weights, rng.random((k, 1)), False, 0)
+
+
+def stretched(points: Floats, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
+    """k-means under random units, so that a few columns decide."""
+    scale = np.exp(1.5 * rng.normal(size=points.shape[1]))
+    return _around_centres(points * scale, weights, rng.random((k, 1)), True, 4)
+
+
+def _around_centres(
+    points: Floats, weights: Floats, draws: Floats, spread: bool, rounds: int
+) -> Ints:
+    centres, nearest = np.empty((len(draws), points.shape[1])), np.zeros(len(points), np.int64)
+    seed_centres(points, weights, draws, spread, centres)
+    lloyd(points, weights, centres, rounds, nearest)
+    return nearest
+
+
+PARTITIONS = (k_means, random_rows, stretched)
+
+
+def start_from(plan: Plan, block: Block, parts: Ints) -> Joint:
+    """The estimate with each row wholly in component number `parts[row]` of its class."""
+    reach, weights = reach_of(block, plan.bounds)
+    shares = np.zeros(reach.shape)
+    shares[parts[reach.rows], np.arange(len(weights))] = weights
+    return plan.estimate(plan.summarize_shares(block.cells, Shares(reach, shares)))
