@@ -19,12 +19,11 @@ from genlearn.tables.frames import Table, as_table
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """`n_rows` took part, of the `n_table_rows` that were given."""
+    """The held-out quality over `folds` folds, in which `n_rows` took part."""
 
     quality: Quality
     folds: int
     n_rows: int
-    n_table_rows: int
 
 
 def _deal(truth: Truth, folds: int, rng: np.random.Generator) -> Floats:
@@ -88,7 +87,6 @@ def cross_validate(
     table, rng = as_table(X), np.random.default_rng(rng)
     whole = Truth.beside(table, y, weights)
     rows = np.flatnonzero(whole.weights)
-    n_table_rows = len(rows)
     if len(rows) > most_rows:
         rows = np.sort(rng.choice(rows, most_rows, replace=False))
     truth = Truth(whole.codes[rows], whole.labels, whole.weights[rows])
@@ -114,4 +112,4 @@ def cross_validate(
     unscored = fitted.classes_[quality.confusion.sum(axis=1) == 0]
     if len(unscored):
         warn(f"Cross-validation scores no row of {show_all(unscored)}: too few to hold one out.")
-    return Validation(quality, len(shares), len(rows), n_table_rows)
+    return Validation(quality, len(shares), len(rows))
