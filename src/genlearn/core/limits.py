@@ -57,4 +57,4 @@ def require_small_factor(entries: int, components: int) -> None:
 
 def require_small_file(path: object, size: int) -> None:
     remedy = "A model of fewer columns, levels, classes or components makes a smaller file."
-    _require(size, FILE_BYTES, f"At {{}} bytes or more, {path} is too large a model file", remedy)
+    _require(size, FILE_BYTES, f"At about {{}} bytes, {path} is too large a model file", remedy)

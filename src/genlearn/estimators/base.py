@@ -8,13 +8,23 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from genlearn.core import limits
 from genlearn.core.messages import warn
 from genlearn.core.threads import thread_count
 from genlearn.learning.model import Model
 from genlearn.queries.rows import Rows
 from genlearn.tables.opening import open_source
+from genlearn.tables.partitions import is_dask
 from genlearn.tables.schema import Reading, WidthError
 from genlearn.tables.sources import Source
+from genlearn.tables.sparse import ONLY_COUNTS, is_sparse
+
+
+def _require_within_limits(source: Source) -> None:
+    widest = int(source.schema.widths.argmax())
+    limits.require_few_levels(source.schema.cell_name(widest), source.schema.widths[widest])
+    if source.target is not None:
+        limits.require_few_classes(source.target.name, source.n_classes)
 
 
 class FittedModel(BaseEstimator):
@@ -22,6 +32,8 @@ class FittedModel(BaseEstimator):
 
     n_threads: int | None
     _model: Model
+    # The library of the training table, in which new rows are given back.
+    _backend = "polars"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,15 +70,31 @@ class FittedModel(BaseEstimator):
     @contextlib.contextmanager
     def _source(self, X: Any, y: Any, weights: Any, reading: Reading) -> Iterator[Source]:
         n_threads = thread_count(self.n_threads)
+        if is_sparse(X) and not self.__sklearn_tags__().input_tags.sparse:
+            raise ValueError(ONLY_COUNTS)
         try:
             source = open_source(X, y, weights, reading, n_threads)
         except WidthError as error:
             raise error.of(type(self).__name__) from None
         with contextlib.closing(source):
+            _require_within_limits(source)
             yield source
+
+    def _match(self, X: Any) -> Rows:
+        if is_sparse(X):
+            raise ValueError(
+                f"This query of {type(self).__name__} does not take sparse input. Make the rows "
+                "that you need dense with X.toarray()."
+            )
+        if is_dask(X):
+            raise ValueError(
+                "This query needs its rows in one place, and would gather them from the cluster. "
+                "If they fit into memory, pass X.compute(), or else a sample of them."
+            )
+        return Rows(self._fitted, X, self.n_threads)
 
     def _rows(self, X: Any) -> Rows:
         try:
-            return Rows(self._fitted, X, self.n_threads)
+            return self._match(X)
         except WidthError as error:
             raise error.of(type(self).__name__) from None

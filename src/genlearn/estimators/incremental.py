@@ -10,6 +10,7 @@ from genlearn.learning.fitting import fit_model
 from genlearn.learning.merging import merge_tallies, open_schema, tally_of_model, tally_of_rows
 from genlearn.learning.model import Model
 from genlearn.learning.recipes import Recipe
+from genlearn.tables.backends import backend_of
 from genlearn.tables.schema import Reading
 from genlearn.tables.sources import Source
 
@@ -45,4 +46,6 @@ class IncrementalClassifier(GenerativeClassifier):
                 f"y holds {show(found[places.argmin()])}, which classes does not list."
             )
         model = merge_tallies(tallies, recipe, declared)
-        return self._adopt(model.deciding_by(self.priors, self.loss))
+        self._adopt(model.deciding_by(self.priors, self.loss))
+        self._backend = backend_of(X)
+        return self

@@ -2,20 +2,22 @@
 
 from typing import Any
 
-from genlearn.estimators.incremental import IncrementalClassifier
+from genlearn.estimators.counts import CountingClassifier
 from genlearn.learning.recipes import Naive
 
 
-class NaiveBayes(IncrementalClassifier):
+class NaiveBayes(CountingClassifier):
     """Columns are independent within a class.
 
     Parameters
     ----------
     families : None, a family's name, or a mapping from column to name
         By default numbers are "normal" and all else is "categorical". A "bernoulli" column of
-        numbers is present where it is above 0.
+        numbers is present where it is above 0. The "multinomial" columns are counts that share
+        one total, such as a text's words. Either name alone also takes a sparse matrix.
     smoothing : float
-        Added to the count of each level of a categorical or Bernoulli column.
+        Added to the count of each level of a categorical or Bernoulli column, and to the total of
+        each multinomial column.
 
     The other options are those of every `GenerativeClassifier`.
 

@@ -8,19 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genlearn.core import Floats
+from genlearn.core import Floats, limits
 from genlearn.core.levels import Level, positions
 from genlearn.core.messages import show
 from genlearn.core.reach import Shares, everywhere
 from genlearn.core.statistics import Move
 from genlearn.core.threads import serial_blas
-from genlearn.learning.fitting import first_pass
+from genlearn.learning.fitting import FirstPass, first_pass
 from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Plan, Summary
 from genlearn.learning.recipes import Recipe
+from genlearn.learning.sparse import SparsePlan
 from genlearn.tables.profiles import Profile, cell_places, unite, with_levels
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.sources import Source
+from genlearn.tables.sparse import Sparse
 from genlearn.tables.survey import Survey
 
 INEXACT = (
@@ -51,8 +53,12 @@ def tally_of_model(model: Model) -> Tally:
 
 def tally_of_rows(source: Source, recipe: Recipe) -> Tally:
     assert source.target is not None
-    plan = recipe.plan(source.schema, source.n_classes)
-    first = first_pass(source, plan)
+    if isinstance(source, Sparse):
+        plan: Plan = SparsePlan.of(source, recipe)
+        first = FirstPass(source.survey, source.fold(plan.summarize))
+    else:
+        plan = recipe.plan(source.schema, source.n_classes)
+        first = first_pass(source, plan)
     if source.has_unlabeled or not plan.is_final(first.summary):
         raise ValueError(f"These rows cannot be added a batch at a time. {INEXACT}: use fit.")
     return Tally(source.schema, source.target, first.survey, first.summary)
@@ -60,6 +66,8 @@ def tally_of_rows(source: Source, recipe: Recipe) -> Tally:
 
 def open_schema(tally: Tally) -> Schema:
     """The schema to read more rows by. A column that has had no value may still be of any kind."""
+    if all(tally.profile.filled):
+        return tally.schema
     inputs = list(tally.schema.inputs)
     for position, filled in zip(tally.schema.positions, tally.profile.filled, strict=True):
         if not filled:
@@ -108,6 +116,7 @@ def merge_tallies(tallies: Sequence[Tally], recipe: Recipe, classes: Sequence[Le
     whole = unite(tally.profile for tally in tallies)
     assert whole.target is not None
     schema, target = whole.schema, with_levels(whole.target, classes)
+    limits.require_few_classes(target.name, len(target.levels))
     plan = recipe.plan(schema, len(target.levels))
     parts = [_renumbered(tally, recipe, schema, target, plan) for tally in tallies]
     survey = functools.reduce(operator.add, [part.survey for part in parts])

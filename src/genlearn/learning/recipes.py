@@ -7,19 +7,26 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from genlearn.core import Ints
 from genlearn.core.messages import require_choice, show
 from genlearn.learning.learners.base import Learner
 from genlearn.learning.learners.bernoulli import BernoulliLearner
 from genlearn.learning.learners.categorical import CategoricalLearner
 from genlearn.learning.learners.diagonal import DiagonalLearner
 from genlearn.learning.learners.gaussian import GaussianLearner
+from genlearn.learning.learners.multinomial import MultinomialLearner
 from genlearn.learning.plan import Plan
-from genlearn.tables.schema import Reading, Schema
+from genlearn.tables.schema import Reading, Schema, find_column
 
 # Enough to give a class of one row a covariance, and too few to matter to a class of fifty.
 POOLED_ROWS = 3.0
 
-_KINDS = {"normal": "number", "categorical": "category", "bernoulli": "presence"}
+_KINDS = {
+    "normal": "number",
+    "categorical": "category",
+    "bernoulli": "presence",
+    "multinomial": "number",
+}
 
 
 class Recipe(Protocol):
@@ -71,10 +78,21 @@ class Naive:
             return Reading({key: _KINDS[family] for key, family in self.families.items() if family})
         return Reading(default=_KINDS.get(self.families))
 
+    def _counts(self, schema: Schema, numbers: Ints) -> Ints:
+        """The cells that are "multinomial", which share one distribution."""
+        if not isinstance(self.families, Mapping):
+            return numbers if self.families == "multinomial" else numbers[:0]
+        names = [column.name for column in schema.columns]
+        keys = [key for key, family in self.families.items() if family == "multinomial"]
+        return numbers[np.isin(numbers, [find_column(key, names) for key in keys])]
+
     def plan(self, schema: Schema, n_classes: int) -> Plan:
+        numbers = schema.cells_of("number")
+        counts = self._counts(schema, numbers)
         return assemble(
             np.arange(n_classes),
-            DiagonalLearner(schema.cells_of("number")),
+            DiagonalLearner(np.setdiff1d(numbers, counts, assume_unique=True)),
+            MultinomialLearner(counts, schema, self.smoothing),
             categorical(schema, self.smoothing),
             BernoulliLearner(schema.cells_of("presence"), self.smoothing),
         )

@@ -1,18 +1,22 @@
 """Writing and reading the model file. The format is described in docs/model-file.md."""
 
+import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from genlearn.core import Univariate
+import numpy as np
+
+from genlearn.core import Univariate, limits
 from genlearn.core.messages import show
 from genlearn.families import FAMILIES
 from genlearn.learning.model import Model
 from genlearn.storage.codec import UnknownFamilyError, decode, encode
 from genlearn.tables.atomic import replacing
+from genlearn.tables.schema import Schema
 
 FORMAT = "genlearn"
 VERSION = 1
@@ -33,7 +37,21 @@ def _checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
+def _least_size(value: Any) -> int:
+    """Roughly the bytes of the arrays within a value, known before any becomes text."""
+    if isinstance(value, np.ndarray):
+        # A whole number takes 3 bytes or more with its separator, and nearly any other 17 digits.
+        fractions = np.count_nonzero(value != np.rint(value)) if value.dtype.kind == "f" else 0
+        return 3 * value.size + 16 * int(fractions)
+    if isinstance(value, Mapping):
+        value = tuple(value.values())
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type | Schema):
+        value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+    return sum(map(_least_size, value)) if isinstance(value, tuple) else 0
+
+
 def write_model(saved: Saved, path: str | os.PathLike[str]) -> None:
+    limits.require_small_file(path, _least_size(saved.model))
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -42,11 +60,14 @@ def write_model(saved: Saved, path: str | os.PathLike[str]) -> None:
         "model": encode(saved.model),
     }
     document["checksum"] = _checksum(document)
+    content = json.dumps(document, allow_nan=False).encode() + b"\n"
+    limits.require_small_file(path, len(content))
     with replacing(path) as file:
-        file.write(json.dumps(document, allow_nan=False).encode() + b"\n")
+        file.write(content)
 
 
 def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    limits.require_small_file(path, Path(path).stat().st_size)
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core import Floats, Ints
+from genlearn.core import Floats, Ints, limits
 from genlearn.core.levels import Level, in_order, positions
 from genlearn.core.messages import show, show_all
 from genlearn.tables.encoding import Encoder
@@ -105,13 +105,14 @@ def with_levels(column: Column, levels: Sequence[Level]) -> Column:
     new = [level for level, at in zip(levels, places, strict=True) if at < 0]
     if not new:
         return column
+    limits.require_few_levels(column.name, len(column.levels) + len(new))
     union = in_order([*column.levels, *new])
     same_type = len({type(level) for level in union}) == 1
     return dataclasses.replace(column, levels=union, dtype=column.dtype if same_type else "object")
 
 
 def _united(a: Column, b: Column) -> Column:
-    if a == b:
+    if a is b or a == b:
         return a
     plain = all(column.dtype.startswith(("int", "uint", "float")) for column in (a, b))
     if a.kind != b.kind or (a.kind == "number" and not plain and a.dtype != b.dtype):
