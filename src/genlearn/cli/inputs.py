@@ -1,33 +1,86 @@
-"""Tables, models and losses, from the files that a command names."""
+"""Tables and losses, from the files that a command names."""
 
 import dataclasses
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from genlearn.cli.options import FileOptions
+from genlearn.cli.values import assignments, column_names, whole_number
+from genlearn.core.messages import show
 from genlearn.tables.files import read_table
 from genlearn.tables.schema import Schema
 
 
-def _keywords(files: FileOptions) -> dict[str, Any]:
-    return {name: own for name, own in dataclasses.asdict(files).items() if own is not None}
+def read_options(files: FileOptions, kinds: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """The keywords of `read_table`. `kinds` holds for columns that the user gave no kind."""
+    options = dataclasses.asdict(files)
+    ignored = dict.fromkeys(column_names(options.pop("ignore")), "ignored")
+    options["kinds"] = {
+        **(kinds or {}),
+        **assignments(files.kinds, "--kinds", "COL=KIND"),
+        **ignored,
+    }
+    options["skip_rows"] = [
+        whole_number(row, "--skip-rows") for row in column_names(files.skip_rows)
+    ]
+    if files.sheet and files.sheet.isdecimal():
+        options["sheet"] = int(files.sheet)
+    return options
 
 
-def read_whole(data: str, files: FileOptions) -> pl.DataFrame:
-    """The table in memory."""
-    return read_table(data, **_keywords(files))
+def read_whole(data: str, files: FileOptions, schema: Schema | None = None) -> pl.DataFrame:
+    """The table in memory, read as a model's `schema` says if there is one."""
+    return read_table(data, schema=schema, **read_options(files))
 
 
 def batches(
     data: str, files: FileOptions, schema: Schema, keep: list[str] | None = None
 ) -> Iterator[pl.DataFrame]:
-    """The table in pieces, read as a model's `schema` says, with the columns to `keep` intact."""
-    yield read_whole(data, files)
+    """The table in pieces, read as a model's `schema` says. Other columns stay text."""
+    from genlearn.tables.options import ReadOptions
+    from genlearn.tables.reader.casting import Reader
+    from genlearn.tables.reader.parts import Parts
+
+    options = ReadOptions.of(read_options(files))
+    return Reader(Parts(data, options), options, schema).frames()
 
 
-def read_loss(path: Path | None) -> Any:
+def _loss_of_table(path: Path, encoding: str | None) -> dict[Any, dict[str, Any]]:
+    # No class's name may be taken for an empty cell or a row of totals.
+    table = read_table(path, encoding=encoding, header_row=1, empty=(), totals="keep", case="keep")
+    label, *actions = table.columns
+    layout = "It needs the true classes in its first column, and a column for each action."
+    if not actions or table.is_empty():
+        raise ValueError(f"{path} is not a table of losses. {layout}")
+    loss: dict[Any, dict[str, Any]] = {}
+    for true, *prices in table.iter_rows():
+        if true in loss:
+            raise ValueError(f"{path} has two rows for {show(true)}. {layout}")
+        loss[true] = dict(zip(actions, prices, strict=True))
+        for action, price in loss[true].items():
+            if not isinstance(price, int | float):
+                found = "no loss" if price is None else f"{show(price)} and not a number"
+                raise ValueError(
+                    f"{path} has {found} for the action {show(action)} when {show(label)} is "
+                    f"{show(true)}. {layout}"
+                )
+    return loss
+
+
+def read_loss(path: Path | None, encoding: str | None = None) -> Any:
     """`--loss`, as the library takes it."""
-    return None
+    if path is None:
+        return None
+    if path.suffix.lower() != ".json":
+        return _loss_of_table(path, encoding)
+    try:
+        loss = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(loss, dict | list):
+        raise ValueError(f"{path} must hold {{class: {{action: loss}}}}, or a square array.")
+    return loss

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -63,10 +63,35 @@ Scheduler = Annotated[
 ]
 
 
+def _reading(metavar: str, meaning: str) -> Any:
+    return Option(metavar=metavar, help=meaning)
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
-    """How to read a table."""
+    """The fields of `ReadOptions` as they are typed, which checks them. None keeps its default."""
 
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="The text encoding, if it is not UTF-8.")
+    ignore: Annotated[list[str] | None, _reading("COL,...", "Columns to leave out.")] = None
+    kinds: Annotated[
+        list[str] | None, _reading("COL=KIND,...", "Take for number, category, date or ignored.")
+    ] = None
+    separator: Annotated[str | None, _reading("CHAR", "The mark between cells, or tab.")] = None
+    decimal: Annotated[str | None, _reading("CHAR", "The decimal mark.")] = None
+    thousands: Annotated[str | None, _reading("CHAR", "The mark between thousands.")] = None
+    encoding: Annotated[str | None, _reading("NAME", "If not UTF-8; such as cp1252.")] = None
+    header_row: Annotated[int | None, _reading("N", "The row of names, from 1; 0 for none.")] = None
+    skip_rows: Annotated[list[str] | None, _reading("N,...", "Rows to leave out, from 1.")] = None
+    sheet: Annotated[str | None, _reading("NAME", "A workbook's sheet, or its number.")] = None
+    empty: Annotated[
+        list[str] | None, _reading("TEXT", "What marks an empty cell, in place of NA; repeatable.")
+    ] = None
+    units: Annotated[
+        list[str] | None, _reading("TEXT", "Text to drop from numbers, such as kg; repeatable.")
+    ] = None
+    date_order: Annotated[str | None, _reading("dmy|mdy|ymd", "How dates are written.")] = None
+    totals: Annotated[str | None, _reading("skip|keep", "What to do with a row of totals.")] = None
+    ragged: Annotated[str | None, _reading("fill", "Fill short rows with empty cells.")] = None
+    duplicates: Annotated[str | None, _reading("rename", "Number columns of one name.")] = None
+    case: Annotated[
+        str | None, _reading("merge|keep", "What to do with levels that differ only in case.")
     ] = None

@@ -16,8 +16,11 @@ _RENAMED = {
 
 _QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|(?<!\w)"(?:[^"\\]|\\.)*\""""
 _VALUE = rf"{_QUOTED}|\{{[^{{}}]*\}}|\[[^\[\]]*\]|True|False|-?\d+(?:\.\d+)?|\.\.\."
+# The reader's messages give both forms, as in `sheet=2 (--sheet 2)`.
+_ASIDE = rf" \(--[\w-]+ (?:{_QUOTED}|[^\s()]+)\)"
+_SETTING = rf"(?<![\w-])(?P<name>[a-z_]+)(?:(?P<is>=)(?P<value>{_VALUE})?(?:{_ASIDE})?)?"
 # Quoted text is matched first so as to pass over it: it is the user's own.
-_MENTION = re.compile(rf"{_QUOTED}|(?<![\w-])(?P<name>[a-z_]+)(?:(?P<is>=)(?P<value>{_VALUE})?)?")
+_MENTION = re.compile(f"{_QUOTED}|{_SETTING}")
 
 
 def _spelled(flag: str, literal: str | None) -> str:

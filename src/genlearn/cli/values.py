@@ -41,6 +41,12 @@ def number(word: str, option: str) -> float:
         raise ValueError(f"{option} needs a number, not {show(word)}.") from None
 
 
+def whole_number(word: str, option: str) -> int:
+    if not word.isdecimal():
+        raise ValueError(f"{option} needs a whole number, not {show(word)}.")
+    return int(word)
+
+
 def auto_or_number(word: str | None, option: str) -> str | float | None:
     if word is None or word == "auto":
         return word
