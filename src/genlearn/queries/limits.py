@@ -1,0 +1,178 @@
+"""Which values a column can hold, and how drawn values are made to be among them."""
+
+import numbers
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.core import Floats
+from genlearn.core.messages import show
+from genlearn.tables.raw import TIME_UNITS, Numbers
+from genlearn.tables.schema import Column, Schema, find_column
+from genlearn.tables.survey import UNROUNDED, Survey
+
+# Whole numbers that span no more than this are a scale, such as a grade, and have no beyond.
+_SCALE_SPAN = 20
+
+
+class Limit(NamedTuple):
+    """The multiples of `step / scale` from `low` to `high`, or all numbers there if `step` is 0.
+
+    The unit is a quotient because 3 / 10 is the number that is written 0.3, and 3 * 0.1 is not.
+    """
+
+    low: float = -np.inf
+    high: float = np.inf
+    step: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def unit(self) -> float:
+        return self.step / self.scale
+
+    @property
+    def edges(self) -> tuple[float, float]:
+        """The ends of the interval that rounds to these values."""
+        return self.low - self.unit / 2, self.high + self.unit / 2
+
+    def within(self, low: float, high: float) -> "Limit":
+        """The values from `low` to `high`. If there are none, the ends are the wrong way round."""
+        if self.step:
+            low = np.ceil(np.round(low / self.unit, 6)) * self.step / self.scale
+            high = np.floor(np.round(high / self.unit, 6)) * self.step / self.scale
+        return self._replace(low=max(low, self.low), high=min(high, self.high))
+
+    def apply(self, x: Floats) -> None:
+        """Make `x` possible, in place."""
+        low, high = self.edges
+        if not self.low < self.high:
+            x[:] = self.low
+        elif low > -np.inf or high < np.inf:
+            # Clipping would pile values on the limit. Reflection spreads them inside it, moves
+            # the mean less than drawing them again would, and leaves the other cells alone.
+            outside = np.flatnonzero((x < low) | (x > high))
+            edge, inward = (low, 1) if low > -np.inf else (high, -1)
+            depth = abs(x[outside] - edge) % (2 * (high - low))
+            x[outside] = edge + inward * np.minimum(depth, 2 * (high - low) - depth)
+        if self.step:
+            x *= self.scale / self.step
+            np.rint(x, out=x)
+            # Adding zero turns -0.0 into 0.0.
+            x[:] = x * self.step / self.scale + 0.0
+        np.clip(x, self.low, self.high, out=x)
+
+
+def as_number(value: Any, column: Column, option: str) -> float:
+    """The cell for a value of a numeric column, which may come as text."""
+    wanted = {"date": "a date", "datetime": "a date or time"}.get(column.dtype, "a number")
+    try:
+        if column.dtype in ("date", "datetime") and isinstance(value, str):
+            value = np.datetime64(value, "us")
+        elif getattr(value, "tzinfo", None):
+            value = value.timestamp() / (86400 if column.dtype == "date" else 1)
+        if column.dtype in TIME_UNITS and not isinstance(value, numbers.Real | str):
+            moment = np.array([value], "m8[us]" if column.dtype == "duration" else "M8[us]")
+            value = Numbers(moment, column.dtype).floats()[0]
+        number = float(value)
+    except (TypeError, ValueError):
+        number = np.nan
+    if np.isnan(number):
+        raise ValueError(f"{option}: {show(column.name)} needs {wanted}, not {show(value)}.")
+    return number
+
+
+def as_range(ends: Any, column: Column, option: str) -> tuple[float, float]:
+    """The cells for `(low, high)`, in which None leaves an end open."""
+    if not isinstance(ends, tuple | list | np.ndarray) or len(ends) != 2:
+        raise ValueError(
+            f"{option}: a range for {show(column.name)} is (low, high), with None for an open "
+            f"end, not {show(ends)}."
+        )
+    low = -np.inf if ends[0] is None else as_number(ends[0], column, option)
+    high = np.inf if ends[1] is None else as_number(ends[1], column, option)
+    if low > high:
+        raise ValueError(
+            f"{option}: the range {show(tuple(ends))} for {show(column.name)} is empty. Put its "
+            "lower end first."
+        )
+    return low, high
+
+
+def by_cell(schema: Schema, values: Any, option: str) -> dict[int, Any]:
+    """An option that goes by the names or positions of columns, by encoded cell instead."""
+    if values is not None and not isinstance(values, Mapping):
+        raise ValueError(f"{option} must map columns to values, not be {show(values)}.")
+    found, names = {}, [column.name for column in schema.inputs]
+    for key, value in (values or {}).items():
+        position = find_column(key, names)
+        if position not in schema.positions:
+            raise ValueError(f"{option}: the model ignores {show(key)}. Leave that column out.")
+        found[schema.positions.index(position)] = value
+    return found
+
+
+def _precision(column: Column, low: float, high: float, decimals: int) -> Limit:
+    """All that the column's type and decimal places can hold."""
+    if "int" in column.dtype:
+        extremes = np.iinfo(column.dtype)
+        # The float nearest to the largest 64-bit integer lies beyond it.
+        return Limit(float(extremes.min), float(np.ceil(np.nextafter(float(extremes.max), 0))), 1)
+    if column.dtype in ("datetime", "duration") and decimals == 0:
+        # pandas holds dates as midnights, and many clocks show no seconds.
+        return Limit(step=next(s for s in (86400, 3600, 60, 1) if low % s == high % s == 0))
+    return Limit() if decimals >= UNROUNDED else Limit(step=1, scale=10.0**decimals)
+
+
+def _inferred(limit: Limit, low: float, high: float, open_ended: bool) -> Limit:
+    """What the training range, `low` to `high`, says can never occur."""
+    if not open_ended and limit.unit == 1 and high - low <= _SCALE_SPAN:
+        return limit.within(low, high)
+    # An explicit zero is taken at its word, even where the table had none.
+    least = 0.0 if open_ended else limit.unit
+    if low >= 0:
+        return limit.within(min(low, least), 1 if high <= 1 and not open_ended else np.inf)
+    return limit.within(-np.inf, max(high, -least)) if high <= 0 else limit
+
+
+def limits_of(
+    schema: Schema, survey: Survey, bounds: Any = None, open_ended: Collection[int] = ()
+) -> dict[int, Limit]:
+    """The limit of each cell that is no category. `bounds` replace those that are inferred.
+
+    Of the training range, the cells `open_ended` keep only its sign.
+    """
+    stated, limits = by_cell(schema, bounds, "bounds"), {}
+    for j, column in enumerate(schema.columns):
+        low, high = float(survey.low[j]), float(survey.high[j])
+        if column.kind == "category":
+            if j in stated:
+                raise ValueError(
+                    f"bounds: {show(column.name)} holds categories. Choose among them with given."
+                )
+            continue
+        if low > high:
+            limits[j] = Limit(np.nan, np.nan)
+            continue
+        limit = _precision(column, low, high, int(survey.decimals[j]))
+        if low == high:
+            limit = limit._replace(low=low, high=high)
+        elif column.kind == "presence" or column.dtype == "bool":
+            limit = limit.within(0, 1)
+        elif j not in stated and column.dtype not in ("date", "datetime"):
+            limit = _inferred(limit, low, high, j in open_ended)
+        if j in stated:
+            limit = limit.within(*as_range(stated[j], column, "bounds"))
+            if limit.low > limit.high:
+                raise ValueError(
+                    f"bounds: {show(column.name)} can hold no value in {show(stated[j])}. "
+                    "Widen them."
+                )
+        limits[j] = limit
+    return limits
+
+
+def make_possible(cells: Floats, limits: Mapping[int, Limit]) -> None:
+    """Apply each limit to its column in place, which is fastest for Fortran-ordered `cells`."""
+    for j, limit in limits.items():
+        limit.apply(cells[:, j])

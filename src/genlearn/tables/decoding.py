@@ -1,0 +1,132 @@
+"""From cells back to a table with the training table's own names and types."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genlearn.core import Floats
+from genlearn.core.arrays import Bools
+from genlearn.tables.raw import TIME_UNITS
+from genlearn.tables.schema import Column, Schema
+
+
+class Values(NamedTuple):
+    """One column, in no library's form yet. With `levels`, `array` holds positions in them.
+
+    `empty` is None where no cell is.
+    """
+
+    array: NDArray[Any]
+    levels: tuple[Any, ...] | None = None
+    empty: Bools | None = None
+    dtype: str = ""
+    zone: str | None = None
+
+    def plain(self) -> NDArray[Any]:
+        """The values themselves; as objects, with None, if their type has no empty value."""
+        array = self.array
+        if self.levels is not None:
+            levels = np.fromiter([*self.levels, None], dtype=object)
+            simple = self.dtype.startswith(("int", "uint", "float", "bool"))
+            array = (levels[:-1].astype(self.dtype) if simple else levels)[array]
+        if self.empty is None:
+            return array
+        if array.dtype.kind in "iuf":
+            return np.where(self.empty, np.nan, array)
+        return np.where(self.empty, None, array.astype(object))  # type: ignore[call-overload,no-any-return]
+
+
+def values_of(column: Column, cells: Floats) -> Values:
+    """One column's cells in its own type, to whose precision they are rounded."""
+    dtype = column.dtype
+    if column.kind != "category" and dtype.startswith("float"):
+        return Values(cells.astype(dtype, copy=False))
+    holes = np.isnan(cells)
+    empty = holes if holes.any() else None
+    cells = cells if empty is None else np.where(holes, 0.0, cells)
+    if column.kind == "category":
+        return Values(cells.astype(np.int64), column.levels or (None,), empty, dtype)
+    if dtype not in TIME_UNITS:
+        return Values(np.rint(cells).astype(dtype), None, empty, dtype)
+    ticks = np.rint(cells if dtype == "date" else cells * 1e6).astype(np.int64)
+    unit = {"date": "M8[D]", "datetime": "M8[us]", "duration": "m8[us]"}[dtype]
+    return Values(ticks.view(unit), None, empty, dtype, column.zone)
+
+
+def to_polars(values: Values) -> Any:
+    import polars as pl
+
+    if values.levels is None:
+        series = pl.Series(values.array, nan_to_null=True)
+    else:
+        series = pl.Series(values.levels, strict=False)
+        if values.dtype.startswith(("int", "uint", "float")):
+            series = series.cast(pl.Series(np.empty(0, values.dtype)).dtype)
+        elif values.dtype == "category" and series.dtype == pl.String:
+            series = series.cast(pl.Categorical)
+        series = series.gather(values.array)
+    if values.zone:
+        series = series.dt.convert_time_zone(values.zone)
+    return series if values.empty is None else series.scatter(np.flatnonzero(values.empty), None)
+
+
+def to_pandas(values: Values) -> Any:
+    import pandas as pd
+
+    if values.dtype == "category" and values.levels != (None,):
+        series = pd.Series(pd.Categorical.from_codes(values.array, values.levels))
+        return series if values.empty is None else series.mask(values.empty)
+    array = values.plain()
+    # pandas has no type for a date but Python's own.
+    series = pd.Series(array.astype(object) if values.dtype == "date" else array, copy=False)
+    return series.dt.tz_localize("UTC").dt.tz_convert(values.zone) if values.zone else series
+
+
+def to_numpy(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    """A matrix of the columns: of objects, unless all are numbers or all of one type."""
+    numeric = all(column.dtype.kind in "iuf" for column in columns)
+    if not numeric and len({column.dtype for column in columns}) > 1:
+        columns = [column.astype(object) for column in columns]
+    return np.ascontiguousarray(np.array(columns).T)
+
+
+def table_of(columns: Mapping[Any, Values], backend: str, index: Any = None) -> Any:
+    """A table of the library `backend`. Only pandas has a use for `index`."""
+    if backend == "numpy":
+        return to_numpy([values.plain() for values in columns.values()])
+    if backend == "pandas":
+        import pandas as pd
+
+        series = {name: to_pandas(values) for name, values in columns.items()}
+        table = pd.DataFrame(series, copy=False)
+        return table if index is None else table.set_axis(index)
+    import polars as pl
+
+    frame = pl.DataFrame({str(name): to_polars(values) for name, values in columns.items()})
+    return frame.to_arrow() if backend == "pyarrow" else frame
+
+
+def names_of(schema: Schema, backend: str) -> list[Any]:
+    """The input columns' names. A pandas frame is matched by position if they are numbers."""
+    numbered = backend == "pandas" and not schema.named
+    return [j if numbered else column.name for j, column in enumerate(schema.inputs)]
+
+
+def free_name(name: str, taken: Any) -> str:
+    """A name for an added column, with underscores after it until no column has it."""
+    return free_name(name + "_", taken) if name in taken else name
+
+
+def decode(schema: Schema, cells: Floats, backend: str) -> Any:
+    """The table that would be encoded as `cells`. Ignored columns are empty."""
+    found = {
+        position: values_of(column, cells[:, j])
+        for j, (position, column) in enumerate(zip(schema.positions, schema.columns, strict=True))
+    }
+    columns = {
+        name: found[position] if position in found else Values(np.full(len(cells), np.nan))
+        for position, name in enumerate(names_of(schema, backend))
+    }
+    return table_of(columns, backend)
