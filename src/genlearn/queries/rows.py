@@ -19,7 +19,7 @@ class Rows:
     __slots__ = ("encoder", "model", "n", "n_threads", "table")
 
     def __init__(self, model: Model, X: Any, n_threads: int | None = None) -> None:
-        self.model, self.table, self.n_threads = model, as_table(X), n_threads
+        self.model, self.table, self.n_threads = model, as_table(X, model.schema), n_threads
         self.encoder, self.n = Encoder(model.schema, self.table), self.table.n_rows
         if self.n == 0:
             raise ValueError("The table has no rows (0 samples). At least one is needed.")

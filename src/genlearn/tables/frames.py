@@ -112,8 +112,16 @@ def _from_narwhals(frame: Any) -> Table:
     return Table(frame.to_native(), backend, names, read)
 
 
-def as_table(data: Any) -> Table:
-    """Wrap an array, a frame, a list of rows, a mapping of columns or a file's path."""
+def is_scan(data: Any) -> bool:
+    """Whether `data` comes from `scan_table`."""
+    return _loaded("genlearn.tables.scanning", "Scan", data)
+
+
+def as_table(data: Any, schema: Any = None) -> Table:
+    """Wrap an array, a frame, a list of rows, a mapping of columns, a scan or a file's path.
+
+    Files are read by `schema`, if a model has one for them.
+    """
     if type(data) is np.ndarray:
         return _from_matrix(data)
     if isinstance(data, Table):
@@ -123,7 +131,9 @@ def as_table(data: Any) -> Table:
     if isinstance(data, str | os.PathLike):
         from genlearn.tables.files import read_table
 
-        data = read_table(data)
+        data = read_table(data, schema=schema)
+    elif is_scan(data):
+        data = data.collect(schema)
     if _loaded("polars", "DataFrame", data):
         read = lambda j, name: from_polars(data.to_series(j), name)  # noqa: E731
         return Table(data, "polars", _names(data.columns), read)

@@ -12,6 +12,7 @@ from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import Table, as_column, as_table
 from genlearn.tables.raw import Labels, Numbers, Raw, as_labels
 from genlearn.tables.schema import Column, Reading, find_column, infer_schema
+from genlearn.tables.screening import screen
 from genlearn.tables.sources import Block, Blocks, block_rows
 
 # Up to this many cells are kept encoded between folds; more are encoded again in each.
@@ -31,7 +32,7 @@ def side_column(table: Table, values: Any, option: str) -> tuple[Raw, str | None
                 "names. Pass the values themselves."
             )
         position = find_column(values, names)
-        return table.column(position), values, (position,)
+        return table.column(position), names[position], (position,)
     raw, name = as_column(values, option)
     if len(raw) != table.n_rows:
         raise ValueError(
@@ -108,7 +109,7 @@ def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
         labels, skip = as_labels(raw), skip + place
         classes, unlabeled = labels.used(kept)
         target = Column(name or "y", "category", labels.dtype, in_order(classes))
-    schema = infer_schema(table, reading, kept, skip)
+    schema = infer_schema(table, screen(table, reading, kept, weights, skip), kept, skip)
     encoded = _Encoded(Encoder(schema, table, skip), labels, target, weights, kept)
     small = encoded.n_rows * len(schema.widths) <= _KEPT_CELLS
     blocks = [encoded[b] for b in range(len(encoded))] if small else encoded

@@ -1,5 +1,6 @@
 """Choosing the source that suits what the user passed to `fit`."""
 
+import sys
 from typing import Any
 
 from genlearn.tables.memory import from_memory
@@ -9,4 +10,13 @@ from genlearn.tables.sources import Source
 
 def open_source(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | None) -> Source:
     """`y` and `weights` are values, names of columns of `X`, or None."""
+    # The other sources import libraries that a table in memory has no need of.
+    if hasattr(type(X), "__dask_graph__"):
+        from genlearn.tables.cluster import from_dask
+
+        return from_dask(X, y, weights, reading, n_threads)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        from genlearn.tables.sparse import from_sparse
+
+        return from_sparse(X, y, weights, reading, n_threads)
     return from_memory(X, y, weights, reading, n_threads)

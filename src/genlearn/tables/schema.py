@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from genlearn.core.messages import show, suggest
 from genlearn.kernels.categories import SMALL, mark_small
 from genlearn.kernels.compiling import read_only
 from genlearn.tables.frames import Table
+from genlearn.tables.names import locate
 from genlearn.tables.raw import Labels, Numbers, as_labels
 
 KINDS = ("number", "category", "presence", "ignored")
@@ -109,14 +110,14 @@ class WidthError(ValueError):
 def match_columns(schema: Schema, table: Table, skip: tuple[int, ...] = ()) -> tuple[int, ...]:
     """Where each of the schema's columns stands in `table`, whose columns `skip` don't count."""
     if schema.named and table.names is not None:
-        places = {name: j for j, name in enumerate(table.names)}
-        for column in schema.columns:
-            if column.name not in places:
-                raise ValueError(
-                    f"The table has no column {show(column.name)}, which the model was fitted on. "
-                    f"Add it, with empty cells if it is unknown. {suggest(column.name, places)}"
-                )
-        return tuple([places[column.name] for column in schema.columns])
+        places = locate([column.name for column in schema.columns], table.names)
+        if None in places:
+            name = schema.columns[places.index(None)].name
+            raise ValueError(
+                f"The table has no column {show(name)}, which the model was fitted on. "
+                f"Add it, with empty cells if it is unknown. {suggest(name, table.names)}"
+            )
+        return tuple(places)  # type: ignore[arg-type]
     if table.width - len(skip) != len(schema.inputs):
         raise WidthError(
             f"X has {table.width - len(skip)} features, but the model is expecting "
@@ -128,10 +129,10 @@ def match_columns(schema: Schema, table: Table, skip: tuple[int, ...] = ()) -> t
     return tuple([kept[j] for j in schema.positions])
 
 
-def find_column(key: str | int, names: list[str]) -> int:
+def find_column(key: str | int, names: Sequence[str]) -> int:
     """The position of the column that an option names, by name or by position."""
-    if isinstance(key, str) and key in names:
-        return names.index(key)
+    if isinstance(key, str) and (place := locate([key], names)[0]) is not None:
+        return place
     if isinstance(key, int | np.integer) and -len(names) <= key < len(names):
         return int(key) % len(names)
     raise ValueError(f"The table has no column {show(key)}. {suggest(key, names)}")

@@ -1,0 +1,64 @@
+"""What every format of file yields: stretches of rows that know where they came from."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from genlearn.core import Ints
+
+# Matches the apostrophe that keeps a spreadsheet from running a cell, and captures what follows.
+ESCAPED = r"^'('*[=+\-@\t\r])"
+
+
+class Chunk(NamedTuple):
+    """Cells, as text unless the file or a `Hint` gave their type, and each row's number."""
+
+    cells: pl.DataFrame
+    rows: Ints
+    label: str
+
+    def where(self, i: int) -> str:
+        return f"row {self.rows[i]} of {self.label}"
+
+    def only(self, kept: pl.Series) -> "Chunk":
+        if kept.all():
+            return self
+        return Chunk(self.cells.filter(kept), self.rows[kept.to_numpy()], self.label)
+
+    def without(self, rows: tuple[int, ...]) -> "Chunk":
+        return self.only(pl.Series(~np.isin(self.rows, rows))) if rows else self
+
+
+class Hint(NamedTuple):
+    """The type that a column will probably parse as, and the marker of its empty cells."""
+
+    dtype: type[pl.DataType] = pl.String
+    marker: str | None = None
+
+
+class Part(Protocol):
+    """One file. `types` has the columns that are typed in the file itself."""
+
+    label: str
+    names: list[str]
+    types: Mapping[str, pl.DataType]
+    separator: str | None
+
+    def chunks(self, wanted: Mapping[str, Hint]) -> Iterator[Callable[[], Chunk]]:
+        """At least one chunk with at least the wanted columns, each as a job for any thread."""
+
+
+def blank_rows(cells: pl.DataFrame) -> pl.Series:
+    """Whether each row has nothing in it but spaces."""
+    blank = pl.repeat(True, cells.height, eager=True)
+    # Numbers are the quickest to rule a row out.
+    for column in sorted(cells, key=lambda column: column.dtype == pl.String):
+        if column.dtype == pl.String:
+            blank &= (column.str.strip_chars() == "").fill_null(True)
+        else:
+            blank &= column.is_null()
+        if not blank.any():
+            break
+    return blank

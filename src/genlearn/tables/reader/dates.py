@@ -1,0 +1,70 @@
+"""Dates and times as people write them."""
+
+import polars as pl
+
+_MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september")
+_MONTHS += ("october", "november", "december")
+_NUMBERS = {name[:size]: str(m) for m, name in enumerate(_MONTHS, 1) for size in (3, 4, 9)}
+_MONTH = "|".join(_NUMBERS)
+DATE = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
+    rf"(?<a>\d{{4}}|\d\d?|{_MONTH})(?:st|nd|rd|th)?(?:[-/]|\.\s?|\s)"
+    rf"(?<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?(?:[-/]|\.\s?|,?\s)(?<c>\d{{4}}|\d\d?)"
+    r"(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?<half>[ap]m)?\s*(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+# Version numbers and section numbers, such as 1.2.10.
+_DOTTED = r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d?$"
+
+
+def date_parts(texts: pl.Series) -> pl.DataFrame:
+    """The groups of `DATE` in each cell; all null where a cell is no date."""
+    dated = texts.str.replace(_DOTTED, "").str.to_lowercase()
+    return dated.str.extract_groups(DATE).struct.unnest()
+
+
+def _day(order: str) -> pl.Expr:
+    """`order` holds only where neither a long year nor a month's name shows another."""
+    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
+    year_first = (a.str.len_bytes() == 4) | ((c.str.len_bytes() < 4) & pl.lit(order == "ymd"))
+    named_a, named_b = a.is_in(list(_NUMBERS)), b.is_in(list(_NUMBERS))
+    month_first = ~year_first & (named_a | (~named_b & pl.lit(order == "mdy")))
+    year = pl.when(year_first).then(a).otherwise(c)
+    month = pl.when(month_first).then(a).otherwise(b).replace(_NUMBERS)
+    day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
+    # As in POSIX, the years 69 to 99 are of the twentieth century.
+    century = pl.when(year >= "69").then(pl.lit("19")).otherwise(pl.lit("20"))
+    year = pl.when(year.str.len_bytes() == 4).then(year).otherwise(century + year)
+    text = pl.concat_str(year, month, day, separator="-")
+    return pl.when(year.str.len_bytes() == 4).then(text).str.to_date("%Y-%m-%d", strict=False)
+
+
+def _time_of_day() -> pl.Expr:
+    """In UTC where the cell gives an offset; null for a time that no clock shows."""
+    hour, minute = (pl.col(name).cast(pl.Int64).fill_null(0) for name in ("hour", "minute"))
+    second = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
+    valid = (hour < 24) & (minute < 60) & (second < 61)
+    afternoon = (pl.col("half") == "pm").cast(pl.Int64)
+    hour = (hour % 12 + 12 * afternoon).fill_null(hour)
+    digits = pl.col("zone").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int64, strict=False)
+    offset = (digits.sign() * (digits.abs() // 100 * 60 + digits.abs() % 100)).fill_null(0)
+    seconds = (hour * 60 + minute - offset) * 60 + second
+    return pl.when(valid).then((seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")))
+
+
+def read_dates(texts: pl.Series, order: str, timed: bool, zone: str | None) -> pl.Series:
+    """Null where a cell is no date, or has more to it than the type can hold.
+
+    Times are shown in `zone`, and taken to be in it unless they give an offset.
+    """
+    if not timed and texts.str.contains(r"^\d{4}-\d\d-\d\d$").all():
+        return texts.str.to_date("%Y-%m-%d", strict=False)
+    if not timed:
+        value = pl.when(pl.col("hour").is_null()).then(_day(order))
+    else:
+        moment = _day(order).cast(pl.Datetime("us")) + _time_of_day()
+        local = moment.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        value = pl.when(pl.col("zone").is_null()).then(local)
+        if zone:
+            value = value.otherwise(moment.dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
+    return date_parts(texts).select(value.alias(texts.name)).to_series()

@@ -1,0 +1,62 @@
+"""The rows of totals that spreadsheets carry at the foot of a table."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from genlearn.core.messages import show
+from genlearn.tables.options import ReadOptions, setting
+from genlearn.tables.reader.chunks import Chunk
+
+_LABEL = re.compile(
+    r"((grand|sub|overall|column)[ -]?)?"
+    r"(totals?|totale|totaal|sum|summe|somme|suma|gesamt|average|mean|median)\s*(:|\(.*\))?",
+    re.IGNORECASE,
+)
+_FOOT = 3
+
+
+def _label(cells: pl.DataFrame, i: int) -> str | None:
+    """The word that announces row `i` as totals, unless it is an ordinary level of its column."""
+    row = zip(cells, cells.row(i), strict=True)
+    texts = [(column, cell) for column, cell in row if isinstance(cell, str) and cell.strip()]
+    words = [(column, cell) for column, cell in texts if any(map(str.isalpha, cell))]
+    if words and all(_LABEL.fullmatch(cell.strip()) for _, cell in words):
+        column, cell = words[0]
+        if (column == cell).sum() == 1:
+            return cell
+    return None
+
+
+def _adds_up(cells: pl.DataFrame) -> bool:
+    """Whether the last row holds nothing but the sums of the rows above."""
+    sums = 0
+    for column in cells:
+        if column[-1] is None or not str(column[-1]).strip():
+            continue
+        text = column.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
+        values = text.cast(pl.Float64, strict=False).to_numpy()
+        above = values[:-1][np.isfinite(values[:-1])]
+        if np.count_nonzero(above) < 5 or not np.isclose(above.sum(), values[-1], 1e-6, 0):
+            return False
+        sums += 1
+    return sums > 0 and cells.width > 1
+
+
+def without_totals(chunk: Chunk, options: ReadOptions, whole: bool) -> Chunk:
+    """Deal with totals in a file's last chunk, which may be its `whole`."""
+    cells = chunk.cells
+    if options.totals == "keep" or not cells.height:
+        return chunk
+    foot = range(max(cells.height - _FOOT, 2 * whole), cells.height)
+    found = {i: f"it says {show(label)}" for i in foot if (label := _label(cells, i))}
+    if not found and whole and _adds_up(cells):
+        found[cells.height - 1] = "it is the sum of the rows above"
+    if found and options.totals == "error":
+        i, reason = next(iter(found.items()))
+        raise ValueError(
+            f"Row {chunk.rows[i]} of {chunk.label} looks like a row of totals: {reason}. Leave it "
+            f"out with {setting('totals', 'skip')}, or use it with {setting('totals', 'keep')}."
+        )
+    return chunk.without(tuple(chunk.rows[list(found)]))
