@@ -16,6 +16,7 @@ from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.lazy import rowwise
 from genlearn.learning.model import Model
 from genlearn.queries import decisions
+from genlearn.queries.explanations import explanation_table
 from genlearn.queries.shift import estimate_priors
 from genlearn.tables.backends import backend_of
 from genlearn.tables.frames import as_table
@@ -159,6 +160,15 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         table = decisions.loss_of(self._fitted, loss)
         risks = decisions.expected_loss(self.predict_proba(X, priors), table)
         return np.asarray(decisions.actions_of(self._fitted, table)[risks.argmin(axis=1)])
+
+    def explain(self, X: Any, *, classes: bool = False, rng: Any = 0) -> Any:
+        """Each column's share of the log-odds of `predict`'s class against the likeliest other.
+
+        The table has a column for each input and then "prior"; each row adds up to its log-odds.
+        With `classes`, the columns "chosen" and "runner_up" follow. Shares are Shapley values,
+        which `rng` samples for more than ten columns, unless the model is naive Bayes.
+        """
+        return explanation_table(self._rows(X), classes=classes, rng=rng)
 
     def estimate_priors(self, X: Any) -> Floats:
         """The class shares of unlabelled rows, assuming that only the shares have changed."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from genlearn.core import Floats
 from genlearn.estimators.lazy import rowwise
 from genlearn.estimators.summarizing import Summarizing
-from genlearn.queries import decisions, sampling
+from genlearn.queries import anomalies, decisions, imputation, sampling
 
 
 class DensityEstimator(Summarizing):
@@ -41,3 +41,29 @@ class DensityEstimator(Summarizing):
             backend=getattr(self, "_backend", "polars"),
             n_threads=self.n_threads,
         )
+
+    def impute(self, X: Any, y: Any = None, *, draws: int | None = None, rng: Any = None) -> Any:
+        """`X` with each empty cell's conditional mean, or for a category its mode, filled in.
+
+        Parameters
+        ----------
+        y : values or the name of a column, optional
+            The classes, which may be empty where they are unknown.
+        draws : int, optional
+            Return a list of so many tables, each completed by a draw: multiple imputation.
+        rng : int or numpy.random.Generator, optional
+        """
+        return imputation.impute(self._rows(X), y, draws=draws, rng=rng)
+
+    @rowwise
+    def anomaly_scores(self, X: Any) -> Floats:
+        """The share of the model's own rows that are likelier, with the same cells empty."""
+        return anomalies.anomaly_scores(self._rows(X))
+
+    def anomaly_blame(self, X: Any) -> Any:
+        """A table of how odd each cell is, given the rest of its row. The largest is to blame.
+
+        A figure is -log p(cell | other cells) less its usual value: about 0 for an ordinary cell,
+        and 4 for a normal one that is three standard deviations out.
+        """
+        return anomalies.blame_table(self._rows(X))

@@ -4,7 +4,6 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import singledispatch
-from typing import NoReturn
 
 import numpy as np
 
@@ -15,13 +14,6 @@ from genlearn.queries.truncation import Box
 
 # The levels that a category may take, or the ends of a number's range: equal for one value.
 Condition = Bools | tuple[float, float]
-
-
-def refuse(factor: Factor) -> NoReturn:
-    raise ValueError(
-        f"A model with {type(factor).__name__} columns classifies, but cannot sample, impute, "
-        "score anomalies or explain. Fit those columns with another family, such as poisson."
-    )
 
 
 class Conditional(ABC):
@@ -37,7 +29,7 @@ class Conditional(ABC):
 @singledispatch
 def conditional(factor: Factor, c: int, given: Mapping[int, Condition]) -> Conditional:
     """`factor` in the component `c`. `given` goes by position among the factor's columns."""
-    refuse(factor)
+    raise TypeError(f"No way to draw from a {type(factor).__name__} is known.")
 
 
 class _Normal(Conditional):

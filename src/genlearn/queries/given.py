@@ -9,6 +9,7 @@ from genlearn.core import Bools
 from genlearn.core.factors import Independent
 from genlearn.core.levels import positions
 from genlearn.core.messages import show, suggest
+from genlearn.core.warp import Curve
 from genlearn.learning.model import Model
 from genlearn.queries.conditionals import Condition
 from genlearn.queries.limits import Limit, as_number, as_range, by_cell, limits_of
@@ -39,6 +40,11 @@ def label_column(model: Model) -> Column:
         return model.target
     name = free_name("component", [column.name for column in model.schema.inputs])
     return Column(name, "category", "int64", tuple(range(model.joint.k)))
+
+
+def curves_of(model: Model) -> dict[int, Curve]:
+    warp = model.warp
+    return {} if warp is None else dict(zip(warp.columns.tolist(), warp.curves, strict=True))
 
 
 def _allowed_levels(value: Any, column: Column) -> Bools:
@@ -93,10 +99,21 @@ def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
             given = {key: value for key, value in given.items() if key != label.name}
     values = by_cell(schema, given, "given")
     # A family has a support of its own, which knows better than the training range.
-    families = [j for f in joint.factors if isinstance(f, Independent) for j in f.columns.tolist()]
-    limits = limits_of(schema, model.survey, bounds, {*values, *families})
-    warp = model.warp
-    curves = {} if warp is None else dict(zip(warp.columns.tolist(), warp.curves, strict=True))
+    families = {
+        j: factor.distribution.support
+        for factor in joint.factors
+        if isinstance(factor, Independent)
+        for j in factor.columns.tolist()
+    }
+    limits, curves = limits_of(schema, model.survey, bounds, {*values, *families}), curves_of(model)
+    for j, support in families.items():
+        # Rounding must not take a value onto an end that the support leaves out.
+        unit = limits[j].unit
+        low, high = (
+            support.low + unit * (not support.has_low),
+            support.high - unit * (not support.has_high),
+        )
+        limits[j] = limits[j].within(low, high) if limits[j].low < limits[j].high else limits[j]
     conditions: dict[int, Condition] = {}
     for j, value in values.items():
         column = schema.columns[j]

@@ -12,8 +12,9 @@ from genlearn.core.messages import show
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.learning.model import Model
 from genlearn.learning.subsample import seed_of
+from genlearn.queries.cells import require_known_factors
 from genlearn.queries.conditionals import Conditional, conditional
-from genlearn.queries.given import Given, impossible, label_column, read_given
+from genlearn.queries.given import Given, curves_of, impossible, label_column, read_given
 from genlearn.queries.limits import make_possible
 from genlearn.tables.decoding import decode, free_name, to_polars, values_of
 from genlearn.tables.sources import block_rows
@@ -30,6 +31,7 @@ class Sampler:
     """A model under conditions. Its cells are Fortran-ordered, and have no flags."""
 
     def __init__(self, model: Model, given: Given) -> None:
+        require_known_factors(model.joint)
         self.model, self.limits = model, given.limits
         joint, conditions = model.joint, given.conditions
         own = [
@@ -65,9 +67,8 @@ class Sampler:
 
     def finish(self, cells: Floats) -> None:
         """Take drawn cells from the Joint's scale to possible values, in place."""
-        if (warp := self.model.warp) is not None:
-            for j, curve in zip(warp.columns, warp.curves, strict=True):
-                cells[:, j] = curve.inverse(cells[:, j])
+        for j, curve in curves_of(self.model).items():
+            cells[:, j] = curve.inverse(cells[:, j])
         make_possible(cells, self.limits)
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from genlearn.core import Floats
 from genlearn.core.arrays import Bools
+from genlearn.tables.frames import Table
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column, Schema
 
@@ -117,6 +118,20 @@ def names_of(schema: Schema, backend: str) -> list[Any]:
 def free_name(name: str, taken: Any) -> str:
     """A name for an added column, with underscores after it until no column has it."""
     return free_name(name + "_", taken) if name in taken else name
+
+
+def numbers_by_column(schema: Schema, numbers: Floats, backend: str) -> dict[Any, Values]:
+    """A figure for each encoded column, under the names of all inputs; 0 for an ignored one."""
+    lines = np.zeros((len(schema.inputs), len(numbers)))
+    lines[list(schema.positions)] = numbers.T
+    return dict(zip(names_of(schema, backend), map(Values, lines), strict=True))
+
+
+def table_like(table: Table, columns: Mapping[Any, Values]) -> Any:
+    """A table of the same kind as `table`, with a row for each of its rows."""
+    return table_of(
+        columns, table.backend, table.native.index if table.backend == "pandas" else None
+    )
 
 
 def decode(schema: Schema, cells: Floats, backend: str) -> Any:

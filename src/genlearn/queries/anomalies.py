@@ -1,0 +1,188 @@
+"""How odd a row is, and which of its cells make it so.
+
+A row's surprise is -log p(observed cells). Its score is the share of the model's own rows that
+are less surprising when they have the same cells empty, so scores are uniform on such rows.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.core import Bools, Floats
+from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian
+from genlearn.core.joint import Joint
+from genlearn.core.reach import everywhere
+from genlearn.core.threads import serial_blas
+from genlearn.learning.model import Model
+from genlearn.queries.cells import cell_log_prob, responsibilities, supported
+from genlearn.queries.conditionals import conditional
+from genlearn.queries.decisions import log_total
+from genlearn.queries.given import read_given
+from genlearn.queries.rows import Rows
+from genlearn.queries.sampling import Sampler
+from genlearn.tables.decoding import numbers_by_column, table_like
+
+# So many drawn rows place the 1% threshold to within about 0.08%.
+_REFERENCE_ROWS = 2**14
+_TAIL_ROWS = 16
+# With more patterns of one number of empty cells than this, they share their reference rows.
+_MOST_PATTERNS = 64
+_MOST_COUNTS = 24
+
+
+class _Scale(NamedTuple):
+    """The share of reference values below each of `knots`, and their mean excess over the last."""
+
+    knots: Floats
+    below: Floats
+    excess: float
+
+    @classmethod
+    def of(cls, values: Floats) -> "_Scale":
+        ordered = np.sort(values[np.isfinite(values)])
+        # Rows of categories tie, and must do so whatever the order in which terms were added.
+        first = np.flatnonzero(np.diff(ordered[:-_TAIL_ROWS], prepend=-np.inf) > 1e-9)
+        excess = (ordered[-_TAIL_ROWS:] - ordered[first[-1]]).mean()
+        return cls(ordered[first] + 1e-10, first / len(values), max(float(excess), 0.1))
+
+    def __call__(self, values: Floats) -> Floats:
+        # The tail falls as a power, so that gross outliers keep their order and don't all reach 1.
+        beyond = np.maximum(values - self.knots[-1], 0) / (3 * self.excess)
+        tail = (1 - self.below[-1]) * (1 - (1 + beyond) ** -3)
+        return np.asarray(np.interp(values, self.knots, self.below) + tail)
+
+
+def _cell_moments(factor: Factor, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The mean and variance (k, columns) of the surprise of independent cells."""
+    draws = (conditional(factor, c, {}).draw(1024, rng)[0].T for c in range(factor.k))
+    logs = (cell_log_prob(factor, c, x) for c, x in enumerate(draws))
+    finite = (np.where(np.isfinite(own), own, 0.0) for own in logs)
+    mean, variance = np.array([(own.mean(axis=0), own.var(axis=0)) for own in finite]).swapaxes(
+        0, 1
+    )
+    return -mean, variance
+
+
+class Scorer:
+    """Scores rows against one fixed sample of the model, so a row's score is its own affair.
+
+    Surprise is taken after any warp, where no column's units or point masses weigh on it.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.joint, d = model, model.joint, len(model.schema.columns)
+        # Flags say which cells are empty, which scores are conditional on.
+        self.counted = model.survey.low < model.survey.high
+        self.counted[d:] = False
+        drawn = np.full((_REFERENCE_ROWS, len(self.counted)), np.nan)
+        with serial_blas():
+            sampler = Sampler(model, read_given(model))
+            drawn[:, :d] = sampler.draw(len(drawn), np.random.default_rng(0))[0]
+        self.reference = self.prepared(drawn)
+        self.of_pattern = functools.cache(self._of_pattern)
+        self.of_count = functools.cache(self._of_count)
+
+    def prepared(self, cells: Floats) -> Floats:
+        return np.where(self.counted, self.model.latent(supported(self.joint, cells)), np.nan)
+
+    def surprise(self, latent: Floats) -> Floats:
+        logs = log_total(self.joint.class_log_prob(latent), self.model.log_priors)
+        return np.where(np.isnan(logs), np.inf, -logs)
+
+    @functools.cached_property
+    def _parts(self) -> tuple[Joint, Floats]:
+        """The normal factors moved to zero, and what each cell adds to the surprise at that peak."""
+        joint, rng = self.joint, np.random.default_rng(1)
+        # The surprise of a normal row is that of its mean plus half a chi-squared.
+        centred, moments = [], np.full((2, joint.k, len(self.counted)), 0.5)
+        for factor in joint.factors:
+            if isinstance(factor, Gaussian | DiagonalGaussian):
+                centred.append(dataclasses.replace(factor, mean=np.zeros_like(factor.mean)))
+            else:
+                moments[:, :, factor.columns] = _cell_moments(factor, rng)
+        return dataclasses.replace(joint, factors=tuple(centred)), moments
+
+    def expected(self, empty: Bools) -> tuple[Floats, Floats]:
+        """The mean and variance (k, n) of surprise within each component, for these patterns."""
+        centred, moments = self._parts
+        peaks = centred.log_prob(np.where(empty, np.nan, 0.0), everywhere(len(empty), centred.k))
+        mean, variance = np.einsum("mkd,nd->mkn", moments, 1.0 - empty)
+        return mean - peaks, variance
+
+    def standardized(self, latent: Floats) -> Floats:
+        """Surprise in units that depend little on which cells are empty."""
+        mean, variance = self.expected(np.isnan(latent))
+        weights = np.exp(self.joint.log_weights)[:, None]
+        mean -= np.log(np.where(weights > 0, weights, 1.0))
+        centre = (weights * mean).sum(axis=0)
+        spread = np.sqrt((weights * (variance + (mean - centre) ** 2)).sum(axis=0))
+        return np.asarray((self.surprise(latent) - centre) / np.maximum(spread, 1e-3))
+
+    def _of_pattern(self, pattern: bytes) -> _Scale:
+        return _Scale.of(
+            self.surprise(np.where(np.frombuffer(pattern, bool), np.nan, self.reference))
+        )
+
+    def _of_count(self, count: int) -> _Scale:
+        hidden, d = np.ones(self.reference.shape, bool), self.counted.sum()
+        patterns = np.tile(np.arange(d) < count, (len(hidden), 1))
+        hidden[:, self.counted] = np.random.default_rng(count).permuted(patterns, axis=1)
+        return _Scale.of(self.standardized(np.where(hidden, np.nan, self.reference)))
+
+    def scores(self, cells: Floats) -> Floats:
+        latent, d = self.prepared(cells), int(self.counted.sum())
+        empty, out = np.isnan(latent), np.zeros(len(latent))
+        counts, step = empty[:, self.counted].sum(axis=1), -(-d // _MOST_COUNTS)
+        for count in np.unique(counts[counts < d]).tolist():
+            rows = np.flatnonzero(counts == count)
+            if math.comb(d, count) > _MOST_PATTERNS:
+                # In a wide table one empty cell more or less hardly changes the shape.
+                scale = self.of_count(count if d - count < 2 * step else count - count % step)
+                out[rows] = scale(self.standardized(latent[rows]))
+                continue
+            surprise = self.surprise(latent[rows])
+            keys = empty[rows].view(f"V{empty.shape[1]}").ravel()
+            patterns, which = np.unique(keys, return_inverse=True) if count else (keys[:1], 0)
+            for at, pattern in enumerate(patterns):
+                own = np.broadcast_to(which == at, len(rows))
+                out[rows[own]] = self.of_pattern(pattern.tobytes())(surprise[own])
+        return out
+
+    def blame(self, cells: Floats) -> Floats:
+        """How much more surprising each cell is, given the rest of its row, than is usual."""
+        latent = self.prepared(cells)
+        shares = responsibilities(self.joint, latent, self.joint.log_weights[:, None])
+
+        def excess(rows: Any, x: Floats) -> Floats:
+            usual = (shares[:, rows] * self.expected(np.isnan(x))[0]).sum(axis=0)
+            return np.asarray(self.surprise(x) - usual)
+
+        whole = excess(slice(None), latent)
+        out = np.zeros((len(cells), len(self.model.schema.columns)))
+        for j in np.flatnonzero(~np.isnan(latent).all(axis=0)):
+            rows = np.flatnonzero(~np.isnan(latent[:, j]))
+            rest = latent[rows]
+            rest[:, j] = np.nan
+            without = excess(rows, rest)
+            # Where the row is impossible without the cell too, the cell is not the cause.
+            out[rows, j] = np.where(np.isinf(without), 0, whole[rows] - np.nan_to_num(without))
+        return out
+
+
+# A stream of small tables should not pay for the reference rows each time.
+scorer_of: Callable[[Model], Scorer] = functools.lru_cache(maxsize=2)(Scorer)
+
+
+def anomaly_scores(rows: Rows) -> Floats:
+    out: Floats = rows.collect(scorer_of(rows.model).scores)
+    return out
+
+
+def blame_table(rows: Rows) -> Any:
+    schema = rows.model.schema
+    blame = rows.collect(scorer_of(rows.model).blame, len(schema.columns))
+    return table_like(rows.table, numbers_by_column(schema, blame, rows.table.backend))
