@@ -8,6 +8,7 @@ import numpy as np
 
 from genlearn.core import Univariate
 from genlearn.core.messages import show
+from genlearn.estimators.auto import AutoClassifier
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.discriminant import GaussianDiscriminant
 from genlearn.estimators.mixture import MixtureModel
@@ -18,7 +19,13 @@ from genlearn.storage.file import Saved, read_model, write_model
 # A file can name these and nothing else, so that loading one never imports or runs its choice.
 ESTIMATORS: dict[str, type[FittedModel]] = {
     estimator.__name__: estimator
-    for estimator in (NaiveBayes, GaussianDiscriminant, MixtureDiscriminant, MixtureModel)
+    for estimator in (
+        NaiveBayes,
+        GaussianDiscriminant,
+        MixtureDiscriminant,
+        MixtureModel,
+        AutoClassifier,
+    )
 }
 
 

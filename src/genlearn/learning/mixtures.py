@@ -119,7 +119,7 @@ class _Search:
         )
 
     def merit(self, run: Run, mass: float) -> tuple[bool, float]:
-        """Whether no component has collapsed, and the likelihood less what small ones owe to chance."""
+        """Whether no component collapsed, and the likelihood less what small ones owe to chance."""
         options, d = self.options, len(self.schema.cells_of("number"))
         rows = run.joint.weights * mass
         if options.shrinkage or options.shared or not d:

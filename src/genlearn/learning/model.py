@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from genlearn.core import Floats
 from genlearn.core.arrays import require_shape, safe_log
+from genlearn.core.blend import Blend
 from genlearn.core.joint import Joint
 from genlearn.core.levels import Level
 from genlearn.core.loss import Loss, as_loss, as_priors
@@ -37,7 +38,8 @@ class Model:
     """`joint` is the density of encoded rows, after `warp` if there is one.
 
     `target` has the classes as its levels, and is None for a model without any. `summary` is
-    kept only where it determines the model, so that more rows can be added exactly.
+    kept only where it determines the model, so that more rows can be added exactly. With a
+    `blend`, posteriors come from that and not from `joint`.
     """
 
     schema: Schema
@@ -48,11 +50,16 @@ class Model:
     summary: Summary | None = None
     loss: Loss | None = None
     warp: Warp | None = None
+    blend: Blend | None = None
 
     def check(self) -> None:
         """Raise unless the parts fit together; for models that come from outside."""
         widths, n_classes = self.schema.widths, max(len(self.classes), 1)
         self.joint.check(widths, n_classes)
+        if self.blend is not None:
+            self.blend.check(widths, n_classes)
+        if self.warp is not None and widths[self.warp.columns].any():
+            raise ValueError("A warp applies to a column of categories.")
         require_shape("the survey", self.survey.low, len(widths))
         require_shape("the class weights", self.training.mass, n_classes)
         if self.loss is not None and self.loss.classes != self.classes:
@@ -89,6 +96,8 @@ class Model:
 
     def class_scores(self, cells: Floats) -> Floats:
         """What the posterior is made of: log p(x | class) up to a constant a row, (classes, n)."""
+        if self.blend is not None:
+            return self.blend.class_scores(cells)
         return self.joint.class_log_prob(self.latent(cells), relative=True)
 
 

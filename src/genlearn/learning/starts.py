@@ -1,5 +1,7 @@
 """Varied partitions of rows, from which EM starts. k-means alone never finds some optima."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from genlearn.core import Floats, Ints
@@ -57,6 +59,28 @@ def _around_centres(
     return nearest
 
 
+def quick_means(points: Floats, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
+    """Two rounds of k-means from random rows, so that runs differ enough to be worth averaging."""
+    return _around_centres(points, weights, rng.random((k, 1)), False, 2)
+
+
+def tree_leaves(points: Floats, labels: Ints, k: int, rows: int, rng: np.random.Generator) -> Ints:
+    """The leaves of a randomised decision tree, whose cuts fall where the classes meet."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    tree = DecisionTreeClassifier(
+        max_leaf_nodes=max(k, 2),
+        min_samples_leaf=rows,
+        max_features=0.3,
+        random_state=int(rng.integers(2**31)),
+    )
+    single = points.astype(np.float32)
+    # scikit-learn warns of many classes among few rows, so the smallest go as one.
+    common = np.where(np.bincount(labels)[labels] > 2, labels, -1)
+    return np.asarray(tree.fit(single, common, check_input=False).apply(single, check_input=False))
+
+
+Partition = Callable[[Floats, Floats, int, np.random.Generator], Ints]
 PARTITIONS = (k_means, random_rows, stretched)
 
 

@@ -34,7 +34,7 @@ def _uniform(rows: Ints, seed: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Pick:
-    """Keeps a row of class `g` with probability `chances[g]`, and no unlabelled row.
+    """Keeps a row of class `g` with probability `chances[g]`; the last is for no label.
 
     Whether a row is kept depends on its number alone, so the sample is the same however the
     table is cut into files, partitions or blocks.
@@ -44,9 +44,7 @@ class Pick:
     seed: int
 
     def __call__(self, block: Block) -> Block:
-        chance = (
-            self.chances[0] if block.labels is None else np.append(self.chances, 0)[block.labels]
-        )
+        chance = self.chances[0 if block.labels is None else block.labels]
         rows = block.rows
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
         return part_of(
@@ -55,12 +53,13 @@ class Pick:
 
 
 def class_sizes(block: Block, n_classes: int) -> Ints:
-    """The number of rows in each class, whatever their weights."""
+    """The number of rows in each class, whatever their weights, and last those with no label."""
     if block.labels is None:
-        return np.array([len(block.cells)])
-    return np.bincount(block.labels + 1, minlength=n_classes + 1)[1:]
+        return np.array([len(block.cells), 0])
+    return np.bincount(block.labels % (n_classes + 1), minlength=n_classes + 1)
 
 
-def pick_at_most(sizes: Ints, total: int, each: int, seed: int) -> Pick:
-    """About `total` rows of classes of these `sizes`, but about `each` of a class if it has them."""
-    return Pick(np.minimum(np.maximum(total / sizes.sum(), each / np.maximum(sizes, 1)), 1.0), seed)
+def pick_at_most(sizes: Ints, total: int, each: int, seed: int, unlabeled: int = 0) -> Pick:
+    """About `total` labelled rows, but `each` of a class that has them, and `unlabeled` others."""
+    chances = np.maximum(total / sizes[:-1].sum(), each / np.maximum(sizes[:-1], 1))
+    return Pick(np.minimum(np.append(chances, unlabeled / max(sizes[-1], 1)), 1.0), seed)

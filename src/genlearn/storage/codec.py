@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from genlearn.core import Univariate
+from genlearn.core.bins import Bins
+from genlearn.core.blend import Blend, View, Voter
 from genlearn.core.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
 from genlearn.core.joint import Joint
 from genlearn.core.loss import Loss
@@ -35,6 +37,10 @@ RECORDS: dict[str, type[Any]] = {
     "independent": Independent,
     "warp": Warp,
     "curve": Curve,
+    "bins": Bins,
+    "view": View,
+    "voter": Voter,
+    "blend": Blend,
     "summary": Summary,
     "moments": Moments,
     "scatter": Scatter,

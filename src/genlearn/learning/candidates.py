@@ -1,0 +1,206 @@
+"""The generative models that AutoClassifier chooses among, and how each is fitted quickly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.core import Floats, Ints
+from genlearn.core.factors import DiagonalGaussian, Gaussian, Tabulated
+from genlearn.core.joint import Joint
+from genlearn.learning.learners.base import Learner
+from genlearn.learning.learners.categorical import CategoricalLearner
+from genlearn.learning.learners.diagonal import DiagonalLearner
+from genlearn.learning.learners.gaussian import GaussianLearner, diagonal_matrices
+from genlearn.learning.plan import Plan
+from genlearn.learning.recipes import assemble
+from genlearn.learning.starts import Partition, coordinates, quick_means, start_from, tree_leaves
+from genlearn.tables.sources import Block, part_of
+
+# The parameters of one run stay below this, which bounds time, memory and the model file.
+_MOST_PARAMETERS = 200_000
+# Wider than this, full covariances are mostly noise, and empty cells make them slow.
+_MOST_CORRELATED = 400
+_STEPS_FOR_HOLES, _STEPS_FOR_UNLABELED = 3, 12
+
+
+class Fitted(NamedTuple):
+    plan: Plan
+    joint: Joint
+
+
+class Bench:
+    """Training rows under one view, with the groundwork that its candidates share."""
+
+    def __init__(self, rows: Block, widths: Ints, n_classes: int) -> None:
+        assert rows.labels is not None
+        self.all_rows, self.widths, self.n_classes = rows, widths, n_classes
+        self.rows = rows if rows.labels.min() >= 0 else part_of(rows, rows.labels >= 0)
+        self.labels = rows.labels[rows.labels >= 0]
+        self.weights = np.ones(len(self.labels)) if self.rows.weights is None else self.rows.weights
+        self.numbers, self.categories = np.flatnonzero(widths == 0), np.flatnonzero(widths)
+        self.has_holes = bool(np.isnan(self.rows.cells[:, self.numbers]).any())
+
+    @cached_property
+    def points(self) -> Floats:
+        return coordinates(self.rows, self.widths)
+
+    @property
+    def allows_full(self) -> bool:
+        d = len(self.numbers)
+        return d <= _MOST_CORRELATED and self.n_classes * d * d <= 10 * _MOST_PARAMETERS
+
+    def categorical(self, smoothing: Any) -> CategoricalLearner:
+        return CategoricalLearner(self.categories, self.widths[self.categories], smoothing)
+
+    def fit(self, plan: Plan, parts: Ints, steps: int, unlabeled: bool = False) -> Fitted:
+        """A few steps of EM from a partition. Stopping early is part of the regularisation."""
+        joint = start_from(plan, self.rows, parts)
+        if self.has_holes and any(isinstance(own, GaussianLearner) for own in plan.learners):
+            steps = max(steps, _STEPS_FOR_HOLES)
+        settled = plan
+        for step in range(_STEPS_FOR_UNLABELED if unlabeled else steps):
+            summary = plan.summarize(self.all_rows if unlabeled else self.rows, joint)
+            settled = plan.settled(summary) if step < _STEPS_FOR_HOLES else settled
+            joint = settled.estimate(summary, joint)
+        return Fitted(plan, joint)
+
+    def plain(self, normal: Learner[Any, Any], unlabeled: bool = False) -> Fitted:
+        """One component a class."""
+        plan = assemble(np.arange(self.n_classes), normal, self.categorical(0.5))
+        return self.fit(plan, np.zeros_like(self.labels), 0, unlabeled)
+
+    @cached_property
+    def naive(self) -> Joint:
+        return self.plain(DiagonalLearner(self.numbers, floor=1e-2)).joint
+
+    @cached_property
+    def quadratic(self) -> Joint:
+        pull = len(self.numbers) + 2
+        return self.plain(GaussianLearner(self.numbers, False, "auto", 1e-6, pull)).joint
+
+    def partition(self, split: Partition, most: int, rows_each: int, rng: Any) -> tuple[Ints, Ints]:
+        """Each row's part within its class, and the class of each part."""
+        parts, sizes = np.zeros_like(self.labels), np.ones(self.n_classes, np.int64)
+        leaves = None
+        if split is tree_leaves:
+            leaves = tree_leaves(self.points, self.labels, most * self.n_classes, rows_each, rng)
+        for g, members in enumerate(self._members):
+            if len(members):
+                k = min(max(len(members) // rows_each, 1), most)
+                own = (
+                    split(self.points[members], self.weights[members], k, rng)
+                    if leaves is None
+                    else leaves[members]
+                )
+                used = np.bincount(own) > 0
+                parts[members], sizes[g] = (np.cumsum(used) - 1)[own], used.sum()
+        return parts, np.arange(self.n_classes).repeat(sizes)
+
+    @cached_property
+    def _members(self) -> list[Ints]:
+        return [np.flatnonzero(self.labels == g) for g in range(self.n_classes)]
+
+
+@dataclass(frozen=True)
+class Plain:
+    """A candidate with one component a class, and the normal learner for some columns."""
+
+    name: str
+    view: str
+    normal: Callable[[Ints], Learner[Any, Any]]
+    full: bool = True
+    unlabeled: bool = False
+    runs = 1
+
+    def suits(self, bench: Bench) -> bool:
+        return not self.full or (len(bench.numbers) > 0 and bench.allows_full)
+
+    def fit(self, bench: Bench, rng: np.random.Generator) -> Fitted:
+        return bench.plain(self.normal(bench.numbers), self.unlabeled)
+
+
+@dataclass(frozen=True)
+class Local:
+    """A candidate with up to `most` components a class, of about `rows_each` rows or more.
+
+    Each component is pulled toward its class: numbers by `pull` rows (None for two more than
+    there are columns) with `width` times the class's covariance, of which the share `rounding` is
+    replaced by the pooled variances, and categories by `smoothing` rows.
+    """
+
+    name: str
+    view: str
+    full: bool
+    most: int
+    rows_each: int
+    steps: int
+    pull: float | None = None
+    width: float = 0.5
+    rounding: float = 0.0
+    smoothing: float = 2.0
+    split: Any = quick_means
+    runs: int = 3
+    unlabeled: bool = False
+
+    def suits(self, bench: Bench) -> bool:
+        return not self.full or bench.allows_full
+
+    def _normal(self, bench: Bench, owners: Ints) -> Learner[Any, Any]:
+        pull = len(bench.numbers) + 2 if self.pull is None else self.pull
+        factor = (bench.quadratic if self.full else bench.naive).factors[0]
+        assert isinstance(factor, Gaussian | DiagonalGaussian)
+        pooled = factor.variance.mean(axis=0)
+        if isinstance(factor, Gaussian):
+            own, pooled = factor.covariance, diagonal_matrices(pooled)
+        else:
+            own = factor.variance
+        target = (self.width * ((1 - self.rounding) * own + self.rounding * pooled))[owners]
+        if self.full:
+            return GaussianLearner(bench.numbers, floor=1e-6, pull=pull, target=target)
+        return DiagonalLearner(bench.numbers, floor=1e-3, pull=pull, target=target)
+
+    def fit(self, bench: Bench, rng: np.random.Generator) -> Fitted:
+        d, n = len(bench.numbers), len(bench.labels)
+        size = (d * d if self.full else 2 * d) + int(bench.widths.sum())
+        # More rows can afford finer components.
+        most = min(self.most * max(1, np.sqrt(n / 4000)), _MOST_PARAMETERS / size / bench.n_classes)
+        parts, owners = bench.partition(self.split, max(int(most), 1), self.rows_each, rng)
+        learners = [self._normal(bench, owners)] if d else []
+        if isinstance(shares := bench.naive.factors[-1], Tabulated):
+            # A level that these rows lack may still come in the rest of the table.
+            smoothing = self.smoothing * np.maximum(shares.probabilities, 0.1 / n)
+            learners.append(bench.categorical(smoothing[owners]))
+        return bench.fit(assemble(owners, *learners), parts, self.steps, self.unlabeled)
+
+
+def _linear(columns: Ints) -> GaussianLearner:
+    return GaussianLearner(columns, True, "auto", 1e-6)
+
+
+def _quadratic(columns: Ints) -> GaussianLearner:
+    return GaussianLearner(columns, False, 1e-4, 1e-6, 3)
+
+
+def _smooth_quadratic(columns: Ints) -> GaussianLearner:
+    return GaussianLearner(columns, False, "auto", 1e-6, len(columns) + 2)
+
+
+Candidate = Plain | Local
+
+CANDIDATES: tuple[Candidate, ...] = (
+    Plain("naive Bayes", "bins", DiagonalLearner, full=False),
+    Plain("LDA", "values", _linear),
+    Plain("LDA", "scores", _linear),
+    Plain("QDA", "values", _quadratic),
+    Plain("QDA", "scores", _smooth_quadratic),
+    Local("full mixture", "values", True, 8, 10, steps=2, rounding=0.05),
+    Local("fine full mixture", "scores", True, 24, 8, steps=0, width=0.4, rounding=0.3),
+    Local("diagonal mixture", "scores", False, 8, 10, steps=4, pull=5),
+    Local("latent classes", "bins", False, 8, 15, steps=5, smoothing=8),
+    Local("tree-seeded mixture", "scores", False, 16, 5, 0, pull=5, split=tree_leaves, runs=5),
+)
+
+DENSITY = Local("density", "density", True, 24, 8, steps=2, pull=10, width=0.4, smoothing=1, runs=1)
