@@ -1,6 +1,7 @@
 """Running a query over a table's rows, a block at a time."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from genlearn.core import Floats
 from genlearn.core.threads import ordered_map
 from genlearn.learning.model import Model
 from genlearn.tables.encoding import Encoder
-from genlearn.tables.frames import as_table
+from genlearn.tables.frames import Table, as_table, counting_from, is_scan
 from genlearn.tables.sources import block_rows
+
+_NO_ROWS = "The table has no rows (0 samples). At least one is needed."
 
 
 class Rows:
@@ -18,33 +21,76 @@ class Rows:
 
     __slots__ = ("encoder", "model", "n", "n_threads", "table")
 
+    def __new__(cls, model: Any = None, X: Any = None, n_threads: Any = None) -> "Rows":
+        return super().__new__(ScannedRows if is_scan(X) else cls)
+
     def __init__(self, model: Model, X: Any, n_threads: int | None = None) -> None:
         self.model, self.table, self.n_threads = model, as_table(X, model.schema), n_threads
         self.encoder, self.n = Encoder(model.schema, self.table), self.table.n_rows
         if self.n == 0:
-            raise ValueError("The table has no rows (0 samples). At least one is needed.")
+            raise ValueError(_NO_ROWS)
 
     def each_block(self, visit: Callable[[Floats, slice], Any], size: int | None = None) -> None:
         """Call `visit(cells, rows)` on threads, then warn once of cells that counted as empty."""
-        encoder, joint = self.encoder, self.model.joint
+        self._visit(self.encoder, visit, size)
+        self.encoder.warn_of_strays()
+
+    def _visit(
+        self, encoder: Encoder, visit: Callable[[Floats, slice], Any], size: int | None
+    ) -> None:
+        joint, n = self.model.joint, encoder.table.n_rows
         # Scores take a line a component, and should stay in cache with the cells.
         size = size or block_rows(len(self.model.schema.widths) + len(joint.weights))
 
         def run(start: int) -> None:
-            rows = slice(start, min(start + size, self.n))
+            rows = slice(start, min(start + size, n))
             cells = encoder.checked_cells(rows)
             encoder.strays.update(joint.unsupported(cells))
             visit(cells, rows)
 
-        if self.n <= size:
+        if n <= size:
             run(0)
         else:
-            for _ in ordered_map(run, range(0, self.n, size), self.n_threads):
+            for _ in ordered_map(run, range(0, n, size), self.n_threads):
                 pass
-        encoder.warn_of_strays()
 
     def collect(self, answer: Callable[[Floats], Any], *shape: int, dtype: Any = float) -> Any:
         """The array of `answer(cells)` for all rows, where each row's answer has `shape`."""
         out = np.empty((self.n, *shape), dtype)
         self.each_block(lambda cells, rows: out.__setitem__(rows, answer(cells)))
         return out
+
+
+class ScannedRows(Rows):
+    """Files, of which only a query that gives back their cells holds more than a stretch."""
+
+    def __init__(self, model: Model, X: Any, n_threads: int | None = None) -> None:
+        self.model, self.n_threads = model, n_threads
+        self._reader = X._reader(model.schema)
+        self.n = self._reader.count()
+        if self.n == 0:
+            raise ValueError(_NO_ROWS)
+
+    @cached_property
+    def table(self) -> Table:  # type: ignore[override]
+        return as_table(self._reader.collect())
+
+    @cached_property
+    def encoder(self) -> Encoder:  # type: ignore[override]
+        return Encoder(self.model.schema, self.table)
+
+    def each_block(self, visit: Callable[[Floats, slice], Any], size: int | None = None) -> None:
+        start = 0
+        strays: dict[int, Any] = {}
+
+        def shifted(cells: Floats, rows: slice) -> None:
+            visit(cells, slice(start + rows.start, start + rows.stop))
+
+        for frame in self._reader.frames():
+            if frame.height:
+                encoder = Encoder(self.model.schema, as_table(frame))
+                with counting_from(start):
+                    self._visit(encoder, shifted, size)
+                strays, start = encoder.strays | strays, start + frame.height
+        encoder.strays = strays
+        encoder.warn_of_strays()

@@ -1,9 +1,10 @@
 """Any table in memory behind one small interface, read where it lies."""
 
+import contextlib
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -176,3 +177,14 @@ def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
     if array.ndim != 1:
         raise ValueError(f"{name} should be a 1d array, but has the shape {array.shape}.")
     return from_array(array, name), own
+
+
+@contextlib.contextmanager
+def counting_from(start: int) -> Iterator[None]:
+    """Errors number the rows of one frame, and must say where that frame stands in its table."""
+    try:
+        yield
+    except ValueError as error:
+        if not start or "counting from 0" not in str(error):
+            raise
+        raise ValueError(f"After the first {start:,} rows: {error}") from None

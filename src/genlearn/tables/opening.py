@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from genlearn.tables.frames import is_scan
 from genlearn.tables.memory import from_memory
 from genlearn.tables.schema import Reading
 from genlearn.tables.sources import Source
@@ -11,6 +12,10 @@ from genlearn.tables.sources import Source
 def open_source(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | None) -> Source:
     """`y` and `weights` are values, names of columns of `X`, or None."""
     # The other sources import libraries that a table in memory has no need of.
+    if is_scan(X):
+        from genlearn.tables.streaming import from_scan
+
+        return from_scan(X, y, weights, reading, n_threads)
     if hasattr(type(X), "__dask_graph__"):
         from genlearn.tables.cluster import from_dask
 

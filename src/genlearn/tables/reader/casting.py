@@ -153,6 +153,16 @@ class Reader:
             caster.revise(self._head)
         return caster
 
+    def types(self) -> dict[str, pl.DataType]:
+        """Each column's type, as far as the rows read so far show it."""
+        nothing = self._head.cells.clear()
+        return {name: _typed(caster, nothing[name]).dtype for name, caster in self.casters.items()}
+
+    def count(self) -> int:
+        # A column with no empty cell spares parsing the others to tell the empty rows.
+        fullest = max(self.names, key=lambda name: self._head.cells[name].count())
+        return sum(len(chunk.rows) for chunk in self._chunks([fullest]))
+
     def _chunks(self, names: Sequence[str]) -> Iterable[Chunk]:
         if self._whole:
             return [self._head]
@@ -218,6 +228,12 @@ class Reader:
 
 class _RevisedError(Exception):
     """The frames so far were cast by forms that have since changed."""
+
+
+def _typed(caster: Caster, nothing: pl.Series) -> pl.Series:
+    values = caster.form.read(nothing, caster.cleaning)
+    assert values is not None
+    return values
 
 
 def _final(caster: Caster, chunk: Chunk) -> pl.Series:
