@@ -38,7 +38,7 @@ def _root(
 def _check_destinations(given: dict[str, Any]) -> None:
     """Refuse before the work, and not after it, a file that cannot or must not be written."""
     sources = [Path(given[name]) for name in ("data", "model_file", "loss") if given.get(name)]
-    for option in ("output", "report"):
+    for option in ("output", "save", "report"):
         if given.get(option) is None:
             continue
         path = Path(given[option])

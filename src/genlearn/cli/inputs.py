@@ -1,4 +1,4 @@
-"""Tables and losses, from the files that a command names."""
+"""Tables, losses and priors, from the files that a command names."""
 
 import dataclasses
 import json
@@ -9,9 +9,13 @@ from typing import Any
 import polars as pl
 
 from genlearn.cli.options import FileOptions
-from genlearn.cli.values import assignments, column_names, whole_number
-from genlearn.core.messages import show
+from genlearn.cli.values import assignments, class_shares, column_names, whole_number
+from genlearn.core.messages import show, warn
+from genlearn.learning.model import Model
+from genlearn.queries.rows import Rows
+from genlearn.queries.shift import estimate_priors
 from genlearn.tables.files import read_table
+from genlearn.tables.scanning import Scan, scan_table
 from genlearn.tables.schema import Schema
 
 
@@ -37,16 +41,14 @@ def read_whole(data: str, files: FileOptions, schema: Schema | None = None) -> p
     return read_table(data, schema=schema, **read_options(files))
 
 
-def batches(
-    data: str, files: FileOptions, schema: Schema, keep: list[str] | None = None
-) -> Iterator[pl.DataFrame]:
-    """The table in pieces, read as a model's `schema` says. Other columns stay text."""
-    from genlearn.tables.options import ReadOptions
-    from genlearn.tables.reader.casting import Reader
-    from genlearn.tables.reader.parts import Parts
+def scanned(data: str, files: FileOptions, kinds: Mapping[str, str] | None = None) -> Scan:
+    """The table as a stream, which can be read again even if it came from standard input."""
+    return scan_table(data, **read_options(files, kinds))
 
-    options = ReadOptions.of(read_options(files))
-    return Reader(Parts(data, options), options, schema).frames()
+
+def batches(data: str, files: FileOptions, schema: Schema) -> Iterator[pl.DataFrame]:
+    """The table in pieces, read as a model's `schema` says. Other columns stay text."""
+    return scanned(data, files).frames(schema)
 
 
 def _loss_of_table(path: Path, encoding: str | None) -> dict[Any, dict[str, Any]]:
@@ -84,3 +86,16 @@ def read_loss(path: Path | None, encoding: str | None = None) -> Any:
     if not isinstance(loss, dict | list):
         raise ValueError(f"{path} must hold {{class: {{action: loss}}}}, or a square array.")
     return loss
+
+
+def deciding_model(
+    model: Model, table: Scan, loss: Path | None, priors: list[str] | None, encoding: str | None
+) -> Model:
+    """The model under `--loss` and `--priors`, which may ask for an estimate from `table`."""
+    model = model.deciding_by(loss=read_loss(loss, encoding))
+    if priors != ["estimate"]:
+        return model.deciding_by(class_shares(priors))
+    shares = estimate_priors(Rows(model, table))
+    listed = (f"{label}={share:.3f}" for label, share in zip(model.classes, shares, strict=True))
+    warn(f"Deciding by the estimated priors {', '.join(listed)}.")
+    return model.deciding_by(shares)

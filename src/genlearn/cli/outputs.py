@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -11,9 +11,15 @@ import genlearn as gl
 from genlearn.cli.terminal import printable
 from genlearn.cli.values import column_names
 from genlearn.core import progress
-from genlearn.core.messages import show
+from genlearn.core.messages import show, warn
+from genlearn.tables.decoding import free_name
 from genlearn.tables.schema import find_column
 from genlearn.tables.writing import write_table
+
+_Part = TypeVar("_Part")
+
+# A report on a larger table draws on a random sample of this many rows.
+REPORTED_ROWS = 20_000
 
 
 def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
@@ -21,10 +27,10 @@ def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(texts.map_elements(printable, pl.String)).rename(printable)
 
 
-def _with_progress(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    with progress.task("Writing rows") as advance:
-        for frame in frames:
-            yield frame
+def with_progress(description: str, parts: Iterable[_Part]) -> Iterator[_Part]:
+    with progress.task(description) as advance:
+        for part in parts:
+            yield part
             advance()
 
 
@@ -36,20 +42,22 @@ def write_rows(frames: pl.DataFrame | Iterable[pl.DataFrame], output: Path | Non
     """Write to `--output`, or else as CSV to standard output."""
     frames = [frames] if isinstance(frames, pl.DataFrame) else frames
     path = None if goes_to_stdout(output) else output
-    on_screen = path is None and sys.stdout.isatty()
-    write_table(map(_for_terminal, frames) if on_screen else _with_progress(frames), path)
+    if path is None and sys.stdout.isatty():
+        write_table(map(_for_terminal, frames))
+    else:
+        write_table(with_progress("Writing rows", frames), path)
 
 
 def after_kept(answers: pl.DataFrame, rows: pl.DataFrame, keep: list[str] | None) -> pl.DataFrame:
     """The columns of `rows` that `--keep` names, and then the answers for those rows."""
-    names = column_names(keep, rows.columns)
-    kept = [rows.to_series(find_column(name, rows.columns)) for name in names]
-    for column in kept:
-        if column.name in answers.columns:
-            raise ValueError(
-                f"The kept column {show(column.name)} has the name of one that this command "
-                "writes. Rename it, or leave it out."
-            )
+    places = [find_column(name, rows.columns) for name in column_names(keep, rows.columns)]
+    kept = []
+    for column in map(rows.to_series, dict.fromkeys(places)):
+        name = column.name
+        if name in answers.columns:
+            name = free_name(f"{name}_input", [*rows.columns, *answers.columns])
+            warn(f"The table's own column {show(column.name)} is written as {show(name)}.")
+        kept.append(column.alias(name))
     return pl.DataFrame([*kept, *answers.get_columns()])
 
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from genlearn.cli.terminal import counted, figure, say, say_table
 from genlearn.core import Floats
+from genlearn.core.factors import DiagonalGaussian, Gaussian, Tabulated
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
+from genlearn.learning.mixtures import bic
 from genlearn.learning.model import Model
 from genlearn.queries.quality import Quality
 from genlearn.storage.file import Saved
@@ -20,7 +22,7 @@ Record = dict[str, Any]
 def _value(column: Column, cell: float) -> Any:
     if column.dtype in ("date", "datetime"):
         return str(np.datetime64(round(cell), TIME_UNITS[column.dtype]))  # type: ignore[call-overload]
-    return int(cell) if "int" in column.dtype else float(cell)
+    return int(cell) if "int" in column.dtype and cell.is_integer() else float(cell)
 
 
 def _columns(model: Model) -> list[Record]:
@@ -35,6 +37,20 @@ def _columns(model: Model) -> list[Record]:
             record["range"] = [_value(column, end[cell]) for end in (survey.low, survey.high)]
             record["kind"] = column.dtype if column.dtype in TIME_UNITS else "number"
     return records
+
+
+def _centres(model: Model) -> dict[str, list[Any]]:
+    """By column, each component's mean or likeliest level."""
+    found: dict[int, list[Any]] = {}
+    columns = model.schema.columns
+    for factor in model.joint.factors:
+        for at, j in enumerate(factor.columns.tolist()):
+            if isinstance(factor, Gaussian | DiagonalGaussian):
+                found[j] = [_value(columns[j], mean) for mean in factor.mean[:, at]]
+            elif isinstance(factor, Tabulated) and columns[j].levels:
+                shares = factor.probabilities[:, factor.offsets[at] : factor.offsets[at + 1]]
+                found[j] = [columns[j].levels[code] for code in shares.argmax(axis=1)]
+    return {columns[j].name: found[j] for j in sorted(found)}
 
 
 def model_record(saved: Saved) -> Record:
@@ -52,7 +68,9 @@ def model_record(saved: Saved) -> Record:
         return record | {
             "components": model.joint.k,
             "shares": model.joint.weights,
-            "log_likelihood": model.training.log_likelihood,
+            "centres": _centres(model),
+            "log_likelihood": (total := model.training.log_likelihood),
+            "bic": total and bic(total, model.joint, model.training.mass.sum()),
         }
     return record | {
         "target": model.target.name,
@@ -60,6 +78,8 @@ def model_record(saved: Saved) -> Record:
         "class_weights": model.training.mass,
         "priors": model.joint.priors,
         "loss": model.loss and model.loss.labelled(),
+        "components": np.diff(model.joint.bounds),
+        "blend": model.blend and model.blend.weights(),
     }
 
 
@@ -68,15 +88,32 @@ def _values(column: Record) -> str:
         levels = [str(level)[:30] for level in column["levels"]]
         more = f" and {len(levels) - 5:,} more" if len(levels) > 5 else ""
         return ", ".join(levels[:5]) + more
-    return " to ".join(map(str, _rounded(column.get("range", ()))))
-
-
-def _rounded(ends: Any) -> list[Any]:
-    return [f"{end:.6g}" if isinstance(end, float) else end for end in ends]
+    ends = column.get("range", ())
+    return " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends)
 
 
 def say_loss(loss: Loss) -> None:
     _say_by_class("loss", loss.classes, loss.actions, loss.table)
+
+
+def _say_clusters(record: Record) -> None:
+    lines = [["share", *(f"{share:.3f}" for share in record["shares"])]]
+    lines += [[name, *centres] for name, centres in record["centres"].items()]
+    say(f"{counted(record['components'], 'cluster')}, with their means and likeliest levels")
+    say_table(["cluster", *range(record["components"])], lines)
+    if record["bic"] is not None:
+        say(f"\nLog likelihood {record['log_likelihood']:,.2f}, BIC {record['bic']:,.2f}")
+
+
+def _say_classes(record: Record) -> None:
+    columns = {
+        "class": map(str, record["classes"]),
+        "rows": record["class_weights"],
+        "prior": [f"{prior:.3f}" for prior in record["priors"]],
+    }
+    if record["estimator"] == "MixtureDiscriminant":
+        columns["components"] = record["components"].tolist()
+    say_table(list(columns), zip(*columns.values(), strict=True))
 
 
 def say_model(saved: Saved) -> None:
@@ -92,11 +129,12 @@ def say_model(saved: Saved) -> None:
     )
     say()
     if model.target is None:
-        say_table(["cluster", "share"], enumerate(f"{share:.3f}" for share in record["shares"]))
-    else:
-        priors = (f"{prior:.3f}" for prior in record["priors"])
-        lines = zip(map(str, model.classes), record["class_weights"], priors, strict=True)
-        say_table(["class", "rows", "prior"], lines)
+        _say_clusters(record)
+        return
+    _say_classes(record)
+    if record["blend"]:
+        say()
+        say_table(["blend of", "weight"], record["blend"].items())
     if model.loss is not None:
         say()
         say_loss(model.loss)

@@ -15,6 +15,7 @@ from genlearn.core.levels import positions
 from genlearn.core.messages import show_all, warn
 from genlearn.queries.quality import Quality, Truth, quality_of
 from genlearn.tables.frames import Table, as_table
+from genlearn.tables.schema import find_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +49,9 @@ def _features(table: Table, rows: Ints, *sides: Any) -> Any:
     """Some rows, without the columns that hold labels or weights."""
     if table.backend == "numpy":
         return table.native[rows]
-    names = [side for side in sides if isinstance(side, str)]
-    return nw.from_native(table.native, eager_only=True).drop(names)[rows].to_native()
+    frame = nw.from_native(table.native, eager_only=True)
+    places = [find_column(side, table.names or ()) for side in sides if isinstance(side, str)]
+    return frame.drop([frame.columns[j] for j in places])[rows].to_native()
 
 
 def _log_posteriors(fitted: Any, training: Any, truth: Truth, held_out: Any) -> Floats:

@@ -1,5 +1,10 @@
 """`genlearn predict`."""
 
+import functools
+from typing import Annotated
+
+from typer import Option
+
 from genlearn.cli.options import (
     Data,
     FileOptions,
@@ -8,6 +13,7 @@ from genlearn.cli.options import (
     ModelFile,
     Output,
     Priors,
+    Scheduler,
     Threads,
 )
 
@@ -20,22 +26,33 @@ def predict(
     *,
     loss: LossFile = None,
     priors: Priors = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each column's share of the log-odds.")
+    ] = False,
     keep: Keep = None,
     output: Output = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     files: FileOptions,
 ) -> None:
     """Decide each row at least expected loss.
 
-    Writes the columns decision, expected_loss and one p_<class> for each class.
+    Writes the columns decision, expected_loss and one p_<class> for each class. With
+    `--priors estimate`, the class shares are estimated from these rows. A model from `cluster`
+    gives each row its cluster.
     """
-    from genlearn.cli.answers import decided
-    from genlearn.cli.inputs import batches, read_loss
-    from genlearn.cli.outputs import after_kept, write_rows
-    from genlearn.cli.values import class_shares
-    from genlearn.queries.rows import Rows
+    from genlearn.cli.answers import predictions
+    from genlearn.cli.inputs import deciding_model, scanned
+    from genlearn.cli.outputs import write_rows
+    from genlearn.cli.workers import answered
     from genlearn.storage.file import read_model
 
-    model = read_model(model_file).model.deciding_by(class_shares(priors), read_loss(loss))
-    frames = batches(data, files, model.schema, keep)
-    write_rows((after_kept(decided(Rows(model, f, threads)), f, keep) for f in frames), output)
+    model, table = read_model(model_file).model, scanned(data, files)
+    if model.target is not None:
+        model = deciding_model(model, table, loss, priors, files.encoding)
+    elif loss or priors or explain:
+        raise ValueError(
+            f"{model_file} has only clusters, so --loss, --priors and --explain do not apply."
+        )
+    question = functools.partial(predictions, model=model, keep=keep, why=explain, threads=threads)
+    write_rows(answered(question, table.frames(model.schema), scheduler), output)

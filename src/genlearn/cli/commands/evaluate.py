@@ -1,0 +1,78 @@
+"""`genlearn evaluate`."""
+
+import functools
+import operator
+from typing import Annotated
+
+from typer import Option
+
+from genlearn.cli.options import (
+    Data,
+    FileOptions,
+    Json,
+    LossFile,
+    ModelFile,
+    Priors,
+    Report,
+    Scheduler,
+    Threads,
+    Weights,
+)
+from genlearn.cli.terminal import counted, say, say_json
+
+ORDER = 30
+
+
+def evaluate(
+    model_file: ModelFile,
+    data: Data,
+    *,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COL", help="The true classes; by default, as trained."),
+    ] = None,
+    loss: LossFile = None,
+    priors: Priors = None,
+    weights: Weights = None,
+    json: Json = False,
+    report: Report = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+    files: FileOptions,
+) -> None:
+    """Score a classifier on rows whose classes are known.
+
+    Prints the accuracy, log-loss, expected cost and confusion matrix.
+    """
+    from genlearn.cli.answers import scores
+    from genlearn.cli.inputs import deciding_model, scanned
+    from genlearn.cli.outputs import REPORTED_ROWS, with_progress, write_report
+    from genlearn.cli.summaries import quality_record, say_quality
+    from genlearn.cli.workers import answered
+    from genlearn.core.messages import show
+    from genlearn.storage.file import read_model
+    from genlearn.tables.names import locate
+
+    saved = read_model(model_file)
+    if saved.model.target is None:
+        raise ValueError(f"{model_file} has clusters and no classes, so there is nothing to score.")
+    target = target or saved.model.target.name
+    table = scanned(data, files, {target: "category"} | ({weights: "number"} if weights else {}))
+    if locate([target], table.columns) == [None]:
+        raise ValueError(
+            f"The table has no column {show(target)}. Name that of the true classes with --target."
+        )
+    model = deciding_model(saved.model, table, loss, priors, files.encoding)
+    question = functools.partial(scores, model=model, y=target, weights=weights, threads=threads)
+    parts = answered(question, table.frames(model.schema), scheduler)
+    quality = functools.reduce(operator.add, with_progress("Scoring rows", parts)).checked()
+    if report is not None:
+        from genlearn.estimators.saving import from_saved
+
+        classifier = from_saved(saved._replace(model=model))
+        write_report(classifier, report, table.sample(REPORTED_ROWS, 0), target)
+    if json:
+        say_json(quality_record(quality))
+    else:
+        say(f"{saved.estimator} on {counted(quality.weight, 'row')}")
+        say_quality(quality)

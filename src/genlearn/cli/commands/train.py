@@ -1,0 +1,163 @@
+"""`genlearn train`."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+import genlearn as gl
+from genlearn.cli.fitting import Components, Covariance, Shared, Shrinkage, estimator_options
+from genlearn.cli.options import (
+    Data,
+    FileOptions,
+    Json,
+    LossFile,
+    ModelOutput,
+    Priors,
+    Report,
+    Scheduler,
+    Seed,
+    Target,
+    Threads,
+    Weights,
+)
+from genlearn.cli.terminal import counted, say, say_json
+
+ORDER = 10
+
+
+class Kind(StrEnum):
+    auto = "auto"
+    naive = "naive"
+    lda = "lda"
+    qda = "qda"
+    mixture = "mixture"
+
+
+class Missing(StrEnum):
+    ignore = "ignore"
+    evidence = "evidence"
+
+
+class Unlabeled(StrEnum):
+    error = "error"
+    use = "use"
+
+
+_OWN_OPTIONS = {
+    Kind.auto: (),
+    Kind.naive: ("families", "smoothing"),
+    Kind.lda: ("shrinkage",),
+    Kind.qda: ("shrinkage",),
+    Kind.mixture: ("components", "covariance", "shared", "shrinkage"),
+}
+
+
+def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
+    for option, value in own.items():
+        if value is not None and option not in _OWN_OPTIONS[kind]:
+            takers = " or ".join(other for other, taken in _OWN_OPTIONS.items() if option in taken)
+            raise ValueError(f"--{option} is for --model {takers}, and not for {kind}.")
+    options = estimator_options(**own) | common
+    if kind in (Kind.lda, Kind.qda):
+        return gl.GaussianDiscriminant(shared=kind == Kind.lda, **options)
+    if kind == Kind.naive:
+        return gl.NaiveBayes(**options)
+    return (gl.AutoClassifier if kind == Kind.auto else gl.MixtureDiscriminant)(**options)
+
+
+def train(
+    data: Data,
+    *,
+    target: Target,
+    output: ModelOutput,
+    model: Annotated[
+        Kind, Option("--model", help="auto is a calibrated blend of the others.")
+    ] = Kind.auto,
+    loss: LossFile = None,
+    priors: Priors = None,
+    weights: Weights = None,
+    missing: Annotated[
+        Missing, Option(help="evidence learns how often each class leaves a column empty.")
+    ] = Missing.ignore,
+    unlabeled: Annotated[
+        Unlabeled, Option(help="use lets rows with an empty target help the fit.")
+    ] = Unlabeled.error,
+    families: Annotated[
+        list[str] | None,
+        Option(metavar="COL=FAMILY,...", help="For naive: by column, or one name, or auto."),
+    ] = None,
+    smoothing: Annotated[
+        float | None, Option(metavar="X", help="For naive: added to each level's count (1).")
+    ] = None,
+    shrinkage: Shrinkage = None,
+    components: Components = None,
+    covariance: Covariance = None,
+    shared: Shared = None,
+    folds: Annotated[
+        int, Option(metavar="N", min=0, max=1000, help="Folds of cross-validation; 0 skips it.")
+    ] = 5,
+    json: Json = False,
+    report: Report = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+    files: FileOptions,
+) -> None:
+    """Fit a classifier to a table, save it and cross-validate it."""
+    from genlearn.cli.inputs import read_loss, scanned
+    from genlearn.cli.outputs import write_report
+    from genlearn.cli.summaries import model_record, quality_record, say_model, say_quality
+    from genlearn.cli.values import class_shares
+    from genlearn.cli.workers import rows_to_fit
+    from genlearn.core.messages import warn
+    from genlearn.estimators.saving import as_saved
+    from genlearn.studies.validation import cross_validate
+
+    if folds == 1:
+        raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
+    classifier = _classifier(
+        model,
+        {
+            "families": families,
+            "smoothing": smoothing,
+            "shrinkage": shrinkage,
+            "components": components,
+            "covariance": covariance,
+            "shared": shared,
+        },
+        priors=class_shares(priors),
+        loss=read_loss(loss, files.encoding),
+        missing=missing.value,
+        unlabeled=unlabeled.value,
+        random_state=seed,
+        n_threads=threads,
+    )
+    # Mixtures take longer to refit for each fold, so they are validated on fewer rows.
+    most_rows = 20_000 if model in (Kind.auto, Kind.mixture) else 100_000
+    table = scanned(data, files)
+    with rows_to_fit(table, scheduler) as rows:
+        classifier.fit(rows, target, weights)
+    gl.save(classifier, output)
+    sample = table.sample(most_rows, seed) if folds or report else None
+    saved, validation = as_saved(classifier), None
+    if folds:
+        try:
+            validation = cross_validate(classifier, sample, target, weights, folds=folds, rng=seed)
+        except ValueError as error:
+            warn(f"The model is saved, but these rows do not allow cross-validation. {error}")
+    write_report(classifier, report, sample, target)
+    n_rows = saved.model.survey.n_rows
+    sampled = validation is not None and n_rows > most_rows
+    if json:
+        scores = validation and quality_record(validation.quality)
+        if validation and scores:
+            scores |= {"folds": validation.folds, "sampled": sampled}
+        say_json(model_record(saved) | {"output": output, "cross_validation": scores})
+        return
+    say_model(saved)
+    if validation:
+        on = f" on a random sample of {counted(validation.n_rows, 'row')}" if sampled else ""
+        say(f"\nCross-validated in {validation.folds} folds{on}")
+        say_quality(validation.quality)
+    say(f"\nSaved to {output}")

@@ -1,0 +1,58 @@
+"""The options of the estimators that `train` and `cluster` fit."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+
+class Shape(StrEnum):
+    full = "full"
+    diagonal = "diagonal"
+
+
+Components = Annotated[
+    str | None,
+    Option("--components", "-k", metavar="N", help="A mixture's components; by default, by BIC."),
+]
+Covariance = Annotated[
+    Shape | None, Option("--covariance", help="A mixture's covariances; by default, full.")
+]
+Shared = Annotated[
+    bool | None, Option("--shared", help="One covariance for all of a mixture's components.")
+]
+Shrinkage = Annotated[
+    str | None,
+    Option(
+        "--shrinkage",
+        metavar="X",
+        help="How far correlations shrink: 0 (pure maximum likelihood) to 1, or auto.",
+    ),
+]
+
+
+def estimator_options(
+    *,
+    components: str | None,
+    covariance: Shape | None,
+    shared: bool | None,
+    shrinkage: str | None,
+    families: list[str] | None = None,
+    smoothing: float | None = None,
+) -> dict[str, Any]:
+    """The options that were given, as the estimators take them. The rest keep their defaults."""
+    from genlearn.cli.values import assignments, auto_or_number
+
+    options: dict[str, Any] = {
+        "n_components": auto_or_number(components, "--components"),
+        "covariance": covariance and covariance.value,
+        "shared": shared,
+        "shrinkage": auto_or_number(shrinkage, "--shrinkage"),
+        "smoothing": smoothing,
+    }
+    if families:
+        for_all = len(families) == 1 and "=" not in families[0]
+        options["families"] = (
+            families[0] if for_all else assignments(families, "--families", "COL=FAMILY")
+        )
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,119 @@
+"""Where a command's work is done: in this process, or with `--scheduler` on a Dask cluster.
+
+The command reads the files and sends each batch out once, so workers need no shared disk.
+"""
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import polars as pl
+
+from genlearn.core import progress
+from genlearn.core.messages import warn
+from genlearn.core.threads import ordered_map
+from genlearn.tables.frames import counting_from
+from genlearn.tables.scanning import Scan
+
+_Answer = TypeVar("_Answer")
+_Batch = tuple[int, pl.DataFrame]
+
+_SECONDS_TO_CONNECT = 15
+# Catching warnings changes the whole process, so a worker answers one batch at a time.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT)
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"No Dask scheduler answers at {address} ({error}). --scheduler takes an address "
+            "such as tcp://HOST:8786."
+        ) from None
+    with client:
+        if not client.nthreads():
+            warn(f"The cluster at {address} has no workers yet. Waiting for one.")
+            client.wait_for_workers(1)
+        yield client
+
+
+def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[_Batch]:
+    """Each frame that has rows, after the number of rows before it."""
+    start = 0
+    for frame in frames:
+        if frame.height:
+            yield start, frame
+            start += frame.height
+    if not start:
+        raise ValueError("The table has no rows. At least one is needed.")
+
+
+class _Scattered:
+    """Frames that workers hold, with as much of a Dask collection's face as `fit` looks at."""
+
+    __dask_graph__ = None
+
+    def __init__(self, futures: list[Any]) -> None:
+        self.futures = futures
+
+    def to_delayed(self, optimize_graph: bool) -> list[Any]:
+        from dask import delayed
+
+        return [delayed(future) for future in self.futures]
+
+
+@contextlib.contextmanager
+def rows_to_fit(table: Scan, scheduler: str | None) -> Iterator[Any]:
+    """What to pass to `fit`, which then streams the rows or folds over them on the cluster."""
+    if scheduler is None:
+        yield table
+        return
+    with _connected(scheduler) as client:
+        futures = []
+        with progress.task("Sending rows") as advance:
+            for _, frame in _numbered(table.frames()):
+                futures += client.scatter([frame], hash=False)
+                advance()
+        yield _Scattered(futures)
+
+
+def _answer(question: Callable[[pl.DataFrame], _Answer], batch: _Batch) -> _Answer:
+    start, frame = batch
+    with counting_from(start):
+        return question(frame)
+
+
+def _answer_and_notes(question: Callable[[pl.DataFrame], Any], batch: _Batch) -> Any:
+    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        answer = _answer(question, batch)
+    return answer, [str(note.message) for note in caught if note.category is UserWarning]
+
+
+def answered(
+    question: Callable[[pl.DataFrame], _Answer],
+    frames: Iterable[pl.DataFrame],
+    scheduler: str | None = None,
+) -> Iterator[_Answer]:
+    """The answer for each batch, in order, with only a few batches in hand at a time."""
+    if scheduler is None:
+        yield from (_answer(question, batch) for batch in _numbered(frames))
+        return
+    task = functools.partial(_answer_and_notes, question)
+    with _connected(scheduler) as client:
+
+        def remotely(batch: _Batch) -> Any:
+            (sent,) = client.scatter([batch], hash=False)
+            return client.submit(task, sent).result()
+
+        for answer, notes in ordered_map(remotely, _numbered(frames), 2 * len(client.nthreads())):
+            for note in notes:
+                warn(note)
+            yield answer
