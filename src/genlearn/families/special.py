@@ -1,0 +1,59 @@
+"""The small remainders of log-gamma and the logarithm, on which large shapes and counts turn.
+
+Written with these, a density never subtracts large numbers. The idea is that of Loader's
+saddle-point method for binomial probabilities.
+"""
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from genlearn.core import Floats
+
+LOG_2PI = float(np.log(2 * np.pi))
+# Formulas take this for an infinite shape: it is the same to every digit, and has no 0 * inf.
+VAST = 1e100
+
+_POWERS = np.arange(1, 13, 2)
+_STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
+_SERIES = (_STIRLING, -_POWERS * _STIRLING, _POWERS * (_POWERS + 1) * _STIRLING)
+_LOG1P = [(-1) ** (k + 1) / k for k in range(9, 1, -1)]
+
+
+def stirling(x: ArrayLike, order: int = 0) -> Floats:
+    """The error of Stirling's formula for log-gamma, or `x**order` times its derivative."""
+    values = np.asarray(x, dtype=np.float64)
+    out = np.asarray(np.polyval(_SERIES[order][::-1], values**-2) / values)
+    small = values < 15
+    s = values[small]
+    if order == 0:
+        out[small] = scipy.special.gammaln(s) - (s - 0.5) * np.log(s) + s - LOG_2PI / 2
+    elif order == 1:
+        out[small] = s * (scipy.special.digamma(s) - np.log(s)) + 0.5
+    else:
+        out[small] = s * s * trigamma(s) - s - 0.5
+    return out
+
+
+def trigamma(x: Floats) -> Floats:
+    return np.asarray(scipy.special.zeta(2, x))
+
+
+def log_gap(x: ArrayLike, centre: ArrayLike, difference: ArrayLike | None = None) -> Floats:
+    """`log(y) - (y - 1)` at `y = x / centre`. Pass `x - centre` if it is known more exactly."""
+    u = np.asarray(np.divide(np.subtract(x, centre) if difference is None else difference, centre))
+    out = np.asarray(np.log(np.divide(x, centre)) - u)
+    near = abs(u) < 0.01
+    close = u[near]
+    out[near] = close * close * np.polyval(_LOG1P, close)
+    return out
+
+
+def log_poisson(x: Floats, rate: Floats) -> Floats:
+    """`log(rate**x * exp(-rate) / x!)`."""
+    return np.where(x == 0, -rate, x * log_gap(rate, x) - (LOG_2PI + np.log(x)) / 2 - stirling(x))
+
+
+def log_complement(cdf: Floats, survival: Floats) -> Floats:
+    """The log survival, from whichever of the two tails is the smaller and so the more exact."""
+    return np.where(cdf < 0.5, np.log1p(-cdf), np.log(survival))

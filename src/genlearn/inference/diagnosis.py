@@ -1,0 +1,97 @@
+"""Saying why a column has no estimate, or why the usual theory does not hold for one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from genlearn.core import Univariate
+from genlearn.core.messages import show
+from genlearn.core.newton import newton_step
+from genlearn.inference.likelihood import Sample
+from genlearn.inference.maximum import Maximum
+
+_LIMITS = {
+    ("negative_binomial", "size"): "the counts vary no more than Poisson counts do",
+    ("student_t", "df"): "the tails are no heavier than the normal's",
+    ("zero_inflated_poisson", "zero"): "there are no more zeros than Poisson counts have",
+}
+_SINGULAR = (
+    "The information matrix is singular: the data do not tell these parameters from others that "
+    "fit as well, so there are no standard errors. Fix a parameter, or choose a simpler family."
+)
+
+
+def _degeneracy(sample: Sample) -> str | None:
+    """What about the values themselves leaves most families without a maximum."""
+    lower, upper = sample.x, sample.x if sample.upper is None else sample.upper
+    if lower.min() == upper.max():
+        return f"the values are constant (all are {show(lower[0, 0])}), and so have no spread"
+    if np.isposinf(upper).all() or np.isneginf(lower).all():
+        return "every value is censored on the same side, so nothing bounds them on the other"
+    if lower.max() <= upper.min():
+        return f"the censored values could all be {show(upper.min())}, and so have no spread"
+    return None
+
+
+@np.errstate(all="ignore")
+def explain_failure(top: Maximum, subject: str) -> str:
+    """Raise ValueError if there is no estimate. Return a remark if there are many, equally good."""
+    at, sample, coordinates = top.distribution, top.sample, top.coordinates
+    lead = f"{subject} has no {at.name} estimate"
+    if coordinates.names and (cause := _degeneracy(sample)):
+        raise ValueError(
+            f"{lead}: {cause}. The likelihood has no finite maximum. Add data or fix a parameter."
+        )
+    if not top.log_likelihood[0] > -np.inf:
+        impossible = sample.representatives()[~np.isfinite(sample.terms(at))]
+        example = f", such as {show(impossible[0])}," if impossible.size else ""
+        raise ValueError(
+            f"{lead}: some values{example} are impossible under all the parameters that were "
+            "tried. Check the fixed parameters, and the family's support."
+        )
+    expansion = sample.expand(at, coordinates)
+    step, gain, _ = newton_step(expansion, coordinates.unitless)
+    curvature = -np.diagonal(expansion.hessian[0])
+    # Along a ridge each parameter alone still matters; one that has run off no longer does.
+    adrift = coordinates.unitless & (abs(curvature) < 1e-6)
+    if at.smooth and gain[0] < 1e-6 and not adrift.any() and len(coordinates.names) > 1:
+        return _SINGULAR
+    shifts = coordinates.shifts(step)[0]
+    pace = abs(shifts) * coordinates.unitless
+    courses = [
+        f"{name} goes to {domain.high if shift > 0 else domain.low:g}"
+        for name, domain, shift, runs in zip(
+            coordinates.names,
+            coordinates.domains,
+            shifts,
+            pace > max(pace.max() / 3, 0.01),
+            strict=True,
+        )
+        if runs
+    ]
+    reached = ", ".join(f"{name} = {at.params[name][0]:.4g}" for name in coordinates.names)
+    course = f"it still rises as {' and '.join(courses)}" if courses else "it did not converge"
+    raise ValueError(
+        f"{lead}: the likelihood has no finite maximum in reach; {course} (the search ended at "
+        f"{reached}). {at._irregularity() or 'Fix a parameter, or choose another family.'}"
+    )
+
+
+def irregularities(top: Maximum, member: Univariate) -> Iterator[str]:
+    """Each way in which the regularity conditions fail at the estimate `member`."""
+    names = top.coordinates.names
+    if not (names and top.converged[0]):
+        return
+    for name, held in zip(names, top.coordinates.on_boundary(member), strict=True):
+        if held:
+            cause = _LIMITS.get((member.name, name))
+            yield (
+                f"{name} is at its limit of {member.params[name]:g}{f': {cause}' if cause else ''}. "
+                "On this boundary it has no standard error or Wald interval; use the profile."
+            )
+    if (reason := member._irregularity()) is not None:
+        yield reason
+    elif np.isnan(top.inverse_information).any():
+        yield _SINGULAR
+    elif not member.smooth:
+        yield "The likelihood has kinks, so expected information stands in for the observed."

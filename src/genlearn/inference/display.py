@@ -1,0 +1,87 @@
+"""A titled table with remarks, as plain text and as HTML."""
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelled out, so that a terminal does not obey them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def number(value: float, error: float = np.nan, digits: int = 6) -> str:
+    """`digits` of a value, and more where its standard error shows that they count."""
+    if np.isnan(value):
+        return "n/a"
+    if 0 < error < abs(value) < np.inf:
+        digits = min(max(digits, int(np.log10(abs(value) / error)) + 3), 17)
+    return f"{value:.{digits}g}"
+
+
+def json_ready(value: Any) -> Any:
+    """Plain values for strict JSON: NaN becomes None, and an infinity its name."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return None if np.isnan(value) else str(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+@dataclass(frozen=True)
+class Display:
+    """The columns `left` are words, and the others numbers."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    remarks: Sequence[str] = ()
+    left: tuple[int, ...] = (0,)
+
+    def text(self) -> str:
+        table = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        layout = "  ".join(
+            f"{{:{'<' if j in self.left else '>'}{w}}}" for j, w in enumerate(widths)
+        )
+        lines = [layout.format(*row).rstrip() for row in table]
+        parts = [printable(self.title)], lines, list(map(printable, self.remarks))
+        return "\n\n".join("\n".join(part) for part in parts if part)
+
+    def html(self) -> str:
+        def row(tag: str, cells: Sequence[str]) -> str:
+            sides = ("left" if j in self.left else "right" for j in range(len(cells)))
+            inner = (
+                f'<{tag} style="text-align: {side}">{html.escape(cell)}</{tag}>'
+                for side, cell in zip(sides, cells, strict=True)
+            )
+            return f"<tr>{''.join(inner)}</tr>"
+
+        body = "".join(row("td", cells) for cells in self.rows)
+        remarks = "".join(f"<p>{html.escape(remark)}</p>" for remark in self.remarks)
+        # Without these classes, Jupyter typesets whatever stands between two dollar signs.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.title)}</b></p>'
+            f"<table><thead>{row('th', self.header)}</thead><tbody>{body}</tbody></table>"
+            f"{remarks}</div>"
+        )
+
+
+class Displayed:
+    """A result that prints, and shows in a notebook, as its `display`."""
+
+    def display(self) -> Display:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.display().text()
+
+    def _repr_html_(self) -> str:
+        return self.display().html()

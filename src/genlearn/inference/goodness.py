@@ -1,0 +1,219 @@
+"""Tests of fit by parametric bootstrap.
+
+A fit is closer to its own data than the truth is, so tables of critical values do not apply.
+Each replicate is drawn from the fit, recorded as the data were, and fitted again.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genlearn.core import Floats, Univariate
+from genlearn.core.arrays import ratio
+from genlearn.core.messages import require_choice
+from genlearn.inference.display import Display, Displayed, json_ready, number
+from genlearn.inference.empirical import kaplan_meier
+from genlearn.inference.likelihood import Sample, log_between
+from genlearn.inference.maximum import maximize
+from genlearn.inference.result import replicate
+
+if TYPE_CHECKING:
+    from genlearn.inference.profile import Profile
+
+EDF_TESTS = ("anderson_darling", "kolmogorov_smirnov")
+_MOST_VALUES = 10**7
+
+
+@dataclass(frozen=True, repr=False)
+class Goodness(Displayed):
+    """`tests` has the statistic and the p-value of each test that applies; `test` is the main one.
+
+    A small p-value says that the family does not fit. `repeats` counts the replicates used.
+    """
+
+    test: str
+    tests: dict[str, tuple[float, float]]
+    repeats: int
+
+    @property
+    def statistic(self) -> float:
+        return self.tests[self.test][0]
+
+    @property
+    def p_value(self) -> float:
+        return self.tests[self.test][1]
+
+    def to_dict(self) -> dict[str, Any]:
+        tests = {name: {"statistic": s, "p_value": p} for name, (s, p) in self.tests.items()}
+        own = {"test": self.test, **tests[self.test], "repeats": self.repeats, "tests": tests}
+        return dict(json_ready(own))
+
+    def display(self) -> Display:
+        rows = [[name, number(s), number(p, digits=3)] for name, (s, p) in self.tests.items()]
+        title = f"Goodness of fit, from {self.repeats:,} simulated and refitted samples"
+        return Display(title, ["test", "statistic", "p-value"], rows)
+
+
+def compare(
+    names: Sequence[str], observed: Floats, simulated: Floats, main: str | None = None
+) -> Goodness:
+    """The share of `simulated` rows that reach `observed`, which counts as one of them."""
+    p_values = ((simulated >= observed * (1 - 1e-9) - 1e-12).sum(axis=0) + 1) / (len(simulated) + 1)
+    # A value on an end of the fitted support makes the Anderson-Darling statistic infinite.
+    usable = np.isfinite(observed) | np.isinf(observed).all()
+    tests = {names[j]: (float(observed[j]), float(p_values[j])) for j in np.flatnonzero(usable)}
+    if main is not None:
+        require_choice("For these data, statistic", main, tests)
+    return Goodness(main or next(iter(tests)), tests, len(simulated))
+
+
+@np.errstate(all="ignore")
+def edf_statistics(log_below: Floats, log_above: Floats, weights: Floats) -> Floats:
+    """Anderson-Darling and Kolmogorov-Smirnov for each column, from each value's two log tails."""
+    order = np.argsort(log_below - log_above, axis=0)
+    log_below, log_above, weights = (
+        np.take_along_axis(np.broadcast_to(array, order.shape), order, 0)
+        for array in (log_below, log_above, weights)
+    )
+    total = weights.sum(axis=0)
+    share = weights / total
+    middle = share.cumsum(axis=0) - share / 2
+    area = (2 * share * (middle * log_below + (1 - middle) * log_above)).sum(axis=0)
+    distance = (abs(np.exp(log_below) - middle) + share / 2).max(axis=0)
+    return np.array([-total * (1 + area), distance]).T
+
+
+def _window(sample: Sample) -> tuple[Floats, Floats]:
+    if sample.floor is None or sample.ceiling is None:
+        return np.full((1, 1), -np.inf), np.full((1, 1), np.inf)
+    return sample.floor, sample.ceiling
+
+
+def _edf(sample: Sample, at: Univariate) -> Floats:
+    if sample.floor is None:
+        below, above = np.log(at.cdf(sample.x)), at.log_survival(sample.x)
+    else:
+        floor, ceiling = _window(sample)
+        whole = log_between(at, floor, ceiling)
+        below = log_between(at, floor, sample.x) - whole
+        above = log_between(at, sample.x, ceiling) - whole
+    return edf_statistics(below, above, sample.frequencies)
+
+
+def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
+    floor, entries = _window(sample)[0], None
+    if len(floor) > 1:
+        entries = floor[:, 0]
+    events = sample.x == sample.upper
+    times, survival = kaplan_meier(sample.x, events, sample.frequencies, entries)
+    fitted = np.exp(at.log_survival(times) - at.log_survival(floor.min()))
+    before = np.vstack([np.ones_like(survival[:1]), survival[:-1]])
+    # For counts the fit steps too, so only the heights after each step compare.
+    if at.support.whole:
+        last = np.vstack([times[1:] > times[:-1], np.ones_like(times[:1], dtype=bool)])
+        return np.asarray((abs(survival - fitted) * last).max(axis=0)[:, None])
+    return np.asarray(np.maximum(abs(survival - fitted), abs(before - fitted)).max(axis=0)[:, None])
+
+
+def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univariate], Floats]:
+    """Pearson's statistic, over up to 30 classes that each expect five values if they can."""
+    n, (floor, ceiling) = sample.total[0], _window(sample)
+    window = np.array([floor.min()]), np.array([ceiling.max()])
+    shares = np.r_[5 / n, np.arange(1, 30) / 30, 1 - 5 / n].clip(1e-9, 1 - 1e-9)
+    cuts, edges = np.unique(_within(member, *window, shares)), [window[0][0]]
+    least = np.log(min(5 / n, 0.2)) + log_between(member, *window)[0]
+    for cut in np.r_[cuts[0] - 1, cuts]:
+        if log_between(member, np.r_[edges[-1], cut], np.r_[cut, window[1]]).min() >= least:
+            edges.append(cut)
+    bounds = list(zip(edges, [*edges[1:], window[1][0]], strict=True))
+
+    def statistic(drawn: Sample, at: Univariate) -> Floats:
+        (floor, ceiling), weights, total = _window(drawn), drawn.frequencies, np.zeros(1)
+        recordable, rows = log_between(at, floor, ceiling), len(floor) > 1 or len(ceiling) > 1
+        for low, high in bounds:
+            part = log_between(at, np.clip(low, floor, ceiling), np.clip(high, floor, ceiling))
+            expected = (np.exp(part - recordable) * (weights if rows else drawn.total)).sum(axis=0)
+            found = (weights * ((low < drawn.x) & (drawn.x <= high))).sum(axis=0)
+            total = total + ratio((found - expected) ** 2, expected)
+        return total[:, None]
+
+    return statistic
+
+
+def _within(member: Univariate, floor: Floats, ceiling: Floats, shares: Floats) -> Floats:
+    """Quantiles of `member` given that it lies in `(floor, ceiling]`."""
+    low, high = member.cdf(floor), member.cdf(ceiling)
+    values = member.quantile(np.minimum(low + shares * (high - low), np.nextafter(1, 0)))
+    return member.support.nearest(np.clip(values, floor + member.support.whole, ceiling))
+
+
+def _censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
+    """When each row's observation would have ended: as it did, or else after its event."""
+    censored, floor = sample.x != sample.upper, _window(sample)[0]
+    entries = floor[:, 0] if len(floor) > 1 else None
+    times, remaining = (
+        a[:, 0] for a in kaplan_meier(sample.x, censored, sample.frequencies, entries)
+    )
+    own = np.append(1.0, remaining)[np.searchsorted(times, sample.x[rows])]
+    later = np.append(times, np.inf)[np.searchsorted(-remaining, -own * shares, side="right")]
+    return np.where(censored[rows], sample.x[rows], later)
+
+
+def _simulate(sample: Sample, member: Univariate, count: int, rng: np.random.Generator) -> Sample:
+    """`count` samples from `member`, of the size, truncation and censoring of `sample`."""
+    n, running = round(sample.total[0]), sample.frequencies[:, 0].cumsum()
+    rows = np.searchsorted(running, (np.arange(n) + 0.5) * running[-1] / n)
+    like = sample.rows(rows)
+    if sample.floor is None:
+        x = member.sample((n, count), rng=rng)
+    else:
+        x = _within(member, *_window(like), rng.random((n, count)))
+    upper = None
+    if sample.upper is not None:
+        ends = _censoring_times(sample, rows, rng.random((n, count)))
+        x, upper = np.minimum(x, ends), np.where(x <= ends, x, np.inf)
+    drawn = dataclasses.replace(like, x=x, weights=None, upper=upper)
+    return drawn.tallied() if member.support.whole else drawn
+
+
+def default_repeats(cells: float, most: int = 1999) -> int:
+    """As many replicates as take a few seconds, within what a p-value needs."""
+    return int(np.clip(5e6 / cells, 199, most))
+
+
+@np.errstate(all="ignore")
+def check_sample(
+    own: "Profile", main: str | None, repeats: int | None, rng: np.random.Generator
+) -> Goodness:
+    sample, at = own.top.sample, own.top.distribution
+    member, n = at._with(**{name: v[0] for name, v in at.params.items()}), round(sample.total[0])
+    if not 2 <= n <= _MOST_VALUES:
+        raise ValueError(
+            f"A test of fit simulates samples of the same size, which must be from 2 to "
+            f"{_MOST_VALUES:,}, not {n:,}. Weights count as frequencies."
+        )
+    names: Sequence[str]
+    measure: Callable[[Sample, Univariate], Floats]
+    if sample.upper is None:
+        names, measure = EDF_TESTS, _edf
+        if at.support.whole:
+            names, measure = ["chi_square"], _chi_square(sample, member)
+    elif ((sample.x == sample.upper) | np.isposinf(sample.upper)).all():
+        names, measure = ["kaplan_meier"], _kaplan_meier_distance
+    else:
+        raise ValueError(
+            "A test of fit needs exact or right-censored values: to simulate others, one would "
+            "have to know when each was inspected. Compare families with gl.rank, and see fit.plot()."
+        )
+
+    def draw(count: int) -> Floats:
+        drawn = _simulate(sample, member, count, rng)
+        top = maximize(drawn, own.family, own.fixed, at)
+        return np.where(top.converged[:, None], measure(drawn, top.distribution), np.nan)
+
+    if repeats is None:
+        repeats = default_repeats(n, 1999 if sample.plain and at.smooth else 499)
+    return compare(names, measure(sample, at)[0], replicate(draw, repeats, n), main)
