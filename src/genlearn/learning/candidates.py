@@ -16,11 +16,11 @@ from genlearn.learning.learners.diagonal import DiagonalLearner
 from genlearn.learning.learners.gaussian import GaussianLearner, diagonal_matrices
 from genlearn.learning.plan import Plan
 from genlearn.learning.recipes import assemble
-from genlearn.learning.starts import Partition, coordinates, quick_means, start_from, tree_leaves
+from genlearn.learning.starts import coordinates, quick_means, start_from, tree_leaves
 from genlearn.tables.sources import Block, part_of
 
-# The parameters of one run stay below this, which bounds time, memory and the model file.
-_MOST_PARAMETERS = 200_000
+# One run stays below these, which bounds time, memory and the model file.
+_MOST_PARAMETERS, _MOST_COMPONENTS = 200_000, 800
 # Wider than this, full covariances are mostly noise, and empty cells make them slow.
 _MOST_CORRELATED = 400
 _STEPS_FOR_HOLES, _STEPS_FOR_UNLABELED = 3, 12
@@ -29,6 +29,13 @@ _STEPS_FOR_HOLES, _STEPS_FOR_UNLABELED = 3, 12
 class Fitted(NamedTuple):
     plan: Plan
     joint: Joint
+
+
+class Partition(NamedTuple):
+    """Each row's part within its class, and the class of each part."""
+
+    parts: Ints
+    owners: Ints
 
 
 class Bench:
@@ -81,23 +88,26 @@ class Bench:
         pull = len(self.numbers) + 2
         return self.plain(GaussianLearner(self.numbers, False, "auto", 1e-6, pull)).joint
 
-    def partition(self, split: Partition, most: int, rows_each: int, rng: Any) -> tuple[Ints, Ints]:
-        """Each row's part within its class, and the class of each part."""
+    def _by_class(self, split: Callable[[Ints], Ints]) -> Partition:
+        """Split each class's rows, and number the parts that get any from 0."""
         parts, sizes = np.zeros_like(self.labels), np.ones(self.n_classes, np.int64)
-        leaves = None
-        if split is tree_leaves:
-            leaves = tree_leaves(self.points, self.labels, most * self.n_classes, rows_each, rng)
         for g, members in enumerate(self._members):
             if len(members):
-                k = min(max(len(members) // rows_each, 1), most)
-                own = (
-                    split(self.points[members], self.weights[members], k, rng)
-                    if leaves is None
-                    else leaves[members]
-                )
+                own = split(members)
                 used = np.bincount(own) > 0
                 parts[members], sizes[g] = (np.cumsum(used) - 1)[own], used.sum()
-        return parts, np.arange(self.n_classes).repeat(sizes)
+        return Partition(parts, np.arange(self.n_classes).repeat(sizes))
+
+    def clusters(self, most: int, rows_each: int, rng: np.random.Generator) -> Partition:
+        def split(members: Ints) -> Ints:
+            k = min(max(len(members) // rows_each, 1), most)
+            return quick_means(self.points[members], self.weights[members], k, rng)
+
+        return self._by_class(split)
+
+    def leaves(self, most: int, rows_each: int, rng: np.random.Generator) -> Partition:
+        leaves = tree_leaves(self.points, self.labels, most * self.n_classes, rows_each, rng)
+        return self._by_class(leaves.take)
 
     @cached_property
     def _members(self) -> list[Ints]:
@@ -113,43 +123,43 @@ class Plain:
     normal: Callable[[Ints], Learner[Any, Any]]
     full: bool = True
     unlabeled: bool = False
-    runs = 1
 
     def suits(self, bench: Bench) -> bool:
         return not self.full or (len(bench.numbers) > 0 and bench.allows_full)
 
-    def fit(self, bench: Bench, rng: np.random.Generator) -> Fitted:
-        return bench.plain(self.normal(bench.numbers), self.unlabeled)
+    def fit(self, bench: Bench, rng: np.random.Generator) -> tuple[Fitted, ...]:
+        return (bench.plain(self.normal(bench.numbers), self.unlabeled),)
 
 
 @dataclass(frozen=True)
 class Local:
     """A candidate with up to `most` components a class, of about `rows_each` rows or more.
 
-    Each component is pulled toward its class: numbers by `pull` rows (None for two more than
-    there are columns) with `width` times the class's covariance, of which the share `rounding` is
-    replaced by the pooled variances, and categories by `smoothing` rows.
+    Each component is pulled toward its class: numbers by `pull` rows, and `pull_a_column` more
+    for each column, with `width` times the class's covariance, of which the share `rounding` is
+    replaced by the pooled variances; categories by `smoothing` rows. There is one run for each of
+    `splits`, and the runs are averaged.
     """
 
     name: str
     view: str
-    full: bool
     most: int
     rows_each: int
-    steps: int
-    pull: float | None = None
+    steps: int = 0
+    full: bool = False
+    pull: float = 2.0
+    pull_a_column: float = 0.0
     width: float = 0.5
     rounding: float = 0.0
     smoothing: float = 2.0
-    split: Any = quick_means
-    runs: int = 3
+    splits: tuple[Callable[..., Partition], ...] = (Bench.clusters,) * 3
     unlabeled: bool = False
 
     def suits(self, bench: Bench) -> bool:
         return not self.full or bench.allows_full
 
     def _normal(self, bench: Bench, owners: Ints) -> Learner[Any, Any]:
-        pull = len(bench.numbers) + 2 if self.pull is None else self.pull
+        pull = self.pull + self.pull_a_column * len(bench.numbers)
         factor = (bench.quadratic if self.full else bench.naive).factors[0]
         assert isinstance(factor, Gaussian | DiagonalGaussian)
         pooled = factor.variance.mean(axis=0)
@@ -162,18 +172,24 @@ class Local:
             return GaussianLearner(bench.numbers, floor=1e-6, pull=pull, target=target)
         return DiagonalLearner(bench.numbers, floor=1e-3, pull=pull, target=target)
 
-    def fit(self, bench: Bench, rng: np.random.Generator) -> Fitted:
+    def _run(self, bench: Bench, parts: Ints, owners: Ints) -> Fitted:
+        learners = [self._normal(bench, owners)] if len(bench.numbers) else []
+        if isinstance(shares := bench.naive.factors[-1], Tabulated):
+            # A level that these rows lack may still come in the rest of the table.
+            smoothing = self.smoothing * np.maximum(shares.probabilities, 0.1 / len(parts))
+            learners.append(bench.categorical(smoothing[owners]))
+        return bench.fit(assemble(owners, *learners), parts, self.steps, self.unlabeled)
+
+    def fit(self, bench: Bench, rng: np.random.Generator) -> tuple[Fitted, ...]:
         d, n = len(bench.numbers), len(bench.labels)
         size = (d * d if self.full else 2 * d) + int(bench.widths.sum())
         # More rows can afford finer components.
-        most = min(self.most * max(1, np.sqrt(n / 4000)), _MOST_PARAMETERS / size / bench.n_classes)
-        parts, owners = bench.partition(self.split, max(int(most), 1), self.rows_each, rng)
-        learners = [self._normal(bench, owners)] if d else []
-        if isinstance(shares := bench.naive.factors[-1], Tabulated):
-            # A level that these rows lack may still come in the rest of the table.
-            smoothing = self.smoothing * np.maximum(shares.probabilities, 0.1 / n)
-            learners.append(bench.categorical(smoothing[owners]))
-        return bench.fit(assemble(owners, *learners), parts, self.steps, self.unlabeled)
+        wanted = self.most * max(1, np.sqrt(n / 4000))
+        affordable = min(_MOST_PARAMETERS / size, _MOST_COMPONENTS) / bench.n_classes
+        most = max(int(min(wanted, affordable)), 1)
+        return tuple(
+            self._run(bench, *split(bench, most, self.rows_each, rng)) for split in self.splits
+        )
 
 
 def _linear(columns: Ints) -> GaussianLearner:
@@ -196,11 +212,60 @@ CANDIDATES: tuple[Candidate, ...] = (
     Plain("LDA", "scores", _linear),
     Plain("QDA", "values", _quadratic),
     Plain("QDA", "scores", _smooth_quadratic),
-    Local("full mixture", "values", True, 8, 10, steps=2, rounding=0.05),
-    Local("fine full mixture", "scores", True, 24, 8, steps=0, width=0.4, rounding=0.3),
-    Local("diagonal mixture", "scores", False, 8, 10, steps=4, pull=5),
-    Local("latent classes", "bins", False, 8, 15, steps=5, smoothing=8),
-    Local("tree-seeded mixture", "scores", False, 16, 5, 0, pull=5, split=tree_leaves, runs=5),
+    Local(
+        "full mixture",
+        "values",
+        most=8,
+        rows_each=10,
+        steps=2,
+        full=True,
+        pull_a_column=1,
+        rounding=0.05,
+    ),
+    Local(
+        "fine full mixture",
+        "scores",
+        most=24,
+        rows_each=8,
+        full=True,
+        pull_a_column=1,
+        width=0.4,
+        rounding=0.3,
+    ),
+    Local("diagonal mixture", "scores", most=8, rows_each=10, steps=4, pull=5),
+    Local(
+        "fine diagonal mixture",
+        "values",
+        most=200,
+        rows_each=4,
+        pull=4,
+        width=0.15,
+        rounding=0.5,
+        smoothing=3,
+    ),
+    Local("latent classes", "bins", most=8, rows_each=15, steps=5, smoothing=8),
+    Local(
+        "tree-seeded mixture",
+        "scores",
+        most=48,
+        rows_each=4,
+        pull=4,
+        width=0.4,
+        splits=(Bench.leaves,) * 5,
+    ),
 )
 
-DENSITY = Local("density", "density", True, 24, 8, steps=2, pull=10, width=0.4, smoothing=1, runs=1)
+DENSITY = Local(
+    "density",
+    "density",
+    most=32,
+    rows_each=8,
+    steps=1,
+    full=True,
+    pull=3,
+    pull_a_column=0.3,
+    width=0.35,
+    rounding=0.1,
+    smoothing=1,
+    splits=(Bench.clusters, Bench.clusters, Bench.leaves),
+)

@@ -2,17 +2,19 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from genlearn.core import Floats, Ints, progress
 from genlearn.core.arrays import safe_log
 from genlearn.core.blend import Blend, View, Voter, observed_share, opinion
+from genlearn.core.joint import Joint
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.learning.calibration import calibrate
-from genlearn.learning.candidates import CANDIDATES, DENSITY, Bench, Candidate, Fitted
+from genlearn.learning.candidates import CANDIDATES, DENSITY, Bench, Candidate, Fitted, Plain
 from genlearn.learning.fitting import first_pass
 from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Summary
@@ -66,8 +68,7 @@ class _Selection:
 
     def member(self, candidate: Candidate, benches: dict[str, Bench], stream: int) -> Member:
         rng = np.random.default_rng([self.seed, stream, *candidate.name.encode()])
-        bench = benches[candidate.view]
-        return Member(candidate, tuple(candidate.fit(bench, rng) for _ in range(candidate.runs)))
+        return Member(candidate, candidate.fit(benches[candidate.view], rng))
 
     def weigh(
         self, candidates: list[Candidate], views: dict[str, View], rows: Block
@@ -122,7 +123,7 @@ class _Selection:
             candidates += [
                 dataclasses.replace(own, name=f"{own.name} with unlabelled rows", unlabeled=True)
                 for own in candidates
-                if "tree" not in own.name
+                if isinstance(own, Plain) or own.steps
             ]
         fewer = pick_at_most(sizes, SELECTION_ROWS, 20, self.seed + 1, SELECTION_ROWS)(rows)
         voting = {name: view for name, view in views.items() if name != DENSITY.view}
@@ -171,6 +172,23 @@ def _on_all_rows(source: Source, choice: Choice) -> Choice:
     return choice._replace(voters=voters, density=stepped(choice.density))
 
 
+def averaged(joints: list[Joint], priors: Floats) -> Joint:
+    """One Joint with the components of all. Their factors must be alike, and none shared."""
+    owners = np.concatenate([joint.owners for joint in joints])
+    order = np.argsort(owners, kind="stable")
+
+    def stacked(parts: Sequence[Any], name: str) -> Floats:
+        return np.concatenate([getattr(part, name) for part in parts])[order]
+
+    factors = []
+    for alike in zip(*(joint.factors for joint in joints), strict=True):
+        names = {field.name for field in dataclasses.fields(alike[0])} - {"columns", "widths"}
+        factors.append(
+            dataclasses.replace(alike[0], **{name: stacked(alike, name) for name in names})
+        )
+    return Joint(priors, owners[order], stacked(joints, "weights") / len(joints), tuple(factors))
+
+
 def fit_blend(source: Source, seed: int) -> Model:
     schema, n_classes = source.schema, source.n_classes
     with serial_blas():
@@ -188,5 +206,5 @@ def fit_blend(source: Source, seed: int) -> Model:
     )
     blend = Blend({own.view: choice.views[own.view] for own in voters}, voters, choice.offsets)
     mass, warp = first.summary.mass, choice.views[DENSITY.view].warp
-    joint = dataclasses.replace(choice.density.runs[0].joint, priors=mass / mass.sum())
+    joint = averaged([run.joint for run in choice.density.runs], mass / mass.sum())
     return Model(schema, source.target, first.survey, joint, Training(mass), warp=warp, blend=blend)

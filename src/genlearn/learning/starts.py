@@ -1,7 +1,5 @@
 """Varied partitions of rows, from which EM starts. k-means alone never finds some optima."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from genlearn.core import Floats, Ints
@@ -80,7 +78,6 @@ def tree_leaves(points: Floats, labels: Ints, k: int, rows: int, rng: np.random.
     return np.asarray(tree.fit(single, common, check_input=False).apply(single, check_input=False))
 
 
-Partition = Callable[[Floats, Floats, int, np.random.Generator], Ints]
 PARTITIONS = (k_means, random_rows, stretched)
 
 
