@@ -2,6 +2,7 @@
 
 A row's surprise is -log p(observed cells). Its score is the share of the model's own rows that
 are less surprising when they have the same cells empty, so scores are uniform on such rows.
+Where a table has many rare patterns of empty cells, those of one size share a scale.
 """
 
 import dataclasses
@@ -11,8 +12,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr
 
-from genlearn.core import Bools, Floats
+from genlearn.core import Bools, Floats, Ints
 from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian
 from genlearn.core.joint import Joint
 from genlearn.core.reach import everywhere
@@ -29,7 +31,8 @@ from genlearn.tables.decoding import numbers_by_column, table_like
 # So many drawn rows place the 1% threshold to within about 0.08%.
 _REFERENCE_ROWS = 2**14
 _TAIL_ROWS = 16
-# With more patterns of one number of empty cells than this, they share their reference rows.
+_FEW_PATTERNS = 16
+_FREQUENT = 32
 _MOST_PATTERNS = 64
 _MOST_COUNTS = 24
 
@@ -51,24 +54,26 @@ class _Scale(NamedTuple):
 
     def __call__(self, values: Floats) -> Floats:
         # The tail falls as a power, so that gross outliers keep their order and don't all reach 1.
-        beyond = np.maximum(values - self.knots[-1], 0) / (3 * self.excess)
-        tail = (1 - self.below[-1]) * (1 - (1 + beyond) ** -3)
+        beyond = np.maximum(values - self.knots[-1], 0) / (2 * self.excess)
+        tail = (1 - self.below[-1]) * (1 - (1 + beyond) ** -2)
         return np.asarray(np.interp(values, self.knots, self.below) + tail)
 
 
-def _cell_moments(factor: Factor, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The mean and variance (k, columns) of the surprise of independent cells."""
+def _negated(logs: Floats) -> Floats:
+    # Values so large that their squares overflow give NaN.
+    return np.where(np.isnan(logs), np.inf, -logs)
+
+
+def _cell_moments(factor: Factor, rng: np.random.Generator) -> Floats:
+    """The mean and variance (2, k, columns) of the surprise of independent cells."""
     draws = (conditional(factor, c, {}).draw(1024, rng)[0].T for c in range(factor.k))
     logs = (cell_log_prob(factor, c, x) for c, x in enumerate(draws))
     finite = (np.where(np.isfinite(own), own, 0.0) for own in logs)
-    mean, variance = np.array([(own.mean(axis=0), own.var(axis=0)) for own in finite]).swapaxes(
-        0, 1
-    )
-    return -mean, variance
+    return np.stack([(-own.mean(axis=0), own.var(axis=0)) for own in finite], axis=1)
 
 
 class Scorer:
-    """Scores rows against one fixed sample of the model, so a row's score is its own affair.
+    """Scores rows against one fixed sample of the model.
 
     Surprise is taken after any warp, where no column's units or point masses weigh on it.
     """
@@ -83,19 +88,18 @@ class Scorer:
             sampler = Sampler(model, read_given(model))
             drawn[:, :d] = sampler.draw(len(drawn), np.random.default_rng(0))[0]
         self.reference = self.prepared(drawn)
-        self.of_pattern = functools.cache(self._of_pattern)
+        self.of_pattern = functools.lru_cache(maxsize=512)(self._of_pattern)
         self.of_count = functools.cache(self._of_count)
 
     def prepared(self, cells: Floats) -> Floats:
         return np.where(self.counted, self.model.latent(supported(self.joint, cells)), np.nan)
 
     def surprise(self, latent: Floats) -> Floats:
-        logs = log_total(self.joint.class_log_prob(latent), self.model.log_priors)
-        return np.where(np.isnan(logs), np.inf, -logs)
+        return _negated(log_total(self.joint.class_log_prob(latent), self.model.log_priors))
 
     @functools.cached_property
     def _parts(self) -> tuple[Joint, Floats]:
-        """The normal factors moved to zero, and what each cell adds to the surprise at that peak."""
+        """The normal factors moved to zero, and what each cell adds to the surprise there."""
         joint, rng = self.joint, np.random.default_rng(1)
         # The surprise of a normal row is that of its mean plus half a chi-squared.
         centred, moments = [], np.full((2, joint.k, len(self.counted)), 0.5)
@@ -113,14 +117,19 @@ class Scorer:
         mean, variance = np.einsum("mkd,nd->mkn", moments, 1.0 - empty)
         return mean - peaks, variance
 
-    def standardized(self, latent: Floats) -> Floats:
-        """Surprise in units that depend little on which cells are empty."""
-        mean, variance = self.expected(np.isnan(latent))
-        weights = np.exp(self.joint.log_weights)[:, None]
-        mean -= np.log(np.where(weights > 0, weights, 1.0))
-        centre = (weights * mean).sum(axis=0)
-        spread = np.sqrt((weights * (variance + (mean - centre) ** 2)).sum(axis=0))
-        return np.asarray((self.surprise(latent) - centre) / np.maximum(spread, 1e-3))
+    def rarity(self, empty: Bools, surprise: Floats) -> Floats:
+        """-log P(more surprise), as it would be if the components did not overlap.
+
+        It allows for which cells are empty, and leaves the reference rows little to correct.
+        """
+        log_weights = self.joint.log_weights
+        mean, variance = self.expected(empty)
+        mean -= np.where(np.isfinite(log_weights), log_weights, 0.0)[:, None]
+        # Within a component surprise is about gamma, whose cube root is about normal.
+        shape = np.maximum((~empty).sum(axis=1), 1) / 2
+        gamma = 1 + (surprise - mean) / np.sqrt(np.maximum(variance, 1e-6) * shape)
+        z = (np.cbrt(gamma) - 1 + 1 / (9 * shape)) * 3 * np.sqrt(shape)
+        return _negated(log_total(log_ndtr(-z), log_weights))
 
     def _of_pattern(self, pattern: bytes) -> _Scale:
         return _Scale.of(
@@ -131,25 +140,29 @@ class Scorer:
         hidden, d = np.ones(self.reference.shape, bool), self.counted.sum()
         patterns = np.tile(np.arange(d) < count, (len(hidden), 1))
         hidden[:, self.counted] = np.random.default_rng(count).permuted(patterns, axis=1)
-        return _Scale.of(self.standardized(np.where(hidden, np.nan, self.reference)))
+        holed = np.where(hidden, np.nan, self.reference)
+        return _Scale.of(self.rarity(np.isnan(holed), self.surprise(holed)))
 
     def scores(self, cells: Floats) -> Floats:
         latent, d = self.prepared(cells), int(self.counted.sum())
         empty, out = np.isnan(latent), np.zeros(len(latent))
-        counts, step = empty[:, self.counted].sum(axis=1), -(-d // _MOST_COUNTS)
-        for count in np.unique(counts[counts < d]).tolist():
-            rows = np.flatnonzero(counts == count)
-            if math.comb(d, count) > _MOST_PATTERNS:
-                # In a wide table one empty cell more or less hardly changes the shape.
-                scale = self.of_count(count if d - count < 2 * step else count - count % step)
-                out[rows] = scale(self.standardized(latent[rows]))
-                continue
-            surprise = self.surprise(latent[rows])
-            keys = empty[rows].view(f"V{empty.shape[1]}").ravel()
-            patterns, which = np.unique(keys, return_inverse=True) if count else (keys[:1], 0)
-            for at, pattern in enumerate(patterns):
-                own = np.broadcast_to(which == at, len(rows))
-                out[rows[own]] = self.of_pattern(pattern.tobytes())(surprise[own])
+        packed = np.packbits(empty, axis=1)
+        keys = packed.view(f"V{packed.shape[1]}").ravel()
+        _, first, which, sizes = np.unique(keys, True, True, True)
+        counts = empty[first][:, self.counted].sum(axis=1)
+        # A pattern of its own costs a pass over the reference rows, so their number is bounded.
+        few = np.array([math.comb(d, count) <= _MOST_PATTERNS for count in range(d + 1)])
+        frequent = sizes >= max(_FREQUENT, len(cells) / _MOST_PATTERNS)
+        own = few[counts] | frequent | (len(sizes) <= _FEW_PATTERNS)
+        surprise = self.surprise(latent)
+        for at in np.flatnonzero(own & (counts < d)):
+            out[which == at] = self.of_pattern(empty[first[at]].tobytes())(surprise[which == at])
+        # In a wide table one empty cell more or less hardly changes the scale.
+        step = max(1, -(-d // _MOST_COUNTS))
+        counts = np.where(d - counts < 2 * step, counts, counts - counts % step)
+        for count in np.unique(counts[~own]).tolist():
+            rows = (~own & (counts == count))[which]
+            out[rows] = self.of_count(count)(self.rarity(empty[rows], surprise[rows]))
         return out
 
     def blame(self, cells: Floats) -> Floats:
@@ -186,3 +199,24 @@ def blame_table(rows: Rows) -> Any:
     schema = rows.model.schema
     blame = rows.collect(scorer_of(rows.model).blame, len(schema.columns))
     return table_like(rows.table, numbers_by_column(schema, blame, rows.table.backend))
+
+
+def worst_cells(rows: Rows, count: int, threshold: float) -> tuple[Floats, Ints]:
+    """Scores, and for rows that reach `threshold` up to `count` columns by falling blame.
+
+    Where fewer cells are odder than usual, the remaining places hold -1.
+    """
+    scorer, count = scorer_of(rows.model), min(count, len(rows.model.schema.columns))
+    scores, worst = np.empty(rows.n), np.full((rows.n, count), -1)
+
+    def visit(cells: Floats, at: slice) -> None:
+        scores[at] = scorer.scores(cells)
+        flagged = np.flatnonzero(scores[at] >= threshold)
+        if count and len(flagged):
+            blame = scorer.blame(cells[flagged])
+            order = np.argsort(-blame, axis=1, kind="stable")[:, :count]
+            odd = np.take_along_axis(blame, order, axis=1) > 1e-6
+            worst[at.start + flagged] = np.where(odd, order, -1)
+
+    rows.each_block(visit)
+    return scores, worst

@@ -10,6 +10,7 @@ import numpy as np
 from genlearn.core import Bools, Floats, Univariate
 from genlearn.core.arrays import safe_log
 from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.core.quadrature import invert
 from genlearn.queries.truncation import Box
 
 # The levels that a category may take, or the ends of a number's range: equal for one value.
@@ -53,7 +54,7 @@ class _Normal(Conditional):
         self.ranged, bound = ranged, fixed + ranged
         self.root: Floats | None = None
         if isinstance(factor, Gaussian):
-            order = bound + [j for j in np.flatnonzero(factor.varying) if j not in given]
+            order = bound + [j for j in np.flatnonzero(factor.varying).tolist() if j not in given]
             root = np.zeros((len(self.mean), len(order)))
             root[order] = np.linalg.cholesky(factor.covariance[own][np.ix_(order, order)])
             self.root = root[:, len(fixed) :]
@@ -62,7 +63,7 @@ class _Normal(Conditional):
             root[bound, np.arange(len(bound))] = self.spread[bound]
             self.spread[fixed] = 0.0
         for at, j in enumerate(fixed):
-            z = (given[j][0] - self.mean[j]) / root[j, at]
+            z = float((given[j][0] - self.mean[j]) / root[j, at])
             self.mean += root[:, at] * z
             self.log_mass -= z * z / 2 + np.log(root[j, at] * np.sqrt(2 * np.pi))
         if ranged:
@@ -94,25 +95,46 @@ class _Levels(Conditional):
         return x, 0.0
 
 
-def one_cell(factor: Independent, c: int, j: int) -> Univariate:
-    """The distribution of the factor's `j`th column in the component `c`."""
-    params = {name: value[c, j] for name, value in factor.distribution.params.items()}
-    return dataclasses.replace(factor.distribution, **params)
+class _Stretch:
+    """One cell of a family between `low` and `high`, which for counts lie between whole numbers."""
+
+    def __init__(self, cell: Univariate, low: float, high: float) -> None:
+        self.cell, self.low, self.high = cell, low, high
+        # Far up the tail the cdf rounds to 1, so there probability is measured from above.
+        self.from_above = cell.log_survival(low) < np.log(1e-6)
+        ends = np.array([low, high])
+        self.near, far = (
+            cell.log_survival(ends) if self.from_above else safe_log(cell.cdf(ends[::-1]))
+        )
+        self.share = -np.expm1(far - self.near) if far < self.near else 0.0
+        self.log_mass = float(
+            cell.log_prob(low) if low == high else self.near + safe_log(self.share)
+        )
+
+    @np.errstate(all="ignore")
+    def draw(self, n: int, rng: np.random.Generator) -> Floats | float:
+        if self.low == self.high:
+            return self.low
+        log_p = self.near + np.log1p(-self.share * rng.random(n))
+        if self.from_above:
+            return invert(lambda x: -self.cell.log_survival(x), -log_p, self.cell.support)
+        return self.cell.quantile(np.exp(log_p))
 
 
 class _Family(Conditional):
     def __init__(self, factor: Independent, c: int, given: Mapping[int, Condition]) -> None:
-        self.distribution, self.width = factor.components[c], len(factor.columns)
-        self.given = {j: (one_cell(factor, c, j), *ends) for j, ends in given.items()}
-        for cell, low, high in self.given.values():
-            mass = safe_log(cell.cdf(high) - cell.cdf(low))
-            self.log_mass += float(cell.log_prob(low) if low == high else mass)
+        self.distribution, self.stretches = factor.components[c], {}
+        for j, (low, high) in given.items():
+            params = {name: value[j] for name, value in self.distribution.params.items()}
+            self.stretches[j] = _Stretch(
+                dataclasses.replace(self.distribution, **params), low, high
+            )
+        self.log_mass = sum(stretch.log_mass for stretch in self.stretches.values())
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats | float]:
-        x = np.array(self.distribution.sample((n, self.width), rng=rng).T, dtype=np.float64)
-        for j, (cell, low, high) in self.given.items():
-            p = rng.uniform(cell.cdf(low), cell.cdf(high), n)
-            x[j] = low if low == high else cell.quantile(p)
+        x = self.distribution.sample(n, rng=rng).T
+        for j, stretch in self.stretches.items():
+            x[j] = stretch.draw(n, rng)
         return x, 0.0
 
 

@@ -70,7 +70,7 @@ def _is_additive(model: Model) -> bool:
     joint = model.joint
     correlated = any(isinstance(factor, Gaussian) for factor in joint.factors)
     single = joint.k == len(joint.priors)
-    return single and not correlated and getattr(model, "blend", None) is None
+    return single and not correlated and model.blend is None
 
 
 def _additive_shares(model: Model, cells: Floats, chosen: Ints, runner_up: Ints) -> Floats:

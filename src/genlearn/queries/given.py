@@ -16,7 +16,7 @@ from genlearn.queries.limits import Limit, as_number, as_range, by_cell, limits_
 from genlearn.tables.decoding import free_name
 from genlearn.tables.schema import Column, find_column
 
-_SEVERAL = tuple | list | set | frozenset | range | np.ndarray
+_SEVERAL = (tuple, list, set, frozenset, range, np.ndarray)
 
 
 class Given(NamedTuple):

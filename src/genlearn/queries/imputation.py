@@ -39,7 +39,7 @@ def _known_classes(rows: Rows, y: Any) -> Ints:
     for label, position in zip(used, positions(used, classes), strict=True):
         if position < 0:
             raise ValueError(f"The model has no class {show(label)}. {suggest(label, classes)}")
-    return positions([*labels.levels, None], classes)[labels.codes]
+    return positions([*labels.levels, None], classes).take(labels.codes)
 
 
 def _guesser(model: Model) -> _Completer:

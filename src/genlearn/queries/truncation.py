@@ -89,7 +89,8 @@ class Box:
     @property
     def log_bound(self) -> float:
         """The log of the box's probability over the chance that a proposal is accepted."""
-        return self._saddle[1]
+        beyond_floats = max(self.low.max(), -self.high.min()) > 1e100
+        return -np.inf if beyond_floats else self._saddle[1]
 
     def propose(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Points of shape (m, n) inside the box, and the log chance with which to accept each."""

@@ -18,12 +18,13 @@ _Fill = tuple[Ints, Values]
 def _is_empty(raw: Raw) -> Bools:
     if isinstance(raw, Numbers):
         return np.isnan(raw.floats())
-    return np.array([level is None for level in raw.levels] + [True])[raw.codes]
+    return np.array([level is None for level in raw.levels] + [True]).take(raw.codes)
 
 
 def _typed(column: Column, raw: Raw, cells: Floats) -> Values:
     """The cells in the type of the table at hand, which need not be that of the training one."""
-    if column.kind == "category" or column.dtype in (*TIME_UNITS, "bool"):
+    in_numbers = isinstance(raw, Numbers) and raw.dtype not in TIME_UNITS and len(cells) < len(raw)
+    if column.kind == "category" or (column.dtype in (*TIME_UNITS, "bool") and not in_numbers):
         return values_of(column, cells)
     dtype = raw.dtype if isinstance(raw, Numbers) else column.dtype
     if "int" in dtype:

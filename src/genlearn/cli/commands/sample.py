@@ -1,0 +1,57 @@
+"""`genlearn sample`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from genlearn.cli.options import ModelFile, Output, Seed, Threads
+
+ORDER = 50
+
+Count = Annotated[int, Option("--rows", "-n", metavar="N", min=1, help="How many rows to draw.")]
+Given = Annotated[
+    list[str] | None,
+    Option(
+        "--given",
+        metavar="COL=VALUE",
+        help="Condition on a value, the class, or a range LOW..HIGH, of which one end may be left "
+        "out. Repeat it for more columns, or for more levels of one.",
+    ),
+]
+Bounds = Annotated[
+    list[str] | None,
+    Option("--bounds", metavar="COL=LOW..HIGH", help="The values that a column can hold."),
+]
+
+
+def sample(
+    model_file: ModelFile,
+    *,
+    rows: Count,
+    given: Given = None,
+    bounds: Bounds = None,
+    seed: Seed = None,
+    output: Output = None,
+    threads: Threads = None,
+) -> None:
+    """Draw new rows. They carry no guarantee of privacy.
+
+    Writes the training table's columns, and last the class or the component.
+    """
+    from genlearn.cli.conditions import conditions
+    from genlearn.cli.outputs import write_rows
+    from genlearn.queries.given import label_column
+    from genlearn.queries.sampling import sample_frames
+    from genlearn.storage.file import read_model
+
+    model = read_model(model_file).model
+    columns = [*model.schema.inputs, label_column(model)]
+    frames = sample_frames(
+        model,
+        rows,
+        given=conditions(given, columns, "--given"),
+        bounds=conditions(bounds, columns, "--bounds"),
+        rng=seed,
+        n_threads=threads,
+    )
+    write_rows(frames, output)

@@ -1,0 +1,32 @@
+"""The imputing step of a pipeline."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import genlearn as gl
+from tests.support import gaussian_classes, mixed_table
+
+
+@parametrize_with_checks([gl.Imputer(gl.MixtureModel(n_components=2, n_init=1, tol=1e-3))])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_search_reaches_the_mixtures_options():
+    X, y = gaussian_classes(holes=0.2)
+    pipeline = make_pipeline(
+        gl.Imputer(gl.MixtureModel(n_init=1), random_state=0), LogisticRegression()
+    )
+    search = GridSearchCV(pipeline, {"imputer__model__n_components": [1, 2]}, cv=2).fit(X, y)
+    assert search.best_score_ > 0.6
+
+
+def test_the_fitted_columns_come_out_in_their_order():
+    X, _ = mixed_table(holes=0.1)
+    imputer = gl.Imputer(random_state=0).set_output(transform="pandas").fit(X)
+    filled = imputer.transform(X[X.columns[::-1]].assign(extra=np.nan))
+    assert filled.equals(gl.MixtureModel(random_state=0).fit(X).impute(X))
+    assert list(imputer.get_feature_names_out()) == list(X)
