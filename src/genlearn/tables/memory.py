@@ -43,10 +43,13 @@ def side_column(table: Table, values: Any, option: str) -> tuple[Raw, str | None
 
 
 def as_weights(raw: Raw) -> Floats:
-    if isinstance(raw, Labels) and raw.dtype == "bool":
-        raw = Numbers(np.array([*raw.levels, None], dtype=np.float64)[raw.codes], "float64")
     if isinstance(raw, Labels):
-        raise ValueError(f"Weights must be numbers, but one is {show(raw.used()[0][0])}.")
+        # Booleans count, and so does text, which is how a file read for a model holds them.
+        try:
+            values = np.array([np.nan if x is None else float(x) for x in [*raw.levels, None]])
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"Weights must be numbers: {error}.") from None
+        raw = Numbers(values[raw.codes], "float64")
     weights = raw.floats()
     wrong = ~(np.isfinite(weights) & (weights >= 0))
     if wrong.any():

@@ -19,7 +19,9 @@ def _option(default: Any, meaning: str, *choices: str | None) -> Any:
 
 
 def _is_count(value: Any, least: int) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and value >= least
+    return (
+        isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
+    )
 
 
 def _several(value: Any) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import functools
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -144,11 +145,32 @@ def from_pandas(series: Any, name: str) -> Raw:
     return _from_levels(codes, levels.tolist(), name, "category" * (dtype.name == "category"))
 
 
+@functools.lru_cache(maxsize=256)
+def _enum(levels: tuple[str, ...]) -> Any:
+    """Remembered, because making one costs as much as casting a block of a stream by it."""
+    import polars as pl
+
+    return pl.Enum(levels)
+
+
+def _from_text(series: Any, name: str, dtype: str) -> Raw:
+    import polars as pl
+
+    levels = [level for level in series.unique().to_list() if level is not None]
+    few = len(levels) <= 1000
+    if few:
+        levels.sort()
+    codes = series.cast(_enum(tuple(levels)) if few else pl.Enum(levels)).to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int64).fill_null(-1)
+    return _from_levels(codes.to_numpy().astype(np.int64, copy=False), levels, name, dtype)
+
+
 def from_polars(series: Any, name: str) -> Raw:
     import polars as pl
 
     dtype = series.dtype
-    if dtype.is_decimal() or dtype in (pl.Null, pl.Int128):
+    if isinstance(dtype, pl.Decimal | pl.Null | pl.Int128):
         return from_polars(series.cast(pl.Float64), name)
     if dtype.is_numeric():
         in_place = series.null_count() == 0 and series.n_chunks() == 1
@@ -158,10 +180,7 @@ def from_polars(series: Any, name: str) -> Raw:
     if dtype == pl.Boolean:
         return Labels(series.cast(pl.Int64).fill_null(-1).to_numpy(), [False, True], "bool")
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        levels = series.unique().drop_nulls().cast(pl.String)
-        codes = series.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        kind = "text" if dtype == pl.String else "category"
-        return _from_levels(codes, levels.to_list(), name, kind)
+        return _from_text(series, name, "text" if dtype == pl.String else "category")
     return _from_objects(series.to_list(), name)
 
 

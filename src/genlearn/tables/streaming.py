@@ -1,8 +1,8 @@
 """Files as a source: one pass to fix the schema, and one for each fold until blocks are kept."""
 
+import contextlib
 import functools
 import itertools
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -139,6 +139,7 @@ class Stream(Source):
         self.schema, self.target, self.n_threads = profile.schema, profile.target, threads
         self.n_rows, self.has_unlabeled = profile.n_rows, profile.has_unlabeled
         self._size = block_rows(len(self.schema.widths))
+        self._is_small = self.n_rows * len(self.schema.widths) <= _KEPT_CELLS
         self._kept: list[Callable[[], Block]] | None = None
         self._spool: Spool | None = None
         self._folds, self._disk_full = 0, False
@@ -150,7 +151,7 @@ class Stream(Source):
         return block._replace(rows=range(first, last + 1) if unbroken else numbers)
 
     def _keep(self, block: Block) -> Callable[[], Block] | None:
-        if self.n_rows * len(self.schema.widths) <= _KEPT_CELLS:
+        if self._is_small:
             return lambda: block
         if self._spool is not None and not self._disk_full:
             try:
@@ -165,8 +166,9 @@ class Stream(Source):
             sums = ordered_map(lambda block: summarize(block()), self._kept, self.n_threads)
             return add_up(sums, steps) if steps else next(sums)
         self._folds += 1
-        if self._folds == 2:
-            self._spool = Spool()
+        if self._folds == 2 and not self._is_small:
+            with contextlib.suppress(OSError):
+                self._spool = Spool()
         kept = []
 
         def visit(rows: tuple[pl.DataFrame, Ints]) -> tuple[_Sum, Any]:
@@ -184,10 +186,10 @@ class Stream(Source):
             raise ValueError(f"The rows of {self.reader.parts.label} changed during the fit.")
         if None not in kept:
             self._kept = kept
-        elif self._spool is not None:
+        elif self._folds == 2:
             self.close()
             warn(
-                f"There is no room in {tempfile.gettempdir()} to keep the encoded rows, so each "
+                "There is no room in the temporary folder to keep the encoded rows, so each "
                 "step reads the files again. To be quicker, set TMPDIR to a larger disk."
             )
         return total

@@ -53,10 +53,12 @@ class Part(Protocol):
 def blank_rows(cells: pl.DataFrame) -> pl.Series:
     """Whether each row has nothing in it but spaces."""
     blank = pl.repeat(True, cells.height, eager=True)
-    # Numbers are the quickest to rule a row out.
+    # Numbers are the quickest to rule a row out, and a comparison is quicker than stripping.
     for column in sorted(cells, key=lambda column: column.dtype == pl.String):
         if column.dtype == pl.String:
-            blank &= (column.str.strip_chars() == "").fill_null(True)
+            blank &= (column < "!").fill_null(True)
+            if blank.any():
+                blank &= (column.str.strip_chars() == "").fill_null(True)
         else:
             blank &= column.is_null()
         if not blank.any():

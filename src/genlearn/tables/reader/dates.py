@@ -2,8 +2,10 @@
 
 import polars as pl
 
-_MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september")
-_MONTHS += ("october", "november", "december")
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _NUMBERS = {name[:size]: str(m) for m, name in enumerate(_MONTHS, 1) for size in (3, 4, 9)}
 _MONTH = "|".join(_NUMBERS)
 DATE = (
@@ -13,6 +15,10 @@ DATE = (
     r"(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
     r"\s*(?<half>[ap]m)?\s*(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?$"
 )
+_ISO_TIMES = {
+    f"%Y-%m-%d{mark}%H:%M:%S%.f": rf"^\d{{4}}-\d\d-\d\d{mark}\d\d:\d\d:\d\d(\.\d+)?$"
+    for mark in "T "
+}
 # Version numbers and section numbers, such as 1.2.10.
 _DOTTED = r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d?$"
 
@@ -59,12 +65,19 @@ def read_dates(texts: pl.Series, order: str, timed: bool, zone: str | None) -> p
     """
     if not timed and texts.str.contains(r"^\d{4}-\d\d-\d\d$").all():
         return texts.str.to_date("%Y-%m-%d", strict=False)
+    for layout, pattern in _ISO_TIMES.items() if timed and not zone else ():
+        if texts.head(8).str.contains(pattern).all() and texts.str.contains(pattern).all():
+            return texts.str.to_datetime(layout, time_unit="us", strict=False)
+    written = texts.drop_nulls().unique()
+    if len(written) < texts.count() / 2:
+        # Days repeat, and looking one up is quicker than parsing it.
+        return texts.replace_strict(written, read_dates(written, order, timed, zone), default=None)
+    value: pl.Expr
     if not timed:
         value = pl.when(pl.col("hour").is_null()).then(_day(order))
     else:
         moment = _day(order).cast(pl.Datetime("us")) + _time_of_day()
         local = moment.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-        value = pl.when(pl.col("zone").is_null()).then(local)
-        if zone:
-            value = value.otherwise(moment.dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
+        utc = moment.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else None
+        value = pl.when(pl.col("zone").is_null()).then(local).otherwise(utc)
     return date_parts(texts).select(value.alias(texts.name)).to_series()

@@ -26,7 +26,7 @@ from genlearn.tables.reader.layout import (
 from genlearn.tables.reader.origins import Origin
 from genlearn.tables.reader.totals import without_totals
 
-PIECE_BYTES = 2**22
+PIECE_BYTES = 2**23
 # A quote that is still open after so many lines stands for inches, or is a slip.
 _LONGEST_CELL = 1000
 
@@ -43,7 +43,8 @@ def _encoded(text: str | bytes) -> bytes:
 def _next_piece(stream: Any) -> bytes:
     """Whole rows: the piece ends at a line's end, and outside any quotes."""
     piece = _encoded(stream.read(PIECE_BYTES) + stream.readline())
-    is_open, more = b'"' in piece and _count(piece, '"') % 2 == 1, []
+    is_open = b'"' in piece and _count(piece, '"') % 2 == 1
+    more: list[bytes] = []
     while is_open and len(more) < _LONGEST_CELL:
         more.append(_encoded(stream.readline()))
         is_open ^= more[-1].count(b'"') % 2 == 1

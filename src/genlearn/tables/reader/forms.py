@@ -1,5 +1,6 @@
 """What a column of text is read as. A form casts cells, and leaves null those that do not fit."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -85,6 +86,10 @@ class Number(Form):
         return Hint(self.dtype, self.marker) if direct else Hint()
 
     def cast(self, texts: pl.Series) -> pl.Series:
+        if self.notation == Notation():
+            values = texts.cast(self.dtype, strict=False)
+            if values.count() == texts.count():
+                return values
         return self.notation.plain(texts).cast(self.dtype, strict=False)
 
     def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series | None:
@@ -119,10 +124,17 @@ class Date(Form):
 
     def cast(self, texts: pl.Series) -> pl.Series:
         values = read_dates(texts, self.order or "dmy", self.timed, self.zone)
-        if self.order is None:
+        if self.order is None and texts.str.contains(r"^\d\d?\D").any():
             other = read_dates(texts, "mdy", self.timed, self.zone)
             return values.set(values.ne_missing(other), None)
         return values
+
+
+@functools.lru_cache(maxsize=256)
+def _are_clean(levels: frozenset[str], cleaning: Cleaning) -> bool:
+    """Remembered, because chunk after chunk has the same levels."""
+    written = pl.Series(list(levels), dtype=pl.String)
+    return written.equals(cleaning.worded(written))
 
 
 @dataclass(frozen=True)
@@ -136,8 +148,21 @@ class Text(Form):
         cells = cells.cast(pl.String)
         # Levels are few, and mostly clean as they are.
         written = cells.unique().drop_nulls()
+        if not self.spellings and len(written) < 1000 and _are_clean(frozenset(written), cleaning):
+            return cells.cast(pl.Categorical) if self.category else cells
         meant = cleaning.worded(written)
         meant = meant.replace(self.spellings) if self.spellings else meant
         if (changed := written.ne_missing(meant)).any():
             cells = cells.replace(written.filter(changed), meant.filter(changed))
         return cells.cast(pl.Categorical) if self.category else cells
+
+
+class Levels(Text):
+    """Text that takes on `spellings` in whatever letter case it comes."""
+
+    def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series:
+        texts = Text().read(cells, cleaning)
+        known = {level.casefold(): meant for level, meant in self.spellings.items()}
+        found = texts.unique().drop_nulls()
+        meant = {x: self.spellings.get(x) or known.get(x.casefold(), x) for x in found}
+        return texts.replace(meant) if meant else texts

@@ -10,12 +10,13 @@ import polars as pl
 from genlearn.core.messages import show
 from genlearn.tables.options import ReadOptions, setting
 from genlearn.tables.reader.chunks import Chunk
-from genlearn.tables.reader.dates import date_parts
+from genlearn.tables.reader.dates import DATE, date_parts
 from genlearn.tables.reader.forms import Boolean, Cleaning, Date, Form, Number, Text
 from genlearn.tables.reader.numerals import (
     MEASURE,
     NUMERAL,
     Notation,
+    grouped,
     shows_decimal,
     thousands_mark,
 )
@@ -28,11 +29,16 @@ class UndecidedError(ValueError):
 
 @dataclass(frozen=True)
 class Context:
-    """What the file as a whole shows. `head` is its first chunk."""
+    """What the file as a whole shows. `head` is its first chunk, which may be its `whole`."""
 
     options: ReadOptions
     separator: str | None
     head: Chunk
+    whole: bool
+
+    @cached_property
+    def cleaning(self) -> Cleaning:
+        return Cleaning(tuple(self.options.empty), escaped=self.separator is not None)
 
     @cached_property
     def decimals(self) -> set[str]:
@@ -58,17 +64,12 @@ class Judge:
     """Looks at one column in some chunks. `kind` is what the user or a model says it is."""
 
     def __init__(
-        self,
-        name: str,
-        chunks: Sequence[Chunk],
-        kind: str | None,
-        cleaning: Cleaning,
-        context: Context,
+        self, name: str, chunks: Sequence[Chunk], kind: str | None, context: Context
     ) -> None:
         self.name, self.chunks, self.kind = name, chunks, kind
-        self.cleaning, self.context, self.options = cleaning, context, context.options
+        self.context, self.options = context, context.options
         self.written = pl.concat([chunk.cells[name].cast(pl.String) for chunk in chunks])
-        self.texts = cleaning.blanked(self.written)
+        self.texts = context.cleaning.blanked(self.written)
         self.count = self.texts.count()
 
     def form(self) -> Form:
@@ -83,7 +84,7 @@ class Judge:
             return Boolean()
         if self.kind == "date":
             raise self._stray("dates, such as 2024-12-31", self.texts.is_not_null())
-        if self.kind or not is_key(self.name):
+        if self.kind or (not is_key(self.name) and self.texts.str.contains(r"\d").any()):
             self._refuse_near_numbers()
         return Text()
 
@@ -104,16 +105,19 @@ class Judge:
                 return Text()
             if self._fits(whole):
                 return whole
-            if not options.decimal and (found := thousands_mark(texts.head(1000))):
-                certain = found[0] != mark or shows_decimal(texts, mark)
-                if not certain and not self.context.takes_for_decimal(mark):
-                    raise UndecidedError(
-                        f"{self._cell(found[1])}, where {show(mark)} may be the decimal mark or "
-                        f"stand between thousands. Say which: {setting('decimal', mark)} or "
-                        f"{setting('thousands', mark)}."
-                    )
+            if not options.decimal and not self.context.takes_for_decimal(mark):
+                self._require_decimal(mark)
             return form
         return None
+
+    def _require_decimal(self, mark: str) -> None:
+        doubtful = self.texts.str.contains(grouped(mark)).arg_true()
+        if len(doubtful) and not shows_decimal(self.texts, mark):
+            raise UndecidedError(
+                f"{self._cell(doubtful[0])}, where {show(mark)} may be the decimal mark or stand "
+                f"between thousands. Say which: {setting('decimal', mark)} or "
+                f"{setting('thousands', mark)}."
+            )
 
     def _marker(self) -> str | None:
         if self.written.count() == self.count:
@@ -122,7 +126,7 @@ class Judge:
         return markers[0] if len(markers) else None
 
     def _date(self) -> Form | None:
-        if not date_parts(self.texts.drop_nulls().head(100))["a"].count():
+        if not self.texts.drop_nulls().head(100).str.contains(DATE).any():
             return None
         parts = date_parts(self.texts)
         zone = "UTC" if parts["zone"].count() else None
@@ -164,7 +168,7 @@ class Judge:
         amounts = measures["number"].filter(units.is_not_null())
         # "2 doors" and "4 doors" are levels, as are "1st" and "2nd", or seats from 1A to 30F.
         varied = amounts.n_unique() > 10 or amounts.str.contains(r"[.,]\d").any()
-        one_unit = len(amounts) and (units == units.drop_nulls().mode()[0]).mean() > 0.4  # type: ignore[operator]
+        one_unit = len(amounts) and (units == units.drop_nulls().mode()[0]).mean() > 0.4
         measured = (varied and one_unit) or (numeral | values.is_not_null()).any()
         numeric = numeral | values.is_not_null() | (units.is_not_null() & bool(measured))
         numbers, words = texts.filter(numeric), texts.filter(~numeric)

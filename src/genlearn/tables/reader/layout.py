@@ -134,7 +134,8 @@ def tidy_name(name: str) -> str:
 
 
 def distinct_names(fields: list[str | None], options: ReadOptions, label: str) -> list[str | None]:
-    taken, seen = set(fields), {}
+    taken = set(fields)
+    seen: dict[str, int] = {}
     for j, name in enumerate(fields):
         if name is not None and seen.setdefault(name, j) != j:
             if options.duplicates == "error":

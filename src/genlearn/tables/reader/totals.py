@@ -10,9 +10,9 @@ from genlearn.tables.options import ReadOptions, setting
 from genlearn.tables.reader.chunks import Chunk
 
 _LABEL = re.compile(
-    r"((grand|sub|overall|column)[ -]?)?"
-    r"(totals?|totale|totaal|sum|summe|somme|suma|gesamt|average|mean|median)\s*(:|\(.*\))?",
-    re.IGNORECASE,
+    r"(?i)((grand|sub|overall|column)[ -]?)?"
+    r"(totals?|totale|totaal|sum|summe|somme|suma|gesamt|(?P<middle>average|mean|median))"
+    r"\s*(:|\(.*\))?"
 )
 _FOOT = 3
 
@@ -22,11 +22,14 @@ def _label(cells: pl.DataFrame, i: int) -> str | None:
     row = zip(cells, cells.row(i), strict=True)
     texts = [(column, cell) for column, cell in row if isinstance(cell, str) and cell.strip()]
     words = [(column, cell) for column, cell in texts if any(map(str.isalpha, cell))]
-    if words and all(_LABEL.fullmatch(cell.strip()) for _, cell in words):
-        column, cell = words[0]
-        if (column == cell).sum() == 1:
-            return cell
-    return None
+    matches = [_LABEL.fullmatch(cell.strip()) for _, cell in words]
+    if not (matches and matches[0] and all(matches)):
+        return None
+    column, cell = words[0]
+    # "average" is also a rating, so it must stand where a label would, under enough rows.
+    if matches[0]["middle"] and (column.name != cells.columns[0] or cells.height < 10):
+        return None
+    return cell if (column == cell).sum() == 1 else None
 
 
 def _adds_up(cells: pl.DataFrame) -> bool:
