@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.kernels.compiling import Bools, Floats, Ints, kernel
+from genlearn.kernels.tiles import look_ahead
 from genlearn.kernels.vectors import LANES, lane, load, splat
 
 SMALL = 256
@@ -22,6 +23,7 @@ def add_counts(
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for c in range(first, last if stop > start else first):
             for at in range(start, stop):
+                look_ahead(x, rows, at, 0, x.shape[1])
                 weight, row = weights[c - first, at], rows[at]
                 if weight > 0:
                     for j in range(x.shape[1]):
@@ -41,7 +43,7 @@ def add_looked_up(
                 row, total = rows[at], splat(0.0, LANES)
                 for j in range(x.shape[1]):
                     if x[row, j] >= 0:
-                        total += load(table, (offsets[j] + np.int64(x[row, j]), c), LANES)
+                        total += load(table, (offsets[j] + np.int32(x[row, j]), c), LANES)
                 for offset in range(min(LANES, last - c)):
                     out[c - first + offset, at] += lane(total, offset)
 

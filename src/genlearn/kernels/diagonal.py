@@ -1,7 +1,7 @@
 """Independent normal columns: their moments and their log density. See `tiles` for `spans`."""
 
 from genlearn.kernels.compiling import Floats, Ints, kernel
-from genlearn.kernels.tiles import add_to, load_tile, padded, scratch
+from genlearn.kernels.tiles import add_to, load_tile, look_ahead, padded, scratch
 from genlearn.kernels.vectors import WIDE, if_empty, load, load_first, splat, store_first
 
 
@@ -22,6 +22,7 @@ def add_moments(
                 zero = load_first(origin, (c, j), WIDE, d - j)
                 count = total = square = splat(0.0, WIDE)
                 for at in range(start, stop):
+                    look_ahead(x, rows, at, j, j + WIDE)
                     weight = weights[c - first, at]
                     if weight > 0:
                         cell = load_first(x, (rows[at], j), WIDE, d - j)

@@ -7,17 +7,31 @@ import numpy as np
 
 from genlearn.kernels.compiling import Floats, Ints, kernel, step
 from genlearn.kernels.tiles import add_to, load_tile, padded, scratch
-from genlearn.kernels.vectors import LANES, WIDE, if_empty, load, load_first, splat, store
+from genlearn.kernels.vectors import (
+    LANES,
+    WIDE,
+    Vector,
+    if_empty,
+    lane_sum,
+    load,
+    load_first,
+    prefetch,
+    splat,
+    sqrt,
+    store,
+)
 
 _BATCH = 64
 
 
 @step
-def _centre(tile: Floats, centre: Floats) -> None:
-    """Measure the tile from `centre`, which also stands in for empty cells."""
+def _centre(tile: Floats, centre: Floats, holes: Vector) -> Vector:
+    """Measure the tile from `centre`, which stands in for empty cells, and note those."""
     for j in range(len(centre)):
         cell = load(tile, (j, 0), WIDE)
         store(tile, (j, 0), if_empty(cell, 0.0, cell - centre[j]))
+        holes = if_empty(cell, 1.0, holes)
+    return holes
 
 
 @kernel
@@ -30,18 +44,18 @@ def add_quadratic(
     shift: Floats,
     peak: Floats,
     out: Floats,
-) -> None:
-    """Add `peak[c] - |whitener[c] @ (x - centre) - shift[c]|**2 / 2`.
+) -> bool:
+    """Add `peak[c] - |whitener[c] @ (x - centre) - shift[c]|**2 / 2`; say if a cell was empty.
 
     `whitener` is lower triangular. It and `shift` are padded with zeros to whole vectors.
     """
     d = x.shape[1]
-    tile = scratch(padded(d), WIDE)
+    tile, holes = scratch(padded(d), WIDE), splat(0.0, WIDE)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop, WIDE):
             load_tile(x, rows, at, stop, tile)
-            _centre(tile, centre)
+            holes = _centre(tile, centre, holes)
             for c in range(first, last):
                 length = splat(0.0, WIDE)
                 # Four lines at once, so that each load of the tile feeds four products.
@@ -56,30 +70,35 @@ def add_quadratic(
                         u3 -= z * whitener[c, a + 3, b]
                     length = length + u0 * u0 + u1 * u1 + u2 * u2 + u3 * u3
                 add_to(out, c - first, at, peak[c] - 0.5 * length, stop - at)
+    return bool(lane_sum(holes) > 0)
 
 
 @kernel
 def add_linear(
     x: Floats, rows: Ints, spans: Ints, centre: Floats, slope: Floats, level: Floats, out: Floats
-) -> None:
-    """Add `level[c] + slope[c] @ (x - centre)`."""
+) -> bool:
+    """Add `level[c] + slope[c] @ (x - centre)`; say if a cell was empty."""
     d = x.shape[1]
-    tile = scratch(padded(d), WIDE)
+    tile, holes = scratch(padded(d), WIDE), splat(0.0, WIDE)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop, WIDE):
             load_tile(x, rows, at, stop, tile)
-            _centre(tile, centre)
-            for c in range(first, last, 2):
-                other = min(c + 1, last - 1)
-                u0, u1 = splat(level[c], WIDE), splat(level[other], WIDE)
+            holes = _centre(tile, centre, holes)
+            for c in range(first, last, 4):
+                c1, c2, c3 = min(c + 1, last - 1), min(c + 2, last - 1), min(c + 3, last - 1)
+                u0 = u1 = u2 = u3 = splat(0.0, WIDE)
                 for j in range(d):
                     z = load(tile, (j, 0), WIDE)
                     u0 += z * slope[c, j]
-                    u1 += z * slope[other, j]
-                add_to(out, c - first, at, u0, stop - at)
-                if other > c:
-                    add_to(out, other - first, at, u1, stop - at)
+                    u1 += z * slope[c1, j]
+                    u2 += z * slope[c2, j]
+                    u3 += z * slope[c3, j]
+                sums = (u0, u1, u2, u3)
+                for own in range(4):
+                    if c + own < last:
+                        add_to(out, c + own - first, at, sums[own] + level[c + own], stop - at)
+    return bool(lane_sum(holes) > 0)
 
 
 @step
@@ -124,38 +143,42 @@ def add_scatter(
     `total` and `products` are padded to whole vectors.
     """
     d = x.shape[1]
-    batch = scratch(_BATCH, padded(d))
+    batch, roots, places = scratch(_BATCH, padded(d)), np.empty(_BATCH), np.empty(_BATCH, np.int64)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for c in range(first, last if stop > start else first):
-            size, mass = 0, 0.0
-            for at in range(start, stop):
-                weight = weights[c - first, at]
-                if weight > 0:
-                    row = rows[at]
-                    if np.isnan(origin[c, 0]):
-                        for j in range(0, d, LANES):
-                            store(origin, (c, j), load_first(x, (row, j), LANES, d - j))
-                    root = np.sqrt(weight)
-                    for j in range(0, d, LANES):
-                        z = load_first(x, (row, j), LANES, d - j) - load(origin, (c, j), LANES)
-                        store(batch, (size, j), root * z)
-                        z = if_empty(z, 0.0, z)
-                        store(total, (c, j), load(total, (c, j), LANES) + weight * z)
-                    hole, j = offsets[at], 0
-                    while hole < offsets[at + 1]:
-                        if np.isnan(x[row, j]):
-                            deviation = fills[hole, c - first] - origin[c, j]
-                            batch[size, j] = root * deviation
-                            total[c, j] += weight * deviation
+            at = start
+            while at < stop:
+                size, mass = 0, 0.0
+                # With no branch on the weight, skipping rows that weigh nothing costs nothing.
+                while at < stop and size < _BATCH:
+                    places[size], roots[size] = at, weights[c - first, at]
+                    mass += roots[size]
+                    size += roots[size] > 0
+                    at += 1
+                count[c] += mass
+                for i in range(0, size, LANES):
+                    store(roots, (i,), sqrt(load(roots, (i,), LANES)))
+                unset = np.isnan(origin[c, 0])
+                for j in range(0, d if size else 0, LANES):
+                    if unset:
+                        store(origin, (c, j), load_first(x, (rows[places[0]], j), LANES, d - j))
+                    zero, own = load(origin, (c, j), LANES), load(total, (c, j), LANES)
+                    for i in range(size):
+                        prefetch(x, (rows[min(places[i] + _BATCH, stop - 1)], j))
+                        z = (load_first(x, (rows[places[i]], j), LANES, d - j) - zero) * roots[i]
+                        store(batch, (i, j), z)
+                        own += if_empty(z, 0.0, z) * roots[i]
+                    store(total, (c, j), own)
+                for i in range(size if len(fills) else 0):
+                    hole, j = offsets[places[i]], 0
+                    while hole < offsets[places[i] + 1]:
+                        if np.isnan(batch[i, j]):
+                            batch[i, j] = (fills[hole, c - first] - origin[c, j]) * roots[i]
+                            total[c, j] += batch[i, j] * roots[i]
                             hole += 1
                         j += 1
-                    mass += weight
-                    size += 1
-                if size == _BATCH or (size > 0 and at == stop - 1):
-                    _add_products(batch, size, products, c)
-                    size = 0
-            count[c] += mass
+                _add_products(batch, size, products, c)
 
 
 @kernel

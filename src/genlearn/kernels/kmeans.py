@@ -3,7 +3,7 @@
 import numpy as np
 
 from genlearn.kernels.compiling import Floats, Ints, kernel, step
-from genlearn.kernels.vectors import LANES, lane, load, splat, store
+from genlearn.kernels.vectors import LANES, lane_sum, load, splat, store
 
 
 @step
@@ -12,9 +12,7 @@ def _distance(a: Floats, i: int, b: Floats, c: int) -> float:
     for j in range(0, a.shape[1], LANES):
         gap = load(a, (i, j), LANES) - load(b, (c, j), LANES)
         squares += gap * gap
-    total = 0.0
-    for offset in range(LANES):
-        total += lane(squares, offset)
+    total: float = lane_sum(squares)
     return total
 
 

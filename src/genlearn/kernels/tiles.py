@@ -13,8 +13,9 @@ from genlearn.kernels.vectors import (
     LANES,
     WIDE,
     Vector,
-    lane,
+    lane_sum,
     load_first,
+    prefetch,
     splat,
     store,
     store_first,
@@ -33,6 +34,14 @@ def scratch(height: int, width: int) -> Floats:
     flat = np.zeros(height * width + LANES)
     skip = -(np.int64(flat.ctypes.data) // 8) % LANES
     return flat[skip : skip + height * width].reshape(height, width)
+
+
+@step
+def look_ahead(x: Floats, rows: Ints, at: int, start: int, stop: int) -> None:
+    """Fetch some columns of a later row. The processor cannot guess the next row of a class."""
+    row = rows[min(at + 12, len(rows) - 1)]
+    for j in range(start, min(stop, x.shape[1]), LANES):
+        prefetch(x, (row, j))
 
 
 @step
@@ -120,5 +129,4 @@ def add_mass(spans: Ints, weights: Floats, mass: Floats) -> None:
             total = splat(0.0, LANES)
             for at in range(start, stop, LANES):
                 total += load_first(weights, (c - first, at), LANES, stop - at)
-            for offset in range(LANES):
-                mass[c] += lane(total, offset)
+            mass[c] += lane_sum(total)

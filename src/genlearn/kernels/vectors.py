@@ -161,6 +161,17 @@ def store_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing the cache line of `array[index]` in."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _address(context, builder, signature, args, LANES)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+
+    return types.void(array, index), generate
+
+
+@intrinsic
 def lane(_: Any, vector: Any, position: Any) -> Any:
     """One lane, as a number."""
 
@@ -168,6 +179,20 @@ def lane(_: Any, vector: Any, position: Any) -> Any:
         return builder.extract_element(*args)
 
     return types.float64(vector, types.int64), generate
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """The sum of all lanes, folding the halves together so that the order is fixed."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rest, size = args[0], vector.lanes
+        while size := size // 2:
+            halves = (_integers(range(start, start + size)) for start in (0, size))
+            rest = builder.fadd(*(builder.shuffle_vector(rest, rest, half) for half in halves))
+        return builder.extract_element(rest, _I32(0))
+
+    return types.float64(vector), generate
 
 
 @intrinsic

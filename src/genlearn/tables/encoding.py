@@ -10,7 +10,7 @@ from genlearn.core.levels import positions
 from genlearn.core.messages import show, warn
 from genlearn.kernels.categories import SMALL, recode_small
 from genlearn.kernels.compiling import read_only
-from genlearn.kernels.extents import count_unusual
+from genlearn.kernels.extents import count_unusual, measure
 from genlearn.kernels.tiles import weave
 from genlearn.kernels.vectors import LANES
 from genlearn.tables.frames import Table
@@ -41,7 +41,7 @@ def _is_small(level: Any) -> bool:
 class Encoder:
     """Reads one table by one schema. `strays` notes, by cell, a value that counted as empty."""
 
-    __slots__ = ("_readers", "_small", "places", "schema", "strays", "table")
+    __slots__ = ("_counted_from_zero", "_readers", "_small", "places", "schema", "strays", "table")
 
     def __init__(self, schema: Schema, table: Table, skip: tuple[int, ...] = ()) -> None:
         self.schema, self.table = schema, table
@@ -49,6 +49,7 @@ class Encoder:
         self.strays: dict[int, Any] = {}
         self._small: dict[int, Floats] = {}
         self._readers: list[Callable[[slice], Floats]] | None = None
+        self._counted_from_zero = False
         matrix = table.matrix
         by_rows = matrix is not None and not skip and abs(matrix.strides[1]) <= matrix.strides[0]
         if by_rows and schema.all_numbers:
@@ -57,6 +58,10 @@ class Encoder:
         recoded = len(self._small) == len(schema.cells_of("category")) - len(readers) * schema.flags
         if not (by_rows and recoded and len(readers) == table.width):
             self._readers = readers
+        elif matrix is not None and matrix.dtype.kind in "iu":
+            self._counted_from_zero = all(
+                column.levels == tuple(range(len(column.levels))) for column in schema.columns
+            )
 
     def _reader(self, j: int, column: Column) -> Callable[[slice], Floats]:
         raw = self.table.column(self.places[j])
@@ -117,9 +122,19 @@ class Encoder:
         stretches = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
         return np.concatenate([self.cells(slice(s[0], s[-1] + 1))[s - s[0]] for s in stretches])
 
+    def _already_codes(self, cells: Floats) -> bool:
+        """Whether an array of integers is its own encoding, which is quicker to test than to do."""
+        if not self._counted_from_zero:
+            return False
+        extents = np.empty((3, cells.shape[1]))
+        measure(read_only(cells), extents)
+        return bool(
+            extents[0].min() >= 0 and (extents[1] < self.schema.widths[: cells.shape[1]]).all()
+        )
+
     def _finished(self, cells: Floats) -> Floats:
         flags = np.isnan(cells) if self.schema.flags else None
-        if self._small:
+        if self._small and not self._already_codes(cells):
             columns, strays = np.array(list(self._small)), np.full(len(self._small), np.nan)
             recode_small(cells, columns, np.array(list(self._small.values())), strays)
             for at in np.flatnonzero(~np.isnan(strays)):
@@ -127,8 +142,7 @@ class Encoder:
         for j in list(self.strays):
             if self.schema.columns[j].kind == "category":
                 cells[cells[:, j] == _UNSEEN, j] = np.nan
-        present = self.schema.cells_of("presence")
-        if len(present):
+        if len(present := self.schema.cells_of("presence")):
             part = cells[:, present]
             cells[:, present] = np.where(np.isfinite(part), part > 0, part)
         return cells if flags is None else np.concatenate([cells, flags], axis=1)

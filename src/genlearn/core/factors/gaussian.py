@@ -142,15 +142,15 @@ class Gaussian(Factor):
         centre, whitener, shift, peak = self._whitened
         where = x, reach.rows, reach.spans
         if not self.shared:
-            add_quadratic(*where, centre, whitener, shift, peak, out)
+            has_holes = add_quadratic(*where, centre, whitener, shift, peak, out)
         else:
-            add_linear(*where, centre, *self._linear, out)
+            has_holes = add_linear(*where, centre, *self._linear, out)
             if not relative:
                 common, origin = np.zeros((1, len(reach.rows))), np.zeros_like(shift[:1])
                 spans = everywhere(len(reach.rows), 1).spans
                 add_quadratic(x, reach.rows, spans, centre, whitener, origin, np.zeros(1), common)
                 out += common
-        if count_unusual(x)[0]:
+        if has_holes:
             add_marginal_terms(*where, *self._in_lanes, out)
 
     def holes(self, x: Floats, shares: Shares, offsets: Ints) -> Holes:
