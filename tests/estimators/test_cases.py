@@ -116,3 +116,18 @@ def test_unseen_categories_and_another_column_order():
     assert len(caught) == 1
     keep = model.classes_.tolist().index("keep")
     assert_allclose(probabilities[:, keep], [63 / 71, 3 / 31, 9 / 13, 1 / 2], atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [gl.AutoClassifier, gl.MixtureDiscriminant])
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("mixed_scales", ["ok", "ok", "worn", "worn", "worn"]),
+        ("constant_column", ["no", "yes", "no", "yes", "yes"]),
+        ("one_row_class", ["left", "right", "rare"]),
+        ("collinear", ["p", "p", "q", "q"]),
+    ],
+)
+def test_the_richer_models_on_the_same_tables(kind, name, labels):
+    model = kind(random_state=0).fit(case(f"{name}_train"), "y")
+    assert model.predict(case(f"{name}_test")).tolist() == labels
