@@ -23,6 +23,8 @@ from sklearn.model_selection import StratifiedKFold
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
 
+SCORED_ROWS = 4000
+
 
 def tables(options):
     for path in sorted(options.folder.glob("*.csv")):
@@ -88,13 +90,14 @@ def impute(options):
     methods = {
         "MixtureModel": lambda X: gl.MixtureModel(random_state=0).fit(X).impute(X),
         "IterativeImputer": IterativeImputer(random_state=0).fit_transform,
-        "KNNImputer": KNNImputer().fit_transform,
+        # It takes minutes on a large table, so it learns from all rows but fills only those scored.
+        "KNNImputer": lambda X: KNNImputer().fit(X).transform(X[:SCORED_ROWS]),
     }
     errors = []
 
     def lines():
         for name, X, _ in tables(options):
-            numbers = X.select_dtypes("number").astype(float)
+            numbers = X.select_dtypes("number").astype(float).sample(frac=1, random_state=0)
             if numbers.shape[1] < 2:
                 continue
             # Standard units give every column the same say, and suit the nearest neighbours.
@@ -104,12 +107,14 @@ def impute(options):
             if not errors:
                 methods["MixtureModel"](holed[:500])
             runs = [timed(method, holed) for method in methods.values()]
-            errors.append([np.sqrt(np.mean((out - truth)[hidden] ** 2)) for out, _ in runs])
-            times = [duration(seconds) for _, seconds in runs]
+            truth, hidden = truth[:SCORED_ROWS], hidden[:SCORED_ROWS]
+            misses = [(out[:SCORED_ROWS] - truth)[hidden] for out, _ in runs]
+            errors.append([np.sqrt(np.mean(own**2)) for own in misses])
+            times = [duration(seconds) for _, seconds in runs[:2]]
             yield name, f"{len(X):,}", *(f"{error:.3f}" for error in errors[-1]), *times
-        yield "mean", "", *(f"{error:.3f}" for error in np.mean(errors, axis=0)), "", "", ""
+        yield "mean", "", *(f"{error:.3f}" for error in np.mean(errors, axis=0)), "", ""
 
-    header = [f"{name}, {what}" for what in ("RMSE", "time") for name in methods]
+    header = [f"{name}, {what}" for what in ("RMSE", "time") for name in methods][:-1]
     print_table(["table", "rows", *header], lines())
 
 

@@ -175,6 +175,13 @@ def test_bounds_replace_the_inferred_limits():
     assert new.visits.min() == 2
 
 
+def test_bounds_inside_the_training_range_truncate():
+    bounded, given = (
+        MIXED.sample(99, rng=0, **{way: {"length": (2, None)}}) for way in ("bounds", "given")
+    )
+    assert bounded[0].equals(given[0])
+
+
 def test_dates_are_given_as_dates_or_text():
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(300) * 3, "D")
     model = gl.NaiveBayes().fit(X.assign(day=days), y)

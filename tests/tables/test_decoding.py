@@ -60,3 +60,8 @@ def test_numbered_columns_stay_numbered_and_ignored_ones_are_empty():
     back = round_trip(pd.DataFrame([[1.5, "id7"], [2.5, "id8"]]), {1: "ignored"})
     assert list(back) == [0, 1]
     assert back[1].isna().all()
+
+
+def test_a_category_with_no_level_comes_back_empty():
+    frame = pl.DataFrame({"kind": pl.Series([None, None], dtype=pl.Categorical)})
+    assert_frame_equal(round_trip(frame), frame)

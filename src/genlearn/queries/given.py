@@ -11,6 +11,7 @@ from genlearn.core.levels import positions
 from genlearn.core.messages import show, suggest
 from genlearn.core.warp import Curve
 from genlearn.learning.model import Model
+from genlearn.queries.cells import require_known_factors
 from genlearn.queries.conditionals import Condition
 from genlearn.queries.limits import Limit, as_number, as_range, by_cell, limits_of
 from genlearn.tables.decoding import free_name
@@ -87,6 +88,7 @@ def _narrowed(value: Any, column: Column, limit: Limit) -> Limit:
 
 
 def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
+    require_known_factors(model.joint)
     schema, joint, label = model.schema, model.joint, label_column(model)
     names, components = [column.name for column in schema.inputs], np.ones(joint.k, bool)
     if isinstance(given, Mapping):
@@ -114,6 +116,10 @@ def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
             support.high - unit * (not support.has_high),
         )
         limits[j] = limits[j].within(low, high) if limits[j].low < limits[j].high else limits[j]
+    for j, ends in by_cell(schema, bounds, "bounds").items():
+        # Bounds that cut into the training range select rows, and would reflect too many.
+        if limits[j].low > model.survey.low[j] or limits[j].high < model.survey.high[j]:
+            values.setdefault(j, ends)
     conditions: dict[int, Condition] = {}
     for j, value in values.items():
         column = schema.columns[j]

@@ -12,7 +12,6 @@ from genlearn.core.messages import show
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.learning.model import Model
 from genlearn.learning.subsample import seed_of
-from genlearn.queries.cells import require_known_factors
 from genlearn.queries.conditionals import Conditional, conditional
 from genlearn.queries.given import Given, curves_of, impossible, label_column, read_given
 from genlearn.queries.limits import make_possible
@@ -31,7 +30,6 @@ class Sampler:
     """A model under conditions. Its cells are Fortran-ordered, and have no flags."""
 
     def __init__(self, model: Model, given: Given) -> None:
-        require_known_factors(model.joint)
         self.model, self.limits = model, given.limits
         joint, conditions = model.joint, given.conditions
         own = [

@@ -63,6 +63,7 @@ def to_polars(values: Values) -> Any:
         series = pl.Series(values.array, nan_to_null=True)
     else:
         series = pl.Series(values.levels, strict=False)
+        series = series.cast(pl.String) if series.dtype == pl.Null else series
         if values.dtype.startswith(("int", "uint", "float")):
             series = series.cast(pl.Series(np.empty(0, values.dtype)).dtype)
         elif values.dtype == "category" and series.dtype == pl.String:
