@@ -107,7 +107,15 @@ def unchecked(family: type[_Family]) -> type[_Family]:
     """
     if family.__post_init__ is _take_as_given:
         return family
-    return type(family.__name__, (family,), {"__post_init__": _take_as_given})
+    hooks = {
+        "__post_init__": _take_as_given,
+        "__reduce__": lambda self: (_rebuilt, (family, self.params)),
+    }
+    return type(family.__name__, (family,), hooks)
+
+
+def _rebuilt(family: type[Distribution], params: dict[str, Any]) -> Distribution:
+    return unchecked(family)(**params)
 
 
 def _take_as_given(self: Distribution) -> None:

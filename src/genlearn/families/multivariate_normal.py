@@ -16,13 +16,18 @@ from genlearn.kernels.compiling import read_only
 
 
 def paired_products(first: Floats, second: Floats) -> Floats:
-    """The form `trace(first @ A @ second @ B)`, for symmetric A and B given by upper triangles."""
-    i, j = np.triu_indices(len(first))
-    a, b = i[:, None], j[:, None]
-    total = first[a, i] * second[b, j] + first[a, j] * second[b, i]
-    total += first[b, i] * second[a, j] + first[b, j] * second[a, i]
+    """The form `trace(first @ A @ second @ B)`, summed over two stacks of matrices (p, d, d).
+
+    A and B are symmetric, and its rows and columns go by the entries of their upper triangles.
+    """
+    i, j = np.triu_indices(first.shape[-1])
+    rows = []
+    for a in range(first.shape[-1]):
+        both = np.tensordot(first[:, a], second[:, a:], (0, 0))
+        both += np.tensordot(second[:, a], first[:, a:], (0, 0))
+        rows.append((both[i, :, j] + both[j, :, i]).T)
     share = np.where(i == j, 0.5, 1.0)
-    return np.asarray(total * np.outer(share, share))
+    return np.asarray(np.concatenate(rows) * np.outer(share, share))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -81,8 +86,8 @@ class MultivariateNormal(Distribution):
 
     def fisher_information(self) -> Floats:
         """About the means, and then the covariance's upper triangle, row by row."""
-        precision = self._factor.precision[0]
-        blocks = precision, paired_products(precision, precision) / 2
+        precision = self._factor.precision
+        blocks = precision[0], paired_products(precision, precision) / 2
         return np.asarray(scipy.linalg.block_diag(*blocks))
 
     def to_scipy(self) -> Any:

@@ -8,23 +8,27 @@ import numpy as np
 from genlearn.core import BINARY, Floats
 from genlearn.core.messages import show
 from genlearn.tables.frames import as_column
-from genlearn.tables.raw import Labels
+from genlearn.tables.raw import Labels, Raw
 
 
 def as_numbers(values: Any, name: str) -> tuple[Floats, str | None]:
     """A column as floats with NaN for empty cells, and its own name. `name` is for errors."""
     raw, own = as_column(values, name)
+    return raw_numbers(raw, f"Column {show(own)}" if own else name), own
+
+
+def raw_numbers(raw: Raw, subject: str) -> Floats:
     if not isinstance(raw, Labels):
-        return raw.floats(), own
+        return raw.floats()
     texts = [level for level in raw.used()[0] if not isinstance(level, int | float)]
     if texts:
         word = next((text for text in texts if not str(text).lstrip("+-")[:1].isdigit()), texts[0])
         raise ValueError(
-            f"{f'Column {show(own)}' if own else name} must hold numbers, but holds {show(word)}. "
+            f"{subject} must hold numbers, but holds {show(word)}. "
             'Correct or empty such cells; only the family "categorical" takes text.'
         )
     levels = [level if isinstance(level, int | float) else None for level in raw.levels]
-    return np.array([*levels, None], dtype=np.float64)[raw.codes], own
+    return np.array([*levels, None], dtype=np.float64)[raw.codes]
 
 
 def require_length(name: str, values: Any, n: int) -> None:

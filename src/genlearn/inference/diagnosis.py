@@ -33,20 +33,24 @@ def _degeneracy(sample: Sample) -> str | None:
     return None
 
 
+def no_estimate(subject: str, family: type[Univariate]) -> str:
+    return f"{subject} has no {family.name} estimate: "
+
+
 @np.errstate(all="ignore")
 def explain_failure(top: Maximum, subject: str) -> str:
     """Raise ValueError if there is no estimate. Return a remark if there are many, equally good."""
     at, sample, coordinates = top.distribution, top.sample, top.coordinates
-    lead = f"{subject} has no {at.name} estimate"
+    lead = no_estimate(subject, type(at))
     if coordinates.names and (cause := _degeneracy(sample)):
         raise ValueError(
-            f"{lead}: {cause}. The likelihood has no finite maximum. Add data or fix a parameter."
+            f"{lead}{cause}. The likelihood has no finite maximum. Add data or fix a parameter."
         )
     if not top.log_likelihood[0] > -np.inf:
         impossible = sample.representatives()[~np.isfinite(sample.terms(at))]
         example = f", such as {show(impossible[0])}," if impossible.size else ""
         raise ValueError(
-            f"{lead}: some values{example} are impossible under all the parameters that were "
+            f"{lead}some values{example} are impossible under all the parameters that were "
             "tried. Check the fixed parameters, and the family's support."
         )
     expansion = sample.expand(at, coordinates)
@@ -72,7 +76,7 @@ def explain_failure(top: Maximum, subject: str) -> str:
     reached = ", ".join(f"{name} = {at.params[name][0]:.4g}" for name in coordinates.names)
     course = f"it still rises as {' and '.join(courses)}" if courses else "it did not converge"
     raise ValueError(
-        f"{lead}: the likelihood has no finite maximum in reach; {course} (the search ended at "
+        f"{lead}the likelihood has no finite maximum in reach; {course} (the search ended at "
         f"{reached}). {at._irregularity() or 'Fix a parameter, or choose another family.'}"
     )
 
@@ -84,9 +88,9 @@ def irregularities(top: Maximum, member: Univariate) -> Iterator[str]:
         return
     for name, held in zip(names, top.coordinates.on_boundary(member), strict=True):
         if held:
-            cause = _LIMITS.get((member.name, name))
+            cause = _LIMITS.get((member.name, name), "")
             yield (
-                f"{name} is at its limit of {member.params[name]:g}{f': {cause}' if cause else ''}. "
+                f"{name} is at its limit of {member.params[name]:g}{cause and ': '}{cause}. "
                 "On this boundary it has no standard error or Wald interval; use the profile."
             )
     if (reason := member._irregularity()) is not None:

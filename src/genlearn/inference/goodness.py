@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from genlearn.core import Floats, Univariate
+from genlearn.core import Floats, Ints, Univariate
 from genlearn.core.arrays import ratio
 from genlearn.core.messages import require_choice
 from genlearn.inference.display import Display, Displayed, json_ready, number
@@ -104,11 +104,8 @@ def _edf(sample: Sample, at: Univariate) -> Floats:
 
 
 def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
-    floor, entries = _window(sample)[0], None
-    if len(floor) > 1:
-        entries = floor[:, 0]
-    events = sample.x == sample.upper
-    times, survival = kaplan_meier(sample.x, events, sample.frequencies, entries)
+    floor, events = _window(sample)[0], sample.x == sample.upper
+    times, survival = kaplan_meier(sample.x, events, sample.frequencies, sample.entries)
     fitted = np.exp(at.log_survival(times) - at.log_survival(floor.min()))
     before = np.vstack([np.ones_like(survival[:1]), survival[:-1]])
     # For counts the fit steps too, so only the heights after each step compare.
@@ -123,7 +120,7 @@ def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univari
     n, (floor, ceiling) = sample.total[0], _window(sample)
     window = np.array([floor.min()]), np.array([ceiling.max()])
     shares = np.r_[5 / n, np.arange(1, 30) / 30, 1 - 5 / n].clip(1e-9, 1 - 1e-9)
-    cuts, edges = np.unique(_within(member, *window, shares)), [window[0][0]]
+    cuts, edges = np.unique(quantile_within(member, *window, shares)), [window[0][0]]
     least = np.log(min(5 / n, 0.2)) + log_between(member, *window)[0]
     for cut in np.r_[cuts[0] - 1, cuts]:
         if log_between(member, np.r_[edges[-1], cut], np.r_[cut, window[1]]).min() >= least:
@@ -143,7 +140,7 @@ def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univari
     return statistic
 
 
-def _within(member: Univariate, floor: Floats, ceiling: Floats, shares: Floats) -> Floats:
+def quantile_within(member: Univariate, floor: Floats, ceiling: Floats, shares: Floats) -> Floats:
     """Quantiles of `member` given that it lies in `(floor, ceiling]`."""
     low, high = member.cdf(floor), member.cdf(ceiling)
     values = member.quantile(np.minimum(low + shares * (high - low), np.nextafter(1, 0)))
@@ -152,25 +149,35 @@ def _within(member: Univariate, floor: Floats, ceiling: Floats, shares: Floats) 
 
 def _censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
     """When each row's observation would have ended: as it did, or else after its event."""
-    censored, floor = sample.x != sample.upper, _window(sample)[0]
-    entries = floor[:, 0] if len(floor) > 1 else None
+    censored = sample.x != sample.upper
     times, remaining = (
-        a[:, 0] for a in kaplan_meier(sample.x, censored, sample.frequencies, entries)
+        a[:, 0] for a in kaplan_meier(sample.x, censored, sample.frequencies, sample.entries)
     )
     own = np.append(1.0, remaining)[np.searchsorted(times, sample.x[rows])]
     later = np.append(times, np.inf)[np.searchsorted(-remaining, -own * shares, side="right")]
     return np.where(censored[rows], sample.x[rows], later)
 
 
+def rows_like(weights: Floats) -> Ints:
+    """Each row as often as its weight says: the layout of a simulated sample."""
+    running = weights.cumsum()
+    n = round(running[-1])
+    if not 2 <= n <= _MOST_VALUES:
+        raise ValueError(
+            "A test of fit simulates samples of the same size, which must be from 2 to "
+            f"{_MOST_VALUES:,}, not {n:,}. Weights count as frequencies."
+        )
+    return np.searchsorted(running, (np.arange(n) + 0.5) * running[-1] / n)
+
+
 def _simulate(sample: Sample, member: Univariate, count: int, rng: np.random.Generator) -> Sample:
     """`count` samples from `member`, of the size, truncation and censoring of `sample`."""
-    n, running = round(sample.total[0]), sample.frequencies[:, 0].cumsum()
-    rows = np.searchsorted(running, (np.arange(n) + 0.5) * running[-1] / n)
-    like = sample.rows(rows)
+    rows = rows_like(sample.frequencies[:, 0])
+    n, like = len(rows), sample.rows(rows)
     if sample.floor is None:
         x = member.sample((n, count), rng=rng)
     else:
-        x = _within(member, *_window(like), rng.random((n, count)))
+        x = quantile_within(member, *_window(like), rng.random((n, count)))
     upper = None
     if sample.upper is not None:
         ends = _censoring_times(sample, rows, rng.random((n, count)))
@@ -189,24 +196,20 @@ def check_sample(
     own: "Profile", main: str | None, repeats: int | None, rng: np.random.Generator
 ) -> Goodness:
     sample, at = own.top.sample, own.top.distribution
-    member, n = at._with(**{name: v[0] for name, v in at.params.items()}), round(sample.total[0])
-    if not 2 <= n <= _MOST_VALUES:
-        raise ValueError(
-            f"A test of fit simulates samples of the same size, which must be from 2 to "
-            f"{_MOST_VALUES:,}, not {n:,}. Weights count as frequencies."
-        )
+    member = at._with(**{name: value[0] for name, value in at.params.items()})
+    n = len(rows_like(sample.frequencies[:, 0]))
     names: Sequence[str]
     measure: Callable[[Sample, Univariate], Floats]
     if sample.upper is None:
         names, measure = EDF_TESTS, _edf
         if at.support.whole:
             names, measure = ["chi_square"], _chi_square(sample, member)
-    elif ((sample.x == sample.upper) | np.isposinf(sample.upper)).all():
+    elif sample.right_censored:
         names, measure = ["kaplan_meier"], _kaplan_meier_distance
     else:
         raise ValueError(
             "A test of fit needs exact or right-censored values: to simulate others, one would "
-            "have to know when each was inspected. Compare families with gl.rank, and see fit.plot()."
+            "have to know when each was inspected. Compare families by rank, and see the plot."
         )
 
     def draw(count: int) -> Floats:

@@ -57,6 +57,16 @@ class Sample:
         return self.upper is None and self.floor is None
 
     @property
+    def right_censored(self) -> bool:
+        """Whether each value is exact, or bounded below only."""
+        return self.upper is None or bool(((self.x == self.upper) | np.isposinf(self.upper)).all())
+
+    @property
+    def entries(self) -> Floats | None:
+        """Each row's own floor, (n,), unless they share one."""
+        return None if self.floor is None or len(self.floor) == 1 else self.floor[:, 0]
+
+    @property
     def frequencies(self) -> Floats:
         return np.ones((len(self.x), 1)) if self.weights is None else self.weights
 

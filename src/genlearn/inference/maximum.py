@@ -101,9 +101,7 @@ def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) ->
                 f"{family.name} has no parameter {show(name)}. {suggest(name, domains)}"
             )
         if value is None:
-            raise ValueError(
-                f"{family.name}: {name} is never estimated. Give it, as in fixed={{{name!r}: 10}}."
-            )
+            raise ValueError(f"{name} is never estimated. Give it, as in fixed={{{name!r}: 10}}.")
     return {name: family._checked(name, value) for name, value in values.items()}
 
 
@@ -165,7 +163,7 @@ def maximize(
 ) -> Maximum:
     """`fixed` is complete and checked. Its values may be (m,), as may the parameters of `start`."""
     coordinates, lenient = Coordinates(family, fixed), unchecked(family)
-    sizes = [np.size(value) for value in (fixed | (start.params if start else {})).values()]
+    sizes = [np.size(value) for value in ((start.params if start else {}) | fixed).values()]
     width = max([sample.width, *sizes])
     exact = lenient(**fixed) if not coordinates.names else None
     if exact is None and sample.plain:

@@ -8,9 +8,9 @@ import numpy as np
 
 from genlearn.core import Bools, Domain, Floats, Univariate
 from genlearn.core.messages import show
-from genlearn.inference.censoring import Censored, as_numbers, require_length
+from genlearn.inference.censoring import Censored, as_numbers, raw_numbers, require_length
 from genlearn.inference.likelihood import Sample
-from genlearn.tables.frames import as_column
+from genlearn.tables.frames import as_column, as_table
 from genlearn.tables.memory import as_weights
 
 
@@ -24,10 +24,28 @@ def read_weights(weights: Any, n: int) -> Floats | None:
     return values
 
 
+def read_rows(x: Any, weights: Any) -> tuple[Floats, Floats, tuple[str, ...]]:
+    """The rows of a table of numbers that have any weight, those weights and the columns' names."""
+    table = as_table(x)
+    if not table.n_rows or not table.width:
+        raise ValueError("The table has no values to fit.")
+    names = tuple(map(table.name, range(table.width)))
+    columns = [raw_numbers(table.column(j), f"Column {show(name)}") for j, name in enumerate(names)]
+    given = read_weights(weights, table.n_rows)
+    frequencies = np.ones(table.n_rows) if given is None else given
+    rows = np.column_stack(columns)[frequencies > 0]
+    infinite = np.argwhere(np.isinf(rows))
+    if len(infinite):
+        name, value = names[infinite[0, 1]], rows[tuple(infinite[0])]
+        raise ValueError(f"Column {show(name)} holds {value}. Correct or empty such cells.")
+    return rows, frequencies[frequencies > 0], names
+
+
 def _read_truncation(truncation: Any, n: int) -> tuple[Floats, Floats]:
     if not isinstance(truncation, tuple | list | np.ndarray) or len(truncation) != 2:
         raise ValueError(
-            f"truncation must be a pair (low, high), with None for no bound, not {show(truncation)}."
+            f"truncation must be a pair (low, high), "
+            f"with None for no bound, not {show(truncation)}."
         )
     bounds = []
     for given, absent in zip(truncation, (-np.inf, np.inf), strict=True):

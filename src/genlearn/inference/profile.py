@@ -59,7 +59,7 @@ class Profile:
 
     @np.errstate(all="ignore")
     def limit(self, name: str, side: int, drop: float) -> float:
-        """The value below (-1) or above (1) the estimate at which the profile has fallen by `drop`."""
+        """Where, below (-1) or above (1) the estimate, the profile has fallen by `drop`."""
         top, domain = self.top, self.family.domains()[name]
         origin, end = top.distribution.params[name], domain.high if side > 0 else domain.low
         if origin[0] == end:

@@ -154,12 +154,14 @@ class Fit(Displayed, ABC):
 
         return {name: (within(name, low[name]), within(name, high[name])) for name in self.free}
 
-    def quantile_interval(self, p: float, **options: Any) -> tuple[float, float]:
+    def quantile_interval(
+        self, p: float, level: float = 0.95, **options: Any
+    ) -> tuple[float, float]:
         raise ValueError(f"A {self.family} fit has no quantiles. Fit one column of numbers.")
 
     @abstractmethod
     def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> "Goodness":
-        """Test the family by parametric bootstrap: each replicate is drawn from the fit, and refitted."""
+        """Test the family by parametric bootstrap: samples are drawn from the fit, and refitted."""
 
     @property
     @abstractmethod
