@@ -18,7 +18,8 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 def _also_sparse(method: _Method) -> _Method:
     @functools.wraps(method)
     def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
-        return method(self, SparseTable(X) if is_sparse(X) else X, *args, **options)
+        table = SparseTable(X, self.n_threads) if is_sparse(X) else X
+        return method(self, table, *args, **options)
 
     return cast(_Method, wrapper)
 

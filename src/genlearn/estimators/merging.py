@@ -40,7 +40,7 @@ def _tally(estimator: Any, number: int) -> Tally:
         raise ValueError(
             f"Model {number} is a {name}, which cannot be merged exactly: what it learns comes "
             "from a search over its own rows, and not from statistics that add up. Only "
-            "NaiveBayes and GaussianDiscriminant merge. Fit others on all rows, streamed or on Dask."
+            "NaiveBayes and GaussianDiscriminant merge. Fit others on all the rows."
         )
     if estimator._fitted.summary is None:
         raise ValueError(
@@ -61,7 +61,7 @@ def _require_alike(first: IncrementalClassifier, other: IncrementalClassifier, n
         if own[option] != value:
             raise ValueError(
                 f"Model 1 has {option}={show(value)} and model {number} has {option}="
-                f"{show(own[option])}, so no one fit equals both. Use the same options at all sites."
+                f"{show(own[option])}, so no one fit equals both. Use the same at all sites."
             )
 
 

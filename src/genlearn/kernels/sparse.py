@@ -7,31 +7,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.kernels.compiling import Floats, Ints, kernel
-from genlearn.kernels.vectors import LANES, lane, load, splat
+from genlearn.kernels.vectors import LANES, lane, load_first, splat
 
 Places = NDArray[np.integer]
 Values = NDArray[np.number]
 
 
 @kernel
-def measure_stored(starts: Places, columns: Places, values: Values, out: Floats) -> bool:
-    """Whether every cell is stored once at most, and within the matrix.
-
-    Updates `out` (d, 4) with each column's least and greatest stored value, their number and the
-    last row that has one. A NaN makes the greatest NaN.
-    """
+def check_stored(starts: Places, columns: Places, values: Values, width: int) -> tuple[bool, int]:
+    """Whether each cell is stored at most once and inside; how many are below 0 or not finite."""
+    last_row, odd, falls = np.full(width, -1, np.int32), 0, 0
+    first, last = np.uint64(starts[0]), np.uint64(starts[-1])
+    if first > last or last > min(len(columns), len(values)):
+        return False, odd
+    outside = 0
+    for at in range(first, last):
+        outside += (columns[at] < 0) | (columns[at] >= width)
+        odd += not ((values[at] >= 0) & (values[at] < np.inf))
+    for at in range(first + np.uint64(1), last):
+        falls += columns[at] <= columns[at - np.uint64(1)]
     for i in range(len(starts) - 1):
-        if not 0 <= starts[i] <= starts[i + 1] <= min(len(columns), len(values)):
-            return False
+        if outside or not starts[i] <= starts[i + 1] <= starts[-1]:
+            return False, odd
+        if starts[0] < starts[i] < starts[i + 1]:
+            falls -= columns[starts[i]] <= columns[starts[i] - 1]
+    # Columns that ascend within every row cannot repeat.
+    for i in range(len(starts) - 1 if falls else 0):
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            j, value = np.uint64(columns[at]), np.float64(values[at])
-            if j >= len(out) or out[j, 3] == i:
-                return False
-            out[j, 0] = min(out[j, 0], value)
-            out[j, 1] = np.maximum(out[j, 1], value)
-            out[j, 2] += 1
-            out[j, 3] = i
-    return True
+            if last_row[np.uint64(columns[at])] == i:
+                return False, odd
+            last_row[np.uint64(columns[at])] = i
+    return True, odd
+
+
+@kernel
+def raise_to_stored(starts: Places, columns: Places, values: Values, high: Floats) -> None:
+    """Raise each column's entry of `high` to its greatest stored value."""
+    for at in range(np.uint64(starts[0]), np.uint64(starts[-1])):
+        j = np.uint64(columns[at])
+        high[j] = max(high[j], np.float64(values[at]))
 
 
 @kernel
@@ -61,17 +75,14 @@ def add_totals(
 def add_products(
     starts: Places, columns: Places, values: Values, presence: bool, table: Floats, out: Floats
 ) -> None:
-    """Add to `out` (k, n) the rows times `table` (groups, d, LANES), a vector of components each.
-
-    A stored zero adds nothing, even against -inf.
-    """
+    """Add to `out` (k, n) the rows times `table` (d, k). A zero adds nothing, even against -inf."""
     k, n = out.shape
-    for group in range(len(table)):
-        for i in range(n):
+    for i in range(n):
+        for c in range(0, k, LANES):
             total = splat(0.0, LANES)
-            for at in range(starts[i], starts[i + 1]):
+            for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 if values[at] > 0:
                     value = 1.0 if presence else np.float64(values[at])
-                    total += load(table, (group, np.int64(columns[at]), 0), LANES) * value
-            for offset in range(min(LANES, k - group * LANES)):
-                out[group * LANES + offset, i] += lane(total, offset)
+                    total += load_first(table, (np.int64(columns[at]), c), LANES, k - c) * value
+            for offset in range(min(LANES, k - c)):
+                out[c + offset, i] += lane(total, offset)

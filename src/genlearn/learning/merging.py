@@ -55,7 +55,7 @@ def tally_of_rows(source: Source, recipe: Recipe) -> Tally:
     assert source.target is not None
     if isinstance(source, Sparse):
         plan: Plan = SparsePlan.of(source, recipe)
-        first = FirstPass(source.survey, source.fold(plan.summarize))
+        first = FirstPass(source.survey(), source.fold(plan.summarize))
     else:
         plan = recipe.plan(source.schema, source.n_classes)
         first = first_pass(source, plan)

@@ -1,5 +1,6 @@
 """Naive Bayes on sparse rows: the same model as on dense ones, from the stored cells alone."""
 
+import dataclasses
 import weakref
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -14,7 +15,6 @@ from genlearn.core.joint import Joint
 from genlearn.core.reach import Reach, Shares
 from genlearn.core.statistics import Moments, Statistics
 from genlearn.kernels.sparse import add_products, add_totals
-from genlearn.kernels.vectors import LANES
 from genlearn.learning.driver import complete
 from genlearn.learning.learners.multinomial import Totals
 from genlearn.learning.model import Model, Training
@@ -24,18 +24,14 @@ from genlearn.tables.sources import Block
 from genlearn.tables.sparse import ONLY_COUNTS, Sparse, SparseCells
 
 
-def _in_lanes(slopes: Floats) -> Floats:
-    """From (k, d) to (groups, d, LANES), so that one read serves several components."""
-    k, d = slopes.shape
-    table = np.zeros((-(-k // LANES), d, LANES))
-    for group, c in enumerate(range(0, k, LANES)):
-        table[group, :, : k - c] = slopes[c : c + LANES].T
-    return table
+def _by_column(slopes: Floats) -> Floats:
+    """From (k, d) to (d, k), so that one read serves several components."""
+    return np.ascontiguousarray(slopes.T)
 
 
 def _product(cells: SparseCells, table: Floats, k: int) -> Floats:
     out = np.zeros((k, len(cells)))
-    add_products(cells.starts, cells.columns, cells.values, cells.presence, table, out)
+    add_products(*cells.stored, cells.presence, table, out)
     return out
 
 
@@ -56,7 +52,7 @@ def _linear(factor: Factor) -> Linear:
     if isinstance(factor, Proportions):
         slopes = safe_log(factor.probabilities)
         slopes[:, ~factor.allowed] = 0.0
-        return Linear(np.zeros(factor.k), _in_lanes(slopes), ~factor.allowed)
+        return Linear(np.zeros(factor.k), _by_column(slopes), ~factor.allowed)
     if not (isinstance(factor, Independent) and factor.distribution.name == "bernoulli"):
         raise ValueError(ONLY_COUNTS)
     p = factor.distribution.params["p"]
@@ -66,7 +62,7 @@ def _linear(factor: Factor) -> Linear:
     slopes[:, unseen] = 0.0
     required = certain & ~certain.all(axis=0)
     return Linear(
-        absent.sum(axis=1), _in_lanes(slopes), unseen, required * 1.0 if required.any() else None
+        absent.sum(axis=1), _by_column(slopes), unseen, required * 1.0 if required.any() else None
     )
 
 
@@ -94,7 +90,7 @@ class SparseJoint(Joint):
         scores = _product(cells, slopes, self.k)
         scores += intercept[:, None]
         if required is not None:
-            found = _product(cells, _in_lanes(required), self.k)
+            found = _product(cells, _by_column(required), self.k)
             scores[found < required.sum(axis=1, keepdims=True)] = -np.inf
         if not (relative or cells.presence):
             scores += self._log_orderings(cells)
@@ -118,8 +114,11 @@ class SparsePlan(Plan):
 
     @classmethod
     def of(cls, source: Sparse, recipe: Recipe) -> Self:
-        plan = recipe.plan(source.schema, source.n_classes)
-        return cls(plan.owners, plan.learners)
+        # The columns are all alike, and going through 100,000 would take as long as the fit.
+        inputs = source.schema.inputs
+        plan = recipe.plan(dataclasses.replace(source.schema, inputs=inputs[:1]), source.n_classes)
+        learner = dataclasses.replace(plan.learners[0], columns=np.arange(len(inputs)))
+        return cls(plan.owners, (learner,))
 
     def summarize(self, block: Block, at: Joint | None = None) -> Summary:
         return super().summarize(block, at and SparseJoint.of(at))
@@ -129,8 +128,7 @@ class SparsePlan(Plan):
     ) -> Summary:
         (learner,), (reach, weights), mass = self.learners, shares, shares.mass()
         totals = np.zeros((reach.k, len(learner.columns)))
-        stored = cells.starts, cells.columns, cells.values, cells.presence
-        add_totals(*stored, reach.rows, reach.spans, weights, totals)
+        add_totals(*cells.stored, cells.presence, reach.rows, reach.spans, weights, totals)
         statistics: Statistics = Totals(totals)
         if cells.presence:
             mean = np.minimum(ratio(totals, mass[:, None]), 1.0)
@@ -145,6 +143,6 @@ def fit_sparse(source: Sparse, recipe: Recipe) -> Model:
     if source.has_unlabeled:
         run = complete(source, plan, summary)
         training = Training(summary.mass, run.n_iter, run.converged, run.log_likelihood)
-        return Model(source.schema, source.target, source.survey, run.joint, training)
+        return Model(source.schema, source.target, source.survey(), run.joint, training)
     joint, training = plan.estimate(summary), Training(summary.mass)
-    return Model(source.schema, source.target, source.survey, joint, training, summary)
+    return Model(source.schema, source.target, source.survey(), joint, training, summary)

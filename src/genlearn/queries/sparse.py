@@ -33,7 +33,10 @@ class SparseRows(Rows):
         self.model, self.table = dataclasses.replace(model, joint=joint), table
         self.n, self.n_threads = table.n_rows, n_threads
         self._cells = table.cells(presence=schema.columns[0].kind == "presence")
-        self._unseen = np.flatnonzero(joint.linear.unseen & (table.high > 0))
+        self._unseen = np.flatnonzero(joint.linear.unseen)
+        if len(self._unseen):
+            present = self._cells.columns[self._cells.values > 0]
+            self._unseen = self._unseen[np.isin(self._unseen, present)]
 
     def each_block(self, visit: Callable[[Floats, slice], Any], size: int | None = None) -> None:
         size = size or _BLOCK_ROWS

@@ -3,16 +3,19 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import dask
 
 from genlearn.core import progress
+from genlearn.core.messages import warn
 from genlearn.core.threads import serial_blas
-from genlearn.tables.partitions import aligned, held
+from genlearn.tables.partitions import aligned, held, spliced, stretch
 from genlearn.tables.profiles import Part, Profile, unite
-from genlearn.tables.schema import Column, Reading, Schema, WidthError
+from genlearn.tables.schema import Column, Reading, Schema
+from genlearn.tables.screening import SCREENED_ROWS, screen
 from genlearn.tables.sources import Block, Source, joined
 
 _Sum = TypeVar("_Sum")
@@ -27,14 +30,55 @@ def _task(function: Callable[..., Any], *fixed: Any) -> Any:
     return dask.delayed(functools.partial(function, *fixed), pure=False)
 
 
-def _profile(reading: Reading, number: int, *arguments: Any) -> tuple[Profile | None, int]:
+def _sizes(number: int, *arguments: Any) -> tuple[int, int]:
+    """A partition's rows, and those of them that count."""
     try:
         part = Part(*arguments)
-        return part.profile(reading), part.table.n_rows
-    except WidthError:
-        raise
     except ValueError as error:
         raise ValueError(f"In partition {number}: {error}") from None
+    return part.table.n_rows, part.n_rows
+
+
+def _head(n: int, X: Any, y: Any, weights: Any) -> list[Any]:
+    """A partition's arguments, up to its `n`th row that counts."""
+    kept = Part(X, None, weights).kept
+    stop = n if kept is None else kept[n - 1] + 1
+    return [x if isinstance(x, str | None) else stretch(x, 0, stop) for x in (X, y, weights)]
+
+
+def _screened(reading: Reading, *heads: list[Any]) -> tuple[Reading, list[str]]:
+    X, y, weights = zip(*heads, strict=True)
+    # Labels matter here only as a column to pass over.
+    top = Part(
+        spliced(*X),
+        y[0] if isinstance(y[0], str) else None,
+        weights[0] if isinstance(weights[0], str | None) else spliced(*weights),
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        reading = screen(top.table, reading, top.kept, top.weights, top.skip)
+    return reading, [str(note.message) for note in caught if note.category is UserWarning]
+
+
+def _screen(parts: list[tuple[Any, ...]], counts: Sequence[int], reading: Reading) -> Reading:
+    """Look for identifiers among the same first rows as in memory, but on a worker."""
+    heads = [
+        _task(_head, min(count, SCREENED_ROWS - before))(*part)
+        for part, count, before in zip(parts, counts, _starts(counts), strict=False)
+        if count and before < SCREENED_ROWS
+    ]
+    reading, notes = _task(_screened, reading)(*heads).compute() if heads else (reading, [])
+    for note in notes:
+        warn(note)
+    return reading
+
+
+def _starts(lengths: Sequence[int]) -> list[int]:
+    return list(itertools.accumulate(lengths, initial=0))
+
+
+def _profile(reading: Reading, *arguments: Any) -> Profile | None:
+    return Part(*arguments).profile(reading)
 
 
 def _encoded(schema: Schema, target: Column | None, start: int, *arguments: Any) -> list[Block]:
@@ -98,12 +142,15 @@ def from_dask(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | N
         raise ValueError(f"Expected a 2D table of rows and columns, got a {X.ndim}D one instead.")
     parts = aligned(X, y=y, sample_weight=weights)
     with progress.task("Profiling partitions"):
-        found = dask.compute(*[_task(_profile, reading, p)(*part) for p, part in enumerate(parts)])
-    profiles, lengths = zip(*found, strict=True)
-    whole, starts = unite(profiles), itertools.accumulate(lengths, initial=0)
+        sizes = dask.compute(*[_task(_sizes, number)(*part) for number, part in enumerate(parts)])
+        lengths, counts = zip(*sizes, strict=True)
+        is_matrix = hasattr(type(X), "rechunk") and X.dtype.kind in "iuf"
+        if reading.like is None and not is_matrix:
+            reading = _screen(parts, counts, reading)
+        whole = unite(dask.compute(*[_task(_profile, reading)(*part) for part in parts]))
     encoded = [
         _task(_encoded, whole.schema, whole.target, start)(*part)
-        for part, profile, start in zip(parts, profiles, starts, strict=False)
-        if profile is not None
+        for part, count, start in zip(parts, counts, _starts(lengths), strict=False)
+        if count
     ]
     return Cluster(held(encoded), whole)

@@ -34,17 +34,28 @@ def held(parts: list[Any]) -> list[Any]:
     return list(dask.persist(*parts))
 
 
-def _stretch(values: Any, start: int, stop: int) -> Any:
+def stretch(values: Any, start: int, stop: int) -> Any:
     return getattr(values, "iloc", values)[start:stop]
 
 
-def _spliced(*pieces: tuple[Any, int, int]) -> Any:
-    cut = [_stretch(*piece) for piece in pieces]
-    if hasattr(cut[0], "iloc"):
-        import pandas as pd
+def spliced(*pieces: Any) -> Any:
+    """Arrays, series or frames of one kind, end to end."""
+    first = pieces[0]
+    if isinstance(first, np.ndarray | list | tuple):
+        return np.concatenate(pieces)
+    if not hasattr(first, "iloc"):
+        import polars as pl
 
-        return pd.concat(cut)
-    return np.concatenate(cut)
+        return pl.concat(
+            pieces, how="diagonal_relaxed" if hasattr(first, "columns") else "vertical"
+        )
+    import pandas as pd
+
+    whole = pd.concat(pieces)
+    # pandas makes text of categoricals whose levels differ.
+    kinds = first.dtypes.items() if first.ndim == 2 else ()
+    categorical = {name: "category" for name, dtype in kinds if dtype.name == "category"}
+    return whole.astype(categorical) if categorical else whole
 
 
 def _recut(parts: list[Any], own: list[int], wanted: list[int]) -> list[Any]:
@@ -56,10 +67,10 @@ def _recut(parts: list[Any], own: list[int], wanted: list[int]) -> list[Any]:
         first = min(np.searchsorted(edges, stop - length, side="right") - 1, len(parts) - 1)
         last = max(np.searchsorted(edges, stop), first + 1)
         pieces = [
-            (parts[p], max(int(stop - length - edges[p]), 0), int(stop - edges[p]))
+            delayed(stretch)(parts[p], max(int(stop - length - edges[p]), 0), int(stop - edges[p]))
             for p in range(first, last)
         ]
-        recut.append(delayed(_spliced)(*pieces))
+        recut.append(delayed(spliced)(*pieces))
     return recut
 
 
@@ -98,6 +109,6 @@ def aligned(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
             columns.append(lazy[option] if own == lengths else _recut(lazy[option], own, lengths))
         else:
             stops = np.cumsum(lengths).tolist()
-            cut = [_stretch(values, stop - n, stop) for stop, n in zip(stops, lengths, strict=True)]
+            cut = [stretch(values, stop - n, stop) for stop, n in zip(stops, lengths, strict=True)]
             columns.append([delayed(piece, traverse=False) for piece in cut])
     return list(zip(*columns, strict=True))

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self, TypeVar, cast
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from genlearn.core.levels import positions
 from genlearn.core.messages import show
 from genlearn.core.threads import ordered_map
 from genlearn.kernels.compiling import read_only
-from genlearn.kernels.sparse import measure_stored
+from genlearn.kernels.sparse import check_stored, raise_to_stored
 from genlearn.tables.frames import Table
 from genlearn.tables.profiles import Part
 from genlearn.tables.schema import Column, Reading, Schema, match_columns
@@ -22,6 +22,8 @@ from genlearn.tables.sources import Block, Source, add_up
 from genlearn.tables.survey import UNROUNDED, Survey
 
 _Sum = TypeVar("_Sum")
+
+_BLOCK_CELLS = 2**21
 
 ONLY_COUNTS = (
     'Sparse input needs NaiveBayes(families="multinomial") or "bernoulli", with '
@@ -60,21 +62,27 @@ class SparseCells:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def stretch(self, rows: slice) -> Floats:
-        """Some of the rows, in the same memory, typed as the cells that they stand in for."""
+    @property
+    def stored(self) -> tuple[Any, Any, Any]:
+        return self.starts, self.columns, self.values
+
+    def stretch(self, rows: slice) -> Any:
+        """Some of the rows, in the same memory. They go wherever dense cells would."""
         starts = self.starts[rows.start : rows.stop + 1]
-        return cast(Floats, type(self)(starts, self.columns, self.values, self.presence))
+        return type(self)(starts, self.columns, self.values, self.presence)
+
+    def cut(self, cells: int = _BLOCK_CELLS) -> list[slice]:
+        """Stretches of rows that hold on average at least so many stored cells."""
+        size = max(1, -(-len(self) // max(1, len(self.values) // cells)))
+        return [slice(start, min(start + size, len(self))) for start in range(0, len(self), size)]
 
 
-def _measure(matrix: Any) -> Floats | None:
-    """Each column's least and greatest value, or None if a cell is stored twice or outside."""
-    (n, d), cells = matrix.shape, SparseCells.of(matrix)
-    found = np.tile([np.inf, -np.inf, 0.0, -1.0], (d, 1))
-    if len(cells) != n or not measure_stored(cells.starts, cells.columns, cells.values, found):
-        return None
-    low, high, stored, _ = found.T
-    unstored = np.where(stored < n, 0.0, low)
-    return np.array([np.minimum(low, unstored), np.maximum(high, unstored)])
+def _checked(matrix: Any, n_threads: int | None) -> tuple[bool, bool]:
+    """Whether kernels can read the matrix as it is, and whether all its values are counts."""
+    cells, width = SparseCells.of(matrix), matrix.shape[1]
+    check = lambda rows: check_stored(*cells.stretch(rows).stored, width)  # noqa: E731
+    found = list(ordered_map(check, cells.cut(), n_threads))
+    return all(sound for sound, _ in found), not any(odd for _, odd in found)
 
 
 def _no_columns(position: int, name: str) -> NoReturn:
@@ -84,9 +92,9 @@ def _no_columns(position: int, name: str) -> NoReturn:
 class SparseTable(Table):
     """A matrix of any sparse format, as compressed rows. One that is so already is not copied."""
 
-    __slots__ = ("high", "low")
+    __slots__ = ("_all_counts",)
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, n_threads: int | None) -> None:
         if data.ndim != 2 or data.dtype.kind == "c":
             raise ValueError(
                 f"A sparse table must be 2D and real, not {data.ndim}D and {data.dtype}."
@@ -94,26 +102,25 @@ class SparseTable(Table):
         matrix = data.tocsr()
         if matrix.dtype.itemsize > 8:
             matrix = matrix.astype(np.float64)
-        extents = _measure(matrix)
-        if extents is None:
+        sound, self._all_counts = _checked(matrix, n_threads)
+        if not sound:
             matrix = matrix.copy()
             matrix.check_format()
             matrix.sum_duplicates()
-            extents = _measure(matrix)
-            assert extents is not None
+            self._all_counts = _checked(matrix, n_threads)[1]
         super().__init__(matrix, "sparse", None, _no_columns)
-        self.low, self.high = extents
-        if not np.isfinite(extents).all():
-            j = int(np.isfinite(extents).all(axis=0).argmin())
+        if not self._all_counts and not (finite := np.isfinite(matrix.data)).all():
             raise ValueError(
-                f"Column {j} of the sparse matrix, counting from 0, holds NaN or an infinite "
-                "value. Replace it with a number: only a dense table can have empty cells."
+                f"Column {matrix.indices[finite.argmin()]} of the sparse matrix, counting from 0, "
+                "holds NaN or an infinite value. Replace it with a number: only a dense table can "
+                "have empty cells."
             )
 
     def cells(self, presence: bool) -> SparseCells:
-        if not presence and self.low.min() < 0:
-            j = int(self.low.argmin())
-            raise negative_count(f"{j}, counting from 0,", self.low[j])
+        if not (presence or self._all_counts):
+            at = self.native.data.argmin()
+            column = f"{self.native.indices[at]}, counting from 0,"
+            raise negative_count(column, self.native.data[at])
         return SparseCells.of(self.native, presence)
 
 
@@ -123,7 +130,7 @@ def _schema(width: int, kind: str, dtype: str) -> Schema:
 
 
 class Sparse(Source):
-    """Blocks whose cells are `SparseCells`. Their `survey` comes with checking the matrix."""
+    """Blocks whose cells are `SparseCells`."""
 
     def __init__(self, part: Part, schema: Schema, n_threads: int | None) -> None:
         self.schema, self.n_rows, self.n_threads = schema, part.n_rows, n_threads
@@ -131,19 +138,27 @@ class Sparse(Source):
         assert isinstance(part.table, SparseTable) and part.labels and self.target
         table, kept = part.table, slice(None) if part.kept is None else part.kept
         if part.kept is not None:
-            table = SparseTable(table.native[kept])
+            table = SparseTable(table.native[kept], n_threads)
         self._cells = table.cells(presence=schema.columns[0].kind == "presence")
         classes = np.append(positions(part.labels.levels, self.target.levels), -1)
         self._labels = classes.take(part.labels.codes[kept])
         self._weights = None if part.weights is None else part.weights[kept]
         self._rows = range(self.n_rows) if part.kept is None else part.kept
-        low, high, d = table.low, table.high, table.width
-        if self._cells.presence:
-            low, high = (low > 0) * 1.0, (high > 0) * 1.0
-        whole = self._cells.presence or table.native.dtype.kind != "f"
-        self.survey = Survey(
-            self.n_rows, low, high, np.zeros(d), np.full(d, 0 if whole else UNROUNDED)
-        )
+
+    def survey(self) -> Survey:
+        """Every column's least value is taken for 0, which a sparse matrix has nearly everywhere."""
+        cells, d = self._cells, len(self.schema.inputs)
+
+        def greatest(rows: slice) -> Floats:
+            high = np.zeros(d)
+            raise_to_stored(*cells.stretch(rows).stored, high)
+            return high
+
+        high = functools.reduce(np.maximum, ordered_map(greatest, cells.cut(), self.n_threads))
+        whole = cells.presence or cells.values.dtype.kind != "f"
+        decimals = np.full(d, 0 if whole else UNROUNDED)
+        high = np.sign(high) if cells.presence else high
+        return Survey(self.n_rows, np.zeros(d), high, np.zeros(d), decimals)
 
     def _block(self, rows: slice) -> Block:
         weights = None if self._weights is None else self._weights[rows]
@@ -151,9 +166,8 @@ class Sparse(Source):
 
     def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         # A summary has an entry for each class and column, which a block must far outweigh.
-        entries = max(2**21, 16 * self.n_classes * len(self.schema.inputs))
-        size = -(-self.n_rows // max(1, len(self._cells.values) // entries))
-        blocks = [self._block(slice(at, at + size)) for at in range(0, self.n_rows, size)]
+        cells = max(_BLOCK_CELLS, 16 * self.n_classes * len(self.schema.inputs))
+        blocks = [self._block(rows) for rows in self._cells.cut(cells)]
         return add_up(ordered_map(summarize, blocks, self.n_threads), len(blocks) - 1)
 
 
@@ -161,7 +175,7 @@ def from_sparse(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
     """`reading` must take every column for a "number", which is a count, or for "presence"."""
     if reading.default not in ("number", "presence") or reading.kinds or reading.flags:
         raise ValueError(ONLY_COUNTS)
-    part = Part(SparseTable(X), y, weights)
+    part = Part(SparseTable(X, n_threads), y, weights)
     if not part.n_rows or not part.table.width:
         raise ValueError(
             f"The matrix of shape {X.shape} has no columns, no rows (0 samples), or none with a "
