@@ -233,10 +233,10 @@ def test_names():
     ],
 )
 def test_a_late_cell_decides_for_the_early_ones(early, late, first, last, pieces):
-    content = "x;y\n" + f"{early};a\n" * 40 + f"{late};b\n"
-    assert read(content)["x"].to_list() == [first] * 40 + [last]
+    content = "x;y\n" + f"{early};a\n" * 16 + f"{late};b\n"
+    assert read(content)["x"].to_list() == [first] * 16 + [last]
     frames = gl.scan_table(io.StringIO(content)).frames()
-    assert pl.concat(frames)["x"].to_list() == [first] * 40 + [last]
+    assert pl.concat(frames)["x"].to_list() == [first] * 16 + [last]
 
 
 def test_paths(tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(delimited, "PIECE_BYTES", 40_000)
     monkeypatch.setattr(parquet, "CHUNK_CELLS", 1)
     monkeypatch.setattr(streaming, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(streaming, "SCREENED_ROWS", 300)
     for module in ("memory", "streaming"):
         monkeypatch.setattr(f"genlearn.tables.{module}.block_rows", lambda width: 700)
 

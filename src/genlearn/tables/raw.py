@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import functools
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -145,22 +144,12 @@ def from_pandas(series: Any, name: str) -> Raw:
     return _from_levels(codes, levels.tolist(), name, "category" * (dtype.name == "category"))
 
 
-@functools.lru_cache(maxsize=256)
-def _enum(levels: tuple[str, ...]) -> Any:
-    """Remembered, because making one costs as much as casting a block of a stream by it."""
-    import polars as pl
-
-    return pl.Enum(levels)
-
-
 def _from_text(series: Any, name: str, dtype: str) -> Raw:
     import polars as pl
 
-    levels = [level for level in series.unique().to_list() if level is not None]
-    few = len(levels) <= 1000
-    if few:
-        levels.sort()
-    codes = series.cast(_enum(tuple(levels)) if few else pl.Enum(levels)).to_physical()
+    if not isinstance(series.dtype, pl.Enum):
+        series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+    codes, levels = series.to_physical(), series.dtype.categories.to_list()
     if codes.has_nulls():
         codes = codes.cast(pl.Int64).fill_null(-1)
     return _from_levels(codes.to_numpy().astype(np.int64, copy=False), levels, name, dtype)

@@ -58,35 +58,51 @@ class _Profiler:
         with progress.task("Profiling columns") as advance:
             return self.reader.survey(names, functools.partial(self._profile, advance))
 
-    def _completed(self, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    def _completed(self, frame: pl.DataFrame, types: dict[str, pl.DataType]) -> Part:
         """Zeros stand in for plain numbers, of which a schema notes only the type."""
-        types = self.reader.types()
-        plain = {name: dtype for name, dtype in types.items() if not self._matters(name, dtype)}
-        for frame in frames:
-            zeros = {t: pl.zeros(frame.height, t, eager=True) for t in set(plain.values())}
-            yield pl.DataFrame(
-                [zeros[plain[name]].alias(name) if name in plain else frame[name] for name in types]
-            )
+        present = set(frame.columns)
+        absent = {name: dtype for name, dtype in types.items() if name not in present}
+        zeros = {dtype: pl.zeros(frame.height, dtype, eager=True) for dtype in set(absent.values())}
+        columns = [zeros[absent[n]].alias(n) if n in absent else frame[n] for n in types]
+        return Part(pl.DataFrame(columns), self.y, self.weights)
+
+    def _counted(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self.weights is None:
+            return frame
+        kept = Part(frame, None, self.weights).kept
+        return frame if kept is None else frame[kept]
 
     def _profile(self, advance: progress.Advance, frames: Iterator[pl.DataFrame]) -> Profile:
-        frames = self._completed(frames)
+        types = self.reader.types()
+        names = [name for name, dtype in types.items() if self._matters(name, dtype)]
+        frames = (pl.DataFrame([frame[n] for n in names or frame.columns[:1]]) for frame in frames)
         first, count = [], 0
         for frame in frames:
             first.append(frame)
-            count += Part(frame, None, self.weights).n_rows
-            if count >= SCREENED_ROWS:
+            if (count := count + self._counted(frame).height) >= SCREENED_ROWS:
                 break
-        top = Part(pl.concat(first), self.y, self.weights)
+        top = self._completed(pl.concat(first), types)
         reading = screen(top.table, self.reading, top.kept, top.weights, top.skip)
 
         def profiles(start: int) -> Iterator[Profile | None]:
             for frame in frames:
                 with counting_from(start):
-                    yield Part(frame, self.y, self.weights).profile(reading)
+                    rows = self._counted(frame)
+                profile = self._completed(_distinct(rows), types).profile(reading)
+                yield profile and profile._replace(n_rows=rows.height)
                 start += frame.height
                 advance()
 
         return unite(itertools.chain([top.profile(reading)], profiles(top.table.n_rows)))
+
+
+def _distinct(frame: pl.DataFrame) -> pl.DataFrame:
+    """As few rows as show every value of each column."""
+    columns = [column.unique() for column in frame]
+    height = max(map(len, columns))
+    return pl.DataFrame(
+        [column.gather(np.arange(height) % max(len(column), 1)) for column in columns]
+    )
 
 
 def _in_blocks(
@@ -140,12 +156,20 @@ class Stream(Source):
         self.n_rows, self.has_unlabeled = profile.n_rows, profile.has_unlabeled
         self._size = block_rows(len(self.schema.widths))
         self._is_small = self.n_rows * len(self.schema.widths) <= _KEPT_CELLS
+        # The levels are known by now, which spares finding them in each block.
+        known = [*self.schema.columns, *filter(None, [self.target])]
+        self._enums = {c.name: pl.Enum([*map(str, c.levels)]) for c in known if c.dtype == "text"}
         self._kept: list[Callable[[], Block]] | None = None
         self._spool: Spool | None = None
         self._folds, self._disk_full = 0, False
 
     def _encoded(self, frame: pl.DataFrame, numbers: Ints) -> Block:
-        (block,) = Part(frame, self.y, self.weights).blocks(self.schema, self.target)
+        columns = [
+            c.cast(self._enums[c.name], strict=False) if c.name in self._enums else c for c in frame
+        ]
+        (block,) = Part(pl.DataFrame(columns), self.y, self.weights).blocks(
+            self.schema, self.target
+        )
         first, last = int(numbers[0]), int(numbers[-1])
         unbroken = last - first + 1 == len(numbers)
         return block._replace(rows=range(first, last + 1) if unbroken else numbers)

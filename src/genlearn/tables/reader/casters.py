@@ -25,6 +25,7 @@ class Caster:
         self.form, self.cleaning = Form(), context.cleaning
         self.undecided: UndecidedError | None = None
         self._witnesses: list[Chunk] = []
+        self._untouched = True
 
     @property
     def dtype(self) -> pl.DataType:
@@ -56,7 +57,15 @@ class Caster:
 
     def read(self, chunk: Chunk) -> pl.Series | None:
         """The typed column, or None if some cell does not fit its form."""
-        return self.form.read(chunk.cells[self.name], self.cleaning)
+        cells = chunk.cells[self.name]
+        values = self.form.read(cells, self.cleaning)
+        self._untouched &= values is cells
+        return values
+
+    def settle(self) -> None:
+        """After a pass over all rows: text that never needed cleaning is not looked at again."""
+        if self._untouched and self.form == Text():
+            self.form = Stored(pl.String())
 
     def revise(self, chunk: Chunk) -> pl.Series | None:
         """Read a chunk that did not fit, by a wider form. None if it is undecided."""

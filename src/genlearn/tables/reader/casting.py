@@ -83,6 +83,8 @@ class Reader:
                     pass
             except _RevisedError:
                 continue
+            for name in names:
+                self.casters[name].settle()
             self._settled = True
             return result
 

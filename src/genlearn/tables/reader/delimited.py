@@ -32,8 +32,10 @@ _LONGEST_CELL = 1000
 
 
 def _count(piece: bytes, character: str) -> int:
-    # Several times quicker than bytes.count, and other threads run meanwhile.
-    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(character)))
+    # In stretches that stay in cache, this is several times quicker than bytes.count.
+    data, step = np.frombuffer(piece, np.uint8), 2**19
+    stretches = (data[start : start + step] for start in range(0, len(data), step))
+    return sum(int(np.count_nonzero(stretch == ord(character))) for stretch in stretches)
 
 
 def _encoded(text: str | bytes) -> bytes:

@@ -145,7 +145,7 @@ class Text(Form):
     spellings: Mapping[str, str] = field(default_factory=dict)
 
     def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series:
-        cells = cells.cast(pl.String)
+        cells = cells if cells.dtype == pl.String else cells.cast(pl.String)
         # Levels are few, and mostly clean as they are.
         written = cells.unique().drop_nulls()
         if not self.spellings and len(written) < 1000 and _are_clean(frozenset(written), cleaning):
