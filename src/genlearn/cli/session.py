@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import io
 import os
 import re
@@ -80,11 +81,15 @@ def _progress_bars() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    """Let `kill` remove temporary files, as Ctrl-C does."""
+def _stoppable() -> Iterator[None]:
+    """Let Ctrl-C stop any wait, and let `kill` remove temporary files as Ctrl-C does."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+    if sys.platform != "win32":
+        # Polars sets a handler of its own at import, under which a read from a pipe would resume.
+        importlib.import_module("polars")
+        signal.siginterrupt(signal.SIGINT, True)
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
@@ -123,7 +128,7 @@ def session(options: Collection[str]) -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _unwinding_on_termination(), _notes(options), _progress_bars():
+        with _stoppable(), _notes(options), _progress_bars():
             yield
             sys.stdout.flush()
     except KeyboardInterrupt:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Collection, Iterable
 
-from genlearn.core.messages import show
-
 
 def column_names(words: Iterable[str] | None, known: Collection[str] = ()) -> list[str]:
     """Names from a repeated option, or between commas unless the whole is a `known` name.
@@ -26,10 +24,10 @@ def assignments(words: Iterable[str] | None, option: str, form: str) -> dict[str
     pair = r"(.+?)=([^=,]+)(?:,|$)"
     for word in words or ():
         if re.sub(pair, "", word):
-            raise ValueError(f"{option} takes {form}, not {show(word)}.")
+            raise ValueError(f"{option} takes {form}, not {word!r}.")
         for name, value in re.findall(pair, word):
             if name.strip() in found:
-                raise ValueError(f"{option} names {show(name.strip())} twice.")
+                raise ValueError(f"{option} names {name.strip()!r} twice.")
             found[name.strip()] = value.strip()
     return found
 
@@ -38,12 +36,12 @@ def number(word: str, option: str) -> float:
     try:
         return float(word)
     except ValueError:
-        raise ValueError(f"{option} needs a number, not {show(word)}.") from None
+        raise ValueError(f"{option} needs a number, not {word!r}.") from None
 
 
 def whole_number(word: str, option: str) -> int:
     if not word.isdecimal():
-        raise ValueError(f"{option} needs a whole number, not {show(word)}.")
+        raise ValueError(f"{option} needs a whole number, not {word!r}.")
     return int(word)
 
 
