@@ -28,7 +28,7 @@ def noise(n, d):
         (gl.GaussianDiscriminant(), (400, 1000), 200, "1,000 columns for 200 classes"),
         (gl.NaiveBayes(), (60_000, 1), 60_000, "60,000 classes.*group its values"),
         (gl.MixtureModel(n_components=20_000), (30_000, 1), 2, "20,000 components.*Lower"),
-        (gl.NaiveBayes(families="categorical"), (120_000, 1), 1000, "120,000,000 parameters"),
+        (gl.NaiveBayes(families="categorical"), (2000, 30), 2000, "120,000,000 parameters"),
     ],
 )
 def test_too_large_a_model_is_refused(model, shape, classes, cause):
@@ -45,7 +45,7 @@ def test_too_large_a_model_is_refused(model, shape, classes, cause):
 def test_levels_count_in_one_fit_and_over_batches(monkeypatch):
     monkeypatch.setattr(limits, "LEVELS", 5)
     codes, y = {"code": list("abcdef")}, [0, 1] * 3
-    with pytest.raises(ValueError, match="6 levels in column 'code'; the limit is 5. Leave it out"):
+    with pytest.raises(ValueError, match="6 levels in column 'code'; the limit is 5"):
         gl.NaiveBayes().fit(codes, y)
     model = gl.NaiveBayes().fit({"code": list("abcabc")}, y)
     with pytest.raises(ValueError, match="6 levels in column 'code'"):

@@ -87,6 +87,7 @@ def test_priors_and_loss_carry_over_however_they_are_written():
         (lambda: gl.GaussianDiscriminant().fit(*mixed_table(holes=0.1)), "Empty cells under"),
         (lambda: gl.MixtureModel(n_components=1).fit(X), "MixtureModel, which cannot be merged"),
         (lambda: gl.MixtureDiscriminant(n_components=1).fit(X, y), "cannot be merged exactly"),
+        (lambda: gl.AutoClassifier().fit(X[["colour"]], y), "AutoClassifier, which cannot"),
         (lambda: gl.NaiveBayes(), "not fitted"),
         (lambda: "site.json", "gl.load"),
     ],

@@ -80,6 +80,12 @@ def test_a_classifier_equals_the_one_in_memory(model, holes):
     assert_same(found, expected, table)
 
 
+def test_the_automatic_choice_equals_the_one_in_memory():
+    table = sorted_table()[["length", "colour", "tree"]]
+    model = gl.AutoClassifier(random_state=0)
+    assert_same(clone(model).fit(spread(table), "tree"), model.fit(table, "tree"), table)
+
+
 def test_a_mixture_of_an_array_equals_the_one_in_memory():
     # With more rows than the starts use, both must pick the same sample.
     X, _ = gaussian_classes(n=9000, holes=0.05)

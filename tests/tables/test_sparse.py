@@ -172,6 +172,13 @@ def test_a_bad_query_names_its_cause():
         gl.NaiveBayes().fit(DENSE, y).predict(X)
     with pytest.raises(ValueError, match="does not take sparse input"):
         gl.GaussianDiscriminant().fit(DENSE, y).predict(X)
+    model = gl.NaiveBayes(families="multinomial").fit(X, y)
+    for query in (model.impute, model.explain, model.anomaly_scores):
+        with pytest.raises(ValueError, match="does not take sparse input"):
+            query(X)
+    for query in (model.sample, lambda: model.explain(DENSE), lambda: model.impute(DENSE)):
+        with pytest.raises(ValueError, match="cannot sample, impute"):
+            query()
 
 
 @parametrize_with_checks([gl.NaiveBayes(families=family) for family in PEERS])

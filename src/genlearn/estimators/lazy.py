@@ -13,7 +13,10 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def rowwise(method: _Method) -> _Method:
-    """Marks a method `(self, X, ...)` whose answer for a row depends on that row alone."""
+    """Marks a method `(self, X, ...)` whose answer for a row depends on that row alone.
+
+    The answer must be an array.
+    """
 
     @functools.wraps(method)
     def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
@@ -36,7 +39,7 @@ def _answer(ask: Callable[[Any], Any], no_rows: Any, rows: Any) -> Any:
 
 
 def _lazily(ask: Callable[[Any], Any], X: Any) -> Any:
-    """A Dask array of the answers, or a Dask frame where the answer is a frame."""
+    """A Dask array of the answers, with a chunk for each partition."""
     import dask
     import dask.array as da
 
@@ -45,8 +48,6 @@ def _lazily(ask: Callable[[Any], Any], X: Any) -> Any:
     blank = X._meta.reindex([0]) if is_frame else np.full((1, *X.shape[1:]), np.nan)
     no_rows = ask(blank)[:0]
     answer = functools.partial(_answer, ask, no_rows)
-    if not isinstance(no_rows, np.ndarray):
-        return X.map_partitions(answer, meta=no_rows, enforce_metadata=False)
     parts = partitions(X)
     lengths, task = [np.nan] * len(parts) if is_frame else X.chunks[0], dask.delayed(answer)
     return da.concatenate(

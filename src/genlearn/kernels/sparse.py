@@ -41,14 +41,6 @@ def check_stored(starts: Places, columns: Places, values: Values, width: int) ->
 
 
 @kernel
-def raise_to_stored(starts: Places, columns: Places, values: Values, high: Floats) -> None:
-    """Raise each column's entry of `high` to its greatest stored value."""
-    for at in range(np.uint64(starts[0]), np.uint64(starts[-1])):
-        j = np.uint64(columns[at])
-        high[j] = max(high[j], np.float64(values[at]))
-
-
-@kernel
 def add_totals(
     starts: Places,
     columns: Places,

@@ -128,7 +128,16 @@ class SparsePlan(Plan):
     ) -> Summary:
         (learner,), (reach, weights), mass = self.learners, shares, shares.mass()
         totals = np.zeros((reach.k, len(learner.columns)))
-        add_totals(*cells.stored, cells.presence, reach.rows, reach.spans, weights, totals)
+        add_totals(
+            cells.starts,
+            cells.columns,
+            cells.values,
+            cells.presence,
+            reach.rows,
+            reach.spans,
+            weights,
+            totals,
+        )
         statistics: Statistics = Totals(totals)
         if cells.presence:
             mean = np.minimum(ratio(totals, mass[:, None]), 1.0)

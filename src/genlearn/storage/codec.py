@@ -12,11 +12,13 @@ from genlearn.core import Univariate
 from genlearn.core.bins import Bins
 from genlearn.core.blend import Blend, View, Voter
 from genlearn.core.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
+from genlearn.core.factors.multinomial import Proportions
 from genlearn.core.joint import Joint
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.core.statistics import Counts, Moments, Scatter
 from genlearn.core.warp import Curve, Warp
+from genlearn.learning.learners.multinomial import Totals
 from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Summary
 from genlearn.tables.schema import Column, Schema
@@ -35,6 +37,7 @@ RECORDS: dict[str, type[Any]] = {
     "gaussian": Gaussian,
     "tabulated": Tabulated,
     "independent": Independent,
+    "proportions": Proportions,
     "warp": Warp,
     "curve": Curve,
     "bins": Bins,
@@ -45,6 +48,7 @@ RECORDS: dict[str, type[Any]] = {
     "moments": Moments,
     "scatter": Scatter,
     "counts": Counts,
+    "totals": Totals,
 }
 _NAMES = {record: name for name, record in RECORDS.items()}
 _TIMES: dict[str, Any] = {

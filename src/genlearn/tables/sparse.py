@@ -9,12 +9,11 @@ from typing import Any, NoReturn, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from genlearn.core import Floats
 from genlearn.core.levels import positions
 from genlearn.core.messages import show
 from genlearn.core.threads import ordered_map
 from genlearn.kernels.compiling import read_only
-from genlearn.kernels.sparse import check_stored, raise_to_stored
+from genlearn.kernels.sparse import check_stored
 from genlearn.tables.frames import Table
 from genlearn.tables.profiles import Part
 from genlearn.tables.schema import Column, Reading, Schema, match_columns
@@ -80,8 +79,8 @@ class SparseCells:
 def _checked(matrix: Any, n_threads: int | None) -> tuple[bool, bool]:
     """Whether kernels can read the matrix as it is, and whether all its values are counts."""
     cells, width = SparseCells.of(matrix), matrix.shape[1]
-    check = lambda rows: check_stored(*cells.stretch(rows).stored, width)  # noqa: E731
-    found = list(ordered_map(check, cells.cut(), n_threads))
+    parts: list[SparseCells] = [cells.stretch(rows) for rows in cells.cut()]
+    found = list(ordered_map(lambda part: check_stored(*part.stored, width), parts, n_threads))
     return all(sound for sound, _ in found), not any(odd for _, odd in found)
 
 
@@ -146,19 +145,12 @@ class Sparse(Source):
         self._rows = range(self.n_rows) if part.kept is None else part.kept
 
     def survey(self) -> Survey:
-        """Every column's least value is taken for 0, which a sparse matrix has nearly everywhere."""
+        """Bounds common to all columns: each one's own range would cost as much as the fit."""
         cells, d = self._cells, len(self.schema.inputs)
-
-        def greatest(rows: slice) -> Floats:
-            high = np.zeros(d)
-            raise_to_stored(*cells.stretch(rows).stored, high)
-            return high
-
-        high = functools.reduce(np.maximum, ordered_map(greatest, cells.cut(), self.n_threads))
+        high = 1.0 if cells.presence else float(cells.values.max(initial=0))
         whole = cells.presence or cells.values.dtype.kind != "f"
         decimals = np.full(d, 0 if whole else UNROUNDED)
-        high = np.sign(high) if cells.presence else high
-        return Survey(self.n_rows, np.zeros(d), high, np.zeros(d), decimals)
+        return Survey(self.n_rows, np.zeros(d), np.full(d, high), np.zeros(d), decimals)
 
     def _block(self, rows: slice) -> Block:
         weights = None if self._weights is None else self._weights[rows]
