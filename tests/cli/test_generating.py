@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -88,6 +89,13 @@ def test_impute_uses_known_classes_and_carries_other_columns(model, run):
     assert set(filled["id"]) == {"007"}
     blind = run("impute", "known.csv", "--ignore", "tree")
     assert_allclose(blind[numbers], model.impute(known)[numbers])
+
+
+def test_impute_leaves_whole_numbers_as_they_were_written(model, run):
+    Path("few.csv").write_text("count\n-3\nNA\n4\n")
+    gl.save(gl.MixtureModel(n_components=1).fit("few.csv"), "model.json")
+    run("impute", "few.csv", "--output", "filled.csv")
+    assert Path("filled.csv").read_text() == "count\n-3\n0.5\n4\n"
 
 
 def test_impute_numbers_its_draws(model, run):

@@ -130,11 +130,3 @@ def test_a_constant_column_is_filled_and_one_never_seen_is_not(draws):
 def test_a_mistake_is_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         normal_mixture()[0].impute(HOLED, **options)
-
-
-def test_a_dask_frame_is_filled_where_it_lies():
-    frames = pytest.importorskip("dask.dataframe")
-    X, y = mixed_table(holes=0.1)
-    X = X[["length", "width", "visits"]]
-    model, spread = gl.GaussianDiscriminant().fit(X, y), frames.from_pandas(X, npartitions=3)
-    assert_allclose(model.impute(spread).compute(scheduler="sync"), model.impute(X))

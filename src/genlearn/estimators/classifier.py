@@ -161,7 +161,6 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         risks = decisions.expected_loss(self.predict_proba(X, priors), table)
         return np.asarray(decisions.actions_of(self._fitted, table)[risks.argmin(axis=1)])
 
-    @rowwise
     def explain(self, X: Any, *, classes: bool = False, rng: Any = 0) -> Any:
         """Each column's share of the log-odds of `predict`'s class against the likeliest other.
 

@@ -53,20 +53,13 @@ class DensityEstimator(Summarizing):
             Return a list of so many tables, each completed by a draw: multiple imputation.
         rng : int or numpy.random.Generator, optional
         """
-        if draws is None and isinstance(y, str | None):
-            return self._best_guesses(X, y)
         return imputation.impute(self._rows(X), y, draws=draws, rng=rng)
-
-    @rowwise
-    def _best_guesses(self, X: Any, target: str | None) -> Any:
-        return imputation.impute(self._rows(X), target)
 
     @rowwise
     def anomaly_scores(self, X: Any) -> Floats:
         """The share of the model's own rows that are likelier, with the same cells empty."""
         return anomalies.anomaly_scores(self._rows(X))
 
-    @rowwise
     def anomaly_blame(self, X: Any) -> Any:
         """A table of how odd each cell is, given the rest of its row. The largest is to blame.
 

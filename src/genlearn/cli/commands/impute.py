@@ -70,4 +70,13 @@ def impute(
             by_row = np.arange(draws * rows.n).reshape(draws, rows.n).T.ravel()
             yield pl.concat(copies, how="vertical_relaxed")[by_row]
 
-    write_rows(completed(), output)
+    def as_written(frame: pl.DataFrame) -> pl.DataFrame:
+        """In text, a mean among whole numbers should not turn every 7 into 7.0."""
+        whole = {column.name for column in model.schema.columns if "int" in column.dtype}
+        names = [name for name, own in frame.schema.items() if name in whole and own.is_float()]
+        return frame.with_columns(
+            pl.col(name).cast(pl.String).str.strip_suffix(".0") for name in names
+        )
+
+    typed = output is not None and output.suffix.lower() in (".parquet", ".xlsx")
+    write_rows(completed() if typed else map(as_written, completed()), output)
