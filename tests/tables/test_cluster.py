@@ -153,6 +153,14 @@ def test_answers_are_lazy_and_those_of_the_model_as_it_was():
         assert_array_equal(found.compute(), own)
 
 
+def test_accuracy_is_averaged_over_partitions():
+    table = sorted_table(0.1)
+    model, frame = gl.NaiveBayes().fit(table, "tree"), spread(table)
+    right = model.predict(table) == table.tree
+    assert_allclose(model.score(frame, frame.tree), right.mean())
+    assert_allclose(model.score(frame, "tree", "weight"), np.average(right, weights=table.weight))
+
+
 def test_answers_for_an_array_keep_its_chunks():
     X, y = gaussian_classes()
     model = gl.GaussianDiscriminant().fit(X, y)

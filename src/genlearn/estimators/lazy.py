@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from genlearn.tables.partitions import is_dask, partitions
+from genlearn.tables.partitions import aligned, is_dask, partitions
+from genlearn.tables.profiles import Part
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -22,12 +23,43 @@ def rowwise(method: _Method) -> _Method:
     def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
             return method(self, X, *args, **options)
-        # A later fit must not change an answer that is still to be computed.
-        estimator = copy.copy(self)
-        estimator.n_threads = 1
-        return _lazily(functools.partial(_call, estimator, method.__name__, args, options), X)
+        return _lazily(functools.partial(_call, _sent(self), method.__name__, args, options), X)
 
     return cast(_Method, wrapper)
+
+
+def averaged(score: _Method) -> _Method:
+    """Marks a classifier's `score`, a weighted mean over labelled rows that partitions share."""
+
+    @functools.wraps(score)
+    def wrapper(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        if not is_dask(X):
+            return score(self, X, y, sample_weight)
+        import dask
+
+        task = dask.delayed(functools.partial(_score_and_mass, _sent(self)))
+        parts = aligned(X, y=y, sample_weight=sample_weight)
+        scores, masses = zip(*dask.compute(*[task(*part) for part in parts]), strict=True)
+        if not any(masses):
+            raise ValueError("No partition has a row with both a label and a weight to score.")
+        return float(np.average(scores, weights=masses))
+
+    return cast(_Method, wrapper)
+
+
+def _sent(estimator: Any) -> Any:
+    """A copy for tasks, which start no threads, and whose answers a later fit must not change."""
+    sent = copy.copy(estimator)
+    sent.n_threads = 1
+    return sent
+
+
+def _score_and_mass(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[float, float]:
+    part = Part(X, y, weights)
+    assert part.labels is not None
+    known = np.array([level is not None for level in [*part.labels.levels, None]])
+    mass = float(np.sum(known[part.labels.codes] * (1 if part.weights is None else part.weights)))
+    return estimator.score(X, y, weights) if mass else 0.0, mass
 
 
 def _call(estimator: Any, name: str, args: Any, options: Any, rows: Any) -> Any:
