@@ -5,7 +5,7 @@ import numbers
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -58,7 +58,7 @@ def serial_blas() -> Iterator[None]:
 
 def ordered_map(
     function: Callable[[_Item], _Result], items: Iterable[_Item], n_threads: int | None
-) -> Iterator[_Result]:
+) -> Generator[_Result, None, None]:
     """`map` on threads. Results come in order, and only a few items are in hand at a time."""
     single = isinstance(items, range | list | tuple) and len(items) <= 1
     count = 1 if single else thread_count(n_threads)

@@ -144,6 +144,11 @@ def add_scatter(
     """
     d = x.shape[1]
     batch, roots, places = scratch(_BATCH, padded(d)), np.empty(_BATCH), np.empty(_BATCH, np.int64)
+    columns, found = np.empty(len(fills) + 1, np.int64), 0
+    for at in range(len(rows) if len(fills) else 0):
+        for j in range(d):
+            columns[found] = j
+            found += np.isnan(x[rows[at], j])
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for c in range(first, last if stop > start else first):
@@ -171,13 +176,10 @@ def add_scatter(
                         own += if_empty(z, 0.0, z) * roots[i]
                     store(total, (c, j), own)
                 for i in range(size if len(fills) else 0):
-                    hole, j = offsets[places[i]], 0
-                    while hole < offsets[places[i] + 1]:
-                        if np.isnan(batch[i, j]):
-                            batch[i, j] = (fills[hole, c - first] - origin[c, j]) * roots[i]
-                            total[c, j] += batch[i, j] * roots[i]
-                            hole += 1
-                        j += 1
+                    for hole in range(offsets[places[i]], offsets[places[i] + 1]):
+                        j = columns[hole]
+                        batch[i, j] = (fills[hole, c - first] - origin[c, j]) * roots[i]
+                        total[c, j] += batch[i, j] * roots[i]
                 _add_products(batch, size, products, c)
 
 

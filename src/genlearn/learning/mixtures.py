@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,8 @@ SAMPLE_ROWS = 4000
 # The numbers of components that "auto" tries, until two in a row do not improve the BIC.
 LADDER = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 20)
 _SHORT_RUN, _LONG_RUN = 12, 60
+# Lighter steps, in microseconds, are mostly the interpreter's work, and gain nothing from threads.
+_HEAVY_STEP = 2000
 
 
 def _require_count(option: str, value: Any, auto: bool = True) -> None:
@@ -137,6 +140,9 @@ class _Search:
         each = d * d / 12_000 if self.options.covariance == "full" else d / 2000
         return float(300 + n * k * (0.02 + each) * (4 if np.isnan(rows.cells).any() else 1))
 
+    def _threads(self, work: float) -> int | None:
+        return self.n_threads if work > _HEAVY_STEP else 1
+
     def best_run(self, rows: Block, points: Floats, floor: Floats, k: int, group: int) -> Run:
         options, source = self.options, Blocks.of(rows, self.schema, None)
         plan, (_, weights) = self.plan(np.zeros(k, np.int64), floor), reach_of(rows, np.arange(2))
@@ -159,12 +165,12 @@ class _Search:
                 return Run(plan, joint, 0.0, 0.0, 0, False)
             return further(joint, _SHORT_RUN)
 
-        runs = list(ordered_map(begin, range(starts), self.n_threads if work > 2000 else 1))
+        runs = list(ordered_map(begin, range(starts), 1 if is_auto else self._threads(work)))
         if starts == 1 and not is_auto:
             return runs[0]
         merit = functools.partial(self.merit, mass=weights.sum())
         finalists = sorted(runs, key=merit, reverse=True)[: 1 + starts // 8]
-        steps = _LONG_RUN if work < 2000 else _SHORT_RUN
+        steps = _LONG_RUN if work < _HEAVY_STEP else _SHORT_RUN
         return max(
             (run if run.converged else further(run.joint, steps) for run in finalists), key=merit
         )
@@ -176,11 +182,16 @@ class _Search:
             return self.best_run(rows, points, floor, min(wanted, len(points)), group).joint
         mass = len(points) if rows.weights is None else rows.weights.sum()
         found: list[tuple[float, Joint]] = []
-        with progress.task("Choosing the number of components") as advance:
-            for k in LADDER[: np.searchsorted(LADDER, len(points), side="right")]:
-                run = self.best_run(rows, points, floor, k, group)
-                score = bic(run.log_likelihood, run.joint, max(mass, 2))
-                found.append((score if k == 1 or self.merit(run, mass)[0] else np.inf, run.joint))
+        runs = ordered_map(
+            lambda k: self.best_run(rows, points, floor, k, group),
+            LADDER[: np.searchsorted(LADDER, len(points), side="right")],
+            self._threads(self._work(rows, 6)),
+        )
+        with progress.task("Choosing the number of components") as advance, closing(runs):
+            for run in runs:
+                sound = run.joint.k == 1 or self.merit(run, mass)[0]
+                score = bic(run.log_likelihood, run.joint, max(mass, 2)) if sound else np.inf
+                found.append((score, run.joint))
                 advance()
                 if np.argmin([score for score, _ in found]) < len(found) - 2:
                     break

@@ -11,14 +11,14 @@ from genlearn.core.messages import show
 from genlearn.tables.sources import Block, part_of
 
 
-def seed_of(random_state: Any) -> int:
-    """One number from which every random choice of a fit follows."""
+def seed_of(random_state: Any, option: str = "random_state") -> int:
+    """One number from which every random choice follows; `option` names it in an error."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     is_seed = isinstance(random_state, numbers.Integral) and int(random_state) >= 0
     if not (is_seed or random_state is None or isinstance(random_state, np.random.Generator)):
         raise ValueError(
-            "random_state must be None, a whole number from 0 or a NumPy generator, not "
+            f"{option} must be None, a whole number from 0 or a NumPy generator, not "
             f"{show(random_state)}."
         )
     return int(np.random.default_rng(random_state).integers(2**63))

@@ -120,7 +120,7 @@ def explain(rows: Rows, rng: Any = 0) -> Explanation:
     require_known_factors(model.joint)
     if len(model.classes) < 2:
         raise ValueError("An explanation sets two classes against each other; the model has fewer.")
-    generator, game, size = np.random.default_rng(seed_of(rng)), None, None
+    generator, game, size = np.random.default_rng(seed_of(rng, "rng")), None, None
     if not _is_additive(model):
         game = _every_subset(d) if d <= MOST_EXACT else _some_orders(d, generator)
         size = max(1, 2**15 // len(game.subsets))

@@ -88,7 +88,7 @@ def _draw(sampler: Sampler, latent: Floats, shares: Floats, rng: np.random.Gener
 
 
 def _drawer(model: Model, draws: int, rng: Any) -> _Completer:
-    sampler, seed = Sampler(model, read_given(model)), seed_of(rng)
+    sampler, seed = Sampler(model, read_given(model)), seed_of(rng, "rng")
 
     def draw(latent: Floats, shares: Floats, start: int) -> Floats:
         streams = (np.random.default_rng([seed, start, number]) for number in range(draws))

@@ -97,7 +97,7 @@ def _blocks(
 ) -> Iterator[tuple[Floats, NDArray[Any]]]:
     """Cells, and the positions of their labels. Each block has a random stream of its own."""
     require_count("The number of rows", n, 0)
-    sampler, seed = Sampler(model, read_given(model, given, bounds)), seed_of(rng)
+    sampler, seed = Sampler(model, read_given(model, given, bounds)), seed_of(rng, "rng")
     size = block_rows(len(model.schema.widths))
 
     def block(start: int) -> tuple[Floats, Ints]:
