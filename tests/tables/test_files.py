@@ -137,6 +137,9 @@ def test_a_message_names_the_place_and_the_option_that_settles_it(name, pieces):
     [
         ("x\n1,5\n2\n", {}, [1.5, 2.0]),
         ("Title\n\nx\n1\n\n2\nNA\n", {}, [1, 2, None]),
+        ('x\n1\n""\n\n2\n', {}, [1, None, 2]),
+        ("x,y\n$12,a\n-$3,b\n", {"units": "$"}, [12, -3]),
+        ("x,y\n1st,a\n2nd,b\n3rd,b\n", {}, ["1st", "2nd", "3rd"]),
         ("x,y\n1.234,a\n", {}, [1.234]),
         ("x;y\n1,234;0,5\n", {}, [1.234]),
         ("x;y\n1.234;a\n", {"thousands": "."}, [1234]),
@@ -187,6 +190,7 @@ def test_cells(content, options, expected, pieces):
         ('x,y\n"1,234",0.5\n', {}, "'1,234' in row 2.*thousands=','"),
         ("x;y\n1,5;a\n2,5;a\n2.25;b\n", {}, "'2.25' in row 4.*decimal"),
         ("x,y\n1.5%,a\n20%,b\n", {}, r"row 2.*units=\['%'\]"),
+        ("x,y\n12 kg,a\n15 kg,b\n17 kg,b\n", {}, r"row 2.*units=\['kg'\]"),
         ("x,y\n<0.5,a\n2,b\n3,c\n", {}, "'<0.5' in row 2.*kinds"),
         ('x,y\n"a\nb",1\nc,2\nd,3\ne,oops\n', {}, "'oops' in row 6"),
         ("x,y\n" + "1.5,2\n" * 6 + "9,12\n", {}, "Row 8.*sum of the rows above"),

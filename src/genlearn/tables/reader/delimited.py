@@ -137,7 +137,11 @@ class Delimited:
         if wanted != as_text and (chunk is None or blank_rows(chunk.cells).any()):
             chunk = self._regular(piece, row, lines, as_text)
         chunk = chunk or self._irregular(piece, row)
-        return chunk.only(~blank_rows(chunk.cells)).without(tuple(self.options.skip_rows))
+        blank = blank_rows(chunk.cells)
+        if len(self.names) == 1 and blank.any():
+            # A lone column's empty cell is written "", to tell it from an empty row.
+            blank &= chunk.cells.to_series().ne_missing("")
+        return chunk.only(~blank).without(tuple(self.options.skip_rows))
 
     def _regular(
         self, piece: bytes, row: int, lines: int, wanted: Mapping[str, Hint]

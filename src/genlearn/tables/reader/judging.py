@@ -15,6 +15,7 @@ from genlearn.tables.reader.forms import Boolean, Cleaning, Date, Form, Number, 
 from genlearn.tables.reader.numerals import (
     MEASURE,
     NUMERAL,
+    USUAL_UNIT,
     Notation,
     grouped,
     shows_decimal,
@@ -167,7 +168,8 @@ class Judge:
         units = measures["after"].fill_null(measures["before"])
         amounts = measures["number"].filter(units.is_not_null())
         # "2 doors" and "4 doors" are levels, as are "1st" and "2nd", or seats from 1A to 30F.
-        varied = amounts.n_unique() > 10 or amounts.str.contains(r"[.,]\d").any()
+        fewest = 3 if units.str.contains(USUAL_UNIT).all() else 11
+        varied = amounts.n_unique() >= fewest or amounts.str.contains(r"[.,]\d").any()
         one_unit = len(amounts) and (units == units.drop_nulls().mode()[0]).mean() > 0.4
         measured = (varied and one_unit) or (numeral | values.is_not_null()).any()
         numeric = numeral | values.is_not_null() | (units.is_not_null() & bool(measured))

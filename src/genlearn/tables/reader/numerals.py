@@ -12,6 +12,7 @@ MEASURE = (
     rf"^(?:[\-(]?(?<before>[\p{{Sc}}<>≤≥~(]=?|(?:USD|EUR|GBP|CHF)\b))?\s*(?<number>{_DIGITS})"
     r"\s*(?<after>[\p{L}\p{Sc}%°)][\p{L}%°/²³.]{0,11})?$"
 )
+USUAL_UNIT = r"(?i)^(?:[\p{Sc}%]|°.?|[kcmµ][gml](?:/.+)?|(?-i:[gml])|lbs?|oz|ft|mmhg|bpm|kwh?)$"
 _GROUP_MARKS = {",": ",", ".": r"\.", " ": r"\s", "'": "['’]"}  # noqa: RUF001
 
 
