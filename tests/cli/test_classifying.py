@@ -42,6 +42,7 @@ def test_train_and_predict_give_the_librarys_posteriors(genlearn, penguins, opti
     assert list(rows) == ["decision", "expected_loss", *POSTERIORS]
     np.testing.assert_allclose(rows[POSTERIORS], model.predict_proba(penguins), atol=1e-12)
     assert genlearn("show new.json --json").json["estimator"] == type(model).__name__
+    assert "Parameters" in genlearn("show new.json").out
 
 
 def test_train_tells_of_the_columns_and_of_held_out_quality(genlearn, penguins):
@@ -245,6 +246,18 @@ def test_show_describes_the_model(genlearn, penguins):
     assert record["columns"][4]["range"] == [2700, 6300]
     lines = [line.split() for line in genlearn("show new.json").out.splitlines()]
     assert ["Chinstrap", "68", "0.198"] in lines and ["Chinstrap", "25", "0", "25", "1"] in lines
+
+
+def test_show_gives_parameters_with_their_errors(genlearn, penguins):
+    masses = penguins.body_mass_g[penguins.species == "Chinstrap"]
+    mean, error = masses.mean(), masses.std(ddof=0) / np.sqrt(68)
+    lines = [line.split() for line in genlearn("show model.json").out.splitlines()]
+    assert ["Chinstrap", "body_mass_g", "mean", f"{mean:,.0f}", f"{error:.4g}"] in lines
+    listed = pd.DataFrame(genlearn("show model.json --json -o all.csv").json["parameters"])
+    for table in (listed, pd.read_csv("all.csv")):
+        row = table.set_index(["class", "column", "parameter"]).sort_index()
+        found = row.loc[("Chinstrap", "body_mass_g", "mean")]
+        np.testing.assert_allclose([found.estimate, found.stderr], [mean, error])
 
 
 def test_the_demo_fits_a_screen_and_hands_over_its_tables(genlearn, penguins):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from genlearn.cli.terminal import counted, figure, say, say_table
 from genlearn.core import Floats
@@ -17,6 +18,8 @@ from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column
 
 Record = dict[str, Any]
+
+_MOST_PARAMETERS = 200
 
 
 def _value(column: Column, cell: float) -> Any:
@@ -138,6 +141,21 @@ def say_model(saved: Saved) -> None:
     if model.loss is not None:
         say()
         say_loss(model.loss)
+
+
+def say_parameters(table: pl.DataFrame) -> None:
+    """The first rows of `summary`'s table. Its notes repeat, so they become footnotes."""
+    shown = table.head(_MOST_PARAMETERS)
+    notes = [note for note in shown["note"].unique(maintain_order=True) if note]
+    marks = {note: f"({number})" for number, note in enumerate(notes, 1)}
+    rows = shown.with_columns(pl.col("note").replace(marks))
+    # A class may be a number, but it is a name and must not be rounded.
+    rows = rows.with_columns(pl.col("class").cast(pl.String))
+    say_table(rows.columns, rows.iter_rows())
+    if len(table) > len(shown):
+        say(f"  and {len(table) - len(shown):,} more, which --output and --json give")
+    for note, mark in marks.items():
+        say(f"  {mark} {note}")
 
 
 def quality_record(quality: Quality) -> Record:

@@ -1,24 +1,47 @@
 """`genlearn show`."""
 
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
 from genlearn.cli.options import Json, ModelFile, Report
 from genlearn.cli.terminal import say, say_json
 
 ORDER = 40
 
 
-def show(model_file: ModelFile, json: Json = False, report: Report = None) -> None:
+def show(
+    model_file: ModelFile,
+    *,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write the table of parameters to a file."),
+    ] = None,
+    json: Json = False,
+    report: Report = None,
+) -> None:
     """Describe a model: its columns, classes, loss and parameters."""
-    from genlearn.cli.outputs import write_report
-    from genlearn.cli.summaries import model_record, say_model
-    from genlearn.estimators.saving import from_saved
+    from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
+    from genlearn.cli.summaries import model_record, say_model, say_parameters
+    from genlearn.inference.parameters import parameters
     from genlearn.storage.file import read_model
 
     saved = read_model(model_file)
-    record = model_record(saved)
-    write_report(from_saved(saved), report)
+    record, table = model_record(saved), parameters(saved.model, saved.options).table("polars")
+    if report is not None:
+        from genlearn.estimators.saving import from_saved
+
+        write_report(from_saved(saved), report)
+    if output is not None:
+        write_rows(table, output)
+        if goes_to_stdout(output):
+            return
     if json:
-        say_json(record)
+        say_json(record | {"parameters": table})
         return
     say_model(saved)
-    say()
-    say("Options: " + ", ".join(f"{name}={own!r}" for name, own in record["options"].items()))
+    say("\nOptions: " + ", ".join(f"{name}={own!r}" for name, own in record["options"].items()))
+    if output is None:
+        say("\nParameters")
+        say_parameters(table)
