@@ -49,6 +49,15 @@ class Coordinates:
         lows, highs = [d.low for d in self.domains], [d.high for d in self.domains]
         return np.asarray((values == lows) | (values == highs))
 
+    @np.errstate(all="ignore")
+    def drift(self, start: "Univariate", at: "Univariate") -> Floats:
+        """How far each free parameter has moved on a logarithmic scale; 0 for a real one."""
+        drift = np.zeros_like(self.values(at))
+        for a in np.flatnonzero(self.unitless):
+            name, scale = self.names[a], self.domains[a].unconstrained
+            drift[..., a] = scale(getattr(at, name)) - scale(getattr(start, name))
+        return drift
+
     def shifts(self, step: Floats) -> Floats:
         """What `step` adds to each free parameter on its own unconstrained scale."""
         return step @ self._basis

@@ -239,5 +239,7 @@ class Univariate(Distribution, ABC):
         low, high = self._bounds()
         if self.support.whole:
             values, low = np.floor(values), np.subtract(low, 1)
-        inner = np.where(values >= high, last, hook(values))
-        return np.where(values <= low, first, np.where(np.isnan(values), np.nan, inner))[()]
+        inner = np.where(np.greater_equal(values, high), last, hook(values))
+        return np.where(
+            np.less_equal(values, low), first, np.where(np.isnan(values), np.nan, inner)
+        )[()]

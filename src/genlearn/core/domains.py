@@ -61,7 +61,7 @@ class Domain:
             return self.low + np.exp(t)
         if self.low == -np.inf:
             return self.high - np.exp(-t)
-        return self.low + (self.high - self.low) / (1 + np.exp(-t))
+        return np.asarray(self.low + (self.high - self.low) / (1 + np.exp(-t)))
 
     def moved(self, x: Floats, step: ArrayLike) -> Floats:
         """`x` after a step on the unconstrained scale. A value on an end stays there."""

@@ -18,7 +18,8 @@ def weighted_sum(terms: Any, weights: Floats | None, shape: tuple[int, ...]) -> 
     """Add up `terms`, which broadcast to `shape`, over rows. Weight 0 hides even a NaN."""
     if weights is not None:
         terms = np.where(weights > 0, terms * weights, 0.0)
-    return np.asarray(np.broadcast_to(terms, shape).sum(axis=0))
+    full = terms if np.shape(terms) == shape else np.broadcast_to(terms, shape)
+    return np.asarray(np.einsum("n...->...", full))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +69,17 @@ def _spectrum(information: Floats) -> tuple[Floats, Floats]:
     return values, vectors / root[..., :, None]
 
 
+def least_curvature(information: Floats) -> Floats:
+    """From 1 for uncorrelated estimates down to 0 for a ridge."""
+    return _spectrum(information)[0][..., 0]
+
+
 @np.errstate(all="ignore")
 def inverse_information(information: Floats) -> Floats:
     """The inverse of each matrix in any units, or NaN unless it is clearly positive definite."""
     values, vectors = _spectrum(information)
     inverse = (vectors / values[..., None, :]) @ vectors.mT
-    return np.where((values > SINGULAR).all(axis=-1)[..., None, None], inverse, np.nan)
+    return np.where(values[..., :1, None] > SINGULAR, inverse, np.nan)
 
 
 class Step(NamedTuple):

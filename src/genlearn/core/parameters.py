@@ -99,14 +99,17 @@ class Distribution:
 _Family = TypeVar("_Family", bound=Distribution)
 
 
-@functools.cache
 def unchecked(family: type[_Family]) -> type[_Family]:
     """A twin of `family` that takes any parameters, for an estimator's work in progress.
 
     Among many columns fitted at once, one without an estimate must not stop the others.
     """
-    if family.__post_init__ is _take_as_given:
-        return family
+    given: Any = family
+    return family if family.__post_init__ is _take_as_given else _twin(given)
+
+
+@functools.cache
+def _twin(family: Any) -> Any:
     hooks = {
         "__post_init__": _take_as_given,
         "__reduce__": lambda self: (_rebuilt, (family, self.params)),

@@ -24,7 +24,7 @@ def invert(cdf: Callable[[Floats], Floats], p: Floats, support: Domain) -> Float
         while (width > 1).any():
             width = np.ceil(width / 2)
             low = np.where(cdf(low + width) < p, low + width, low)
-        return low + 1
+        return np.asarray(low + 1)
     # Floats of one sign are in the order of their bits, so 63 halvings suit every scale.
     sign = np.where(cdf(np.zeros_like(p)) >= p, -1.0, 1.0)
     bits = np.zeros(np.shape(p), dtype=np.int64)
@@ -64,13 +64,13 @@ class _Masses:
         self.tail = np.append(masses[:0:-1].cumsum()[::-1], 0.0)
 
     def below(self, x: Floats) -> Floats:
-        return np.interp(x - self.first, np.arange(len(self.head)), self.head)
+        return np.asarray(np.interp(x - self.first, np.arange(len(self.head)), self.head))
 
     def above(self, x: Floats) -> Floats:
-        return np.interp(x - self.first, np.arange(len(self.tail)), self.tail)
+        return np.asarray(np.interp(x - self.first, np.arange(len(self.tail)), self.tail))
 
     def quantile(self, p: Floats) -> Floats:
-        return self.first + np.searchsorted(self.head, np.minimum(p, self.head[-1])).astype(float)
+        return np.asarray(float(self.first) + np.searchsorted(self.head, p.clip(max=self.head[-1])))
 
 
 class _Panels:
@@ -89,11 +89,12 @@ class _Panels:
         )
         for _ in range(9):
             top = int(self._log_density(grid).argmax())
-            mode, grid = grid[top], np.linspace(*grid.take([top - 1, top + 1], mode="clip"), 65)
+            before, mode, after = grid.take([top - 1, top, top + 1], mode="clip")
+            grid = np.linspace(before, after, 65)
         peak, sides = self._log_density(np.array(mode)), []
         for sign in (-1, 1):
             drop = peak - self._log_density(mode + sign * ladder)
-            width = ladder[max((drop > 0.5).argmax() - 1, 0)]
+            width = ladder[max(int((drop > 0.5).argmax()) - 1, 0)]
             reach = ladder[min(np.flatnonzero(drop < 600).max(initial=0) + 1, len(ladder) - 1)]
             end = np.arcsinh(reach / width)
             sides.append(mode + sign * width * np.sinh(np.linspace(0, end, 40 + int(20 * end))))

@@ -14,7 +14,7 @@ from genlearn.core.parameters import unchecked
 _MOST_TRIALS = 3000
 
 
-def _candidates(domain: Domain, x: Floats) -> list[Any]:
+def _candidates(domain: Domain, x: Floats, has_units: bool) -> list[Any]:
     """Values that a parameter might have if it is a shape, location, scale, rate or variance."""
     middle, span = x[len(x) // 2], x[-1] - x[0]
     size = np.where(middle != 0, abs(middle), abs(x).mean(axis=0))
@@ -25,19 +25,28 @@ def _candidates(domain: Domain, x: Floats) -> list[Any]:
     if domain.high - domain.low < np.inf:
         return [domain.constrained(np.array(t)) for t in (0.0, -2.0, 2.0)]
     powers = [unit**power for unit in (size, spread) for power in (1, -1, 2, -2)]
-    distances = [1.0, 0.3, 4.0, *powers, x[0], x[-1]]
+    distances = [1.0, 0.3, 4.0, *([*powers, x[0], x[-1], span / 8] if has_units else [2.0, 15.0])]
     return [domain.low + d if domain.low > -np.inf else domain.high - d for d in distances]
 
 
 @np.errstate(all="ignore")
-def start_by_trial(family: type[Univariate], x: Floats, fixed: dict[str, Any]) -> Univariate:
-    """The likeliest of many guesses for each column of `x`, a few typical values in order."""
+def start_by_trial(
+    family: type[Univariate], x: Floats, fixed: dict[str, Any], scale: str | None = None
+) -> Univariate:
+    """The likeliest of many guesses for each column of `x`, a few typical values in order.
+
+    If `scale` names a positive parameter, the other positive ones are taken to have no units.
+    """
     domains = {name: d for name, d in family.domains().items() if name not in fixed}
-    choices = [np.broadcast_arrays(x[0], *_candidates(d, x))[1:] for d in domains.values()]
+    choices = [
+        np.broadcast_arrays(x[0], *_candidates(domain, x, scale in (None, name)))[1:]
+        for name, domain in domains.items()
+    ]
     trials = np.array(list(itertools.product(*(range(len(own)) for own in choices))))
     if len(trials) > _MOST_TRIALS:
         trials = np.random.default_rng(0).choice(trials, _MOST_TRIALS, replace=False)
-    lenient, best, likeliest = unchecked(family), {}, np.array(-np.inf)
+    lenient, likeliest = unchecked(family), np.array(-np.inf)
+    best: dict[str, Floats] = {}
     for part in np.array_split(trials, min(len(trials), 1 + len(trials) * x.size // 2**18)):
         guesses = {name: np.array(choices[a])[part[:, a]] for a, name in enumerate(domains)}
         total = lenient(**guesses, **fixed).log_prob(x[:, None]).sum(axis=0)
@@ -45,7 +54,7 @@ def start_by_trial(family: type[Univariate], x: Floats, fixed: dict[str, Any]) -
         total = np.where(allowed & np.isfinite(total), total, -np.inf)
         winner, better = total.argmax(axis=0)[None], total.max(axis=0) > likeliest
         for name, guess in guesses.items():
-            chosen = np.take_along_axis(np.broadcast_to(guess, total.shape), winner, 0)[0]
+            chosen: Floats = np.take_along_axis(np.broadcast_to(guess, total.shape), winner, 0)[0]
             best[name] = np.where(better, chosen, best.get(name, chosen))
         likeliest = np.maximum(likeliest, total.max(axis=0))
     return lenient(**best, **fixed)

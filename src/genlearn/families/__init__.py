@@ -21,11 +21,39 @@ from genlearn.families.multivariate_normal import MultivariateNormal
 from genlearn.families.negative_binomial import NegativeBinomial
 from genlearn.families.normal import Normal
 from genlearn.families.poisson import Poisson
-from genlearn.families.scipy_adapter import from_scipy as from_scipy
+from genlearn.families.scipy_adapter import from_scipy
 from genlearn.families.student_t import StudentT
 from genlearn.families.uniform import Uniform
 from genlearn.families.weibull import Weibull
 from genlearn.families.zero_inflated_poisson import ZeroInflatedPoisson
+
+__all__ = [
+    "FAMILIES",
+    "VECTOR_FAMILIES",
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Exponential",
+    "Gamma",
+    "GeneralizedPareto",
+    "Geometric",
+    "Gumbel",
+    "Laplace",
+    "LogLogistic",
+    "LogNormal",
+    "Multinomial",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "Normal",
+    "Poisson",
+    "StudentT",
+    "Uniform",
+    "Weibull",
+    "ZeroInflatedPoisson",
+    "find_family",
+    "from_scipy",
+]
 
 _UNIVARIATE: tuple[type[Univariate], ...] = (
     *(Bernoulli, Binomial, Poisson, Geometric, NegativeBinomial, ZeroInflatedPoisson),

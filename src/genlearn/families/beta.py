@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import POSITIVE, UNIT_INTERVAL, Derivatives, Floats, Univariate, parameter
-from genlearn.families.special import LOG_2PI, log_gap, stirling, trigamma
+from genlearn.families.special import LOG_2PI, log_gap, special, stirling, trigamma
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,13 +52,13 @@ class Beta(Univariate):
         return peak + left + right - np.log(x) - np.log1p(-x)
 
     def _cdf(self, x: Floats) -> Floats:
-        return scipy.special.betainc(self.a, self.b, x)
+        return special.betainc(self.a, self.b, x)
 
     def _log_survival(self, x: Floats) -> Floats:
-        return np.log(scipy.special.betaincc(self.a, self.b, x))
+        return np.log(special.betaincc(self.a, self.b, x))
 
     def _quantile(self, p: Floats) -> Floats:
-        return scipy.special.betaincinv(self.a, self.b, p)
+        return special.betaincinv(self.a, self.b, p)
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         return rng.beta(self.a, self.b, size)

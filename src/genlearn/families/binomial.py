@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import (
@@ -16,7 +15,7 @@ from genlearn.core import (
     Univariate,
     parameter,
 )
-from genlearn.families.special import log_poisson
+from genlearn.families.special import log_poisson, special
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,10 +49,10 @@ class Binomial(Univariate):
         return np.where(x <= n, both - log_poisson(n, n), -np.inf)
 
     def _cdf(self, x: Floats) -> Floats:
-        return scipy.special.betaincc(x + 1, self.trials - x, self.p)
+        return special.betaincc(x + 1, self.trials - x, self.p)
 
     def _log_survival(self, x: Floats) -> Floats:
-        return np.log(scipy.special.betainc(x + 1, self.trials - x, self.p))
+        return np.log(special.betainc(x + 1, self.trials - x, self.p))
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         return rng.binomial(self.trials.astype(np.int64), self.p, size)

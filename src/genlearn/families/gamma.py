@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import POSITIVE, Derivatives, Floats, Univariate, parameter
 from genlearn.core.averages import average, extremes
-from genlearn.families.special import LOG_2PI, log_gap, stirling, trigamma
+from genlearn.families.special import LOG_2PI, log_gap, special, stirling, trigamma
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,13 +42,13 @@ class Gamma(Univariate):
         return peak + self.shape * log_gap(x, self.mean) - np.log(x)
 
     def _cdf(self, x: Floats) -> Floats:
-        return scipy.special.gammainc(self.shape, self.rate * x)
+        return special.gammainc(self.shape, self.rate * x)
 
     def _log_survival(self, x: Floats) -> Floats:
-        return np.log(scipy.special.gammaincc(self.shape, self.rate * x))
+        return np.log(special.gammaincc(self.shape, self.rate * x))
 
     def _quantile(self, p: Floats) -> Floats:
-        return scipy.special.gammaincinv(self.shape, p) / self.rate
+        return special.gammaincinv(self.shape, p) / self.rate
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         return rng.standard_gamma(self.shape, size) / self.rate

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import NONNEGATIVE, POSITIVE, REAL, Derivatives, Floats, Univariate, parameter
 from genlearn.core.arrays import ratio
 from genlearn.core.averages import quantiles
+from genlearn.families.special import special
 
 _ORDERS = np.arange(9, -1, -1)
 _SERIES = (-1.0) ** _ORDERS * (_ORDERS + 1) / (_ORDERS + 2)
@@ -57,7 +57,7 @@ class GeneralizedPareto(Univariate):
 
     def _quantile(self, p: Floats) -> Floats:
         hazard = -np.log1p(-p)
-        return self.scale * hazard * scipy.special.exprel(self.shape * hazard)
+        return self.scale * hazard * special.exprel(self.shape * hazard)
 
     def _bounds(self) -> tuple[ArrayLike, ArrayLike]:
         return 0.0, ratio(self.scale, -self.shape, np.inf)
@@ -71,8 +71,8 @@ class GeneralizedPareto(Univariate):
         if np.all(self.shape > -0.5):
             return None
         return (
-            "At a shape of -0.5 or less the values end so abruptly that standard errors and the "
-            "Cramér-Rao bound do not apply, and below -1 the likelihood has no maximum."
+            "At a shape of -0.5 or less the values end so abruptly that standard errors, intervals "
+            "and the Cramér-Rao bound do not apply, and below -1 the likelihood has no maximum."
         )
 
     def _to_scipy(self, stats: Any) -> Any:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from genlearn.core import POSITIVE, Derivatives, Floats, Univariate, parameter
+from genlearn.families.special import special
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,7 +33,7 @@ class LogLogistic(Univariate):
     def variance(self) -> Floats:
         angle = np.pi / self.shape
         excess = np.where(angle < 1e-3, angle**2 / 3 + angle**4 / 7.5, np.tan(angle) / angle - 1)
-        return self.mean**2 * np.where(self.shape > 2, excess, np.inf)
+        return np.where(self.shape > 2, self.mean**2 * excess, np.inf)[()]
 
     def _log_odds(self, x: Floats) -> Floats:
         return self.shape * np.log(x / self.scale)
@@ -43,10 +43,10 @@ class LogLogistic(Univariate):
         return np.log(self.shape) - np.log(x) - t - 2 * np.log1p(np.exp(-t))
 
     def _cdf(self, x: Floats) -> Floats:
-        return scipy.special.expit(self._log_odds(x))
+        return special.expit(self._log_odds(x))
 
     def _log_survival(self, x: Floats) -> Floats:
-        return scipy.special.log_expit(-self._log_odds(x))
+        return special.log_expit(-self._log_odds(x))
 
     def _quantile(self, p: Floats) -> Floats:
         return self.scale * (p / (1 - p)) ** (1 / self.shape)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import (
@@ -16,7 +15,7 @@ from genlearn.core import (
     Univariate,
     parameter,
 )
-from genlearn.families.special import VAST, log_gap, log_poisson, stirling
+from genlearn.families.special import VAST, log_gap, log_poisson, special, stirling
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,10 +48,9 @@ class NegativeBinomial(Univariate):
         return poisson + gap - np.log1p(x / size) / 2 + stirling(x + size) - stirling(size)
 
     def _cdf(self, x: Floats) -> Floats:
-        return self._tail(x, scipy.special.betainc, scipy.special.betaincc, scipy.special.pdtr)
+        return self._tail(x, special.betainc, special.betaincc, special.pdtr)
 
     def _log_survival(self, x: Floats) -> Floats:
-        special = scipy.special
         return np.log(self._tail(x, special.betaincc, special.betainc, special.pdtrc))
 
     def _tail(self, x: Floats, direct: Any, mirrored: Any, limit: Any) -> Floats:
@@ -64,7 +62,7 @@ class NegativeBinomial(Univariate):
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         shape = np.minimum(self.size, VAST)
-        return rng.poisson(self.mean * rng.standard_gamma(shape, size) / shape)
+        return np.asarray(rng.poisson(self.mean * rng.standard_gamma(shape, size) / shape))
 
     def _to_scipy(self, stats: Any) -> Any:
         if np.isinf(self.size).all():

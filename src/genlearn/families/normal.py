@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import POSITIVE, REAL, Derivatives, Floats, Univariate, parameter
-from genlearn.families.special import LOG_2PI
+from genlearn.families.special import LOG_2PI, special
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,13 +33,13 @@ class Normal(Univariate):
         return -((x - self.mean) ** 2 / self.variance + np.log(self.variance) + LOG_2PI) / 2
 
     def _cdf(self, x: Floats) -> Floats:
-        return scipy.special.ndtr((x - self.mean) / np.sqrt(self.variance))
+        return special.ndtr((x - self.mean) / np.sqrt(self.variance))
 
     def _log_survival(self, x: Floats) -> Floats:
-        return scipy.special.log_ndtr((self.mean - x) / np.sqrt(self.variance))
+        return special.log_ndtr((self.mean - x) / np.sqrt(self.variance))
 
     def _quantile(self, p: Floats) -> Floats:
-        return self.mean + np.sqrt(self.variance) * scipy.special.ndtri(p)
+        return self.mean + np.sqrt(self.variance) * special.ndtri(p)
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         return self.mean + np.sqrt(self.variance) * rng.standard_normal(size)

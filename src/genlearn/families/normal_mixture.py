@@ -40,7 +40,7 @@ class NormalMixture(Univariate):
     @property
     def weights(self) -> list[Floats]:
         given = list(self.params.values())[: self.k - 1]
-        return [*given, 1 - sum(given)]
+        return [*given, 1 - sum(given[1:], given[0])]
 
     @property
     def components(self) -> list[Normal]:
@@ -55,7 +55,7 @@ class NormalMixture(Univariate):
 
     @property
     def mean(self) -> Floats:
-        return np.sum([weight * own.mean for weight, own in self._pairs()], axis=0)  # type: ignore[no-any-return]
+        return np.asarray(sum(weight * own.mean for weight, own in self._pairs()))[()]
 
     @property
     def variance(self) -> Floats:

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import COUNTS, NONNEGATIVE, Derivatives, Floats, Univariate, parameter
-from genlearn.families.special import log_poisson
+from genlearn.families.special import log_poisson, special
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,10 +37,10 @@ class Poisson(Univariate):
         return log_poisson(x, self.rate)
 
     def _cdf(self, x: Floats) -> Floats:
-        return scipy.special.gammaincc(x + 1, self.rate)
+        return special.gammaincc(x + 1, self.rate)
 
     def _log_survival(self, x: Floats) -> Floats:
-        return np.log(scipy.special.gammainc(x + 1, self.rate))
+        return np.log(special.gammainc(x + 1, self.rate))
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         return rng.poisson(self.rate, size)

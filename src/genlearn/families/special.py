@@ -4,6 +4,8 @@ Written with these, a density never subtracts large numbers. The idea is that of
 saddle-point method for binomial probabilities.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
@@ -20,6 +22,19 @@ _SERIES = (_STIRLING, -_POWERS * _STIRLING, _POWERS * (_POWERS + 1) * _STIRLING)
 _LOG1P = [(-1) ** (k + 1) / k for k in range(9, 1, -1)]
 
 
+class _Special:
+    """`scipy.special`, loaded at first use so that predicting from a model file starts fast."""
+
+    def __getattr__(self, name: str) -> Callable[..., Floats]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        function: Callable[..., Floats] = getattr(scipy.special, name)
+        return function
+
+
+special = _Special()
+
+
 def stirling(x: ArrayLike, order: int = 0) -> Floats:
     """The error of Stirling's formula for log-gamma, or `x**order` times its derivative."""
     values = np.asarray(x, dtype=np.float64)
@@ -27,16 +42,16 @@ def stirling(x: ArrayLike, order: int = 0) -> Floats:
     small = values < 15
     s = values[small]
     if order == 0:
-        out[small] = scipy.special.gammaln(s) - (s - 0.5) * np.log(s) + s - LOG_2PI / 2
+        out[small] = special.gammaln(s) - (s - 0.5) * np.log(s) + s - LOG_2PI / 2
     elif order == 1:
-        out[small] = s * (scipy.special.digamma(s) - np.log(s)) + 0.5
+        out[small] = s * (special.digamma(s) - np.log(s)) + 0.5
     else:
         out[small] = s * s * trigamma(s) - s - 0.5
     return out
 
 
 def trigamma(x: Floats) -> Floats:
-    return np.asarray(scipy.special.zeta(2, x))
+    return special.zeta(2, x)
 
 
 def log_gap(x: ArrayLike, centre: ArrayLike, difference: ArrayLike | None = None) -> Floats:
@@ -52,8 +67,3 @@ def log_gap(x: ArrayLike, centre: ArrayLike, difference: ArrayLike | None = None
 def log_poisson(x: Floats, rate: Floats) -> Floats:
     """`log(rate**x * exp(-rate) / x!)`."""
     return np.where(x == 0, -rate, x * log_gap(rate, x) - (LOG_2PI + np.log(x)) / 2 - stirling(x))
-
-
-def log_complement(cdf: Floats, survival: Floats) -> Floats:
-    """The log survival, from whichever of the two tails is the smaller and so the more exact."""
-    return np.where(cdf < 0.5, np.log1p(-cdf), np.log(survival))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import (
@@ -18,7 +17,7 @@ from genlearn.core import (
 )
 from genlearn.core.arrays import ratio
 from genlearn.core.averages import average, quantiles
-from genlearn.families.special import LOG_2PI, VAST, log_gap, stirling, trigamma
+from genlearn.families.special import LOG_2PI, VAST, log_gap, special, stirling, trigamma
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,13 +60,13 @@ class StudentT(Univariate):
         return peak - np.log(self.scale) - (half + 0.5) * np.log1p(z * z / df)
 
     def _cdf(self, x: Floats) -> Floats:
-        return scipy.special.stdtr(self.df, (x - self.location) / self.scale)
+        return special.stdtr(self.df, (x - self.location) / self.scale)
 
     def _log_survival(self, x: Floats) -> Floats:
-        return np.log(scipy.special.stdtr(self.df, (self.location - x) / self.scale))
+        return np.log(special.stdtr(self.df, (self.location - x) / self.scale))
 
     def _quantile(self, p: Floats) -> Floats:
-        return self.location + self.scale * scipy.special.stdtrit(self.df, p)
+        return self.location + self.scale * special.stdtrit(self.df, p)
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         return self.location + self.scale * rng.standard_t(self._df, size)

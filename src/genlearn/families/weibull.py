@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import POSITIVE, Derivatives, Floats, Univariate, parameter
+from genlearn.families.special import special
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,15 +30,15 @@ class Weibull(Univariate):
 
     @property
     def mean(self) -> Floats:
-        return self.scale * scipy.special.gamma(1 + 1 / self.shape)
+        return self.scale * special.gamma(1 + 1 / self.shape)
 
     @property
     def variance(self) -> Floats:
-        u, log_gamma = 1 / self.shape, scipy.special.gammaln
+        u, log_gamma = 1 / self.shape, special.gammaln
         # The difference of log-gammas cancels at large shapes, where its series takes over.
-        series = sum((-u) ** k * (2**k - 2) * scipy.special.zeta(k) / k for k in range(2, 7))
+        series = sum((-u) ** k * (2**k - 2) * special.zeta(k) / k for k in range(2, 7))
         excess = np.where(u < 1e-3, series, log_gamma(1 + 2 * u) - 2 * log_gamma(1 + u))
-        return self.mean**2 * np.expm1(excess)
+        return np.asarray(self.mean**2 * np.expm1(excess))[()]
 
     def _log_prob(self, x: Floats) -> Floats:
         logs = np.log(x / self.scale)

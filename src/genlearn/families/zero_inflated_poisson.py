@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core import COUNTS, POSITIVE, Derivatives, Domain, Floats, Univariate, parameter
-from genlearn.families.special import log_poisson
+from genlearn.families.special import log_poisson, special
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,10 +39,10 @@ class ZeroInflatedPoisson(Univariate):
         return np.where(x == 0, np.logaddexp(np.log(self.zero), counted), counted)
 
     def _cdf(self, x: Floats) -> Floats:
-        return self.zero + (1 - self.zero) * scipy.special.gammaincc(x + 1, self.rate)
+        return self.zero + (1 - self.zero) * special.gammaincc(x + 1, self.rate)
 
     def _log_survival(self, x: Floats) -> Floats:
-        return np.log1p(-self.zero) + np.log(scipy.special.gammainc(x + 1, self.rate))
+        return np.log1p(-self.zero) + np.log(special.gammainc(x + 1, self.rate))
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         return rng.poisson(self.rate, size) * (rng.random(size) >= self.zero)
@@ -63,8 +62,8 @@ class ZeroInflatedPoisson(Univariate):
 
     def _derivatives(self, x: Floats) -> Derivatives:
         # The chance that a value is one of the extra zeros.
-        odds = scipy.special.logit(self.zero) + self.rate
-        extra = np.where(x == 0, scipy.special.expit(odds), 0.0)
+        odds = special.logit(self.zero) + self.rate
+        extra = np.where(x == 0, special.expit(odds), 0.0)
         doubt = extra * (1 - extra)
         return [extra - self.zero, (1 - extra) * (x - self.rate)], [
             [doubt - self.zero * (1 - self.zero)],

@@ -25,7 +25,7 @@ def with_columns(member: Univariate, which: Any, part: Univariate) -> Univariate
 
 @np.errstate(all="ignore")
 def newton_ascent(
-    sample: Sample, at: Univariate, coordinates: Coordinates, max_iter: int = 300
+    sample: Sample, at: Univariate, coordinates: Coordinates, max_iter: int = 200
 ) -> tuple[Univariate, Floats, Bools]:
     """Where each column ends, its log likelihood there, and whether that is a maximum.
 
@@ -39,10 +39,12 @@ def newton_ascent(
     step, gain, concave = newton_step(expansion, unitless)
     count = np.broadcast_to(sample.total, value.shape)
     stretch, idle = np.ones_like(value), np.zeros_like(value)
+    # The last step leaves an error of about `near` squared. Many rows make a round dear.
+    near = 2e-4 if len(sample.x) > 10**5 else 1e-6
     for _ in range(max_iter):
         # A flat likelihood gains little too, but there the steps stay long.
         stride = np.max(abs(step) * unitless, axis=1)
-        arrived = concave & (gain < 1e-12 * count) & (stride < 1e-5)
+        arrived = concave & (gain < near**2 * count) & (stride < 10 * near)
         moving = np.flatnonzero(~arrived & (idle < 4) & (stretch > 1e-9) & (value > -np.inf))
         if not moving.size:
             break
@@ -61,7 +63,8 @@ def newton_ascent(
             new[kept] for new in newton_step(expansion, unitless)
         )
     # So near the top, the last step needs no check, and doubles the number of right digits.
-    converged = concave & (gain < 1e-4) & (np.max(abs(step) * unitless, axis=1) < 1e-2)
+    stride = np.max(abs(step) * unitless, axis=1)
+    converged = concave & (gain < np.maximum(near**2 * count, 1e-4)) & (stride < 1e-2)
     at = coordinates.moved(at, np.where(converged[:, None], step, 0.0))
     return at, value + np.where(converged, gain, 0.0), converged
 

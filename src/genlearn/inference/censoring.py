@@ -28,7 +28,7 @@ def raw_numbers(raw: Raw, subject: str) -> Floats:
             'Correct or empty such cells; only the family "categorical" takes text.'
         )
     levels = [level if isinstance(level, int | float) else None for level in raw.levels]
-    return np.array([*levels, None], dtype=np.float64)[raw.codes]
+    return np.array([*levels, None], dtype=np.float64).take(raw.codes)
 
 
 def require_length(name: str, values: Any, n: int) -> None:

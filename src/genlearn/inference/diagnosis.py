@@ -7,8 +7,9 @@ import numpy as np
 from genlearn.core import Univariate
 from genlearn.core.messages import show
 from genlearn.core.newton import newton_step
+from genlearn.inference.guesses import first_guess
 from genlearn.inference.likelihood import Sample
-from genlearn.inference.maximum import Maximum
+from genlearn.inference.maximum import RUNAWAY, Maximum
 
 _LIMITS = {
     ("negative_binomial", "size"): "the counts vary no more than Poisson counts do",
@@ -53,26 +54,16 @@ def explain_failure(top: Maximum, subject: str) -> str:
             f"{lead}some values{example} are impossible under all the parameters that were "
             "tried. Check the fixed parameters, and the family's support."
         )
-    expansion = sample.expand(at, coordinates)
-    step, gain, _ = newton_step(expansion, coordinates.unitless)
-    curvature = -np.diagonal(expansion.hessian[0])
-    # Along a ridge each parameter alone still matters; one that has run off no longer does.
-    adrift = coordinates.unitless & (abs(curvature) < 1e-6)
-    if at.smooth and gain[0] < 1e-6 and not adrift.any() and len(coordinates.names) > 1:
-        return _SINGULAR
-    shifts = coordinates.shifts(step)[0]
-    pace = abs(shifts) * coordinates.unitless
+    fixed = {name: value for name, value in at.params.items() if name not in coordinates.names}
+    drift = coordinates.drift(first_guess(type(at), sample, fixed), at)[0]
     courses = [
-        f"{name} goes to {domain.high if shift > 0 else domain.low:g}"
-        for name, domain, shift, runs in zip(
-            coordinates.names,
-            coordinates.domains,
-            shifts,
-            pace > max(pace.max() / 3, 0.01),
-            strict=True,
-        )
-        if runs
+        f"{name} goes to {domain.high if moved > 0 else domain.low:g}"
+        for name, domain, moved in zip(coordinates.names, coordinates.domains, drift, strict=True)
+        if abs(moved) > RUNAWAY
     ]
+    gain = newton_step(sample.expand(at, coordinates), coordinates.unitless).gain[0]
+    if not courses and at.smooth and gain < 1e-6:
+        return _SINGULAR
     reached = ", ".join(f"{name} = {at.params[name][0]:.4g}" for name in coordinates.names)
     course = f"it still rises as {' and '.join(courses)}" if courses else "it did not converge"
     raise ValueError(

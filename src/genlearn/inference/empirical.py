@@ -1,9 +1,16 @@
 """Estimates of a distribution that assume no family."""
 
+from typing import Any
+
 import numpy as np
 
 from genlearn.core import Bools, Floats
 from genlearn.core.arrays import ratio
+
+
+def in_order_of(order: Any, *arrays: Any) -> list[Floats]:
+    """Each array, broadcast, with each column's rows in that column's `order`."""
+    return [np.take_along_axis(np.broadcast_to(array, order.shape), order, 0) for array in arrays]
 
 
 def kaplan_meier(
@@ -15,10 +22,7 @@ def kaplan_meier(
     come first, and only the last of them has the share that survives them all.
     """
     order = np.lexsort((~events, times), axis=0)
-    ordered, ended, counts = (
-        np.take_along_axis(np.broadcast_to(array, times.shape), order, 0)
-        for array in (times, events, weights)
-    )
+    ordered, ended, counts = in_order_of(order, times, events, weights)
     at_risk = counts[::-1].cumsum(axis=0)[::-1]
     if entries is not None:
         by_entry = np.argsort(entries)

@@ -90,12 +90,7 @@ class Comparison:
         if self.whole:
             step = 1 if high - low < 60 else np.ceil((high - low) / count)
             return np.arange(np.ceil(low) - 0.5, high + step, step)
-        margin = (high - low) / count / 2 * (sample.upper is not None or low == high)
-        return (
-            np.linspace(low - margin, high, count + 1)
-            if low < high
-            else np.array([low - 1, low + 1])
-        )
+        return np.linspace(low, high, count + 1) if low < high else np.array([low - 1, low + 1])
 
     def density(self, axes: Axes) -> None:
         (x, shares, _), edges = self.empirical, self._edges()

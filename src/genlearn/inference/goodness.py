@@ -15,7 +15,7 @@ from genlearn.core import Floats, Ints, Univariate
 from genlearn.core.arrays import ratio
 from genlearn.core.messages import require_choice
 from genlearn.inference.display import Display, Displayed, json_ready, number
-from genlearn.inference.empirical import kaplan_meier
+from genlearn.inference.empirical import in_order_of, kaplan_meier
 from genlearn.inference.likelihood import Sample, log_between
 from genlearn.inference.maximum import maximize
 from genlearn.inference.result import replicate
@@ -64,7 +64,9 @@ def compare(
     p_values = ((simulated >= observed * (1 - 1e-9) - 1e-12).sum(axis=0) + 1) / (len(simulated) + 1)
     # A value on an end of the fitted support makes the Anderson-Darling statistic infinite.
     usable = np.isfinite(observed) | np.isinf(observed).all()
-    tests = {names[j]: (float(observed[j]), float(p_values[j])) for j in np.flatnonzero(usable)}
+    tests = {
+        names[j]: (float(observed[j]), float(p_values[j])) for j in np.flatnonzero(usable).tolist()
+    }
     if main is not None:
         require_choice("For these data, statistic", main, tests)
     return Goodness(main or next(iter(tests)), tests, len(simulated))
@@ -74,10 +76,7 @@ def compare(
 def edf_statistics(log_below: Floats, log_above: Floats, weights: Floats) -> Floats:
     """Anderson-Darling and Kolmogorov-Smirnov for each column, from each value's two log tails."""
     order = np.argsort(log_below - log_above, axis=0)
-    log_below, log_above, weights = (
-        np.take_along_axis(np.broadcast_to(array, order.shape), order, 0)
-        for array in (log_below, log_above, weights)
-    )
+    log_below, log_above, weights = in_order_of(order, log_below, log_above, weights)
     total = weights.sum(axis=0)
     share = weights / total
     middle = share.cumsum(axis=0) - share / 2
@@ -135,7 +134,7 @@ def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univari
             expected = (np.exp(part - recordable) * (weights if rows else drawn.total)).sum(axis=0)
             found = (weights * ((low < drawn.x) & (drawn.x <= high))).sum(axis=0)
             total = total + ratio((found - expected) ** 2, expected)
-        return total[:, None]
+        return np.asarray(total[:, None])
 
     return statistic
 
@@ -155,7 +154,7 @@ def _censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
     )
     own = np.append(1.0, remaining)[np.searchsorted(times, sample.x[rows])]
     later = np.append(times, np.inf)[np.searchsorted(-remaining, -own * shares, side="right")]
-    return np.where(censored[rows], sample.x[rows], later)
+    return np.asarray(np.where(censored[rows], sample.x[rows], later))
 
 
 def rows_like(weights: Floats) -> Ints:
@@ -167,7 +166,7 @@ def rows_like(weights: Floats) -> Ints:
             "A test of fit simulates samples of the same size, which must be from 2 to "
             f"{_MOST_VALUES:,}, not {n:,}. Weights count as frequencies."
         )
-    return np.searchsorted(running, (np.arange(n) + 0.5) * running[-1] / n)
+    return np.asarray(np.searchsorted(running, (np.arange(n) + 0.5) * running[-1] / n))
 
 
 def _simulate(sample: Sample, member: Univariate, count: int, rng: np.random.Generator) -> Sample:

@@ -15,7 +15,7 @@ from genlearn.core.coordinates import Coordinates
 from genlearn.core.newton import Expansion, weighted_sum
 
 # The temporaries of a piece with this many cells stay in cache.
-_PIECE_CELLS = 2**13
+_PIECE_CELLS = 2**14
 
 
 @np.errstate(all="ignore")
@@ -49,7 +49,7 @@ class Sample:
 
     @property
     def width(self) -> int:
-        return max(array.shape[1] for array in self._arrays().values())
+        return int(max(array.shape[1] for array in self._arrays().values()))
 
     @property
     def plain(self) -> bool:

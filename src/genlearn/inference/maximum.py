@@ -10,14 +10,16 @@ import numpy as np
 from genlearn.core import Bools, Distribution, Floats, Univariate
 from genlearn.core.coordinates import Coordinates
 from genlearn.core.messages import show, suggest
-from genlearn.core.newton import inverse_information
+from genlearn.core.newton import inverse_information, least_curvature
 from genlearn.core.parameters import unchecked
-from genlearn.core.starts import start_by_trial, start_from_values, typical_values
 from genlearn.inference.ascent import columns_of, newton_ascent, simplex_ascent, with_columns
+from genlearn.inference.guesses import Guess, allowed, guesses_for, held_in, spread_over
 from genlearn.inference.likelihood import Sample
 
 # A long sample is first fitted on this many rows, which leaves two or three steps on them all.
-_PILOT_ROWS = 2**14
+_PILOT_ROWS = 2**15
+# A parameter has run away if it ends this many e-folds from its start.
+RUNAWAY = 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,45 +107,15 @@ def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) ->
     return {name: family._checked(name, value) for name, value in values.items()}
 
 
-def _spread_over(member: Univariate, width: int) -> Univariate:
-    return member._with(**{n: np.broadcast_to(v, width).copy() for n, v in member.params.items()})
-
-
-def _allowed(member: Univariate) -> Bools:
-    inside = [domain.contains(member.params[name]) for name, domain in member.domains().items()]
-    return np.asarray(np.all(inside, axis=0))
-
-
-def _start(
-    sample: Sample, family: type[Univariate], fixed: dict[str, Any], width: int
-) -> Univariate:
-    """The family's own start, or one by trial in the columns where that is impossible."""
-    x, support = sample.representatives(), family.support
-    if sample.upper is not None:
-        x = np.ceil(x) if support.whole else x
-        x = np.where(support.contains(x), x, np.median(x[support.contains(x)], keepdims=True))
-    start = _spread_over(start_from_values(family, x, sample.weights, fixed), width)
-    usable = _allowed(start) & (sample.log_likelihood(start) > -np.inf)
-    if not sample.plain:
-        usable &= ~Coordinates(family, fixed).on_boundary(start).any(axis=1)
-    if usable.all():
-        return start
-    typical = typical_values(x, sample.weights)
-    if sample.upper is not None:
-        # The values' bounds may all be alike, and yet the values lie on both sides of them.
-        reach = np.where(typical[-1] > typical[0], typical[-1] - typical[0], abs(typical[0]) + 1)
-        typical[0] = np.maximum(typical[0] - reach, (typical[0] + support.low) / 2)
-        typical[-1] = np.minimum(typical[-1] + reach, (typical[-1] + support.high) / 2)
-        typical = np.ceil(typical) if support.whole else typical
-    typical = np.broadcast_to(typical, (len(typical), width))[:, ~usable]
-    held = {name: np.broadcast_to(value, width)[~usable] for name, value in fixed.items()}
-    return with_columns(start, ~usable, start_by_trial(family, typical, held))
-
-
 def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maximum:
     """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
     ascend = newton_ascent if start.smooth else simplex_ascent
     at, value, converged = ascend(sample, start, coordinates)
+    far = np.flatnonzero(converged & (abs(coordinates.drift(start, at)) > RUNAWAY).any(axis=1))
+    if far.size and start.smooth:
+        # Far out on an endless ridge, rounding alone can make a top.
+        hessian = sample.columns(far).expand(columns_of(at, far), coordinates).hessian
+        converged[far] = least_curvature(-hessian) > 1e-5
     for name, domain in zip(coordinates.names, coordinates.domains, strict=True):
         for end in domain.ends:
             rest = np.flatnonzero(~converged & (value > -np.inf))
@@ -154,7 +126,7 @@ def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maxim
                 found &= reached >= value[rest] - 1e-7 - 1e-12 * abs(value[rest])
                 at = with_columns(at, rest[found], columns_of(limit, found))
                 value[rest[found]], converged[rest[found]] = reached[found], True
-    return Maximum(sample, at, coordinates, converged & _allowed(at), value)
+    return Maximum(sample, at, coordinates, converged & allowed(at), value)
 
 
 @np.errstate(all="ignore")
@@ -169,30 +141,39 @@ def maximize(
     if exact is None and sample.plain:
         exact = lenient._estimate(sample.x, sample.weights, **fixed)
     if exact is not None:
-        exact = _spread_over(exact, width)
-        converged = _allowed(exact)
+        exact = spread_over(exact, width)
+        converged = allowed(exact)
         if not family.regular or not coordinates.names:
             converged &= sample.log_likelihood(exact) > -np.inf
         return Maximum(sample, exact, coordinates, converged)
     if start is None and len(sample.x) > 4 * _PILOT_ROWS:
         rows = np.random.default_rng(0).integers(len(sample.x), size=_PILOT_ROWS)
         start = maximize(sample.rows(np.sort(rows)), family, fixed).distribution
-    # No step leaves a boundary, so a start that lies on one could never be corrected.
-    if start is not None and not coordinates.on_boundary(start).any():
-        found = _climb(sample, _spread_over(start._with(**fixed), width), coordinates)
-        if found.converged.all():
-            return found
-        fresh = _climb(sample, _start(sample, family, fixed, width), coordinates)
-        return _better(found, fresh)
-    return _climb(sample, _start(sample, family, fixed, width), coordinates)
+    guesses = guesses_for(family, coordinates, start)
+    return _from_each(guesses, sample, coordinates, fixed, width)
 
 
-def _better(first: Maximum, second: Maximum) -> Maximum:
-    higher = second.log_likelihood > first.log_likelihood
-    swap = np.where(first.converged == second.converged, higher, second.converged)
-    at = with_columns(first.distribution, swap, columns_of(second.distribution, swap))
-    value = np.where(swap, second.log_likelihood, first.log_likelihood)
-    return Maximum(first.sample, at, first.coordinates, first.converged | second.converged, value)
+def _from_each(
+    guesses: list[Guess],
+    sample: Sample,
+    coordinates: Coordinates,
+    fixed: dict[str, Any],
+    width: int,
+) -> Maximum:
+    """Climb from each guess in turn, in the columns that have not yet converged."""
+    first = _climb(sample, spread_over(guesses[0](sample, fixed), width), coordinates)
+    at, value, converged = first.distribution, first.log_likelihood, first.converged
+    for guess in guesses[1:]:
+        rest = np.flatnonzero(~converged)
+        if not rest.size:
+            break
+        part = sample.columns(rest)
+        start = spread_over(guess(part, held_in(fixed, rest)), rest.size)
+        again = _climb(part, start, coordinates)
+        better = again.converged | (again.log_likelihood > value[rest] + 1e-6)
+        at = with_columns(at, rest[better], columns_of(again.distribution, better))
+        value[rest[better]], converged[rest] = again.log_likelihood[better], again.converged
+    return Maximum(sample, at, coordinates, converged, value)
 
 
 def estimate_columns(

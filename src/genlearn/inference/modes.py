@@ -44,7 +44,8 @@ def _may_have_modes(sample: Sample) -> bool:
 
 
 def _has_modes(member: NormalMixture) -> bool:
-    x = np.linspace(*member.quantile([_LEAST_SHARE / 4, 1 - _LEAST_SHARE / 4]), 2000)
+    low, high = member.quantile([_LEAST_SHARE / 4, 1 - _LEAST_SHARE / 4])
+    x = np.linspace(low, high, 2000)
     between = abs(member.cdf(x) - 0.5) < 0.5 - _LEAST_SHARE
     return bool(_valleys(np.exp(member.log_prob(x)))[between].max() > _RISE)
 

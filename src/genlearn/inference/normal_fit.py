@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def _chi_square(df: Any) -> Gamma:
+    return Gamma(shape=df / 2, rate=np.array(0.5))
+
+
 def _distances(member: MultivariateNormal, rows: Floats) -> tuple[Floats, Floats]:
     """Each row's squared Mahalanobis distance, and the number of cells that it is taken over."""
     empty = np.isnan(rows)
@@ -39,7 +43,7 @@ def _distances(member: MultivariateNormal, rows: Floats) -> tuple[Floats, Floats
 
 def _edf(member: MultivariateNormal, rows: Floats, weights: Floats) -> Floats:
     squares, cells = (array[:, None] for array in _distances(member, rows))
-    chi_square = Gamma(shape=cells / 2, rate=0.5)
+    chi_square = _chi_square(cells)
     with np.errstate(divide="ignore"):
         tails = np.log(chi_square.cdf(squares)), chi_square.log_survival(squares)
     return np.asarray(edf_statistics(*tails, weights[:, None])[0])
@@ -101,7 +105,7 @@ class NormalFit(Fit):
             # A row with empty cells gets the distance that is as rare in a full row.
             full = scipy.special.chdtri(len(mean), scipy.special.chdtrc(cells, squares))
             squares = np.where((cells < len(mean)) & np.isfinite(full), full, squares)
-            members = {"chi-square": Gamma(shape=len(mean) / 2, rate=0.5)}
+            members = {"chi-square": _chi_square(len(mean))}
             sample = Sample(squares[:, None], weights[:, None])
             Comparison(sample, members, "squared Mahalanobis distance").qq(axes[-1])
         return figure
@@ -136,7 +140,7 @@ class NormalFit(Fit):
 
     def _profile(self, level: float) -> Floats:
         at, drop = packed(**self.params), normal_point(level) ** 2 / 2
-        top, free = self._data.expand(at), np.flatnonzero(~self._data.held)
+        top, free = self._data.expand(at), np.flatnonzero(~self._data.held).tolist()
         if top is None or np.isnan(self.parameter_covariance).any():
             return np.full((2, len(free)), np.nan)
         return np.array(

@@ -69,7 +69,7 @@ class Profile:
             guess = (
                 1.0 if domain.bounded else float(np.ptp(top.sample.representatives())) / 100 or 1.0
             )
-        farthest = _FAR if domain.bounded else 1e9 * guess
+        farthest = float(np.clip(10 * guess, _FAR, 8 * _FAR)) if domain.bounded else 1e9 * guess
         if origin[0] in domain.ends:
             origin, guess, farthest = domain.constrained(np.full(1, -side * _FAR)), _FAR, 2 * _FAR
 

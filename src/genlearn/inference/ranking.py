@@ -186,4 +186,7 @@ def rank(
     if not fits:
         reasons = " ".join(_failures(failed))
         raise ValueError(f"{observations.subject} fits no family. {reasons}")
-    return Ranking(tuple(sorted(fits, key=lambda fit: fit.aic)), failed, tuple(notes))
+    fits.sort(key=lambda fit: fit.aic)
+    if fits[0].distribution._irregularity():
+        notes.append(f"The {fits[0].family} fit is not regular, so its AIC is only a rough guide.")
+    return Ranking(tuple(fits), failed, tuple(notes))

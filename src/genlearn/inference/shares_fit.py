@@ -105,9 +105,8 @@ class SharesFit(Fit):
 
     def _errors(self) -> Floats:
         p = self._estimates
-        return np.sqrt(
-            np.where((p > 0) & (p < 1), p * (1 - p), np.nan) / self._totals(self._weights).sum()
-        )
+        variance = np.where((p > 0) & (p < 1), p * (1 - p), np.nan)
+        return np.asarray(np.sqrt(variance / self._totals(self._weights).sum()))
 
     def _covariance(self, sandwich: bool) -> Floats:
         p, total = self._estimates, self._totals(self._weights).sum()

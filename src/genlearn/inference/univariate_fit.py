@@ -39,6 +39,13 @@ class UnivariateFit(Fit):
     def _regular(self) -> bool:
         return self.distribution._irregularity() is None
 
+    @property
+    def _profiled(self) -> bool:
+        """Whether the likelihood ratio has a known limit, as it does at an end of the support."""
+        return (
+            bool(self.free) and self.converged and (self._regular or not self.distribution.regular)
+        )
+
     @cached_property
     def notes(self) -> tuple[str, ...]:
         return (*self._remarks, *irregularities(self._likelihood.top, self.distribution))
@@ -64,7 +71,7 @@ class UnivariateFit(Fit):
         z, limits = normal_point(level), np.full(2, np.nan)
         if not self.free:
             limits[:] = quantile(self.distribution)
-        elif self.converged and method == "profile":
+        elif self._profiled and method == "profile":
             limits = self._likelihood.range_of(quantile, level)
         elif self.converged and self._regular and method == "bootstrap":
             generator = np.random.default_rng(rng)
@@ -90,7 +97,7 @@ class UnivariateFit(Fit):
 
     @property
     def panels(self) -> tuple[str, ...]:
-        return ("density", "cdf", "qq", *["profile"] * bool(self.free and self.converged))
+        return ("density", "cdf", "qq", *["profile"] * self._profiled)
 
     def plot(self, *, panel: str | None = None) -> "Figure":
         from genlearn.inference.figures import plot_column
@@ -103,7 +110,7 @@ class UnivariateFit(Fit):
         return np.asarray(self._likelihood.top.covariance(sandwich=sandwich)[0])
 
     def _profile(self, level: float) -> Floats:
-        if not self.converged:
+        if not self._profiled:
             return np.full((2, len(self.free)), np.nan)
         return self._likelihood.limits(level)
 
