@@ -4,6 +4,7 @@ from typing import Any
 
 from genlearn.estimators.incremental import IncrementalClassifier
 from genlearn.learning.recipes import Discriminant
+from genlearn.learning.threshold import plug_in_threshold
 
 
 class GaussianDiscriminant(IncrementalClassifier):
@@ -44,3 +45,15 @@ class GaussianDiscriminant(IncrementalClassifier):
 
     def _recipe(self) -> Discriminant:
         return Discriminant(self.shared, self.shrinkage)
+
+    @property
+    def threshold_(self) -> float:
+        """Where `predict` changes class, given the priors and the loss.
+
+        Only LDA on two classes and one column of numbers has one.
+        """
+        model = self._fitted
+        try:
+            return plug_in_threshold(model)
+        except ValueError as error:
+            raise AttributeError(f"There is no threshold_: {error}") from None

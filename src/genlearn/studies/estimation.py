@@ -1,0 +1,127 @@
+"""`study`: an estimator's behaviour by sample size, measured by simulation."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from genlearn.core import Distribution, Floats, Seed, progress
+from genlearn.core.messages import show, warn
+from genlearn.core.threads import ordered_map
+from genlearn.inference.result import normal_point
+from genlearn.studies.experiments import Experiment, experiment_on
+from genlearn.studies.options import as_count, as_sizes
+from genlearn.studies.planning import sizes_needed
+from genlearn.studies.results import Study
+from genlearn.studies.rules import OwnRule, Rule, as_rules
+from genlearn.studies.tallies import Tally
+
+# A batch of replicates has about this many cells, whatever the repeats and the threads.
+_BATCH_CELLS = 2**16
+
+
+def _simulate(
+    experiment: Experiment,
+    rules: list[Rule],
+    size: int,
+    repeats: int,
+    margins: tuple[Floats, float],
+    seed: int,
+) -> list[Tally]:
+    """Every rule sees the same samples, and they depend on no other size or rule."""
+    starts = range(0, repeats, math.ceil(_BATCH_CELLS / (size * experiment.width)))
+
+    def batch(start: int) -> list[Tally]:
+        rng = np.random.default_rng([seed, size, start])
+        samples = experiment.draw(size, min(starts.step, repeats - start), rng)
+        with np.errstate(all="ignore"):
+            return [Tally.of(rule(samples), experiment.targets, *margins) for rule in rules]
+
+    # A user's function need not be safe on threads.
+    threads = 1 if any(isinstance(rule, OwnRule) for rule in rules) else None
+    totals: list[Tally] = []
+    with progress.task(f"Samples of {size:,}", len(starts)) as advance:
+        for parts in ordered_map(batch, starts, threads):
+            totals = [a + b for a, b in zip(totals, parts, strict=True)] if totals else parts
+            advance()
+    return totals
+
+
+def _rows(rule: Rule, size: int, tally: Tally) -> pl.DataFrame:
+    experiment = rule.experiment
+    expected = experiment.variances / size
+    bound = expected if experiment.correct else expected * np.nan
+    keys = {"estimator": rule.name, "parameter": experiment.names, "size": size}
+    frame = pl.DataFrame(keys | tally.figures(experiment.targets, expected, bound))
+    frame = frame.with_columns(pl.col("size").cast(pl.Int64)).fill_nan(None)
+    return frame.filter(pl.col("parameter").is_in(rule.estimated()))
+
+
+def _failures(rule: Rule, rows: pl.DataFrame, repeats: int) -> Iterator[str]:
+    worst = rows.group_by("size", maintain_order=True).agg(pl.max("failed")).rows()
+    if listed := [f"{failed:,} at size {size:,}" for size, failed in worst if failed]:
+        yield (
+            f"Of {repeats:,} replicates, {show(rule.name)} has no finite estimate in "
+            f"{', '.join(listed)}. Its other figures describe the rest."
+        )
+    if (rows["failed"] == repeats).all():
+        warn(" ".join([f"{show(rule.name)} failed in every replicate.", *rule.notes()]))
+
+
+def study(
+    distribution: Distribution,
+    *,
+    sizes: int | Iterable[int] = (10, 30, 100, 300),
+    repeats: int = 10_000,
+    family: Any = None,
+    estimators: Any = None,
+    epsilon: float | Mapping[str, float] = 0.1,
+    level: float = 0.95,
+    fixed: Mapping[str, Any] | None = None,
+    rng: Seed = None,
+) -> Study:
+    """Draw `repeats` samples of each size from `distribution`, and see how the estimates fall.
+
+    `estimators` is "mle", a function, a list of those or a mapping from their names. A function
+    takes one sample. It returns a dict by parameter, a number for each parameter or for the first
+    alone, a distribution, or a fit, whose standard errors then give its coverage. If it raises or
+    returns None or NaN, that replicate has failed.
+
+    `family` is fitted in place of the true one, and `fixed` holds parameters as in `fit`. An
+    estimate misses if it is farther than `epsilon` from the truth; a mapping gives each parameter
+    its own. Coverage is that of Wald intervals at `level`.
+
+    Examples
+    --------
+    >>> from genlearn.families import Poisson
+    >>> study(Poisson(rate=2), sizes=[10, 100], repeats=100).table["cramer_rao"].round(9).to_list()
+    [0.2, 0.02]
+    """
+    experiment = experiment_on(distribution, family, fixed)
+    sizes, repeats = as_sizes(sizes, 1), as_count("repeats", repeats, 2)
+    rules, margins = as_rules(estimators, experiment), experiment.by_name("epsilon", epsilon)
+    z, seed = normal_point(level), int(np.random.default_rng(rng).integers(2**63))
+    tallies = {
+        size: _simulate(experiment, rules, size, repeats, (margins, z), seed) for size in sizes
+    }
+    frames, kept, notes = [], {}, list(experiment.notes)
+    for r, rule in enumerate(rules):
+        rows = pl.concat(_rows(rule, size, tallies[size][r]) for size in sizes)
+        frames += rows.partition_by("parameter")
+        notes += [*rule.notes(), *_failures(rule, rows, repeats)]
+        for size in sizes:
+            for name, values in zip(experiment.names, tallies[size][r].kept.T, strict=True):
+                kept[rule.name, name, size] = values[np.isfinite(values)]
+    return Study(
+        table=pl.concat(frames),
+        distribution=distribution,
+        family=experiment.family,
+        repeats=repeats,
+        epsilon=dict(zip(experiment.names, margins.tolist(), strict=True)),
+        level=level,
+        sample_sizes=sizes_needed(experiment, margins, level),
+        notes=tuple(notes),
+        _estimates=kept,
+    )
