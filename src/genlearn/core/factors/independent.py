@@ -15,13 +15,30 @@ from genlearn.core.reach import Reach
 
 @dataclass(frozen=True, eq=False)
 class Independent(Factor):
-    """Each parameter of `distribution` is (k, d)."""
+    """Each parameter of `distribution` is (k, d).
+
+    `stderr` has the same shape for each estimated parameter, if the learner kept it. `borrowed`
+    marks the estimates that rest on other components' rows too. The columns marked `idle` (d,)
+    had no spread in training, and add nothing to any score.
+    """
 
     distribution: Univariate
+    stderr: dict[str, Floats] | None = None
+    borrowed: Bools | None = None
+    idle: Bools | None = None
 
     def __post_init__(self) -> None:
-        for name, value in self.distribution.params.items():
-            require_shape(name, value, self.k, len(self.columns))
+        arrays = [*self.distribution.params.items(), *(self.stderr or {}).items()]
+        for name, value in [*arrays, ("borrowed", self.borrowed)]:
+            if value is not None:
+                require_shape(name, value, self.k, len(self.columns))
+        if self.idle is not None:
+            require_shape("idle", self.idle, len(self.columns))
+
+    @property
+    def estimated(self) -> tuple[str, ...]:
+        """The names of the parameters that were not given."""
+        return self.distribution.estimable() if self.stderr is None else tuple(self.stderr)
 
     @property
     def k(self) -> int:
@@ -29,7 +46,8 @@ class Independent(Factor):
 
     @property
     def n_parameters(self) -> int:
-        return sum(value.size for value in self.distribution.params.values())
+        used = len(self.columns) - (0 if self.idle is None else int(self.idle.sum()))
+        return self.k * used * len(self.estimated)
 
     @cached_property
     def components(self) -> list[Univariate]:
@@ -48,8 +66,13 @@ class Independent(Factor):
                 outside &= np.isneginf(component.log_prob(x))
         return outside
 
+    def counted(self, x: Floats) -> Floats:
+        """`x`, with the cells emptied that add nothing to a score."""
+        silent = self._outside(x)
+        return np.where(silent if self.idle is None else silent | self.idle, np.nan, x)
+
     def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
-        grouped = np.where(self._outside(x), np.nan, x)[reach.rows]
+        grouped = self.counted(x)[reach.rows]
         for component, slot, rows in reach.pairs():
             out[slot, rows] += self.components[component].log_prob(grouped[rows]).sum(axis=1)
 
