@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from genlearn.core.arrays import Floats
+from genlearn.core.arrays import Floats, ratio
 from genlearn.core.domains import Domain
 
 if TYPE_CHECKING:
     from genlearn.core.distribution import Univariate
 
 _MOST_COUNTS = 2**23
+_GAUSS = np.polynomial.legendre.leggauss(8)
 
 
 def invert(cdf: Callable[[Floats], Floats], p: Floats, support: Domain) -> Floats:
@@ -42,11 +43,15 @@ def nodes(member: "Univariate") -> tuple[Floats, Floats]:
         if (count := int(np.max(high - low)) + 1) * np.size(low) <= _MOST_COUNTS:
             x = low + np.arange(count).reshape(column)
             return x, np.exp(member.log_prob(x))
-    # The tanh-sinh rule over shares crowds its nodes into the tails.
-    t = np.linspace(-3.1, 3.1, 249).reshape(column)
-    p = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
-    x, weights = member.quantile(p), np.cosh(t) * p * (1 - p)
-    return x, np.where(np.isfinite(member.log_prob(x)), weights / weights.sum(), 0.0)
+    # Panels between quantiles crowd into the tails, and each is scaled to its exact share.
+    p = (1 / (1 + np.exp(-np.linspace(-33, 33, 265)))).reshape(column)
+    edges, (points, sizes) = member.quantile(p), (a.reshape(-1, *[1] * p.ndim) for a in _GAUSS)
+    x = edges[:-1] + np.diff(edges, axis=0) * (1 + points) / 2
+    x = np.round(x) if member.support.whole else x
+    logs = member.log_prob(x)
+    weights = np.nan_to_num(sizes * np.exp(logs - logs.max(axis=0)))
+    weights = ratio(weights, weights.sum(axis=0)) * np.diff(p, axis=0)
+    return x.reshape(-1, *x.shape[2:]), weights.reshape(-1, *x.shape[2:])
 
 
 class _Masses:
@@ -79,7 +84,7 @@ class _Panels:
     They are narrow at the mode and widen geometrically, which suits any units and any tail.
     """
 
-    points, weights = np.polynomial.legendre.leggauss(8)
+    points, weights = _GAUSS
 
     def __init__(self, member: "Univariate") -> None:
         self.member, self.support = member, member.support

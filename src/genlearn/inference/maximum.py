@@ -111,11 +111,16 @@ def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maxim
     """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
     ascend = newton_ascent if start.smooth else simplex_ascent
     at, value, converged = ascend(sample, start, coordinates)
-    far = np.flatnonzero(converged & (abs(coordinates.drift(start, at)) > RUNAWAY).any(axis=1))
-    if far.size and start.smooth:
-        # Far out on an endless ridge, rounding alone can make a top.
-        hessian = sample.columns(far).expand(columns_of(at, far), coordinates).hessian
-        converged[far] = least_curvature(-hessian) > 1e-5
+    far = (abs(coordinates.drift(start, at)) > RUNAWAY).any(axis=1)
+    doubtful = np.flatnonzero(converged & (far | (sample.upper is not None)))
+    if doubtful.size and start.smooth:
+        # Rounding alone can make a top: far out on an endless ridge, or on the plain where
+        # censored values are all but certain.
+        part = sample.columns(doubtful)
+        information = -part.expand(columns_of(at, doubtful), coordinates).hessian
+        variances = np.diagonal(inverse_information(information), axis1=1, axis2=2)
+        ridge = far[doubtful] & (least_curvature(information) < 1e-5)
+        converged[doubtful] = ~ridge & (variances * coordinates.unitless < 1e6).all(axis=1)
     for name, domain in zip(coordinates.names, coordinates.domains, strict=True):
         for end in domain.ends:
             rest = np.flatnonzero(~converged & (value > -np.inf))
@@ -123,7 +128,7 @@ def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maxim
                 part = sample.columns(rest)
                 limit = columns_of(at, rest)._with(**{name: np.full(rest.size, end)})
                 limit, reached, found = ascend(part, limit, coordinates)
-                found &= reached >= value[rest] - 1e-7 - 1e-12 * abs(value[rest])
+                found &= reached >= value[rest] - 1e-6 - 1e-12 * abs(value[rest])
                 at = with_columns(at, rest[found], columns_of(limit, found))
                 value[rest[found]], converged[rest[found]] = reached[found], True
     return Maximum(sample, at, coordinates, converged & allowed(at), value)

@@ -33,7 +33,7 @@ def _may_have_modes(sample: Sample) -> bool:
     """Whether a smoothed histogram has any dip, which spares most columns the search."""
     if sample.total[0] < _LEAST_ROWS or len(np.unique(sample.x)) < 10:
         return False
-    x, weights = sample.representatives(), sample.frequencies
+    x, weights = sample.x, sample.frequencies
     low, high = np.quantile(x, [0.02, 0.98], weights=weights, method="inverted_cdf")
     counts = np.histogram(x, 100, (low, high), weights=weights)[0]
     width = 20 * min(sample.total[0], 5000) ** -0.2
@@ -52,14 +52,14 @@ def _has_modes(member: NormalMixture) -> bool:
 
 def _is_spread(member: NormalMixture, sample: Sample) -> bool:
     """Whether each component rests on several distinct values, and not on one popular one."""
-    values, places = np.unique(sample.representatives()[:, 0], return_inverse=True)
+    values, places = np.unique(sample.x[:, 0], return_inverse=True)
     masses = np.bincount(places, sample.frequencies[:, 0]) * member._joint(values)[1]
     return bool((masses.sum(axis=1) ** 2 > 4 * (masses**2).sum(axis=1)).all())
 
 
 def _start(sample: Sample, k: int) -> NormalMixture:
     """The best of many runs of EM, with the components in the order of their means."""
-    x = sample.representatives()
+    x = sample.x
     mean, variance = mean_and_variance(x, sample.weights)
     weights = None if sample.weights is None else sample.weights[:, 0]
     source = from_memory((x - mean) / variance**0.5, None, weights, Reading(default="number"), None)
@@ -78,7 +78,8 @@ def _start(sample: Sample, k: int) -> NormalMixture:
 def mixture_fits(observations: Observations, rival_bic: float) -> Iterator[UnivariateFit]:
     """The mixtures that have several modes and beat `rival_bic`, while a component more pays."""
     sample, last_bic = observations.sample_for(MIXTURES[2], {}), np.inf
-    if not _may_have_modes(sample):
+    # Censored values pile up at their bounds, which would pass for modes.
+    if sample.upper is not None or not _may_have_modes(sample):
         return
     for k, family in MIXTURES.items():
         try:

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def lives(genlearn):
+    rows = "start,end,died,count,upper\n0,3,1,2,3\n2,9,0,1,\n5,6,1,1,6\n1,8,1,0,8\n"
+    Path("lives.csv").write_text(rows)
+
+
+def test_one_family(genlearn, penguins):
+    line = "fit penguins.csv --column body_mass_g --family normal --quantile 0.5 --test"
+    result, mass = genlearn(f"{line} --json").json, penguins.body_mass_g
+    assert result["params"] == pytest.approx({"mean": mass.mean(), "variance": mass.var(ddof=0)})
+    (median,) = result["quantiles"]
+    assert [median["low"], median["high"]] == pytest.approx(result["interval"]["mean"])
+    assert result["goodness_of_fit"]["p_value"] < 0.01
+    text = genlearn(line).out
+    assert all(word in text for word in ("95% low", "2 empty cells", "anderson_darling"))
+
+
+def test_ranking(genlearn):
+    result = genlearn("fit penguins.csv --column bill_length_mm --json").json
+    assert result["family"] == result["ranking"]["fits"][0]["family"] == "normal_mixture_2"
+    assert "Akaike" in genlearn("fit penguins.csv -c bill_depth_mm -f gamma,normal").out
+
+
+def test_several_columns(genlearn, penguins):
+    line = "fit penguins.csv -c bill_length_mm,body_mass_g -f multivariate_normal --json"
+    expected = penguins[["bill_length_mm", "body_mass_g"]].dropna().cov(ddof=0).to_numpy()
+    assert np.array(genlearn(line).json["params"]["covariance"]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "events_per_time"),
+    [
+        ("--column end --observed died", 3 / 26),
+        ("--lower end --upper upper", 3 / 26),
+        ("--column end --observed died --weights count", 3 / 21),
+        ("--column end --observed died --truncate-below start", 3 / 18),
+        ("--column end --truncate-below 1", 4 / 22),
+    ],
+)
+def test_censoring_weights_and_truncation(genlearn, lives, options, events_per_time):
+    result = genlearn(f"fit lives.csv --family exponential --json {options}").json
+    assert result["params"]["rate"] == pytest.approx(events_per_time)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "--column"),
+        ("--column ned", "'end'"),
+        ("--column start --family gamma", "above 0"),
+        ("--lower end", "--upper"),
+        ("--column end --observed count", "Recode"),
+    ],
+)
+def test_mistakes(genlearn, lives, options, message):
+    assert message in genlearn(f"fit lives.csv {options}").error

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import genlearn as gl
+from tests.families.members import MEMBERS, Rayleigh
+from tests.support import gaussian_classes, public_table
+
+
+@pytest.mark.parametrize("name", ["lognormal", "beta", "gumbel", "zero_inflated_poisson"])
+def test_the_true_family_wins(name):
+    ranking = gl.rank(MEMBERS[name].sample(2000, rng=0))
+    aic = np.array([fit.aic for fit in ranking])
+    assert ranking[0].family == name and (np.diff(aic) >= 0).all()
+    assert len({fit.distribution.support.whole for fit in ranking}) == 1
+    assert_allclose(np.log(ranking.weights[1] / ranking.weights[0]), (aic[0] - aic[1]) / 2)
+    assert ranking.table["weight"].sum() == pytest.approx(1)
+
+
+def test_failures_are_listed_with_their_reasons():
+    ranking = gl.rank(np.linspace(0, 3, 40))
+    assert "above 0" in ranking.failed["gamma"]
+    assert "no finite maximum" in ranking.failed["generalized_pareto"]
+    assert "generalized_pareto" in str(ranking) and "<table>" in ranking._repr_html_()
+    with pytest.raises(ValueError, match="constant"):
+        gl.rank([-0.5] * 5)
+
+
+def test_choosing_the_families():
+    x = np.ceil(100 * Rayleigh(scale=2).sample(200, rng=0))
+    assert gl.rank(x, families=["lognormal", Rayleigh])[0].family == "rayleigh"
+    assert not gl.rank(x, kind="continuous")[0].distribution.support.whole
+    with pytest.raises(ValueError, match="mass function"):
+        gl.rank(x, families=["normal", "poisson"])
+
+
+@pytest.mark.parametrize("convert", [lambda x: x * 1e-9, lambda x: np.round(50 + 5 * x)])
+def test_several_modes_get_a_mixture(convert):
+    best = gl.rank(convert(MEMBERS["normal_mixture_2"].sample(400, rng=0)))[0]
+    assert best.family == "normal_mixture_2"
+    assert abs(best.params["weight_1"] - 0.4) < 3 * best.stderr["weight_1"] < 0.09
+
+
+@pytest.mark.parametrize(
+    ("name", "best"), [("groundbeef", "gamma"), ("acidity", "normal_mixture_2")]
+)
+def test_popular_values_are_not_modes(name, best):
+    assert gl.rank(public_table(f"samples/{name}.csv").x)[0].family == best
+
+
+def test_plots():
+    x = MEMBERS["weibull"].sample(60, rng=0)
+    fit = gl.fit(x, "weibull")
+    density, _, qq, shape, _ = fit.plot().axes
+    assert_allclose(
+        np.log(density.lines[0].get_ydata()),
+        fit.distribution.log_prob(density.lines[0].get_xdata()),
+    )
+    assert_allclose(qq.lines[0].get_ydata(), np.sort(x))
+    assert_allclose(shape.lines[0].get_ydata()[[0, -1]], -3.841459, rtol=1e-5)
+    for values, name in [
+        (gl.Censored.right(np.minimum(x, 4), x < 4), "Kaplan-Meier"),
+        (gl.Censored(np.floor(x), np.ceil(x)), "Turnbull"),
+    ]:
+        (axes,) = gl.fit(values, "weibull").plot(panel="cdf").axes
+        assert axes.lines[0].get_label() == name
+    assert len(gl.rank(np.ceil(x)).plot().axes) == 3
+    assert len(gl.fit(gaussian_classes(holes=0.1)[0], "multivariate_normal").plot().axes) == 5
+    assert len(gl.fit(list("abca"), "categorical").plot().axes[0].patches) == 3
