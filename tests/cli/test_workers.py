@@ -16,12 +16,14 @@ def scheduler():
 @pytest.fixture
 def parts(genlearn, penguins):
     table = penguins.assign(id=[f"N{i}A" for i in range(344)])
+    table.to_csv("whole.csv", index=False)
     for part, start in enumerate(range(0, 344, 120)):
         table[start : start + 120].to_csv(f"part{part}.csv", index=False)
 
 
-def test_a_cluster_trains_the_same_model(genlearn, parts, scheduler, penguins):
-    result = genlearn(f"train part*.csv -t species --model qda --folds 0 -o new.json {scheduler}")
+@pytest.mark.parametrize("data", ["part*.csv", "whole.csv"])
+def test_a_cluster_trains_the_same_model(genlearn, parts, scheduler, penguins, data):
+    result = genlearn(f"train {data} -t species --model qda --folds 0 -o new.json {scheduler}")
     assert result.status == 0 and "'id'" in result.err
     expected = gl.GaussianDiscriminant(shared=False).fit(penguins, "species")
     np.testing.assert_allclose(

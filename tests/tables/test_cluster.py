@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import genlearn as gl
 from genlearn.core import progress
-from genlearn.tables.remote import RemoteFiles
+from genlearn.tables.remote import by_file
 from genlearn.tables.schema import Reading
 from tests.support import gaussian_classes, mixed_table
 
@@ -137,7 +137,9 @@ def test_workers_read_files_by_the_one_reader(tmp_path):
     table = sorted_table()
     for number, rows in enumerate([table[:40], table[:0], table[40:].iloc[:, ::-1]]):
         rows.to_csv(tmp_path / f"part{number}.csv", sep=";", decimal=",", index=False)
-    found = gl.NaiveBayes().fit(RemoteFiles(tmp_path / "*.csv", decimal=","), "tree", "weight")
+    found = gl.NaiveBayes().fit(
+        by_file(gl.scan_table(tmp_path / "*.csv", decimal=",")), "tree", "weight"
+    )
     assert_same(found, gl.NaiveBayes().fit(table, "tree", "weight"), table)
 
 

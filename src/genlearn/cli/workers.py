@@ -1,7 +1,4 @@
-"""Where a command's work is done: in this process, or with `--scheduler` on a Dask cluster.
-
-The command reads the files and sends each batch out once, so workers need no shared disk.
-"""
+"""Where a command's work is done: in this process, or with `--scheduler` on a Dask cluster."""
 
 import contextlib
 import functools
@@ -16,6 +13,7 @@ from genlearn.core import progress
 from genlearn.core.messages import warn
 from genlearn.core.threads import ordered_map
 from genlearn.tables.frames import counting_from
+from genlearn.tables.remote import Partitioned, by_file
 from genlearn.tables.scanning import Scan
 
 _Answer = TypeVar("_Answer")
@@ -55,18 +53,16 @@ def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[_Batch]:
         raise ValueError("The table has no rows. At least one is needed.")
 
 
-class _Scattered:
-    """Frames that workers hold, with as much of a Dask collection's face as `fit` looks at."""
+def _scattered(table: Scan, client: Any) -> Partitioned:
+    """One file or a stream has no parts that workers could read, so its batches are sent out."""
+    from dask import delayed
 
-    __dask_graph__ = None
-
-    def __init__(self, futures: list[Any]) -> None:
-        self.futures = futures
-
-    def to_delayed(self, optimize_graph: bool) -> list[Any]:
-        from dask import delayed
-
-        return [delayed(future) for future in self.futures]
+    futures = []
+    with progress.task("Sending rows") as advance:
+        for _, frame in _numbered(table.frames()):
+            futures += client.scatter([frame], hash=False)
+            advance()
+    return Partitioned([delayed(future) for future in futures])
 
 
 @contextlib.contextmanager
@@ -76,12 +72,7 @@ def rows_to_fit(table: Scan, scheduler: str | None) -> Iterator[Any]:
         yield table
         return
     with _connected(scheduler) as client:
-        futures = []
-        with progress.task("Sending rows") as advance:
-            for _, frame in _numbered(table.frames()):
-                futures += client.scatter([frame], hash=False)
-                advance()
-        yield _Scattered(futures)
+        yield by_file(table) if len(table.paths) > 1 else _scattered(table, client)
 
 
 def _answer(question: Callable[[pl.DataFrame], _Answer], batch: _Batch) -> _Answer:

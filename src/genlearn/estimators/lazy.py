@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from genlearn.tables.memory import Part
 from genlearn.tables.partitions import aligned, is_dask, partitions
-from genlearn.tables.profiles import Part
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 

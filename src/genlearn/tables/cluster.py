@@ -12,8 +12,9 @@ import dask
 from genlearn.core import progress
 from genlearn.core.messages import warn
 from genlearn.core.threads import serial_blas
+from genlearn.tables.memory import Part
 from genlearn.tables.partitions import aligned, held, spliced, stretch
-from genlearn.tables.profiles import Part, Profile, unite
+from genlearn.tables.profiles import Profile, unite
 from genlearn.tables.schema import Column, Reading, Schema
 from genlearn.tables.screening import SCREENED_ROWS, screen
 from genlearn.tables.sources import Block, Source, joined

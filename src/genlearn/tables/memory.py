@@ -10,8 +10,9 @@ from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import show
 from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import Table, as_column, as_table
+from genlearn.tables.profiles import Profile
 from genlearn.tables.raw import Labels, Numbers, Raw, as_labels
-from genlearn.tables.schema import Column, Reading, find_column, infer_schema
+from genlearn.tables.schema import Column, Reading, Schema, find_column, infer_schema, match_columns
 from genlearn.tables.screening import screen
 from genlearn.tables.sources import Block, Blocks, block_rows
 
@@ -60,35 +61,83 @@ def as_weights(raw: Raw) -> Floats:
     return weights
 
 
+class Part:
+    """Rows in memory with their labels and weights, which are values, names of columns or None.
+
+    Only rows of positive weight count, and there may be none.
+    """
+
+    def __init__(self, X: Any, y: Any, weights: Any) -> None:
+        self.table = table = as_table(X)
+        self.skip: tuple[int, ...] = ()
+        self.weights: Floats | None = None
+        self.kept: Ints | None = None
+        self.labels: Labels | None = None
+        if weights is not None:
+            raw, _, self.skip = side_column(table, weights, "sample_weight")
+            self.weights = as_weights(raw)
+            self.kept = None if self.weights.all() else np.flatnonzero(self.weights)
+        if y is not None:
+            raw, self._name, place = side_column(table, y, "y")
+            self.labels, self.skip = as_labels(raw), self.skip + place
+        self.n_rows = table.n_rows if self.kept is None else len(self.kept)
+
+    def classes(self) -> tuple[Column | None, bool]:
+        """The target, and whether some row has no label."""
+        if self.labels is None:
+            return None, False
+        found, unlabeled = self.labels.used(self.kept)
+        return Column(self._name or "y", "category", self.labels.dtype, in_order(found)), unlabeled
+
+    def profile(self, reading: Reading) -> Profile | None:
+        """None if no row counts."""
+        if not self.n_rows:
+            return None
+        schema = infer_schema(self.table, reading, self.kept, self.skip)
+        pairs = zip(schema.columns, match_columns(schema, self.table, self.skip), strict=True)
+        filled = [self._has_value(column, place) for column, place in pairs]
+        target, unlabeled = self.classes()
+        return Profile(schema, target, filled, self.n_rows, unlabeled)
+
+    def _has_value(self, column: Column, place: int) -> bool:
+        if column.kind == "category":
+            return bool(column.levels)
+        raw = self.table.column(place)
+        if isinstance(raw, Labels):
+            return bool(raw.used(self.kept)[0])
+        if self.kept is not None:
+            return not np.isnan(raw.floats()[self.kept]).all()
+        # The first rows nearly always settle it, which saves converting the column.
+        return not (np.isnan(raw.floats(slice(64))).all() and np.isnan(raw.floats()).all())
+
+    def blocks(self, schema: Schema, target: Column | None, start: int = 0) -> Sequence[Block]:
+        """The rows, encoded by the whole table's schema and classes and numbered from `start`."""
+        return _Encoded(self, schema, target, start) if self.n_rows else ()
+
+
 class _Encoded(Sequence[Block]):
     """Blocks made on demand, so that no copy of the whole table is ever held."""
 
-    def __init__(
-        self,
-        encoder: Encoder,
-        labels: Labels | None,
-        target: Column | None,
-        weights: Floats | None,
-        kept: Ints | None,
-    ) -> None:
-        self.encoder, self.labels, self.weights, self.kept = encoder, labels, weights, kept
-        self.n_rows = encoder.table.n_rows if kept is None else len(kept)
-        self.size = block_rows(len(encoder.schema.widths))
-        if labels is not None and target is not None:
-            self.classes = np.append(positions(labels.levels, target.levels), -1)
+    def __init__(self, part: Part, schema: Schema, target: Column | None, start: int) -> None:
+        self.part, self.start, self.size = part, start, block_rows(len(schema.widths))
+        self.encoder = Encoder(schema, part.table, part.skip)
+        if part.labels is not None and target is not None:
+            self.classes = np.append(positions(part.labels.levels, target.levels), -1)
 
     def __len__(self) -> int:
-        return -(-self.n_rows // self.size)
+        return -(-self.part.n_rows // self.size)
 
     def __getitem__(self, index: Any) -> Any:
-        start = range(0, self.n_rows, self.size)[index]
-        stretch = slice(start, min(start + self.size, self.n_rows))
-        rows = stretch if self.kept is None else self.kept[stretch]
+        part, first = self.part, range(0, self.part.n_rows, self.size)[index]
+        stop = min(first + self.size, part.n_rows)
+        rows = slice(first, stop) if part.kept is None else part.kept[first:stop]
         return Block(
             self.encoder.cells(rows),
-            None if self.labels is None else self.classes.take(self.labels.codes[rows]),
-            None if self.weights is None else self.weights[rows],
-            range(rows.start, rows.stop) if isinstance(rows, slice) else rows,
+            None if part.labels is None else self.classes.take(part.labels.codes[rows]),
+            None if part.weights is None else part.weights[rows],
+            range(self.start + first, self.start + stop)
+            if isinstance(rows, slice)
+            else self.start + rows,
         )
 
 
@@ -99,21 +148,13 @@ def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
         raise ValueError(
             f"The table has no rows (0 samples, shape=(0, {table.width})). At least one is needed."
         )
-    skip: tuple[int, ...] = ()
-    kept, labels, target, unlabeled = None, None, None, False
-    if weights is not None:
-        raw, _, skip = side_column(table, weights, "sample_weight")
-        weights = as_weights(raw)
-        if not weights.any():
-            raise ValueError("All sample weights are zero, which leaves no rows to learn from.")
-        kept = None if weights.all() else np.flatnonzero(weights)
-    if y is not None:
-        raw, name, place = side_column(table, y, "y")
-        labels, skip = as_labels(raw), skip + place
-        classes, unlabeled = labels.used(kept)
-        target = Column(name or "y", "category", labels.dtype, in_order(classes))
-    schema = infer_schema(table, screen(table, reading, kept, weights, skip), kept, skip)
-    encoded = _Encoded(Encoder(schema, table, skip), labels, target, weights, kept)
-    small = encoded.n_rows * len(schema.widths) <= _KEPT_CELLS
-    blocks = [encoded[b] for b in range(len(encoded))] if small else encoded
-    return Blocks(blocks, schema, target, encoded.n_rows, unlabeled, n_threads)
+    part = Part(table, y, weights)
+    if not part.n_rows:
+        raise ValueError("All sample weights are zero, which leaves no rows to learn from.")
+    target, unlabeled = part.classes()
+    reading = screen(table, reading, part.kept, part.weights, part.skip)
+    schema = infer_schema(table, reading, part.kept, part.skip)
+    blocks = part.blocks(schema, target)
+    if part.n_rows * len(schema.widths) <= _KEPT_CELLS:
+        blocks = list(blocks)
+    return Blocks(blocks, schema, target, part.n_rows, unlabeled, n_threads)

@@ -3,19 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from genlearn.core import Floats, Ints, limits
+from genlearn.core import Ints, limits
 from genlearn.core.levels import Level, in_order, positions
 from genlearn.core.messages import show, show_all
-from genlearn.tables.encoding import Encoder
-from genlearn.tables.frames import as_table
-from genlearn.tables.memory import _Encoded, as_weights, side_column
-from genlearn.tables.raw import Labels, as_labels
-from genlearn.tables.schema import Column, Reading, Schema, infer_schema, match_columns
-from genlearn.tables.sources import Block
+from genlearn.tables.schema import Column, Schema
 
 
 class Profile(NamedTuple):
@@ -26,69 +21,6 @@ class Profile(NamedTuple):
     filled: Sequence[bool]
     n_rows: int
     has_unlabeled: bool = False
-
-
-class Part:
-    """Rows in memory with their labels and weights, which are values, names of columns or None.
-
-    Only rows of positive weight count, and there may be none.
-    """
-
-    def __init__(self, X: Any, y: Any, weights: Any) -> None:
-        self.table = table = as_table(X)
-        self.skip: tuple[int, ...] = ()
-        self.weights: Floats | None = None
-        self.kept: Ints | None = None
-        self.labels: Labels | None = None
-        if weights is not None:
-            raw, _, self.skip = side_column(table, weights, "sample_weight")
-            self.weights = as_weights(raw)
-            self.kept = None if self.weights.all() else np.flatnonzero(self.weights)
-        if y is not None:
-            raw, self._name, place = side_column(table, y, "y")
-            self.labels, self.skip = as_labels(raw), self.skip + place
-        self.n_rows = table.n_rows if self.kept is None else len(self.kept)
-
-    def classes(self) -> tuple[Column | None, bool]:
-        """The target, and whether some row has no label."""
-        if self.labels is None:
-            return None, False
-        found, unlabeled = self.labels.used(self.kept)
-        return Column(self._name or "y", "category", self.labels.dtype, in_order(found)), unlabeled
-
-    def profile(self, reading: Reading) -> Profile | None:
-        """None if no row counts."""
-        if not self.n_rows:
-            return None
-        schema = infer_schema(self.table, reading, self.kept, self.skip)
-        pairs = zip(schema.columns, match_columns(schema, self.table, self.skip), strict=True)
-        filled = [self._has_value(column, place) for column, place in pairs]
-        target, unlabeled = self.classes()
-        return Profile(schema, target, filled, self.n_rows, unlabeled)
-
-    def _has_value(self, column: Column, place: int) -> bool:
-        if column.kind == "category":
-            return bool(column.levels)
-        raw = self.table.column(place)
-        if isinstance(raw, Labels):
-            return bool(raw.used(self.kept)[0])
-        if self.kept is not None:
-            return not np.isnan(raw.floats()[self.kept]).all()
-        # The first rows nearly always settle it, which saves converting the column.
-        return not (np.isnan(raw.floats(slice(64))).all() and np.isnan(raw.floats()).all())
-
-    def blocks(self, schema: Schema, target: Column | None, start: int = 0) -> Iterable[Block]:
-        """The rows, encoded by the whole table's schema and classes and numbered from `start`."""
-        if not self.n_rows:
-            return
-        encoder = Encoder(schema, self.table, self.skip)
-        for block in _Encoded(encoder, self.labels, target, self.weights, self.kept):
-            own = block.rows
-            yield block._replace(
-                rows=range(own.start + start, own.stop + start)
-                if isinstance(own, range)
-                else own + start
-            )
 
 
 def with_levels(column: Column, levels: Sequence[Level]) -> Column:

@@ -4,32 +4,33 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from genlearn.tables.files import read_table
 from genlearn.tables.options import ReadOptions
-from genlearn.tables.reader.origins import find_origins
+from genlearn.tables.scanning import Scan
 
 
-class RemoteFiles:
-    """A table for `fit` with a partition for each file, which takes the arguments of `read_table`.
+def _read(path: Path, options: ReadOptions) -> Any:
+    return Scan(path, options).collect()
 
-    Every worker must find the files at the same paths. Each file's types are judged on their own,
-    and a column on which they disagree is refused until `kinds` settles it.
-    """
 
-    # What marks a Dask collection, of which `fit` asks only for the partitions.
+class Partitioned:
+    """Delayed frames, with as much of a Dask collection's face as `fit` looks at."""
+
     __dask_graph__ = None
 
-    def __init__(self, path: Any, **options: Any) -> None:
-        ReadOptions.of(options)
-        self.options, self.paths = options, []
-        for origin in find_origins(path):
-            if not isinstance(origin.place, Path):
-                raise ValueError(f"Workers cannot read {origin.label}. Save it as a file.")
-            self.paths.append(origin.place)
+    def __init__(self, parts: list[Any]) -> None:
+        self.parts = parts
 
     def to_delayed(self, optimize_graph: bool = True) -> list[Any]:
-        from dask import delayed
+        return self.parts
 
-        return [
-            delayed(functools.partial(read_table, path, **self.options))() for path in self.paths
-        ]
+
+def by_file(scan: Scan) -> Partitioned:
+    """A partition for each of `scan.paths`, where every worker must find them too.
+
+    Each file's types are judged on their own, and a column on which they disagree is refused
+    until `kinds` settles it.
+    """
+    from dask import delayed
+
+    reads = (functools.partial(_read, path, scan.options) for path in scan.paths)
+    return Partitioned([delayed(read)() for read in reads])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ class Scan:
     """A table that stays on disk. Pass it to a model's `fit`, `predict` and the like."""
 
     def __init__(self, path: Any, options: ReadOptions) -> None:
-        self._parts, self._options = Parts(path, options), options
+        self._parts, self.options = Parts(path, options), options
 
     def __repr__(self) -> str:
         return f"<scan of {self._parts.label}: {len(self._parts.names)} columns>"
@@ -26,13 +27,20 @@ class Scan:
     def columns(self) -> list[str]:
         return list(self._parts.names)
 
+    @property
+    def paths(self) -> list[Path]:
+        """The files on disk; none if any rows come from a stream."""
+        places = [origin.place for origin in self._parts.origins]
+        paths = [place for place in places if isinstance(place, Path)]
+        return paths if paths == places else []
+
     @cached_property
     def _own_reader(self) -> Reader:
         # Kept, because settling the columns' types may have taken a pass.
-        return Reader(self._parts, self._options)
+        return Reader(self._parts, self.options)
 
     def _reader(self, schema: Schema | None = None) -> Reader:
-        return self._own_reader if schema is None else Reader(self._parts, self._options, schema)
+        return self._own_reader if schema is None else Reader(self._parts, self.options, schema)
 
     def frames(self, schema: Schema | None = None) -> Iterator[pl.DataFrame]:
         """The rows in order, as frames of a few megabytes, typed by a model's `schema` if given."""

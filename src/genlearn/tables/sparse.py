@@ -15,7 +15,7 @@ from genlearn.core.threads import ordered_map
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.sparse import check_stored
 from genlearn.tables.frames import Table
-from genlearn.tables.profiles import Part
+from genlearn.tables.memory import Part
 from genlearn.tables.schema import Column, Reading, Schema, match_columns
 from genlearn.tables.sources import Block, Source, add_up
 from genlearn.tables.survey import UNROUNDED, Survey

@@ -13,8 +13,9 @@ from genlearn.core import Ints, progress
 from genlearn.core.messages import warn
 from genlearn.core.threads import ordered_map, thread_count
 from genlearn.tables.frames import counting_from
+from genlearn.tables.memory import Part
 from genlearn.tables.names import locate
-from genlearn.tables.profiles import Part, Profile, unite
+from genlearn.tables.profiles import Profile, unite
 from genlearn.tables.reader.casting import Reader
 from genlearn.tables.scanning import Scan
 from genlearn.tables.schema import Reading, find_column

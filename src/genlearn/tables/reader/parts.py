@@ -33,7 +33,8 @@ class Parts:
     """Files with the same columns, which go by the first file's names."""
 
     def __init__(self, source: Any, options: ReadOptions) -> None:
-        self.parts = [_open(origin, options) for origin in find_origins(source)]
+        self.origins = find_origins(source)
+        self.parts = [_open(origin, options) for origin in self.origins]
         self.first, self.names = self.parts[0], self.parts[0].names
         self.label = self.first.label + " and the files after it" * (len(self.parts) > 1)
         self._own_names = [self._matched(part) for part in self.parts]
