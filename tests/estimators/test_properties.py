@@ -148,6 +148,7 @@ def test_dates_are_numbers():
     tables.append(
         tables[0].assign(day=tables[0].day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
     )
+    tables.append(tables[-1].convert_dtypes(dtype_backend="pyarrow"))
     for train in tables:
         model = gl.NaiveBayes().fit(train, y)
         for test in [*tables, {"day": dates.astype(str).tolist()}]:

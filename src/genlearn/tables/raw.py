@@ -136,6 +136,10 @@ def from_pandas(series: Any, name: str) -> Raw:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return from_array(series.to_numpy(), name)
+    if dtype.kind in "mM" and hasattr(dtype, "pyarrow_dtype"):
+        import polars as pl
+
+        return from_polars(pl.from_pandas(series), name)
     if dtype.kind in "iuf":
         return Numbers(series.to_numpy(np.float64, na_value=np.nan), dtype.numpy_dtype.name)
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:

@@ -1,10 +1,11 @@
 """From chunks to typed frames, in as few passes as the cells allow."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import polars as pl
 
+from genlearn.core.messages import warn
 from genlearn.tables.names import locate
 from genlearn.tables.options import ReadOptions
 from genlearn.tables.reader.casters import Caster, model_caster, own_caster
@@ -48,7 +49,7 @@ class Reader:
                 self.casters[name] = own_caster(name, kind, stored, context)
         if not self.casters:
             raise ValueError(f"Every column of {parts.label} is ignored. Take one out of kinds.")
-        self.names = list(self.casters)
+        self.names, self._warned = list(self.casters), False
         self._settled = schema is not None and not any(c.undecided for c in self.casters.values())
 
     def types(self) -> dict[str, pl.DataType]:
@@ -60,10 +61,17 @@ class Reader:
         fullest = max(self.names, key=lambda name: self._context.head.cells[name].count())
         return sum(len(chunk.rows) for chunk in self._chunks([fullest]))
 
-    def _chunks(self, names: Sequence[str]) -> Iterable[Chunk]:
-        if self._context.whole:
-            return [self._context.head]
-        return self.parts.chunks({name: self.casters[name].form.hint for name in names})
+    def _chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        wanted = {name: self.casters[name].form.hint for name in names}
+        for chunk in [self._context.head] if self._context.whole else self.parts.chunks(wanted):
+            # In training such a row says nothing, but a model's answers would be a row short.
+            if chunk.passed_over and self.schema is not None and not self._warned:
+                self._warned = True
+                warn(
+                    f"Row {chunk.passed_over[0]} of {chunk.label} has no cell filled in, so it and "
+                    "any like it get no answer. Write NA in a cell to have such a row count."
+                )
+            yield chunk
 
     def survey(
         self, names: Sequence[str], fold: Callable[[Iterator[pl.DataFrame]], _Result]

@@ -13,11 +13,15 @@ ESCAPED = r"^'('*[=+\-@\t\r])"
 
 
 class Chunk(NamedTuple):
-    """Cells, as text unless the file or a `Hint` gave their type, and each row's number."""
+    """Cells, as text unless the file or a `Hint` gave their type, and each row's number.
+
+    `passed_over` numbers the rows that had nothing but separators.
+    """
 
     cells: pl.DataFrame
     rows: Ints
     label: str
+    passed_over: tuple[int, ...] = ()
 
     def where(self, i: int) -> str:
         return f"row {self.rows[i]} of {self.label}"
@@ -25,7 +29,12 @@ class Chunk(NamedTuple):
     def only(self, kept: pl.Series) -> "Chunk":
         if kept.all():
             return self
-        return Chunk(self.cells.filter(kept), self.rows[kept.to_numpy()], self.label)
+        return self._replace(cells=self.cells.filter(kept), rows=self.rows[kept.to_numpy()])
+
+    def without_blank(self, blank: pl.Series) -> "Chunk":
+        # With one column there is no separator, so such a row is just an empty line.
+        rows = self.rows[blank.to_numpy()].tolist() if self.cells.width > 1 else []
+        return self.only(~blank)._replace(passed_over=(*self.passed_over, *rows))
 
     def without(self, rows: tuple[int, ...]) -> "Chunk":
         return self.only(pl.Series(~np.isin(self.rows, rows))) if rows else self

@@ -141,7 +141,7 @@ class Delimited:
         if len(self.names) == 1 and blank.any():
             # A lone column's empty cell is written "", to tell it from an empty row.
             blank &= chunk.cells.to_series().ne_missing("")
-        return chunk.only(~blank).without(tuple(self.options.skip_rows))
+        return chunk.without_blank(blank).without(tuple(self.options.skip_rows))
 
     def _regular(
         self, piece: bytes, row: int, lines: int, wanted: Mapping[str, Hint]
@@ -189,7 +189,7 @@ class Delimited:
             raise self._unclosed(extra.row)
         for record in found:
             cells = record.cells
-            if record.row in skipped or not record.extent:
+            if record.row in skipped or (not record.extent and len(cells) < max(width, 2)):
                 continue
             if len(cells) < width and self.options.ragged == "error":
                 raise self._too_short(record, width)

@@ -80,7 +80,7 @@ class Sheet:
         layout = find_layout(head, options, self.label, escaped=False)
         self.names, start = layout.names, layout.header_end
         chunk = Chunk(cells[start:], np.arange(start, cells.height) + 1, self.label)
-        chunk = chunk.only(~blank_rows(chunk.cells)).without(tuple(options.skip_rows))
+        chunk = chunk.without_blank(blank_rows(chunk.cells)).without(tuple(options.skip_rows))
         columns = []
         for name, column in zip(layout.fields, chunk.cells, strict=True):
             if name is not None:
