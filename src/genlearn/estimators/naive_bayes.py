@@ -3,7 +3,11 @@
 from typing import Any
 
 from genlearn.estimators.counts import CountingClassifier
+from genlearn.inference.family_recipe import NaiveFamilies, family_names
+from genlearn.learning.fitting import fit_model
+from genlearn.learning.model import Model
 from genlearn.learning.recipes import Naive
+from genlearn.tables.sources import Source
 
 
 class NaiveBayes(CountingClassifier):
@@ -11,15 +15,22 @@ class NaiveBayes(CountingClassifier):
 
     Parameters
     ----------
-    families : None, a family's name, or a mapping from column to name
-        By default numbers are "normal" and all else is "categorical". A "bernoulli" column of
-        numbers is present where it is above 0. The "multinomial" columns are counts that share
-        one total, such as a text's words. Either name alone also takes a sparse matrix.
+    families : None, "auto", a family, or a mapping from column to any of these
+        By default numbers are "normal" and all else is "categorical". A family is a name, a class,
+        or a pair of one and its fixed parameters: ``("binomial", {"trials": 10})``. "auto" chooses
+        by BIC, and its choice may change between releases. A "bernoulli" column of numbers is
+        present where it is above 0. The "multinomial" columns are counts that share one total,
+        such as a text's words. Either of those two names alone also takes a sparse matrix.
     smoothing : float
         Added to the count of each level of a categorical or Bernoulli column, and to the total of
-        each multinomial column.
+        each multinomial column. Unless it is 0, a class whose counts are all 0 allows others too.
 
     The other options are those of every `GenerativeClassifier`.
+
+    Attributes
+    ----------
+    families_ : dict
+        The name of each column's family.
 
     Examples
     --------
@@ -45,5 +56,16 @@ class NaiveBayes(CountingClassifier):
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.random_state, self.n_threads = random_state, n_threads
 
-    def _recipe(self) -> Naive:
-        return Naive(self.families, self.smoothing)
+    @property
+    def families_(self) -> dict[Any, str]:
+        return family_names(self._fitted)
+
+    def _recipe(self) -> Naive | NaiveFamilies:
+        recipe = NaiveFamilies.of(self.families, self.smoothing)
+        return recipe.plain if recipe.is_plain else recipe
+
+    def _learn(self, source: Source) -> Model:
+        recipe = self._recipe()
+        if isinstance(recipe, NaiveFamilies) and recipe.is_auto:
+            return fit_model(source, recipe.choosing(source))
+        return super()._learn(source)

@@ -33,7 +33,7 @@ class _Normal(Group):
 
     def withhold(self, which: Bools, reason: str) -> None:
         """Leave out the errors that involve the marked columns (k, d) of each component."""
-        spread = which.all(axis=0, keepdims=True) if self.shared else which
+        spread = np.atleast_2d(which.all(axis=0)) if self.shared else which
         self.lines.withhold(
             np.append(which, spread[:, self.first] | spread[:, self.second]), reason
         )

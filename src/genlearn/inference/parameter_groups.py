@@ -93,9 +93,9 @@ class Group(ABC):
     def scores(self, x: Floats, c: int) -> Floats:
         """The derivatives of each row's log probability, (n, places)."""
 
+    @abstractmethod
     def information(self, x: Floats, weights: Floats, c: int) -> Floats:
-        """Minus the rows' second derivatives; by default, those of logarithms of shares."""
-        return np.diag(weights @ self.scores(x, c) ** 2)
+        """Minus the weighted sum of the rows' second derivatives."""
 
 
 def each_component(k: int) -> Ints:
@@ -135,6 +135,9 @@ class Mixing(Group):
     def scores(self, x: Floats, c: int) -> Floats:
         return np.full((len(x), 1), ratio(1.0, self.lines.estimate[self.own[c]]))
 
+    def information(self, x: Floats, weights: Floats, c: int) -> Floats:
+        return np.diag(weights @ self.scores(x, c) ** 2)
+
 
 class Levels(Group):
     statistics, penalty = "categorical", "smoothing"
@@ -155,6 +158,11 @@ class Levels(Group):
         widths, offsets = self.factor.widths, self.factor.offsets
         codes = np.arange(offsets[-1]) - offsets[:-1].repeat(widths)
         return ratio(x.repeat(widths, axis=1) == codes, self.factor.probabilities[c])
+
+    def information(self, x: Floats, weights: Floats, c: int) -> Floats:
+        # Expected counts equal the observed ones at the maximum, and keep up with smoothing.
+        seen = (weights @ ~np.isnan(x)).repeat(self.factor.widths)
+        return np.diag(ratio(seen, self.factor.probabilities[c]))
 
 
 class Draws(Group):
@@ -222,6 +230,7 @@ class Family(Group):
     def errors(self, count: Floats) -> Floats:
         member = self.factor.distribution
         if self.factor.stderr is None:
+            # Columns of presence, whose one parameter is a mean, are too many to keep errors for.
             return np.ravel(np.sqrt(member.variance / count))
         unknown = np.full(count.shape, np.nan)
         return np.stack([self.factor.stderr.get(n, unknown) for n in member.params], -1).ravel()

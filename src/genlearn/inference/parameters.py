@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,12 +26,14 @@ from genlearn.inference.parameter_groups import (
     Mixing,
 )
 from genlearn.inference.parameter_table import Parameters, blend_parameters, tabulate
-from genlearn.inference.row_information import SINGULAR, Tangle, mean_errors, posterior_weights
+from genlearn.inference.row_information import SINGULAR, Tangle, mean_errors
+from genlearn.learning.assignment import posterior_weights
 from genlearn.learning.learners.diagonal import moments_of
 from genlearn.learning.learners.multinomial import Totals
 from genlearn.learning.model import Model
 from genlearn.learning.plan import reach_of
 from genlearn.tables.sources import Block, Source
+from genlearn.tables.survey import Survey, Surveyor
 
 # Inverting the information of more parameters than this takes minutes and gigabytes.
 MOST_TANGLED = 2500
@@ -49,32 +51,36 @@ _TOO_MANY = f"left out: too many estimates depend on each other (the limit is {M
 
 @dataclass(frozen=True, eq=False)
 class _Census:
-    """The moments of each class's labelled cells, and its weight."""
+    """The survey of all rows, and each class's weight and moments."""
 
-    moments: Moments
+    survey: Survey
     mass: Floats
+    moments: Moments
 
-    def __add__(self, other: "_Census") -> "_Census":
-        return _Census(self.moments + other.moments, self.mass + other.mass)
+    def __add__(self, other: Self) -> Self:
+        parts = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*(a + b for a, b in parts))
 
 
-def _census(n_classes: int, block: Block) -> _Census:
+def _census(surveyor: Surveyor, n_classes: int, block: Block) -> _Census:
     reach, weights = reach_of(block, np.arange(n_classes + 1))
     if block.labels is not None:
         reach = reach._replace(spans=reach.spans[:-1], shape=(1, len(weights)))
     shares = Shares(reach, weights[None])
-    return _Census(moments_of(block.cells, shares), shares.mass())
+    return _Census(surveyor(block), shares.mass(), moments_of(block.cells, shares))
 
 
 def _census_if_trained_on(model: Model, source: Source) -> _Census | None:
+    """The information of other rows would say nothing of this estimate."""
     ours, theirs = ([own.levels for own in s.columns] for s in (model.schema, source.schema))
-    classes = source.target.levels if source.target else ()
-    if ours != theirs or classes != model.classes or source.n_rows != model.survey.n_rows:
+    if ours != theirs or (source.target.levels if source.target else ()) != model.classes:
         return None
-    census = source.fold(functools.partial(_census, source.n_classes))
-    same_holes = np.array_equal(census.moments.count.any(axis=0), model.survey.low < np.inf)
-    same = np.allclose(census.mass, model.training.mass) and (same_holes or source.has_unlabeled)
-    return census if same else None
+    census = source.fold(functools.partial(_census, Surveyor(source.schema), source.n_classes))
+    then, now = (
+        np.concatenate([mass, survey.low, survey.high, survey.empty, [survey.n_rows]])
+        for mass, survey in ((model.training.mass, model.survey), (census.mass, census.survey))
+    )
+    return census if np.allclose(then, now, rtol=1e-6, atol=0) else None
 
 
 def _counts(model: Model, group: Group, census: _Census | None) -> tuple[Floats, Floats | None]:
@@ -131,7 +137,7 @@ def _record_from_rows(joint: Joint, groups: list[Group], source: Source) -> None
     if sum(tangle.size**3 for tangle in tangles) <= MOST_TANGLED**3:
         for tangle in tangles:
             tangle.record_errors(source)
-    elif isinstance(group := groups[0], Covariances) and len(groups) == 1:
+    elif len(groups) == 1 and isinstance(group := groups[0], Covariances):
         means = slice(group.mean.size)
         group.lines.record(mean_errors(group.factor, source).ravel(), means)
         group.lines.remark[means] = "as if the covariance were known"
@@ -160,7 +166,7 @@ def _groups(
 ) -> tuple[list[Group], str]:
     """The factors' groups after the priors and weights, and why any errors are still to find."""
     joint, mass = model.joint, model.training.mass
-    census = source and _census_if_trained_on(model, source)
+    census = _census_if_trained_on(model, source) if source else None
     rows = source if census else None
     if rows and unlabeled and options.get("priors") is not None:
         joint = _with_fitted_priors(joint, mass, rows)
@@ -170,16 +176,16 @@ def _groups(
     if not unlabeled:
         priors.lines.record(priors.errors(mass))
     if unlabeled or mixed:
-        cause, tangled = "unlabelled rows" if unlabeled else "mixtures", [groups]
-        tangled = [[priors, *groups]] if unlabeled else tangled
+        cause = "unlabelled rows" if unlabeled else "mixtures"
+        tangled = [[priors, *groups] if unlabeled else groups]
     else:
         for group in groups:
             _record_closed_form(model, group, census, bool(options.get("shrinkage")))
         cause = "empty cells"
         tangled = [[g] for g in groups if not isinstance(g, Family) and _wanting(g).any()]
-    for together in tangled if rows else ():
-        assert rows is not None
-        _record_from_rows(joint, together, rows)
+    if rows:
+        for together in tangled:
+            _record_from_rows(joint, together, rows)
     needed = f"left out: with {cause}, the error needs the training rows"
     return [priors, *groups], _TOO_MANY if rows else _OTHER_ROWS if source else needed
 

@@ -18,6 +18,7 @@ from genlearn.core.joint import Joint
 from genlearn.core.newton import inverse_information
 from genlearn.core.reach import Shares
 from genlearn.inference.parameter_groups import Group, Lines
+from genlearn.learning.assignment import posterior_weights
 from genlearn.learning.plan import reach_of
 from genlearn.tables.sources import Block, Source, part_of
 
@@ -25,15 +26,6 @@ SINGULAR = "the information is singular: the rows do not pin this estimate down"
 UNINFORMED = "no row bears on this parameter"
 OUTER_PRODUCT = "from the outer product of the rows' scores"
 _CHUNK_CELLS = 2**21
-
-
-def posterior_weights(joint: Joint, block: Block) -> Floats:
-    """(k, n): each row's weight, split among the components that its label allows."""
-    reach, weights = reach_of(block, joint.bounds)
-    shares, split = joint.assign(block.cells, reach, weights)[0], np.zeros((joint.k, len(weights)))
-    for c, slot, stretch in reach.pairs():
-        split[c, reach.rows[stretch]] = shares.weights[slot, stretch]
-    return split
 
 
 @dataclass(frozen=True, eq=False)

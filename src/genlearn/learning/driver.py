@@ -1,13 +1,16 @@
 """The one loop. A closed form is one fold; EM and Newton's method repeat it."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from genlearn.core import progress
 from genlearn.core.joint import Joint
+from genlearn.learning.assignment import Assigned
+from genlearn.learning.learners.family import SearchingLearner, Sufficient
 from genlearn.learning.plan import Plan, Summary
 from genlearn.tables.sources import Source
 
@@ -33,19 +36,31 @@ def summarize(source: Source, plan: Plan, at: Joint) -> Summary:
     return source.fold(functools.partial(plan.summarize, at=at))
 
 
+def estimate(source: Source, plan: Plan, summary: Summary, at: Joint | None = None) -> Joint:
+    """The M step, with a search over the rows for each family that has no closed form."""
+    joint = plan.estimate(summary, at)
+    factors: list[Any] = list(joint.factors)
+    for place, learner in enumerate(plan.learners):
+        if isinstance(learner, SearchingLearner):
+            statistics = summary.statistics[learner.name]
+            assert isinstance(statistics, Sufficient)
+            factors[place] = learner.search(Assigned(source, at), statistics, factors[place])
+    return dataclasses.replace(joint, factors=tuple(factors))
+
+
 def steps(source: Source, plan: Plan, joint: Joint) -> Iterator[Step]:
     """`joint`, then each estimate that follows from the one before. `plan` must be settled."""
     while True:
         summary = summarize(source, plan, joint)
         yield Step(joint, summary, summary.log_likelihood + plan.penalty(joint))
-        joint = plan.estimate(summary, joint)
+        joint = estimate(source, plan, summary, joint)
 
 
 def resettle(source: Source, plan: Plan, joint: Joint) -> tuple[Plan, Joint]:
     """One step, in which the penalty is chosen anew."""
     summary = summarize(source, plan, joint)
     plan = plan.settled(summary)
-    return plan, plan.estimate(summary, joint)
+    return plan, estimate(source, plan, summary, joint)
 
 
 def _distance(new: Joint, old: Joint) -> float:
@@ -81,7 +96,7 @@ def climb(
 def complete(source: Source, plan: Plan, first: Summary, max_iter: int = 2000) -> Run:
     """The maximum for one component a class, from the summary taken with no estimate."""
     plan = plan.settled(first)
-    joint = plan.estimate(first)
+    joint = estimate(source, plan, first)
     # The first estimate has no correlations, so a penalty chosen under it would be too strong.
     for _ in range(25):
         before, (plan, joint) = joint, resettle(source, plan, joint)

@@ -4,11 +4,14 @@ import functools
 from dataclasses import dataclass
 from typing import Self
 
-from genlearn.core.factors import Gaussian
+import numpy as np
+
+from genlearn.core.factors import Gaussian, Independent
 from genlearn.core.joint import Joint
 from genlearn.core.messages import show_all, warn
 from genlearn.core.threads import serial_blas
-from genlearn.learning.driver import complete
+from genlearn.learning.driver import complete, estimate
+from genlearn.learning.learners.family import SearchingLearner, Sufficient
 from genlearn.learning.learners.gaussian import GaussianLearner
 from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Plan, Summary
@@ -51,18 +54,40 @@ def _warn_if_singular(source: Source, plan: Plan, joint: Joint) -> None:
                 )
 
 
+def _warn_if_borrowed(source: Source, plan: Plan, summary: Summary, joint: Joint) -> None:
+    """Of classes whose values vary, and yet leave their family without a maximum."""
+    for learner, factor in zip(plan.learners, joint.factors, strict=True):
+        statistics = summary.statistics[learner.name]
+        if isinstance(learner, SearchingLearner) and source.target is not None:
+            assert isinstance(statistics, Sufficient) and isinstance(factor, Independent)
+            failed = (statistics.values.scatter > 0) & np.asarray(factor.borrowed)
+            for j in np.flatnonzero(failed.any(axis=0)):
+                classes = [source.target.levels[c] for c in np.flatnonzero(failed[:, j])]
+                warn(
+                    f"Column {learner.column_name(j)} has no {learner.family.name} estimate in "
+                    f"class {show_all(classes)}: the likelihood has no finite maximum, so rows of "
+                    "the other classes stand in. Another family may suit the column better."
+                )
+
+
+def _needs_em(source: Source, plan: Plan, summary: Summary) -> bool:
+    others = [own for own in plan.learners if not isinstance(own, SearchingLearner)]
+    return source.has_unlabeled or not all(o.is_final(summary.statistics[o.name]) for o in others)
+
+
 def fit_model(source: Source, recipe: Recipe) -> Model:
     """The maximum likelihood fit: in closed form where there is one, and else by iteration."""
     plan = recipe.plan(source.schema, source.n_classes)
     with serial_blas():
         first = first_pass(source, plan)
         summary = first.summary
-        if plan.is_final(summary) and not source.has_unlabeled:
+        if not _needs_em(source, plan, summary):
             plan = plan.settled(summary)
-            joint, training, kept = plan.estimate(summary), Training(summary.mass), summary
+            joint, training, kept = estimate(source, plan, summary), Training(summary.mass), summary
         else:
             run = complete(source, plan, summary)
             plan, joint, kept = run.plan, run.joint, None
             training = Training(summary.mass, run.n_iter, run.converged, run.log_likelihood)
         _warn_if_singular(source, plan, joint)
+        _warn_if_borrowed(source, plan, summary, joint)
     return Model(source.schema, source.target, first.survey, joint, training, kept)

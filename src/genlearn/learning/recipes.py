@@ -1,7 +1,7 @@
 """The plans of the models with one component a class, from their options."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,7 +21,7 @@ from genlearn.tables.schema import Reading, Schema, find_column
 # Enough to give a class of one row a covariance, and too few to matter to a class of fifty.
 POOLED_ROWS = 3.0
 
-_KINDS = {
+KINDS = {
     "normal": "number",
     "categorical": "category",
     "bernoulli": "presence",
@@ -45,6 +45,13 @@ def assemble(owners: Any, *learners: Learner[Any, Any]) -> Plan:
 def categorical(schema: Schema, smoothing: Any) -> CategoricalLearner:
     columns = schema.cells_of("category")
     return CategoricalLearner(columns, schema.widths[columns], smoothing)
+
+
+def cells_named(schema: Schema, keys: Iterable[str | int]) -> list[int]:
+    """The cell of each column that an option names or numbers, or -1 if it is ignored."""
+    names = [column.name for column in schema.inputs]
+    cells = {position: cell for cell, position in enumerate(schema.positions)}
+    return [cells.get(find_column(key, names), -1) for key in keys]
 
 
 def require_number(option: str, value: Any, low: float, high: float = np.inf) -> None:
@@ -71,20 +78,19 @@ class Naive:
         named = self.families.values() if isinstance(self.families, Mapping) else [self.families]
         for family in named:
             if family is not None:
-                require_choice("A family", family, _KINDS)
+                require_choice("A family", family, KINDS)
 
     def reading(self) -> Reading:
         if isinstance(self.families, Mapping):
-            return Reading({key: _KINDS[family] for key, family in self.families.items() if family})
-        return Reading(default=_KINDS.get(self.families))
+            return Reading({key: KINDS[family] for key, family in self.families.items() if family})
+        return Reading(default=KINDS.get(self.families))
 
     def _counts(self, schema: Schema, numbers: Ints) -> Ints:
         """The cells that are "multinomial", which share one distribution."""
         if not isinstance(self.families, Mapping):
             return numbers if self.families == "multinomial" else numbers[:0]
-        names = [column.name for column in schema.columns]
         keys = [key for key, family in self.families.items() if family == "multinomial"]
-        return numbers[np.isin(numbers, [find_column(key, names) for key in keys])]
+        return numbers[np.isin(numbers, cells_named(schema, keys))]
 
     def plan(self, schema: Schema, n_classes: int) -> Plan:
         numbers = schema.cells_of("number")

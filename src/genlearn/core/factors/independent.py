@@ -66,10 +66,12 @@ class Independent(Factor):
                 outside &= np.isneginf(component.log_prob(x))
         return outside
 
+    def _heeded(self, x: Floats) -> Floats:
+        return x if self.idle is None else np.where(self.idle, np.nan, x)
+
     def counted(self, x: Floats) -> Floats:
         """`x`, with the cells emptied that add nothing to a score."""
-        silent = self._outside(x)
-        return np.where(silent if self.idle is None else silent | self.idle, np.nan, x)
+        return np.where(self._outside(x), np.nan, self._heeded(x))
 
     def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
         grouped = self.counted(x)[reach.rows]
@@ -77,7 +79,7 @@ class Independent(Factor):
             out[slot, rows] += self.components[component].log_prob(grouped[rows]).sum(axis=1)
 
     def unsupported(self, x: Floats) -> dict[int, float]:
-        outside = self._outside(x)
+        outside = self._outside(self._heeded(x))
         return {
             int(self.columns[j]): float(x[outside[:, j].argmax(), j])
             for j in np.flatnonzero(outside.any(axis=0))
