@@ -146,8 +146,9 @@ def test_intervals_of_a_normal_mean():
     assert_allclose(fit.interval(method="sandwich")["variance"], robust)
 
 
-def test_quantile_limits_are_where_the_profile_has_fallen():
-    x = MEMBERS["weibull"].sample(40, rng=0)
+@pytest.mark.parametrize("n", [2, 40])
+def test_quantile_limits_are_where_the_profile_has_fallen(n):
+    x = MEMBERS["weibull"].sample(n, rng=0)
     fit = gl.fit(x, "weibull")
     for limit in fit.quantile_interval(0.995):
 
@@ -155,7 +156,7 @@ def test_quantile_limits_are_where_the_profile_has_fallen():
             scale = limit / (-np.log(0.005)) ** (1 / shape)
             return fit.log_likelihood - stats.weibull_min.logpdf(x, shape, scale=scale).sum()
 
-        assert optimize.minimize_scalar(loss, bounds=(0.5, 5)).fun == pytest.approx(DROP, abs=1e-4)
+        assert optimize.minimize_scalar(loss, bounds=(0.1, 50)).fun == pytest.approx(DROP, abs=1e-4)
 
 
 def test_a_boundary_has_a_profile_but_no_wald_interval():

@@ -44,7 +44,7 @@ def nodes(member: "Univariate") -> tuple[Floats, Floats]:
             x = low + np.arange(count).reshape(column)
             return x, np.exp(member.log_prob(x))
     # Panels between quantiles crowd into the tails, and each is scaled to its exact share.
-    p = (1 / (1 + np.exp(-np.linspace(-33, 33, 265)))).reshape(column)
+    p = (1 / (1 + np.exp(-np.linspace(-33, 33, 661)))).reshape(column)
     edges, (points, sizes) = member.quantile(p), (a.reshape(-1, *[1] * p.ndim) for a in _GAUSS)
     x = edges[:-1] + np.diff(edges, axis=0) * (1 + points) / 2
     x = np.round(x) if member.support.whole else x

@@ -55,6 +55,10 @@ class Categorical(Distribution):
         if not k == len(self.levels) == len(set(self.levels)):
             raise ValueError(f"categorical: {k} probabilities need {k} distinct levels.")
 
+    def __repr__(self) -> str:
+        shares = dict(zip(self.levels, self.probabilities.tolist(), strict=True))
+        return f"Categorical(probabilities={shares})"
+
     @property
     def _numbers(self) -> Floats:
         if not all(isinstance(level, int | float) for level in self.levels):

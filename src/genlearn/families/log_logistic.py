@@ -40,7 +40,7 @@ class LogLogistic(Univariate):
 
     def _log_prob(self, x: Floats) -> Floats:
         t = abs(self._log_odds(x))
-        return np.log(self.shape) - np.log(x) - t - 2 * np.log1p(np.exp(-t))
+        return np.asarray(np.log(self.shape) - np.log(x) - t - 2 * np.log1p(np.exp(-t)))
 
     def _cdf(self, x: Floats) -> Floats:
         return special.expit(self._log_odds(x))

@@ -111,7 +111,7 @@ def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maxim
     """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
     ascend = newton_ascent if start.smooth else simplex_ascent
     at, value, converged = ascend(sample, start, coordinates)
-    far = (abs(coordinates.drift(start, at)) > RUNAWAY).any(axis=1)
+    far = abs(coordinates.drift(start, at)).max(axis=1) > RUNAWAY
     doubtful = np.flatnonzero(converged & (far | (sample.upper is not None)))
     if doubtful.size and start.smooth:
         # Rounding alone can make a top: far out on an endless ridge, or on the plain where

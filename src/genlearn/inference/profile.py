@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from genlearn.core import Floats, Univariate
+from genlearn.core.newton import least_curvature
 from genlearn.core.parameters import unchecked
 from genlearn.inference.maximum import Maximum, maximize
 from genlearn.inference.result import normal_point
@@ -106,9 +107,11 @@ class Profile:
             values = [function(self._at_limits(name, limits)) for name, limits in pairs]
             return np.array([np.min(values), np.max(values)])
         centre = self._inner_point(drop)
-        scatter = top.sample.score_scatter(centre, coordinates)[0]
-        size = np.sqrt(np.diagonal(scatter))
-        root = np.linalg.cholesky(scatter / np.outer(size, size) + 1e-6 * np.eye(q))
+        information = -top.sample.expand(centre, coordinates).hessian[0]
+        if not (self.family.smooth and least_curvature(information) > 0):
+            information = top.sample.score_scatter(centre, coordinates)[0]
+        size = np.sqrt(np.diagonal(information))
+        root = np.linalg.cholesky(information / np.outer(size, size) + 1e-6 * np.eye(q))
         axes = np.linalg.inv(root) / size
         slope = function(coordinates.moved(centre, axes / 100)) - function(centre)
         frame = np.linalg.qr(np.c_[slope, np.eye(q)])[0].T
