@@ -58,7 +58,7 @@ class NegativeBinomial(Univariate):
         mean, size = self.mean, np.minimum(self.size, 1e15)
         few = direct(size, x + 1, size / (mean + size))
         many = mirrored(x + 1, size, mean / (mean + size))
-        return np.select([size < mean, size < 1e15], [few, many], limit(x, mean))
+        return np.asarray(np.select([size < mean, size < 1e15], [few, many], limit(x, mean)))
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         shape = np.minimum(self.size, VAST)

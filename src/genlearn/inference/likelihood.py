@@ -15,7 +15,7 @@ from genlearn.core.coordinates import Coordinates
 from genlearn.core.newton import Expansion, weighted_sum
 
 # The temporaries of a piece with this many cells stay in cache.
-_PIECE_CELLS = 2**14
+_PIECE_CELLS = 2**15
 
 
 @np.errstate(all="ignore")
