@@ -38,7 +38,7 @@ def _tally(estimator: Any, number: int) -> Tally:
         )
     if not isinstance(estimator, IncrementalClassifier):
         raise ValueError(
-            f"Model {number} is a {name}, which cannot be merged exactly: what it learns comes "
+            f"Model {number} ({name}) cannot be merged exactly: what it learns comes "
             "from a search over its own rows, and not from statistics that add up. Only "
             "NaiveBayes and GaussianDiscriminant merge. Fit others on all the rows."
         )
