@@ -1,16 +1,17 @@
 """Rules that cut one column in two: the one of least empirical risk, and LDA's plug-in rule."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genlearn.core import Floats, Ints
 from genlearn.core.arrays import require_shape
 from genlearn.core.factors import Gaussian
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
-from genlearn.learning.model import Model
+from genlearn.learning.model import Model, level_array
 from genlearn.tables.encoding import infinite_value
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.sources import Block
@@ -99,6 +100,12 @@ class ThresholdRule:
     @property
     def cut(self) -> Cut:
         return Cut(self.threshold, self.direction, self.otherwise, self.risk)
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The classes, as an array of the type that they came in."""
+        numeric = self.target.dtype.startswith(("int", "uint", "float"))
+        return level_array(self.target.levels, self.target.dtype if numeric else None)
 
     def check(self) -> None:
         """Raise unless the parts fit together; for rules that come from outside."""

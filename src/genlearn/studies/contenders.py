@@ -103,7 +103,8 @@ def _generative(estimator: Any, lesson: Lesson) -> Examinee:
 
 def _standardiser(lesson: Lesson) -> Any:
     """Empty numbers get the mean and a flag, and an empty category is a level of its own."""
-    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    # Flags are added after scaling: a rare one, standardised, would dwarf all other columns.
+    numbers = make_pipeline(StandardScaler(), SimpleImputer(add_indicator=True))
     levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_LEVELS)
     steps = (numbers, lesson.columns("number")), (levels, lesson.columns("category"))
     return make_column_transformer(*steps, sparse_threshold=0)

@@ -19,7 +19,7 @@ from genlearn.studies.rules import OwnRule, Rule, as_rules
 from genlearn.studies.tallies import Tally
 
 # A batch of replicates has about this many cells, whatever the repeats and the threads.
-_BATCH_CELLS = 2**16
+_BATCH_CELLS = 2**17
 
 
 def _simulate(

@@ -11,7 +11,7 @@ from genlearn.core.coordinates import Coordinates
 from genlearn.core.messages import show, suggest
 from genlearn.core.newton import inverse_information
 from genlearn.families import Categorical, Multinomial, MultivariateNormal, find_family
-from genlearn.inference.maximum import estimate_columns, fixed_values
+from genlearn.inference.maximum import Maximum, estimate_columns, fixed_values
 from genlearn.studies.misspecification import limit_of
 
 
@@ -74,6 +74,23 @@ def _boundary_note(name: str, value: float) -> str:
     )
 
 
+def _both_errors(top: Maximum) -> tuple[Floats, Floats]:
+    """What `top.stderr` gives without and with the sandwich, from one pass instead of four."""
+    at, coordinates, x = top.distribution, top.coordinates, top.sample.x
+    held, q = coordinates.on_boundary(at), len(coordinates.names)
+    score, hessian = coordinates.derivatives(at, x)
+    information, scatter = np.empty((2, x.shape[1], q, q))
+    for a, b in zip(*np.tril_indices(q), strict=True):
+        curvature, *pair = np.broadcast_arrays(hessian[a][b], score[a], score[b], x)[:3]
+        free = ~(held[:, a] | held[:, b])
+        information[:, a, b] = information[:, b, a] = np.where(free, -curvature.sum(axis=0), a == b)
+        scatter[:, a, b] = scatter[:, b, a] = np.where(free, np.einsum("nm,nm->m", *pair), 0)
+    jacobian = np.where(held[:, :, None] | held[:, None, :], 0.0, coordinates.jacobian(at))
+    half = jacobian @ inverse_information(information)
+    fisher, sandwich = (np.einsum("mab,mab->am", half, own) for own in (jacobian, half @ scatter))
+    return np.where(held.T, np.nan, fisher**0.5), np.where(held.T, np.nan, sandwich**0.5)
+
+
 class _OneNumber(Experiment):
     def __init__(self, truth: Univariate, family: type[Univariate], fixed: Any) -> None:
         inherited = {name: truth.params[name] for name in family.known() if name in truth.params}
@@ -112,8 +129,7 @@ class _OneNumber(Experiment):
         values = np.array(list(top.params.values()))
         if np.isnan(self.variances).all():
             return Estimates(values)
-        errors = (np.array(list(top.stderr(sandwich=own).values())) for own in (False, True))
-        return Estimates(values, *errors)
+        return Estimates(values, *_both_errors(top))
 
 
 def _averages(terms: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,7 @@
 """The figures of studies and of learning curves."""
 
+import itertools
+
 import numpy as np
 import polars as pl
 import scipy
@@ -79,7 +81,7 @@ def plot_study(study: Study, panel: str | None, parameter: str | None, size: int
     shown = names[:3].to_list() if parameter is None else [parameter]
     columns = len(shown) if len(shown) > 1 else 2 + (len(chosen) > 4)
     figure, grid = panels(len(chosen) * len(shown), columns)
-    for axes, (own, name) in zip(grid, [(p, n) for p in chosen for n in shown], strict=True):
+    for axes, (own, name) in zip(grid, itertools.product(chosen, shown), strict=True):
         rows = table.filter(parameter=name)
         if own == "histogram":
             _histogram(axes, study, rows, size or max(sizes))
@@ -94,14 +96,13 @@ def plot_comparison(comparison: Comparison, panel: str | None) -> Figure:
     chosen = chosen_panels(panel, list(_SCORES)) if panel else comparison.panels
     parts = comparison.table.partition_by("emptied")
     figure, grid = panels(len(chosen) * len(parts), len(parts))
-    for at, (score, rows) in enumerate((score, rows) for score in chosen for rows in parts):
-        axes, share = grid[at], rows["emptied"][0]
+    for axes, (score, rows) in zip(grid, itertools.product(chosen, parts), strict=True):
+        share = rows["emptied"][0]
         for place, own in enumerate(rows.partition_by("model")):
             dash = _DASHES.get(own["kind"][0], "-.")
             draw_measured(axes, _measured(own, score), own["model"][0], place, ls=dash)
-        if at % len(parts):
-            axes.sharey(grid[at - 1])
-            axes.autoscale(axis="y")
+        if not (rows[score] < 0).any():
+            axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
         cells = f"{100 * share:g}% of test cells emptied" if share else "test rows as they are"
         label(axes, f"{_SCORES[score]}, {cells}", "training rows", _SCORES[score].lower())
     figure.set_figheight(figure.get_figheight() + 0.5)

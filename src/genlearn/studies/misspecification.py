@@ -25,7 +25,9 @@ def _population(truth: Univariate, family: type[Univariate]) -> tuple[Floats, Fl
         # A kink in the likelihood is placed no more exactly than the nodes are spaced.
         z = np.linspace(-8, 8, 2**15 + 1)
         x, weights = truth.quantile(scipy.special.ndtr(z)), np.exp(-(z**2) / 2)
-    return x[weights > 0], weights[weights > 0] / weights.sum()
+    order = np.argsort(x)
+    order = order[weights[order] > 0]
+    return x[order], weights[order] / weights.sum()
 
 
 def _nearest(x: Floats, weights: Floats, family: type[Univariate], fixed: Any) -> Maximum:

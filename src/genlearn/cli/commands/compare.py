@@ -41,11 +41,11 @@ def compare(
 
     Prints learning curves of error, log-loss and cost, with and without emptied test cells.
     """
-    from genlearn.cli.inputs import read_loss, scanned
+    from genlearn.cli.inputs import read_loss, read_whole
     from genlearn.cli.outputs import write_report
 
     result = gl.compare(
-        scanned(data, files, {target: "category"}),
+        read_whole(data, files),
         target,
         loss=read_loss(loss, files.encoding),
         models=column_names(models) or None,

@@ -35,7 +35,7 @@ def _truth(name: str, words: list[str]) -> "Distribution":
     family, given = find_family(name), {}
     names = list(family.domains())
     form = f"{family.name} takes {' '.join(f'{own}=VALUE' for own in names)}"
-    for word in (part for word in words for part in re.split(r",\s*(?=\w+=)", word)):
+    for word in (part for own in words for part in re.split(r",\s*(?=\w+=)", own)):
         key, equals, text = (part.strip() for part in word.partition("="))
         if not equals:
             raise ValueError(f"{form}, not {show(word)}.")
