@@ -14,7 +14,7 @@ from genlearn.estimators.discriminant import GaussianDiscriminant
 from genlearn.estimators.mixture import MixtureModel
 from genlearn.estimators.mixture_discriminant import MixtureDiscriminant
 from genlearn.estimators.naive_bayes import NaiveBayes
-from genlearn.storage.file import Saved, read_model, write_model
+from genlearn.storage.file import Saved, read_saved, write_model
 
 # A file can name these and nothing else, so that loading one never imports or runs its choice.
 ESTIMATORS: dict[str, type[FittedModel]] = {
@@ -63,4 +63,4 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Any:
     """Read a model that `save` wrote. `families` are the user's own, if the model has any."""
-    return from_saved(read_model(path, families))
+    return from_saved(read_saved(path, families))

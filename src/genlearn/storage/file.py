@@ -24,11 +24,15 @@ _CONTENT = ("estimator", "options", "model")
 
 
 class Saved(NamedTuple):
-    """The name and options of an estimator, and what it learnt."""
+    """The name and options of an estimator, and what it learnt.
+
+    That is a `Model` or, where there is no likelihood, another of the codec's records with a
+    `check` method.
+    """
 
     estimator: str
     options: dict[str, Any]
-    model: Model
+    model: Any
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -87,7 +91,7 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
     return document
 
 
-def read_model(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
+def read_saved(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
     document = _document(path)
     known = FAMILIES | {family.name: family for family in families}
     try:
@@ -109,3 +113,14 @@ def read_model(path: str | os.PathLike[str], families: Iterable[type[Univariate]
         cause = f"It lacks or misnames {error}." if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged. {cause} Restore it, or train again.") from None
     return Saved(str(document["estimator"]), options, model)
+
+
+def read_model(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
+    """`read_saved`, for callers that need a `Model`."""
+    saved = read_saved(path, families)
+    if not isinstance(saved.model, Model):
+        raise ValueError(
+            f"{path} holds a {show(saved.estimator)}, which has no likelihood, and this needs one. "
+            "Train another kind of model, such as the default."
+        )
+    return saved
