@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
 from genlearn.core import POSITIVE, parameter
@@ -130,6 +131,15 @@ def test_unlabelled_rows_reach_the_maximum(folded, monkeypatch):
     top = optimize.minimize(loss, [0, *np.log([2, 2, 0.02, 5, 4, 0.02])], tol=1e-9).x
     found = model.summary(X, np.where(known, y, np.nan))["estimate"]
     assert found.tolist()[2:] == pytest.approx(np.exp(top[1:]), rel=1e-4)
+
+
+def test_em_ends_alike_for_a_lognormal_and_for_its_logarithm():
+    X, y = drawn(["lognormal"], n=200, holes=0.1)
+    X["z"], labels = np.random.default_rng(0).normal(2 * y), np.where(X.index < 80, y, np.nan)
+    logs = X.assign(lognormal=np.log(X.lognormal))
+    model = gl.NaiveBayes(families={"lognormal": "lognormal"}, unlabeled="use").fit(X, labels)
+    expected = gl.NaiveBayes(unlabeled="use").fit(logs, labels).predict_proba(logs)
+    assert model.predict_proba(X) == pytest.approx(expected, abs=1e-8)
 
 
 def test_trials_and_other_fixed_parameters():
@@ -273,6 +283,13 @@ def test_closed_forms_add_up_exactly(tmp_path):
         pd.testing.assert_frame_equal(model.summary(), whole.summary())
 
 
+def test_statistics_of_other_families_are_not_added():
+    X, y = clinic()
+    model = gl.NaiveBayes(families={"visits": "poisson"}).fit(X, y)
+    with pytest.raises(ValueError, match="families have changed"):
+        model.set_params(families=None).partial_fit(X, y)
+
+
 @pytest.mark.parametrize("families", [CLINIC, "auto"])
 def test_other_fits_refuse_to_add_up(families):
     X, y = clinic()
@@ -297,6 +314,11 @@ def test_files_and_clusters_give_the_same_model(kind, families, tmp_path, monkey
         table = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=3)
     found = gl.NaiveBayes(families=families).fit(table, "outcome").predict_proba(X)
     assert found == pytest.approx(gl.NaiveBayes(families=families).fit(X, y).predict_proba(X))
+
+
+@parametrize_with_checks([gl.NaiveBayes(families="laplace")])
+def test_estimator_checks(estimator, check):
+    check(estimator)
 
 
 def test_every_query_works_on_every_family():

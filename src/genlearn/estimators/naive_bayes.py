@@ -3,11 +3,29 @@
 from typing import Any
 
 from genlearn.estimators.counts import CountingClassifier
-from genlearn.inference.family_recipe import NaiveFamilies, family_names
+from genlearn.inference.family_recipe import NOT_ADDITIVE, NaiveFamilies, family_names
 from genlearn.learning.fitting import fit_model
 from genlearn.learning.model import Model
 from genlearn.learning.recipes import Naive
 from genlearn.tables.sources import Source
+
+
+class _UnavailableError(AttributeError, ValueError):
+    """To scikit-learn's `hasattr` the method is absent, and to its caller the options are wrong."""
+
+
+class _IfAdditive:
+    """`partial_fit`, for the families that allow it."""
+
+    def __get__(self, estimator: "NaiveBayes | None", owner: type) -> Any:
+        try:
+            recipe = None if estimator is None else estimator._recipe()
+        except ValueError:
+            # The call will name the mistake.
+            recipe = None
+        if isinstance(recipe, NaiveFamilies) and not recipe.adds_up:
+            raise _UnavailableError(NOT_ADDITIVE)
+        return CountingClassifier.partial_fit.__get__(estimator, owner)
 
 
 class NaiveBayes(CountingClassifier):
@@ -55,6 +73,8 @@ class NaiveBayes(CountingClassifier):
         self.families, self.smoothing = families, smoothing
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.random_state, self.n_threads = random_state, n_threads
+
+    partial_fit = _IfAdditive()
 
     @property
     def families_(self) -> dict[Any, str]:

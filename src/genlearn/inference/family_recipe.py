@@ -23,6 +23,11 @@ from genlearn.learning.recipes import KINDS, Naive, assemble, cells_named
 from genlearn.tables.schema import Reading, Schema
 from genlearn.tables.sources import Source
 
+NOT_ADDITIVE = (
+    'Statistics do not add up exactly with families="auto", or with a family that has no closed '
+    "form, such as gamma. Use fit on all the rows, streamed or on Dask, or name other families."
+)
+
 
 class _Family(NamedTuple):
     family: type[Univariate]
@@ -90,6 +95,13 @@ class NaiveFamilies:
     def is_plain(self) -> bool:
         return not (self.is_auto or any(isinstance(own, _Family) for own in self._options))
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether every family has a closed form, and is known before the rows are seen."""
+        families = [own for own in self._options if isinstance(own, _Family)]
+        closed = (ClosedFormLearner.suits(own.family, dict(own.fixed)) for own in families)
+        return not self.is_auto and all(closed)
+
     def reading(self) -> Reading:
         return self.plain.reading()
 
@@ -114,10 +126,7 @@ class NaiveFamilies:
 
     def plan(self, schema: Schema, n_classes: int) -> Plan:
         if self.is_auto and self.chosen is None:
-            raise ValueError(
-                'families="auto" chooses from all the rows at once, so statistics do not add up '
-                "exactly. Use fit, or name the families: a fitted model has them in families_."
-            )
+            raise ValueError(NOT_ADDITIVE)
         options, cells = self._by_cell(schema), dict[_Family, list[int]]()
         for cell, name in (self.chosen or {}).items():
             options[cell] = name if name == "normal" else _Family(FAMILIES[name])

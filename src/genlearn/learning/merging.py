@@ -120,7 +120,12 @@ def merge_tallies(tallies: Sequence[Tally], recipe: Recipe, classes: Sequence[Le
     plan = recipe.plan(schema, len(target.levels))
     parts = [_renumbered(tally, recipe, schema, target, plan) for tally in tallies]
     survey = functools.reduce(operator.add, [part.survey for part in parts])
+    names = {learner.name for learner in plan.learners}
+    if any(part.summary.statistics.keys() != names for part in parts):
+        raise ValueError("The families have changed since the model was fitted. Use fit.")
     summary = functools.reduce(operator.add, [part.summary for part in parts])
+    if not plan.is_final(summary):
+        raise ValueError(f"These models cannot be merged exactly. {INEXACT}: fit on all of them.")
     with serial_blas():
         joint = plan.estimate(summary)
     return Model(schema, target, survey, joint, Training(summary.mass), summary)

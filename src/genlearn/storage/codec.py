@@ -18,6 +18,7 @@ from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.core.statistics import Counts, Moments, Scatter
 from genlearn.core.warp import Curve, Warp
+from genlearn.learning.learners.family import Sufficient
 from genlearn.learning.learners.multinomial import Totals
 from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Summary
@@ -49,6 +50,7 @@ RECORDS: dict[str, type[Any]] = {
     "scatter": Scatter,
     "counts": Counts,
     "totals": Totals,
+    "sufficient": Sufficient,
 }
 _NAMES = {record: name for name, record in RECORDS.items()}
 _TIMES: dict[str, Any] = {

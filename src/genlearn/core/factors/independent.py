@@ -86,7 +86,11 @@ class Independent(Factor):
         }
 
     def distance(self, other: Self) -> float:
-        pairs = zip(*(f.distribution.params.values() for f in (self, other)), strict=True)
-        with np.errstate(invalid="ignore"):
-            changes = [ratio(abs(a - b), abs(a) + abs(b)) for a, b in pairs]
+        changes = []
+        for name, own in self.distribution.params.items():
+            theirs = other.distribution.params[name]
+            # A location's size says nothing of its scale, and may pass through zero.
+            size = np.fmax(abs(own) + abs(theirs), (self.stderr or {}).get(name, 0.0))
+            with np.errstate(invalid="ignore"):
+                changes.append(ratio(abs(own - theirs), size))
         return float(np.nan_to_num(changes).max())
