@@ -1,13 +1,17 @@
 """What every estimator with a density can do."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from genlearn.core import Floats
+from genlearn.core.messages import require_choice
 from genlearn.estimators.lazy import rowwise
 from genlearn.estimators.summarizing import Summarizing
 from genlearn.queries import anomalies, decisions, imputation, sampling
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class DensityEstimator(Summarizing):
@@ -67,3 +71,36 @@ class DensityEstimator(Summarizing):
         and 4 for a normal one that is three standard deviations out.
         """
         return anomalies.blame_table(self._rows(X))
+
+    def plot(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        panel: str = "density",
+        column: Any = None,
+        sample_weight: Any = None,
+    ) -> "Figure":
+        """One of the plots of `report`, as a Matplotlib figure.
+
+        Parameters
+        ----------
+        X, y, sample_weight : optional
+            Rows as for `fit`. They are scored as they are, so judge quality on held-out ones.
+        panel : "density", "confusion", "reliability" or "referral"
+            "density" is each column's fitted density by class, over the rows if there are any.
+            The others are a classifier's, and need labelled rows.
+        column : name, position or a list of those, optional
+            Whose density. By default, the twelve that tell the classes apart best.
+        """
+        from genlearn.estimators.examination import Examination
+        from genlearn.estimators.figures import QUALITY_PANELS, ColumnFigures, quality_figure
+
+        model = self._fitted
+        require_choice("panel", panel, ["density", *(QUALITY_PANELS if model.target else ())])
+        rows = None if X is None else Examination(self, X, y, sample_weight)
+        if panel == "density":
+            return ColumnFigures(model, rows).named(column)
+        if rows is None or rows.y is None:
+            raise ValueError(f"The {panel} panel needs rows and their labels: pass X and y.")
+        return quality_figure(rows.predictions(), panel, rows.basis)

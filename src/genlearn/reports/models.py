@@ -1,0 +1,172 @@
+"""The page of a model."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from genlearn.core import Seed
+from genlearn.core.messages import show
+from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.examination import Examination
+from genlearn.estimators.figures import ColumnFigures
+from genlearn.estimators.threshold import ThresholdClassifier
+from genlearn.inference.display import Display, number
+from genlearn.learning.mixtures import bic
+from genlearn.learning.model import Model
+from genlearn.reports.assumptions import assumptions_section
+from genlearn.reports.parts import (
+    Caution,
+    Gallery,
+    Page,
+    Part,
+    Picture,
+    Score,
+    Scores,
+    Section,
+    amount,
+    cautions,
+)
+from genlearn.reports.quality import described, quality_section
+from genlearn.reports.threshold import threshold_page
+
+# These keep a page to seconds and to a megabyte or two. A line for each class takes more of both.
+_MOST_PANELS, _MOST_STACKED_PANELS = 36, 18
+_MOST_LINES = 1000
+_MOST_PARAMETERS = 500_000
+
+
+def _clusters(model: Model, rows: Examination | None) -> Section:
+    total, weight = model.training.log_likelihood, model.training.mass.sum()
+    scores = [Score("Clusters", f"{model.joint.k}")]
+    if total is not None:
+        scores += [
+            Score("Log likelihood", f"{total:,.1f}", "of the training rows"),
+            Score("BIC", f"{bic(total, model.joint, weight):,.1f}", "lower is better"),
+        ]
+    header = ["cluster", "share"]
+    lines = [[str(c), f"{share:.3f}"] for c, share in enumerate(model.joint.weights)]
+    if rows is not None:
+        shares, likeliest = rows.memberships, rows.memberships.argmax(axis=1)
+        header += ["rows given", "their mean probability"]
+        for c, line in enumerate(lines):
+            own = rows.truth.weights[likeliest == c].sum()
+            line += [amount(own), f"{shares[likeliest == c, c].sum() / own:.3f}" if own else "n/a"]
+    text = "A mixture has no classes, so there is no accuracy, confusion matrix or cost."
+    return Section("Clusters", [Scores(scores), Display("", header, lines), text])
+
+
+def _on_data(model: Model, rows: Examination | None) -> Part:
+    fitted = f"Lines and marks are the fit within each {'class' if model.target else 'cluster'}"
+    if rows is None:
+        return f"{fitted}. The data are left out, as no rows were given."
+    split = ", shared out by their posteriors" * (rows.y is None)
+    return f"{fitted}, and pale bars are {described(rows)}{split}."
+
+
+def _densities(model: Model, rows: Examination | None) -> Section:
+    figures, parts = ColumnFigures(model, rows), [_on_data(model, rows)]
+    cells = figures.first(_MOST_STACKED_PANELS if figures.stacked else _MOST_PANELS)
+    if model.blend is not None:
+        parts.append("This is the density that samples and imputes. Decisions come from the blend.")
+    if len(cells) < len(figures.cells):
+        parts.append(
+            f"Of {len(figures.cells):,} columns, these are the {len(cells)} whose means differ "
+            "most between the groups. model.plot(X, y, column=...) draws any other."
+        )
+    if len(figures.groups) < (count := len(figures.marginals.sizes)):
+        parts.append(f"Only the largest {len(figures.groups)} of {count:,} groups are drawn.")
+    pictures = [
+        Picture.of(figures.figure([cell]), f"The fitted distribution of {figures.subject(cell)}")
+        for cell in cells
+    ]
+    return Section("Each column's fitted density", [*parts, Gallery(pictures)])
+
+
+def _parameter_table(table: pl.DataFrame) -> Display:
+    """Notes repeat, so they become footnotes."""
+    remarks = []
+    if len(table) > _MOST_LINES:
+        remarks.append(
+            f"{_MOST_LINES:,} of {len(table):,} parameters, covariances last: model.summary() and "
+            "genlearn show --output give all."
+        )
+        table = table.sort(pl.col("parameter").str.starts_with("cov"), maintain_order=True)
+    table = table.head(_MOST_LINES)
+    notes = table["note"].drop_nulls().unique(maintain_order=True)
+    marks = {note: f"({at})" for at, note in enumerate(notes, 1)}
+    names = [name for name in table.columns[:-3] if table[name].is_not_null().any()]
+    rows = []
+    for row in table.iter_rows(named=True):
+        value, error = (np.nan if row[key] is None else row[key] for key in ("estimate", "stderr"))
+        words = ["" if row[name] is None else str(row[name]) for name in names]
+        note = [marks.get(row["note"], "")] * bool(marks)
+        rows.append([*words, number(value, error, digits=4), number(error, digits=3), *note])
+    header = [*names, "estimate", "standard error", *["note"] * bool(marks)]
+    remarks += [f"{mark} {note}" for note, mark in marks.items()]
+    return Display("", header, rows, remarks, tuple(range(len(names))))
+
+
+def _parameters(estimator: DensityEstimator, *data: Any) -> Section:
+    if (count := estimator._fitted.joint.n_parameters) > _MOST_PARAMETERS:
+        text = f"Left out: {count:,} parameters are too many for a page. See model.summary()."
+        return Section("Parameters", [Caution(text)])
+    found = estimator._parameters(*data)
+    text = "Standard errors come from the observed information, and hold if the model does."
+    table = _parameter_table(found.table())
+    return Section("Parameters", [text, *map(Caution, found.omissions), table])
+
+
+def _chosen(model: Model) -> Section:
+    assert model.blend is not None
+    rows = [[name, f"{weight:.3f}"] for name, weight in model.blend.weights().items()]
+    text = (
+        "The posterior adds up these models' log-odds, with weights chosen by cross-validation. "
+        "The weights need not sum to 1, and have no standard errors. For parameters to interpret, "
+        "fit one model, such as GaussianDiscriminant."
+    )
+    return Section("What it chose", [text, Display("", ["model", "weight"], rows)])
+
+
+def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any) -> None:
+    if not isinstance(estimator, DensityEstimator | ThresholdClassifier):
+        kind = type(estimator).__name__
+        remedy = {
+            "TabularGAN": "It has no density or parameters to show. Fit a MixtureModel to compare.",
+            "Pipeline": "Pass its last step, with rows that the others have transformed.",
+        }.get(
+            kind, "Pass a fitted classifier, a MixtureModel, a fit, ranking, study or comparison."
+        )
+        raise ValueError(f"There is no report for a {kind}. {remedy}")
+    if X is None and not (y is weights is None and not folds):
+        raise ValueError("y, sample_weight and folds need their rows. Pass X as well.")
+    if folds is not None and (not isinstance(folds, int | np.integer) or folds < 0 or folds == 1):
+        raise ValueError(
+            f"folds must be 2 or more, or 0 to score the rows as they are, not {show(folds)}."
+        )
+
+
+def model_page(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, rng: Seed) -> Page:
+    _check(estimator, X, y, weights, folds)
+    if isinstance(estimator, ThresholdClassifier):
+        return threshold_page(estimator, X, y, weights, folds)
+    model: Model = estimator._fitted
+    with cautions() as found:
+        rows = None if X is None else Examination(estimator, X, y, weights, rng)
+        usable = rows is not None and (rows.y is not None or model.target is None)
+        data = (X, rows.y, weights) if rows and usable else ()
+        sections = [
+            quality_section(rows, folds, rng) if model.target else _clusters(model, rows),
+            _densities(model, rows),
+            _chosen(model) if model.blend else _parameters(estimator, *data),
+            assumptions_section(model, estimator.get_params()),
+        ]
+    if not model.training.converged:
+        found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))
+    if rows and rows.trained_on and rows.unweighted:
+        found.append(Caution("The fit had weights, but the rows here were given without them."))
+    title = type(estimator).__name__ + (f" of {model.target.name}" if model.target else "")
+    width = len(model.schema.columns)
+    lead = f"Fitted to {model.survey.n_rows:,} rows and {width:,} column{'s' * (width > 1)}"
+    lead += f", in {len(model.classes):,} classes." if model.target else "."
+    return Page(title, lead, [Section("Notes", found)] * bool(found) + sections)

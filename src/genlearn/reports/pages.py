@@ -1,0 +1,73 @@
+"""`report`: one HTML page that needs no network and no script."""
+
+import functools
+import os
+from typing import Any
+
+import jinja2
+
+import genlearn
+from genlearn.core import Seed
+from genlearn.inference.display import Displayed
+from genlearn.plots.names import legible
+from genlearn.reports.parts import Page
+from genlearn.reports.results import result_page
+from genlearn.tables.atomic import replacing
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("genlearn.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"kind": lambda part: type(part).__name__, "plain": legible}
+    return environment.get_template("page.html")
+
+
+def _page(thing: Any, X: Any, y: Any, weights: Any, folds: int | None, rng: Seed) -> Page:
+    if not isinstance(thing, Displayed):
+        # Only a model's page needs scikit-learn, which takes seconds to import.
+        from genlearn.reports.models import model_page
+
+        return model_page(thing, X, y, weights, folds, rng)
+    if not (X is y is weights is folds is None):
+        raise ValueError(
+            "X, y, sample_weight and folds are for a model's report. A fit, a ranking, a study "
+            "and a comparison have all that they need, so leave them out."
+        )
+    return result_page(thing)
+
+
+def report(
+    thing: Any,
+    path: str | os.PathLike[str],
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    folds: int | None = None,
+    rng: Seed = 0,
+) -> None:
+    """Write a self-contained page on a model, a fit, a ranking, a study or a comparison.
+
+    An earlier file stays whole until the new one is.
+
+    Parameters
+    ----------
+    X, y, sample_weight : optional
+        Rows for a model, as for `fit`. A model holds none, so without them its page has no
+        quality and no data under the densities, and says so.
+    folds : int, optional
+        0 scores the rows as they are, and 2 or more cross-validates on them. By default the
+        training rows are cross-validated in 5 folds, and any others are scored as they are.
+    rng : int or numpy.random.Generator, optional
+        For the folds, and for the sample of 20,000 rows that stands in for a larger table.
+    """
+    # The file is opened first, so that a wrong path is refused before a long cross-validation.
+    with replacing(path) as file:
+        page = _page(thing, X, y, sample_weight, folds, rng)
+        file.write(_template().render(page=page, version=genlearn.__version__).encode())

@@ -1,0 +1,95 @@
+"""What a page is made of. All text here is plain, and is escaped by the template."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from genlearn.inference.display import Display
+
+# The browser sets the text, and so has fonts for every script. The salt makes pages repeatable.
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "genlearn"}
+_PIXELS_AN_INCH = 90
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure as a data address, with its width in pixels."""
+
+    source: str
+    width: int
+    description: str
+    caption: str
+
+    @classmethod
+    def of(cls, figure: Figure, description: str, caption: str = "") -> Self:
+        image = io.BytesIO()
+        with matplotlib.rc_context(_SVG), warnings.catch_warnings():  # type: ignore[arg-type]
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            figure.savefig(image, format="svg", metadata={"Date": None})
+        source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+        return cls(source, round(figure.get_figwidth() * _PIXELS_AN_INCH), description, caption)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    pictures: Sequence[Picture]
+
+
+class Score(NamedTuple):
+    name: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Scores:
+    scores: Sequence[Score]
+
+
+@dataclass(frozen=True)
+class Caution:
+    """A paragraph that the reader must not miss."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Points:
+    points: Sequence[str]
+
+
+Part = str | Caution | Points | Scores | Gallery | Display
+
+
+class Section(NamedTuple):
+    title: str
+    parts: Sequence[Part]
+
+
+class Page(NamedTuple):
+    title: str
+    lead: str
+    sections: Sequence[Section]
+
+
+@contextmanager
+def cautions() -> Iterator[list[Caution]]:
+    """A list that has the block's warnings once it ends: a page's reader sees no terminal."""
+    found: list[Caution] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield found
+    messages = (str(own.message) for own in caught if issubclass(own.category, UserWarning))
+    found += map(Caution, dict.fromkeys(messages))
+
+
+def amount(weight: float) -> str:
+    """A number of rows, which weights may make fractional."""
+    return f"{weight:,.0f}" if weight % 1 == 0 or abs(weight) >= 1000 else f"{weight:.4g}"

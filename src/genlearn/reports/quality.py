@@ -1,0 +1,125 @@
+"""The section on how well a classifier does, and on which rows that was measured."""
+
+import numpy as np
+
+from genlearn.core import Floats, Seed
+from genlearn.core.loss import Loss
+from genlearn.core.messages import show_all
+from genlearn.estimators.examination import Examination
+from genlearn.estimators.figures import quality_figure
+from genlearn.inference.display import Display, number
+from genlearn.queries.predictions import Predictions, referrals, wilson
+from genlearn.queries.quality import Quality
+from genlearn.reports.parts import Caution, Gallery, Part, Picture, Score, Scores, Section, amount
+from genlearn.studies.held_out import held_out_predictions
+
+DEFAULT_FOLDS = 5
+NOT_KNOWN_TO_BE_NEW = (
+    "They are held out only if none of them took part in the fit, which a model cannot tell, as it "
+    "keeps no rows."
+)
+_MOST_ACTIONS = 30
+
+
+def by_action(title: str, loss: Loss, table: Floats) -> Part:
+    """A table with a line for each true class and a column for each action."""
+    if len(loss.actions) > _MOST_ACTIONS:
+        return f"{title}: left out, as there are {len(loss.actions):,} actions."
+    rows = [[str(own), *map(amount, line)] for own, line in zip(loss.classes, table, strict=True)]
+    return Display(title, ["true class", *map(str, loss.actions)], rows)
+
+
+def _scores(predictions: Predictions) -> Scores:
+    quality = predictions.quality
+    low, high = wilson(quality.accuracy, quality.weight)
+    commonest = quality.confusion.sum(axis=1).max() / quality.weight
+    scores = [
+        Score("Accuracy", f"{quality.accuracy:.1%}", f"95% interval {low:.1%} to {high:.1%}"),
+        Score("Baseline", f"{commonest:.1%}", "always naming the commonest class"),
+        Score("Log-loss", f"{quality.log_loss:.3f}", "mean of -log p(true class)"),
+        Score("Calibration error", f"{predictions.reliability().error:.3f}", "stated against true"),
+    ]
+    if predictions.model.loss is not None:
+        cost = number(quality.expected_cost, digits=3)
+        scores.append(Score("Cost a row", cost, "of the decisions, under the loss"))
+    return Scores(scores)
+
+
+def _plots(predictions: Predictions, basis: str) -> Gallery:
+    priced = referrals(predictions.quality.loss).any()
+    captions = {
+        "confusion": "Rows by their true and predicted class, shaded by share of the true class.",
+        "reliability": "Honest probabilities lie along the diagonal.",
+        "referral": "Referred rows pay the loss's price for a referral."
+        if priced
+        else "The loss has no price for a referral, so referred rows are just set aside.",
+    }
+    pictures = [
+        Picture.of(figure, figure.axes[0].get_title().replace("\n", " "), caption)
+        for panel, caption in captions.items()
+        for figure in [quality_figure(predictions, panel, basis)]
+    ]
+    # A large confusion matrix goes last, so that the other two stay side by side.
+    return Gallery(sorted(pictures, key=lambda picture: picture.width))
+
+
+def _by_class(quality: Quality) -> Display:
+    right, true, named = np.diagonal(quality.confusion), *map(quality.confusion.sum, (1, 0))
+    rows = [
+        [str(label), amount(total), *(f"{hits / n:.1%}" if n else "n/a" for n in (total, called))]
+        for label, hits, total, called in zip(quality.loss.classes, right, true, named, strict=True)
+    ]
+    remark = (
+        "Recall is the share of a class that is found; precision, how often naming it is right."
+    )
+    return Display("By class", ["class", "rows", "recall", "precision"], rows, [remark])
+
+
+def _figures(predictions: Predictions, basis: str) -> list[Part]:
+    quality, loss = predictions.quality, predictions.quality.loss
+    parts: list[Part] = [_scores(predictions), _plots(predictions, basis), _by_class(quality)]
+    if set(loss.actions) != set(loss.classes):
+        parts.append(by_action("Decisions: rows by the action taken", loss, quality.decisions))
+    return parts
+
+
+def described(rows: Examination) -> str:
+    whole = f"the {rows.n_given:,} rows given"
+    return whole if rows.n == rows.n_given else f"a random {rows.n:,} of {whole}"
+
+
+def _cross_validated(rows: Examination, folds: int, rng: Seed) -> Section:
+    try:
+        predictions = held_out_predictions(rows, folds, rng)
+    except ValueError as error:
+        text = f"Quality is left out, as these rows do not allow cross-validation. {error}"
+        return Section("Quality", [Caution(text)])
+    parts: list[Part] = [
+        f"Cross-validated in {min(folds, round(predictions.quality.weight))} folds on "
+        f"{described(rows)}: each row was scored by a refit, with the same options, that had not "
+        "seen it."
+    ]
+    unscored = rows.model.labels[predictions.quality.confusion.sum(axis=1) == 0]
+    if len(unscored):
+        parts.append(Caution(f"No row of {show_all(unscored)} is scored: too few to hold one out."))
+    return Section("Held-out quality", parts + _figures(predictions, "cross-validated"))
+
+
+def quality_section(rows: Examination | None, folds: int | None, rng: Seed) -> Section:
+    if rows is None or rows.y is None:
+        text = (
+            "Left out: held-out quality, the confusion matrix, the reliability diagram and cost "
+            "against referral rate. They need rows with labels, and a model keeps none. Pass X and "
+            "y to gl.report, or use genlearn evaluate with --report."
+        )
+        return Section("Quality", [Caution(text)])
+    if folds or (folds is None and rows.trained_on):
+        return _cross_validated(rows, folds or DEFAULT_FOLDS, rng)
+    scored = f"The model as it is was scored on {described(rows)}, with no cross-validation."
+    opening: Part = f"{scored} {NOT_KNOWN_TO_BE_NEW}"
+    if rows.trained_on:
+        opening = Caution(
+            f"{scored} They look like its training rows, so they are not held out, and these "
+            "figures flatter it."
+        )
+    return Section(f"Quality {rows.basis}", [opening, *_figures(rows.predictions(), rows.basis)])

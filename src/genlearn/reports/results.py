@@ -1,0 +1,114 @@
+"""The pages of fits, rankings, studies and comparisons, from their own tables and figures."""
+
+import dataclasses
+from typing import Any
+
+from genlearn.inference.display import Display, Displayed
+from genlearn.inference.ranking import Ranking
+from genlearn.inference.result import Fit
+from genlearn.reports.parts import Caution, Gallery, Page, Part, Picture, Section, cautions
+from genlearn.studies.results import Comparison, Study
+
+# Each profile limit is a search of its own.
+_MOST_PROFILED = 20
+_MOST_STUDIED = 6
+_CAPTIONS = {
+    "density": "The fitted density or mass over the data.",
+    "cdf": "The fitted and the observed share of values at or below each point.",
+    "qq": "Where the family suits the data, the points lie along the line.",
+    "profile": "The 95% limits are where a curve meets the dashed line.",
+    "shares": "The commonest levels.",
+    "histogram": "How the estimates fall at the largest size.",
+    "bias": "Bands are two Monte Carlo errors to either side.",
+    "variance": "The dashed line is what theory expects in large samples.",
+    "miss_rate": "How often an estimate is far from the truth.",
+    "coverage": "How often an interval holds the truth.",
+    "error": "The share of test rows that get the wrong class. Bands are two standard errors.",
+    "log_loss": "The mean of -log p(true class). Lower is better.",
+    "cost": "The mean loss of the decisions. Lower is better.",
+}
+
+
+def _plots(result: Any, **options: Any) -> Gallery:
+    pictures = []
+    for name in result.panels:
+        figure = result.plot(panel=name, **options)
+        if len(figure.axes) == 1 and name != "shares":
+            # Three of these fit across a page, and one across a telephone.
+            figure.set_size_inches(4.0, 3.1)
+        pictures.append(Picture.of(figure, f"{name} plot", _CAPTIONS.get(name, "")))
+    return Gallery(pictures)
+
+
+def _untitled(table: Display) -> Display:
+    return dataclasses.replace(table, title="")
+
+
+def _estimates(fit: Fit) -> list[Part]:
+    if not fit.converged:
+        return [Caution("The fit did not converge, so this is no maximum."), fit.display()]
+    profiled = fit.n_parameters <= _MOST_PROFILED
+    with cautions() as lacking:
+        limits = fit.interval(method="profile" if profiled else "wald")
+    how = "come from the profile likelihood" if profiled else "are Wald's, 1.96 errors either way"
+    return [
+        f"Standard errors come from the observed information, and the limits {how}.",
+        _untitled(fit.display(limits=limits)),
+        *lacking,
+    ]
+
+
+def _fit_page(fit: Fit) -> Page:
+    sections = [Section("Estimates", _estimates(fit)), Section("Against the data", [_plots(fit)])]
+    return Page(fit.display().title, "A distribution fitted by maximum likelihood.", sections)
+
+
+def _ranking_page(ranking: Ranking) -> Page:
+    table = ranking.display()
+    sections = [
+        Section("Ranking", [_untitled(table)]),
+        Section("The leading fits against the data", [_plots(ranking)]),
+        Section(f"The best fit: {ranking[0].family}", _estimates(ranking[0])),
+    ]
+    lead = (
+        "Each family is fitted by maximum likelihood. An Akaike weight is a family's share of the "
+        "evidence among these, and does not say that any of them fits well."
+    )
+    return Page(table.title, lead, sections)
+
+
+def _study_page(study: Study) -> Page:
+    table, names = study.display(), study.table["parameter"].unique(maintain_order=True)
+    sections = [
+        Section(f"Estimates of {name}", [_plots(study, parameter=name)])
+        for name in names[:_MOST_STUDIED]
+    ]
+    parts: list[Part] = [_untitled(table)]
+    if len(names) > _MOST_STUDIED:
+        parts.append(f"Only {_MOST_STUDIED} parameters are plotted; plot(parameter=...) has all.")
+    lead = (
+        "A Monte Carlo study: samples are drawn from a known distribution, and each estimate is "
+        "set beside the truth."
+    )
+    return Page(table.title, lead, [Section("Results", parts), *sections])
+
+
+def _comparison_page(comparison: Comparison) -> Page:
+    table = comparison.display()
+    sections = [Section("Curves", [_plots(comparison)]), Section("Results", [_untitled(table)])]
+    lead = "Each model learns from more and more rows, and is scored on rows that were held out."
+    return Page(table.title, lead, sections)
+
+
+def result_page(result: Displayed) -> Page:
+    match result:
+        case Fit():
+            return _fit_page(result)
+        case Ranking():
+            return _ranking_page(result)
+        case Study():
+            return _study_page(result)
+        case Comparison():
+            return _comparison_page(result)
+    table = result.display()
+    return Page(table.title, "", [Section("Result", [_untitled(table)])])

@@ -1,0 +1,48 @@
+"""The page of a `ThresholdClassifier`, which has a rule and no density."""
+
+from typing import Any
+
+from genlearn.core.loss import Loss
+from genlearn.core.messages import show
+from genlearn.inference.display import number
+from genlearn.learning.threshold import ThresholdRule
+from genlearn.reports.parts import Caution, Page, Part, Points, Score, Scores, Section, amount
+from genlearn.reports.quality import NOT_KNOWN_TO_BE_NEW, by_action
+
+
+def _rule(rule: ThresholdRule, bound: float) -> Section:
+    column, classes = show(rule.schema.cell_name(0)), rule.target.levels
+    side = "above" if rule.direction > 0 else "below"
+    points = [
+        f"A row is {show(classes[1])} where {column} is {side} {rule.threshold:.10g}, and "
+        f"otherwise {show(classes[0])}.",
+        f"A row whose {column} is empty is {show(classes[rule.otherwise])}.",
+        "All other columns are left out, and nothing is assumed of this one's distribution.",
+    ]
+    scores = [
+        Score("Threshold", number(rule.threshold)),
+        Score("Training risk", number(rule.risk, digits=3), "mean loss; not held out"),
+        Score("Excess risk", f"≤ {bound:.3g}", "over the best threshold, with probability 95%"),
+    ]
+    loss = by_action("Loss", Loss(classes, classes, rule.costs), rule.costs)
+    return Section("The rule", [Scores(scores), Points(points), loss])
+
+
+def threshold_page(estimator: Any, X: Any, y: Any, weights: Any, folds: int | None) -> Page:
+    rule: ThresholdRule = estimator._fitted
+    if folds:
+        raise ValueError("A ThresholdClassifier's report scores rows as they are. Leave folds out.")
+    parts: list[Part] = [Caution("Left out: the accuracy, which needs rows with labels.")]
+    if X is not None:
+        accuracy = estimator.score(X, rule.target.name if y is None else y, weights)
+        parts = [
+            f"The rule was scored on the rows given, without cross-validation. "
+            f"{NOT_KNOWN_TO_BE_NEW}",
+            Scores([Score("Accuracy", f"{accuracy:.1%}")]),
+        ]
+    lead = (
+        f"The cut of least loss over {amount(rule.weight)} rows. It has no probabilities, so there "
+        "are no densities, reliability diagram or referrals to show."
+    )
+    sections = [_rule(rule, estimator.excess_risk_bound()), Section("Quality", parts)]
+    return Page(f"ThresholdClassifier of {rule.target.name}", lead, sections)
