@@ -90,6 +90,18 @@ def test_every_kind_of_table_gives_the_same_rule(tmp_path):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(frame), expected)
 
 
+@pytest.mark.parametrize("loss", [None, [[0, 0], [1, 0]]])
+def test_a_saved_rule_answers_as_before(tmp_path, loss):
+    frame = two_classes()
+    model = gl.ThresholdClassifier(column="width", loss=loss).fit(frame, "kind")
+    gl.save(model, tmp_path / "rule.json")
+    loaded = gl.load(tmp_path / "rule.json")
+    assert loaded.get_params() == model.get_params()
+    assert loaded.excess_risk_bound() == model.excess_risk_bound()
+    assert_array_equal(loaded.decision_function(frame), model.decision_function(frame))
+    assert_array_equal(loaded.predict(frame), model.predict(frame))
+
+
 def test_a_dask_frame_gives_the_same_rule():
     dd, frame = pytest.importorskip("dask.dataframe"), two_classes()[["width", "length", "kind"]]
     lazy = dd.from_pandas(frame, npartitions=3)

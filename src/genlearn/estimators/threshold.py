@@ -1,7 +1,7 @@
 """Empirical risk minimisation on one column."""
 
 import functools
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,8 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
     (2.5, 1, 0.2)
     """
 
+    _model: Any
+
     def __init__(
         self,
         *,
@@ -76,7 +78,13 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
         tags.classifier_tags.multi_class, tags.classifier_tags.poor_score = False, True
         return tags
 
-    def _adopt(self, rule: ThresholdRule) -> Self:
+    @property
+    def _rule(self) -> ThresholdRule:
+        return cast(ThresholdRule, self._fitted)
+
+    def _adopt(self, model: Any) -> Self:
+        if not isinstance(rule := model, ThresholdRule):
+            raise ValueError("The model file is damaged: a ThresholdClassifier has no threshold.")
         self._model, self.classes_ = rule, rule.labels
         self.n_features_in_ = len(rule.schema.inputs)
         self.__dict__.pop("feature_names_in_", None)
@@ -131,7 +139,7 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
 
         It is 1 or -1 where the threshold is infinite, and next to 0 for an empty cell.
         """
-        rule = self._fitted
+        rule = self._rule
         table = as_table(X, rule.schema)
         if table.n_rows == 0:
             raise ValueError("The table has no rows (0 samples). At least one is needed.")
@@ -148,12 +156,12 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict` over the rows that have a label."""
-        table = as_table(X, self._fitted.schema)
+        table = as_table(X, self._rule.schema)
         truth = Truth.beside(table, y, sample_weight)
         weights = truth.weights * (truth.codes >= 0)
         if not weights.any():
             raise ValueError("No row has both a label and a weight, so there is nothing to score.")
-        classes = positions(truth.labels, self._fitted.target.levels)[truth.codes]
+        classes = positions(truth.labels, self._rule.target.levels)[truth.codes]
         return float(np.average(classes == (self.decision_function(table) > 0), weights=weights))
 
     def excess_risk_bound(self, level: float = 0.95) -> float:
@@ -163,4 +171,4 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
         For m rows and the loss 1 it is ``sqrt(8 * log(2 / (1 - level)) / m)``, and at most 1.
         """
         normal_point(level)
-        return self._fitted.excess_risk_bound(level)
+        return self._rule.excess_risk_bound(level)

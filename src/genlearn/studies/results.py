@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from genlearn.core import Distribution, Floats
-from genlearn.inference.display import Display, Displayed, json_ready
+from genlearn.inference.display import Display, Displayed
+from genlearn.plain import json_ready
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
