@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import polars as pl
 
 import genlearn as gl
-from genlearn.cli.terminal import printable
 from genlearn.cli.values import column_names
 from genlearn.core import progress
 from genlearn.core.messages import show, warn
+from genlearn.plain import printable
 from genlearn.tables.decoding import free_name
 from genlearn.tables.schema import find_column
 from genlearn.tables.writing import write_table

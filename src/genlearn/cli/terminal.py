@@ -1,18 +1,11 @@
 """Summaries on standard output: plain text in which users' words stay words, or JSON."""
 
 import json
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-# What a terminal would obey: control codes, and the marks that reverse the direction of text.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    r"""Text with its control characters spelled out, as in `\x1b`."""
-    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], str(text))
+from genlearn.plain import json_ready, printable
 
 
 def one_line(message: str) -> str:
@@ -63,20 +56,6 @@ def say_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Non
         print(("  " + "  ".join(cells)).rstrip())
 
 
-def _strict(value: Any) -> Any:
-    if hasattr(value, "to_dicts"):
-        value = value.to_dicts()
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _strict(own) for key, own in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(own) for own in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
-
-
 def say_json(summary: Any) -> None:
     """Print strict JSON. Arrays and frames become lists, NaN null, and infinity "inf"."""
-    print(json.dumps(_strict(summary), indent=2, allow_nan=False, default=str))
+    print(json.dumps(json_ready(summary), indent=2, allow_nan=False))

@@ -3,14 +3,10 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-
-def printable(text: object) -> str:
-    """Text with its control characters spelled out, so that a terminal does not obey them."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+from genlearn.plain import printable
 
 
 def number(value: float, error: float = np.nan, digits: int = 6) -> str:
@@ -20,19 +16,6 @@ def number(value: float, error: float = np.nan, digits: int = 6) -> str:
     if 0 < error < abs(value) < np.inf:
         digits = min(max(digits, int(np.log10(abs(value) / error)) + 3), 17)
     return f"{value:.{digits}g}"
-
-
-def json_ready(value: Any) -> Any:
-    """Plain values for strict JSON: NaN becomes None, and an infinity its name."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_ready(item) for item in value]
-    if isinstance(value, float) and not np.isfinite(value):
-        return None if np.isnan(value) else str(value)
-    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 @dataclass(frozen=True)

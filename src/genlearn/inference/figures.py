@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from genlearn.core import Floats, Univariate
 from genlearn.core.averages import quantiles
 from genlearn.core.messages import require_choice
-from genlearn.inference.display import printable
 from genlearn.inference.empirical import kaplan_meier, turnbull
 from genlearn.inference.goodness import quantile_within
 from genlearn.inference.likelihood import Sample, log_between
 from genlearn.inference.profile import Profile
+from genlearn.plain import printable
 from genlearn.plots import fits as draw
 from genlearn.plots.style import panels
 

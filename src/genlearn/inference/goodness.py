@@ -14,11 +14,12 @@ import numpy as np
 from genlearn.core import Floats, Ints, Univariate
 from genlearn.core.arrays import ratio
 from genlearn.core.messages import require_choice
-from genlearn.inference.display import Display, Displayed, json_ready, number
+from genlearn.inference.display import Display, Displayed, number
 from genlearn.inference.empirical import in_order_of, kaplan_meier
 from genlearn.inference.likelihood import Sample, log_between
 from genlearn.inference.maximum import maximize
 from genlearn.inference.result import replicate
+from genlearn.plain import json_ready
 
 if TYPE_CHECKING:
     from genlearn.inference.profile import Profile

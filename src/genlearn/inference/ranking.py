@@ -10,10 +10,11 @@ from genlearn.core import COUNTS, Floats, Univariate, progress
 from genlearn.core.messages import require_choice, show, show_all
 from genlearn.families import FAMILIES, find_family
 from genlearn.inference.diagnosis import no_estimate
-from genlearn.inference.display import Display, Displayed, json_ready, number
+from genlearn.inference.display import Display, Displayed, number
 from genlearn.inference.modes import mixture_fits
 from genlearn.inference.observations import Observations
 from genlearn.inference.univariate_fit import UnivariateFit, fit_column
+from genlearn.plain import json_ready
 
 if TYPE_CHECKING:
     import polars as pl

@@ -12,7 +12,8 @@ import scipy
 
 from genlearn.core import Floats, Seed, progress
 from genlearn.core.messages import require_choice, show, show_all, warn
-from genlearn.inference.display import Display, Displayed, json_ready, number
+from genlearn.inference.display import Display, Displayed, number
+from genlearn.plain import json_ready
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,11 +11,11 @@ from genlearn.core.arrays import ratio
 from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import show, show_all
 from genlearn.families import Categorical, Multinomial
-from genlearn.inference.display import json_ready, printable
 from genlearn.inference.goodness import Goodness, compare, default_repeats, rows_like
 from genlearn.inference.maximum import fixed_values
 from genlearn.inference.observations import count_of, read_rows, read_weights
 from genlearn.inference.result import Fit, normal_point, percentiles, replicate, resampled
+from genlearn.plain import json_ready, printable
 from genlearn.tables.frames import as_column
 from genlearn.tables.raw import as_labels
 
