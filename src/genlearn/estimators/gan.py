@@ -1,0 +1,142 @@
+"""The model that draws rows and has no likelihood."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
+
+from numpy.typing import NDArray
+
+from genlearn.core import progress
+from genlearn.core.messages import require_choice, show
+from genlearn.estimators.base import FittedModel
+from genlearn.estimators.classifier import GenerativeClassifier, require_classes, require_target
+from genlearn.learning.adversarial.fitting import fit_generator, require_torch
+from genlearn.learning.adversarial.generator import Generator
+from genlearn.learning.subsample import seed_of
+from genlearn.queries import generated
+from genlearn.queries.sampling import require_count
+from genlearn.tables.backends import backend_of
+from genlearn.tables.schema import Reading
+
+
+@contextlib.contextmanager
+def _bar(description: str, steps: int | None) -> Iterator[progress.Advance]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(description, total=steps)
+        yield lambda: bar.advance(task)
+
+
+class TabularGAN(FittedModel):
+    """A generative adversarial network that draws rows of a table, given their class.
+
+    It has no likelihood, so it only samples. Training needs PyTorch, the extra `gan`; a saved
+    model samples without it.
+
+    Parameters
+    ----------
+    steps : int or "auto"
+        How many batches to train on. "auto" is one for each row, but from 2,000 to 6,000.
+    device : str
+        Where PyTorch trains, such as "cuda".
+    verbose : bool
+        Whether to show a progress bar on standard error.
+    random_state : int, optional
+        The seed of training.
+    n_threads : int, optional
+        For reading and sampling; training uses one thread. It never changes a result.
+
+    Attributes
+    ----------
+    classes_, priors_ : arrays
+        The sorted labels and their shares.
+    n_iter_ : int
+        The number of steps taken.
+    """
+
+    _model: Any
+
+    def __init__(
+        self,
+        *,
+        steps: int | str = "auto",
+        device: str = "cpu",
+        verbose: bool = False,
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.steps, self.device, self.verbose = steps, device, verbose
+        self.random_state, self.n_threads = random_state, n_threads
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def __getattr__(self, name: str) -> NoReturn:
+        message = f"{type(self).__name__!r} object has no attribute {name!r}"
+        if not name.startswith(("_", "set_")) and hasattr(GenerativeClassifier, name):
+            message += ": a GAN has no likelihood, so it only samples. Use AutoClassifier."
+        raise AttributeError(message)
+
+    def _adopt(self, model: Any) -> Self:
+        if not isinstance(model, Generator):
+            raise ValueError("The model file is damaged: a TabularGAN has no generator.")
+        super()._adopt(model.outline)
+        self._model = model
+        self.classes_, self.priors_ = model.outline.labels, model.outline.joint.priors
+        # Nothing says when a GAN has converged.
+        del self.converged_
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on a raw table.
+
+        `y` and `sample_weight` are values or names of columns of `X`. Weights are frequencies.
+        """
+        require_target(y, self)
+        require_choice("verbose", self.verbose, (False, True))
+        if self.steps != "auto":
+            require_count('steps, unless it is "auto",', self.steps, 1)
+        steps = None if self.steps == "auto" else int(self.steps)
+        seed = seed_of(self.random_state)
+        require_torch(self.device)
+        with self._source(X, y, sample_weight, Reading()) as source:
+            assert source.target is not None
+            require_classes(source.target, source.n_rows, least=1)
+            if source.has_unlabeled:
+                raise ValueError(
+                    f"The target {show(source.target.name)} is empty (None or NaN) in some rows. "
+                    "Label or drop them: a GAN learns each class from its own rows."
+                )
+            with progress.shown_by(_bar) if self.verbose else contextlib.nullcontext():
+                generator = fit_generator(source, steps, self.device, seed)
+        self._backend = backend_of(X)
+        return self._adopt(generator)
+
+    def sample(
+        self, n: int = 1, *, given: Any = None, bounds: Any = None, rng: Any = None
+    ) -> tuple[Any, NDArray[Any]]:
+        """`n` new rows, and their classes. They carry no guarantee of privacy.
+
+        Parameters
+        ----------
+        given : mapping, optional
+            The target's name, with a class or a list of classes. No other column can be given.
+        bounds : mapping, optional
+            ``(low, high)`` by column, in place of the limits that the training rows suggest.
+            They must contain the training range.
+        rng : int or numpy.random.Generator, optional
+        """
+        generator: Any = self._fitted
+        return generated.sample(
+            generator,
+            n,
+            given=given,
+            bounds=bounds,
+            rng=rng,
+            backend=self._backend,
+            n_threads=self.n_threads,
+        )

@@ -1,0 +1,1 @@
+"""A generative adversarial network for tables. Only `training` imports PyTorch."""
