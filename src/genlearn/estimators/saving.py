@@ -11,9 +11,11 @@ from genlearn.core.messages import show
 from genlearn.estimators.auto import AutoClassifier
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.discriminant import GaussianDiscriminant
+from genlearn.estimators.gan import TabularGAN
 from genlearn.estimators.mixture import MixtureModel
 from genlearn.estimators.mixture_discriminant import MixtureDiscriminant
 from genlearn.estimators.naive_bayes import NaiveBayes
+from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.storage.file import Saved, read_saved, write_model
 
 # A file can name these and nothing else, so that loading one never imports or runs its choice.
@@ -25,6 +27,8 @@ ESTIMATORS: dict[str, type[FittedModel]] = {
         MixtureDiscriminant,
         MixtureModel,
         AutoClassifier,
+        TabularGAN,
+        ThresholdClassifier,
     )
 }
 

@@ -18,6 +18,7 @@ from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.core.statistics import Counts, Moments, Scatter
 from genlearn.core.warp import Curve, Warp
+from genlearn.learning.adversarial.generator import Generator
 from genlearn.learning.learners.family import Sufficient
 from genlearn.learning.learners.multinomial import Totals
 from genlearn.learning.model import Model, Training
@@ -51,6 +52,7 @@ RECORDS: dict[str, type[Any]] = {
     "counts": Counts,
     "totals": Totals,
     "sufficient": Sufficient,
+    "generator": Generator,
 }
 _NAMES = {record: name for name, record in RECORDS.items()}
 _TIMES: dict[str, Any] = {
