@@ -23,6 +23,7 @@ from genlearn.learning.learners.family import Sufficient
 from genlearn.learning.learners.multinomial import Totals
 from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Summary
+from genlearn.learning.threshold import ThresholdRule
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import Survey
 
@@ -53,6 +54,7 @@ RECORDS: dict[str, type[Any]] = {
     "totals": Totals,
     "sufficient": Sufficient,
     "generator": Generator,
+    "threshold_rule": ThresholdRule,
 }
 _NAMES = {record: name for name, record in RECORDS.items()}
 _TIMES: dict[str, Any] = {
