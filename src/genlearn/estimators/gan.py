@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
@@ -75,11 +75,14 @@ class TabularGAN(FittedModel):
         tags.target_tags.required = True
         return tags
 
-    def __getattr__(self, name: str) -> NoReturn:
-        message = f"{type(self).__name__!r} object has no attribute {name!r}"
+    def __getattr__(self, name: str) -> Any:
         if not name.startswith(("_", "set_")) and hasattr(GenerativeClassifier, name):
-            message += ": a GAN has no likelihood, so it only samples. Use AutoClassifier."
-        raise AttributeError(message)
+            raise AttributeError(
+                f"A GAN has no likelihood, so it has no {name} and only samples. "
+                "Use AutoClassifier."
+            )
+        # This raises what the first look-up did, which may be that the model is not fitted.
+        return object.__getattribute__(self, name)
 
     def _adopt(self, model: Any) -> Self:
         if not isinstance(model, Generator):

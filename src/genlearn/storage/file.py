@@ -115,10 +115,10 @@ def read_saved(path: str | os.PathLike[str], families: Iterable[type[Univariate]
     return Saved(str(document["estimator"]), options, model)
 
 
-def read_model(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
-    """`read_saved`, for callers that need a `Model`."""
-    saved = read_saved(path, families)
-    if not isinstance(saved.model, Model):
+def read_model(path: str | os.PathLike[str], *, also: type[Any] = Model) -> Saved:
+    """`read_saved`, for commands that need a `Model`, or can `also` use one other record."""
+    saved = read_saved(path)
+    if not isinstance(saved.model, Model | also):
         raise ValueError(
             f"{path} holds a {show(saved.estimator)}, which has no likelihood, and this needs one. "
             "Train another kind of model, such as the default."

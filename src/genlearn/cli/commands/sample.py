@@ -40,13 +40,15 @@ def sample(
     """
     from genlearn.cli.conditions import conditions
     from genlearn.cli.outputs import write_rows
+    from genlearn.learning.adversarial.generator import Generator
+    from genlearn.queries import generated, sampling
     from genlearn.queries.given import label_column
-    from genlearn.queries.sampling import sample_frames
     from genlearn.storage.file import read_model
 
-    model = read_model(model_file).model
-    columns = [*model.schema.inputs, label_column(model)]
-    frames = sample_frames(
+    model = read_model(model_file, also=Generator).model
+    is_gan = isinstance(model, Generator)
+    columns = [*model.schema.inputs, label_column(model.outline if is_gan else model)]
+    frames = (generated if is_gan else sampling).sample_frames(
         model,
         rows,
         given=conditions(given, columns, "--given"),

@@ -22,12 +22,21 @@ def show(
     report: Report = None,
 ) -> None:
     """Describe a model: its columns, classes, loss and parameters."""
+    from genlearn.cli.adversarial import gan_record, refuse_likelihood_options, say_gan
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model, say_parameters
     from genlearn.inference.parameters import parameters
+    from genlearn.learning.adversarial.generator import Generator
     from genlearn.storage.file import read_model
 
-    saved = read_model(model_file)
+    saved = read_model(model_file, also=Generator)
+    if isinstance(saved.model, Generator):
+        refuse_likelihood_options(output=output, report=report)
+        if json:
+            say_json(gan_record(saved))
+        else:
+            say_gan(saved)
+        return
     record, table = model_record(saved), parameters(saved.model, saved.options).table("polars")
     if report is not None:
         from genlearn.estimators.saving import from_saved

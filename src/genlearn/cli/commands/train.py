@@ -1,6 +1,7 @@
 """`genlearn train`."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -32,6 +33,7 @@ class Kind(StrEnum):
     lda = "lda"
     qda = "qda"
     mixture = "mixture"
+    gan = "gan"
 
 
 class Missing(StrEnum):
@@ -50,14 +52,18 @@ _OWN_OPTIONS = {
     Kind.lda: ("shrinkage",),
     Kind.qda: ("shrinkage",),
     Kind.mixture: ("components", "covariance", "shared", "shrinkage"),
+    Kind.gan: ("steps", "device"),
 }
 
 
-def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
+def _require_own_options(kind: Kind, own: dict[str, Any]) -> None:
     for option, value in own.items():
         if value is not None and option not in _OWN_OPTIONS[kind]:
             takers = " or ".join(other for other, taken in _OWN_OPTIONS.items() if option in taken)
             raise ValueError(f"--{option} is for --model {takers}, and not for {kind}.")
+
+
+def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
     options = estimator_options(**own) | common
     if kind in (Kind.lda, Kind.qda):
         return gl.GaussianDiscriminant(shared=kind == Kind.lda, **options)
@@ -66,13 +72,26 @@ def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
     return (gl.AutoClassifier if kind == Kind.auto else gl.MixtureDiscriminant)(**options)
 
 
+def _save_gan(gan: Any, output: Path, json: bool) -> None:
+    from genlearn.cli.adversarial import gan_record, say_gan
+    from genlearn.estimators.saving import as_saved
+
+    gl.save(gan, output)
+    if json:
+        say_json(gan_record(as_saved(gan)) | {"output": output})
+    else:
+        say_gan(as_saved(gan))
+        say(f"\nSaved to {output}")
+
+
 def train(
     data: Data,
     *,
     target: Target,
     output: ModelOutput,
     model: Annotated[
-        Kind, Option("--model", help="auto is a calibrated blend of the others.")
+        Kind,
+        Option("--model", help="auto is a calibrated blend of the next four. gan only samples."),
     ] = Kind.auto,
     loss: LossFile = None,
     priors: Priors = None,
@@ -94,9 +113,16 @@ def train(
     components: Components = None,
     covariance: Covariance = None,
     shared: Shared = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", min=1, help="For gan: batches to train on (by its rows).")
+    ] = None,
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="For gan: where to train, such as cuda (cpu).")
+    ] = None,
     folds: Annotated[
-        int, Option(metavar="N", min=0, max=1000, help="Folds of cross-validation; 0 skips it.")
-    ] = 5,
+        int | None,
+        Option(metavar="N", min=0, max=1000, help="Folds of cross-validation (5); 0 skips it."),
+    ] = None,
     json: Json = False,
     report: Report = None,
     seed: Seed = 0,
@@ -105,6 +131,7 @@ def train(
     files: FileOptions,
 ) -> None:
     """Fit a classifier to a table, save it and cross-validate it."""
+    from genlearn.cli.adversarial import refuse_likelihood_options
     from genlearn.cli.inputs import read_loss, scanned
     from genlearn.cli.outputs import write_report
     from genlearn.cli.summaries import model_record, quality_record, say_model, say_quality
@@ -114,18 +141,37 @@ def train(
     from genlearn.estimators.saving import as_saved
     from genlearn.studies.validation import cross_validate
 
+    own = {
+        "families": families,
+        "smoothing": smoothing,
+        "shrinkage": shrinkage,
+        "components": components,
+        "covariance": covariance,
+        "shared": shared,
+    }
+    _require_own_options(model, own | {"steps": steps, "device": device})
+    if model == Kind.gan:
+        refuse_likelihood_options(
+            loss=loss,
+            priors=priors,
+            missing=missing != Missing.ignore,
+            unlabeled=unlabeled != Unlabeled.error,
+            folds=folds,
+            report=report,
+        )
+        gan = gl.TabularGAN(
+            steps=steps or "auto", device=device or "cpu", random_state=seed, n_threads=threads
+        )
+        with rows_to_fit(scanned(data, files), scheduler) as rows:
+            gan.fit(rows, target, weights)
+        _save_gan(gan, output, json)
+        return
+    folds = 5 if folds is None else folds
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
     classifier = _classifier(
         model,
-        {
-            "families": families,
-            "smoothing": smoothing,
-            "shrinkage": shrinkage,
-            "components": components,
-            "covariance": covariance,
-            "shared": shared,
-        },
+        own,
         priors=class_shares(priors),
         loss=read_loss(loss, files.encoding),
         missing=missing.value,
