@@ -6,27 +6,130 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 # Names load at first use, because scikit-learn, SciPy and Numba take seconds to import.
-_EXPORTS = {
-    "GaussianDiscriminant": "estimators.discriminant",
-    "NaiveBayes": "estimators.naive_bayes",
-    "load": "estimators.saving",
-    "read_table": "tables.files",
-    "save": "estimators.saving",
+_MODULES = {
+    "core": [
+        "BINARY",
+        "COUNTS",
+        "Domain",
+        "NONNEGATIVE",
+        "POSITIVE",
+        "POSITIVE_COUNTS",
+        "PROBABILITY",
+        "REAL",
+        "UNIT_INTERVAL",
+        "Univariate",
+        "parameter",
+    ],
+    "estimators.auto": ["AutoClassifier"],
+    "estimators.discriminant": ["GaussianDiscriminant"],
+    "estimators.gan": ["TabularGAN"],
+    "estimators.imputer": ["Imputer"],
+    "estimators.merging": ["merge"],
+    "estimators.mixture": ["MixtureModel"],
+    "estimators.mixture_discriminant": ["MixtureDiscriminant"],
+    "estimators.naive_bayes": ["NaiveBayes"],
+    "estimators.saving": ["load", "save"],
+    "estimators.threshold": ["ThresholdClassifier"],
+    "families": [
+        "Bernoulli",
+        "Beta",
+        "Binomial",
+        "Categorical",
+        "Exponential",
+        "Gamma",
+        "GeneralizedPareto",
+        "Geometric",
+        "Gumbel",
+        "Laplace",
+        "LogLogistic",
+        "LogNormal",
+        "Multinomial",
+        "MultivariateNormal",
+        "NegativeBinomial",
+        "Normal",
+        "Poisson",
+        "StudentT",
+        "Uniform",
+        "Weibull",
+        "ZeroInflatedPoisson",
+        "from_scipy",
+    ],
+    "inference.censoring": ["Censored"],
+    "inference.fitting": ["fit"],
+    "inference.ranking": ["rank"],
+    "reports.pages": ["report"],
+    "studies.comparison": ["compare"],
+    "studies.estimation": ["study"],
+    "studies.planning": ["sample_size"],
+    "tables.files": ["read_table"],
+    "tables.scanning": ["scan_table"],
 }
-__all__ = sorted(_EXPORTS)
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from genlearn.core import (
+        BINARY as BINARY,
+        COUNTS as COUNTS,
+        NONNEGATIVE as NONNEGATIVE,
+        POSITIVE as POSITIVE,
+        POSITIVE_COUNTS as POSITIVE_COUNTS,
+        PROBABILITY as PROBABILITY,
+        REAL as REAL,
+        UNIT_INTERVAL as UNIT_INTERVAL,
+        Domain as Domain,
+        Univariate as Univariate,
+        parameter as parameter,
+    )
+    from genlearn.estimators.auto import AutoClassifier as AutoClassifier
     from genlearn.estimators.discriminant import GaussianDiscriminant as GaussianDiscriminant
+    from genlearn.estimators.gan import TabularGAN as TabularGAN
+    from genlearn.estimators.imputer import Imputer as Imputer
+    from genlearn.estimators.merging import merge as merge
+    from genlearn.estimators.mixture import MixtureModel as MixtureModel
+    from genlearn.estimators.mixture_discriminant import MixtureDiscriminant as MixtureDiscriminant
     from genlearn.estimators.naive_bayes import NaiveBayes as NaiveBayes
-    from genlearn.estimators.saving import load as load
-    from genlearn.estimators.saving import save as save
+    from genlearn.estimators.saving import load as load, save as save
+    from genlearn.estimators.threshold import ThresholdClassifier as ThresholdClassifier
+    from genlearn.families import (
+        Bernoulli as Bernoulli,
+        Beta as Beta,
+        Binomial as Binomial,
+        Categorical as Categorical,
+        Exponential as Exponential,
+        Gamma as Gamma,
+        GeneralizedPareto as GeneralizedPareto,
+        Geometric as Geometric,
+        Gumbel as Gumbel,
+        Laplace as Laplace,
+        LogLogistic as LogLogistic,
+        LogNormal as LogNormal,
+        Multinomial as Multinomial,
+        MultivariateNormal as MultivariateNormal,
+        NegativeBinomial as NegativeBinomial,
+        Normal as Normal,
+        Poisson as Poisson,
+        StudentT as StudentT,
+        Uniform as Uniform,
+        Weibull as Weibull,
+        ZeroInflatedPoisson as ZeroInflatedPoisson,
+        from_scipy as from_scipy,
+    )
+    from genlearn.inference.censoring import Censored as Censored
+    from genlearn.inference.fitting import fit as fit
+    from genlearn.inference.ranking import rank as rank
+    from genlearn.reports.pages import report as report
+    from genlearn.studies.comparison import compare as compare
+    from genlearn.studies.estimation import study as study
+    from genlearn.studies.planning import sample_size as sample_size
     from genlearn.tables.files import read_table as read_table
+    from genlearn.tables.scanning import scan_table as scan_table
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
+    if name not in _HOMES:
         raise AttributeError(f"module 'genlearn' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"genlearn.{_EXPORTS[name]}"), name)
+    value = globals()[name] = getattr(importlib.import_module(f"genlearn.{_HOMES[name]}"), name)
     return value
 
 

@@ -38,7 +38,7 @@ class Model:
     """`joint` is the density of encoded rows, after `warp` if there is one.
 
     `target` has the classes as its levels, and is None for a model without any. `summary` is
-    kept only where it determines the model, so that more rows can be added exactly. With a
+    kept where it does not depend on the estimate, for adding rows and for standard errors. With a
     `blend`, posteriors come from that and not from `joint`.
     """
 
