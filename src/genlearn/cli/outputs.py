@@ -61,7 +61,14 @@ def after_kept(answers: pl.DataFrame, rows: pl.DataFrame, keep: list[str] | None
     return pl.DataFrame([*kept, *answers.get_columns()])
 
 
-def write_report(subject: Any, path: Path | None, X: Any = None, y: Any = None) -> None:
-    """Write `--report`, if it was asked for."""
+def write_report(
+    subject: Any, path: Path | None, X: Any = None, y: Any = None, **options: Any
+) -> None:
+    """Write `--report`, if it was asked for.
+
+    Labelled rows are cross-validated unless `folds` is 0: they may be a sample of the training
+    rows, which a model cannot tell from new ones.
+    """
     if path is not None:
-        gl.report(subject, path, X=X, y=y)
+        folds = None if y is None else 5
+        gl.report(subject, path, X=X, y=y, **{"folds": folds} | options)

@@ -13,20 +13,29 @@ from genlearn.queries.quality import Truth
 from genlearn.tables.frames import Table, as_table, is_scan
 from genlearn.tables.names import locate
 from genlearn.tables.partitions import is_dask
-from genlearn.tables.schema import find_column
+from genlearn.tables.schema import Schema, find_column, match_columns
 from genlearn.tables.sparse import SparseTable, is_sparse
 
 # More rows than this change no plot visibly.
 MOST_ROWS = 20_000
 
 
-def take_rows(table: Table, rows: Ints, *sides: Any) -> Any:
-    """Some rows, without the columns that `sides` name."""
+def take_rows(table: Table, rows: Ints, columns: list[int] | None = None) -> Any:
+    """Some rows, in the table's own library. Only a frame's `columns` can be chosen."""
     if table.backend in ("numpy", "sparse"):
         return table.native[rows]
     frame = nw.from_native(table.native, eager_only=True)
-    places = [find_column(side, table.names or ()) for side in sides if isinstance(side, str)]
-    return frame.drop([frame.columns[j] for j in places])[rows].to_native()
+    return (frame if columns is None else frame[:, columns])[rows].to_native()
+
+
+def _inputs(schema: Schema, table: Table, *sides: Any) -> list[int]:
+    """The model's own columns. A refit would learn from any other, even a copy of the labels."""
+    names = table.names or ()
+    if schema.named and names:
+        match_columns(schema, table)
+        return [j for j in locate([own.name for own in schema.inputs], names) if j is not None]
+    apart = [find_column(side, names) for side in sides if isinstance(side, str)]
+    return [j for j in range(table.width) if j not in apart]
 
 
 def _opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, int]:
@@ -58,10 +67,12 @@ class Examination:
         labels = np.full(table.n_rows, np.nan) if self.y is None else y
         whole = Truth.beside(table, labels, weights)
         rows = np.flatnonzero(whole.weights)
+        if not len(rows):
+            raise ValueError("The table has no rows, or none with a weight above zero.")
         self.n_given -= table.n_rows - len(rows)
         if len(rows) > MOST_ROWS:
             rows = np.sort(rng.choice(rows, MOST_ROWS, replace=False))
-        self.features = take_rows(table, rows, self.y, weights)
+        self.features = take_rows(table, rows, _inputs(self.model.schema, table, self.y, weights))
         self.truth = Truth(whole.codes[rows], whole.labels, whole.weights[rows])
         self.n, self.sparse = len(rows), is_sparse(X)
 

@@ -1,24 +1,8 @@
-"""Users' names, made fit for a figure or a page."""
+"""Users' names, made fit for a figure."""
 
-import unicodedata
 from collections.abc import Sequence
 
-# These reorder the text that follows them, which is not the name's own.
-_OVERRIDES = ("LRO", "RLO", "LRE", "RLE", "LRI", "RLI", "FSI")
-
-
-def _harmless(c: str) -> bool:
-    # Many scripts need joiners and spaces that Python does not count as printable.
-    silent = unicodedata.category(c) in ("Cf", "Zs")
-    return c.isprintable() or (silent and unicodedata.bidirectional(c) not in _OVERRIDES)
-
-
-def legible(name: object) -> str:
-    """Text with its control characters spelled out, since HTML and SVG cannot hold them."""
-    text = str(name)
-    return (
-        text if text.isprintable() else "".join(c if _harmless(c) else repr(c)[1:-1] for c in text)
-    )
+from genlearn.plain import printable
 
 
 def short(name: object, most: int = 18) -> str:
@@ -27,7 +11,7 @@ def short(name: object, most: int = 18) -> str:
     >>> short("systolic pressure at rest")
     'systolic … at rest'
     """
-    text = legible(name)
+    text = printable(name)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 

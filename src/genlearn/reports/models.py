@@ -154,7 +154,7 @@ def model_page(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, rng: Se
     with cautions() as found:
         rows = None if X is None else Examination(estimator, X, y, weights, rng)
         usable = rows is not None and (rows.y is not None or model.target is None)
-        data = (X, rows.y, weights) if rows and usable else ()
+        data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
         sections = [
             quality_section(rows, folds, rng) if model.target else _clusters(model, rows),
             _densities(model, rows),
@@ -163,7 +163,7 @@ def model_page(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, rng: Se
         ]
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))
-    if rows and rows.trained_on and rows.unweighted:
+    if rows and (folds or rows.trained_on) and rows.unweighted:
         found.append(Caution("The fit had weights, but the rows here were given without them."))
     title = type(estimator).__name__ + (f" of {model.target.name}" if model.target else "")
     width = len(model.schema.columns)

@@ -9,7 +9,7 @@ import jinja2
 import genlearn
 from genlearn.core import Seed
 from genlearn.inference.display import Displayed
-from genlearn.plots.names import legible
+from genlearn.plain import printable
 from genlearn.reports.parts import Page
 from genlearn.reports.results import result_page
 from genlearn.tables.atomic import replacing
@@ -24,7 +24,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"kind": lambda part: type(part).__name__, "plain": legible}
+    environment.filters |= {"kind": lambda part: type(part).__name__, "plain": printable}
     return environment.get_template("page.html")
 
 

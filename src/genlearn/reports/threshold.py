@@ -29,7 +29,7 @@ def _rule(rule: ThresholdRule, bound: float) -> Section:
 
 
 def threshold_page(estimator: Any, X: Any, y: Any, weights: Any, folds: int | None) -> Page:
-    rule: ThresholdRule = estimator._fitted
+    rule: ThresholdRule = estimator._rule
     if folds:
         raise ValueError("A ThresholdClassifier's report scores rows as they are. Leave folds out.")
     parts: list[Part] = [Caution("Left out: the accuracy, which needs rows with labels.")]

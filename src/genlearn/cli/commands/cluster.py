@@ -82,7 +82,7 @@ def cluster(
         )
         write_rows(answered(question, table.frames(saved.model.schema), scheduler), output)
     if report is not None:
-        write_report(mixture, report, table.sample(REPORTED_ROWS, seed))
+        write_report(mixture, report, table.sample(REPORTED_ROWS, seed), sample_weight=weights)
     if json:
         say_json(model_record(saved))
     else:

@@ -70,7 +70,10 @@ def evaluate(
         from genlearn.estimators.saving import from_saved
 
         classifier = from_saved(saved._replace(model=model))
-        write_report(classifier, report, table.sample(REPORTED_ROWS, 0), target)
+        # The report samples a large table itself, and so can say of how many rows.
+        large = weights is not None or quality.weight > REPORTED_ROWS
+        rows = table if large else table.sample(REPORTED_ROWS, 0)
+        write_report(classifier, report, rows, target, sample_weight=weights, folds=0)
     if json:
         say_json(quality_record(quality))
     else:
