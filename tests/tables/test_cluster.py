@@ -202,6 +202,9 @@ def test_a_mistake_names_its_cause():
 def test_workers_may_die_during_a_fit(client, tmp_path):
     X, _ = gaussian_classes(n=2000)
     model = gl.MixtureModel(n_components=3, n_init=1, tol=0, max_iter=6, random_state=0)
+    # Two die, and the fit must not depend on their being started again.
+    client.cluster.scale(3)
+    client.wait_for_workers(3, timeout=120)
     passes, before = itertools.count(), set(client.run(os.getpid).values())
 
     def die_once(block):
@@ -219,7 +222,6 @@ def test_workers_may_die_during_a_fit(client, tmp_path):
     chunked = da.from_array(X, chunks=(250, 4)).map_blocks(die_once, meta=X[:0])
     with progress.shown_by(kill_between_steps):
         found = clone(model).fit(chunked)
-    client.wait_for_workers(2)
     assert (tmp_path / "died").exists() and next(passes) > 6
     assert before != set(client.run(os.getpid).values())
     assert_same(found, model.fit(X), X)
