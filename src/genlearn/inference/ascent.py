@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import scipy
 
-from genlearn.core import Bools, Floats, Univariate
+from genlearn.core import Bools, Floats, Ints, Univariate
 from genlearn.core.coordinates import Coordinates
 from genlearn.core.newton import limited, newton_step
 from genlearn.inference.likelihood import Sample
+from genlearn.inference.simplex import minimize_each
 
 
 def columns_of(member: Univariate, which: Any) -> Univariate:
@@ -73,26 +73,24 @@ def newton_ascent(
 def simplex_ascent(
     sample: Sample, at: Univariate, coordinates: Coordinates
 ) -> tuple[Univariate, Floats, Bools]:
-    """The same without derivatives, for a likelihood with kinks or jumps, a column at a time."""
+    """The same without derivatives, for a likelihood with kinks or jumps."""
     value = sample.log_likelihood(at)
-    converged, q = np.zeros(len(value), dtype=bool), len(coordinates.names)
-    for j in np.flatnonzero(value > -np.inf):
-        column, member = sample.columns([j]), columns_of(at, [j])
-        unit = np.where(coordinates.unitless, 1.0, column.representatives().std() or 1.0)
+    converged, possible = np.zeros(len(value), dtype=bool), np.flatnonzero(value > -np.inf)
+    if not possible.size:
+        return at, value, converged
+    spread = np.broadcast_to(sample.representatives().std(axis=0), value.shape)[possible, None]
+    unit = np.where(coordinates.unitless | (spread == 0), 1.0, spread)
+    part, members, q = sample.columns(possible), columns_of(at, possible), unit.shape[1]
 
-        def loss(step: Floats, on: Sample, start: Univariate, unit: Floats = unit) -> float:
-            return -float(on.log_likelihood(coordinates.moved(start, step * unit))[0])
+    def loss(steps: Floats, which: Ints) -> Floats:
+        trial = coordinates.moved(columns_of(members, which), steps * unit[which])
+        return -part.columns(which).log_likelihood(trial)
 
-        # A simplex can collapse against a kink, and a fresh one frees it.
-        for size in (0.3, -0.03):
-            simplex = size * np.eye(q + 1, q, -1)
-            options = {"initial_simplex": simplex, "xatol": 1e-9, "fatol": 1e-9, "maxfev": 400 * q}
-            found = scipy.optimize.minimize(
-                loss, np.zeros(q), (column, member), method="Nelder-Mead", options=options
-            )
-            member = coordinates.moved(member, found.x * unit)
-        at, value[j] = with_columns(at, [j], member), -found.fun
-        # Against a cliff of infinite density, or on an endless plain, a simplex also comes to rest.
-        around = np.array([loss(step, column, member) for step in np.r_[np.eye(q), -np.eye(q)]])
-        converged[j] = found.success and (around > found.fun + 1e-6).all()
-    return at, value, converged
+    # A simplex can collapse against a kink, and a fresh one frees it.
+    for size in (0.3, -0.03):
+        steps, least, rested = minimize_each(loss, len(unit), size * np.eye(q + 1, q, -1))
+        members = coordinates.moved(members, steps * unit)
+    # Against a cliff of infinite density, or on an endless plain, a simplex also comes to rest.
+    around = [loss(step, np.arange(len(unit))) for step in np.r_[np.eye(q), -np.eye(q)]]
+    value[possible], converged[possible] = -least, rested & (np.min(around, axis=0) > least + 1e-6)
+    return with_columns(at, possible, members), value, converged

@@ -13,6 +13,7 @@ import numpy as np
 
 from genlearn.core import Floats, Ints, Univariate
 from genlearn.core.arrays import ratio
+from genlearn.core.averages import extremes
 from genlearn.core.messages import require_choice
 from genlearn.inference.display import Display, Displayed, number
 from genlearn.inference.empirical import in_order_of, kaplan_meier
@@ -105,14 +106,23 @@ def _edf(sample: Sample, at: Univariate) -> Floats:
 
 def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
     floor, events = _window(sample)[0], sample.x == sample.upper
-    times, survival = kaplan_meier(sample.x, events, sample.frequencies, sample.entries)
-    fitted = np.exp(at.log_survival(times) - at.log_survival(floor.min()))
+    x, events, weights = np.broadcast_arrays(sample.x, events, sample.frequencies)
+    times, survival = kaplan_meier(x, events, weights, sample.entries)
     before = np.vstack([np.ones_like(survival[:1]), survival[:-1]])
-    # For counts the fit steps too, so only the heights after each step compare.
-    if at.support.whole:
-        last = np.vstack([times[1:] > times[:-1], np.ones_like(times[:1], dtype=bool)])
-        return np.asarray((abs(survival - fitted) * last).max(axis=0)[:, None])
-    return np.asarray(np.maximum(abs(survival - fitted), abs(before - fitted)).max(axis=0)[:, None])
+
+    def fitted(x: Floats) -> Floats:
+        return np.exp(at.log_survival(x) - at.log_survival(floor.min()))
+
+    if not at.support.whole:
+        return np.asarray(abs([survival, before] - fitted(times)).max(axis=(0, 1))[:, None])
+    # For counts the fit steps too, so heights compare only after a step and before the next.
+    last = np.vstack([times[1:] > times[:-1], np.ones_like(times[:1], dtype=bool)])
+    gaps = (
+        abs(survival - fitted(times)) * last,
+        abs(before - fitted(times - 1)) * np.roll(last, 1, 0),
+    )
+    # Tallied samples share their rows, so some lie beyond a column's own values.
+    return np.asarray((np.maximum(*gaps) * (times <= extremes(x, weights)[1])).max(axis=0)[:, None])
 
 
 def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univariate], Floats]:
@@ -182,6 +192,9 @@ def _simulate(sample: Sample, member: Univariate, count: int, rng: np.random.Gen
     if sample.upper is not None:
         ends = _censoring_times(sample, rows, rng.random((n, count)))
         x, upper = np.minimum(x, ends), np.where(x <= ends, x, np.inf)
+        if sample.floor is None:
+            # Then most rows are exact in every column, and are spared the survival function.
+            x, upper = in_order_of(np.argsort(x == upper, axis=0, kind="stable"), x, upper)
     drawn = dataclasses.replace(like, x=x, weights=None, upper=upper)
     return drawn.tallied() if member.support.whole else drawn
 

@@ -87,15 +87,20 @@ class Sample:
     def tallied(self) -> Self:
         """The same sample as weights on its distinct values, where that makes it shorter."""
         bounds = [bound for bound in (self.floor, self.ceiling) if bound is not None]
-        if self.upper is not None or any(len(bound) > 1 for bound in bounds):
+        if any(len(bound) > 1 for bound in bounds):
             return self
-        values, m = np.unique(self.x), self.width
+        keys = self.x
+        if self.upper is not None:
+            # Complex numbers sort as pairs do.
+            keys = np.stack(np.broadcast_arrays(self.x, self.upper), axis=-1).view(complex)[..., 0]
+        values, m = np.unique(keys), self.width
         if len(values) >= len(self.x):
             return self
-        cells = np.searchsorted(values, self.x) * m + np.arange(m)
+        cells = np.searchsorted(values, keys) * m + np.arange(m)
         counts = np.broadcast_to(self.frequencies, cells.shape)
         weights = np.bincount(cells.ravel(), counts.ravel(), len(values) * m).reshape(-1, m)
-        return dataclasses.replace(self, x=values[:, None], weights=weights.astype(np.float64))
+        x, upper = values.real[:, None], None if self.upper is None else values.imag[:, None]
+        return dataclasses.replace(self, x=x, upper=upper, weights=weights.astype(np.float64))
 
     def representatives(self) -> Floats:
         """One number for each value, from which a start can be estimated."""

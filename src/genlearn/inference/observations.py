@@ -163,4 +163,4 @@ class Observations:
         arrays = (x, self.weights, upper, floor, ceiling)
         sample = Sample(*(None if array is None else array[:, None] for array in arrays))  # type: ignore[arg-type]
         sample = sample if self.counted.all() else sample.rows(self.counted)
-        return sample.tallied() if support.whole else sample
+        return sample.tallied() if support.whole or upper is not None else sample
