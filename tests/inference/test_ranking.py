@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import genlearn as gl
 from tests.families.members import MEMBERS, Rayleigh
@@ -57,7 +58,7 @@ def test_plots():
         fit.distribution.log_prob(density.lines[0].get_xdata()),
     )
     assert_allclose(qq.lines[0].get_ydata(), np.sort(x))
-    assert_allclose(shape.lines[0].get_ydata()[[0, -1]], -3.841459, rtol=1e-5)
+    assert_allclose(shape.lines[0].get_ydata()[[0, -1]], -stats.chi2.ppf(0.995, 1) / 2, rtol=1e-5)
     for values, name in [
         (gl.Censored.right(np.minimum(x, 4), x < 4), "Kaplan-Meier"),
         (gl.Censored(np.floor(x), np.ceil(x)), "Turnbull"),

@@ -127,14 +127,13 @@ class Comparison:
 
 
 @np.errstate(all="ignore")
-def _draw_profile(axes: Axes, profile: Profile, name: str) -> None:
-    drop, domain = profile.drop(0.95), profile.family.domains()[name]
+def _draw_profile(axes: Axes, profile: Profile, name: str, limits: Floats) -> None:
+    drop, domain = profile.drop(0.95, name), profile.family.domains()[name]
     estimate = float(profile.top.distribution.params[name][0])
-    ends = domain.unconstrained(np.array([profile.limit(name, side, 2 * drop) for side in (-1, 1)]))
+    ends = domain.unconstrained(limits)
     # Where the profile never falls that far, it is shown until it has levelled off.
-    known = [t for t in (*ends, domain.unconstrained(np.array(estimate))) if np.isfinite(t)] or [
-        0.0
-    ]
+    centre = domain.unconstrained(np.array(estimate))
+    known = [t for t in (*ends, centre) if np.isfinite(t)] or [0.0]
     low, high = np.where(np.isfinite(ends), ends, [min(known) - 5, max(known) + 5])
     cheap = profile.family.smooth and len(profile.top.sample.x) < 50_000
     values = domain.constrained(np.linspace(low, high, 41 if cheap else 13))
@@ -151,8 +150,10 @@ def plot_column(fit: "UnivariateFit", panel: str | None) -> Figure:
     comparison = Comparison(profile.top.sample, {fit.family: fit.distribution}, fit.column)
     for name, own in zip(compared, axes, strict=False):
         getattr(comparison, name)(own)
-    for name, own in zip(profiled, axes[len(compared) :], strict=True):
-        _draw_profile(own, profile, name)
+    if profiled:
+        ranges = profile.limits(0.995).T
+        for name, limits, own in zip(profiled, ranges, axes[len(compared) :], strict=True):
+            _draw_profile(own, profile, name, limits)
     return figure
 
 

@@ -52,7 +52,7 @@ class Maximum:
         if not self.distribution.regular:
             return np.full((len(self.converged), *[len(self.coordinates.names)] * 2), np.nan)
         at, coordinates = self.distribution, self.coordinates
-        if at.smooth or self.sample.plain:
+        if at.smooth or (self.sample.plain and at._derivatives(self.sample.x[:1]) is not None):
             return inverse_information(-self.sample.expand(at, coordinates).hessian)
         # Differences across a kink say nothing of curvature, but the scores' scatter does.
         return inverse_information(self.sample.score_scatter(at, coordinates))
@@ -83,13 +83,18 @@ class Maximum:
         variances = np.diagonal(self.covariance(sandwich=sandwich), axis1=1, axis2=2)
         return dict(zip(self.coordinates.names, np.sqrt(variances).T, strict=True))
 
+    def gradient(self, function: Callable[[Univariate], Floats], at: Univariate) -> Floats:
+        """(m, q): the slopes of `function` at members near the one column's estimate."""
+        variances = np.diagonal(self._coordinate_covariance(sandwich=False)[0][0])
+        sizes = np.sqrt(variances) / 1000 + np.finfo(np.float64).tiny
+        steps = np.multiply.outer([1, -1], np.diag(sizes))[:, :, None]
+        forth, back = function(self.coordinates.moved(at, steps))
+        return np.asarray((forth - back).T / (2 * sizes))
+
     def delta_error(self, function: Callable[[Univariate], Floats], *, sandwich: bool) -> float:
         """The standard error of a function of the one column's estimate, by the delta method."""
-        covariance = self._coordinate_covariance(sandwich)[0][0]
-        sizes = np.sqrt(np.diagonal(covariance)) / 1000 + np.finfo(np.float64).tiny
-        steps = (self.coordinates.moved(self.distribution, s * np.diag(sizes)) for s in (1, -1))
-        slope = np.subtract(*map(function, steps)) / (2 * sizes)
-        return float(np.sqrt(slope @ covariance @ slope))
+        (slope,) = self.gradient(function, self.distribution)
+        return float(np.sqrt(slope @ self._coordinate_covariance(sandwich)[0][0] @ slope))
 
 
 def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -155,7 +160,7 @@ def maximize(
         rows = np.random.default_rng(0).integers(len(sample.x), size=_PILOT_ROWS)
         start = maximize(sample.rows(np.sort(rows)), family, fixed).distribution
     guesses = guesses_for(family, coordinates, start)
-    return _from_each(guesses, sample, coordinates, fixed, width)
+    return _from_each(guesses, sample, coordinates, fixed, width, warm=start is not None)
 
 
 def _from_each(
@@ -164,18 +169,26 @@ def _from_each(
     coordinates: Coordinates,
     fixed: dict[str, Any],
     width: int,
+    *,
+    warm: bool,
 ) -> Maximum:
-    """Climb from each guess in turn, in the columns that have not yet converged."""
+    """Climb from each guess in turn, in the columns that have not yet converged.
+
+    A `warm` first guess is a nearby estimate. If another ends just as high, both are on an endless
+    ridge, which further guesses would only walk again.
+    """
     first = _climb(sample, spread_over(guesses[0](sample, fixed), width), coordinates)
     at, value, converged = first.distribution, first.log_likelihood, first.converged
+    on_ridge = np.zeros(width, dtype=bool)
     for guess in guesses[1:]:
-        rest = np.flatnonzero(~converged)
+        rest = np.flatnonzero(~converged & ~on_ridge)
         if not rest.size:
             break
         part = sample.columns(rest)
         start = spread_over(guess(part, held_in(fixed, rest)), rest.size)
         again = _climb(part, start, coordinates)
-        better = again.converged | (again.log_likelihood > value[rest] + 1e-6)
+        rise = again.log_likelihood - value[rest]
+        better, on_ridge[rest] = again.converged | (rise > 1e-6), warm & (abs(rise) < 1e-6)
         at = with_columns(at, rest[better], columns_of(again.distribution, better))
         value[rest[better]], converged[rest] = again.log_likelihood[better], again.converged
     return Maximum(sample, at, coordinates, converged, value)
