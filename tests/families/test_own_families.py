@@ -91,3 +91,16 @@ def test_from_scipy_has_the_errors_of_the_built_in_family():
     assert adapted.stderr["a"] == pytest.approx(own.stderr["shape"], rel=1e-6)
     with pytest.raises(ValueError, match="without its parameters"):
         gl.from_scipy(stats.gamma(3))
+
+
+def test_errors_are_not_differences_across_a_kink():
+    x = stats.laplace.rvs(3, 2, size=1001, random_state=0)
+    fit, scale = gl.fit(x, gl.from_scipy(stats.laplace)), abs(x - np.median(x)).mean()
+    assert_allclose(list(fit.params.values()), [np.median(x), scale], rtol=1e-6)
+    assert_allclose(list(fit.stderr.values()), scale / 1001**0.5, rtol=0.1)
+
+
+def test_a_shape_that_ends_the_support_is_not_regular():
+    x = stats.truncexpon.rvs(2, size=100, random_state=0)
+    fit = gl.fit(x, gl.from_scipy(stats.truncexpon), fixed={"scale": 1})
+    assert fit.params["b"] == pytest.approx(x.max()) and np.isnan(fit.stderr["b"])

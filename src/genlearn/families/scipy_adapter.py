@@ -11,6 +11,10 @@ from numpy.typing import ArrayLike
 from genlearn.core import POSITIVE, REAL, Domain, Floats, Univariate, parameter
 from genlearn.core.messages import show
 
+# SciPy does not say whose likelihood has kinks, or whose shapes are ends of the support.
+_KINKED = {"laplace", "laplace_asymmetric", "loglaplace", "triang", "trapezoid"}
+_CUT = {"truncexpon", "truncnorm", "truncpareto", "truncweibull_min", "loguniform", "reciprocal"}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Adapter(Univariate):
@@ -79,14 +83,14 @@ def _adapted(source: Any, shifted: bool) -> type[Univariate]:
     low = 0.0 if source.a >= 0 and not shifted else -np.inf
     description = ("whole numbers" if whole else "numbers") + " from 0" * (low == 0)
     ends = [end for end in (source.a, source.b) if np.isfinite(end)]
-    regular = whole or not ((shifted and ends) or (stretched and any(ends)))
+    regular = whole or not ((shifted and ends) or (stretched and any(ends)) or source.name in _CUT)
     namespace = {
         "__module__": __name__,
         "name": f"scipy_{source.name}{'_shifted' * shifted}",
         "source": source,
         "support": Domain(description, low=low, has_low=low == 0, whole=whole),
         "regular": regular,
-        "smooth": regular,
+        "smooth": regular and source.name not in _KINKED,
     }
     return dataclasses.make_dataclass(
         namespace["name"],

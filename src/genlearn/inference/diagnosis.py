@@ -1,6 +1,6 @@
 """Saying why a column has no estimate, or why the usual theory does not hold for one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -34,6 +34,10 @@ def _degeneracy(sample: Sample) -> str | None:
     return None
 
 
+def _listed(at: Univariate, names: Iterable[str]) -> str:
+    return ", ".join(f"{name} = {at.params[name][0]:.4g}" for name in names)
+
+
 def no_estimate(subject: str, family: type[Univariate]) -> str:
     return f"{subject} has no {family.name} estimate: "
 
@@ -47,14 +51,15 @@ def explain_failure(top: Maximum, subject: str) -> str:
         raise ValueError(
             f"{lead}{cause}. The likelihood has no finite maximum. Add data or fix a parameter."
         )
+    fixed = {name: value for name, value in at.params.items() if name not in coordinates.names}
     if not top.log_likelihood[0] > -np.inf:
+        held = f" ({_listed(at, fixed)})" if fixed else ""
         impossible = sample.representatives()[~np.isfinite(sample.terms(at))]
         example = f", such as {show(impossible[0])}," if impossible.size else ""
         raise ValueError(
             f"{lead}some values{example} are impossible under all the parameters that were "
-            "tried. Check the fixed parameters, and the family's support."
+            f"tried. Check the fixed parameters{held}, and the family's support."
         )
-    fixed = {name: value for name, value in at.params.items() if name not in coordinates.names}
     drift = coordinates.drift(first_guess(type(at), sample, fixed), at)[0]
     courses = [
         f"{name} goes to {domain.high if moved > 0 else domain.low:g}"
@@ -64,11 +69,13 @@ def explain_failure(top: Maximum, subject: str) -> str:
     gain = newton_step(sample.expand(at, coordinates), coordinates.unitless).gain[0]
     if not courses and at.smooth and gain < 1e-6:
         return _SINGULAR
-    reached = ", ".join(f"{name} = {at.params[name][0]:.4g}" for name in coordinates.names)
+    reached, remedy = _listed(at, coordinates.names), "Fix a parameter, or choose another family."
+    if not courses and at.smooth and type(at)._derivatives is Univariate._derivatives:
+        remedy += " If its likelihood has kinks, the family must set smooth = False."
     course = f"it still rises as {' and '.join(courses)}" if courses else "it did not converge"
     raise ValueError(
         f"{lead}the likelihood has no finite maximum in reach; {course} (the search ended at "
-        f"{reached}). {at._irregularity() or 'Fix a parameter, or choose another family.'}"
+        f"{reached}). {at._irregularity() or remedy}"
     )
 
 

@@ -143,7 +143,11 @@ def fit_column(
 ) -> UnivariateFit:
     fixed = fixed_values(family, fixed)
     if any(np.ndim(value) for value in fixed.values()):
-        raise ValueError(f"Each fixed parameter must be one number, not {show(fixed)}.")
+        remedy = ' Where trials differ, fit "multinomial" to columns of successes and failures.'
+        raise ValueError(
+            f"Each fixed parameter must be one number, not {show(fixed)}."
+            + remedy * ("trials" in fixed)
+        )
     sample = observations.sample_for(family, fixed)
     top = maximize(sample, family, fixed, start)
     remarks = observations.notes()
