@@ -31,6 +31,13 @@ def raw_numbers(raw: Raw, subject: str) -> Floats:
     return np.array([*levels, None], dtype=np.float64).take(raw.codes)
 
 
+def as_bound(given: Any, name: str) -> Floats:
+    """A column as floats, or with no axis a single number that holds for all rows."""
+    if given is None or np.isscalar(given) or getattr(given, "ndim", 1) == 0:
+        return as_numbers(np.array([given]), name)[0].reshape(())
+    return as_numbers(given, name)[0]
+
+
 def require_length(name: str, values: Any, n: int) -> None:
     if len(values) != n:
         raise ValueError(f"{name} has {len(values)} values for {n} rows. Give one for each row.")
@@ -40,7 +47,8 @@ def require_length(name: str, values: Any, n: int) -> None:
 class Censored:
     """Each value lies above `lower`, and at or below `upper`.
 
-    Where the two are equal it was observed exactly. An infinite or empty bound is no bound.
+    Where the two are equal it was observed exactly. An infinite or empty bound is no bound. One of
+    the two may be a single number, or None, for all rows.
 
     Examples
     --------
@@ -53,8 +61,10 @@ class Censored:
     name: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        lower, upper = as_numbers(self.lower, "lower")[0], as_numbers(self.upper, "upper")[0]
-        require_length("upper", upper, len(lower))
+        lower, upper = as_bound(self.lower, "lower"), as_bound(self.upper, "upper")
+        if lower.ndim and upper.ndim:
+            require_length("upper", upper, len(lower))
+        lower, upper = np.broadcast_arrays(*np.atleast_1d(lower, upper))
         lower = np.where(np.isnan(lower), -np.inf, lower)
         upper = np.where(np.isnan(upper), np.inf, upper)
         wrong = np.flatnonzero((lower > upper) | np.isposinf(lower) | np.isneginf(upper))

@@ -15,6 +15,7 @@ from genlearn.core import Floats, Ints, Univariate
 from genlearn.core.arrays import ratio
 from genlearn.core.averages import extremes
 from genlearn.core.messages import require_choice
+from genlearn.core.quadrature import invert
 from genlearn.inference.display import Display, Displayed, number
 from genlearn.inference.empirical import in_order_of, kaplan_meier
 from genlearn.inference.likelihood import Sample, log_between
@@ -153,7 +154,14 @@ def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univari
 def quantile_within(member: Univariate, floor: Floats, ceiling: Floats, shares: Floats) -> Floats:
     """Quantiles of `member` given that it lies in `(floor, ceiling]`."""
     low, high = member.cdf(floor), member.cdf(ceiling)
-    values = member.quantile(np.minimum(low + shares * (high - low), np.nextafter(1, 0)))
+    if np.max(low) < 1 - 1e-6:
+        values = member.quantile(np.minimum(low + shares * (high - low), np.nextafter(1, 0)))
+    else:
+        # So far out the cdf rounds to 1, and only the survival function tells values apart.
+        beyond = member.log_survival(floor)
+        inside = -np.expm1(member.log_survival(ceiling) - beyond)
+        target = -beyond - np.log1p(-shares * inside)
+        values = invert(lambda x: -member.log_survival(x), target, member.support)
     return member.support.nearest(np.clip(values, floor + member.support.whole, ceiling))
 
 
@@ -231,5 +239,6 @@ def check_sample(
         return np.where(top.converged[:, None], measure(drawn, top.distribution), np.nan)
 
     if repeats is None:
-        repeats = default_repeats(n, 1999 if sample.plain and at.smooth else 499)
+        dear = 199 if type(at)._cdf is Univariate._cdf else 499
+        repeats = default_repeats(n, 1999 if sample.plain and at.smooth else dear)
     return compare(names, measure(sample, at)[0], replicate(draw, repeats, n), main)

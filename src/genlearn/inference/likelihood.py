@@ -24,9 +24,17 @@ def log_between(member: Univariate, lower: Floats, upper: Floats) -> Floats:
     beyond_lower = member.log_survival(lower)
     if np.isposinf(upper).all():
         return beyond_lower
-    from_left = np.log(member.cdf(upper) - member.cdf(lower))
+    below_upper = member.cdf(upper)
+    from_left = np.log(below_upper - member.cdf(lower))
     from_right = beyond_lower + np.log(-np.expm1(member.log_survival(upper) - beyond_lower))
-    return np.where(beyond_lower > -0.7, from_left, np.fmax(from_right, -np.inf))
+    between = np.where(beyond_lower > -0.7, from_left, np.fmax(from_right, -np.inf))
+    # In a narrow interval both differences cancel, but the density is all but constant.
+    narrow = ~(between > np.minimum(np.log(below_upper), beyond_lower) - 10) & (lower < upper)
+    if member.support.whole or not narrow.any():
+        return between
+    first, middle, last = map(member.log_prob, (lower, (lower + upper) / 2, upper))
+    level = narrow & (abs(first - middle) + abs(last - middle) < 1e-3)
+    return np.where(level, (first + 4 * middle + last) / 6 + np.log(upper - lower), between)
 
 
 @dataclass(frozen=True, eq=False)

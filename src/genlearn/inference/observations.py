@@ -8,7 +8,7 @@ import numpy as np
 
 from genlearn.core import Bools, Domain, Floats, Univariate
 from genlearn.core.messages import show
-from genlearn.inference.censoring import Censored, as_numbers, raw_numbers, require_length
+from genlearn.inference.censoring import Censored, as_bound, as_numbers, raw_numbers, require_length
 from genlearn.inference.likelihood import Sample
 from genlearn.tables.frames import as_column, as_table
 from genlearn.tables.memory import as_weights
@@ -49,11 +49,10 @@ def _read_truncation(truncation: Any, n: int) -> tuple[Floats, Floats]:
         )
     bounds = []
     for given, absent in zip(truncation, (-np.inf, np.inf), strict=True):
-        single = given is None or np.ndim(given) == 0
-        bound = as_numbers([given] if single else given, "truncation")[0]
-        if not single:
+        bound = as_bound(given, "truncation")
+        if bound.ndim:
             require_length("truncation", bound, n)
-        bounds.append(np.where(np.isnan(bound), absent, bound))
+        bounds.append(np.where(np.isnan(bound), absent, bound).reshape(-1))
     return bounds[0], bounds[1]
 
 
