@@ -68,3 +68,11 @@ def test_quantile_limits_follow_a_curved_ridge():
     for limit in (low, high):
         found = optimize.minimize_scalar(loss, bounds=(0.2, 8), args=(limit,))
         assert found.fun == pytest.approx(DROP, abs=1e-5)
+
+
+def test_underflow_is_no_limit():
+    # As its shape goes to 0, a truncated Weibull becomes a Pareto, with a scale below all floats.
+    x = above_a_deductible(1)
+    fit = gl.fit(x, "weibull", truncation=(3, None))
+    assert fit.log_likelihood - stats.pareto.logpdf(x, 1 / np.log(x / 3).mean(), 0, 3).sum() < DROP
+    assert fit._likelihood.limit("shape", -1, DROP).value == 0

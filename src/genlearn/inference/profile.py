@@ -19,6 +19,8 @@ from genlearn.inference.result import normal_point
 
 # On a logarithmic scale, a parameter that has gone this far has reached the end of its domain.
 _FAR = 36.0
+# One that has gone this far is about to overflow or underflow.
+_OVERFLOW = 300.0
 
 Function = Callable[[Univariate], Floats]
 
@@ -28,16 +30,20 @@ def crossing(
 ) -> float:
     """The distance at which `loss` reaches `drop`, sought in steps of at most `stride`.
 
-    It is infinite if the loss levels off first, or does not get there within `farthest`.
+    It is infinite if the loss levels off first, or does not get there within `farthest`. A loss
+    of NaN is one that floats cannot reach, and shortens `farthest`.
     """
     loss = functools.cache(loss)
 
     def progress(distance: float) -> float:
         # The root of the loss is nearly linear, so the search takes few steps.
-        return float(np.sqrt(np.clip(loss(distance), 0, 100 * drop) / drop))
+        return float(np.sqrt(np.nan_to_num(np.clip(loss(distance) / drop, 0, 100))))
 
     near, far = 0.0, min(guess, farthest)
     while progress(far) < 1:
+        if np.isnan(loss(far)):
+            far = farthest = (near + far) / 2
+            continue
         # Farther along an endless ridge, rounding would pass for a fall.
         room = min(loss(far) - 1e-6, drop - loss(far))
         if far == farthest or (near and abs(loss(far) - loss(near)) < 2e-3 * room):
@@ -116,6 +122,13 @@ class Profile:
             start = likely[max(own for own in likely if own <= distance)]
             best = self.given(name, domain.moved(origin, side * distance), start)
             fall = float((top.log_likelihood - best.log_likelihood)[0])
+            drift = best.coordinates.drift(top.distribution, best.distribution)
+            if (
+                not best.converged[0]
+                and drop < fall < np.inf
+                and (np.isfinite(drift) & (abs(drift) > _OVERFLOW)).any()
+            ):
+                return np.nan
             if best.converged[0] and fall < drop * (1 + 1e-6):
                 likely[distance] = best.distribution
             return fall
