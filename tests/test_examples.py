@@ -20,7 +20,7 @@ def example(request, tmp_path, monkeypatch):
 
 
 def test_every_script_is_tested_and_has_its_picture_in_the_docs():
-    page = (ROOT / "docs" / "studies.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("studies.md", "reports.md"))
     for script in (ROOT / "examples").glob("*.py"):
         assert f"test_{script.stem}" in globals() and f"(images/{script.stem}.png)" in page
         assert (ROOT / "docs" / "images" / f"{script.stem}.png").exists()
@@ -56,6 +56,12 @@ def test_plug_in_or_threshold(example):
     assert risks[True, "threshold"][-1] < risks[True, "plug-in"][-1] / 10
     # The midpoint of the first and second class's means has the variance 1 / m.
     assert risks[False, "plug-in"][-1] == pytest.approx(stats.norm.pdf(1) / 2 / 1000, rel=0.7)
+
+
+def test_penguins(example):
+    decisions, species = example()
+    named = decisions != "refer"
+    assert 0.8 < named.mean() < 1 and (decisions == species)[named].mean() > 0.97
 
 
 def test_class_shares(example):

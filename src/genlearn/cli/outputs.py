@@ -64,11 +64,6 @@ def after_kept(answers: pl.DataFrame, rows: pl.DataFrame, keep: list[str] | None
 def write_report(
     subject: Any, path: Path | None, X: Any = None, y: Any = None, **options: Any
 ) -> None:
-    """Write `--report`, if it was asked for.
-
-    Labelled rows are cross-validated unless `folds` is 0: they may be a sample of the training
-    rows, which a model cannot tell from new ones.
-    """
+    """Write `--report`, if it was asked for."""
     if path is not None:
-        folds = None if y is None else 5
-        gl.report(subject, path, X=X, y=y, **{"folds": folds} | options)
+        gl.report(subject, path, X=X, y=y, **options)

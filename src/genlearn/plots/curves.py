@@ -22,11 +22,16 @@ class Measured(NamedTuple):
     errors: Floats
 
 
+def _listed(name: str) -> str:
+    """Matplotlib leaves out of a legend any name that begins with an underscore."""
+    return " " * name.startswith("_") + name
+
+
 def draw_measured(axes: Axes, curve: Measured, name: str, place: int, **style: Any) -> None:
     """A line in a band of two standard errors, in the colour of its `place` among the others."""
     sizes, values, errors = curve
     colour = LINE_COLOURS[place % len(LINE_COLOURS)]
-    axes.plot(sizes, values, marker="o", markersize=3.5, color=colour, label=name, **style)
+    axes.plot(sizes, values, marker="o", markersize=3.5, color=colour, label=_listed(name), **style)
     low, high = values - 2 * errors, values + 2 * errors
     if len(sizes) == 1:
         axes.vlines(sizes, low, high, color=colour, alpha=0.4)
@@ -64,5 +69,5 @@ def draw_histograms(axes: Axes, estimates: Mapping[str, Floats]) -> None:
             counts, edges = np.histogram(values, _edges(values))
             heights = counts / len(values) / np.diff(edges)
             colour = LINE_COLOURS[place % len(LINE_COLOURS)]
-            axes.stairs(heights, edges, fill=True, color=colour, alpha=0.35, label=name)
+            axes.stairs(heights, edges, fill=True, color=colour, alpha=0.35, label=_listed(name))
     axes.locator_params(axis="x", nbins=6)

@@ -29,6 +29,7 @@ from genlearn.reports.parts import (
 )
 from genlearn.reports.quality import described, quality_section
 from genlearn.reports.threshold import threshold_page
+from genlearn.studies.validation import Validation
 
 # These keep a page to seconds and to a megabyte or two. A line for each class takes more of both.
 _MOST_PANELS, _MOST_STACKED_PANELS = 36, 18
@@ -61,7 +62,7 @@ def _on_data(model: Model, rows: Examination | None) -> Part:
     if rows is None:
         return f"{fitted}. The data are left out, as no rows were given."
     split = ", shared out by their posteriors" * (rows.y is None)
-    return f"{fitted}, and pale bars are {described(rows)}{split}."
+    return f"{fitted}, and pale bars are {described(rows, rows.n)}{split}."
 
 
 def _densities(model: Model, rows: Examination | None) -> Section:
@@ -140,7 +141,10 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any) -> None:
         raise ValueError(f"There is no report for a {kind}. {remedy}")
     if X is None and not (y is weights is None and not folds):
         raise ValueError("y, sample_weight and folds need their rows. Pass X as well.")
-    if folds is not None and (not isinstance(folds, int | np.integer) or folds < 0 or folds == 1):
+    # The command line hands over the validation that it has already run.
+    if folds is None or isinstance(folds, Validation):
+        return
+    if not isinstance(folds, int | np.integer) or folds < 0 or folds == 1:
         raise ValueError(
             f"folds must be 2 or more, or 0 to score the rows as they are, not {show(folds)}."
         )

@@ -4,14 +4,13 @@ import numpy as np
 
 from genlearn.core import Floats, Seed
 from genlearn.core.loss import Loss
-from genlearn.core.messages import show_all
 from genlearn.estimators.examination import Examination
 from genlearn.estimators.figures import quality_figure
 from genlearn.inference.display import Display, number
 from genlearn.queries.predictions import Predictions, referrals, wilson
 from genlearn.queries.quality import Quality
 from genlearn.reports.parts import Caution, Gallery, Part, Picture, Score, Scores, Section, amount
-from genlearn.studies.held_out import held_out_predictions
+from genlearn.studies.validation import Validation, cross_validate
 
 DEFAULT_FOLDS = 5
 NOT_KNOWN_TO_BE_NEW = (
@@ -83,29 +82,30 @@ def _figures(predictions: Predictions, basis: str) -> list[Part]:
     return parts
 
 
-def described(rows: Examination) -> str:
+def described(rows: Examination, used: int) -> str:
     whole = f"the {rows.n_given:,} rows given"
-    return whole if rows.n == rows.n_given else f"a random {rows.n:,} of {whole}"
+    return whole if used >= rows.n_given else f"a random {used:,} of {whole}"
 
 
-def _cross_validated(rows: Examination, folds: int, rng: Seed) -> Section:
-    try:
-        predictions = held_out_predictions(rows, folds, rng)
-    except ValueError as error:
-        text = f"Quality is left out, as these rows do not allow cross-validation. {error}"
-        return Section("Quality", [Caution(text)])
-    parts: list[Part] = [
-        f"Cross-validated in {min(folds, round(predictions.quality.weight))} folds on "
-        f"{described(rows)}: each row was scored by a refit, with the same options, that had not "
-        "seen it."
-    ]
-    unscored = rows.model.labels[predictions.quality.confusion.sum(axis=1) == 0]
-    if len(unscored):
-        parts.append(Caution(f"No row of {show_all(unscored)} is scored: too few to hold one out."))
-    return Section("Held-out quality", parts + _figures(predictions, "cross-validated"))
+def _cross_validated(rows: Examination, folds: int | Validation, rng: Seed) -> Section:
+    if isinstance(folds, Validation):
+        found = folds
+    else:
+        labels = np.array([*rows.truth.labels, None], dtype=object)[rows.truth.codes]
+        data = rows.features, labels, rows.truth.weights
+        try:
+            found = cross_validate(rows.estimator, *data, folds=folds, rng=rng)
+        except ValueError as error:
+            text = f"Quality is left out, as these rows do not allow cross-validation. {error}"
+            return Section("Quality", [Caution(text)])
+    text = (
+        f"Cross-validated in {found.folds} folds on {described(rows, found.n_rows)}: each row was "
+        "scored by a refit, with the same options, that had not seen it."
+    )
+    return Section("Held-out quality", [text, *_figures(found.predictions, "cross-validated")])
 
 
-def quality_section(rows: Examination | None, folds: int | None, rng: Seed) -> Section:
+def quality_section(rows: Examination | None, folds: int | Validation | None, rng: Seed) -> Section:
     if rows is None or rows.y is None:
         text = (
             "Left out: held-out quality, the confusion matrix, the reliability diagram and cost "
@@ -115,7 +115,7 @@ def quality_section(rows: Examination | None, folds: int | None, rng: Seed) -> S
         return Section("Quality", [Caution(text)])
     if folds or (folds is None and rows.trained_on):
         return _cross_validated(rows, folds or DEFAULT_FOLDS, rng)
-    scored = f"The model as it is was scored on {described(rows)}, with no cross-validation."
+    scored = f"The model was scored as it is on {described(rows, rows.n)}, not cross-validated."
     opening: Part = f"{scored} {NOT_KNOWN_TO_BE_NEW}"
     if rows.trained_on:
         opening = Caution(

@@ -1,30 +1,34 @@
 """Stratified cross-validation of a fitted classifier's recipe."""
 
-import functools
-import operator
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from sklearn.base import clone
 
-from genlearn.core import Floats, Ints, progress
+from genlearn.core import Floats, progress
 from genlearn.core.levels import positions
 from genlearn.core.messages import show_all, warn
-from genlearn.queries.quality import Quality, Truth, quality_of
-from genlearn.tables.frames import Table, as_table
+from genlearn.estimators.examination import take_rows
+from genlearn.queries.predictions import Predictions
+from genlearn.queries.quality import Quality, Truth
+from genlearn.tables.frames import as_table
 from genlearn.tables.schema import find_column
+from genlearn.tables.sparse import SparseTable, is_sparse
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """The held-out quality over `folds` folds, in which `n_rows` took part."""
+    """The held-out posteriors over `folds` folds, in which `n_rows` took part."""
 
-    quality: Quality
+    predictions: Predictions
     folds: int
     n_rows: int
+
+    @property
+    def quality(self) -> Quality:
+        return self.predictions.quality
 
 
 def _deal(truth: Truth, folds: int, rng: np.random.Generator) -> Floats:
@@ -43,15 +47,6 @@ def _deal(truth: Truth, folds: int, rng: np.random.Generator) -> Floats:
     turns = np.arange(folds)[:, None]
     dealt = (ends + turns) // folds - (ends - cards + turns) // folds
     return np.asarray(dealt * (1.0 if counted else truth.weights))
-
-
-def _features(table: Table, rows: Ints, *sides: Any) -> Any:
-    """Some rows, without the columns that hold labels or weights."""
-    if table.backend == "numpy":
-        return table.native[rows]
-    frame = nw.from_native(table.native, eager_only=True)
-    places = [find_column(side, table.names or ()) for side in sides if isinstance(side, str)]
-    return frame.drop([frame.columns[j] for j in places])[rows].to_native()
 
 
 def _log_posteriors(fitted: Any, training: Any, truth: Truth, held_out: Any) -> Floats:
@@ -86,8 +81,11 @@ def cross_validate(
     """
     if folds < 2:
         raise ValueError(f"Cross-validation needs two or more folds, not {folds}.")
-    table, rng = as_table(X), np.random.default_rng(rng)
+    table = SparseTable(X, fitted.n_threads) if is_sparse(X) else as_table(X)
+    rng, names = np.random.default_rng(rng), table.names or ()
     whole = Truth.beside(table, y, weights)
+    apart = [find_column(side, names) for side in (y, weights) if isinstance(side, str)]
+    columns = [j for j in range(table.width) if j not in apart]
     rows = np.flatnonzero(whole.weights)
     if len(rows) > most_rows:
         rows = np.sort(rng.choice(rows, most_rows, replace=False))
@@ -98,7 +96,7 @@ def cross_validate(
 
     def part(own: Floats) -> tuple[Any, Truth]:
         kept = np.flatnonzero(own)
-        features = _features(table, rows[kept], y, weights)
+        features = take_rows(table, rows[kept], columns)
         return features, Truth(truth.codes[kept], truth.labels, own[kept])
 
     scores = []
@@ -108,10 +106,11 @@ def cross_validate(
         for held in shares:
             held_out, answers = part(held)
             logs = _log_posteriors(fitted, *part(truth.weights - held), held_out)
-            scores.append(quality_of(fitted._fitted, logs, answers))
+            scores.append((logs, answers.codes, answers.weights))
             advance()
-    quality = functools.reduce(operator.add, scores)
-    unscored = fitted.classes_[quality.confusion.sum(axis=1) == 0]
+    logs, codes, held = map(np.concatenate, zip(*scores, strict=True))
+    predictions = Predictions(fitted._fitted, logs, Truth(codes, truth.labels, held))
+    unscored = fitted.classes_[predictions.quality.confusion.sum(axis=1) == 0]
     if len(unscored):
         warn(f"Cross-validation scores no row of {show_all(unscored)}: too few to hold one out.")
-    return Validation(quality, len(shares), len(rows))
+    return Validation(predictions, len(shares), len(rows))

@@ -192,7 +192,9 @@ def train(
             validation = cross_validate(classifier, sample, target, weights, folds=folds, rng=seed)
         except ValueError as error:
             warn(f"The model is saved, but these rows do not allow cross-validation. {error}")
-    write_report(classifier, report, sample, target)
+    write_report(
+        classifier, report, sample, target, sample_weight=weights, folds=validation or folds
+    )
     n_rows = saved.model.survey.n_rows
     sampled = validation is not None and n_rows > most_rows
     if json:
