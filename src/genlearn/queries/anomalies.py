@@ -72,6 +72,19 @@ def _cell_moments(factor: Factor, rng: np.random.Generator) -> Floats:
     return np.stack([(-own.mean(axis=0), own.var(axis=0)) for own in finite], axis=1)
 
 
+def _without(joint: Joint, empty: Bools) -> Joint:
+    """The same density for rows with these cells empty, but with them integrated out only once."""
+    factors: list[Factor] = []
+    for factor in joint.factors:
+        kept = np.flatnonzero(~empty[factor.columns])
+        if not isinstance(factor, Gaussian):
+            factors.append(factor)
+        elif len(kept):
+            mean, covariance = factor.mean[:, kept], factor.covariance[:, kept[:, None], kept]
+            factors.append(Gaussian(factor.columns[kept], np.ascontiguousarray(mean), covariance))
+    return dataclasses.replace(joint, factors=tuple(factors))
+
+
 class Scorer:
     """Scores rows against one fixed sample of the model.
 
@@ -132,9 +145,9 @@ class Scorer:
         return _negated(log_total(log_ndtr(-z), log_weights))
 
     def _of_pattern(self, pattern: bytes) -> _Scale:
-        return _Scale.of(
-            self.surprise(np.where(np.frombuffer(pattern, bool), np.nan, self.reference))
-        )
+        empty = np.frombuffer(pattern, bool)
+        scores = _without(self.joint, empty).class_log_prob(np.where(empty, np.nan, self.reference))
+        return _Scale.of(_negated(log_total(scores, self.model.log_priors)))
 
     def _of_count(self, count: int) -> _Scale:
         hidden, d = np.ones(self.reference.shape, bool), self.counted.sum()
@@ -198,7 +211,7 @@ def anomaly_scores(rows: Rows) -> Floats:
 def blame_table(rows: Rows) -> Any:
     schema = rows.model.schema
     blame = rows.collect(scorer_of(rows.model).blame, len(schema.columns))
-    return table_like(rows.table, numbers_by_column(schema, blame, rows.table.backend))
+    return table_like(rows.table, numbers_by_column(schema, blame, rows.table))
 
 
 def worst_cells(rows: Rows, count: int, threshold: float) -> tuple[Floats, Ints]:

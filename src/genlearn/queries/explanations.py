@@ -142,7 +142,7 @@ def explain(rows: Rows, rng: Any = 0) -> Explanation:
 def explanation_table(rows: Rows, *, classes: bool = False, rng: Any = 0) -> Any:
     """A column for each input, then "prior", and with `classes` "chosen" and "runner_up"."""
     found, model = explain(rows, rng), rows.model
-    columns = numbers_by_column(model.schema, found.shares, rows.table.backend)
+    columns = numbers_by_column(model.schema, found.shares, rows.table)
     columns[free_name("prior", columns)] = Values(found.prior)
     if classes and model.target is not None:
         for name, positions in (("chosen", found.chosen), ("runner_up", found.runner_up)):

@@ -48,6 +48,12 @@ def curves_of(model: Model) -> dict[int, Curve]:
     return {} if warp is None else dict(zip(warp.columns.tolist(), warp.curves, strict=True))
 
 
+def _listed(value: Any) -> Any:
+    """A series or another library's array as a list."""
+    several = hasattr(value, "__len__") and not isinstance(value, (str, bytes, *_SEVERAL))
+    return list(value) if several else value
+
+
 def _allowed_levels(value: Any, column: Column) -> Bools:
     """A level, several levels, or a tuple for a range of levels that are numbers."""
     levels = column.levels
@@ -92,13 +98,12 @@ def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
     schema, joint, label = model.schema, model.joint, label_column(model)
     names, components = [column.name for column in schema.inputs], np.ones(joint.k, bool)
     if isinstance(given, Mapping):
-        for key in given:
-            if isinstance(key, str):
-                find_column(key, [*names, label.name])
-        if label.name in given and label.name not in names:
-            allowed = _allowed_levels(given[label.name], label)
-            components = allowed if model.target is None else allowed[joint.owners]
-            given = {key: value for key, value in given.items() if key != label.name}
+        given = {key: _listed(value) for key, value in given.items()}
+        known = names if label.name in names else [*names, label.name]
+        for key in list(given):
+            if isinstance(key, str) and find_column(key, known) == len(names):
+                allowed = _allowed_levels(given.pop(key), label)
+                components &= allowed if model.target is None else allowed[joint.owners]
     values = by_cell(schema, given, "given")
     # A family has a support of its own, which knows better than the training range.
     families = {
@@ -133,5 +138,8 @@ def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
             low, high = limits[j].edges
             conditions[j] = ends = curves[j].preimage(low, high) if j in curves else (low, high)
             if ends[0] == np.inf or ends[1] == -np.inf or (low < high and ends[0] >= ends[1]):
-                raise impossible(f"{show(column.name)} = {show(value)}", "No row lay that way.")
+                raise impossible(
+                    f"{show(column.name)} = {show(value)}",
+                    "It keeps that column to the values of the training rows. Choose among those.",
+                )
     return Given(components, conditions, limits)

@@ -15,6 +15,7 @@ from genlearn.learning.subsample import seed_of
 from genlearn.queries.conditionals import Conditional, conditional
 from genlearn.queries.given import Given, curves_of, impossible, label_column, read_given
 from genlearn.queries.limits import make_possible
+from genlearn.tables.backends import by_position
 from genlearn.tables.decoding import decode, free_name, to_polars, values_of
 from genlearn.tables.sources import block_rows
 
@@ -119,6 +120,7 @@ def sample(
     n_threads: int | None = None,
 ) -> tuple[Any, NDArray[Any]]:
     """A table of `n` new rows, and their classes or, if there is no target, their components."""
+    given, bounds = by_position(given, backend), by_position(bounds, backend)
     blocks = _blocks(model, n, given, bounds, rng, n_threads)
     schema, start = model.schema, 0
     as_is = backend == "numpy" and all(

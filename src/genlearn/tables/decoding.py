@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from genlearn.core import Floats
 from genlearn.core.arrays import Bools
+from genlearn.tables.backends import in_own_types
 from genlearn.tables.frames import Table
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column, Schema
@@ -121,11 +122,14 @@ def free_name(name: str, taken: Any) -> str:
     return free_name(name + "_", taken) if name in taken else name
 
 
-def numbers_by_column(schema: Schema, numbers: Floats, backend: str) -> dict[Any, Values]:
+def numbers_by_column(schema: Schema, numbers: Floats, table: Table) -> dict[Any, Values]:
     """A figure for each encoded column, under the names of all inputs; 0 for an ignored one."""
     lines = np.zeros((len(schema.inputs), len(numbers)))
     lines[list(schema.positions)] = numbers.T
-    return dict(zip(names_of(schema, backend), map(Values, lines), strict=True))
+    names = names_of(schema, table.backend)
+    if table.backend == "pandas" and not schema.named and table.native.columns.is_unique:
+        names = table.native.columns.tolist()
+    return dict(zip(names, map(Values, lines), strict=True))
 
 
 def table_like(table: Table, columns: Mapping[Any, Values]) -> Any:
@@ -145,4 +149,4 @@ def decode(schema: Schema, cells: Floats, backend: str) -> Any:
         name: found[position] if position in found else Values(np.full(len(cells), np.nan))
         for position, name in enumerate(names_of(schema, backend))
     }
-    return table_of(columns, backend)
+    return in_own_types(table_of(columns, backend), backend, schema.named)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from genlearn.core.levels import plain
 from genlearn.core.messages import show, show_all
-from genlearn.tables.raw import Raw, from_array, from_pandas, from_polars
+from genlearn.tables.raw import Raw, from_array, from_pandas, from_polars, is_empty
 
 
 class Table:
@@ -113,6 +114,27 @@ def _from_narwhals(frame: Any) -> Table:
     return Table(frame.to_native(), backend, names, read)
 
 
+def _from_mapping(columns: Mapping[Any, Any]) -> Table:
+    """A Polars frame of these columns, in which a single value stands for itself in every row."""
+    import polars as pl
+
+    def cells(values: Any) -> Any:
+        if isinstance(values, pl.Series) or getattr(values, "dtype", None) in (float, int, bool):
+            return np.atleast_1d(values) if np.ndim(values) == 0 else values
+        listed = list(values) if np.ndim(values) else [values]
+        # Beside text, NaN would become the level "NaN".
+        return [None if is_empty(value) else plain(value) for value in listed]
+
+    series = [pl.Series(str(name), cells(own), strict=False) for name, own in columns.items()]
+    lengths = {len(own) for own in series}
+    if len(lengths - {1}) > 1:
+        raise ValueError(
+            f"The columns have {show_all(sorted(lengths))} values. Give each the same number."
+        )
+    n = max(lengths, default=0)
+    return as_table(pl.DataFrame([s.new_from_index(0, n) if len(s) == 1 else s for s in series]))
+
+
 def is_scan(data: Any) -> bool:
     """Whether `data` comes from `scan_table`."""
     return _loaded("genlearn.tables.scanning", "Scan", data)
@@ -123,8 +145,10 @@ def as_table(data: Any, schema: Any = None) -> Table:
 
     Files are read by `schema`, if a model has one for them.
     """
-    if type(data) is np.ndarray:
-        return _from_matrix(data)
+    if isinstance(data, np.ndarray):
+        if data.dtype.names:
+            return _from_mapping({name: data[name] for name in data.dtype.names})
+        return _from_matrix(_as_array(data))
     if isinstance(data, Table):
         return data
     if _loaded("pandas", "DataFrame", data):
@@ -140,12 +164,14 @@ def as_table(data: Any, schema: Any = None) -> Table:
         return Table(data, "polars", _names(data.columns), read)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         raise ValueError("This model does not take sparse input. Make it dense with X.toarray().")
-    records = isinstance(data, list) and data and isinstance(data[0], Mapping)
-    if records or isinstance(data, Mapping):
-        import polars as pl
-
-        return as_table(pl.DataFrame(data, strict=False, infer_schema_length=None))
-    if not isinstance(data, list | tuple | np.ndarray):
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        names = dict.fromkeys(name for record in data for name in record)
+        return _from_mapping({name: [record.get(name) for record in data] for name in names})
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if _loaded("pyarrow", "RecordBatch", data):
+        data = sys.modules["pyarrow"].Table.from_batches([data])
+    if not isinstance(data, list | tuple):
         import narwhals as nw
 
         frame = nw.from_native(data, pass_through=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.levels import in_order, positions
-from genlearn.core.messages import show
+from genlearn.core.messages import show, warn
 from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import Table, as_column, as_table
 from genlearn.tables.profiles import Profile
@@ -89,6 +89,18 @@ class Part:
         found, unlabeled = self.labels.used(self.kept)
         return Column(self._name or "y", "category", self.labels.dtype, in_order(found)), unlabeled
 
+    def warn_of_leak(self) -> None:
+        """Labels that were taken from the table, and left in it, predict themselves."""
+        names = self.table.names or ()
+        if self.labels is None or self._name not in names or names.index(self._name) in self.skip:
+            return
+        own = as_labels(self.table.column(names.index(self._name)))
+        if own.levels == self.labels.levels and np.array_equal(own.codes, self.labels.codes):
+            warn(
+                f"The target {show(self._name)} is also a column of X, so the model will need the "
+                f"answer to predict it. Drop that column, or pass y={show(self._name)}."
+            )
+
     def profile(self, reading: Reading) -> Profile | None:
         """None if no row counts."""
         if not self.n_rows:
@@ -151,6 +163,7 @@ def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
     part = Part(table, y, weights)
     if not part.n_rows:
         raise ValueError("All sample weights are zero, which leaves no rows to learn from.")
+    part.warn_of_leak()
     target, unlabeled = part.classes()
     reading = screen(table, reading, part.kept, part.weights, part.skip)
     schema = infer_schema(table, reading, part.kept, part.skip)

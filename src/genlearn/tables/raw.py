@@ -76,14 +76,14 @@ class Labels:
 Raw = Numbers | Labels
 
 
-def _is_empty(value: Any) -> bool:
+def is_empty(value: Any) -> bool:
     # pandas' NA has no truth value, and is known here by name so that pandas stays optional.
     return value is None or type(value).__name__ == "NAType" or value != value or value == ""
 
 
 def _from_levels(codes: NDArray[np.integer], levels: list[Any], name: str, dtype: str = "") -> Raw:
     """Decide from a column's distinct Python values what kind of column it is."""
-    levels = [None if _is_empty(level) else plain(level) for level in levels]
+    levels = [None if is_empty(level) else plain(level) for level in levels]
     found = [level for level in levels if level is not None]
 
     def all_are(*types: Any) -> bool:
@@ -136,6 +136,8 @@ def from_pandas(series: Any, name: str) -> Raw:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return from_array(series.to_numpy(), name)
+    if hasattr(series, "sparse"):
+        return from_pandas(series.sparse.to_dense(), name)
     if dtype.kind in "mM" and hasattr(dtype, "pyarrow_dtype"):
         import polars as pl
 

@@ -18,6 +18,11 @@ from genlearn.tables.schema import Reading, find_column
 # Only so many rows are looked at, so that a stream is judged exactly as a frame is.
 SCREENED_ROWS = 100_000
 _FEWEST_ROWS = 8
+_MANY_QUANTITIES = 20
+_QUANTITIES = {
+    "numbers": re.compile(r"\s*[-+$€£]?(?!0\d)\d[\d.,]*([eE][-+]?\d+)?( [^\W\d]{1,5}| ?%)?\s*"),
+    "dates": re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d.*)?"),
+}
 
 _KEY = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid|mrn|identifier)|id[\W_].*|unnamed\W?[\W_]\d+|__index_level_\d+__"
@@ -66,6 +71,19 @@ def _is_number(level: Any) -> bool:
         return False
 
 
+def _warn_of_quantities(name: str, levels: list[Any]) -> None:
+    """A frame's types are the user's to choose, but many such levels are seldom meant as levels."""
+    if len(levels) < _MANY_QUANTITIES:
+        return
+    for what, form in _QUANTITIES.items():
+        if all(form.fullmatch(str(level)) for level in levels[:100]):
+            warn(
+                f"Column {show(name)} holds {what} as text, such as {show(levels[0])}, which a "
+                "model does not take for quantities. Convert it, or if these are levels give it a "
+                "categorical type."
+            )
+
+
 def _refuse_words(name: str, raw: Labels, counts: Floats, rows: slice | Ints) -> None:
     used = np.flatnonzero(counts)
     # Of many levels, a hundred without a number among them are enough to go by.
@@ -102,9 +120,11 @@ def _says_nothing(
         return False
     counts = np.bincount(raw.codes[rows] + 1, repeats, len(raw.levels) + 1)[1:].astype(np.float64)
     counts[[level is None for level in raw.levels]] = 0
+    levels = [raw.levels[code] for code in np.flatnonzero(counts)]
     if untyped and not is_key(name):
         _refuse_words(name, raw, counts, rows)
-    return is_identifier(name, [raw.levels[code] for code in np.flatnonzero(counts)], counts.sum())
+        _warn_of_quantities(name, levels)
+    return is_identifier(name, levels, counts.sum())
 
 
 def screen(
