@@ -288,3 +288,22 @@ def test_a_report_gets_the_model_and_the_rows(genlearn, monkeypatch, line, n_row
     ((model, path, data),) = calls
     assert model.n_features_in_ >= 7 and path == Path("page.html") and data["y"] == y
     assert data["X"] is None if n_rows is None else len(data["X"]) == n_rows
+
+
+def test_a_loss_file_may_be_a_bare_square(genlearn):
+    Path("square.csv").write_text("0,1,1\n5,0,5\n2,2,0\n")
+    rows = genlearn("predict model.json penguins.csv --loss square.csv").rows
+    risks = rows[POSTERIORS].to_numpy() @ [[0, 1, 1], [5, 0, 5], [2, 2, 0]]
+    np.testing.assert_allclose(rows.expected_loss, risks.min(axis=1))
+
+
+def test_the_seed_chooses_the_orders_that_explain_a_wide_table(genlearn):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 12))).add_prefix("c")
+    wide.assign(y=np.arange(40) % 2).to_csv("wide.csv", index=False)
+    genlearn("train wide.csv -t y --model qda --folds 0 -o wide.json")
+    first, again, other = (
+        genlearn(f"predict wide.json wide.csv --explain {seed}").rows.filter(like="why_")
+        for seed in ("", "--seed 0", "--seed 1")
+    )
+    assert first.equals(again) and not first.equals(other)
+    np.testing.assert_allclose(first.sum(axis=1), other.sum(axis=1), atol=1e-9)

@@ -128,3 +128,10 @@ for words in ("sample", "--rows=2"), ("impute", "rows.csv"), ("anomalies", "rows
 assert not {"sklearn", "scipy.stats"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("text", ["30-40", "30:40"])
+def test_a_range_in_another_notation_is_told_the_right_one(genlearn, text):
+    assert (
+        "LOW..HIGH" in genlearn(f"sample model.json --rows 1 --given bill_length_mm={text}").error
+    )

@@ -34,9 +34,9 @@ def decided(rows: Rows) -> pl.DataFrame:
     return pl.DataFrame(best | _probabilities(loss.classes, probabilities))
 
 
-def explained(rows: Rows) -> pl.DataFrame:
+def explained(rows: Rows, seed: int) -> pl.DataFrame:
     """Two classes, and what the priors and each column add to the log-odds between them."""
-    found, model = explain(rows), rows.model
+    found, model = explain(rows, seed), rows.model
     rivals = {
         "chosen": _picked(model.classes, found.chosen),
         "runner_up": _picked(model.classes, found.runner_up),
@@ -54,12 +54,18 @@ def clustered(rows: Rows) -> pl.DataFrame:
 
 
 def predictions(
-    frame: pl.DataFrame, *, model: Model, keep: list[str] | None, why: bool, threads: int | None
+    frame: pl.DataFrame,
+    *,
+    model: Model,
+    keep: list[str] | None,
+    threads: int | None,
+    why: bool = False,
+    seed: int = 0,
 ) -> pl.DataFrame:
     """What `genlearn predict` writes for a batch."""
     rows = Rows(model, frame, threads)
     answers = clustered(rows) if model.target is None else decided(rows)
-    return after_kept(answers.hstack(explained(rows)) if why else answers, frame, keep)
+    return after_kept(answers.hstack(explained(rows, seed)) if why else answers, frame, keep)
 
 
 def scores(

@@ -1,9 +1,11 @@
 """`--given` and `--bounds`, from the words on a command line."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from genlearn.core.messages import show
+from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column, find_column
 
 
@@ -29,6 +31,11 @@ def conditions(words: Iterable[str] | None, columns: Sequence[Column], option: s
             value = low or None, high or None
         elif column.kind == "category":
             value = [text]
+        elif column.dtype not in TIME_UNITS and re.fullmatch(r"-?[\d.]+ *[-:,] *-?[\d.]+", text):
+            raise ValueError(
+                f"{option} {show(word)} is neither a number nor a range. Write decimals with a "
+                "point, and a range as LOW..HIGH."
+            )
         if name not in found:
             found[name] = value
         elif isinstance(value, list) and isinstance(found[name], list):

@@ -1,6 +1,8 @@
 """Tables, losses and priors, from the files that a command names."""
 
+import contextlib
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,7 +12,8 @@ import polars as pl
 
 from genlearn.cli.options import FileOptions
 from genlearn.cli.values import assignments, class_shares, column_names, whole_number
-from genlearn.core.messages import show, warn
+from genlearn.core.loss import loss_of_rows
+from genlearn.core.messages import warn
 from genlearn.learning.model import Model
 from genlearn.queries.rows import Rows
 from genlearn.queries.shift import estimate_priors
@@ -51,26 +54,16 @@ def batches(data: str, files: FileOptions, schema: Schema) -> Iterator[pl.DataFr
     return scanned(data, files).frames(schema)
 
 
-def _loss_of_table(path: Path, encoding: str | None) -> dict[Any, dict[str, Any]]:
+def _loss_of_table(path: Path, encoding: str | None) -> Any:
     # No class's name may be taken for an empty cell or a row of totals.
-    table = read_table(path, encoding=encoding, header_row=1, empty=(), totals="keep", case="keep")
-    label, *actions = table.columns
-    layout = "It needs the true classes in its first column, and a column for each action."
-    if not actions or table.is_empty():
-        raise ValueError(f"{path} is not a table of losses. {layout}")
-    loss: dict[Any, dict[str, Any]] = {}
-    for true, *prices in table.iter_rows():
-        if true in loss:
-            raise ValueError(f"{path} has two rows for {show(true)}. {layout}")
-        loss[true] = dict(zip(actions, prices, strict=True))
-        for action, price in loss[true].items():
-            if not isinstance(price, int | float):
-                found = "no loss" if price is None else f"{show(price)} and not a number"
-                raise ValueError(
-                    f"{path} has {found} for the action {show(action)} when {show(label)} is "
-                    f"{show(true)}. {layout}"
-                )
-    return loss
+    read = functools.partial(read_table, encoding=encoding, empty=(), totals="keep", case="keep")
+    with contextlib.suppress(ValueError):
+        # A labelled table has a word or nothing in its corner.
+        bare = read(path, header_row=0)
+        if bare.width == bare.height and all(type(x) in (int, float) for x in bare.row(0)):
+            return [list(row) for row in bare.iter_rows()]
+    table = read(path, header_row=1)
+    return loss_of_rows(table.columns, table.iter_rows(), str(path))
 
 
 def read_loss(path: Path | None, encoding: str | None = None) -> Any:

@@ -1,6 +1,6 @@
 """The price of each action under each true class, and class priors, as users write them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -80,8 +80,44 @@ def _labelled_loss(loss: Mapping[Any, Any], classes: tuple[Level, ...]) -> Loss:
     return Loss(classes, actions, _numbers([[line[a] for a in actions] for line in lines], "loss"))
 
 
+def loss_of_rows(
+    header: Sequence[Any], rows: Iterable[Sequence[Any]], name: str = "loss"
+) -> dict[Any, dict[Any, Any]]:
+    """The mapping that a table with the true classes in its first column stands for."""
+    label, *actions = header
+    layout = "It needs the true classes in its first column, and a column for each action."
+    loss: dict[Any, dict[Any, Any]] = {}
+    for true, *prices in rows:
+        if true in loss:
+            raise ValueError(f"{name} has two rows for {show(true)}. {layout}")
+        loss[true] = dict(zip(actions, prices, strict=True))
+        for action, price in loss[true].items():
+            if not isinstance(price, int | float):
+                found = "no loss" if price is None else f"{show(price)} and not a number"
+                raise ValueError(
+                    f"{name} has {found} for the action {show(action)} when {show(label)} is "
+                    f"{show(true)}. {layout}"
+                )
+    if not actions or not loss:
+        raise ValueError(f"{name} is not a table of losses. {layout}")
+    return loss
+
+
+def _has_no_labels(values: Any) -> bool:
+    """Whether a pandas series or frame has only the numbering that pandas gives by default."""
+    return all(getattr(axis, "start", None) == 0 and axis.step == 1 for axis in values.axes)
+
+
+def _loss_of_pandas(frame: Any) -> Any:
+    if _has_no_labels(frame) and frame.shape[0] == frame.shape[1]:
+        return frame.to_numpy()
+    if frame.dtypes.iloc[0].kind not in "iuf" or frame.columns[0] == "Unnamed: 0":
+        return loss_of_rows(frame.columns, frame.itertuples(index=False))
+    return frame.to_dict(orient="index")
+
+
 def as_loss(loss: Any, classes: tuple[Level, ...]) -> Loss:
-    """Read `loss[true class][action]`: a square array, nested mappings or a pandas frame.
+    """Read `loss[true class][action]`: a square array, nested mappings or a frame.
 
     None costs 1 for every mistake.
     """
@@ -91,7 +127,11 @@ def as_loss(loss: Any, classes: tuple[Level, ...]) -> Loss:
     if isinstance(loss, Loss):
         loss = loss.labelled()
     elif hasattr(loss, "iloc") and loss.ndim == 2:
-        loss = loss.to_dict(orient="index")
+        loss = _loss_of_pandas(loss)
+    elif hasattr(loss, "iter_rows"):
+        first = loss.columns[0]
+        if loss.shape != (size, size) or (first != "column_0" and positions([first], classes) < 0):
+            loss = loss_of_rows(loss.columns, loss.iter_rows())
     if isinstance(loss, Mapping):
         return _labelled_loss(loss, classes)
     table = _numbers(loss, "loss")
@@ -106,7 +146,7 @@ def as_loss(loss: Any, classes: tuple[Level, ...]) -> Loss:
 
 def as_priors(priors: Any, classes: tuple[Level, ...]) -> Floats:
     """Read class shares: a sequence in the order of `classes`, a mapping or a pandas series."""
-    if hasattr(priors, "iloc"):
+    if hasattr(priors, "iloc") and not _has_no_labels(priors):
         priors = priors.to_dict()
     listed = _by_class(priors, classes, "priors") if isinstance(priors, Mapping) else priors
     shares = _numbers(listed, "priors")

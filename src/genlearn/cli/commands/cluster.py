@@ -78,7 +78,7 @@ def cluster(
         gl.save(mixture, save)
     if not (json and goes_to_stdout(output)):
         question = functools.partial(
-            predictions, model=saved.model, keep=keep or table.columns, why=False, threads=threads
+            predictions, model=saved.model, keep=keep or table.columns, threads=threads
         )
         write_rows(answered(question, table.frames(saved.model.schema), scheduler), output)
     if report is not None:

@@ -14,6 +14,7 @@ from genlearn.cli.options import (
     Output,
     Priors,
     Scheduler,
+    Seed,
     Threads,
 )
 
@@ -31,6 +32,7 @@ def predict(
     ] = False,
     keep: Keep = None,
     output: Output = None,
+    seed: Seed = 0,
     threads: Threads = None,
     scheduler: Scheduler = None,
     files: FileOptions,
@@ -54,5 +56,7 @@ def predict(
         raise ValueError(
             f"{model_file} has only clusters, so --loss, --priors and --explain do not apply."
         )
-    question = functools.partial(predictions, model=model, keep=keep, why=explain, threads=threads)
+    question = functools.partial(
+        predictions, model=model, keep=keep, why=explain, seed=seed or 0, threads=threads
+    )
     write_rows(answered(question, table.frames(model.schema), scheduler), output)
