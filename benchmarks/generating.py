@@ -4,12 +4,14 @@ python -m benchmarks.generating synthetic FOLDER [TABLE...]
 python -m benchmarks.generating impute FOLDER [TABLE...]
 python -m benchmarks.generating speed
 
-FOLDER holds CSV files whose last column is the class.
+FOLDER holds CSV files whose last column is the class. `synthetic` trains a GAN for each fold, which
+takes minutes: `--folds 1` or `--models AutoClassifier` is quicker.
 """
 
 import argparse
 import time
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,8 @@ import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
 
 SCORED_ROWS = 4000
+# Synthetic rows for each real one.
+MULTIPLES = (1, 5)
 
 
 def tables(options):
@@ -49,39 +53,56 @@ def impossible_cells(new, real):
 
 
 def boosted_accuracy(X, y, X_test, y_test):
-    return HistGradientBoostingClassifier(random_state=0).fit(X, y).score(X_test, y_test)
-
-
-def synthetic(options):
-    """Boosted trees learn from real or from synthetic rows, and are tested on real ones."""
-    results = []
-
-    def lines():
-        for name, X, y in tables(options):
-            folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
-            scores, impossible = [], 0
-            # One fold of a large table has more test rows than five of a small one.
-            for train, test in folds[: 1 if len(y) > 5000 else options.folds]:
-                real, held_out = X.iloc[train], (X.iloc[test], y[test])
-                model = getattr(gl, options.model)(random_state=0).fit(real, y[train])
-                new, labels = model.sample(options.multiple * len(train), rng=0)
-                impossible += impossible_cells(new, real)
-                sets = (real, y[train]), (new.astype(real.dtypes.to_dict()), labels)
-                scores.append([100 * boosted_accuracy(*rows, *held_out) for rows in sets])
-            results.append([*np.mean(scores, axis=0), impossible])
-            yield line(name, *results[-1])
-        yield line("mean", *np.mean(results, axis=0)[:2], sum(own[2] for own in results))
-
-    def line(name, real, new, impossible):
-        return name, f"{real:.2f}", f"{new:.2f}", f"{real - new:+.2f}", impossible
-
-    header = ["table", "real rows, %", "synthetic rows, %", "points lost", "impossible cells"]
-    print_table(header, lines())
+    return 100 * HistGradientBoostingClassifier(random_state=0).fit(X, y).score(X_test, y_test)
 
 
 def timed(call, *arguments):
     start = time.perf_counter()
     return call(*arguments), time.perf_counter() - start
+
+
+def synthetic_figures(name, real, labels, held_out):
+    """A model's accuracy at each multiple, its impossible cells and its training time."""
+    model, seconds = timed(getattr(gl, name)(random_state=0).fit, real, labels)
+    new, classes = model.sample(max(MULTIPLES) * len(real), rng=0)
+    typed, sizes = new.astype(real.dtypes.to_dict()), [own * len(real) for own in MULTIPLES]
+    scores = [boosted_accuracy(typed[:n], classes[:n], *held_out) for n in sizes]
+    return *scores, impossible_cells(new, real), seconds
+
+
+def synthetic(options):
+    """Boosted trees learn from real or from synthetic rows, and are tested on real ones."""
+    names, results = options.models, []
+    if "TabularGAN" in names and not find_spec("torch"):
+        print("TabularGAN is left out, for want of the gan extra.")
+        names = [name for name in names if name != "TabularGAN"]
+    for name in names:
+        # Imports and compilation are no part of a training time.
+        brief = {"steps": 1} if name == "TabularGAN" else {}
+        getattr(gl, name)(**brief).fit(np.random.default_rng(0).random((100, 3)), [0, 1] * 50)
+
+    def lines():
+        for table, X, y in tables(options):
+            folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
+            baselines, figures = [], []
+            # One fold of a large table has more test rows than five of a small one.
+            for train, test in folds[: 1 if len(y) > 5000 else options.folds]:
+                real, held_out = (X.iloc[train], y[train]), (X.iloc[test], y[test])
+                baselines.append(boosted_accuracy(*real, *held_out))
+                figures.append([synthetic_figures(name, *real, held_out) for name in names])
+            results.append((np.mean(baselines), np.mean(figures, axis=0)))
+            yield from of_models(table, f"{len(train):,}", *results[-1])
+        means = (np.mean(own, axis=0) for own in zip(*results, strict=True))
+        yield from of_models("mean", "", *means)
+
+    def of_models(table, rows, baseline, figures):
+        for name, (*scores, impossible, seconds) in zip(names, figures, strict=True):
+            lost = (f"{baseline - score:+.2f}" for score in scores)
+            yield table, rows, f"{baseline:.2f}", name, *lost, f"{impossible:g}", duration(seconds)
+
+    lost = (f"points lost, {multiple}x rows" for multiple in MULTIPLES)
+    header = ["table", "rows", "real rows, %", "model", *lost, "impossible cells", "training"]
+    print_table(header, lines())
 
 
 def impute(options):
@@ -155,8 +176,7 @@ def main():
             parsers[run].add_argument("folder", type=Path)
             parsers[run].add_argument("tables", nargs="*")
     add = parsers[synthetic].add_argument
-    add("--model", default="AutoClassifier")
-    add("--multiple", type=int, default=1, help="synthetic rows for each real one")
+    add("--models", nargs="+", default=["AutoClassifier", "TabularGAN"])
     add("--folds", type=int, default=5, help="how many of five folds to use on a small table")
     options = parser.parse_args()
     print_machine("scikit-learn")
