@@ -155,9 +155,10 @@ def test_answers_are_lazy_and_those_of_the_model_as_it_was():
         assert_array_equal(found.compute(), own)
 
 
-def test_accuracy_is_averaged_over_partitions():
+@pytest.mark.parametrize("model", [gl.NaiveBayes(), gl.MixtureDiscriminant(n_components=1)])
+def test_accuracy_is_averaged_over_partitions(model):
     table = sorted_table(0.1)
-    model, frame = gl.NaiveBayes().fit(table, "tree"), spread(table)
+    model, frame = model.fit(table, "tree"), spread(table)
     right = model.predict(table) == table.tree
     assert_allclose(model.score(frame, frame.tree), right.mean())
     assert_allclose(model.score(frame, "tree", "weight"), np.average(right, weights=table.weight))

@@ -13,7 +13,7 @@ from genlearn.core.levels import positions
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.core.messages import require_choice, show, warn
 from genlearn.estimators.density import DensityEstimator
-from genlearn.estimators.lazy import rowwise
+from genlearn.estimators.lazy import averaged, rowwise
 from genlearn.learning.model import Model
 from genlearn.queries import decisions
 from genlearn.queries.explanations import explanation_table
@@ -174,6 +174,7 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         """The class shares of unlabelled rows, assuming that only the shares have changed."""
         return estimate_priors(self._rows(X))
 
+    @averaged
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict` over the rows that have a label."""
         table = as_table(X)

@@ -6,7 +6,6 @@ from typing import Any, Self
 from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import show
 from genlearn.estimators.classifier import GenerativeClassifier, require_target
-from genlearn.estimators.lazy import averaged
 from genlearn.learning.fitting import fit_model
 from genlearn.learning.merging import merge_tallies, open_schema, tally_of_model, tally_of_rows
 from genlearn.learning.model import Model
@@ -17,8 +16,6 @@ from genlearn.tables.sources import Source
 
 
 class IncrementalClassifier(GenerativeClassifier):
-    score = averaged(GenerativeClassifier.score)
-
     def _recipe(self) -> Recipe:
         raise NotImplementedError
 
