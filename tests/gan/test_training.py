@@ -162,3 +162,10 @@ def test_a_bad_fit_names_its_cause(options, arguments, cause):
 def test_a_bad_sample_names_its_cause(model, options, cause):
     with pytest.raises(ValueError, match=cause):
         model.sample(**options)
+
+
+def test_a_dask_frame_gives_the_model_of_its_rows():
+    frames = pytest.importorskip("dask.dataframe")
+    table = X[["length", "width"]].assign(kind=y)
+    spread, whole = (brief().fit(own, "kind") for own in (frames.from_pandas(table, 3), table))
+    assert_frame_equal(spread.sample(50, rng=0)[0], whole.sample(50, rng=0)[0])

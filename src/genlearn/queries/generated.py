@@ -23,16 +23,17 @@ _BLOCK_ROWS = 2048
 def _read(generator: Generator, given: Any, bounds: Any) -> Given:
     """`read_given`, which must leave no condition on a cell."""
     remedy = "Filter the rows that it draws, or use a model with a likelihood."
-    for j in read_given(generator.outline, None, bounds).conditions:
+    name = generator.schema.cell_name
+    if cut := read_given(generator.outline, None, bounds).conditions:
         raise ValueError(
-            f"bounds: a GAN cannot keep {show(generator.schema.cell_name(j))} within less than "
+            f"bounds: a GAN cannot keep {show(name(min(cut)))} within less than "
             f"its training range. {remedy}"
         )
     asked = read_given(generator.outline, given, bounds)
-    for j in asked.conditions:
+    if asked.conditions:
         raise ValueError(
             f"given: a GAN can be given only the class, {show(generator.target.name)}, and not "
-            f"{show(generator.schema.cell_name(j))}. {remedy}"
+            f"{show(name(min(asked.conditions)))}. {remedy}"
         )
     if not asked.components.any():
         raise ValueError(f"given: no class of {show(generator.target.name)} lies in that range.")

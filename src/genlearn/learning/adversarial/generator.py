@@ -57,17 +57,18 @@ class Generator:
     def check(self) -> None:
         """Raise unless the parts fit together; for generators that come from outside."""
         self.outline.check()
-        n_classes, width = len(self.target.levels), len(self.weights[0])
-        numbers = self.features.numbers
+        n_classes, numbers = len(self.target.levels), self.features.numbers
         alike = all(np.array_equal(warp.columns, numbers) for warp in self.warps)
         if not alike or len(self.warps) != n_classes or self.schema.widths[numbers].any():
             raise ValueError("The warps do not match the classes and the columns.")
         require_shape("the constants", self.constants, len(self.schema.widths))
-        require_shape("the spread", self.spread, n_classes, min(self.features.n_scores, width))
-        for weight, bias in zip(self.weights, self.biases, strict=True):
-            require_shape("a layer", weight, width, width := weight.shape[-1])
-            require_shape("a bias", bias, n_classes, width)
-        require_shape("the last bias", self.biases[-1], n_classes, len(self.features.cells))
+        require_shape("the spread", self.spread, n_classes, len(numbers))
+        sizes = [*map(len, self.weights), len(self.features.cells)]
+        if sizes[0] < len(numbers):
+            raise ValueError("The generator takes too little noise.")
+        for weight, bias, size in zip(self.weights, self.biases, sizes[1:], strict=True):
+            require_shape("a layer", weight, len(weight), size)
+            require_shape("a bias", bias, n_classes, size)
 
     @cached_property
     def features(self) -> Features:

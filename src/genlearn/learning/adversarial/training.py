@@ -25,6 +25,9 @@ HIDDEN = (128, 128, 128)
 # Noise has a value for each score, and so many more.
 SPARE_NOISE = 16
 RATE = 2e-3
+# Kept up for longer, that rate can swing a level's share to 0, from where no slope leads back. So
+# with categories, more steps than these are smaller ones.
+BOLD_STEPS = 2000
 PENALTY = 0.1
 # The penalty costs as much as the rest of a step, so it comes less often and weighs more.
 PENALTY_EVERY = 4
@@ -139,12 +142,13 @@ def train(
     real: RealRows, steps: int, device: str, rng: np.random.Generator
 ) -> tuple[tuple[Floats, ...], tuple[Floats, ...], Floats]:
     """The generator's weights, biases and spread, averaged over about the last tenth of steps."""
+    first_rate = RATE * min(1.0, BOLD_STEPS / steps) if len(real.features.categories) else RATE
     with _one_thread(), torch.enable_grad(), progress.task("Training the GAN", steps) as advance:
         game = _Game(real, device, rng)
         current, depth = game.generator.parameters, game.generator.depth
         means = [own.detach().clone() for own in current]
         for step in range(steps):
-            rate = RATE * min(1.0, 2.05 - 2 * step / steps)
+            rate = first_rate * min(1.0, 2.05 - 2 * step / steps)
             game.play(rate, 0.0 if step % PENALTY_EVERY else PENALTY * PENALTY_EVERY)
             for mean, own in zip(means, current, strict=True):
                 mean.lerp_(own.detach(), 10 / (step + 10))
