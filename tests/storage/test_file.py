@@ -50,6 +50,13 @@ def test_labels_keep_their_types(labels, path):
     assert [(type(label), label) for label in loaded] == [(type(label), label) for label in labels]
 
 
+def test_intervals_are_saved_as_their_text(path):
+    banded = X.assign(length=pd.cut(X.length, 4))
+    model = gl.NaiveBayes().fit(banded, y)
+    gl.save(model, path)
+    assert_array_equal(gl.load(path).predict_proba(banded), model.predict_proba(banded))
+
+
 def test_a_loaded_model_takes_more_rows(path):
     twice = gl.NaiveBayes().fit(pd.concat([X, X]), np.tile(y, 2))
     assert_allclose(gl.load(path).partial_fit(X, y).predict_proba(X), twice.predict_proba(X))

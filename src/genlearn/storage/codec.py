@@ -104,6 +104,9 @@ def encode(value: Any) -> Any:
     for name, time in _TIMES.items():
         if isinstance(value, time):
             return {"type": name, "value": value.isoformat()}
+    if type(value).__name__ in ("Interval", "Period"):
+        # These levels of pandas are matched by their text, so the text is enough to predict.
+        return str(value)
     raise ValueError(
         f"{show(value)}, of type {type(value).__name__}, cannot go into a model file. Labels, "
         "levels and options must be made of text, numbers, booleans and dates."
