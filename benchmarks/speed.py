@@ -166,21 +166,24 @@ def weibull():
     print_table(["work", "genlearn", "peer", "ratio"], [["Weibull fit", *versus(*calls)[1]]])
 
 
-def relative_rows(variants):
+def relative_rows(variants, fitted=OURS):
     """Each model's time on some forms of the table, as a multiple of that on the plain one."""
     X, y = table()
     for name, kind in OURS.items():
         model, forms = kind().fit(X, y), [X, *variants]
-        fits = race(*(functools.partial(kind().fit, form, y) for form in forms))
-        predictions = race(*(functools.partial(model.predict_proba, form) for form in forms))
-        for step, (plain, *others) in [("fit", fits), ("predict_proba", predictions)]:
+        steps = {"fit": lambda form, kind=kind: kind().fit(form, y)} if name in fitted else {}
+        for step, call in (steps | {"predict_proba": model.predict_proba}).items():
+            plain, *others = race(*(functools.partial(call, form) for form in forms))
             yield [f"{name} {step}", duration(plain), *(f"{t / plain:.2f}x" for t in others)]
 
 
 def holes():
-    X = table()[0]
+    X, y = table()
     holed = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
-    print_table(["work", "complete", "10% of cells empty"], relative_rows([holed]))
+    print_table(["work", "complete", "10% of cells empty"], relative_rows([holed], ["naive Bayes"]))
+    began = time.perf_counter()
+    steps = OURS["QDA"]().fit(holed, y).n_iter_
+    print(f"\nQDA fit by EM, once: {duration(time.perf_counter() - began)}, {steps} steps.")
 
 
 def layouts():

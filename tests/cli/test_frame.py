@@ -102,7 +102,7 @@ def test_a_mistake_is_one_line_and_changes_no_file(genlearn, line, cause):
 )
 def test_a_missing_extra_is_named(genlearn, monkeypatch, module, option, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"genlearn[{extra}]" in genlearn(f"predict model.json penguins.csv {option}").error
+    assert f".[{extra}]" in genlearn(f"predict model.json penguins.csv {option}").error
 
 
 def test_compiling_and_repeated_warnings_are_noted_once(capsys):

@@ -25,7 +25,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(streaming, "_KEPT_CELLS", 0)
     monkeypatch.setattr(streaming, "SCREENED_ROWS", 300)
     for module in ("memory", "streaming"):
-        monkeypatch.setattr(f"genlearn.tables.{module}.block_rows", lambda width: 700)
+        monkeypatch.setattr(f"genlearn.tables.{module}.fold_rows", lambda *_: 700)
 
 
 @pytest.fixture(scope="module")

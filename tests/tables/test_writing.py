@@ -131,6 +131,6 @@ def test_what_cannot_be_written_is_refused_with_a_remedy(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"at most 3 rows.*\.csv"):
         write_table(PARTS, tmp_path / "a.xlsx")
     monkeypatch.setitem(sys.modules, "xlsxwriter", None)
-    with pytest.raises(ValueError, match=r"genlearn\[excel\]"):
+    with pytest.raises(ValueError, match=r"\.\[excel\]"):
         write_table(TABLE, tmp_path / "a.xlsx")
     assert not list(tmp_path.iterdir())

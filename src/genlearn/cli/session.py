@@ -101,7 +101,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
         extra = _EXTRAS.get(str(error.name).partition(".")[0])
         if extra:
-            return f'This needs the {extra} extra: pip install "genlearn[{extra}]"'
+            return f'This needs the {extra} extra: in a clone, pip install ".[{extra}]"'
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):

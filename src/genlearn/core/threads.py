@@ -65,14 +65,35 @@ def ordered_map(
     if count == 1:
         yield from map(function, items)
         return
-    pending: deque[Future[_Result]] = deque()
-    with serial_blas(), ThreadPoolExecutor(count, thread_name_prefix="genlearn") as pool:
+    pending: deque[tuple[_Item, Future[_Result]]] = deque()
+    with serial_blas(), ThreadPoolExecutor(count - 1, thread_name_prefix="genlearn") as pool:
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append((item, pool.submit(function, item)))
                 if len(pending) > 3 * count:
-                    yield pending.popleft().result()
+                    yield _oldest(function, pending)
             while pending:
-                yield pending.popleft().result()
+                yield _oldest(function, pending)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _oldest(
+    function: Callable[[_Item], _Result], pending: deque[tuple[_Item, Future[_Result]]]
+) -> _Result:
+    """Take out the first result. Until it is ready, do work that the pool has not begun.
+
+    A caller that only slept and woke for each result would cost a tenth of a short fold.
+    """
+    for place in range(len(pending)):
+        item, future = pending[place]
+        if pending[0][1].done():
+            break
+        if future.cancel():
+            pending[place] = item, (future := Future())
+            try:
+                future.set_result(function(item))
+            except Exception as error:
+                # An earlier item's error must still come first.
+                future.set_exception(error)
+    return pending.popleft()[1].result()

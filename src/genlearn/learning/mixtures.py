@@ -166,7 +166,8 @@ class _Search:
             return further(joint, _SHORT_RUN)
 
         runs = list(ordered_map(begin, range(starts), 1 if is_auto else self._threads(work)))
-        if starts == 1 and not is_auto:
+        # With no start to choose among, a costly run need only go far enough for its BIC.
+        if starts == 1 and (work >= _HEAVY_STEP or not is_auto):
             return runs[0]
         merit = functools.partial(self.merit, mass=weights.sum())
         finalists = sorted(runs, key=merit, reverse=True)[: 1 + starts // 8]

@@ -14,7 +14,7 @@ from genlearn.tables.profiles import Profile
 from genlearn.tables.raw import Labels, Numbers, Raw, as_labels
 from genlearn.tables.schema import Column, Reading, Schema, find_column, infer_schema, match_columns
 from genlearn.tables.screening import screen
-from genlearn.tables.sources import Block, Blocks, block_rows
+from genlearn.tables.sources import Block, Blocks, fold_rows
 
 # Up to this many cells are kept encoded between folds; more are encoded again in each.
 _KEPT_CELLS = 2**20
@@ -122,16 +122,21 @@ class Part:
         # The first rows nearly always settle it, which saves converting the column.
         return not (np.isnan(raw.floats(slice(64))).all() and np.isnan(raw.floats()).all())
 
-    def blocks(self, schema: Schema, target: Column | None, start: int = 0) -> Sequence[Block]:
+    def blocks(
+        self, schema: Schema, target: Column | None, start: int = 0, size: int | None = None
+    ) -> Sequence[Block]:
         """The rows, encoded by the whole table's schema and classes and numbered from `start`."""
-        return _Encoded(self, schema, target, start) if self.n_rows else ()
+        size = size or fold_rows(len(schema.widths), self.n_rows)
+        return _Encoded(self, schema, target, start, size) if self.n_rows else ()
 
 
 class _Encoded(Sequence[Block]):
     """Blocks made on demand, so that no copy of the whole table is ever held."""
 
-    def __init__(self, part: Part, schema: Schema, target: Column | None, start: int) -> None:
-        self.part, self.start, self.size = part, start, block_rows(len(schema.widths))
+    def __init__(
+        self, part: Part, schema: Schema, target: Column | None, start: int, size: int
+    ) -> None:
+        self.part, self.start, self.size = part, start, size
         self.encoder = Encoder(schema, part.table, part.skip)
         if part.labels is not None and target is not None:
             self.classes = np.append(positions(part.labels.levels, target.levels), -1)

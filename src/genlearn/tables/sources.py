@@ -32,9 +32,15 @@ class Block(NamedTuple):
 def block_rows(width: int) -> int:
     """Rows in a block: about 4 MB of cells, which outweighs Python's cost and stays in cache.
 
-    It depends on nothing but the table's width, so that no sum depends on the thread count.
+    It depends on the table alone, so that no sum depends on the thread count.
     """
     return max(4096, min(65536, 2**19 // width // 1024 * 1024))
+
+
+def fold_rows(width: int, n_rows: int) -> int:
+    """Rows in a block of a fit: fewer in a short table, so that threads can share its EM steps."""
+    parts = 4 if n_rows > 12_000 else 2
+    return min(block_rows(width), max(3000, -(-n_rows // parts)))
 
 
 def add_up(parts: Iterable[_Sum], steps: int | None = None) -> _Sum:

@@ -20,7 +20,7 @@ from genlearn.tables.reader.casting import Reader
 from genlearn.tables.scanning import Scan
 from genlearn.tables.schema import Reading, find_column
 from genlearn.tables.screening import SCREENED_ROWS, is_key, screen
-from genlearn.tables.sources import Block, Source, add_up, block_rows
+from genlearn.tables.sources import Block, Source, add_up, fold_rows
 from genlearn.tables.spool import Spool
 
 _Sum = TypeVar("_Sum")
@@ -155,7 +155,7 @@ class Stream(Source):
         self.reader, self.y, self.weights = reader, y, weights
         self.schema, self.target, self.n_threads = profile.schema, profile.target, threads
         self.n_rows, self.has_unlabeled = profile.n_rows, profile.has_unlabeled
-        self._size = block_rows(len(self.schema.widths))
+        self._size = fold_rows(len(self.schema.widths), self.n_rows)
         self._is_small = self.n_rows * len(self.schema.widths) <= _KEPT_CELLS
         # The levels are known by now, which spares finding them in each block.
         known = [*self.schema.columns, *filter(None, [self.target])]
@@ -169,7 +169,7 @@ class Stream(Source):
             c.cast(self._enums[c.name], strict=False) if c.name in self._enums else c for c in frame
         ]
         (block,) = Part(pl.DataFrame(columns), self.y, self.weights).blocks(
-            self.schema, self.target
+            self.schema, self.target, size=self._size
         )
         first, last = int(numbers[0]), int(numbers[-1])
         unbroken = last - first + 1 == len(numbers)

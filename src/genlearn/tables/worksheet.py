@@ -76,7 +76,7 @@ def write_workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         import xlsxwriter
     except ImportError:
         raise ValueError(
-            'Writing xlsx needs the excel extra: pip install "genlearn[excel]"'
+            'Writing xlsx needs the excel extra: in a clone, pip install ".[excel]"'
         ) from None
     with tempfile.TemporaryDirectory(prefix="genlearn-") as folder:
         path = Path(folder, "table.xlsx")

@@ -56,7 +56,7 @@ def _cells(origin: Origin, options: ReadOptions) -> pl.DataFrame:
     except ImportError:
         raise ValueError(
             f"Reading the workbook {origin.label} needs the excel extra: "
-            "pip install 'genlearn[excel]'. Or save the sheet as CSV."
+            "in a clone, pip install '.[excel]'. Or save the sheet as CSV."
         ) from None
     try:
         book = fastexcel.read_excel(origin.read())
