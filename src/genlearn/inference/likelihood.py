@@ -13,9 +13,11 @@ import numpy as np
 from genlearn.core import Derivatives, Floats, Univariate
 from genlearn.core.coordinates import Coordinates
 from genlearn.core.newton import Expansion, weighted_sum
+from genlearn.core.threads import ordered_map
 
 # The temporaries of a piece with this many cells stay in cache.
-_PIECE_CELLS = 2**15
+_PIECE_CELLS = 2**16
+_THREADED_ROWS = 200_000
 
 
 @np.errstate(all="ignore")
@@ -179,10 +181,13 @@ class Sample:
     @np.errstate(all="ignore")
     def expand(self, at: Univariate, coordinates: Coordinates) -> Expansion:
         """Parameters on a boundary are held there."""
-        parts = (
-            Expansion.of(piece.terms(at), piece.derivatives(at, coordinates), piece.weights)
-            for piece in self._pieces(at)
-        )
+
+        # Each thread has its own floating-point settings.
+        @np.errstate(all="ignore")
+        def of(piece: Self) -> Expansion:
+            return Expansion.of(piece.terms(at), piece.derivatives(at, coordinates), piece.weights)
+
+        parts = ordered_map(of, self._pieces(at), None if len(self.x) > _THREADED_ROWS else 1)
         return functools.reduce(operator.add, parts).without(coordinates.on_boundary(at))
 
     @np.errstate(all="ignore")

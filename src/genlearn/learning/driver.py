@@ -103,8 +103,9 @@ def complete(source: Source, plan: Plan, first: Summary, max_iter: int = 2000) -
     plan = plan.settled(first)
     joint = estimate(source, plan, first)
     # The first estimate has no correlations, so a penalty chosen under it would be too strong.
-    for _ in range(25):
+    warm_up, moved = 0, np.inf
+    while warm_up < 25 and moved >= 1e-3:
         before, (plan, joint) = joint, resettle(source, plan, joint)
-        if _distance(joint, before) < 1e-3:
-            break
-    return climb(source, plan, joint, max_iter=max_iter, tol=1e-9, exact=True)
+        warm_up, moved = warm_up + 1, _distance(joint, before)
+    run = climb(source, plan, joint, max_iter=max_iter, tol=1e-9, exact=True)
+    return run._replace(n_iter=warm_up + run.n_iter)
