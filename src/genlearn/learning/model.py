@@ -73,8 +73,7 @@ class Model:
     def labels(self) -> NDArray[Any]:
         """The classes, as an array of the type that they came in."""
         assert self.target is not None
-        numeric = self.target.dtype.startswith(("int", "uint", "float"))
-        return level_array(self.classes, self.target.dtype if numeric else None)
+        return label_array(self.target)
 
     @cached_property
     def log_priors(self) -> Floats:
@@ -99,6 +98,11 @@ class Model:
         if self.blend is not None:
             return self.blend.class_scores(cells)
         return self.joint.class_log_prob(self.latent(cells), relative=True)
+
+
+def label_array(target: Column) -> NDArray[Any]:
+    numeric = target.dtype.startswith(("int", "uint", "float"))
+    return level_array(target.levels, target.dtype if numeric else None)
 
 
 def level_array(levels: tuple[Level, ...], dtype: str | None = None) -> NDArray[Any]:

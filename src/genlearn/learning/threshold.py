@@ -11,7 +11,7 @@ from genlearn.core.arrays import require_shape
 from genlearn.core.factors import Gaussian
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
-from genlearn.learning.model import Model, level_array
+from genlearn.learning.model import Model, label_array
 from genlearn.tables.encoding import infinite_value
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.sources import Block
@@ -104,8 +104,7 @@ class ThresholdRule:
     @property
     def labels(self) -> NDArray[Any]:
         """The classes, as an array of the type that they came in."""
-        numeric = self.target.dtype.startswith(("int", "uint", "float"))
-        return level_array(self.target.levels, self.target.dtype if numeric else None)
+        return label_array(self.target)
 
     def check(self) -> None:
         """Raise unless the parts fit together; for rules that come from outside."""

@@ -13,8 +13,8 @@ from genlearn.learning.adversarial.generator import Generator
 from genlearn.learning.subsample import seed_of
 from genlearn.queries.given import Given, read_given
 from genlearn.queries.limits import make_possible
-from genlearn.queries.sampling import require_count
-from genlearn.tables.decoding import decode, free_name, to_polars, values_of
+from genlearn.queries.sampling import frames_of, require_count
+from genlearn.tables.decoding import decode
 
 # A hidden layer of so many rows stays in cache.
 _BLOCK_ROWS = 2048
@@ -44,7 +44,7 @@ def _blocks(
     generator: Generator, n: int, given: Any, bounds: Any, rng: Any, n_threads: int | None
 ) -> Iterator[tuple[Floats, Ints]]:
     require_count("The number of rows", n, 0)
-    asked, seed = _read(generator, given, bounds), seed_of(rng)
+    asked, seed = _read(generator, given, bounds), seed_of(rng, "rng")
     mass = generator.training.mass * asked.components
 
     def block(start: int) -> tuple[Floats, Ints]:
@@ -78,8 +78,4 @@ def sample_frames(
     generator: Generator, n: int, *, given: Any, bounds: Any, rng: Any, n_threads: int | None
 ) -> Iterator[Any]:
     """The rows that `sample` gives, a few at a time, as Polars frames with their classes last."""
-    target = generator.target
-    for cells, labels in _blocks(generator, n, given, bounds, rng, n_threads):
-        frame = decode(generator.schema, cells, "polars")
-        last = to_polars(values_of(target, labels.astype(np.float64)))
-        yield frame.with_columns(last.alias(free_name(target.name, frame.columns)))
+    return frames_of(generator.outline, _blocks(generator, n, given, bounds, rng, n_threads))

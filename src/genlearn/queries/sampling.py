@@ -139,8 +139,12 @@ def sample_frames(
     model: Model, n: int, *, given: Any, bounds: Any, rng: Any, n_threads: int | None
 ) -> Iterator[Any]:
     """The rows that `sample` gives, a few at a time, as Polars frames with their labels last."""
+    return frames_of(model, _blocks(model, n, given, bounds, rng, n_threads))
+
+
+def frames_of(model: Model, blocks: Iterator[tuple[Floats, NDArray[Any]]]) -> Iterator[Any]:
     label = label_column(model)
-    for cells, labels in _blocks(model, n, given, bounds, rng, n_threads):
+    for cells, labels in blocks:
         frame = decode(model.schema, cells, "polars")
         last = to_polars(values_of(label, labels.astype(np.float64)))
         yield frame.with_columns(last.alias(free_name(label.name, frame.columns)))
