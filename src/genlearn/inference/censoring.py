@@ -1,7 +1,7 @@
 """Values that are known only to lie between two bounds."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -59,6 +59,10 @@ class Censored:
     lower: Floats
     upper: Floats
     name: str | None = field(default=None, kw_only=True)
+
+    if TYPE_CHECKING:
+        # The bounds come in as any column, and are kept as arrays.
+        def __init__(self, lower: Any, upper: Any, *, name: str | None = None) -> None: ...
 
     def __post_init__(self) -> None:
         lower, upper = as_bound(self.lower, "lower"), as_bound(self.upper, "upper")

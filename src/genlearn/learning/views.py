@@ -51,12 +51,12 @@ def _edges(values: Floats, shares: Floats, most: int) -> Floats:
     count = max(most - int(heavy.sum()), 2)
     bins = np.floor((np.cumsum(light) - light / 2) / max(light.sum(), 1e-300) * count)
     cut = (np.diff(bins) > 0) | heavy[1:] | heavy[:-1]
-    return ((values[1:] + values[:-1]) / 2)[cut]
+    return np.asarray(((values[1:] + values[:-1]) / 2)[cut])
 
 
 def views_of(block: Block, widths: Ints, n_classes: int) -> dict[str, View]:
     """The views that candidates name. All but the density's take two values for two categories."""
-    found = {int(j): _distinct(block, j) for j in np.flatnonzero(widths == 0)}
+    found = {j: _distinct(block, j) for j in np.flatnonzero(widths == 0).tolist()}
     curves = {j: _curve(*parts) for j, parts in found.items() if len(parts[0]) > 1}
     pairs = [j for j, parts in found.items() if len(parts[0]) == 2]
 

@@ -134,7 +134,7 @@ def fit(
     x = _values(table, columns, lower, upper, observed, left)
     held = assignments(fixed, "--fixed", "NAME=VALUE")
     window = truncate_below, truncate_above
-    options = {
+    options: dict[str, Any] = {
         "weights": None if weights is None else _series(table, weights),
         "fixed": {name: number(value, "--fixed") for name, value in held.items()},
         "truncation": tuple(_bound(table, word) for word in window) if any(window) else None,
@@ -143,7 +143,7 @@ def fit(
     if len(families) != 1:
         ranking = gl.rank(x, families=families or None, kind=kind.value, **options)
     best = ranking[0] if ranking else gl.fit(x, families[0], **options)
-    how = {"level": level, "method": method.value, "rng": seed}
+    how: dict[str, Any] = {"level": level, "method": method.value, "rng": seed}
     limits, quantiles = best.interval(**how), []
     for p in quantile or ():
         low, high = best.quantile_interval(p, **how)
