@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 import genlearn as gl
+from genlearn.cli.terminal import say, say_json
 from genlearn.cli.values import column_names
 from genlearn.core import progress
 from genlearn.core.messages import show, warn
@@ -67,3 +68,12 @@ def write_report(
     """Write `--report`, if it was asked for."""
     if path is not None:
         gl.report(subject, path, X=X, y=y, **options)
+
+
+def give_result(result: Any, report: Path | None, json: bool) -> None:
+    """A study or a comparison, as `--report` and `--json` ask."""
+    write_report(result, report)
+    if json:
+        say_json(result.to_dict())
+    else:
+        say(result)

@@ -112,10 +112,8 @@ class _Selection:
             return self._choose(rows)
 
     def _choose(self, rows: Block) -> Choice:
-        sizes, views = (
-            class_sizes(rows, self.n_classes),
-            views_of(rows, self.widths, self.n_classes),
-        )
+        sizes = class_sizes(rows, self.n_classes)
+        views = views_of(rows, self.widths, self.n_classes)
         benches = self.benches(views, rows)
         candidates = [own for own in CANDIDATES if own.suits(benches[own.view])]
         if sizes[-1]:

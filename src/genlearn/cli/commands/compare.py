@@ -6,7 +6,6 @@ from typer import Option
 
 import genlearn as gl
 from genlearn.cli.options import Data, FileOptions, Json, LossFile, Report, Seed, Target
-from genlearn.cli.terminal import say, say_json
 from genlearn.cli.values import column_names, whole_number
 
 ORDER = 120
@@ -42,7 +41,7 @@ def compare(
     Prints learning curves of error, log-loss and cost, with and without emptied test cells.
     """
     from genlearn.cli.inputs import read_loss, read_whole
-    from genlearn.cli.outputs import write_report
+    from genlearn.cli.outputs import give_result
 
     result = gl.compare(
         read_whole(data, files),
@@ -54,8 +53,4 @@ def compare(
         emptied=emptied,
         rng=seed,
     )
-    write_report(result, report)
-    if json:
-        say_json(result.to_dict())
-    else:
-        say(result)
+    give_result(result, report, json)

@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 import genlearn as gl
 from genlearn.cli.options import Json, Report, Seed
-from genlearn.cli.terminal import say, say_json
 from genlearn.cli.values import assignments, column_names, number, whole_number
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ def study(
     Prints bias, variance, efficiency, miss rate and coverage by sample size, and the size that
     puts each estimate within --epsilon.
     """
-    from genlearn.cli.outputs import write_report
+    from genlearn.cli.outputs import give_result
 
     counts = [whole_number(word, "--sizes") for word in column_names(sizes)]
     result = gl.study(
@@ -98,8 +97,4 @@ def study(
         level=level,
         rng=seed,
     )
-    write_report(result, report)
-    if json:
-        say_json(result.to_dict())
-    else:
-        say(result)
+    give_result(result, report, json)
