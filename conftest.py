@@ -2,4 +2,4 @@
 
 from importlib.util import find_spec
 
-collect_ignore = [] if find_spec("torch") else ["src/genlearn/learning/adversarial/training.py"]
+collect_ignore = [] if find_spec("torch") else ["src/genlearn/learning/gan/training.py"]

@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # Names load at first use, because scikit-learn, SciPy and Numba take seconds to import.
 _MODULES = {
-    "core": [
+    "distributions": [
         "BINARY",
         "COUNTS",
         "Domain",
@@ -30,7 +30,7 @@ _MODULES = {
     "estimators.naive_bayes": ["NaiveBayes"],
     "estimators.saving": ["load", "save"],
     "estimators.threshold": ["ThresholdClassifier"],
-    "families": [
+    "distributions.families": [
         "Bernoulli",
         "Beta",
         "Binomial",
@@ -54,21 +54,21 @@ _MODULES = {
         "ZeroInflatedPoisson",
         "from_scipy",
     ],
-    "inference.censoring": ["Censored"],
-    "inference.fitting": ["fit"],
-    "inference.ranking": ["rank"],
+    "fits.censoring": ["Censored"],
+    "fits.fit": ["fit"],
+    "fits.ranking": ["rank"],
     "reports.pages": ["report"],
     "studies.comparison": ["compare"],
     "studies.estimation": ["study"],
     "studies.planning": ["sample_size"],
-    "tables.files": ["read_table"],
-    "tables.scanning": ["scan_table"],
+    "files.reading": ["read_table"],
+    "files.scanning": ["scan_table"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from genlearn.core import (
+    from genlearn.distributions import (
         BINARY as BINARY,
         COUNTS as COUNTS,
         NONNEGATIVE as NONNEGATIVE,
@@ -81,17 +81,7 @@ if TYPE_CHECKING:
         Univariate as Univariate,
         parameter as parameter,
     )
-    from genlearn.estimators.auto import AutoClassifier as AutoClassifier
-    from genlearn.estimators.discriminant import GaussianDiscriminant as GaussianDiscriminant
-    from genlearn.estimators.gan import TabularGAN as TabularGAN
-    from genlearn.estimators.imputer import Imputer as Imputer
-    from genlearn.estimators.merging import merge as merge
-    from genlearn.estimators.mixture import MixtureModel as MixtureModel
-    from genlearn.estimators.mixture_discriminant import MixtureDiscriminant as MixtureDiscriminant
-    from genlearn.estimators.naive_bayes import NaiveBayes as NaiveBayes
-    from genlearn.estimators.saving import load as load, save as save
-    from genlearn.estimators.threshold import ThresholdClassifier as ThresholdClassifier
-    from genlearn.families import (
+    from genlearn.distributions.families import (
         Bernoulli as Bernoulli,
         Beta as Beta,
         Binomial as Binomial,
@@ -115,15 +105,25 @@ if TYPE_CHECKING:
         ZeroInflatedPoisson as ZeroInflatedPoisson,
         from_scipy as from_scipy,
     )
-    from genlearn.inference.censoring import Censored as Censored
-    from genlearn.inference.fitting import fit as fit
-    from genlearn.inference.ranking import rank as rank
+    from genlearn.estimators.auto import AutoClassifier as AutoClassifier
+    from genlearn.estimators.discriminant import GaussianDiscriminant as GaussianDiscriminant
+    from genlearn.estimators.gan import TabularGAN as TabularGAN
+    from genlearn.estimators.imputer import Imputer as Imputer
+    from genlearn.estimators.merging import merge as merge
+    from genlearn.estimators.mixture import MixtureModel as MixtureModel
+    from genlearn.estimators.mixture_discriminant import MixtureDiscriminant as MixtureDiscriminant
+    from genlearn.estimators.naive_bayes import NaiveBayes as NaiveBayes
+    from genlearn.estimators.saving import load as load, save as save
+    from genlearn.estimators.threshold import ThresholdClassifier as ThresholdClassifier
+    from genlearn.files.reading import read_table as read_table
+    from genlearn.files.scanning import scan_table as scan_table
+    from genlearn.fits.censoring import Censored as Censored
+    from genlearn.fits.fit import fit as fit
+    from genlearn.fits.ranking import rank as rank
     from genlearn.reports.pages import report as report
     from genlearn.studies.comparison import compare as compare
     from genlearn.studies.estimation import study as study
     from genlearn.studies.planning import sample_size as sample_size
-    from genlearn.tables.files import read_table as read_table
-    from genlearn.tables.scanning import scan_table as scan_table
 
 
 def __getattr__(name: str) -> Any:

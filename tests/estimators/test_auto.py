@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
-from genlearn.learning import candidates, selection
+from genlearn.learning.auto import candidates, selection
 from tests.support import gaussian_classes, mixed_table
 
 

@@ -11,9 +11,9 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
-from genlearn.core import POSITIVE, parameter
-from genlearn.inference import class_maxima
-from genlearn.tables import memory
+from genlearn.distributions import POSITIVE, parameter
+from genlearn.factors.family import search as class_maxima
+from genlearn.sources import memory
 
 MEMBERS = {
     "poisson": gl.Poisson(rate=[2, 6]),

@@ -7,7 +7,7 @@ import numpy as np
 
 import genlearn as gl
 from genlearn.core import Floats
-from genlearn.families.normal_mixture import NormalMixture2
+from genlearn.distributions.families.normal_mixture import NormalMixture2
 
 MEMBERS = {
     member.name: member

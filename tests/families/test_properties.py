@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import genlearn as gl
-from genlearn.core.coordinates import Coordinates
 from genlearn.core.newton import Expansion
-from genlearn.families import FAMILIES
-from genlearn.inference.maximum import estimate_columns
+from genlearn.distributions.coordinates import Coordinates
+from genlearn.distributions.families import FAMILIES
+from genlearn.likelihood.maximum import estimate_columns
 from genlearn.storage.codec import decode, encode
 from tests.families.members import MEMBERS, known, scipy_log_prob
 

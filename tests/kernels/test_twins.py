@@ -5,14 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from genlearn.core.factors import DiagonalGaussian, Gaussian, Tabulated
-from genlearn.core.factors.gaussian import whiten
-from genlearn.core.joint import Joint, log_pool
 from genlearn.core.reach import Shares, by_label
+from genlearn.factors import DiagonalGaussian, Gaussian, Tabulated
+from genlearn.factors.categorical_learner import CategoricalLearner
+from genlearn.factors.normal.diagonal_learner import moments_of
+from genlearn.factors.normal.full import whiten
+from genlearn.factors.normal.full_learner import GaussianLearner
 from genlearn.kernels import categories, extents, kmeans, softmax
-from genlearn.learning.learners.categorical import CategoricalLearner
-from genlearn.learning.learners.diagonal import moments_of
-from genlearn.learning.learners.gaussian import GaussianLearner
+from genlearn.models.joint import Joint, log_pool
 from genlearn.tables.encoding import woven
 
 

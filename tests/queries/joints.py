@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 
 import genlearn as gl
-from genlearn.core.factors import DiagonalGaussian, Gaussian
-from genlearn.core.joint import Joint
-from genlearn.core.warp import Curve, Warp
+from genlearn.factors import DiagonalGaussian, Gaussian
+from genlearn.models.joint import Joint
+from genlearn.models.warp import Curve, Warp
 from tests.support import gaussian_classes
 
 OWNERS, WEIGHTS, PRIORS = np.array([0, 0, 1]), np.array([0.3, 0.7, 1.0]), np.array([0.6, 0.4])

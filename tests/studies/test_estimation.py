@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import genlearn as gl
-from genlearn.inference.maximum import estimate_columns
+from genlearn.likelihood.maximum import estimate_columns
 from genlearn.studies import estimation
 from genlearn.studies.experiments import experiment_on
 from genlearn.studies.results import measured

@@ -1,5 +1,5 @@
 """The command line."""
 
-from genlearn.cli.frame import main
+from genlearn.cli.app import main
 
 __all__ = ["main"]

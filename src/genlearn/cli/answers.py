@@ -7,11 +7,11 @@ import polars as pl
 from genlearn.cli.outputs import after_kept
 from genlearn.core import Floats, Ints
 from genlearn.core.levels import Level
-from genlearn.learning.model import Model
+from genlearn.evaluation.quality import Quality, assess
+from genlearn.models.model import Model
 from genlearn.queries import decisions
 from genlearn.queries.clusters import membership
 from genlearn.queries.explanations import explain
-from genlearn.queries.quality import Quality, assess
 from genlearn.queries.rows import Rows
 from genlearn.tables.schema import find_column
 

@@ -14,11 +14,11 @@ from genlearn.cli.options import FileOptions
 from genlearn.cli.values import assignments, class_shares, column_names, whole_number
 from genlearn.core.loss import loss_of_rows
 from genlearn.core.messages import warn
-from genlearn.learning.model import Model
+from genlearn.files.reading import read_table
+from genlearn.files.scanning import Scan, scan_table
+from genlearn.models.model import Model
 from genlearn.queries.rows import Rows
 from genlearn.queries.shift import estimate_priors
-from genlearn.tables.files import read_table
-from genlearn.tables.scanning import Scan, scan_table
 from genlearn.tables.schema import Schema
 
 

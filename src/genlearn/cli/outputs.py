@@ -12,10 +12,10 @@ from genlearn.cli.terminal import say, say_json
 from genlearn.cli.values import column_names
 from genlearn.core import progress
 from genlearn.core.messages import show, warn
+from genlearn.files.writing import write_table
 from genlearn.plain import printable
 from genlearn.tables.decoding import free_name
 from genlearn.tables.schema import find_column
-from genlearn.tables.writing import write_table
 
 _Part = TypeVar("_Part")
 

@@ -7,12 +7,12 @@ import polars as pl
 
 from genlearn.cli.terminal import counted, figure, say, say_table
 from genlearn.core import Floats
-from genlearn.core.factors import DiagonalGaussian, Gaussian, Tabulated
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
+from genlearn.evaluation.quality import Quality
+from genlearn.factors import DiagonalGaussian, Gaussian, Tabulated
 from genlearn.learning.mixtures import bic
-from genlearn.learning.model import Model
-from genlearn.queries.quality import Quality
+from genlearn.models.model import Model
 from genlearn.storage.file import Saved
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column

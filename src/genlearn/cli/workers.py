@@ -12,9 +12,9 @@ import polars as pl
 from genlearn.core import progress
 from genlearn.core.messages import warn
 from genlearn.core.threads import ordered_map
+from genlearn.files.scanning import Scan
+from genlearn.sources.remote import Partitioned, by_file
 from genlearn.tables.frames import counting_from
-from genlearn.tables.remote import Partitioned, by_file
-from genlearn.tables.scanning import Scan
 
 _Answer = TypeVar("_Answer")
 _Batch = tuple[int, pl.DataFrame]

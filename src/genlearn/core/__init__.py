@@ -1,39 +1,5 @@
-"""The values that everything else is made of: distributions, factors, Joint and statistics."""
+"""What every other package is made of: arrays, levels, messages, threads and limits."""
 
-from genlearn.core.arrays import Bools, Floats, Ints
-from genlearn.core.differences import Derivatives
-from genlearn.core.distribution import Univariate
-from genlearn.core.domains import (
-    BINARY,
-    COUNTS,
-    NONNEGATIVE,
-    POSITIVE,
-    POSITIVE_COUNTS,
-    POSITIVE_OR_INFINITE,
-    PROBABILITY,
-    REAL,
-    UNIT_INTERVAL,
-    Domain,
-)
-from genlearn.core.parameters import Distribution, Seed, parameter
+from genlearn.core.arrays import Bools, Floats, Ints, Seed
 
-__all__ = [
-    "BINARY",
-    "COUNTS",
-    "NONNEGATIVE",
-    "POSITIVE",
-    "POSITIVE_COUNTS",
-    "POSITIVE_OR_INFINITE",
-    "PROBABILITY",
-    "REAL",
-    "UNIT_INTERVAL",
-    "Bools",
-    "Derivatives",
-    "Distribution",
-    "Domain",
-    "Floats",
-    "Ints",
-    "Seed",
-    "Univariate",
-    "parameter",
-]
+__all__ = ["Bools", "Floats", "Ints", "Seed"]

@@ -3,10 +3,10 @@
 from typing import Any, Self
 
 from genlearn.estimators.classifier import GenerativeClassifier
-from genlearn.learning.model import Model
-from genlearn.learning.selection import fit_blend
-from genlearn.learning.subsample import seed_of
-from genlearn.tables.sources import Source
+from genlearn.learning.auto.selection import fit_blend
+from genlearn.models.model import Model
+from genlearn.sources.base import Source
+from genlearn.sources.subsample import seed_of
 
 
 class AutoClassifier(GenerativeClassifier):

@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from genlearn.core import limits
 from genlearn.core.messages import warn
 from genlearn.core.threads import thread_count
-from genlearn.learning.model import Model
+from genlearn.models.model import Model
 from genlearn.queries.rows import Rows
-from genlearn.tables.opening import open_source
-from genlearn.tables.partitions import is_dask
+from genlearn.sources.base import Source
+from genlearn.sources.opening import open_source
+from genlearn.sources.partitions import is_dask
+from genlearn.sources.sparse import ONLY_COUNTS, is_sparse
 from genlearn.tables.schema import Reading, WidthError
-from genlearn.tables.sources import Source
-from genlearn.tables.sparse import ONLY_COUNTS, is_sparse
 
 
 def _require_within_limits(source: Source) -> None:

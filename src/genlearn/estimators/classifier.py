@@ -13,17 +13,17 @@ from genlearn.core.levels import positions
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.core.messages import require_choice, show, warn
 from genlearn.estimators.density import DensityEstimator
-from genlearn.estimators.lazy import averaged, rowwise
-from genlearn.learning.model import Model
+from genlearn.estimators.on_dask import averaged, rowwise
+from genlearn.models.model import Model
 from genlearn.queries import decisions
 from genlearn.queries.explanations import explanation_table
 from genlearn.queries.shift import estimate_priors
-from genlearn.tables.backends import backend_of
+from genlearn.sources.base import Source
+from genlearn.sources.memory import as_weights, side_column
 from genlearn.tables.frames import as_table
-from genlearn.tables.memory import as_weights, side_column
+from genlearn.tables.libraries import backend_of
 from genlearn.tables.raw import as_labels
 from genlearn.tables.schema import Column, Reading
-from genlearn.tables.sources import Source
 
 
 def require_target(y: Any, estimator: object) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from genlearn.estimators.incremental import IncrementalClassifier
-from genlearn.learning.model import Model
 from genlearn.learning.sparse import fit_sparse
+from genlearn.models.model import Model
 from genlearn.queries.rows import Rows
 from genlearn.queries.sparse import SparseRows
-from genlearn.tables.sources import Source
-from genlearn.tables.sparse import Sparse, SparseTable, is_sparse
+from genlearn.sources.base import Source
+from genlearn.sources.sparse import Sparse, SparseTable, is_sparse
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from genlearn.core import Floats
 from genlearn.core.messages import require_choice
-from genlearn.estimators.lazy import rowwise
+from genlearn.estimators.on_dask import rowwise
 from genlearn.estimators.summarizing import Summarizing
 from genlearn.queries import anomalies, decisions, imputation, sampling
 
@@ -93,8 +93,8 @@ class DensityEstimator(Summarizing):
         column : name, position or a list of those, optional
             Whose density. By default, the twelve that tell the classes apart best.
         """
-        from genlearn.estimators.examination import Examination
         from genlearn.estimators.figures import QUALITY_PANELS, ColumnFigures, quality_figure
+        from genlearn.estimators.shown_rows import Examination
 
         model = self._fitted
         require_choice("panel", panel, ["density", *(QUALITY_PANELS if model.target else ())])

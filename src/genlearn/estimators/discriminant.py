@@ -3,8 +3,8 @@
 from typing import Any
 
 from genlearn.estimators.incremental import IncrementalClassifier
+from genlearn.learning.cuts import plug_in_threshold
 from genlearn.learning.recipes import Discriminant
-from genlearn.learning.threshold import plug_in_threshold
 
 
 class GaussianDiscriminant(IncrementalClassifier):

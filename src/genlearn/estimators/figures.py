@@ -8,16 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from genlearn.core.messages import show
-from genlearn.estimators.examination import Examination
-from genlearn.learning.model import Model
+from genlearn.estimators.shown_rows import Examination
+from genlearn.evaluation.predictions import Predictions, wilson
+from genlearn.models.model import Model
 from genlearn.plots import quality as draw
 from genlearn.plots.groups import MOST_OVERLAID, draw_densities, draw_key, draw_masses
 from genlearn.plots.names import all_short, short
 from genlearn.plots.style import label, new_figure, styled
-from genlearn.queries.limits import by_cell
 from genlearn.queries.marginals import Densities, Marginals, Masses
-from genlearn.queries.predictions import Predictions, wilson
 from genlearn.tables.decoding import values_of
+from genlearn.tables.possible import by_cell
 
 MOST_GROUPS = 30
 _WIDTH, _HEIGHT = 4.0, 2.9

@@ -10,12 +10,12 @@ from genlearn.core import progress
 from genlearn.core.messages import require_choice, show
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier, require_classes, require_target
-from genlearn.learning.adversarial.fitting import fit_generator, require_torch
-from genlearn.learning.adversarial.generator import Generator
-from genlearn.learning.subsample import seed_of
+from genlearn.learning.gan.preparation import fit_generator, require_torch
+from genlearn.models.generator import Generator
 from genlearn.queries import generated
 from genlearn.queries.sampling import require_count
-from genlearn.tables.backends import backend_of
+from genlearn.sources.subsample import seed_of
+from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Reading
 
 

@@ -6,13 +6,13 @@ from typing import Any, Self
 from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import show
 from genlearn.estimators.classifier import GenerativeClassifier, require_target
-from genlearn.learning.fitting import fit_model
+from genlearn.learning.classes import fit_model
 from genlearn.learning.merging import merge_tallies, open_schema, tally_of_model, tally_of_rows
-from genlearn.learning.model import Model
 from genlearn.learning.recipes import Recipe
-from genlearn.tables.backends import backend_of
+from genlearn.models.model import Model
+from genlearn.sources.base import Source
+from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Reading
-from genlearn.tables.sources import Source
 
 
 class IncrementalClassifier(GenerativeClassifier):

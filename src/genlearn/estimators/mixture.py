@@ -7,12 +7,12 @@ from sklearn.base import DensityMixin
 
 from genlearn.core import Floats, Ints
 from genlearn.estimators.density import DensityEstimator
-from genlearn.estimators.lazy import rowwise
+from genlearn.estimators.on_dask import rowwise
 from genlearn.learning.mixtures import Mixture, bic, fit_mixture
-from genlearn.learning.model import Model
-from genlearn.learning.subsample import seed_of
+from genlearn.models.model import Model
 from genlearn.queries.clusters import membership
-from genlearn.tables.backends import backend_of
+from genlearn.sources.subsample import seed_of
+from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Reading
 
 NOT_CONVERGED = "Raise max_iter or tol, or use fewer components."

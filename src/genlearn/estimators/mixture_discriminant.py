@@ -7,9 +7,9 @@ import numpy as np
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.mixture import NOT_CONVERGED, mixture_options
 from genlearn.learning.mixtures import fit_mixture
-from genlearn.learning.model import Model
-from genlearn.learning.subsample import seed_of
-from genlearn.tables.sources import Source
+from genlearn.models.model import Model
+from genlearn.sources.base import Source
+from genlearn.sources.subsample import seed_of
 
 
 class MixtureDiscriminant(GenerativeClassifier):

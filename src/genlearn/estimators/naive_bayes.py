@@ -3,11 +3,11 @@
 from typing import Any
 
 from genlearn.estimators.counts import CountingClassifier
-from genlearn.inference.family_recipe import NOT_ADDITIVE, NaiveFamilies, family_names
-from genlearn.learning.fitting import fit_model
-from genlearn.learning.model import Model
+from genlearn.learning.classes import fit_model
+from genlearn.learning.family_recipe import NOT_ADDITIVE, NaiveFamilies, family_names
 from genlearn.learning.recipes import Naive
-from genlearn.tables.sources import Source
+from genlearn.models.model import Model
+from genlearn.sources.base import Source
 
 
 class _UnavailableError(AttributeError, ValueError):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core import Univariate
 from genlearn.core.messages import show
+from genlearn.distributions import Univariate
 from genlearn.estimators.auto import AutoClassifier
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.discriminant import GaussianDiscriminant

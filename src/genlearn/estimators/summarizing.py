@@ -4,11 +4,11 @@ from typing import Any
 
 from genlearn.core.messages import warn
 from genlearn.estimators.base import FittedModel
-from genlearn.inference.parameter_table import Parameters
-from genlearn.inference.parameters import parameters
-from genlearn.tables.backends import backend_of
+from genlearn.sources.sparse import is_sparse
+from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Reading
-from genlearn.tables.sparse import is_sparse
+from genlearn.uncertainty.parameter_table import Parameters
+from genlearn.uncertainty.parameters import parameters
 
 
 class Summarizing(FittedModel):

@@ -13,14 +13,14 @@ from genlearn.core.loss import as_loss
 from genlearn.core.messages import show, show_all, warn
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import require_classes, require_target
-from genlearn.estimators.lazy import rowwise
-from genlearn.inference.result import normal_point
-from genlearn.learning.threshold import ThresholdRule, class_costs, fit_threshold
-from genlearn.queries.quality import Truth
+from genlearn.estimators.on_dask import rowwise
+from genlearn.evaluation.quality import Truth
+from genlearn.fits.result import normal_point
+from genlearn.learning.cuts import ThresholdRule, class_costs, fit_threshold
+from genlearn.sources.base import Block
 from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import as_table
 from genlearn.tables.schema import Column, Reading, WidthError
-from genlearn.tables.sources import Block
 
 
 def _every_row(block: Block) -> Block:

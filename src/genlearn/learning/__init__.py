@@ -1,1 +1,1 @@
-"""From a source of rows to a model: learners, the driver, starts and selection."""
+"""From a source of rows to a model: plans, EM, starts and selection."""

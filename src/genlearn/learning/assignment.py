@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from genlearn.core import Floats
-from genlearn.core.joint import Joint
 from genlearn.learning.plan import reach_of
-from genlearn.tables.sources import Block, Source, part_of
+from genlearn.models.joint import Joint
+from genlearn.sources.base import Block, Source, part_of
 
 _Result = TypeVar("_Result")
 

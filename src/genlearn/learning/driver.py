@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.core import progress
-from genlearn.core.joint import Joint
+from genlearn.factors.family.learner import SearchingLearner, Sufficient
 from genlearn.learning.assignment import Assigned
-from genlearn.learning.learners.family import SearchingLearner, Sufficient
 from genlearn.learning.plan import Plan, Summary
-from genlearn.tables.sources import Source
+from genlearn.models.joint import Joint
+from genlearn.sources.base import Source
 
 
 class Step(NamedTuple):

@@ -12,17 +12,17 @@ from genlearn.core import Floats, limits
 from genlearn.core.levels import Level, positions
 from genlearn.core.messages import show
 from genlearn.core.reach import Shares, everywhere
-from genlearn.core.statistics import Move
 from genlearn.core.threads import serial_blas
-from genlearn.learning.fitting import FirstPass, first_pass
-from genlearn.learning.model import Model, Training
+from genlearn.factors.statistics import Move
+from genlearn.learning.classes import FirstPass, first_pass
 from genlearn.learning.plan import Plan, Summary
 from genlearn.learning.recipes import Recipe
 from genlearn.learning.sparse import SparsePlan
+from genlearn.models.model import Model, Training
+from genlearn.sources.base import Source
+from genlearn.sources.sparse import Sparse
 from genlearn.tables.profiles import Profile, cell_places, unite, with_levels
 from genlearn.tables.schema import Column, Schema
-from genlearn.tables.sources import Source
-from genlearn.tables.sparse import Sparse
 from genlearn.tables.survey import Survey
 
 INEXACT = (

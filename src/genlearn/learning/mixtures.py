@@ -10,16 +10,14 @@ import numpy as np
 
 from genlearn.core import Floats, Ints, progress
 from genlearn.core.arrays import ratio
-from genlearn.core.joint import Joint
 from genlearn.core.messages import require_choice, show, warn
 from genlearn.core.reach import Shares, everywhere
-from genlearn.core.statistics import Counts
 from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.factors.normal.diagonal_learner import DiagonalLearner
+from genlearn.factors.normal.full_learner import GaussianLearner
+from genlearn.factors.statistics import Counts
+from genlearn.learning.classes import first_pass
 from genlearn.learning.driver import Run, climb, resettle
-from genlearn.learning.fitting import first_pass
-from genlearn.learning.learners.diagonal import DiagonalLearner
-from genlearn.learning.learners.gaussian import GaussianLearner
-from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Plan, reach_of
 from genlearn.learning.recipes import (
     POOLED_ROWS,
@@ -30,9 +28,11 @@ from genlearn.learning.recipes import (
     require_shrinkage,
 )
 from genlearn.learning.starts import PARTITIONS, coordinates, start_from
-from genlearn.learning.subsample import class_sizes, pick_at_most
+from genlearn.models.joint import Joint
+from genlearn.models.model import Model, Training
+from genlearn.sources.base import Block, Blocks, Source, part_of
+from genlearn.sources.subsample import class_sizes, pick_at_most
 from genlearn.tables.schema import Schema
-from genlearn.tables.sources import Block, Blocks, Source, part_of
 
 SAMPLE_ROWS = 4000
 # The numbers of components that "auto" tries, until two in a row do not improve the BIC.

@@ -9,14 +9,14 @@ import numpy as np
 
 from genlearn.core import Bools, Floats, Ints, limits
 from genlearn.core.arrays import ratio
-from genlearn.core.factors import take_columns
-from genlearn.core.joint import Joint, class_bounds
 from genlearn.core.reach import Reach, Shares, by_label, everywhere
-from genlearn.core.statistics import Statistics
-from genlearn.learning.learners.base import Learner
-from genlearn.learning.learners.categorical import CategoricalLearner
-from genlearn.learning.learners.gaussian import GaussianLearner
-from genlearn.tables.sources import Block
+from genlearn.factors import take_columns
+from genlearn.factors.categorical_learner import CategoricalLearner
+from genlearn.factors.learner import Learner
+from genlearn.factors.normal.full_learner import GaussianLearner
+from genlearn.factors.statistics import Statistics
+from genlearn.models.joint import Joint, class_bounds
+from genlearn.sources.base import Block
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,12 @@ import numpy as np
 
 from genlearn.core import Ints
 from genlearn.core.messages import require_choice, show
-from genlearn.learning.learners.base import Learner
-from genlearn.learning.learners.bernoulli import BernoulliLearner
-from genlearn.learning.learners.categorical import CategoricalLearner
-from genlearn.learning.learners.diagonal import DiagonalLearner
-from genlearn.learning.learners.gaussian import GaussianLearner
-from genlearn.learning.learners.multinomial import MultinomialLearner
+from genlearn.factors.categorical_learner import CategoricalLearner
+from genlearn.factors.family.bernoulli import BernoulliLearner
+from genlearn.factors.learner import Learner
+from genlearn.factors.multinomial_learner import MultinomialLearner
+from genlearn.factors.normal.diagonal_learner import DiagonalLearner
+from genlearn.factors.normal.full_learner import GaussianLearner
 from genlearn.learning.plan import Plan
 from genlearn.tables.schema import Reading, Schema, find_column
 

@@ -9,19 +9,19 @@ import numpy as np
 
 from genlearn.core import Bools, Floats
 from genlearn.core.arrays import ratio, safe_log
-from genlearn.core.factors import Factor, Independent
-from genlearn.core.factors.multinomial import Proportions, log_factorial
-from genlearn.core.joint import Joint
 from genlearn.core.reach import Reach, Shares
-from genlearn.core.statistics import Moments, Statistics
+from genlearn.factors import Factor, Independent
+from genlearn.factors.multinomial import Proportions, log_factorial
+from genlearn.factors.multinomial_learner import Totals
+from genlearn.factors.statistics import Moments, Statistics
 from genlearn.kernels.sparse import add_products, add_totals
 from genlearn.learning.driver import complete
-from genlearn.learning.learners.multinomial import Totals
-from genlearn.learning.model import Model, Training
 from genlearn.learning.plan import Plan, Summary
 from genlearn.learning.recipes import Recipe
-from genlearn.tables.sources import Block
-from genlearn.tables.sparse import ONLY_COUNTS, Sparse, SparseCells
+from genlearn.models.joint import Joint
+from genlearn.models.model import Model, Training
+from genlearn.sources.base import Block
+from genlearn.sources.sparse import ONLY_COUNTS, Sparse, SparseCells
 
 
 def _by_column(slopes: Floats) -> Floats:

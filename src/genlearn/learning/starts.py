@@ -4,12 +4,12 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.arrays import pad, ratio
-from genlearn.core.joint import Joint
 from genlearn.core.reach import Shares
 from genlearn.kernels.kmeans import lloyd, seed_centres
 from genlearn.kernels.vectors import LANES
 from genlearn.learning.plan import Plan, reach_of
-from genlearn.tables.sources import Block
+from genlearn.models.joint import Joint
+from genlearn.sources.base import Block
 
 _LEVELS_SEEN = 12
 

@@ -15,11 +15,11 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian
-from genlearn.core.joint import Joint
 from genlearn.core.reach import everywhere
 from genlearn.core.threads import serial_blas
-from genlearn.learning.model import Model
+from genlearn.factors import DiagonalGaussian, Factor, Gaussian
+from genlearn.models.joint import Joint
+from genlearn.models.model import Model
 from genlearn.queries.cells import cell_log_prob, responsibilities, supported
 from genlearn.queries.conditionals import conditional
 from genlearn.queries.decisions import log_total

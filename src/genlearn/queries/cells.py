@@ -6,9 +6,9 @@ import numpy as np
 
 from genlearn.core import Floats
 from genlearn.core.arrays import safe_log
-from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
-from genlearn.core.joint import Joint
 from genlearn.core.reach import everywhere
+from genlearn.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.models.joint import Joint
 
 
 def require_known_factors(joint: Joint) -> None:

@@ -7,11 +7,12 @@ from functools import singledispatch
 
 import numpy as np
 
-from genlearn.core import Bools, Floats, Univariate
+from genlearn.core import Bools, Floats
 from genlearn.core.arrays import safe_log
-from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
-from genlearn.core.quadrature import invert
-from genlearn.queries.truncation import Box
+from genlearn.distributions import Univariate
+from genlearn.distributions.quadrature import invert
+from genlearn.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.factors.normal.truncation import Box
 
 # The levels that a category may take, or the ends of a number's range: equal for one value.
 Condition = Bools | tuple[float, float]

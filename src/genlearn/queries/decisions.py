@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from genlearn.core import Floats, Ints
 from genlearn.core.arrays import safe_log
-from genlearn.core.joint import log_pool
 from genlearn.core.loss import Loss, as_loss, as_priors
 from genlearn.core.messages import warn
 from genlearn.kernels.softmax import softmax
-from genlearn.learning.model import Model, level_array
+from genlearn.models.joint import log_pool
+from genlearn.models.model import Model, level_array
 from genlearn.queries.rows import Rows
 
 

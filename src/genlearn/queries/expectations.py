@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from genlearn.core import Floats, Ints
-from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
-from genlearn.core.factors.gaussian import hole_offsets
 from genlearn.core.reach import Reach, Shares, everywhere
-from genlearn.core.warp import Curve
+from genlearn.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.factors.normal.full import hole_offsets
+from genlearn.models.warp import Curve
 
 # A component with less of a row than this is not worth a quadrature of its own.
 _SLIGHT = 1e-6

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.core.factors import Gaussian
+from genlearn.factors import Gaussian
 from genlearn.kernels.compiling import read_only
-from genlearn.learning.model import Model
-from genlearn.learning.subsample import seed_of
+from genlearn.models.model import Model
 from genlearn.queries.cells import cell_log_prob, require_known_factors, supported
 from genlearn.queries.decisions import best_class
 from genlearn.queries.rows import Rows
+from genlearn.sources.base import block_rows
+from genlearn.sources.subsample import seed_of
 from genlearn.tables.decoding import Values, free_name, numbers_by_column, table_like, values_of
-from genlearn.tables.sources import block_rows
 
 # Up to this many columns every subset is scored. Beyond it, about as many subsets are sampled.
 MOST_EXACT = 10

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from genlearn.core import Floats, Ints
 from genlearn.core.messages import show
 from genlearn.core.threads import ordered_map, serial_blas
-from genlearn.learning.adversarial.generator import Generator
-from genlearn.learning.subsample import seed_of
+from genlearn.models.generator import Generator
 from genlearn.queries.given import Given, read_given
-from genlearn.queries.limits import make_possible
 from genlearn.queries.sampling import frames_of, require_count
+from genlearn.sources.subsample import seed_of
 from genlearn.tables.decoding import decode
+from genlearn.tables.possible import make_possible
 
 # A hidden layer of so many rows stays in cache.
 _BLOCK_ROWS = 2048

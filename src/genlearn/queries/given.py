@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.core import Bools
-from genlearn.core.factors import Independent
 from genlearn.core.levels import positions
 from genlearn.core.messages import show, suggest
-from genlearn.core.warp import Curve
-from genlearn.learning.model import Model
+from genlearn.factors import Independent
+from genlearn.models.model import Model
+from genlearn.models.warp import Curve
 from genlearn.queries.cells import require_known_factors
 from genlearn.queries.conditionals import Condition
-from genlearn.queries.limits import Limit, as_number, as_range, by_cell, limits_of
 from genlearn.tables.decoding import free_name
+from genlearn.tables.possible import Limit, as_number, as_range, by_cell, limits_of
 from genlearn.tables.schema import Column, find_column
 
 _SEVERAL = (tuple, list, set, frozenset, range, np.ndarray)

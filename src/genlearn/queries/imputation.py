@@ -7,23 +7,23 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.arrays import safe_log
-from genlearn.core.factors import Gaussian, take_columns
 from genlearn.core.levels import positions
 from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.reach import by_label
 from genlearn.core.threads import serial_blas
-from genlearn.learning.model import Model
-from genlearn.learning.subsample import seed_of
+from genlearn.factors import Gaussian, take_columns
+from genlearn.models.model import Model
 from genlearn.queries.cells import require_known_factors, responsibilities
 from genlearn.queries.expectations import best_guess, conditional_means
 from genlearn.queries.given import curves_of, read_given
-from genlearn.queries.limits import limits_of, make_possible
 from genlearn.queries.rows import Rows
 from genlearn.queries.sampling import Sampler, require_count
+from genlearn.sources.base import block_rows
+from genlearn.sources.memory import side_column
+from genlearn.sources.subsample import seed_of
 from genlearn.tables.filling import fill
-from genlearn.tables.memory import side_column
+from genlearn.tables.possible import limits_of, make_possible
 from genlearn.tables.raw import TIME_UNITS, as_labels
-from genlearn.tables.sources import block_rows
 
 # From a block's rows on the Joint's scale, their components' posterior and the block's place in
 # the table, to completed cells of shape (tables, n, columns).

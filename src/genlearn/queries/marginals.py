@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from genlearn.core import Floats, Ints, Univariate
-from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
-from genlearn.core.factors.multinomial import Proportions
-from genlearn.learning.model import Model
+from genlearn.core import Floats, Ints
+from genlearn.distributions import Univariate
+from genlearn.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.factors.multinomial import Proportions
+from genlearn.models.model import Model
 
 _MOST_LEVELS = 12
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from genlearn.core import Floats
 from genlearn.core.threads import ordered_map
-from genlearn.learning.model import Model
+from genlearn.models.model import Model
+from genlearn.sources.base import block_rows
 from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import Table, as_table, counting_from, is_scan
-from genlearn.tables.sources import block_rows
 
 _NO_ROWS = "The table has no rows (0 samples). At least one is needed."
 

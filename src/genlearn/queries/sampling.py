@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from genlearn.core import Floats, Ints
 from genlearn.core.messages import show
 from genlearn.core.threads import ordered_map, serial_blas
-from genlearn.learning.model import Model
-from genlearn.learning.subsample import seed_of
+from genlearn.models.model import Model
 from genlearn.queries.conditionals import Conditional, conditional
 from genlearn.queries.given import Given, curves_of, impossible, label_column, read_given
-from genlearn.queries.limits import make_possible
-from genlearn.tables.backends import by_position
+from genlearn.sources.base import block_rows
+from genlearn.sources.subsample import seed_of
 from genlearn.tables.decoding import decode, free_name, to_polars, values_of
-from genlearn.tables.sources import block_rows
+from genlearn.tables.libraries import by_position
+from genlearn.tables.possible import make_possible
 
 _MOST_ROUNDS = 1000
 

@@ -9,11 +9,11 @@ import numpy as np
 from genlearn.core import Floats
 from genlearn.core.messages import show_all, warn
 from genlearn.core.threads import ordered_map
-from genlearn.learning.model import Model
 from genlearn.learning.sparse import SparseJoint
+from genlearn.models.model import Model
 from genlearn.queries.rows import Rows
+from genlearn.sources.sparse import ONLY_COUNTS, SparseTable
 from genlearn.tables.schema import match_columns
-from genlearn.tables.sparse import ONLY_COUNTS, SparseTable
 
 _BLOCK_ROWS = 8192
 

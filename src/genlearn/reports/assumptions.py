@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.core.display import Display, number
 from genlearn.core.messages import show, show_all
-from genlearn.inference.display import Display, number
-from genlearn.learning.model import Model
+from genlearn.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.models.model import Model
 from genlearn.reports.parts import Part, Points, Section, amount
 from genlearn.reports.quality import by_action
 from genlearn.tables.decoding import values_of

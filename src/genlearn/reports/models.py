@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 
 from genlearn.core import Seed
+from genlearn.core.display import Display, number
 from genlearn.core.messages import show
 from genlearn.estimators.density import DensityEstimator
-from genlearn.estimators.examination import Examination
 from genlearn.estimators.figures import ColumnFigures
+from genlearn.estimators.shown_rows import Examination
 from genlearn.estimators.threshold import ThresholdClassifier
-from genlearn.inference.display import Display, number
+from genlearn.evaluation.validation import Validation
 from genlearn.learning.mixtures import bic
-from genlearn.learning.model import Model
+from genlearn.models.model import Model
 from genlearn.reports.assumptions import assumptions_section
 from genlearn.reports.parts import (
     Caution,
@@ -29,7 +30,6 @@ from genlearn.reports.parts import (
 )
 from genlearn.reports.quality import described, quality_section
 from genlearn.reports.threshold import threshold_page
-from genlearn.studies.validation import Validation
 
 # These keep a page to seconds and to a megabyte or two. A line for each class takes more of both.
 _MOST_PANELS, _MOST_STACKED_PANELS = 36, 18

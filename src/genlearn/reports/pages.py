@@ -8,11 +8,11 @@ import jinja2
 
 import genlearn
 from genlearn.core import Seed
-from genlearn.inference.display import Displayed
+from genlearn.core.display import Displayed
+from genlearn.files.atomic import replacing
 from genlearn.plain import printable
 from genlearn.reports.parts import Page
 from genlearn.reports.results import result_page
-from genlearn.tables.atomic import replacing
 
 
 @functools.cache

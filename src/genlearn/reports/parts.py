@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import matplotlib
 from matplotlib.figure import Figure
 
-from genlearn.inference.display import Display
+from genlearn.core.display import Display
 
 # The browser sets the text, and so has fonts for every script. The salt makes pages repeatable.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "genlearn"}

@@ -3,14 +3,14 @@
 import numpy as np
 
 from genlearn.core import Floats, Seed
+from genlearn.core.display import Display, number
 from genlearn.core.loss import Loss
-from genlearn.estimators.examination import Examination
 from genlearn.estimators.figures import quality_figure
-from genlearn.inference.display import Display, number
-from genlearn.queries.predictions import Predictions, referrals, wilson
-from genlearn.queries.quality import Quality
+from genlearn.estimators.shown_rows import Examination
+from genlearn.evaluation.predictions import Predictions, referrals, wilson
+from genlearn.evaluation.quality import Quality
+from genlearn.evaluation.validation import Validation, cross_validate
 from genlearn.reports.parts import Caution, Gallery, Part, Picture, Score, Scores, Section, amount
-from genlearn.studies.validation import Validation, cross_validate
 
 DEFAULT_FOLDS = 5
 NOT_KNOWN_TO_BE_NEW = (

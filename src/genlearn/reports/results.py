@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any
 
-from genlearn.inference.display import Display, Displayed
-from genlearn.inference.ranking import Ranking
-from genlearn.inference.result import Fit
+from genlearn.core.display import Display, Displayed
+from genlearn.fits.ranking import Ranking
+from genlearn.fits.result import Fit
 from genlearn.reports.parts import Caution, Gallery, Page, Part, Picture, Section, cautions
 from genlearn.studies.results import Comparison, Study
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from genlearn.core.display import number
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
-from genlearn.inference.display import number
-from genlearn.learning.threshold import ThresholdRule
+from genlearn.learning.cuts import ThresholdRule
 from genlearn.reports.parts import Caution, Page, Part, Points, Score, Scores, Section, amount
 from genlearn.reports.quality import NOT_KNOWN_TO_BE_NEW, by_action
 

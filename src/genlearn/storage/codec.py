@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core import Univariate
-from genlearn.core.bins import Bins
-from genlearn.core.blend import Blend, View, Voter
-from genlearn.core.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
-from genlearn.core.factors.multinomial import Proportions
-from genlearn.core.joint import Joint
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
-from genlearn.core.statistics import Counts, Moments, Scatter
-from genlearn.core.warp import Curve, Warp
-from genlearn.learning.adversarial.generator import Generator
-from genlearn.learning.learners.family import Sufficient
-from genlearn.learning.learners.multinomial import Totals
-from genlearn.learning.model import Model, Training
+from genlearn.distributions import Univariate
+from genlearn.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
+from genlearn.factors.family.learner import Sufficient
+from genlearn.factors.multinomial import Proportions
+from genlearn.factors.multinomial_learner import Totals
+from genlearn.factors.statistics import Counts, Moments, Scatter
+from genlearn.learning.cuts import ThresholdRule
 from genlearn.learning.plan import Summary
-from genlearn.learning.threshold import ThresholdRule
+from genlearn.models.bins import Bins
+from genlearn.models.blend import Blend, View, Voter
+from genlearn.models.generator import Generator
+from genlearn.models.joint import Joint
+from genlearn.models.model import Model, Training
+from genlearn.models.warp import Curve, Warp
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import Survey
 

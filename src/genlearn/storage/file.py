@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core import Univariate, limits
+from genlearn.core import limits
 from genlearn.core.messages import show
-from genlearn.families import FAMILIES
-from genlearn.learning.model import Model
+from genlearn.distributions import Univariate
+from genlearn.distributions.families import FAMILIES
+from genlearn.files.atomic import replacing
+from genlearn.models.model import Model
 from genlearn.storage.codec import UnknownFamilyError, decode, encode
-from genlearn.tables.atomic import replacing
 from genlearn.tables.schema import Schema
 
 FORMAT = "genlearn"

@@ -14,13 +14,13 @@ from genlearn.core import Floats, Ints, Seed, progress
 from genlearn.core.loss import Loss, as_loss
 from genlearn.core.messages import show, show_all, warn
 from genlearn.estimators.classifier import require_classes
+from genlearn.sources.base import joined
+from genlearn.sources.memory import from_memory
 from genlearn.studies.contenders import Answers, Contender, Lesson, as_contenders
 from genlearn.studies.options import as_count, as_sizes
 from genlearn.studies.results import Comparison
 from genlearn.tables.encoding import infinite_value
-from genlearn.tables.memory import from_memory
 from genlearn.tables.schema import Reading, Schema
-from genlearn.tables.sources import joined
 
 _SCORES = ("error", "log_loss", "cost")
 _TEST_SHARE, _MOST_TEST_ROWS = 0.3, 5000

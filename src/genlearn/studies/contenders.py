@@ -28,8 +28,8 @@ from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.discriminant import GaussianDiscriminant
 from genlearn.estimators.mixture_discriminant import MixtureDiscriminant
 from genlearn.estimators.naive_bayes import NaiveBayes
-from genlearn.learning.model import level_array
-from genlearn.learning.threshold import best_cut
+from genlearn.learning.cuts import best_cut
+from genlearn.models.model import level_array
 from genlearn.queries.decisions import expected_loss
 from genlearn.tables.schema import Schema
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from genlearn.core import Distribution, Floats, Seed, progress
+from genlearn.core import Floats, Seed, progress
 from genlearn.core.messages import show, warn
 from genlearn.core.threads import ordered_map
-from genlearn.inference.result import normal_point
+from genlearn.distributions import Distribution
+from genlearn.fits.result import normal_point
 from genlearn.studies.experiments import Experiment, experiment_on
 from genlearn.studies.options import as_count, as_sizes
 from genlearn.studies.planning import sizes_needed

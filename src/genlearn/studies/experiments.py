@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core import Distribution, Floats, Univariate
-from genlearn.core.coordinates import Coordinates
+from genlearn.core import Floats
 from genlearn.core.messages import show, suggest
 from genlearn.core.newton import inverse_information
-from genlearn.families import Categorical, Multinomial, MultivariateNormal, find_family
-from genlearn.inference.maximum import Maximum, estimate_columns, fixed_values
+from genlearn.distributions import Distribution, Univariate
+from genlearn.distributions.coordinates import Coordinates
+from genlearn.distributions.families import (
+    Categorical,
+    Multinomial,
+    MultivariateNormal,
+    find_family,
+)
+from genlearn.likelihood.maximum import Maximum, estimate_columns, fixed_values
 from genlearn.studies.misspecification import limit_of
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from genlearn.core.messages import require_choice, show, show_all
-from genlearn.inference.figures import chosen_panels
+from genlearn.fits.figures import chosen_panels
 from genlearn.plots.curves import Measured, draw_histograms, draw_measured, draw_theory
 from genlearn.plots.style import MUTED, label, legend, panels
 from genlearn.studies.results import Comparison, Study

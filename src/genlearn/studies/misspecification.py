@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from genlearn.core import Floats, Univariate
-from genlearn.core.quadrature import nodes
-from genlearn.inference.maximum import Maximum, estimate_columns
+from genlearn.core import Floats
+from genlearn.distributions import Univariate
+from genlearn.distributions.quadrature import nodes
+from genlearn.likelihood.maximum import Maximum, estimate_columns
 
 # A limit that moves by `_DRIFT` when tails of this probability are cut off does not exist.
 _TAIL, _DRIFT = 1e-11, 0.03

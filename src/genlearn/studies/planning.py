@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core import Distribution, Floats
+from genlearn.core import Floats
 from genlearn.core.messages import show_all
-from genlearn.inference.result import normal_point
+from genlearn.distributions import Distribution
+from genlearn.fits.result import normal_point
 from genlearn.studies.experiments import Experiment, experiment_on
 
 

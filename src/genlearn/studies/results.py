@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from genlearn.core import Distribution, Floats
-from genlearn.inference.display import Display, Displayed
+from genlearn.core import Floats
+from genlearn.core.display import Display, Displayed
+from genlearn.distributions import Distribution
 from genlearn.plain import json_ready
 
 if TYPE_CHECKING:

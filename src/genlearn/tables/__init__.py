@@ -1,1 +1,1 @@
-"""Users' tables: their schema, their encoding into blocks, files and sources."""
+"""Users' tables in memory: their schema, and their encoding into cells and back."""

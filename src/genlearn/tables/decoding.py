@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from genlearn.core import Floats
 from genlearn.core.arrays import Bools
-from genlearn.tables.backends import in_own_types
 from genlearn.tables.frames import Table
+from genlearn.tables.libraries import in_own_types
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column, Schema
 

@@ -137,7 +137,7 @@ def _from_mapping(columns: Mapping[Any, Any]) -> Table:
 
 def is_scan(data: Any) -> bool:
     """Whether `data` comes from `scan_table`."""
-    return _loaded("genlearn.tables.scanning", "Scan", data)
+    return _loaded("genlearn.files.scanning", "Scan", data)
 
 
 def as_table(data: Any, schema: Any = None) -> Table:
@@ -154,7 +154,7 @@ def as_table(data: Any, schema: Any = None) -> Table:
     if _loaded("pandas", "DataFrame", data):
         return _from_pandas(data)
     if isinstance(data, str | os.PathLike):
-        from genlearn.tables.files import read_table
+        from genlearn.files.reading import read_table
 
         data = read_table(data, schema=schema)
     elif is_scan(data):

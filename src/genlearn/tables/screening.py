@@ -10,8 +10,8 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.messages import show, show_all, warn
+from genlearn.files.options import setting
 from genlearn.tables.frames import Table
-from genlearn.tables.options import setting
 from genlearn.tables.raw import Labels, Numbers
 from genlearn.tables.schema import Reading, find_column
 

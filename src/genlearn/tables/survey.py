@@ -9,9 +9,9 @@ from genlearn.core import Floats, Ints
 from genlearn.core.arrays import require_shape
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.extents import MOST_DECIMALS, find_decimals, measure
+from genlearn.sources.base import Block
 from genlearn.tables.encoding import infinite_value
 from genlearn.tables.schema import Schema
-from genlearn.tables.sources import Block
 
 UNROUNDED = MOST_DECIMALS + 1
 

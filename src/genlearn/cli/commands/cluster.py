@@ -9,7 +9,13 @@ from typing import Annotated
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.fitting import Components, Covariance, Shared, Shrinkage, estimator_options
+from genlearn.cli.estimator_options import (
+    Components,
+    Covariance,
+    Shared,
+    Shrinkage,
+    estimator_options,
+)
 from genlearn.cli.options import (
     Data,
     FileOptions,
@@ -59,8 +65,8 @@ def cluster(
     from genlearn.cli.values import column_names
     from genlearn.cli.workers import answered, rows_to_fit
     from genlearn.estimators.saving import as_saved
+    from genlearn.files.writing import writer_for
     from genlearn.tables.schema import find_column
-    from genlearn.tables.writing import writer_for
 
     if output is not None and output.suffix.lower() == ".json":
         raise ValueError(f"--output is for the rows. To write the model, use --save {output}.")

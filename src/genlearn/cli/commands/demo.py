@@ -21,7 +21,7 @@ _NEW_BIRDS = {
 
 def _write_tables(path: Path) -> None:
     from genlearn.core.messages import warn
-    from genlearn.tables.writing import write_table
+    from genlearn.files.writing import write_table
 
     loss = path.with_name(LOSS.name)
     if path == loss:
@@ -45,8 +45,8 @@ def demo(
     from genlearn.cli.answers import decided
     from genlearn.cli.inputs import read_loss
     from genlearn.cli.summaries import say_loss
+    from genlearn.evaluation.validation import cross_validate
     from genlearn.queries.rows import Rows
-    from genlearn.studies.validation import cross_validate
 
     if data is not None:
         _write_tables(data)

@@ -125,7 +125,7 @@ def fit(
     """
     from genlearn.cli.inputs import read_whole
     from genlearn.cli.outputs import write_report
-    from genlearn.inference.display import Display, number as digits
+    from genlearn.core.display import Display, number as digits
 
     table, families = read_whole(data, files), column_names(family)
     columns = column_names(column, table.columns)

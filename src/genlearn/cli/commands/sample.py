@@ -40,7 +40,7 @@ def sample(
     """
     from genlearn.cli.conditions import conditions
     from genlearn.cli.outputs import write_rows
-    from genlearn.learning.adversarial.generator import Generator
+    from genlearn.models.generator import Generator
     from genlearn.queries import generated, sampling
     from genlearn.queries.given import label_column
     from genlearn.storage.file import read_model

@@ -25,9 +25,9 @@ def show(
     from genlearn.cli.adversarial import gan_record, refuse_likelihood_options, say_gan
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model, say_parameters
-    from genlearn.inference.parameters import parameters
-    from genlearn.learning.adversarial.generator import Generator
+    from genlearn.models.generator import Generator
     from genlearn.storage.file import read_model
+    from genlearn.uncertainty.parameters import parameters
 
     saved = read_model(model_file, also=Generator)
     if isinstance(saved.model, Generator):

@@ -11,7 +11,7 @@ from genlearn.cli.options import Json, Report, Seed
 from genlearn.cli.values import assignments, column_names, number, whole_number
 
 if TYPE_CHECKING:
-    from genlearn.core import Distribution
+    from genlearn.distributions import Distribution
 
 ORDER = 110
 
@@ -29,7 +29,7 @@ def _value(name: str, text: str) -> Any:
 
 def _truth(name: str, words: list[str]) -> "Distribution":
     from genlearn.core.messages import show, suggest
-    from genlearn.families import find_family
+    from genlearn.distributions.families import find_family
 
     family, given = find_family(name), {}
     names = list(family.domains())

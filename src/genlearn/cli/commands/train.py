@@ -7,7 +7,13 @@ from typing import Annotated, Any
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.fitting import Components, Covariance, Shared, Shrinkage, estimator_options
+from genlearn.cli.estimator_options import (
+    Components,
+    Covariance,
+    Shared,
+    Shrinkage,
+    estimator_options,
+)
 from genlearn.cli.options import (
     Data,
     FileOptions,
@@ -139,7 +145,7 @@ def train(
     from genlearn.cli.workers import rows_to_fit
     from genlearn.core.messages import warn
     from genlearn.estimators.saving import as_saved
-    from genlearn.studies.validation import cross_validate
+    from genlearn.evaluation.validation import cross_validate
 
     own = {
         "families": families,

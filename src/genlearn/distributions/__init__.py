@@ -1,0 +1,34 @@
+"""Probability distributions: the base classes, and all that a family's file needs of them."""
+
+from genlearn.core.differences import Derivatives
+from genlearn.distributions.base import Distribution, parameter
+from genlearn.distributions.domains import (
+    BINARY,
+    COUNTS,
+    NONNEGATIVE,
+    POSITIVE,
+    POSITIVE_COUNTS,
+    POSITIVE_OR_INFINITE,
+    PROBABILITY,
+    REAL,
+    UNIT_INTERVAL,
+    Domain,
+)
+from genlearn.distributions.univariate import Univariate
+
+__all__ = [
+    "BINARY",
+    "COUNTS",
+    "NONNEGATIVE",
+    "POSITIVE",
+    "POSITIVE_COUNTS",
+    "POSITIVE_OR_INFINITE",
+    "PROBABILITY",
+    "REAL",
+    "UNIT_INTERVAL",
+    "Derivatives",
+    "Distribution",
+    "Domain",
+    "Univariate",
+    "parameter",
+]

@@ -1,0 +1,124 @@
+"""What all distributions share: declared parameters, which are checked once and then frozen."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from genlearn.core.arrays import Floats
+from genlearn.core.messages import show
+from genlearn.distributions.domains import Domain
+
+
+def parameter(domain: Domain, *, known: bool = False, default: float | None = None) -> Any:
+    """Declare a field of a family as a parameter with values in `domain`.
+
+    A `known` parameter is never estimated: a fit takes it from `fixed=`, or else from `default`.
+    """
+    metadata = {"domain": domain, "known": known}
+    if default is None:
+        return dataclasses.field(metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def as_rows(x: ArrayLike, width: int) -> Floats:
+    rows = np.asarray(x, dtype=np.float64)
+    if rows.shape[-1:] != (width,):
+        raise ValueError(f"Each row must have {width} cells, but the shape is {rows.shape}.")
+    return rows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Distribution:
+    """A member of the family `name`."""
+
+    name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        # Set here, it takes precedence over the one that `dataclass` would write.
+        if "__repr__" not in vars(cls):
+            cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    def __post_init__(self) -> None:
+        for name, value in self.params.items():
+            object.__setattr__(self, name, self._checked(name, value))
+        self._check()
+
+    @classmethod
+    def _checked(cls, name: str, given: Any) -> Floats:
+        try:
+            value, domain = np.array(given, dtype=np.float64), cls.domains()[name]
+        except (TypeError, ValueError):
+            raise ValueError(f"{cls.name}: {name} must be numeric, not {show(given)}.") from None
+        outside = value[~domain.contains(value)]
+        if outside.size:
+            raise ValueError(
+                f"{cls.name}: {name} must be {domain.description}, not {show(outside[0])}."
+            )
+        return value[()]
+
+    def _check(self) -> None:
+        """Raise ValueError if the parameters do not go together."""
+
+    def __repr__(self) -> str:
+        values = (f"{name}={np.asarray(value).tolist()}" for name, value in self.params.items())
+        return f"{type(self).__name__}({', '.join(values)})"
+
+    @classmethod
+    def domains(cls) -> dict[str, Domain]:
+        """The domain of each parameter, by name."""
+        fields = cls.__dataclass_fields__.values()
+        return {f.name: f.metadata["domain"] for f in fields if "domain" in f.metadata}
+
+    @classmethod
+    def known(cls) -> dict[str, float | None]:
+        """The parameters that are never estimated, each with its default if it has one."""
+        fields = [f for f in dataclasses.fields(cls) if f.metadata.get("known")]
+        return {f.name: None if f.default is dataclasses.MISSING else f.default for f in fields}
+
+    @classmethod
+    def estimable(cls) -> tuple[str, ...]:
+        """The other parameters, in the order of the information matrix."""
+        known = cls.known()
+        return tuple(name for name in cls.domains() if name not in known)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.domains()}
+
+    def _with(self, **params: Any) -> Self:
+        """A copy with other values, which are not checked."""
+        return unchecked(type(self))(**self.params | params)
+
+
+_Family = TypeVar("_Family", bound=Distribution)
+
+
+def unchecked(family: type[_Family]) -> type[_Family]:
+    """A twin of `family` that takes any parameters, for an estimator's work in progress.
+
+    Among many columns fitted at once, one without an estimate must not stop the others.
+    """
+    given: Any = family
+    return family if family.__post_init__ is _take_as_given else _twin(given)
+
+
+@functools.cache
+def _twin(family: Any) -> Any:
+    hooks = {
+        "__post_init__": _take_as_given,
+        "__reduce__": lambda self: (_rebuilt, (family, self.params)),
+    }
+    return type(family.__name__, (family,), hooks)
+
+
+def _rebuilt(family: type[Distribution], params: dict[str, Any]) -> Distribution:
+    return unchecked(family)(**params)
+
+
+def _take_as_given(self: Distribution) -> None:
+    for name, value in self.params.items():
+        object.__setattr__(self, name, np.asarray(value, dtype=np.float64)[()])

@@ -1,0 +1,90 @@
+"""Row-by-row methods on Dask collections, whose answers are lazy and stay on the workers."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from genlearn.sources.memory import Part
+from genlearn.sources.partitions import aligned, is_dask, partitions
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def rowwise(method: _Method) -> _Method:
+    """Marks a method `(self, X, ...)` whose answer for a row depends on that row alone.
+
+    The answer must be an array.
+    """
+
+    @functools.wraps(method)
+    def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *args, **options)
+        return _lazily(functools.partial(_call, _sent(self), method.__name__, args, options), X)
+
+    return cast(_Method, wrapper)
+
+
+def averaged(score: _Method) -> _Method:
+    """Marks a classifier's `score`, a weighted mean over labelled rows that partitions share."""
+
+    @functools.wraps(score)
+    def wrapper(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        if not is_dask(X):
+            return score(self, X, y, sample_weight)
+        import dask
+
+        task = dask.delayed(functools.partial(_score_and_mass, _sent(self)))
+        parts = aligned(X, y=y, sample_weight=sample_weight)
+        scores, masses = zip(*dask.compute(*[task(*part) for part in parts]), strict=True)
+        if not any(masses):
+            raise ValueError("No partition has a row with both a label and a weight to score.")
+        return float(np.average(scores, weights=masses))
+
+    return cast(_Method, wrapper)
+
+
+def _sent(estimator: Any) -> Any:
+    """A copy for tasks, which start no threads, and whose answers a later fit must not change."""
+    sent = copy.copy(estimator)
+    sent.n_threads = 1
+    return sent
+
+
+def _score_and_mass(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[float, float]:
+    part = Part(X, y, weights)
+    assert part.labels is not None
+    known = np.array([level is not None for level in [*part.labels.levels, None]])
+    mass = float(np.sum(known[part.labels.codes] * (1 if part.weights is None else part.weights)))
+    return estimator.score(X, y, weights) if mass else 0.0, mass
+
+
+def _call(estimator: Any, name: str, args: Any, options: Any, rows: Any) -> Any:
+    return getattr(estimator, name)(rows, *args, **options)
+
+
+def _answer(ask: Callable[[Any], Any], no_rows: Any, rows: Any) -> Any:
+    return ask(rows) if len(rows) else no_rows
+
+
+def _lazily(ask: Callable[[Any], Any], X: Any) -> Any:
+    """A Dask array of the answers, with a chunk for each partition."""
+    import dask
+    import dask.array as da
+
+    is_frame = hasattr(X, "columns")
+    # One empty row shows the answer's shape and type, and raises now at a wrong option or column.
+    blank = X._meta.reindex([0]) if is_frame else np.full((1, *X.shape[1:]), np.nan)
+    no_rows = ask(blank)[:0]
+    answer = functools.partial(_answer, ask, no_rows)
+    parts = partitions(X)
+    lengths, task = [np.nan] * len(parts) if is_frame else X.chunks[0], dask.delayed(answer)
+    return da.concatenate(
+        [
+            da.from_delayed(task(part), (n, *no_rows.shape[1:]), meta=no_rows)
+            for part, n in zip(parts, lengths, strict=True)
+        ]
+    )

@@ -1,0 +1,143 @@
+"""A fitted model beside some rows, from which its plots and its report are made."""
+
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from genlearn.core import Floats, Ints, Seed
+from genlearn.core.levels import positions
+from genlearn.evaluation.predictions import Predictions
+from genlearn.evaluation.quality import Truth
+from genlearn.sources.partitions import is_dask
+from genlearn.sources.sparse import SparseTable, is_sparse
+from genlearn.tables.frames import Table, as_table, is_scan
+from genlearn.tables.names import locate
+from genlearn.tables.schema import Schema, find_column, match_columns
+
+# More rows than this change no plot visibly.
+MOST_ROWS = 20_000
+
+
+def take_rows(table: Table, rows: Ints, columns: list[int] | None = None) -> Any:
+    """Some rows, in the table's own library. Only a frame's `columns` can be chosen."""
+    if table.backend in ("numpy", "sparse"):
+        return table.native[rows]
+    frame = nw.from_native(table.native, eager_only=True)
+    return (frame if columns is None else frame[:, columns])[rows].to_native()
+
+
+def _inputs(schema: Schema, table: Table, *sides: Any) -> list[int]:
+    """The model's own columns. A refit would learn from any other, even a copy of the labels."""
+    names = table.names or ()
+    if schema.named and names:
+        match_columns(schema, table)
+        return [j for j in locate([own.name for own in schema.inputs], names) if j is not None]
+    apart = [find_column(side, names) for side in sides if isinstance(side, str)]
+    return [j for j in range(table.width) if j not in apart]
+
+
+def _opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, int]:
+    """The table, or a sample if it is on disk, and its whole number of rows."""
+    if is_dask(X):
+        raise ValueError("Plots need their rows in one place. Pass a sample, or X.compute().")
+    if is_sparse(X):
+        return SparseTable(X, estimator.n_threads), X.shape[0]
+    if is_scan(X):
+        return as_table(X.sample(MOST_ROWS, rng)), estimator._rows(X).n
+    table = as_table(X, estimator._fitted.schema)
+    return table, table.n_rows
+
+
+class Examination:
+    """`features` are at most `MOST_ROWS` of the `n_given` rows, drawn at random.
+
+    Without `y`, the labels are the table's column of the target's name. If there are none at all,
+    `y` is None and `truth` has only weights.
+    """
+
+    def __init__(self, estimator: Any, X: Any, y: Any, weights: Any, rng: Seed = 0) -> None:
+        self.estimator, self.model = estimator, estimator._fitted
+        rng, target = np.random.default_rng(rng), self.model.target
+        table, self.n_given = _opened(estimator, X, rng)
+        if y is None and target and locate([target.name], table.names or ()) != [None]:
+            y = target.name
+        self.y = y if target else None
+        labels = np.full(table.n_rows, np.nan) if self.y is None else y
+        whole = Truth.beside(table, labels, weights)
+        rows = np.flatnonzero(whole.weights)
+        if not len(rows):
+            raise ValueError("The table has no rows, or none with a weight above zero.")
+        self.n_given -= table.n_rows - len(rows)
+        if len(rows) > MOST_ROWS:
+            rows = np.sort(rng.choice(rows, MOST_ROWS, replace=False))
+        self.features = take_rows(table, rows, _inputs(self.model.schema, table, self.y, weights))
+        self.truth = Truth(whole.codes[rows], whole.labels, whole.weights[rows])
+        self.n, self.sparse = len(rows), is_sparse(X)
+
+    @cached_property
+    def _cells(self) -> Floats:
+        width = len(self.model.schema.widths)
+        return np.asarray(self.estimator._rows(self.features).collect(lambda cells: cells, width))
+
+    def values(self, cell: int) -> Floats:
+        if self.sparse:
+            # Only columns of presence are looked at one by one.
+            return np.asarray(self.features[:, [cell]].toarray()[:, 0] > 0, dtype=np.float64)
+        return self._cells[:, cell]
+
+    def totals(self, cells: Ints) -> Floats:
+        """Each group's sum of these columns of counts."""
+        counts = self.features[:, cells] if self.sparse else np.fmax(self._cells[:, cells], 0)
+        return np.asarray((counts.T @ self.memberships).T)
+
+    @cached_property
+    def memberships(self) -> Floats:
+        """Each row's weight in each class or cluster: by its label, or else by its posterior."""
+        if self.y is None:
+            shares = self.estimator.predict_proba(self.features)
+        else:
+            classes = np.append(positions(self.truth.labels, self.model.classes), -1)
+            shares = classes[self.truth.codes, None] == np.arange(len(self.model.classes))
+        return np.asarray(shares * self.truth.weights[:, None])
+
+    @cached_property
+    def trained_on(self) -> bool:
+        """Whether these seem to be the training rows: as many, and alike in all that is recorded.
+
+        A model holds no rows, so a part of them cannot be told from new ones.
+        """
+        survey, mass = self.model.survey, self.model.training.mass
+        if self.n_given != survey.n_rows:
+            return False
+        if self.y is not None and self.n == self.n_given:
+            found = self.memberships.sum(axis=0)
+            # Unequal totals show only that the weights differ from those of the fit.
+            if np.isclose(found.sum(), mass.sum()) and not np.allclose(found, mass):
+                return False
+        if self.sparse:
+            return True
+        known = np.isfinite(survey.low)
+        ends = np.array([survey.low, -survey.high])[:, known]
+        inward = (
+            np.array([np.fmin.reduce(self._cells), -np.fmax.reduce(self._cells)])[:, known] - ends
+        )
+        # A sample need not reach the extremes, and a copy in single precision only nearly does.
+        gaps = abs(inward) if self.n == self.n_given else -inward
+        return not (gaps > 1e-6 * abs(ends)).any()
+
+    @property
+    def unweighted(self) -> bool:
+        """Whether the fit had weights that these rows lack."""
+        n, total = self.model.survey.n_rows, self.model.training.mass.sum()
+        labelled = self.model.target is None or (self.truth.codes >= 0).all()
+        return bool(labelled and (self.truth.weights == 1).all() and not np.isclose(n, total))
+
+    @property
+    def basis(self) -> str:
+        return "on the training rows" if self.trained_on else "on the rows given"
+
+    def predictions(self) -> Predictions:
+        """Those of the model as it is."""
+        return Predictions(self.model, self.estimator.predict_log_proba(self.features), self.truth)

@@ -1,0 +1,1 @@
+"""Independent columns of any one family."""

@@ -1,0 +1,1 @@
+"""Normal columns: jointly normal, or independent within a component."""

@@ -1,0 +1,57 @@
+"""Normal columns that are independent within a component."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from genlearn.core.arrays import Bools, Floats, ratio, require_shape
+from genlearn.core.reach import Reach
+from genlearn.factors.base import Factor
+from genlearn.kernels.diagonal import add_diagonal_log_density
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalGaussian(Factor):
+    """`mean` is (k, d). `variance` is (k, d), or (1, d) when the components share it.
+
+    A column that was constant in training has variance 0, and adds nothing to any score.
+    """
+
+    mean: Floats
+    variance: Floats
+
+    def __post_init__(self) -> None:
+        d = len(self.columns)
+        require_shape("mean", self.mean, self.k, d)
+        require_shape("variance", self.variance, 1 if len(self.variance) == 1 else self.k, d)
+
+    @property
+    def k(self) -> int:
+        return len(self.mean)
+
+    @property
+    def varying(self) -> Bools:
+        return np.asarray(self.variance.min(axis=0) > 0)
+
+    @property
+    def n_parameters(self) -> int:
+        return (self.k + len(self.variance)) * int(self.varying.sum())
+
+    @cached_property
+    def _terms(self) -> Floats:
+        variance = np.where(self.varying, self.variance, 1.0)
+        terms = np.empty((*self.mean.shape, 3))
+        terms[..., 0] = self.mean
+        terms[..., 1] = self.varying / np.sqrt(2 * variance)
+        terms[..., 2] = self.varying * -0.5 * np.log(2 * np.pi * variance)
+        return terms
+
+    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
+        add_diagonal_log_density(x, reach.rows, reach.spans, self._terms, out)
+
+    def distance(self, other: Self) -> float:
+        shift = ratio(abs(self.mean - other.mean), np.sqrt(self.variance))
+        stretch = ratio(abs(self.variance - other.variance), self.variance)
+        return float(max(shift.max(), stretch.max()))

@@ -1,0 +1,107 @@
+"""Learning independent normal columns."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from genlearn.core import Bools, Floats
+from genlearn.core.arrays import ratio
+from genlearn.core.reach import Shares
+from genlearn.factors import DiagonalGaussian
+from genlearn.factors.learner import Learner
+from genlearn.factors.statistics import Moments
+from genlearn.kernels.diagonal import add_moments
+
+
+def moments_of(x: Floats, shares: Shares, near: Floats | None = None) -> Moments:
+    """The moments of the observed cells of `x`. `near` (k, d) is a guess at the means."""
+    reach, weights = shares
+    origin = np.full((reach.k, x.shape[1]), np.nan) if near is None else near.copy()
+    sums = np.zeros((3, *origin.shape))
+    add_moments(x, reach.rows, reach.spans, weights, origin, sums)
+    count, total, square = sums
+    shift = ratio(total, count)
+    mean = np.where(count > 0, origin + shift, 0.0)
+    return Moments(count, mean, np.maximum(square - total * shift, 0.0))
+
+
+def means_or_pooled(moments: Moments) -> Floats:
+    """A component with no observed cell in a column takes the mean of all components."""
+    if moments.count.all():
+        return moments.mean
+    return np.where(moments.count > 0, moments.mean, moments.pooled().mean)
+
+
+def least_variance(moments: Moments, floor: float | Floats) -> Floats:
+    """The least variance of each component and column; 0 where the column is constant.
+
+    It is `floor` times the column's variance. A component with one value has no maximum
+    likelihood variance at all, and gets what one more row with the pooled variance would give.
+    """
+    whole = moments.pooled().variance
+    within = ratio(moments.scatter.sum(axis=0), moments.count.sum(axis=0))
+    typical = np.where(within > 1e-12 * whole, within, whole)
+    single_valued = moments.variance <= 1e-24 * whole
+    return np.maximum(floor * whole, single_valued * typical / (moments.count + 1))
+
+
+class _Prior(NamedTuple):
+    """Pseudo-rows that every estimate includes, and the variance that it stays above."""
+
+    rows: float
+    scatter: Floats
+    least: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
+    """Maximum likelihood, but for `pull` pseudo-rows of variance `target` in each component.
+
+    No variance falls below `floor` times its column's.
+    """
+
+    shared: bool = False
+    floor: float | Floats = 1e-12
+    pull: float = 0.0
+    target: Floats | None = None
+    prior: _Prior | None = None
+
+    name = "normal"
+
+    def summarize(self, x: Floats, shares: Shares, at: DiagonalGaussian | None) -> Moments:
+        return moments_of(x, shares, None if at is None else at.mean)
+
+    def _prior(self, moments: Moments) -> _Prior:
+        least = least_variance(moments, self.floor)
+        least = least.min(axis=0, keepdims=True) if self.shared else least
+        if self.target is None:
+            return _Prior(0.0, np.zeros_like(least), least)
+        return _Prior(self.pull, self.pull * self.target * (least > 0), least)
+
+    def settled(self, statistics: Moments) -> Self:
+        return dataclasses.replace(self, prior=self._prior(statistics))
+
+    def estimate(self, statistics: Moments, at: DiagonalGaussian | None) -> DiagonalGaussian:
+        prior = self.prior or self._prior(statistics)
+        count, scatter = statistics.count, statistics.scatter
+        if self.shared:
+            count, scatter = count.sum(axis=0, keepdims=True), scatter.sum(axis=0, keepdims=True)
+        variance = np.maximum(ratio(scatter + prior.scatter, count + prior.rows), prior.least)
+        return DiagonalGaussian(
+            self.columns, means_or_pooled(statistics), variance * (prior.least > 0)
+        )
+
+    def penalty(self, factor: DiagonalGaussian) -> float:
+        if self.prior is None or not self.prior.rows:
+            return 0.0
+        variance = np.where(factor.varying, factor.variance, 1.0)
+        return -0.5 * float(
+            np.sum(self.prior.rows * np.log(variance) + self.prior.scatter / variance)
+        )
+
+    def collapsed(self, factor: DiagonalGaussian) -> Bools:
+        assert self.prior is not None
+        at_floor = (factor.variance <= self.prior.least) & factor.varying
+        return np.broadcast_to(at_floor.any(axis=1), factor.k)

@@ -1,0 +1,195 @@
+"""Learning jointly normal columns, with shrinkage, and by EM where cells are empty."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from genlearn.core import Bools, Floats
+from genlearn.core.arrays import pad, ratio
+from genlearn.core.reach import Shares
+from genlearn.factors import Gaussian
+from genlearn.factors.learner import Learner
+from genlearn.factors.normal.diagonal_learner import (
+    DiagonalLearner,
+    least_variance,
+    means_or_pooled,
+    moments_of,
+)
+from genlearn.factors.normal.full import hole_offsets, symmetric, whiten
+from genlearn.factors.statistics import Scatter
+from genlearn.kernels.gaussian import add_scatter, centre_scatter
+from genlearn.kernels.vectors import LANES
+
+
+def diagonal_matrices(variance: Floats) -> Floats:
+    return variance[..., None] * np.eye(variance.shape[-1])
+
+
+def oas_intensity(covariance: Floats, count: Floats) -> Floats:
+    """How far to shrink each matrix's correlations toward zero, from 0 to 1.
+
+    This is the oracle approximating shrinkage of Chen, Wiesel, Eldar and Hero (2010), applied
+    to correlations so that units do not matter.
+    """
+    variance = np.diagonal(covariance, axis1=1, axis2=2)
+    scale = ratio(1.0, np.sqrt(variance))
+    squares = ((covariance * scale[:, :, None] * scale[:, None, :]) ** 2).sum(axis=(1, 2))
+    d = np.maximum((variance > 0).sum(axis=1), 1)
+    top, bottom = (1 - 2 / d) * squares + d**2, (count + 1 - 2 / d) * (squares - d)
+    # Stopping short of 1 leaves the rows a say in the variances while EM holds the prior fixed.
+    return np.where(d > 1, np.minimum(ratio(top, bottom, 1.0), 0.95), 0.0)
+
+
+class _Prior(NamedTuple):
+    """Pseudo-rows that every estimate includes, and the columns' least variance (d,)."""
+
+    rows: Floats
+    scatter: Floats
+    least: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianLearner(Learner[Scatter, Gaussian]):
+    """Maximum likelihood, regularised in up to three steps.
+
+    Each component gains `pull` pseudo-rows of covariance `target`, which by default is the
+    pooled one. Then correlations shrink by the share `shrinkage`. Last, no direction's variance
+    stays below `floor`, in units of each column's spread.
+    """
+
+    shared: bool = False
+    shrinkage: float | Literal["auto"] = 0.0
+    floor: float | Floats = 1e-9
+    pull: float = 0.0
+    target: Floats | None = None
+    unseen: Bools | None = None
+    prior: _Prior | None = None
+
+    name = "multivariate_normal"
+
+    def summarize(self, x: Floats, shares: Shares, at: Gaussian | None) -> Scatter:
+        (reach, weights), d = shares, x.shape[1]
+        offsets = hole_offsets(x, reach)
+        fills, spread, partial = np.empty((0, LANES)), None, None
+        if offsets[-1]:
+            # A row with no observed cell says nothing, and would only slow EM down.
+            empty = np.diff(offsets)
+            weights = weights * (empty < d)
+            if at is not None:
+                _, fills, spread = at.holes(x, Shares(reach, weights), offsets)
+            elif (weights * empty).any():
+                partial = moments_of(x, Shares(reach, weights * (empty > 0)))
+                weights = weights * (empty == 0)
+        size = -(-d // LANES) * LANES
+        origin = np.full((reach.k, size), np.nan) if at is None else pad(at.mean, reach.k, size)
+        count, total = np.zeros(reach.k), np.zeros_like(origin)
+        products = np.zeros((reach.k, size, size))
+        where = x, reach.rows, reach.spans
+        add_scatter(*where, weights, fills, offsets, origin, count, total, products)
+        centre_scatter(d, count, total, origin, products)
+        scatter = products[:, :d, :d] if spread is None else products[:, :d, :d] + spread
+        return Scatter(count, origin[:, :d], scatter, partial)
+
+    def is_final(self, statistics: Scatter) -> bool:
+        return statistics.partial is None
+
+    def _pooled(self, statistics: Scatter) -> tuple[Floats, Floats]:
+        return statistics.count.sum(keepdims=True), statistics.scatter.sum(axis=0, keepdims=True)
+
+    def _intensity(self, covariance: Floats, count: Floats) -> Floats:
+        if self.shrinkage == "auto":
+            return oas_intensity(covariance, count)
+        return np.full(len(count), min(self.shrinkage, 1 - 1e-12))
+
+    def _target(self, statistics: Scatter, least: Floats) -> Floats:
+        if self.target is not None:
+            return self.target
+        count, scatter = self._pooled(statistics)
+        pooled = ratio(scatter, count[:, None, None])
+        intensity = self._intensity(pooled, count)[:, None, None]
+        variance = np.maximum(np.diagonal(pooled, axis1=1, axis2=2), least.min(axis=0))
+        return np.where(np.eye(len(least[0]), dtype=bool), variance, (1 - intensity) * pooled)
+
+    def _prior(self, statistics: Scatter) -> _Prior:
+        moments = statistics.moments()
+        floor = self.floor * moments.pooled().variance
+        count, scatter = (
+            self._pooled(statistics) if self.shared else (statistics.count, statistics.scatter)
+        )
+        extra, pseudo = np.zeros_like(count), np.zeros_like(scatter)
+        if not self.pull and not self.shrinkage:
+            return _Prior(extra, pseudo, floor)
+        least = least_variance(moments, self.floor)
+        if self.pull and not self.shared:
+            extra += self.pull
+            pseudo += self.pull * self._target(statistics, least)
+        if self.shrinkage:
+            rows = count + extra
+            covariance = ratio(scatter + pseudo, rows[:, None, None])
+            intensity = self._intensity(covariance, rows)
+            variance = np.diagonal(covariance, axis1=1, axis2=2)
+            variance = np.where(
+                variance > floor, variance, least.min(axis=0) if self.shared else least
+            )
+            # So many pseudo-rows without correlation make up the share `intensity` of all rows.
+            more = rows * intensity / (1 - intensity)
+            extra += more
+            pseudo += diagonal_matrices(more[:, None] * variance)
+        if self.unseen is not None and not self.shared:
+            # No row can move what a class never showed, so its prior must leave it at rest.
+            rest = diagonal_matrices(extra[:, None] * moments.variance)
+            pseudo = np.where(self.unseen[:, :, None] | self.unseen[:, None, :], rest, pseudo)
+        return _Prior(extra, pseudo, floor)
+
+    def settled(self, statistics: Scatter) -> Self:
+        if statistics.partial is None:
+            return dataclasses.replace(self, prior=self._prior(statistics))
+        unseen = statistics.moments().count == 0
+        return dataclasses.replace(self, unseen=unseen if unseen.any() else None)
+
+    def estimate(self, statistics: Scatter, at: Gaussian | None) -> Gaussian:
+        if statistics.partial is not None:
+            start = DiagonalLearner(self.columns, self.shared, self.floor)
+            diagonal = start.estimate(statistics.moments(), None)
+            return Gaussian(self.columns, diagonal.mean, diagonal_matrices(diagonal.variance))
+        prior = self.prior or self._prior(statistics)
+        count, scatter = (
+            self._pooled(statistics) if self.shared else (statistics.count, statistics.scatter)
+        )
+        rows, mean = count + prior.rows, statistics.mean
+        covariance = (scatter + prior.scatter) / np.where(rows > 0, rows, 1.0)[:, None, None]
+        if not statistics.count.all():
+            moments = statistics.moments()
+            mean = means_or_pooled(moments)
+            covariance[rows == 0] = self._target(statistics, least_variance(moments, self.floor))[0]
+        return Gaussian(self.columns, mean, _floored(covariance, prior.least))
+
+    def penalty(self, factor: Gaussian) -> float:
+        if self.prior is None or not self.prior.rows.any():
+            return 0.0
+        trace = np.vdot(self.prior.scatter, factor.precision)
+        return -0.5 * float(self.prior.rows @ factor.log_determinant + trace)
+
+    def collapsed(self, factor: Gaussian) -> Bools:
+        assert self.prior is not None
+        return np.broadcast_to(_reaches(factor.covariance, 1.01 * self.prior.least), factor.k)
+
+
+def _reaches(covariance: Floats, least: Floats) -> Bools:
+    """Whether some direction's variance is at or below the floor, which has zeros for constants."""
+    excess = covariance - np.diag(least)
+    at_floor = (np.diagonal(excess, axis1=1, axis2=2) <= 0) & (least > 0)
+    return np.asarray(np.isnan(whiten(excess)[1]) | at_floor.any(axis=1))
+
+
+def _floored(covariance: Floats, least: Floats) -> Floats:
+    """Raise the eigenvalues that are below the floor, which is the constrained maximum."""
+    if not least.all():
+        covariance = covariance * np.outer(least > 0, least > 0)
+    unit = np.outer(np.sqrt(least), np.sqrt(least))
+    for c in np.flatnonzero(_reaches(covariance, least)):
+        values, vectors = np.linalg.eigh(ratio(covariance[c], unit))
+        covariance[c] = symmetric((vectors * np.maximum(values, 1.0)) @ vectors.T) * unit
+    return covariance

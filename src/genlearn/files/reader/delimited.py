@@ -1,0 +1,219 @@
+"""CSV and its kin, cut into pieces that parse apart."""
+
+import codecs
+import contextlib
+import csv
+import functools
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from genlearn.files.options import ReadOptions, setting
+from genlearn.files.reader.chunks import Chunk, Hint, blank_rows
+from genlearn.files.reader.layout import (
+    HEAD_ROWS,
+    Record,
+    find_layout,
+    find_separator,
+    overlong,
+    records,
+)
+from genlearn.files.reader.origins import Origin
+from genlearn.files.reader.totals import without_totals
+
+PIECE_BYTES = 2**23
+# A quote that is still open after so many lines stands for inches, or is a slip.
+_LONGEST_CELL = 1000
+
+
+def _count(piece: bytes, character: str) -> int:
+    # In stretches that stay in cache, this is several times quicker than bytes.count.
+    data, step = np.frombuffer(piece, np.uint8), 2**19
+    stretches = (data[start : start + step] for start in range(0, len(data), step))
+    return sum(int(np.count_nonzero(stretch == ord(character))) for stretch in stretches)
+
+
+def _encoded(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
+
+
+def _next_piece(stream: Any) -> bytes:
+    """Whole rows: the piece ends at a line's end, and outside any quotes."""
+    piece = _encoded(stream.read(PIECE_BYTES) + stream.readline())
+    is_open = b'"' in piece and _count(piece, '"') % 2 == 1
+    more: list[bytes] = []
+    while is_open and len(more) < _LONGEST_CELL:
+        more.append(_encoded(stream.readline()))
+        is_open ^= more[-1].count(b'"') % 2 == 1
+    return b"".join([piece, *more])
+
+
+class Delimited:
+    """Polars parses the regular pieces. The rest go row by row, to be mended or refused."""
+
+    def __init__(self, origin: Origin, options: ReadOptions) -> None:
+        self.origin, self.options, self.label = origin, options, origin.label
+        self.types: Mapping[str, pl.DataType] = {}
+        with self._opened(as_text=True) as stream:
+            lines = list(itertools.islice(stream, HEAD_ROWS + (options.header_row or 0)))
+            lone_returns = "\r" in np.atleast_1d(stream.newlines)
+        self._as_text = lone_returns or codecs.lookup(options.encoding).name != "utf-8"
+        if any("\0" in line for line in lines):
+            raise self._undecodable()
+        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+        declared = re.fullmatch(r'"?sep=([^\w"])"?[,;\t ]*\n?', "".join(lines[:1]), re.IGNORECASE)
+        if declared:
+            lines[0] = "\n"
+        mark = options.separator or (declared[1] if declared else find_separator(lines, options))
+        self.separator: str | None = mark
+        layout = find_layout(self._records(lines, 1), options, self.label, escaped=True)
+        self.layout = layout._replace(header_end=max(layout.header_end, bool(declared)))
+        self.names = layout.names
+        # Names are stripped, so none can clash with these for the margins.
+        self._keys = [name or f" {j}" for j, name in enumerate(layout.fields)]
+        self._margins = [key for key in self._keys if key.startswith(" ")]
+
+    @contextlib.contextmanager
+    def _opened(self, as_text: bool) -> Iterator[Any]:
+        try:
+            with self.origin.open() as stream:
+                yield io.TextIOWrapper(stream, self.options.encoding) if as_text else stream
+        except UnicodeError:
+            raise self._undecodable() from None
+
+    def _undecodable(self) -> ValueError:
+        row = 1
+        with self.origin.open() as stream, contextlib.suppress(UnicodeError):
+            lines = enumerate(io.TextIOWrapper(stream, self.options.encoding, "replace"), 1)
+            row = next((row for row, line in lines if "\ufffd" in line or "\0" in line), 1)
+        return ValueError(
+            f"Row {row} of {self.label} is not {self.options.encoding.upper()} text. Name the "
+            f"file's encoding: Excel on Windows saves CSV with {setting('encoding', 'cp1252')}, "
+            "and Unicode text with 'utf-16'. Or save it again as CSV in UTF-8."
+        )
+
+    def _records(self, lines: Any, first: int) -> Iterator[Record]:
+        row = first
+        try:
+            for record in records(lines, str(self.separator), first):
+                yield record
+                row = record.end + 1
+        except csv.Error:
+            raise self._unclosed(row) from None
+
+    def _unclosed(self, row: int) -> ValueError:
+        return ValueError(
+            f"Row {row} of {self.label} opens a quote that is never closed. Close it, and double "
+            'any quote within a cell ("").'
+        )
+
+    def chunks(self, wanted: Mapping[str, Hint]) -> Iterator[Callable[[], Chunk]]:
+        with self._opened(self._as_text) as stream:
+            for _ in range(self.layout.header_end):
+                stream.readline()
+            row, piece = self.layout.header_end + 1, _next_piece(stream)
+            piece = piece.removeprefix(codecs.BOM_UTF8)
+            while following := _next_piece(stream):
+                lines = _count(piece, "\n")
+                yield functools.partial(self._parse, piece, row, lines, wanted)
+                row, piece = row + lines, following
+        yield functools.partial(self._parse_last, piece, row, wanted)
+
+    def _parse_last(self, piece: bytes, row: int, wanted: Mapping[str, Hint]) -> Chunk:
+        piece = piece.rstrip(b"\r\n") + b"\n"
+        every = {name: wanted.get(name, Hint()) for name in self.names}
+        chunk = self._parse(piece, row, _count(piece, "\n"), every)
+        return without_totals(chunk, self.options, whole=row == self.layout.header_end + 1)
+
+    def _parse(self, piece: bytes, row: int, lines: int, wanted: Mapping[str, Hint]) -> Chunk:
+        as_text = dict.fromkeys(self.names, Hint())
+        chunk = self._regular(piece, row, lines, wanted)
+        # Only the text of all its cells tells an empty row from a row of empty cells.
+        if wanted != as_text and (chunk is None or blank_rows(chunk.cells).any()):
+            chunk = self._regular(piece, row, lines, as_text)
+        chunk = chunk or self._irregular(piece, row)
+        blank = blank_rows(chunk.cells)
+        if len(self.names) == 1 and blank.any():
+            # A lone column's empty cell is written "", to tell it from an empty row.
+            blank &= chunk.cells.to_series().ne_missing("")
+        return chunk.without_blank(blank).without(tuple(self.options.skip_rows))
+
+    def _regular(
+        self, piece: bytes, row: int, lines: int, wanted: Mapping[str, Hint]
+    ) -> Chunk | None:
+        """The piece as Polars reads it, provided that every row has all its cells."""
+        separator, quoted = str(self.separator), b'"' in piece
+        if quoted and (separator.encode() + b' "' in piece or b'\n "' in piece):
+            return None
+        hints = {key: wanted.get(key, Hint()) for key in self._keys}
+        # Quoted cells may hold separators, which can be counted only if those cells are read.
+        read = [quoted or key in wanted or key in self._margins for key in self._keys]
+        try:
+            cells = pl.read_csv(
+                piece,
+                has_header=False,
+                separator=separator,
+                schema={key: hint.dtype for key, hint in hints.items()},
+                columns=None if all(read) else np.flatnonzero(read).tolist(),
+                null_values={key: hint.marker for key, hint in hints.items() if hint.marker}
+                or None,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        rows, separators = np.arange(row, row + cells.height), _count(piece, separator)
+        expected = cells.height * (len(self._keys) - 1)
+        if quoted and separators != expected:
+            separators -= int(_within_cells(cells, separator).sum())
+        if quoted and lines != cells.height:
+            rows[1:] += _within_cells(cells, "\n").cumsum()[:-1]
+        if separators != expected or any(cells[key].count() for key in self._margins):
+            return None
+        return Chunk(cells.drop(self._margins) if self._margins else cells, rows, self.label)
+
+    def _irregular(self, piece: bytes, first: int) -> Chunk:
+        try:
+            lines = list(io.StringIO(piece.decode().rstrip("\x1a\r\n") + "\n", newline=None))
+        except UnicodeError:
+            raise self._undecodable() from None
+        places = [j for j, name in enumerate(self.layout.fields) if name is not None]
+        margins = [j for j in range(places[-1]) if self.layout.fields[j] is None]
+        width, skipped, kept, rows = places[-1] + 1, set(self.options.skip_rows), [], []
+        # An open quote swallows the extra line.
+        *found, extra = self._records([*lines, "\n"], first)
+        if extra.cells:
+            raise self._unclosed(extra.row)
+        for record in found:
+            cells = record.cells
+            if record.row in skipped or (not record.extent and len(cells) < max(width, 2)):
+                continue
+            if len(cells) < width and self.options.ragged == "error":
+                raise self._too_short(record, width)
+            cells += [""] * (width - len(cells))
+            for cell in [*(cells[j] for j in margins), *cells[width:]]:
+                if cell.strip():
+                    raise overlong(record.row, cell, self.label, self.layout)
+            kept.append(cells[:width])
+            rows.append(record.row)
+        columns = list(zip(*kept, strict=True)) or [()] * width
+        frame = pl.DataFrame([pl.Series(self._keys[j], columns[j], pl.String) for j in places])
+        return Chunk(frame, np.array(rows, dtype=np.int64), self.label)
+
+    def _too_short(self, record: Record, width: int) -> ValueError:
+        return ValueError(
+            f"Row {record.row} of {self.label} is ragged: it ends after {len(record.cells)} of "
+            f"{width} cells. Leave it out with {setting('skip_rows', [record.row])}, or take the "
+            f"last cells as empty with {setting('ragged', 'fill')}."
+        )
+
+
+def _within_cells(cells: pl.DataFrame, character: str) -> Any:
+    """How often a character stands in each row's text."""
+    counts = np.zeros(cells.height, dtype=np.int64)
+    for column in cells.select(pl.col(pl.String)):
+        counts += column.str.count_matches(character, literal=True).fill_null(0).to_numpy()
+    return counts

@@ -1,0 +1,93 @@
+"""A sheet of a workbook, as the text of its cells."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from genlearn.core.messages import show, suggest
+from genlearn.files.options import ReadOptions
+from genlearn.files.reader.chunks import Chunk, Hint, blank_rows
+from genlearn.files.reader.layout import HEAD_ROWS, Record, find_layout, overlong
+from genlearn.files.reader.origins import Origin
+from genlearn.files.reader.totals import without_totals
+from genlearn.tables.names import locate
+
+
+def _load(book: Any, name: str, dtype: str) -> pl.DataFrame:
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+    return pl.DataFrame(sheet.to_polars())
+
+
+def _sheet_name(book: Any, wanted: str | int | None, label: str) -> str:
+    """By default the first sheet that holds a table, which a cover with a line of text is not."""
+    names: list[str] = book.sheet_names
+    if wanted is None:
+        if len(names) == 1:
+            return names[0]
+        sheets = (book.load_sheet(name, header_row=None, n_rows=HEAD_ROWS) for name in names)
+        sizes = [
+            (sheet.visible == "visible", min(sheet.width, sheet.height, 2)) for sheet in sheets
+        ]
+        return names[sizes.index(max(sizes))]
+    place = locate([wanted], names)[0] if isinstance(wanted, str) else None
+    if place is None and str(wanted).isdecimal() and 0 < int(wanted) <= len(names):
+        place = int(wanted) - 1
+    if place is None:
+        raise ValueError(f"There is no sheet {show(wanted)} in {label}. {suggest(wanted, names)}")
+    return names[place]
+
+
+def _exact(text: pl.Series, numbers: pl.Series, decimal: str) -> pl.Series:
+    """The text of a column, but with all the digits of its numbers, which the library rounds."""
+    shown = text.cast(pl.Float64, strict=False)
+    fractional = (shown.is_not_null() & (numbers != numbers.round())).fill_null(False)
+    digits = numbers.cast(pl.String).str.replace(".", decimal, literal=True)
+    text = digits.zip_with(fractional, text)
+    # A workbook has one type for dates and times.
+    timed = text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:") & ~text.str.ends_with(" 00:00:00")
+    return text if timed.any() else text.str.strip_suffix(" 00:00:00")
+
+
+def _cells(origin: Origin, options: ReadOptions) -> pl.DataFrame:
+    try:
+        import fastexcel
+    except ImportError:
+        raise ValueError(
+            f"Reading the workbook {origin.label} needs the excel extra: "
+            "in a clone, pip install '.[excel]'. Or save the sheet as CSV."
+        ) from None
+    try:
+        book = fastexcel.read_excel(origin.read())
+        name = _sheet_name(book, options.sheet, origin.label)
+        pairs = zip(_load(book, name, "string"), _load(book, name, "float"), strict=True)
+    except fastexcel.FastExcelError as error:
+        raise origin.damaged("a workbook", error) from None
+    return pl.DataFrame([_exact(*pair, options.decimal or ".") for pair in pairs])
+
+
+class Sheet:
+    """A sheet has at most a million rows, and is held whole."""
+
+    def __init__(self, origin: Origin, options: ReadOptions) -> None:
+        self.label = origin.label
+        self.types: Mapping[str, pl.DataType] = {}
+        self.separator: str | None = None
+        cells = _cells(origin, options)
+        top = cells.head(HEAD_ROWS + (options.header_row or 0)).fill_null("").rows()
+        head = [Record(row, row, list(texts)) for row, texts in enumerate(top, 1)]
+        layout = find_layout(head, options, self.label, escaped=False)
+        self.names, start = layout.names, layout.header_end
+        chunk = Chunk(cells[start:], np.arange(start, cells.height) + 1, self.label)
+        chunk = chunk.without_blank(blank_rows(chunk.cells)).without(tuple(options.skip_rows))
+        columns = []
+        for name, column in zip(layout.fields, chunk.cells, strict=True):
+            if name is not None:
+                columns.append(column.alias(name))
+            elif len(used := (column.str.strip_chars() != "").arg_true()):
+                raise overlong(chunk.rows[used[0]], column[used[0]], self.label, layout)
+        self._chunk = without_totals(chunk._replace(cells=pl.DataFrame(columns)), options, True)
+
+    def chunks(self, wanted: Mapping[str, Hint]) -> Iterator[Callable[[], Chunk]]:
+        yield lambda: self._chunk

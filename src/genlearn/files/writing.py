@@ -1,0 +1,129 @@
+"""Writing a stream of frames as one table: whole or not at all, and in bounded memory."""
+
+import functools
+import gzip
+import io
+import itertools
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from genlearn.core.messages import show
+from genlearn.files.atomic import replacing
+
+Frames = Iterator[pl.DataFrame]
+
+# Text that already looks escaped is escaped again, so that the reader can always undo one step.
+_FORMULA = r"^'*[=+\-@\t\r]"
+_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def _escaped(text: pl.Expr) -> pl.Expr:
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    return pl.when(runs).then("'" + text).otherwise(text)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """The column in a type that text and spreadsheets hold, with NaN as an empty cell."""
+    dtype = column.dtype
+    if dtype.is_float():
+        return column.fill_nan(None)
+    if dtype == pl.Duration or getattr(dtype, "time_zone", None):
+        return column.dt.to_string("iso")
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        cells = [None if cell is None else str(cell) for cell in column.to_list()]
+        return pl.Series(column.name, cells, pl.String)
+    return column.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else column
+
+
+def _plain_frames(frames: Frames) -> Frames:
+    return (pl.DataFrame([_plain(column) for column in frame]) for frame in frames)
+
+
+def _write_text(frames: Frames, file: BinaryIO | gzip.GzipFile, separator: str = ",") -> None:
+    for index, frame in enumerate(_plain_frames(frames)):
+        names = pl.DataFrame({"name": frame.columns}).select(_escaped(pl.col("name"))).to_series()
+        frame = frame.with_columns(_escaped(pl.col(pl.String)).name.keep())
+        frame.columns = names.to_list()
+        # Python does the writing, so that a closed pipe or a full disk raises its usual error.
+        text = io.BytesIO()
+        frame.write_csv(
+            text,
+            include_header=index == 0,
+            separator=separator,
+            datetime_format="%Y-%m-%dT%H:%M:%S%.f",
+            # A row of one empty cell would be a blank line, which readers skip.
+            null_value='""' if frame.width == 1 else "",
+        )
+        file.write(text.getbuffer())
+
+
+def _write_gzip(frames: Frames, file: BinaryIO, separator: str = ",") -> None:
+    # With no name or time inside, the same rows give the same bytes.
+    with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+        _write_text(frames, packed, separator)
+
+
+def _write_parquet(frames: Frames, file: BinaryIO) -> None:
+    # Polars cannot append to Parquet, but it can stream from files into it.
+    with tempfile.TemporaryDirectory(prefix="genlearn-") as folder:
+        parts = []
+        for index, frame in enumerate(frames):
+            part = Path(folder, f"{index}.arrow")
+            frame.write_ipc(part, compression="lz4")
+            parts.append(pl.scan_ipc(part))
+        pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(file)
+
+
+def _write_workbook(frames: Frames, file: BinaryIO) -> None:
+    from genlearn.files.worksheet import write_workbook
+
+    write_workbook(_plain_frames(frames), file)
+
+
+_WRITERS: dict[str, Callable[[Frames, BinaryIO], None]] = {
+    ".csv": _write_text,
+    ".txt": _write_text,
+    ".tsv": functools.partial(_write_text, separator="\t"),
+    ".tsv.gz": functools.partial(_write_gzip, separator="\t"),
+    ".csv.gz": _write_gzip,
+    ".gz": _write_gzip,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_workbook,
+}
+
+
+def writer_for(path: str | os.PathLike[str]) -> Callable[[Frames, BinaryIO], None]:
+    """The writer that a path's extension asks for; CSV where it has none."""
+    name, suffix = Path(path).name.lower(), Path(path).suffix
+    found = next((write for end, write in _WRITERS.items() if name.endswith(end)), None)
+    if found is None and suffix:
+        raise ValueError(
+            f"Cannot write a table as {show(suffix)}. End the file's name in .csv, .tsv, .csv.gz, "
+            ".tsv.gz, .parquet or .xlsx."
+        )
+    return found or _write_text
+
+
+def write_table(
+    frames: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str] | None = None
+) -> None:
+    """Write frames with the same columns to `path`, or as CSV to standard output."""
+    write = _write_text if path is None else writer_for(path)
+    rest = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
+    first = next(rest, None)
+    if first is None:
+        raise ValueError("The table has no rows, so there is nothing to write.")
+    stream = itertools.chain([first], rest)
+    if path is None:
+        sys.stdout.flush()
+        write(stream, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    else:
+        with replacing(path) as file:
+            write(stream, file)

@@ -1,0 +1,1 @@
+"""Fits of one distribution: estimates, intervals, tests of fit and rankings."""

@@ -1,0 +1,166 @@
+"""What a user passes to `fit`, checked and turned into a sample for one family."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from genlearn.core import Bools, Floats
+from genlearn.core.messages import show
+from genlearn.distributions import Domain, Univariate
+from genlearn.fits.censoring import Censored, as_bound, as_numbers, raw_numbers, require_length
+from genlearn.likelihood.sample import Sample
+from genlearn.sources.memory import as_weights
+from genlearn.tables.frames import as_column, as_table
+
+
+def read_weights(weights: Any, n: int) -> Floats | None:
+    if weights is None:
+        return None
+    values = as_weights(as_column(weights, "weights")[0])
+    require_length("weights", values, n)
+    if n and not values.any():
+        raise ValueError("All weights are zero, which leaves nothing to fit.")
+    return values
+
+
+def read_rows(x: Any, weights: Any) -> tuple[Floats, Floats, tuple[str, ...]]:
+    """The rows of a table of numbers that have any weight, those weights and the columns' names."""
+    table = as_table(x)
+    if not table.n_rows or not table.width:
+        raise ValueError("The table has no values to fit.")
+    names = tuple(map(table.name, range(table.width)))
+    columns = [raw_numbers(table.column(j), f"Column {show(name)}") for j, name in enumerate(names)]
+    given = read_weights(weights, table.n_rows)
+    frequencies = np.ones(table.n_rows) if given is None else given
+    rows = np.column_stack(columns)[frequencies > 0]
+    infinite = np.argwhere(np.isinf(rows))
+    if len(infinite):
+        name, value = names[infinite[0, 1]], rows[tuple(infinite[0])]
+        raise ValueError(f"Column {show(name)} holds {value}. Correct or empty such cells.")
+    return rows, frequencies[frequencies > 0], names
+
+
+def _read_truncation(truncation: Any, n: int) -> tuple[Floats, Floats]:
+    if not isinstance(truncation, tuple | list | np.ndarray) or len(truncation) != 2:
+        raise ValueError(
+            f"truncation must be a pair (low, high), "
+            f"with None for no bound, not {show(truncation)}."
+        )
+    bounds = []
+    for given, absent in zip(truncation, (-np.inf, np.inf), strict=True):
+        bound = as_bound(given, "truncation")
+        if bound.ndim:
+            require_length("truncation", bound, n)
+        bounds.append(np.where(np.isnan(bound), absent, bound).reshape(-1))
+    return bounds[0], bounds[1]
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """One column as it was given. `upper` is None unless it is censored.
+
+    `low` and `high` are its truncation, which includes both; each has one entry or one a row.
+    """
+
+    x: Floats
+    upper: Floats | None
+    weights: Floats | None
+    low: Floats
+    high: Floats
+    name: str | None
+
+    @classmethod
+    def read(cls, x: Any, weights: Any = None, truncation: Any = None) -> Self:
+        if isinstance(x, Censored):
+            values, upper, name = x.lower, x.upper, x.name
+        else:
+            (values, name), upper = as_numbers(x, "x"), None
+        low, high = _read_truncation(
+            (None, None) if truncation is None else truncation, len(values)
+        )
+        # Errors and intervals are worked out later, when the caller's arrays may have changed.
+        weights = None if weights is None else np.array(read_weights(weights, len(values)))
+        found = cls(values.copy(), upper, weights, low, high, name)
+        if not found.counted.any():
+            raise ValueError(f"{found.subject} has no values to fit.")
+        return found
+
+    @property
+    def subject(self) -> str:
+        return f"Column {show(self.name)}" if self.name else "The column"
+
+    @cached_property
+    def _weighed(self) -> Bools:
+        return np.ones(len(self.x), dtype=bool) if self.weights is None else self.weights > 0
+
+    @cached_property
+    def counted(self) -> Bools:
+        """The rows that have weight and say anything."""
+        if self.upper is None:
+            return self._weighed & ~np.isnan(self.x)
+        return self._weighed & (np.isfinite(self.x) | np.isfinite(self.upper))
+
+    @property
+    def truncated(self) -> bool:
+        return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    def notes(self) -> list[str]:
+        empty = int(np.count_nonzero(self._weighed) - np.count_nonzero(self.counted))
+        return [f"The fit leaves out {count_of(empty, 'empty cell')}."] * (empty > 0)
+
+    def _refuse(self, wrong: Bools, rule: str, remedy: str) -> None:
+        rows = np.flatnonzero(wrong & self.counted)
+        if rows.size:
+            row = rows[0]
+            value = show(self.x[row])
+            if self.upper is not None and self.upper[row] != self.x[row]:
+                value = f"{value} to {show(self.upper[row])}"
+            raise ValueError(
+                f"{self.subject}: {rule}, but {count_of(rows.size, 'value')} "
+                f"{'does' if rows.size == 1 else 'do'} not, such as {value} in row {row}, counting "
+                f"from 0. {remedy}"
+            )
+
+    def outside(self, support: Domain) -> Bools:
+        """The counted rows that are impossible on `support`."""
+        outside = ~support.contains(self.x)
+        if self.upper is not None:
+            below = self.upper < support.low if support.whole else self.upper <= support.low
+            outside = np.where(self.x == self.upper, outside, below | (self.x >= support.high))
+        return outside & self.counted
+
+    def sample_for(self, family: type[Univariate], fixed: dict[str, Any]) -> Sample:
+        support = family.support
+        if "trials" in family.known():
+            most = float(fixed["trials"])
+            support = Domain(f"whole numbers from 0 to {most:g}", 0, most, True, True, True)
+        verb = "lie" if "between" in support.description and not support.whole else "be"
+        self._refuse(
+            self.outside(support),
+            f"for the {family.name} family, values must {verb} {support.description}",
+            "Correct them, give them as gl.Censored, or choose another family.",
+        )
+        x, upper, floor, ceiling = self.x, self.upper, None, None
+        if self.truncated:
+            floor, ceiling = np.ceil(self.low) - 1 if support.whole else self.low, self.high
+            beyond = (x < self.low) | (x > ceiling)
+            if upper is not None:
+                beyond = np.where(x == upper, beyond, (upper <= floor) | (x >= ceiling))
+                x, upper = np.maximum(x, floor), np.minimum(upper, ceiling)
+            self._refuse(
+                beyond | (floor >= ceiling),
+                "values must lie within the truncation, from its low to its high bound",
+                "Correct the bounds, or leave those rows out.",
+            )
+        if upper is not None and (x == upper)[self.counted].all():
+            upper = None
+        arrays = (x, self.weights, upper, floor, ceiling)
+        sample = Sample(*(None if array is None else array[:, None] for array in arrays))  # type: ignore[arg-type]
+        sample = sample if self.counted.all() else sample.rows(self.counted)
+        return sample.tallied() if support.whole or upper is not None else sample

@@ -1,0 +1,194 @@
+"""`rank`: every family that suits a column, best first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genlearn.core import Floats, progress
+from genlearn.core.display import Display, Displayed, number
+from genlearn.core.messages import require_choice, show, show_all
+from genlearn.distributions import COUNTS, Univariate
+from genlearn.distributions.families import FAMILIES, find_family
+from genlearn.fits.modes import mixture_fits
+from genlearn.fits.observations import Observations
+from genlearn.fits.univariate_fit import UnivariateFit, fit_column
+from genlearn.likelihood.diagnosis import no_estimate
+from genlearn.plain import json_ready
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+
+def _failures(failed: dict[str, str]) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in failed.items():
+        by_reason.setdefault(reason, []).append(name)
+    return [f"No fit of {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking(Displayed, Sequence[UnivariateFit]):
+    """Fits to one column, best AIC first. `failed` has the reason for each family without one."""
+
+    fits: tuple[UnivariateFit, ...]
+    failed: dict[str, str]
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.fits[index]
+
+    @property
+    def weights(self) -> Floats:
+        """Akaike weights: each family's share of the evidence among these."""
+        odds = np.exp([(self.fits[0].aic - fit.aic) / 2 for fit in self.fits])
+        return np.asarray(odds / odds.sum())
+
+    @property
+    def table(self) -> "pl.DataFrame":
+        import polars as pl
+
+        names = "family", "n_parameters", "log_likelihood", "aic", "bic"
+        columns = {name: [getattr(fit, name) for fit in self.fits] for name in names}
+        return pl.DataFrame(columns | {"weight": self.weights})
+
+    @property
+    def panels(self) -> tuple[str, ...]:
+        return "density", "cdf", "qq"
+
+    def plot(self, *, panel: str | None = None) -> "Figure":
+        """The best three fits against the data."""
+        from genlearn.fits.figures import chosen_panels, plot_rivals
+
+        return plot_rivals(self.fits[:3], chosen_panels(panel, self.panels))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The ranking as plain values, ready for strict JSON."""
+        pairs = zip(self.fits, self.weights, strict=True)
+        fits = [fit.to_dict() | {"weight": weight} for fit, weight in pairs]
+        return dict(json_ready({"fits": fits, "failed": self.failed, "notes": self.notes}))
+
+    def display(self) -> Display:
+        best = self.fits[0]
+        rows = [
+            [
+                fit.family,
+                *(f"{score:.2f}" for score in (fit.log_likelihood, fit.aic, fit.bic)),
+                f"{weight:.3f}",
+                ", ".join(f"{name}={number(v, digits=4)}" for name, v in fit.params.items()),
+            ]
+            for fit, weight in zip(self.fits, self.weights, strict=True)
+        ]
+        subject = f" for {show(best.column)}" if best.column else ""
+        return Display(
+            f"Families{subject}, best AIC first, n = {best.n:,.10g}",
+            ["family", "log likelihood", "AIC", "BIC", "Akaike weight", "parameters"],
+            rows,
+            [*self.notes, *_failures(self.failed)],
+            left=(0, 5),
+        )
+
+
+def _named_families(families: Any) -> list[type[Univariate]]:
+    listed = [families] if isinstance(families, str | type) else families
+    found = list(dict.fromkeys(map(find_family, listed)))
+    chosen = [family for family in found if issubclass(family, Univariate)]
+    if not found or len(chosen) < len(found):
+        raise ValueError("families must list one or more families of a single number.")
+    if len({family.support.whole for family in chosen}) > 1:
+        raise ValueError(
+            "A density cannot be ranked against a mass function. Rank the discrete and the "
+            f"continuous among {show_all(family.name for family in chosen)} apart."
+        )
+    return chosen
+
+
+def _fit_each(
+    observations: Observations, families: Sequence[type[Univariate]], fixed: Mapping[str, Any]
+) -> tuple[list[UnivariateFit], dict[str, str]]:
+    fits, failed = [], {}
+    with progress.task("Fitting families", len(families)) as advance:
+        for family in families:
+            own = {name: value for name, value in fixed.items() if name in family.domains()}
+            try:
+                if observations.outside(family.support).any():
+                    raise ValueError(f"values must be {family.support.description}.")
+                fit = fit_column(observations, family, own)
+                if not fit.converged:
+                    raise ValueError(fit.notes[-1])
+                fits.append(fit)
+            except ValueError as error:
+                failed[family.name] = str(error).removeprefix(
+                    no_estimate(observations.subject, family)
+                )
+            advance()
+    return fits, failed
+
+
+def _are_counts(observations: Observations) -> bool:
+    """Whole days to a censored event are still a duration, and not a count."""
+    return observations.upper is None and not observations.outside(COUNTS).any()
+
+
+def _far_from_counts(fit: UnivariateFit) -> bool:
+    """Whether each component spans many whole numbers and stays clear of 0, as measurements do."""
+    return all(4 < own.variance < own.mean**2 / 9 for own in fit.distribution.components)
+
+
+def rank(
+    x: Any,
+    *,
+    families: Iterable[Any] | None = None,
+    kind: str = "auto",
+    weights: Any = None,
+    fixed: Mapping[str, Any] | None = None,
+    truncation: tuple[Any, Any] | None = None,
+) -> Ranking:
+    """Fit every family whose support holds `x`, and order the fits by AIC.
+
+    A density cannot be compared with a mass function, so the families are of one `kind`:
+    "discrete", "continuous", or by default discrete for whole numbers from 0. A column with
+    several modes also gets normal mixtures. `families` names the candidates instead, and may
+    include your own. `fixed` holds for each family that has such a parameter, and the other
+    options are those of `fit`.
+
+    Examples
+    --------
+    >>> rank([0, 0, 1, 0, 9, 2, 0, 24, 1, 5, 0, 3])[0].family
+    'negative_binomial'
+    """
+    require_choice("kind", kind, ("auto", "discrete", "continuous"))
+    observations, fixed = Observations.read(x, weights, truncation), fixed or {}
+    notes = observations.notes()
+    discrete = _are_counts(observations) if kind == "auto" else kind == "discrete"
+    built_in = {
+        whole: [family for family in FAMILIES.values() if family.support.whole == whole]
+        for whole in (True, False)
+    }
+    candidates = built_in[discrete] if families is None else _named_families(families)
+    unknown = [name for name in fixed if not any(name in own.domains() for own in candidates)]
+    if unknown:
+        raise ValueError(f"None of the families has the fixed parameter {show_all(unknown)}.")
+    fits, failed = _fit_each(observations, candidates, fixed)
+    if families is None and kind != "discrete" and not fixed:
+        mixtures = list(mixture_fits(observations, min((fit.bic for fit in fits), default=np.inf)))
+        if not discrete:
+            fits += mixtures
+        elif mixtures := list(filter(_far_from_counts, mixtures)):
+            fits, failed = _fit_each(observations, built_in[False], fixed)
+            fits += mixtures
+            notes.append("These whole numbers have several modes, and are ranked as measurements.")
+        else:
+            notes.append('These whole numbers are ranked as counts; see kind "continuous" if not.')
+    if not fits:
+        reasons = " ".join(_failures(failed))
+        raise ValueError(f"{observations.subject} fits no family. {reasons}")
+    fits.sort(key=lambda fit: fit.aic)
+    if fits[0].distribution._irregularity():
+        notes.append(f"The {fits[0].family} fit is not regular, so its AIC is only a rough guide.")
+    return Ranking(tuple(fits), failed, tuple(notes))

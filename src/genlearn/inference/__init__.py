@@ -1,1 +1,0 @@
-"""Fits of one distribution, and how sure any estimate is."""

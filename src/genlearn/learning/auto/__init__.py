@@ -1,0 +1,1 @@
+"""How AutoClassifier chooses, fits and weighs its voters."""

@@ -1,1 +1,0 @@
-"""Learners: each summarises rows for one kind of factor, and estimates it from the summary."""

@@ -1,0 +1,1 @@
+"""The one search for a maximum of a likelihood, and the limits around it."""

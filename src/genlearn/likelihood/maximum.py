@@ -1,0 +1,208 @@
+"""Maximum likelihood for many samples at once, each a column of an array."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from genlearn.core import Bools, Floats
+from genlearn.core.messages import show, suggest
+from genlearn.core.newton import inverse_information, least_curvature
+from genlearn.distributions import Distribution, Univariate
+from genlearn.distributions.base import unchecked
+from genlearn.distributions.coordinates import Coordinates
+from genlearn.likelihood.ascent import columns_of, newton_ascent, simplex_ascent, with_columns
+from genlearn.likelihood.guesses import Guess, allowed, guesses_for, held_in, spread_over
+from genlearn.likelihood.sample import Sample
+
+# A long sample is first fitted on this many rows, which leaves two or three steps on them all.
+_PILOT_ROWS = 2**15
+# A parameter has run away if it ends this many e-folds from its start.
+RUNAWAY = 7.0
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """The estimate for each of m columns, as a `distribution` whose parameters are (m,).
+
+    Where a column has not `converged`, they are only where the search ended, and may be NaN.
+    An estimate on an end of its domain, such as an infinite size, counts as converged.
+    """
+
+    sample: Sample
+    distribution: Univariate
+    coordinates: Coordinates
+    converged: Bools
+    _value: Floats | None = None
+
+    @property
+    def params(self) -> dict[str, Floats]:
+        """The free parameters, with NaN for each column that has not converged."""
+        values = self.distribution.params
+        return {n: np.where(self.converged, values[n], np.nan) for n in self.coordinates.names}
+
+    @cached_property
+    def log_likelihood(self) -> Floats:
+        return self.sample.log_likelihood(self.distribution) if self._value is None else self._value
+
+    @cached_property
+    def inverse_information(self) -> Floats:
+        """(m, q, q), in the coordinates. NaN where it is singular or does not exist."""
+        if not self.distribution.regular:
+            return np.full((len(self.converged), *[len(self.coordinates.names)] * 2), np.nan)
+        at, coordinates = self.distribution, self.coordinates
+        if at.smooth or (self.sample.plain and at._derivatives(self.sample.x[:1]) is not None):
+            return inverse_information(-self.sample.expand(at, coordinates).hessian)
+        # Differences across a kink say nothing of curvature, but the scores' scatter does.
+        return inverse_information(self.sample.score_scatter(at, coordinates))
+
+    def _coordinate_covariance(self, sandwich: bool) -> tuple[Floats, Bools]:
+        """With zeros for the pairs that a boundary holds, which are marked."""
+        at, coordinates, inner = self.distribution, self.coordinates, self.inverse_information
+        held = coordinates.on_boundary(at)
+        crossed = held[:, :, None] | held[:, None, :]
+        if sandwich:
+            inner = inner @ np.where(crossed, 0, self.sample.score_scatter(at, coordinates)) @ inner
+        return np.where(crossed, 0.0, inner), crossed
+
+    @np.errstate(all="ignore")
+    def covariance(self, *, sandwich: bool = False) -> Floats:
+        """(m, q, q), of the free parameters as named, from the observed information.
+
+        The sandwich form also holds if the family is wrong. A parameter on a boundary has NaN,
+        and the others are those of the fit that holds it there.
+        """
+        inner, crossed = self._coordinate_covariance(sandwich)
+        jacobian = np.where(crossed, 0.0, self.coordinates.jacobian(self.distribution))
+        usable = self.converged[:, None, None] & ~crossed
+        return np.where(usable, jacobian @ inner @ jacobian.mT, np.nan)
+
+    @np.errstate(all="ignore")
+    def stderr(self, *, sandwich: bool = False) -> dict[str, Floats]:
+        variances = np.diagonal(self.covariance(sandwich=sandwich), axis1=1, axis2=2)
+        return dict(zip(self.coordinates.names, np.sqrt(variances).T, strict=True))
+
+    def gradient(self, function: Callable[[Univariate], Floats], at: Univariate) -> Floats:
+        """(m, q): the slopes of `function` at members near the one column's estimate."""
+        variances = np.diagonal(self._coordinate_covariance(sandwich=False)[0][0])
+        sizes = np.sqrt(variances) / 1000 + np.finfo(np.float64).tiny
+        steps = np.multiply.outer([1, -1], np.diag(sizes))[:, :, None]
+        forth, back = function(self.coordinates.moved(at, steps))
+        return np.asarray((forth - back).T / (2 * sizes))
+
+    def delta_error(self, function: Callable[[Univariate], Floats], *, sandwich: bool) -> float:
+        """The standard error of a function of the one column's estimate, by the delta method."""
+        (slope,) = self.gradient(function, self.distribution)
+        return float(np.sqrt(slope @ self._coordinate_covariance(sandwich)[0][0] @ slope))
+
+
+def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`fixed`, checked, with the defaults of the parameters that are never estimated."""
+    if not isinstance(fixed, Mapping | None):
+        raise ValueError(f"fixed must map parameters' names to values, not {show(fixed)}.")
+    domains, values = family.domains(), family.known() | dict(fixed or {})
+    for name, value in values.items():
+        if name not in domains:
+            raise ValueError(
+                f"{family.name} has no parameter {show(name)}. {suggest(name, domains)}"
+            )
+        if value is None:
+            raise ValueError(f"{name} is never estimated. Give it, as in fixed={{{name!r}: 10}}.")
+    return {name: family._checked(name, value) for name, value in values.items()}
+
+
+def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maximum:
+    """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
+    ascend = newton_ascent if start.smooth else simplex_ascent
+    at, value, converged = ascend(sample, start, coordinates)
+    far = abs(coordinates.drift(start, at)).max(axis=1) > RUNAWAY
+    doubtful = np.flatnonzero(converged & (far | (sample.upper is not None)))
+    if doubtful.size and start.smooth:
+        # Rounding alone can make a top: far out on an endless ridge, or on the plain where
+        # censored values are all but certain.
+        part = sample.columns(doubtful)
+        information = -part.expand(columns_of(at, doubtful), coordinates).hessian
+        variances = np.diagonal(inverse_information(information), axis1=1, axis2=2)
+        ridge = far[doubtful] & (least_curvature(information) < 1e-5)
+        converged[doubtful] = ~ridge & (variances * coordinates.unitless < 1e6).all(axis=1)
+    for name, domain in zip(coordinates.names, coordinates.domains, strict=True):
+        for end in domain.ends:
+            rest = np.flatnonzero(~converged & (value > -np.inf))
+            if rest.size:
+                part = sample.columns(rest)
+                limit = columns_of(at, rest)._with(**{name: np.full(rest.size, end)})
+                limit, reached, found = ascend(part, limit, coordinates)
+                found &= reached >= value[rest] - 1e-6 - 1e-12 * abs(value[rest])
+                at = with_columns(at, rest[found], columns_of(limit, found))
+                value[rest[found]], converged[rest[found]] = reached[found], True
+    return Maximum(sample, at, coordinates, converged & allowed(at), value)
+
+
+@np.errstate(all="ignore")
+def maximize(
+    sample: Sample, family: type[Univariate], fixed: dict[str, Any], start: Univariate | None = None
+) -> Maximum:
+    """`fixed` is complete and checked. Its values may be (m,), as may the parameters of `start`."""
+    coordinates, lenient = Coordinates(family, fixed), unchecked(family)
+    sizes = [np.size(value) for value in ((start.params if start else {}) | fixed).values()]
+    width = max([sample.width, *sizes])
+    exact = lenient(**fixed) if not coordinates.names else None
+    if exact is None and sample.plain:
+        exact = lenient._estimate(sample.x, sample.weights, **fixed)
+    if exact is not None:
+        exact = spread_over(exact, width)
+        converged = allowed(exact)
+        if not family.regular or not coordinates.names:
+            converged &= sample.log_likelihood(exact) > -np.inf
+        return Maximum(sample, exact, coordinates, converged)
+    if start is None and len(sample.x) > 4 * _PILOT_ROWS:
+        rows = np.random.default_rng(0).integers(len(sample.x), size=_PILOT_ROWS)
+        start = maximize(sample.rows(np.sort(rows)), family, fixed).distribution
+    guesses = guesses_for(family, coordinates, start)
+    return _from_each(guesses, sample, coordinates, fixed, width, warm=start is not None)
+
+
+def _from_each(
+    guesses: list[Guess],
+    sample: Sample,
+    coordinates: Coordinates,
+    fixed: dict[str, Any],
+    width: int,
+    *,
+    warm: bool,
+) -> Maximum:
+    """Climb from each guess in turn, in the columns that have not yet converged.
+
+    A `warm` first guess is a nearby estimate. If another ends just as high, both are on an endless
+    ridge, which further guesses would only walk again.
+    """
+    first = _climb(sample, spread_over(guesses[0](sample, fixed), width), coordinates)
+    at, value, converged = first.distribution, first.log_likelihood, first.converged
+    on_ridge = np.zeros(width, dtype=bool)
+    for guess in guesses[1:]:
+        rest = np.flatnonzero(~converged & ~on_ridge)
+        if not rest.size:
+            break
+        part = sample.columns(rest)
+        start = spread_over(guess(part, held_in(fixed, rest)), rest.size)
+        again = _climb(part, start, coordinates)
+        rise = again.log_likelihood - value[rest]
+        better, on_ridge[rest] = again.converged | (rise > 1e-6), warm & (abs(rise) < 1e-6)
+        at = with_columns(at, rest[better], columns_of(again.distribution, better))
+        value[rest[better]], converged[rest] = again.log_likelihood[better], again.converged
+    return Maximum(sample, at, coordinates, converged, value)
+
+
+def estimate_columns(
+    x: Floats,
+    family: type[Univariate],
+    *,
+    weights: Floats | None = None,
+    fixed: Mapping[str, Any] | None = None,
+) -> Maximum:
+    """Fit each column of `x` (n, m) by itself. One that has no estimate has not converged."""
+    inside = family.support.contains(x).all(axis=0)
+    x = x if inside.all() else np.where(inside, x, np.nan)
+    return maximize(Sample(x, weights), family, fixed_values(family, fixed))

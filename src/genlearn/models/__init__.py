@@ -1,0 +1,1 @@
+"""A fitted model, the abilities that its parts may have, and those parts."""

@@ -1,0 +1,109 @@
+"""The one model of a table, p(x, y)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from genlearn.core.arrays import Floats, Ints, require_shape, safe_log
+from genlearn.core.reach import Reach, Shares, everywhere
+from genlearn.factors import Factor, take_columns
+from genlearn.kernels.softmax import pool, share_out
+
+
+def class_bounds(owners: Ints) -> Ints:
+    """Class `g` owns the components from `bounds[g]` up to `bounds[g + 1]`."""
+    return np.concatenate([[0], np.cumsum(np.bincount(owners))])
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """A mixture of `k` components, each the product of factors over disjoint columns.
+
+    Component `c` belongs to the class `owners[c]`, within which it has the share `weights[c]`.
+    Classes have the shares `priors`. `owners` ascends and leaves out no class. A model with no
+    target has one class.
+
+    Methods take `cells`: C-ordered float64 rows, with categories as codes and empty cells as NaN.
+    """
+
+    priors: Floats
+    owners: Ints
+    weights: Floats
+    factors: tuple[Factor, ...]
+
+    def __post_init__(self) -> None:
+        require_shape("owners", self.owners, self.k)
+        if any(factor.k != self.k for factor in self.factors):
+            raise ValueError("The factors differ in their number of components.")
+
+    def check(self, widths: Ints, n_classes: int) -> None:
+        """Raise unless the model fits cells with these numbers of levels (0 for a number)."""
+        require_shape("priors", self.priors, n_classes)
+        steps = np.diff(self.owners, prepend=-1, append=n_classes)
+        if steps[0] != 1 or steps[-1] != 1 or not np.isin(steps, (0, 1)).all():
+            raise ValueError("The components do not match the classes.")
+        for factor in self.factors:
+            factor.check(widths)
+
+    @property
+    def k(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.k - 1 + sum(factor.n_parameters for factor in self.factors)
+
+    @cached_property
+    def bounds(self) -> Ints:
+        return class_bounds(self.owners)
+
+    @cached_property
+    def log_weights(self) -> Floats:
+        """Each component's log share of the whole population."""
+        return safe_log(self.priors[self.owners] * self.weights)
+
+    def log_prob(self, cells: Floats, reach: Reach, relative: bool = False) -> Floats:
+        """log p(observed cells | component), laid out by `reach`.
+
+        With `relative`, only differences within a row are meaningful, which can be faster.
+        """
+        scores = np.zeros(reach.shape)
+        for factor in self.factors:
+            factor.add_log_prob(take_columns(cells, factor.columns), reach, scores, relative)
+        return scores
+
+    def class_log_prob(self, cells: Floats, relative: bool = False) -> Floats:
+        """log p(observed cells | class), of shape (classes, n)."""
+        scores = self.log_prob(cells, everywhere(len(cells), len(self.weights)), relative)
+        if len(self.weights) == len(self.priors):
+            return scores
+        return log_pool(scores, self.bounds, safe_log(self.weights))
+
+    def assign(self, cells: Floats, reach: Reach, weights: Floats) -> tuple[Shares, Floats]:
+        """The E step: split each row's weight among the components within its reach.
+
+        Also returns log p(observed cells, label). It and `weights` follow `reach.rows`.
+        """
+        scores = self.log_prob(cells, reach)
+        tops, totals = np.empty((2, len(weights)))
+        share_out(scores, reach.spans, self.log_weights, weights, tops, totals)
+        return Shares(reach, scores), tops + safe_log(totals)
+
+    def unsupported(self, cells: Floats) -> dict[int, float]:
+        """By column, a value that no component allows, and that therefore counts as empty."""
+        found: dict[int, float] = {}
+        for factor in self._bounded:
+            found |= factor.unsupported(take_columns(cells, factor.columns))
+        return found
+
+    @cached_property
+    def _bounded(self) -> list[Factor]:
+        return [f for f in self.factors if type(f).unsupported is not Factor.unsupported]
+
+
+def log_pool(scores: Floats, bounds: Ints, bias: Floats) -> Floats:
+    """The log-sum-exp of `scores + bias[:, None]` over the lines between successive `bounds`."""
+    tops, totals = np.empty((2, len(bounds) - 1, scores.shape[1]))
+    pool(scores, bounds, bias, tops, totals)
+    return tops + safe_log(totals)

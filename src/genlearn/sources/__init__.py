@@ -1,0 +1,1 @@
+"""Training rows as blocks: from memory, streamed files, Dask and sparse matrices."""

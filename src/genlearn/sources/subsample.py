@@ -1,0 +1,65 @@
+"""A bounded sample of a source's rows, on which starts and models are chosen."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genlearn.core import Floats, Ints
+from genlearn.core.messages import show
+from genlearn.sources.base import Block, part_of
+
+
+def seed_of(random_state: Any, option: str = "random_state") -> int:
+    """One number from which every random choice follows; `option` names it in an error."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    is_seed = isinstance(random_state, numbers.Integral) and int(random_state) >= 0
+    if not (is_seed or random_state is None or isinstance(random_state, np.random.Generator)):
+        raise ValueError(
+            f"{option} must be None, a whole number from 0 or a NumPy generator, not "
+            f"{show(random_state)}."
+        )
+    return int(np.random.default_rng(random_state).integers(2**63))
+
+
+def _uniform(rows: Ints, seed: int) -> Floats:
+    """A uniform number for each row number, by the SplitMix64 hash."""
+    bits = (rows.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(multiplier)
+    return np.asarray((bits >> np.uint64(11)) / 2.0**53)
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """Keeps a row of class `g` with probability `chances[g]`; the last is for no label.
+
+    Whether a row is kept depends on its number alone, so the sample is the same however the
+    table is cut into files, partitions or blocks.
+    """
+
+    chances: Floats
+    seed: int
+
+    def __call__(self, block: Block) -> Block:
+        chance = self.chances[0 if block.labels is None else block.labels]
+        rows = block.rows
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return part_of(
+            block._replace(rows=numbers), np.flatnonzero(_uniform(numbers, self.seed) < chance)
+        )
+
+
+def class_sizes(block: Block, n_classes: int) -> Ints:
+    """The number of rows in each class, whatever their weights, and last those with no label."""
+    if block.labels is None:
+        return np.array([len(block.cells), 0])
+    return np.bincount(block.labels % (n_classes + 1), minlength=n_classes + 1)
+
+
+def pick_at_most(sizes: Ints, total: int, each: int, seed: int, unlabeled: int = 0) -> Pick:
+    """About `total` labelled rows, but `each` of a class that has them, and `unlabeled` others."""
+    chances = np.maximum(total / sizes[:-1].sum(), each / np.maximum(sizes[:-1], 1))
+    return Pick(np.minimum(np.append(chances, unlabeled / max(sizes[-1], 1)), 1.0), seed)

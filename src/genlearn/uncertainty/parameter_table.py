@@ -1,0 +1,88 @@
+"""A model's parameters as a table for people."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genlearn.models.model import Model
+from genlearn.tables.decoding import Values, table_of, values_of
+from genlearn.uncertainty.groups import Lines
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """The columns class, component (of mixtures), column, parameter, estimate, stderr and note."""
+
+    columns: dict[str, Values]
+
+    def table(self, backend: str = "polars") -> Any:
+        # An array has no names for its columns.
+        return table_of(self.columns, "polars" if backend == "numpy" else backend)
+
+    @property
+    def notes(self) -> dict[str, int]:
+        """Each distinct note, with its number of lines."""
+        return dict(Counter(filter(None, self.columns["note"].plain().tolist())))
+
+    @property
+    def omissions(self) -> list[str]:
+        """A sentence for each reason why errors that exist were not worked out."""
+        return [
+            f"{count:,} standard errors were {note}."
+            for note, count in self.notes.items()
+            if note.startswith("left out")
+        ]
+
+
+def _text(texts: NDArray[Any]) -> Values:
+    codes: dict[str, int] = {}
+    array = np.array([codes.setdefault(text, len(codes)) for text in texts.tolist()])
+    return Values(array, tuple(text or None for text in codes))
+
+
+def tabulate(model: Model, parts: Sequence[Lines]) -> Parameters:
+    """Priors come first, then each component column by column, and last what they share."""
+    lines, joint, schema = Lines.joined(parts), model.joint, model.schema
+    is_prior, shared = lines.name == "prior", lines.component < 0
+    order = np.lexsort((lines.cell, lines.component, shared, ~is_prior))
+    lines = Lines(*(array[order] for array in vars(lines).values()))
+    is_prior, shared, owners = is_prior[order], shared[order], joint.owners[lines.component]
+    if model.target is None:
+        columns = {"class": _text(np.full(len(lines), ""))}
+    else:
+        columns = {"class": values_of(model.target, np.where(shared, np.nan, owners))}
+    if model.blend is None and (model.target is None or joint.k > len(joint.priors)):
+        whole = is_prior | shared
+        within = np.where(whole, 0, lines.component - joint.bounds[owners])
+        columns["component"] = Values(within, empty=whole if whole.any() else None)
+    names = np.array([*map(schema.cell_name, range(len(schema.widths))), ""], dtype=object)
+    columns["column"], columns["parameter"] = _text(names[lines.cell]), _text(lines.name)
+    columns["estimate"], columns["stderr"] = Values(lines.estimate), Values(lines.stderr)
+    columns["note"] = _text(np.where(lines.open, lines.remark, lines.lacks))
+    return Parameters(columns)
+
+
+def blend_parameters(model: Model, priors: Lines) -> Parameters:
+    """What a blend chose, in place of the thousands of parameters of its voters."""
+    assert model.blend is not None
+    chosen = []
+    for voter in sorted(model.blend.voters, key=lambda voter: -voter.weight):
+        name, size = f"{voter.name}, on {voter.view}", np.mean([own.k for own in voter.joints])
+        chosen += [
+            (f"weight[{name}]", voter.weight, "chosen by cross-validation"),
+            (f"components[{name}]", size, f"over all classes; runs averaged: {len(voter.joints)}"),
+        ]
+    view = "values" if model.warp is None else "normal scores"
+    note = f"samples, imputations and anomaly scores come from this mixture, on {view}"
+    names, estimates, notes = zip(
+        *chosen, ("components[density]", model.joint.k, note), strict=True
+    )
+    lines = Lines.of(-1, -1, names, np.array(estimates, dtype=np.float64))
+    return tabulate(
+        model, [priors, dataclasses.replace(lines, lacks=np.array(notes, dtype=object))]
+    )
