@@ -1,5 +1,6 @@
-"""Doctests import every module, and one needs the `gan` extra."""
+"""Doctests import every module, and those of the GAN need the `gan` extra."""
 
 from importlib.util import find_spec
 
-collect_ignore = [] if find_spec("torch") else ["src/genlearn/learning/gan/training.py"]
+NEED_TORCH = ["src/genlearn/learning/gan/training.py", "src/genlearn/estimators/gan.py"]
+collect_ignore = [] if find_spec("torch") else NEED_TORCH

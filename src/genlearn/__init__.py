@@ -3,7 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from genlearn.storage import legacy as _legacy
+
 __version__ = "0.1.0"
+
+_legacy.find_moved_modules()
 
 # Names load at first use, because scikit-learn, SciPy and Numba take seconds to import.
 _MODULES = {

@@ -1,11 +1,11 @@
 """Users' values as harmless text and as strict JSON.
 
-The command line needs these before it loads NumPy, so only the standard library is imported.
+The command line needs these before it loads NumPy, so this module does without it.
 """
 
 import math
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 # These reorder the text that follows them.
@@ -47,3 +47,16 @@ def json_ready(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def aligned(lines: Sequence[Sequence[str]], left: Container[int]) -> list[str]:
+    """Lines of cells in columns, of which those not in `left` stand to the right."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(j: int, cell: str) -> str:
+        gap = " " * (widths[j] - cell_len(cell))
+        return cell + gap if j in left else gap + cell
+
+    return ["  ".join(padded(*own) for own in enumerate(line)).rstrip() for line in lines]

@@ -11,9 +11,10 @@ import pytest
 import genlearn as gl
 from genlearn.cli import bars, session
 from genlearn.cli.options import FileOptions
-from genlearn.cli.remedies import in_command_line_terms
 from genlearn.core import progress
-from genlearn.files.options import ReadOptions, setting
+from genlearn.core.messages import BatchWarning
+from genlearn.core.options import file_setting, option_name, setting, spelled_as
+from genlearn.files.options import ReadOptions
 from tests.cli.running import PROGRAM, in_subprocess
 
 COMMANDS = [path.stem for path in (Path(session.__file__).parent / "commands").glob("[a-z]*.py")]
@@ -56,23 +57,15 @@ def test_every_option_of_the_reader_is_offered():
     assert offered - {"ignore"} == {field.name for field in dataclasses.fields(ReadOptions)}
 
 
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ('Try unlabeled="use".', "Try --unlabeled use."),
-        (f"Say {setting('skip_rows', [3])}.", "Say --skip-rows 3."),
-        (f"Say {setting('kinds', {'a b': 'date'})}.", "Say --kinds 'a b=date'."),
-        (
-            "The model's too large. Lower n_components.",
-            "The model's too large. Lower --components.",
-        ),
-        ("""It holds 'unlabeled="use"' and 'skip_rows'.""", None),
-        ("There are unlabeled rows; raise max_iter=5.", None),
-    ],
-)
-def test_remedies_name_options_that_the_command_has(message, expected):
-    options = ["unlabeled", "skip_rows", "kinds", "components"]
-    assert in_command_line_terms(message, options) == (expected or message)
+def test_remedies_name_options_that_the_command_has():
+    flags = {"unlabeled": "--unlabeled", "kinds": "--kinds", "n_components": "--components"}
+    with spelled_as(flags):
+        assert setting("unlabeled", "use") == "--unlabeled use"
+        assert file_setting("kinds", {"a b": "date"}) == "--kinds 'a b=date'"
+        assert option_name("n_components") == "--components"
+        assert setting("max_iter", 5) == "max_iter=5"
+    assert setting("unlabeled", "use") == 'unlabeled="use"'
+    assert file_setting("skip_rows", [3]) == "skip_rows=[3] (--skip-rows 3)"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +104,7 @@ def test_compiling_and_repeated_warnings_are_noted_once(capsys):
     with session.session(options=()):
         numba.njit(lambda: 1)()
         for count in (3, 1_200):
-            gl.core.messages.warn(f"{count:,} rows are odd,\nand more.")
+            gl.core.messages.warn(BatchWarning(f"{count:,} rows are odd,\nand more.", "odd"))
     compiling, odd = capsys.readouterr().err.splitlines()
     assert compiling.startswith("Note: Compiling")
     assert odd == "Note: 3 rows are odd, and more."

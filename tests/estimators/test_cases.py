@@ -65,7 +65,7 @@ def test_a_class_that_never_shows_a_column(kind):
     X[y == 0, 1] = np.nan
     model = MODELS[kind]().fit(X, y)
     assert model.converged_
-    mean = model._fitted.joint.factors[0].mean[0, 1]
+    mean = model._fitted.mixture.joint.factors[0].mean[0, 1]
     assert mean == pytest.approx(np.nanmean(X[:, 1]), abs=1e-6)
 
 

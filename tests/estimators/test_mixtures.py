@@ -86,7 +86,7 @@ def test_the_objective_never_falls(options, shrinkage, labelled, monkeypatch):
 def test_float32_under_a_large_offset(dtype):
     table = case("float32_offset").astype(dtype)
     model = gl.MixtureModel(n_components=2, covariance="diagonal", random_state=0).fit(table)
-    order, (factor,) = np.argsort(-model.weights_), model._fitted.joint.factors
+    order, (factor,) = np.argsort(-model.weights_), model._fitted.mixture.joint.factors
     assert_allclose(model.weights_[order], [0.6, 0.4], atol=1e-6)
     assert_allclose(factor.mean[order], [[101299.9764, -0.0109], [101340.7777, 19.833]], atol=1e-3)
     assert_allclose(factor.variance[order], [[0.25592, 0.062026], [8.3591, 4.616]], rtol=1e-4)
@@ -97,7 +97,7 @@ def test_float32_under_a_large_offset(dtype):
 def test_identical_rows_form_one_component_of_some_width(seed):
     table = case("repeated_rows")
     model = gl.MixtureModel(n_components=2, random_state=seed).fit(table)
-    order, (factor,) = np.argsort(-model.weights_), model._fitted.joint.factors
+    order, (factor,) = np.argsort(-model.weights_), model._fitted.mixture.joint.factors
     assert np.isfinite(model.score_samples(table)).all()
     assert_allclose(model.weights_[order], [0.6, 0.4], atol=1e-3)
     assert_allclose(factor.mean[order], [[415146.757, 137.1186], [199999.99, 35.5]], rtol=1e-4)

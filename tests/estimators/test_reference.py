@@ -63,7 +63,7 @@ def test_em_reaches_the_reference_maximum(entry, shared):
     rows = public_table(entry["data"])[entry["columns"]].to_numpy(float)
     model = gl.GaussianDiscriminant(shared=shared, shrinkage=0)
     model.fit(np.vstack([rows, rows]), np.repeat([0, 1], len(rows)))
-    (factor,) = model._fitted.joint.factors
+    (factor,) = model._fitted.mixture.joint.factors
     assert_allclose(factor.mean[0], entry["mean"], rtol=1e-8)
     assert_allclose(factor.covariance[0], entry["covariance"], rtol=1e-6)
     assert model.score_samples(rows).sum() == pytest.approx(entry["loglik"], abs=1e-7)
@@ -79,7 +79,9 @@ def test_em_matches_the_factored_likelihood_of_a_monotone_pattern():
     residual = np.var(z[seen] - slope * x[seen])
     rows = np.column_stack([x, z])
     model = gl.GaussianDiscriminant(shared=False, shrinkage=0)
-    (factor,) = model.fit(np.vstack([rows, -rows]), np.repeat([0, 1], 200))._fitted.joint.factors
+    (factor,) = model.fit(
+        np.vstack([rows, -rows]), np.repeat([0, 1], 200)
+    )._fitted.mixture.joint.factors
     assert_allclose(factor.mean[0], [x.mean(), intercept + slope * x.mean()], atol=1e-8)
     expected = x.var() * np.outer([1, slope], [1, slope]) + np.diag([0, residual])
     assert_allclose(factor.covariance[0], expected, atol=1e-7)

@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn.calibration import calibration_curve
 
 import genlearn as gl
-from genlearn.estimators.shown_rows import Examination
+from genlearn.estimators.shown_rows import ShownRows
 from genlearn.evaluation.predictions import wilson
 from tests.support import gaussian_classes
 
@@ -13,7 +13,7 @@ from tests.support import gaussian_classes
 def predictions(k=2, loss=None, weights=None, rows=slice(None)):
     X, y = gaussian_classes(n=200, d=1, k=k)
     model = gl.NaiveBayes(loss=loss).fit(X, y)
-    return Examination(model, X[rows], y[rows], weights).predictions(), model.predict_proba(X), y
+    return ShownRows(model, X[rows], y[rows], weights).predictions(), model.predict_proba(X), y
 
 
 @pytest.mark.parametrize("hits", [0, 3, 20])

@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 from genlearn.core.reach import Shares, by_label
+from genlearn.distributions.normal_densities import whiten
 from genlearn.factors import DiagonalGaussian, Gaussian, Tabulated
-from genlearn.factors.categorical_learner import CategoricalLearner
+from genlearn.factors.categorical import CategoricalLearner
 from genlearn.factors.normal.diagonal_learner import moments_of
-from genlearn.factors.normal.full import whiten
+from genlearn.factors.normal.forms import EEI, plain_form
 from genlearn.factors.normal.full_learner import GaussianLearner
 from genlearn.kernels import categories, extents, kmeans, softmax
 from genlearn.models.joint import Joint, log_pool
@@ -89,7 +90,7 @@ def test_diagonal_density(p):
 def test_gaussian_marginals_and_expected_scatter(p, shared):
     if shared:
         p.covariance[:] = p.covariance[0]
-    factor = Gaussian(p.columns, p.mean, p.covariance[: 1 if shared else None])
+    factor = Gaussian(p.columns, p.mean, p.covariance[: 1 if shared else None], plain_form(shared))
     parts = [zip(*(p.conditional(c, row) for row in p.x), strict=True) for c in range(p.k)]
     rows, spreads, densities = map(np.array, zip(*parts, strict=True))
     p.assert_scores(factor, p.x, densities)
@@ -143,7 +144,7 @@ def test_softmax_and_pooling(p):
 
 
 def test_sharing_out(p):
-    factor = DiagonalGaussian(p.columns, p.mean, np.ones((1, p.d)))
+    factor = DiagonalGaussian(p.columns, p.mean, np.ones((1, p.d)), EEI)
     owners, weights = np.repeat([0, 1, 2], np.diff(p.bounds)), p.rng.random(p.n)
     joint = Joint(np.array([0.2, 0.3, 0.5]), owners, 1 / np.diff(p.bounds)[owners], (factor,))
     shares, likelihood = joint.assign(p.x, p.reach, weights[p.reach.rows])

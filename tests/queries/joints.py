@@ -6,6 +6,7 @@ import numpy as np
 
 import genlearn as gl
 from genlearn.factors import DiagonalGaussian, Gaussian
+from genlearn.factors.normal.forms import plain_form
 from genlearn.models.joint import Joint
 from genlearn.models.warp import Curve, Warp
 from tests.support import gaussian_classes
@@ -16,7 +17,8 @@ STRUCTURES = ["full", "shared", "diagonal", "shared diagonal"]
 
 
 def with_parts(estimator, **changes):
-    return estimator._adopt(dataclasses.replace(estimator._model, summary=None, **changes))
+    mixture = dataclasses.replace(estimator._model.mixture, **changes)
+    return estimator._adopt(dataclasses.replace(estimator._model, summary=None, parts=(mixture,)))
 
 
 def with_factors(estimator, *factors):
@@ -30,11 +32,12 @@ def normal_mixture(structure="full", d=4):
     means = rng.normal(size=(3, d))
     roots = np.eye(d) + 0.8 * rng.normal(size=(1 if "shared" in structure else 3, d, d)) / d**0.5
     covariances = roots @ roots.mT
+    form = plain_form("shared" in structure, "diagonal" in structure)
     if "diagonal" in structure:
-        factor = DiagonalGaussian(np.arange(d), means, covariances.diagonal(0, 1, 2).copy())
+        factor = DiagonalGaussian(np.arange(d), means, covariances.diagonal(0, 1, 2).copy(), form)
         covariances = covariances * np.eye(d)
     else:
-        factor = Gaussian(np.arange(d), means, covariances)
+        factor = Gaussian(np.arange(d), means, covariances, form)
     model = with_factors(gl.NaiveBayes().fit(*gaussian_classes(d=d, k=2)), factor)
     return model, means, np.broadcast_to(covariances, (3, d, d))
 

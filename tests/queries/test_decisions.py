@@ -112,4 +112,4 @@ def test_unlabelled_rows_reach_the_maximum_of_the_mixed_likelihood():
     best = optimize.minimize(cost, [0, 0, 3, 0], tol=1e-10).x
     model = gl.GaussianDiscriminant(shrinkage=0, unlabeled="use").fit(x[:, None], labels)
     assert model.priors_[1] == pytest.approx(1 / (1 + np.exp(-best[0])), abs=1e-6)
-    assert_allclose(model._fitted.joint.factors[0].mean[:, 0], best[1:3], atol=1e-5)
+    assert_allclose(model._fitted.mixture.joint.factors[0].mean[:, 0], best[1:3], atol=1e-5)

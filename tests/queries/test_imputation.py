@@ -50,7 +50,7 @@ def test_draws_follow_the_closed_form(structure):
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_under_a_warp_the_mean_is_that_of_the_values(structure):
     model, means, covariances = normal_mixture(structure)
-    curves, z = warped(model)._model.warp.curves, np.linspace(-15, 15, 30_001)
+    curves, z = warped(model)._model.mixture.warp.curves, np.linspace(-15, 15, 30_001)
     for row in np.array([[NAN, NAN, 0.3, NAN], [NAN, NAN, -1.0, 2.0]]):
         shares = conditional_mixture(means, covariances, row)[0]
         parts = [conditional_normal(*pair, row) for pair in zip(means, covariances, strict=True)]

@@ -244,7 +244,7 @@ def test_a_combination_that_no_class_allows_has_probability_zero():
 def test_a_factor_of_another_kind_is_refused():
     @dataclasses.dataclass(frozen=True, eq=False)
     class Words(Factor):
-        k, n_parameters, add_log_prob, distance = 3, 0, None, None
+        k, n_parameters, add_log_prob, distance, family = 3, 0, None, None, "Words"
 
     model = with_factors(normal_mixture()[0], Words(np.arange(4)))
     rows = np.zeros((1, 4))

@@ -8,7 +8,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 
 import genlearn as gl
-from genlearn.estimators import shown_rows as examination
+from genlearn.estimators import shown_rows as shown_rows
 from genlearn.reports import models
 from tests.support import gaussian_classes, mixed_table
 
@@ -98,7 +98,7 @@ def test_many_classes_and_columns_are_cut_down_to_the_telling_ones(report, monke
 def test_a_large_file_is_sampled_and_still_known_for_the_training_rows(
     report, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(examination, "MOST_ROWS", 100)
+    monkeypatch.setattr(shown_rows, "MOST_ROWS", 100)
     X, y = mixed_table()
     X[["length"]].assign(tree=y).to_csv(tmp_path / "trees.csv", index=False)
     scan = gl.scan_table(tmp_path / "trees.csv")

@@ -72,7 +72,7 @@ def rewritten(change, seal=False):
 
 
 def widths(document):
-    return document["model"]["joint"]["factors"][1]["widths"]
+    return document["model"]["parts"][0]["joint"]["factors"][1]["widths"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def widths(document):
         (lambda text: "[" * 100_000, "not valid JSON"),
         (lambda text: "[1, 2]", "not a genlearn model file"),
         (lambda text: text.replace("0.", "1.", 1), "checksum"),
-        (rewritten(lambda document: document.update(version=2)), "newer genlearn"),
+        (rewritten(lambda document: document.update(version=3)), "newer genlearn"),
         (rewritten(lambda document: document.pop("model")), "damaged. It lacks"),
         (rewritten(lambda document: document.update(estimator="os.system"), True), "does not know"),
         (rewritten(lambda document: widths(document).update(values=[2, 4]), True), "damaged"),

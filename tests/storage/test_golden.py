@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import genlearn as gl
-from genlearn.storage.codec import RECORDS
+from genlearn.storage.legacy import FORMAT_1
 
 GOLDEN = Path(__file__).parent / "golden"
 ANSWERS = json.loads((GOLDEN / "answers.json").read_text())
@@ -43,6 +43,6 @@ def test_released_statistics_still_add_up():
     assert_allclose(gl.merge([model, model]).predict_proba(rows), model.predict_proba(rows))
 
 
-def test_the_files_hold_every_kind_of_record():
+def test_the_files_hold_every_record_that_has_changed():
     text = "".join(path.read_text() for path in GOLDEN.glob("*.json"))
-    assert [name for name in RECORDS if f'"type": "{name}"' not in text] == []
+    assert [name for name in FORMAT_1 if f'"type": "{name}"' not in text] == []

@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 from genlearn.tables.decoding import decode
 from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import as_table
+from genlearn.tables.libraries import Backend
 from genlearn.tables.schema import Reading, infer_schema
 
 MOMENTS = [
@@ -38,7 +39,7 @@ FRAME = pl.DataFrame(
 def round_trip(native, kinds=None):
     table = as_table(native)
     schema = infer_schema(table, Reading(kinds or {}))
-    return decode(schema, Encoder(schema, table).cells(slice(None)), table.backend)
+    return decode(schema, Encoder(schema, table).cells(slice(None)), Backend(table.backend))
 
 
 @pytest.mark.parametrize("frame", [FRAME, pl.concat([FRAME, FRAME.clear(1)])])

@@ -234,7 +234,7 @@ def test_beyond_the_limit_the_means_keep_their_errors(monkeypatch):
     X, y = gaussian_classes(n=900, holes=0.2)
     model = gl.GaussianDiscriminant(shared=False, shrinkage=0).fit(X, y)
     exact = model.summary(X, y).filter(parameter="mean")["stderr"].to_list()
-    monkeypatch.setattr(parameters, "MOST_TANGLED", 5)
+    monkeypatch.setattr(parameters, "MOST_DEPENDENT", 5)
     with pytest.warns(UserWarning, match="30 standard errors were left out: too many"):
         table = model.summary(X, y)
     assert table.filter(parameter="mean")["stderr"].to_list() == pytest.approx(exact, rel=0.01)

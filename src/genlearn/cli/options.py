@@ -95,3 +95,10 @@ class FileOptions:
     case: Annotated[
         str | None, _reading("merge|keep", "What to do with levels that differ only in case.")
     ] = None
+
+
+def refuse_likelihood_options(**given: object) -> None:
+    """Raise at the first of these options that the user gave for a GAN."""
+    for option, value in given.items():
+        if value:
+            raise ValueError(f"A GAN has no likelihood, which --{option} needs. Leave that out.")

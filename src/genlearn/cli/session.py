@@ -5,7 +5,6 @@ import functools
 import importlib
 import io
 import os
-import re
 import signal
 import sys
 import threading
@@ -13,7 +12,6 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from genlearn.cli.remedies import in_command_line_terms
 from genlearn.cli.terminal import one_line
 
 _EXTRAS = {
@@ -24,6 +22,8 @@ _EXTRAS = {
     "torch": "gan",
 }
 
+# The library's options whose flags have another name.
+_RENAMED = {"n_components": "components", "n_threads": "threads", "random_state": "seed"}
 # Numba keeps a listener for good, so it reports to whichever session is open.
 _open_sessions: list[Callable[[str], None]] = []
 
@@ -40,22 +40,15 @@ def _listen_for_compiling() -> None:
     on_compile(_announce_compiling)
 
 
-def _topic(message: str) -> str:
-    """What stays the same when each batch of rows warns with its own count or examples."""
-    statement = message.partition(": ")[0]
-    return re.sub(r"^[\d,]+", "", statement if len(statement) > 60 else message)
-
-
 @contextlib.contextmanager
-def _notes(options: Collection[str]) -> Iterator[None]:
+def _notes() -> Iterator[None]:
     """Show each warning once, as a line on standard error."""
     seen: set[str] = set()
 
     def note(message: object, *_: Any, **__: Any) -> None:
-        text = one_line(in_command_line_terms(str(message), options))
-        if _topic(text) not in seen:
-            seen.add(_topic(text))
-            print(f"Note: {text}", file=sys.stderr)
+        if (topic := getattr(message, "topic", str(message))) not in seen:
+            seen.add(topic)
+            print(f"Note: {one_line(str(message))}", file=sys.stderr)
 
     with warnings.catch_warnings():
         warnings.simplefilter("always")
@@ -125,10 +118,14 @@ def _abandon_unwritable_output() -> None:
 @contextlib.contextmanager
 def session(options: Collection[str]) -> Iterator[None]:
     """Run a command whose parameters are named `options`."""
+    from genlearn.core.options import spelled_as
+
+    flags = {name: "--" + name.replace("_", "-") for name in options}
+    flags |= {name: flags[own] for name, own in _RENAMED.items() if own in flags}
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _stoppable(), _notes(options), _progress_bars():
+        with _stoppable(), spelled_as(flags), _notes(), _progress_bars():
             yield
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -142,7 +139,5 @@ def session(options: Collection[str]) -> Iterator[None]:
         if os.environ.get("GENLEARN_TRACEBACK"):
             raise
         _abandon_unwritable_output()
-        print(
-            f"Error: {one_line(in_command_line_terms(_explain(error), options))}", file=sys.stderr
-        )
+        print(f"Error: {one_line(_explain(error))}", file=sys.stderr)
         sys.exit(1)

@@ -10,80 +10,17 @@ from genlearn.core import Floats
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.evaluation.quality import Quality
-from genlearn.factors import DiagonalGaussian, Gaussian, Tabulated
-from genlearn.learning.mixtures import bic
-from genlearn.models.model import Model
+from genlearn.queries.description import describe, own_options
 from genlearn.storage.file import Saved
-from genlearn.tables.raw import TIME_UNITS
-from genlearn.tables.schema import Column
 
 Record = dict[str, Any]
 
 _MOST_PARAMETERS = 200
 
 
-def _value(column: Column, cell: float) -> Any:
-    if column.dtype in ("date", "datetime"):
-        return str(np.datetime64(round(cell), TIME_UNITS[column.dtype]))  # type: ignore[call-overload]
-    return int(cell) if "int" in column.dtype and cell.is_integer() else float(cell)
-
-
-def _columns(model: Model) -> list[Record]:
-    schema, survey = model.schema, model.survey
-    records: list[Record] = [{"name": own.name, "kind": own.kind} for own in schema.inputs]
-    for cell, (place, column) in enumerate(zip(schema.positions, schema.columns, strict=True)):
-        record = records[place]
-        record["empty"] = int(survey.empty[cell])
-        if column.kind == "category":
-            record["levels"] = list(column.levels)
-        elif column.kind == "number" and survey.low[cell] <= survey.high[cell]:
-            record["range"] = [_value(column, end[cell]) for end in (survey.low, survey.high)]
-            record["kind"] = column.dtype if column.dtype in TIME_UNITS else "number"
-    return records
-
-
-def _centres(model: Model) -> dict[str, list[Any]]:
-    """By column, each component's mean or likeliest level."""
-    found: dict[int, list[Any]] = {}
-    columns = model.schema.columns
-    for factor in model.joint.factors:
-        for at, j in enumerate(factor.columns.tolist()):
-            if isinstance(factor, Gaussian | DiagonalGaussian):
-                found[j] = [_value(columns[j], mean) for mean in factor.mean[:, at]]
-            elif isinstance(factor, Tabulated) and columns[j].levels:
-                shares = factor.probabilities[:, factor.offsets[at] : factor.offsets[at + 1]]
-                found[j] = [columns[j].levels[code] for code in shares.argmax(axis=1)]
-    return {columns[j].name: found[j] for j in sorted(found)}
-
-
 def model_record(saved: Saved) -> Record:
-    model = saved.model
-    # The loss and the priors are given once, as the model uses them.
-    apart = ("loss", "priors", "n_threads")
-    record = {
-        "estimator": saved.estimator,
-        "options": {name: own for name, own in saved.options.items() if name not in apart},
-        "rows": model.survey.n_rows,
-        "converged": model.training.converged,
-        "columns": _columns(model),
-    }
-    if model.target is None:
-        return record | {
-            "components": model.joint.k,
-            "shares": model.joint.weights,
-            "centres": _centres(model),
-            "log_likelihood": (total := model.training.log_likelihood),
-            "bic": total and bic(total, model.joint, model.training.mass.sum()),
-        }
-    return record | {
-        "target": model.target.name,
-        "classes": list(model.classes),
-        "class_weights": model.training.mass,
-        "priors": model.joint.priors,
-        "loss": model.loss and model.loss.labelled(),
-        "components": np.diff(model.joint.bounds),
-        "blend": model.blend and model.blend.weights(),
-    }
+    head = {"estimator": saved.estimator, "options": own_options(saved.options)}
+    return head | describe(saved.model)
 
 
 def _values(column: Record) -> str:
@@ -123,7 +60,7 @@ def say_model(saved: Saved) -> None:
     model, record = saved.model, model_record(saved)
     subject = f" of {show(model.target.name)}" if model.target else ""
     say(f"{saved.estimator}{subject}, fitted on {counted(record['rows'], 'row')}")
-    if not record["converged"]:
+    if not record.get("converged", True):
         say("The fit had not converged.")
     say()
     say_table(
@@ -135,12 +72,15 @@ def say_model(saved: Saved) -> None:
         _say_clusters(record)
         return
     _say_classes(record)
-    if record["blend"]:
+    if record.get("blend"):
         say()
         say_table(["blend of", "weight"], record["blend"].items())
     if model.loss is not None:
         say()
         say_loss(model.loss)
+    if "steps" in record:
+        steps = counted(record["steps"], "step")
+        say(f"\nTrained for {steps}. A GAN has no likelihood: use it with genlearn sample.")
 
 
 def say_parameters(table: pl.DataFrame) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from genlearn.plain import json_ready, printable
+from genlearn.plain import aligned, json_ready, printable
 
 
 def one_line(message: str) -> str:
@@ -44,16 +44,10 @@ def _is_figure(cell: str) -> bool:
 
 def say_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns, with figures to the right. No cell is cut or wrapped."""
-    from rich.cells import cell_len
-
     lines = [[printable(name) for name in header], *([figure(c) for c in row] for row in rows)]
-    columns = []
-    for cells in zip(*lines, strict=True):
-        width, right = max(map(cell_len, cells)), all(map(_is_figure, cells[1:]))
-        gaps = [(cell, " " * (width - cell_len(cell))) for cell in cells]
-        columns.append([gap + cell if right else cell + gap for cell, gap in gaps])
-    for cells in zip(*columns, strict=True):
-        print(("  " + "  ".join(cells)).rstrip())
+    left = [j for j in range(len(header)) if not all(_is_figure(own[j]) for own in lines[1:])]
+    for line in aligned(lines, left):
+        print(f"  {line}".rstrip())
 
 
 def say_json(summary: Any) -> None:

@@ -3,18 +3,16 @@
 import contextlib
 import functools
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import polars as pl
 
 from genlearn.core import progress
-from genlearn.core.messages import warn
+from genlearn.core.messages import counting_from, held_warnings, warn
 from genlearn.core.threads import ordered_map
 from genlearn.files.scanning import Scan
 from genlearn.sources.remote import Partitioned, by_file
-from genlearn.tables.frames import counting_from
 
 _Answer = TypeVar("_Answer")
 _Batch = tuple[int, pl.DataFrame]
@@ -82,10 +80,9 @@ def _answer(question: Callable[[pl.DataFrame], _Answer], batch: _Batch) -> _Answ
 
 
 def _answer_and_notes(question: Callable[[pl.DataFrame], Any], batch: _Batch) -> Any:
-    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with _ONE_AT_A_TIME, held_warnings() as notes:
         answer = _answer(question, batch)
-    return answer, [str(note.message) for note in caught if note.category is UserWarning]
+    return answer, notes
 
 
 def answered(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.plain import printable
+from genlearn.plain import aligned, printable
 
 
 def number(value: float, error: float = np.nan, digits: int = 6) -> str:
@@ -30,11 +30,7 @@ class Display:
 
     def text(self) -> str:
         table = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        layout = "  ".join(
-            f"{{:{'<' if j in self.left else '>'}{w}}}" for j, w in enumerate(widths)
-        )
-        lines = [layout.format(*row).rstrip() for row in table]
+        lines = aligned(table, self.left)
         parts = [printable(self.title)], lines, list(map(printable, self.remarks))
         return "\n\n".join("\n".join(part) for part in parts if part)
 

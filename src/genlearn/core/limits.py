@@ -1,6 +1,7 @@
 """Sizes past which a model is refused at once, before it can exhaust the memory."""
 
 from genlearn.core.messages import show
+from genlearn.core.options import option_name, setting
 
 CLASSES = 5_000
 COMPONENTS = 10_000
@@ -32,11 +33,13 @@ def require_few_levels(column: str, count: int) -> None:
 
 def require_few_components(count: int) -> None:
     """`count` is over all classes."""
-    _require(count, COMPONENTS, "The model would have {} components", "Lower n_components.")
+    remedy = f"Lower {option_name('n_components')}."
+    _require(count, COMPONENTS, "The model would have {} components", remedy)
 
 
 def require_small_covariance(columns: int, components: int) -> None:
-    remedy = 'Use fewer columns, or a model without one: NaiveBayes, or covariance="diagonal".'
+    diagonal = setting("covariance", "diagonal")
+    remedy = f"Use fewer columns, or a model without one: NaiveBayes, or {diagonal}."
     _require(columns, COVARIANCE_COLUMNS, "A full covariance would span {} columns", remedy)
     what = (
         f"Full covariances of {columns:,} columns for {components:,} classes or components "

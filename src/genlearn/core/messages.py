@@ -3,20 +3,55 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 _PACKAGE = str(Path(__file__).parents[1])
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+class BatchWarning(UserWarning):
+    """A warning that each batch of rows may give, with its own count or examples."""
+
+    def __init__(self, message: str, topic: str = "") -> None:
+        super().__init__(message)
+        self.topic = topic
+
+
+class RowError(ValueError):
+    """An error that numbers a row within the frame at hand."""
+
+
+@contextmanager
+def counting_from(start: int) -> Iterator[None]:
+    """Have errors about a frame's rows say where that frame stands in its table."""
+    try:
+        yield
+    except RowError as error:
+        if not start:
+            raise
+        raise ValueError(f"After the first {start:,} rows: {error}") from None
+
+
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn at the first line of the call stack that is the user's own."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[Warning]]:
+    """A list that has the block's warnings to users once it ends, in place of showing them."""
+    found: list[Any] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield found
+    found += [own.message for own in caught if issubclass(own.category, UserWarning)]
 
 
 def show(value: object) -> str:
@@ -39,9 +74,3 @@ def suggest(value: object, choices: Iterable[object]) -> str:
     if near:
         return f"Did you mean {show(by_text[near[0]])}?"
     return f"Choose from {show_all(by_text.values(), most=24)}."
-
-
-def require_choice(option: str, value: object, choices: Iterable[object]) -> None:
-    listed = list(choices)
-    if not isinstance(value, str | bool | np.bool_ | None) or value not in listed:
-        raise ValueError(f"{option} cannot be {show(value)}. {suggest(value, listed)}")

@@ -82,7 +82,7 @@ def inverse_information(information: Floats) -> Floats:
     return np.where(values[..., :1, None] > SINGULAR, inverse, np.nan)
 
 
-class Step(NamedTuple):
+class NewtonStep(NamedTuple):
     """`step` (..., q) points uphill. `gain` is what the full Newton step is expected to add, and
     `concave` says where the Hessian is clearly negative definite."""
 
@@ -98,7 +98,7 @@ def limited(step: Floats, unitless: Bools) -> Floats:
 
 
 @np.errstate(all="ignore")
-def newton_step(expansion: Expansion, unitless: Bools) -> Step:
+def newton_step(expansion: Expansion, unitless: Bools) -> NewtonStep:
     """A step that gains if it is short enough: the caller halves it until it does.
 
     Where the likelihood is not concave, Newton's step would seek a saddle. Taking the
@@ -109,7 +109,7 @@ def newton_step(expansion: Expansion, unitless: Bools) -> Step:
     lengths = pull / np.maximum(abs(values), SINGULAR)
     step = np.einsum("...ab,...b->...a", vectors, lengths)
     usable = expansion.finite & np.isfinite(step).all(axis=-1)
-    return Step(
+    return NewtonStep(
         limited(np.where(usable[..., None], step, 0.0), unitless),
         np.where(usable, (pull * lengths).sum(axis=-1) / 2, np.inf),
         usable & (values > SINGULAR).all(axis=-1),

@@ -1,7 +1,6 @@
 """The only place that starts threads."""
 
 import functools
-import numbers
 import os
 import threading
 from collections import deque
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from genlearn.core.messages import show
+from genlearn.core.options import require_count
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -25,8 +24,7 @@ def thread_count(n_threads: int | None) -> int:
         cores = len(affinity(0)) if affinity else os.cpu_count() or 1
         cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
         return min(cores, int(cap)) if cap.isdigit() and int(cap) else cores
-    if not isinstance(n_threads, numbers.Integral) or n_threads < 1:
-        raise ValueError(f"n_threads must be a whole number from 1, not {show(n_threads)}.")
+    require_count("n_threads", n_threads, 1)
     return int(n_threads)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -9,14 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from genlearn.core.arrays import Floats
+from genlearn.core.differences import Derivatives
+from genlearn.core.docstrings import document
 from genlearn.core.messages import show
 from genlearn.distributions.domains import Domain
+
+_ATTRIBUTES = {"params": "dict\nThe parameters by name.", "mean, variance": "numbers or arrays"}
 
 
 def parameter(domain: Domain, *, known: bool = False, default: float | None = None) -> Any:
     """Declare a field of a family as a parameter with values in `domain`.
 
-    A `known` parameter is never estimated: a fit takes it from `fixed=`, or else from `default`.
+    Parameters
+    ----------
+    domain : Domain
+    known : bool
+        A known parameter is never estimated: a fit takes it from `fixed=`, or else from `default`.
+    default : float, optional
+
+    Examples
+    --------
+    >>> from genlearn import POSITIVE
+    >>> parameter(POSITIVE, known=True, default=1.0).default
+    1.0
     """
     metadata = {"domain": domain, "known": known}
     if default is None:
@@ -41,6 +57,14 @@ class Distribution:
         # Set here, it takes precedence over the one that `dataclass` would write.
         if "__repr__" not in vars(cls):
             cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+        fields = {n: own for n, own in vars(cls).items() if isinstance(own, dataclasses.Field)}
+        entries = {
+            name: f"number or array\nValues must be {field.metadata['domain'].description}."
+            for name, field in fields.items()
+            if "domain" in field.metadata
+        }
+        document(cls, "Parameters", entries)
+        document(cls, "Attributes", _ATTRIBUTES if entries else {})
 
     def __post_init__(self) -> None:
         for name, value in self.params.items():
@@ -122,3 +146,27 @@ def _rebuilt(family: type[Distribution], params: dict[str, Any]) -> Distribution
 def _take_as_given(self: Distribution) -> None:
     for name, value in self.params.items():
         object.__setattr__(self, name, np.asarray(value, dtype=np.float64)[()])
+
+
+class Member(Distribution, ABC):
+    """What the numerical methods behind `Univariate` need of a distribution of one number."""
+
+    support: ClassVar[Domain]
+    _directions: ClassVar[tuple[tuple[int, ...], ...] | None] = None
+
+    @property
+    def shape_of_parameters(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*map(np.shape, self.params.values()))
+
+    @abstractmethod
+    def log_prob(self, x: ArrayLike) -> Floats: ...
+
+    @abstractmethod
+    def quantile(self, p: ArrayLike) -> Floats: ...
+
+    @abstractmethod
+    def _log_prob(self, x: Floats) -> Floats:
+        """The log density, or the log mass if the support is whole numbers."""
+
+    @abstractmethod
+    def _derivatives(self, x: Floats) -> Derivatives | None: ...

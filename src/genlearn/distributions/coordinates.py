@@ -1,18 +1,16 @@
 """Unconstrained coordinates for a family's free parameters, and derivatives in them."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats
 from genlearn.core.differences import Derivatives, differentiate
 from genlearn.core.newton import Expansion
+from genlearn.distributions.base import Member
 
-if TYPE_CHECKING:
-    from genlearn.distributions.univariate import Univariate
-
-_Member = TypeVar("_Member", bound="Univariate")
+_Member = TypeVar("_Member", bound=Member)
 
 
 class Coordinates:
@@ -22,7 +20,7 @@ class Coordinates:
     taken from the current member, so no digits are lost to large units.
     """
 
-    def __init__(self, family: type["Univariate"], fixed: Iterable[str] = ()) -> None:
+    def __init__(self, family: type[Member], fixed: Iterable[str] = ()) -> None:
         estimable, domains, held = family.estimable(), family.domains(), set(fixed)
         self.names = tuple(name for name in estimable if name not in held)
         self.domains = [domains[name] for name in self.names]
@@ -36,21 +34,21 @@ class Coordinates:
             self._basis = np.eye(len(self.names))
             self._mixture = np.linalg.inv(directions)[[estimable.index(n) for n in self.names]]
 
-    def values(self, at: "Univariate") -> Floats:
+    def values(self, at: Member) -> Floats:
         """The free parameters, (..., q)."""
         values = np.empty((*at.shape_of_parameters, len(self.names)))
         for a, name in enumerate(self.names):
             values[..., a] = getattr(at, name)
         return values
 
-    def on_boundary(self, at: "Univariate") -> Bools:
+    def on_boundary(self, at: Member) -> Bools:
         """Which free parameters lie on an end of their domain, where no step moves them."""
         values = self.values(at)
         lows, highs = [d.low for d in self.domains], [d.high for d in self.domains]
         return np.asarray((values == lows) | (values == highs))
 
     @np.errstate(all="ignore")
-    def drift(self, start: "Univariate", at: "Univariate") -> Floats:
+    def drift(self, start: Member, at: Member) -> Floats:
         """How far each free parameter has moved on a logarithmic scale; 0 for a real one."""
         drift = np.zeros_like(self.values(at))
         for a in np.flatnonzero(self.unitless):
@@ -69,17 +67,17 @@ class Coordinates:
         moves = zip(self.names, self.domains, shifts, strict=True)
         return at._with(**{name: d.moved(getattr(at, name), shift) for name, d, shift in moves})
 
-    def _slopes(self, at: "Univariate") -> Floats:
+    def _slopes(self, at: Member) -> Floats:
         slopes = self.values(at)
         for a, domain in enumerate(self.domains):
             slopes[..., a] = domain.slope(slopes[..., a])
         return slopes
 
-    def jacobian(self, at: "Univariate") -> Floats:
+    def jacobian(self, at: Member) -> Floats:
         """(..., q, q): the derivative of each free parameter (row) by each coordinate."""
         return np.where(self._basis.T == 0, 0.0, self._slopes(at)[..., None]) * self._basis.T
 
-    def inverse_jacobian(self, at: "Univariate") -> Floats:
+    def inverse_jacobian(self, at: Member) -> Floats:
         return np.asarray(np.linalg.inv(self._basis.T) / self._slopes(at)[..., None, :])
 
     @np.errstate(all="ignore")
@@ -90,7 +88,7 @@ class Coordinates:
         return differentiate(lambda step: terms(self.moved(at, step)), guess, self.unitless)
 
     @np.errstate(all="ignore")
-    def derivatives(self, at: "Univariate", x: Floats) -> Derivatives:
+    def derivatives(self, at: Member, x: Floats) -> Derivatives:
         """The score and Hessian of each value of `x` (n, ...), by formula where there is one."""
         own = at._derivatives(x)
         if own is None:
@@ -108,7 +106,7 @@ class Coordinates:
         return first, [[second(a, b) for b in range(a + 1)] for a in range(len(parts))]
 
     @np.errstate(all="ignore")
-    def expand(self, at: "Univariate", x: Floats, weights: Floats | None = None) -> Expansion:
+    def expand(self, at: Member, x: Floats, weights: Floats | None = None) -> Expansion:
         """The log likelihood of each column of `x`, to second order.
 
         Cells that are empty or outside the family's support must have the weight 0.

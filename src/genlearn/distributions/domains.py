@@ -12,8 +12,23 @@ from genlearn.core.arrays import Bools, Floats
 class Domain:
     """An interval of the real line, or the whole numbers in it.
 
-    `description` completes the sentence "values must be ...". An end belongs to the domain only
-    if `has_low` or `has_high` says so. An estimate may lie on such an end, even at infinity.
+    Parameters
+    ----------
+    description : str
+        It completes the sentence "values must be ...".
+    low, high : float
+    has_low, has_high : bool
+        Whether each end belongs to it. An estimate may lie on such an end, even at infinity.
+    whole : bool
+
+    Attributes
+    ----------
+    The parameters, under the same names.
+
+    Examples
+    --------
+    >>> print(Domain("above 2", low=2).contains(np.array([2.0, 2.5])))
+    [False  True]
     """
 
     description: str

@@ -1,15 +1,12 @@
 """What follows numerically from a density: its cdf, its quantiles and its expectations."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from genlearn.core.arrays import Floats, ratio
+from genlearn.distributions.base import Member
 from genlearn.distributions.domains import Domain
-
-if TYPE_CHECKING:
-    from genlearn.distributions.univariate import Univariate
 
 _MOST_COUNTS = 2**23
 _GAUSS = np.polynomial.legendre.leggauss(8)
@@ -35,7 +32,7 @@ def invert(cdf: Callable[[Floats], Floats], p: Floats, support: Domain) -> Float
     return np.asarray(sign * bits.view(np.float64))
 
 
-def nodes(member: "Univariate") -> tuple[Floats, Floats]:
+def nodes(member: Member) -> tuple[Floats, Floats]:
     """Values and weights, on a new first axis, whose weighted sums are expectations."""
     column = (-1,) + (1,) * len(member.shape_of_parameters)
     if member.support.whole:
@@ -57,7 +54,7 @@ def nodes(member: "Univariate") -> tuple[Floats, Floats]:
 class _Masses:
     """Running sums of one mass function."""
 
-    def __init__(self, member: "Univariate") -> None:
+    def __init__(self, member: Member) -> None:
         size = 256
         while True:
             self.first = max(member.support.low, -size / 2)
@@ -86,7 +83,7 @@ class _Panels:
 
     points, weights = _GAUSS
 
-    def __init__(self, member: "Univariate") -> None:
+    def __init__(self, member: Member) -> None:
         self.member, self.support = member, member.support
         ladder = np.geomspace(1e-30, 1e30, 1400)
         grid = (
@@ -145,7 +142,7 @@ class _Panels:
 class Integral:
     """The cdf of a family that gives only its density, tabulated for each set of parameters."""
 
-    def __init__(self, member: "Univariate") -> None:
+    def __init__(self, member: Member) -> None:
         shape = member.shape_of_parameters
         self.which = np.arange(np.prod(shape, dtype=int)).reshape(shape)
         params = {name: np.broadcast_to(v, shape).ravel() for name, v in member.params.items()}

@@ -1,6 +1,5 @@
 """The base of all families of one number."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from genlearn.core.arrays import Floats
 from genlearn.core.averages import mean_and_variance
 from genlearn.core.differences import Derivatives
 from genlearn.core.messages import show
-from genlearn.distributions.base import Distribution
+from genlearn.distributions.base import Member
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.domains import REAL, Domain
 from genlearn.distributions.quadrature import Integral, invert, nodes
@@ -35,7 +34,7 @@ def as_shares(p: ArrayLike) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Univariate(Distribution, ABC):
+class Univariate(Member):
     """A distribution of one number. Parameters may be arrays, which broadcast.
 
     A family is a frozen, keyword-only dataclass with a `name`, a `support`, fields declared with
@@ -46,21 +45,40 @@ class Univariate(Distribution, ABC):
     A family that is not `smooth` has a kink or a jump in its log likelihood, and is fitted
     without derivatives. One that is not `regular` has a parameter that is an end of the support,
     so that it has no Fisher information.
+
+    Parameters
+    ----------
+    Those that the family declares, by keyword.
+
+    Attributes
+    ----------
+    params : dict
+        The parameters by name.
+    mean, variance : numbers or arrays
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> import genlearn as gl
+    >>> @dataclass(frozen=True, kw_only=True, eq=False)
+    ... class Rayleigh(gl.Univariate):
+    ...     name, support = "rayleigh", gl.POSITIVE
+    ...     scale: float = gl.parameter(gl.POSITIVE)
+    ...
+    ...     def _log_prob(self, x):
+    ...         return np.log(x / self.scale**2) - (x / self.scale) ** 2 / 2
+    >>> round(gl.fit([1.0, 7.0, 2.0, 2.0, 2.0, 2.0, 2.0, 2.0], Rayleigh).params["scale"], 4)
+    2.1506
     """
 
     support: ClassVar[Domain] = REAL
     smooth: ClassVar[bool] = True
     regular: ClassVar[bool] = True
-    _directions: ClassVar[tuple[tuple[int, ...], ...] | None] = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if not hasattr(cls, "name"):
             cls.name = cls.__name__.lower()
-
-    @property
-    def shape_of_parameters(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(*map(np.shape, self.params.values()))
 
     @moment
     def mean(self) -> Floats:
@@ -118,11 +136,7 @@ class Univariate(Distribution, ABC):
 
         return self._to_scipy(stats)
 
-    # Hooks that describe the distribution.
-
-    @abstractmethod
-    def _log_prob(self, x: Floats) -> Floats:
-        """The log density, or the log mass if the support is whole numbers."""
+    # Hooks that describe the distribution, besides `_log_prob`.
 
     def _cdf(self, x: Floats) -> Floats:
         return self._integral.below(x)

@@ -2,11 +2,13 @@
 
 from typing import Any, Self
 
+from genlearn.core.options import seed_of
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.learning.auto.selection import fit_blend
+from genlearn.models.blend import Blend
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.sources.base import Source
-from genlearn.sources.subsample import seed_of
 
 
 class AutoClassifier(GenerativeClassifier):
@@ -18,14 +20,22 @@ class AutoClassifier(GenerativeClassifier):
     density. `score_samples`, `sample`, `impute` and `anomaly_scores` use a single mixture of
     normal scores for each class.
 
-    What it chooses may change between releases. The options are those of every
-    `GenerativeClassifier`.
+    What it chooses may change between releases.
 
     Attributes
     ----------
     weights_ : dict
         The weight of each chosen model, by name, largest first.
+
+    Examples
+    --------
+    >>> table = {"size": [1.0, 1.2, 0.9, None, 3.1, 2.9, 3.3, 3.0] * 5}
+    >>> model = AutoClassifier(random_state=0).fit(table, (["cherry"] * 4 + ["plum"] * 4) * 5)
+    >>> model.predict({"size": [1.1, 3.2]}).tolist()
+    ['cherry', 'plum']
     """
+
+    _parts = (Blend, Mixture)
 
     def __init__(
         self,
@@ -44,7 +54,6 @@ class AutoClassifier(GenerativeClassifier):
         return fit_blend(source, seed_of(self.random_state))
 
     def _adopt(self, model: Model) -> Self:
-        if model.blend is None:
-            raise ValueError("The model file is damaged: an AutoClassifier has no blend.")
-        self.weights_ = model.blend.weights()
-        return super()._adopt(model)
+        super()._adopt(model)
+        self.weights_ = model.part(Blend).weights()
+        return self

@@ -1,22 +1,28 @@
 """The fitted state of an estimator, and how tables reach it."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from genlearn.core import limits
+from genlearn.core.docstrings import document
 from genlearn.core.messages import warn
 from genlearn.core.threads import thread_count
+from genlearn.estimators.options import ATTRIBUTES, OPTIONS
+from genlearn.models.abilities import Part
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.queries.rows import Rows
 from genlearn.sources.base import Source
 from genlearn.sources.opening import open_source
-from genlearn.sources.partitions import is_dask
-from genlearn.sources.sparse import ONLY_COUNTS, is_sparse
+from genlearn.sources.sparse import ONLY_COUNTS
+from genlearn.storage import legacy
+from genlearn.tables.libraries import POLARS, is_dask, is_sparse
 from genlearn.tables.schema import Reading, WidthError
 
 
@@ -33,12 +39,25 @@ class FittedModel(BaseEstimator):
     n_threads: int | None
     _model: Model
     # The library of the training table, in which new rows are given back.
-    _backend = "polars"
+    _backend = POLARS
+    # The parts without which a model is not of this estimator.
+    _parts: ClassVar[tuple[type[Part], ...]] = (Mixture,)
+    _attributes: ClassVar[dict[str, str]] = ATTRIBUTES
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "__init__" in vars(cls):
+            names = [name for name in inspect.signature(cls).parameters if name in OPTIONS]
+            document(cls, "Parameters", {name: OPTIONS[name] for name in names})
+            document(cls, "Attributes", cls._attributes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(legacy.estimator_state(type(self), state))
 
     @property
     def _fitted(self) -> Model:
@@ -51,6 +70,11 @@ class FittedModel(BaseEstimator):
 
     def _adopt(self, model: Model) -> Self:
         """Take `model` as the fitted state. Nothing else sets any, so a failed fit changes none."""
+        for part in self._parts:
+            if not model.has(part):
+                raise ValueError(
+                    f"The model file is damaged: its {type(self).__name__} has no {part.__name__}."
+                )
         self._model = model
         self.n_features_in_ = len(model.schema.inputs)
         self.n_iter_, self.converged_ = model.training.n_iter, model.training.converged

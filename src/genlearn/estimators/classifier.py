@@ -9,20 +9,20 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
 from genlearn.core import Floats
-from genlearn.core.levels import positions
 from genlearn.core.loss import as_loss, as_priors
-from genlearn.core.messages import require_choice, show, warn
+from genlearn.core.messages import show, warn
+from genlearn.core.options import require_choice, setting
 from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.on_dask import averaged, rowwise
+from genlearn.estimators.options import CLASSIFIER_ATTRIBUTES
+from genlearn.evaluation.quality import Truth
+from genlearn.files.tables import open_table
 from genlearn.models.model import Model
 from genlearn.queries import decisions
 from genlearn.queries.explanations import explanation_table
 from genlearn.queries.shift import estimate_priors
 from genlearn.sources.base import Source
-from genlearn.sources.memory import as_weights, side_column
-from genlearn.tables.frames import as_table
 from genlearn.tables.libraries import backend_of
-from genlearn.tables.raw import as_labels
 from genlearn.tables.schema import Column, Reading
 
 
@@ -57,31 +57,9 @@ def require_classes(target: Column, n_rows: int, least: int = 2) -> None:
 
 
 class GenerativeClassifier(ClassifierMixin, DensityEstimator):
-    """A model of p(x, y) that decides by the plug-in Bayes rule.
+    """A model of p(x, y) that decides by the plug-in Bayes rule."""
 
-    Parameters
-    ----------
-    priors : sequence or mapping, optional
-        The class shares to decide by. By default, those of the training rows.
-    loss : square array or nested mapping, optional
-        ``loss[true class][action]``. By default every mistake costs 1.
-    missing : "ignore" or "evidence"
-        Empty cells are always integrated out. "evidence" also learns how often each class
-        leaves each column empty.
-    unlabeled : "error" or "use"
-        What to do with training rows whose label is None or NaN.
-    random_state : int, optional
-        The seed for anything random in fitting.
-    n_threads : int, optional
-        By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result.
-
-    Attributes
-    ----------
-    classes_, priors_ : arrays
-        The sorted labels and their shares.
-    actions_ : array
-        The actions of the model's own loss, in the order of `expected_loss`'s columns.
-    """
+    _attributes = CLASSIFIER_ATTRIBUTES
 
     priors: Any
     loss: Any
@@ -105,12 +83,12 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         if source.has_unlabeled and self.unlabeled == "error":
             raise ValueError(
                 f"The target {show(source.target.name)} is empty (None or NaN) in some rows. Label "
-                'or drop them, or let them help the fit with unlabeled="use".'
+                f"or drop them, or let them help the fit with {setting('unlabeled', 'use')}."
             )
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
-        self.classes_, self.priors_ = model.labels, model.joint.priors
+        self.classes_, self.priors_ = model.labels, model.priors
         self.actions_ = decisions.actions_of(model, decisions.loss_of(model))
         return self
 
@@ -177,13 +155,7 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
     @averaged
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict` over the rows that have a label."""
-        table = as_table(X)
-        labels = as_labels(side_column(table, y, "y")[0])
-        weights = np.array([level is not None for level in [*labels.levels, None]])[labels.codes]
-        if sample_weight is not None:
-            weights = weights * as_weights(side_column(table, sample_weight, "sample_weight")[0])
-        if not weights.any():
-            raise ValueError("No row has both a label and a weight, so there is nothing to score.")
-        best = decisions.best_class(self.predict_proba(table), self._fitted.loss)
-        truth = positions([*labels.levels, None], self._fitted.classes)[labels.codes]
-        return float(np.average(best == truth, weights=weights))
+        table, model = open_table(X), self._fitted
+        truth = Truth.beside(table, y, sample_weight)
+        best = decisions.best_class(self.predict_proba(table), model.loss)
+        return truth.accuracy(best, model.classes)

@@ -5,16 +5,21 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from genlearn.core import Floats
-from genlearn.core.messages import require_choice
+from genlearn.core.messages import warn
+from genlearn.core.options import require_choice
+from genlearn.estimators.base import FittedModel
 from genlearn.estimators.on_dask import rowwise
-from genlearn.estimators.summarizing import Summarizing
 from genlearn.queries import anomalies, decisions, imputation, sampling
+from genlearn.tables.libraries import backend_of, is_sparse
+from genlearn.tables.schema import Reading
+from genlearn.uncertainty.parameter_table import Parameters
+from genlearn.uncertainty.parameters import parameters
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class DensityEstimator(Summarizing):
+class DensityEstimator(FittedModel):
     """The methods that need a density and no classes."""
 
     @rowwise
@@ -42,7 +47,7 @@ class DensityEstimator(Summarizing):
             given=given,
             bounds=bounds,
             rng=rng,
-            backend=getattr(self, "_backend", "polars"),
+            backend=self._backend,
             n_threads=self.n_threads,
         )
 
@@ -94,13 +99,41 @@ class DensityEstimator(Summarizing):
             Whose density. By default, the twelve that tell the classes apart best.
         """
         from genlearn.estimators.figures import QUALITY_PANELS, ColumnFigures, quality_figure
-        from genlearn.estimators.shown_rows import Examination
+        from genlearn.estimators.shown_rows import ShownRows
 
         model = self._fitted
         require_choice("panel", panel, ["density", *(QUALITY_PANELS if model.target else ())])
-        rows = None if X is None else Examination(self, X, y, sample_weight)
+        rows = None if X is None else ShownRows(self, X, y, sample_weight)
         if panel == "density":
             return ColumnFigures(model, rows).named(column)
         if rows is None or rows.y is None:
             raise ValueError(f"The {panel} panel needs rows and their labels: pass X and y.")
         return quality_figure(rows.predictions(), panel, rows.basis)
+
+    def _parameters(self, X: Any = None, y: Any = None, weights: Any = None) -> Parameters:
+        model, options = self._fitted, self.get_params()
+        found = parameters(model, options)
+        if X is None or is_sparse(X) or not found.omissions:
+            return found
+        if model.target is not None and y is None:
+            raise ValueError("The rows need their labels: give y, or the name of its column.")
+        reading = Reading(flags=model.schema.flags, like=model.schema)
+        with self._source(X, y if model.target else None, weights, reading) as source:
+            return parameters(model, options, source)
+
+    def summary(self, X: Any = None, y: Any = None, *, sample_weight: Any = None) -> Any:
+        """A table of every parameter, with its standard error from the observed information.
+
+        Its columns are class, component (for a mixture), column, parameter, estimate, stderr and
+        note, which says why an error is absent or approximate. `AutoClassifier` lists its priors
+        and what it chose.
+
+        A model holds no rows. The errors of mixtures, of fits with unlabelled rows, and of full
+        covariances with empty cells need them: pass what was passed to `fit`, or else those
+        errors stay empty, with a warning.
+        """
+        found = self._parameters(X, y, sample_weight)
+        if omissions := found.omissions:
+            remedy = " Pass them, as in summary(X, y)." if X is None else ""
+            warn(" ".join(omissions) + remedy)
+        return found.table((self._backend if X is None else backend_of(X)).library)

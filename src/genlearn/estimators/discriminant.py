@@ -18,8 +18,6 @@ class GaussianDiscriminant(IncrementalClassifier):
         The share by which correlations shrink toward zero; 0 is pure maximum likelihood. "auto"
         estimates it, and pulls each class's covariance toward the pooled one by three rows.
 
-    The other options are those of every `GenerativeClassifier`.
-
     Examples
     --------
     >>> model = GaussianDiscriminant().fit([[0.0], [1.0], [4.0], [5.0]], [-1, -1, 1, 1])

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from genlearn.core.messages import show
-from genlearn.estimators.shown_rows import Examination
+from genlearn.estimators.shown_rows import ShownRows
 from genlearn.evaluation.predictions import Predictions, wilson
 from genlearn.models.model import Model
 from genlearn.plots import quality as draw
@@ -32,14 +32,14 @@ def _panel(width: float, height: float) -> tuple[Figure, Axes]:
 class ColumnFigures:
     """Panels go by encoded cell, where -1 stands for all the columns that share one total."""
 
-    def __init__(self, model: Model, rows: Examination | None) -> None:
+    def __init__(self, model: Model, rows: ShownRows | None) -> None:
         self.model, self.rows, self.marginals = model, rows, Marginals(model)
         sizes = self.marginals.sizes
         self.groups = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
         names = model.classes or [f"cluster {c}" for c in range(len(sizes))]
         self.names = all_short([names[g] for g in self.groups])
         self.stacked = len(self.groups) > MOST_OVERLAID
-        self.cells = [-1] * (self.marginals.counted is not None) + self.marginals.cells.tolist()
+        self.cells = ([-1] if self.marginals.counted else []) + self.marginals.cells.tolist()
 
     def first(self, most: int) -> list[int]:
         """The panels that tell the groups apart best, in the table's order."""
@@ -61,7 +61,7 @@ class ColumnFigures:
         observed = None if found.observed is None else found.observed[self.groups]
         if isinstance(found, Masses):
             draw_masses(axes, self.names, all_short(found.levels), fitted, observed)
-            rest = f"\n({found.left_out:,} more not shown)" * bool(found.left_out)
+            rest = f"\n({found.left_out:,} more not shown)" if found.left_out else ""
             label(axes, x=f"shares of {short(self.subject(cell), 24)}{rest}")
             return
         draw_densities(axes, self.names, found.grid, fitted, found.edges, observed)
@@ -106,7 +106,7 @@ def _confusion(predictions: Predictions) -> Axes:
     side = 1.0 + 0.05 * max(map(len, names)) + (0.26 if len(kept) > 8 else 0.45) * len(kept)
     axes = _panel(max(_WIDTH, side), max(3.4, side))[1]
     draw.draw_confusion(axes, names, counts[np.ix_(kept, kept)], counts.sum(axis=1)[kept])
-    rest = f" (the {len(kept)} most confused of {len(classes):,})" * (len(kept) < len(classes))
+    rest = f" (the {len(kept)} most confused of {len(classes):,})" if classes[len(kept) :] else ""
     label(axes, "Confusion matrix", f"predicted class{rest}", "true class")
     return axes
 

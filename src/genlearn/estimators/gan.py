@@ -7,14 +7,14 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from genlearn.core import progress
-from genlearn.core.messages import require_choice, show
+from genlearn.core.messages import show
+from genlearn.core.options import require_choice, require_count, seed_of
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier, require_classes, require_target
 from genlearn.learning.gan.preparation import fit_generator, require_torch
 from genlearn.models.generator import Generator
-from genlearn.queries import generated
-from genlearn.queries.sampling import require_count
-from genlearn.sources.subsample import seed_of
+from genlearn.models.model import Model
+from genlearn.queries import sampling
 from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Reading
 
@@ -54,9 +54,15 @@ class TabularGAN(FittedModel):
         The sorted labels and their shares.
     n_iter_ : int
         The number of steps taken.
+
+    Examples
+    --------
+    >>> gan = TabularGAN(steps=5, random_state=0).fit([[1.0], [1.5], [4.0], [4.5]], [0, 0, 1, 1])
+    >>> gan.sample(3, given={"y": 1}, rng=0)[1].tolist()
+    [1, 1, 1]
     """
 
-    _model: Any
+    _parts = (Generator,)
 
     def __init__(
         self,
@@ -84,12 +90,9 @@ class TabularGAN(FittedModel):
         # This raises what the first look-up did, which may be that the model is not fitted.
         return object.__getattribute__(self, name)
 
-    def _adopt(self, model: Any) -> Self:
-        if not isinstance(model, Generator):
-            raise ValueError("The model file is damaged: a TabularGAN has no generator.")
-        super()._adopt(model.outline)
-        self._model = model
-        self.classes_, self.priors_ = model.outline.labels, model.outline.joint.priors
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        self.classes_, self.priors_ = model.labels, model.priors
         # Nothing says when a GAN has converged.
         del self.converged_
         return self
@@ -101,8 +104,7 @@ class TabularGAN(FittedModel):
         """
         require_target(y, self)
         require_choice("verbose", self.verbose, (False, True))
-        if self.steps != "auto":
-            require_count('steps, unless it is "auto",', self.steps, 1)
+        require_count("steps", self.steps, 1, auto=True)
         steps = None if self.steps == "auto" else int(self.steps)
         seed = seed_of(self.random_state)
         require_torch(self.device)
@@ -115,9 +117,9 @@ class TabularGAN(FittedModel):
                     "Label or drop them: a GAN learns each class from its own rows."
                 )
             with progress.shown_by(_bar) if self.verbose else contextlib.nullcontext():
-                generator = fit_generator(source, steps, self.device, seed)
+                model = fit_generator(source, steps, self.device, seed)
         self._backend = backend_of(X)
-        return self._adopt(generator)
+        return self._adopt(model)
 
     def sample(
         self, n: int = 1, *, given: Any = None, bounds: Any = None, rng: Any = None
@@ -133,9 +135,8 @@ class TabularGAN(FittedModel):
             They must contain the training range.
         rng : int or numpy.random.Generator, optional
         """
-        generator: Any = self._fitted
-        return generated.sample(
-            generator,
+        return sampling.sample(
+            self._fitted,
             n,
             given=given,
             bounds=bounds,

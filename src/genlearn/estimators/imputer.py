@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from genlearn.estimators.mixture import MixtureModel
 from genlearn.queries.imputation import impute
 from genlearn.queries.rows import Rows
+from genlearn.storage import legacy
 from genlearn.tables.schema import WidthError
 
 
@@ -40,6 +41,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(legacy.estimator_state(type(self), state))
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored: it is unknown for later rows, and would leak into these."""

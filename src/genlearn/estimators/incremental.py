@@ -7,7 +7,12 @@ from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import show
 from genlearn.estimators.classifier import GenerativeClassifier, require_target
 from genlearn.learning.classes import fit_model
-from genlearn.learning.merging import merge_tallies, open_schema, tally_of_model, tally_of_rows
+from genlearn.learning.merging import (
+    aggregate_of_model,
+    aggregate_of_rows,
+    merge_aggregates,
+    open_schema,
+)
 from genlearn.learning.recipes import Recipe
 from genlearn.models.model import Model
 from genlearn.sources.base import Source
@@ -33,19 +38,19 @@ class IncrementalClassifier(GenerativeClassifier):
         """
         require_target(y, self)
         reading, recipe = self._full_reading(), self._recipe()
-        tallies = [tally_of_model(self._model)] if hasattr(self, "_model") else []
-        if tallies:
-            reading = dataclasses.replace(reading, like=open_schema(tallies[0]))
+        aggregates = [aggregate_of_model(self._model)] if hasattr(self, "_model") else []
+        if aggregates:
+            reading = dataclasses.replace(reading, like=open_schema(aggregates[0]))
         declared = () if classes is None else in_order(classes)
         with self._source(X, y, sample_weight, reading) as source:
             self._check_labels(source, least=1)
-            tallies.append(tally_of_rows(source, recipe))
-        found = tallies[-1].target.levels
+            aggregates.append(aggregate_of_rows(source, recipe))
+        found = aggregates[-1].target.levels
         if declared and (places := positions(found, declared)).min() < 0:
             raise ValueError(
                 f"y holds {show(found[places.argmin()])}, which classes does not list."
             )
-        model = merge_tallies(tallies, recipe, declared)
+        model = merge_aggregates(aggregates, recipe, declared)
         self._adopt(model.deciding_by(self.priors, self.loss))
         self._backend = backend_of(X)
         return self

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.core.messages import show
 from genlearn.estimators.incremental import IncrementalClassifier
-from genlearn.learning.merging import INEXACT, Tally, merge_tallies, tally_of_model
+from genlearn.learning.merging import INEXACT, Aggregate, aggregate_of_model, merge_aggregates
 
 # These change nothing in a fit that has a closed form.
 _WITHOUT_EFFECT = ("n_threads", "random_state", "unlabeled")
@@ -30,7 +30,7 @@ def _options(estimator: IncrementalClassifier) -> dict[str, Any]:
     }
 
 
-def _tally(estimator: Any, number: int) -> Tally:
+def _aggregate(estimator: Any, number: int) -> Aggregate:
     name = type(estimator).__name__
     if not hasattr(estimator, "get_params"):
         raise ValueError(
@@ -47,7 +47,7 @@ def _tally(estimator: Any, number: int) -> Tally:
             f"Model {number} cannot be merged exactly. {INEXACT}: fit on all of them, streamed or "
             "on Dask."
         )
-    return tally_of_model(estimator._fitted)
+    return aggregate_of_model(estimator._fitted)
 
 
 def _require_alike(first: IncrementalClassifier, other: IncrementalClassifier, number: int) -> None:
@@ -65,9 +65,9 @@ def _require_alike(first: IncrementalClassifier, other: IncrementalClassifier, n
             )
 
 
-def _require_one_target(tallies: list[Tally]) -> None:
+def _require_one_target(aggregates: list[Aggregate]) -> None:
     # "y" stands for labels that came without a name.
-    names = sorted({tally.target.name for tally in tallies} - {"y"})
+    names = sorted({aggregate.target.name for aggregate in aggregates} - {"y"})
     if len(names) > 1:
         raise ValueError(
             f"The models have different targets, {show(names[0])} and {show(names[1])}. If these "
@@ -81,6 +81,10 @@ def merge(models: Iterable[Any]) -> Any:
     They must be fitted or loaded `NaiveBayes` or `GaussianDiscriminant` models with the same
     options and columns. Their classes, their levels and the order of their columns may differ.
 
+    Parameters
+    ----------
+    models : fitted estimators
+
     Examples
     --------
     >>> from genlearn import NaiveBayes
@@ -92,12 +96,12 @@ def merge(models: Iterable[Any]) -> Any:
     listed = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else []
     if not listed:
         raise ValueError("merge needs a list of one or more fitted models.")
-    tallies = [_tally(model, number) for number, model in enumerate(listed, 1)]
+    aggregates = [_aggregate(model, number) for number, model in enumerate(listed, 1)]
     first = listed[0]
     for number, other in enumerate(listed[1:], 2):
         _require_alike(first, other, number)
-    _require_one_target(tallies)
-    model = merge_tallies(tallies, first._recipe())
+    _require_one_target(aggregates)
+    model = merge_aggregates(aggregates, first._recipe())
     merged = clone(first)._adopt(model.deciding_by(first.priors, first.loss))
     merged._backend = first._backend
     return merged

@@ -6,20 +6,22 @@ import numpy as np
 from sklearn.base import DensityMixin
 
 from genlearn.core import Floats, Ints
+from genlearn.core.options import seed_of
 from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.on_dask import rowwise
-from genlearn.learning.mixtures import Mixture, bic, fit_mixture
+from genlearn.learning.mixtures import MixtureOptions, fit_mixture
 from genlearn.models.model import Model
 from genlearn.queries.clusters import membership
-from genlearn.sources.subsample import seed_of
 from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Reading
 
 NOT_CONVERGED = "Raise max_iter or tol, or use fewer components."
 
 
-def mixture_options(estimator: Any) -> Mixture:
-    return Mixture(**{name: getattr(estimator, name) for name in Mixture.__dataclass_fields__})
+def mixture_options(estimator: Any) -> MixtureOptions:
+    return MixtureOptions(
+        **{name: getattr(estimator, name) for name in MixtureOptions.__dataclass_fields__}
+    )
 
 
 class MixtureModel(DensityMixin, DensityEstimator):
@@ -29,22 +31,6 @@ class MixtureModel(DensityMixin, DensityEstimator):
     ----------
     n_components : "auto" or int
         "auto" chooses up to 20 by BIC, on at most about 4,000 of the rows.
-    covariance : "full" or "diagonal"
-    shared : bool
-        Whether all components have one covariance.
-    shrinkage : "auto" or a number from 0 to 1
-        The share by which correlations shrink toward zero. Unless it is 0, which is pure maximum
-        likelihood, no component gets narrower than the steps in which a column's values come.
-    n_init : "auto" or int
-        The number of starts. Each gets a short run, and only the best are continued. "auto" takes
-        up to 36, and fewer where steps are costly.
-    max_iter : int
-        The most EM steps on all rows.
-    tol : "auto" or float
-        EM stops when a step gains less log likelihood a row; at 0 it runs `max_iter` steps.
-        "auto" goes from 1e-9 for the smallest tables to 1e-4 from 10,000 rows on.
-    random_state, n_threads
-        As for the classifiers.
 
     Attributes
     ----------
@@ -80,7 +66,7 @@ class MixtureModel(DensityMixin, DensityEstimator):
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
-        self.n_components_, self.weights_ = model.joint.k, model.joint.weights
+        self.n_components_, self.weights_ = model.size, model.mixture.joint.weights
         self.log_likelihood_ = model.training.log_likelihood
         return self
 
@@ -119,4 +105,4 @@ class MixtureModel(DensityMixin, DensityEstimator):
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on these rows; lower is better."""
         scores = np.asarray(self.score_samples(X))
-        return bic(scores.sum(), self._fitted.joint, len(scores))
+        return self._fitted.mixture.joint.bic(scores.sum(), len(scores))

@@ -4,25 +4,28 @@ from typing import Any, Self
 
 import numpy as np
 
+from genlearn.core.options import seed_of
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.mixture import NOT_CONVERGED, mixture_options
 from genlearn.learning.mixtures import fit_mixture
 from genlearn.models.model import Model
 from genlearn.sources.base import Source
-from genlearn.sources.subsample import seed_of
 
 
 class MixtureDiscriminant(GenerativeClassifier):
     """Each class is a mixture, so its shape need not be an ellipsoid.
 
-    `n_components` is for each class; "auto" chooses each one's own by BIC. With `shared`, all
-    components of all classes have one covariance. The other options are those of `MixtureModel`
-    and of every `GenerativeClassifier`.
-
     Attributes
     ----------
     n_components_ : array
         The number of components of each class.
+
+    Examples
+    --------
+    >>> rows = [[0.0], [0.2], [0.1], [9.0], [9.2], [9.1], [4.0], [4.4], [5.0], [5.4]]
+    >>> model = MixtureDiscriminant(n_components=2, random_state=0)
+    >>> model.fit(rows, ["outer"] * 6 + ["inner"] * 4).predict([[0.1], [4.5], [9.1]]).tolist()
+    ['outer', 'inner', 'outer']
     """
 
     def __init__(
@@ -51,8 +54,9 @@ class MixtureDiscriminant(GenerativeClassifier):
         return fit_mixture(source, mixture_options(self), seed_of(self.random_state))
 
     def _adopt(self, model: Model) -> Self:
-        self.n_components_ = np.diff(model.joint.bounds)
-        return super()._adopt(model)
+        super()._adopt(model)
+        self.n_components_ = np.diff(model.mixture.joint.bounds)
+        return self
 
     def _warn_unless_converged(self, remedy: str) -> None:
         if self.tol != 0:

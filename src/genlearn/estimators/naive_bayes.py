@@ -1,13 +1,31 @@
 """Naive Bayes."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-from genlearn.estimators.counts import CountingClassifier
+from genlearn.estimators.incremental import IncrementalClassifier
 from genlearn.learning.classes import fit_model
 from genlearn.learning.family_recipe import NOT_ADDITIVE, NaiveFamilies, family_names
 from genlearn.learning.recipes import Naive
+from genlearn.learning.sparse import fit_sparse
 from genlearn.models.model import Model
+from genlearn.queries.rows import Rows
+from genlearn.queries.sparse import SparseRows
 from genlearn.sources.base import Source
+from genlearn.sources.sparse import Sparse, SparseTable
+from genlearn.tables.libraries import is_sparse
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _also_sparse(method: _Method) -> _Method:
+    @functools.wraps(method)
+    def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        table = SparseTable(X, self.n_threads) if is_sparse(X) else X
+        return method(self, table, *args, **options)
+
+    return cast(_Method, wrapper)
 
 
 class _UnavailableError(AttributeError, ValueError):
@@ -25,10 +43,10 @@ class _IfAdditive:
             recipe = None
         if isinstance(recipe, NaiveFamilies) and not recipe.adds_up:
             raise _UnavailableError(NOT_ADDITIVE)
-        return CountingClassifier.partial_fit.__get__(estimator, owner)
+        return IncrementalClassifier.partial_fit.__get__(estimator, owner)
 
 
-class NaiveBayes(CountingClassifier):
+class NaiveBayes(IncrementalClassifier):
     """Columns are independent within a class.
 
     Parameters
@@ -42,8 +60,6 @@ class NaiveBayes(CountingClassifier):
     smoothing : float
         Added to the count of each level of a categorical or Bernoulli column, and to the total of
         each multinomial column. Unless it is 0, a class whose counts are all 0 allows others too.
-
-    The other options are those of every `GenerativeClassifier`.
 
     Attributes
     ----------
@@ -75,6 +91,26 @@ class NaiveBayes(CountingClassifier):
         self.random_state, self.n_threads = random_state, n_threads
 
     partial_fit = _IfAdditive()
+    # Decisions follow from these methods. All others need every cell, and refuse sparse rows.
+    predict_proba = _also_sparse(IncrementalClassifier.predict_proba)
+    predict_log_proba = _also_sparse(IncrementalClassifier.predict_log_proba)
+    score_samples = _also_sparse(IncrementalClassifier.score_samples)
+    estimate_priors = _also_sparse(IncrementalClassifier.estimate_priors)
+    score = _also_sparse(IncrementalClassifier.score)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.families, str) and self.families in ("multinomial", "bernoulli"):
+            tags.input_tags.sparse = True
+            tags.input_tags.positive_only = self.families == "multinomial"
+            # scikit-learn's checks score on normal blobs, which are no counts.
+            tags.classifier_tags.poor_score = True
+        return tags
+
+    def _match(self, X: Any) -> Rows:
+        if isinstance(X, SparseTable):
+            return SparseRows(self._fitted, X, self.n_threads)
+        return super()._match(X)
 
     @property
     def families_(self) -> dict[Any, str]:
@@ -86,6 +122,8 @@ class NaiveBayes(CountingClassifier):
 
     def _learn(self, source: Source) -> Model:
         recipe = self._recipe()
+        if isinstance(source, Sparse):
+            return fit_sparse(source, recipe)
         if isinstance(recipe, NaiveFamilies) and recipe.is_auto:
             return fit_model(source, recipe.choosing(source))
         return super()._learn(source)

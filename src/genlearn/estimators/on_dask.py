@@ -7,8 +7,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from genlearn.sources.memory import Part
-from genlearn.sources.partitions import aligned, is_dask, partitions
+from genlearn.evaluation.quality import Truth
+from genlearn.sources.partitions import aligned, partitions
+from genlearn.tables.frames import as_table
+from genlearn.tables.libraries import is_dask
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -55,10 +57,7 @@ def _sent(estimator: Any) -> Any:
 
 
 def _score_and_mass(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[float, float]:
-    part = Part(X, y, weights)
-    assert part.labels is not None
-    known = np.array([level is not None for level in [*part.labels.levels, None]])
-    mass = float(np.sum(known[part.labels.codes] * (1 if part.weights is None else part.weights)))
+    mass = float(Truth.beside(as_table(X), y, weights).labelled.sum())
     return estimator.score(X, y, weights) if mass else 0.0, mass
 
 

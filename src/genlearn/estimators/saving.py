@@ -61,10 +61,41 @@ def from_saved(saved: Saved) -> Any:
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model as JSON. An earlier file stays whole until the new one is."""
+    """Write a fitted model as JSON. An earlier file stays whole until the new one is.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    path : str or path
+
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = os.path.join(folder, "model.json")
+    ...     save(NaiveBayes().fit([[1.0], [2.0], [5.0], [6.0]], [0, 0, 1, 1]), path)
+    ...     load(path).predict([[5.5]]).tolist()
+    [1]
+    """
     write_model(as_saved(model), path)
 
 
 def load(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Any:
-    """Read a model that `save` wrote. `families` are the user's own, if the model has any."""
+    """Read a model that `save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+    families : classes, optional
+        Families of your own, if the model has any.
+
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = os.path.join(folder, "model.json")
+    ...     save(NaiveBayes().fit([[1.0], [2.0], [5.0], [6.0]], [0, 0, 1, 1]), path)
+    ...     load(path).predict([[5.5]]).tolist()
+    [1]
+    """
     return from_saved(read_saved(path, families))

@@ -3,29 +3,20 @@
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from genlearn.core import Floats, Ints, Seed
-from genlearn.core.levels import positions
 from genlearn.evaluation.predictions import Predictions
 from genlearn.evaluation.quality import Truth
-from genlearn.sources.partitions import is_dask
-from genlearn.sources.sparse import SparseTable, is_sparse
-from genlearn.tables.frames import Table, as_table, is_scan
+from genlearn.files.tables import open_table
+from genlearn.sources.sparse import SparseTable
+from genlearn.tables.frames import Table, take_rows
+from genlearn.tables.libraries import is_dask, is_scan, is_sparse
 from genlearn.tables.names import locate
 from genlearn.tables.schema import Schema, find_column, match_columns
 
 # More rows than this change no plot visibly.
 MOST_ROWS = 20_000
-
-
-def take_rows(table: Table, rows: Ints, columns: list[int] | None = None) -> Any:
-    """Some rows, in the table's own library. Only a frame's `columns` can be chosen."""
-    if table.backend in ("numpy", "sparse"):
-        return table.native[rows]
-    frame = nw.from_native(table.native, eager_only=True)
-    return (frame if columns is None else frame[:, columns])[rows].to_native()
 
 
 def _inputs(schema: Schema, table: Table, *sides: Any) -> list[int]:
@@ -45,12 +36,12 @@ def _opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, in
     if is_sparse(X):
         return SparseTable(X, estimator.n_threads), X.shape[0]
     if is_scan(X):
-        return as_table(X.sample(MOST_ROWS, rng)), estimator._rows(X).n
-    table = as_table(X, estimator._fitted.schema)
+        return open_table(X.sample(MOST_ROWS, rng)), estimator._rows(X).n
+    table = open_table(X, estimator._fitted.schema)
     return table, table.n_rows
 
 
-class Examination:
+class ShownRows:
     """`features` are at most `MOST_ROWS` of the `n_given` rows, drawn at random.
 
     Without `y`, the labels are the table's column of the target's name. If there are none at all,
@@ -98,8 +89,8 @@ class Examination:
         if self.y is None:
             shares = self.estimator.predict_proba(self.features)
         else:
-            classes = np.append(positions(self.truth.labels, self.model.classes), -1)
-            shares = classes[self.truth.codes, None] == np.arange(len(self.model.classes))
+            classes = self.model.classes
+            shares = self.truth.among(classes)[:, None] == np.arange(len(classes))
         return np.asarray(shares * self.truth.weights[:, None])
 
     @cached_property

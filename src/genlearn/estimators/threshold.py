@@ -1,26 +1,26 @@
 """Empirical risk minimisation on one column."""
 
 import functools
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from genlearn.core import Floats
-from genlearn.core.levels import positions
 from genlearn.core.loss import as_loss
 from genlearn.core.messages import show, show_all, warn
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import require_classes, require_target
 from genlearn.estimators.on_dask import rowwise
 from genlearn.evaluation.quality import Truth
-from genlearn.fits.result import normal_point
-from genlearn.learning.cuts import ThresholdRule, class_costs, fit_threshold
+from genlearn.files.tables import open_table
+from genlearn.learning.cuts import class_costs, fit_threshold
+from genlearn.likelihood.contour import normal_point
+from genlearn.models.model import Model
+from genlearn.models.threshold import ThresholdRule
 from genlearn.sources.base import Block
-from genlearn.tables.encoding import Encoder
-from genlearn.tables.frames import as_table
-from genlearn.tables.schema import Column, Reading, WidthError
+from genlearn.tables.schema import Column, Reading
 
 
 def _every_row(block: Block) -> Block:
@@ -59,7 +59,7 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
     (2.5, 1, 0.2)
     """
 
-    _model: Any
+    _parts = (ThresholdRule,)
 
     def __init__(
         self,
@@ -80,16 +80,11 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
 
     @property
     def _rule(self) -> ThresholdRule:
-        return cast(ThresholdRule, self._fitted)
+        return self._fitted.part(ThresholdRule)
 
-    def _adopt(self, model: Any) -> Self:
-        if not isinstance(rule := model, ThresholdRule):
-            raise ValueError("The model file is damaged: a ThresholdClassifier has no threshold.")
-        self._model, self.classes_ = rule, rule.labels
-        self.n_features_in_ = len(rule.schema.inputs)
-        self.__dict__.pop("feature_names_in_", None)
-        if rule.schema.named:
-            self.feature_names_in_ = np.array([c.name for c in rule.schema.inputs], dtype=object)
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        self.classes_, rule = model.labels, self._rule
         self.threshold_, self.direction_ = rule.threshold, rule.direction
         self.empirical_risk_ = rule.risk
         return self
@@ -139,15 +134,9 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
 
         It is 1 or -1 where the threshold is infinite, and next to 0 for an empty cell.
         """
-        rule = self._rule
-        table = as_table(X, rule.schema)
-        if table.n_rows == 0:
-            raise ValueError("The table has no rows (0 samples). At least one is needed.")
-        try:
-            encoder = Encoder(rule.schema, table)
-        except WidthError as error:
-            raise error.of(type(self).__name__) from None
-        return rule.cut.margins(encoder.checked_cells(slice(0, table.n_rows))[:, 0])
+        cut = self._rule.cut
+        margins: Floats = self._rows(X).collect(lambda cells: cut.margins(cells[:, 0]))
+        return margins
 
     @rowwise
     def predict(self, X: Any) -> NDArray[Any]:
@@ -156,13 +145,9 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict` over the rows that have a label."""
-        table = as_table(X, self._rule.schema)
-        truth = Truth.beside(table, y, sample_weight)
-        weights = truth.weights * (truth.codes >= 0)
-        if not weights.any():
-            raise ValueError("No row has both a label and a weight, so there is nothing to score.")
-        classes = positions(truth.labels, self._rule.target.levels)[truth.codes]
-        return float(np.average(classes == (self.decision_function(table) > 0), weights=weights))
+        table = open_table(X, self._fitted.schema)
+        second = (self.decision_function(table) > 0).astype(np.int64)
+        return Truth.beside(table, y, sample_weight).accuracy(second, self._fitted.classes)
 
     def excess_risk_bound(self, level: float = 0.95) -> float:
         """With probability `level`, the true risk is within this of the best threshold's.

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.core.levels import positions
 from genlearn.core.loss import Loss
 from genlearn.evaluation.quality import Quality, Truth, quality_of
 from genlearn.models.model import Model
@@ -71,8 +70,7 @@ class Predictions:
     @cached_property
     def _scored(self) -> tuple[Floats, Ints, Floats]:
         """The posteriors, classes and weights of the rows whose class the model knows."""
-        classes = np.append(positions(self.truth.labels, self.quality.loss.classes), -1)
-        true, weights = classes[self.truth.codes], self.truth.weights
+        true, weights = self.truth.among(self.quality.loss.classes), self.truth.weights
         kept = (true >= 0) & (weights > 0)
         return np.exp(self.logs[kept]), true[kept], weights[kept]
 

@@ -100,6 +100,21 @@ class Truth:
         given = side_column(table, weights, "sample_weight")[0]
         return cls(codes[raw.codes], labels, as_weights(given))
 
+    @property
+    def labelled(self) -> Floats:
+        """The weights, with 0 for a row that has no label."""
+        return np.asarray(self.weights * (self.codes >= 0))
+
+    def among(self, classes: tuple[Level, ...]) -> Ints:
+        """Where each row's label stands in `classes`, or -1."""
+        return np.append(positions(self.labels, classes), -1)[self.codes]
+
+    def accuracy(self, called: Ints, classes: tuple[Level, ...]) -> float:
+        """The share of the labelled rows that are of the class `classes[called]`."""
+        if not self.labelled.any():
+            raise ValueError("No row has both a label and a weight, so there is nothing to score.")
+        return float(np.average(called == self.among(classes), weights=self.labelled))
+
 
 def _crossed(rows: Ints, columns: Ints, weights: Floats, shape: tuple[int, int]) -> Floats:
     cells = np.ravel_multi_index((rows, columns), shape)
@@ -109,7 +124,7 @@ def _crossed(rows: Ints, columns: Ints, weights: Floats, shape: tuple[int, int])
 def quality_of(model: Model, log_posteriors: Floats, truth: Truth) -> Quality:
     """Score posteriors over the classes of `model`, and the decisions that its loss then takes."""
     loss, k = decisions.loss_of(model), len(model.classes)
-    classes = np.append(positions(truth.labels, model.classes), -1)[truth.codes]
+    classes = truth.among(model.classes)
     scored = (classes >= 0) & (truth.weights > 0)
     foreign = (classes < 0) & (truth.codes >= 0) & (truth.weights > 0)
     true, weights, logs = classes[scored], truth.weights[scored], log_posteriors[scored]

@@ -8,13 +8,15 @@ import numpy as np
 from sklearn.base import clone
 
 from genlearn.core import Floats, progress
+from genlearn.core.folds import deal
 from genlearn.core.levels import positions
 from genlearn.core.messages import show_all, warn
-from genlearn.estimators.shown_rows import take_rows
 from genlearn.evaluation.predictions import Predictions
 from genlearn.evaluation.quality import Quality, Truth
-from genlearn.sources.sparse import SparseTable, is_sparse
-from genlearn.tables.frames import as_table
+from genlearn.files.tables import open_table
+from genlearn.sources.sparse import SparseTable
+from genlearn.tables.frames import take_rows
+from genlearn.tables.libraries import is_sparse
 from genlearn.tables.schema import find_column
 
 
@@ -31,22 +33,12 @@ class Validation:
         return self.predictions.quality
 
 
-def _deal(truth: Truth, folds: int, rng: np.random.Generator) -> Floats:
-    """The weight that each fold holds out of each row, of shape (folds, n).
-
-    Rows are dealt round like cards, one class after another, so every fold leaves some of every
-    class to learn from. A class of one row cannot be on both sides, and is never held out.
-    """
+def _held_out(truth: Truth, folds: int, rng: np.random.Generator) -> Floats:
+    """The weight that each fold holds out of each row, of shape (folds, n)."""
     # A whole weight is that many rows, so that a table of counts is validated like its rows.
     counted = (truth.weights % 1 == 0).all() and truth.weights.sum() < 2**53
-    cards = (truth.weights if counted else truth.weights > 0).astype(np.int64) * (truth.codes >= 0)
-    cards[np.bincount(truth.codes + 1, cards)[truth.codes + 1] < 2] = 0
-    order = np.lexsort((rng.random(len(cards)), truth.codes))
-    ends = np.empty_like(cards)
-    ends[order] = np.cumsum(cards[order])
-    turns = np.arange(folds)[:, None]
-    dealt = (ends + turns) // folds - (ends - cards + turns) // folds
-    return np.asarray(dealt * (1.0 if counted else truth.weights))
+    cards = (truth.weights if counted else truth.weights > 0).astype(np.int64)
+    return np.asarray(deal(truth.codes, cards, folds, rng) * (1.0 if counted else truth.weights))
 
 
 def _log_posteriors(fitted: Any, training: Any, truth: Truth, held_out: Any) -> Floats:
@@ -81,7 +73,7 @@ def cross_validate(
     """
     if folds < 2:
         raise ValueError(f"Cross-validation needs two or more folds, not {folds}.")
-    table = SparseTable(X, fitted.n_threads) if is_sparse(X) else as_table(X)
+    table = SparseTable(X, fitted.n_threads) if is_sparse(X) else open_table(X)
     rng, names = np.random.default_rng(rng), table.names or ()
     whole = Truth.beside(table, y, weights)
     apart = [find_column(side, names) for side in (y, weights) if isinstance(side, str)]
@@ -90,7 +82,7 @@ def cross_validate(
     if len(rows) > most_rows:
         rows = np.sort(rng.choice(rows, most_rows, replace=False))
     truth = Truth(whole.codes[rows], whole.labels, whole.weights[rows])
-    shares = [held for held in _deal(truth, folds, rng) if held.any()]
+    shares = [held for held in _held_out(truth, folds, rng) if held.any()]
     if not shares:
         raise ValueError("No class has two rows, so none can be held out.")
 

@@ -1,25 +1,24 @@
 """Categorical columns that are independent within a component."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, pad, require_shape, safe_log
-from genlearn.core.reach import Reach
-from genlearn.factors.base import Factor
-from genlearn.kernels.categories import add_looked_up
+from genlearn.core import limits
+from genlearn.core.arrays import Floats, Ints, pad, ratio, require_shape, safe_log
+from genlearn.core.reach import Reach, Shares
+from genlearn.factors.base import Allowed, CellFactor, Conditional, Inverses, average
+from genlearn.factors.learner import Learner
+from genlearn.factors.statistics import Counts, level_offsets
+from genlearn.kernels.categories import add_counts, add_looked_up
 from genlearn.kernels.vectors import LANES
 
 
-def level_offsets(widths: Ints) -> Ints:
-    """Where each column's levels start on an axis that holds them all, and where they end."""
-    return np.concatenate([[0], np.cumsum(widths)])
-
-
 @dataclass(frozen=True, eq=False)
-class Tabulated(Factor):
+class Tabulated(CellFactor):
     """Column `j` has `widths[j]` levels, and `probabilities` (k, levels) holds them end to end.
 
     A level that no component allows adds nothing to any score, like an empty cell.
@@ -27,6 +26,8 @@ class Tabulated(Factor):
 
     widths: Ints
     probabilities: Floats
+
+    family = "categorical"
 
     def __post_init__(self) -> None:
         require_shape("widths", self.widths, len(self.columns))
@@ -58,6 +59,28 @@ class Tabulated(Factor):
     def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
         add_looked_up(x, reach.rows, reach.spans, self.offsets, self._table, out)
 
+    def cell_log_prob(self, c: int, x: Floats) -> Floats:
+        places = np.where(np.isnan(x), -1, x + self.offsets[:-1]).astype(np.int64)
+        return np.append(self._table[:, c], 0.0)[places]
+
+    def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
+        return _Levels(self, c, given)
+
+    def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
+        modes = np.full(x.shape, np.nan)
+        for j in np.flatnonzero(self.widths).tolist():
+            empty = np.isnan(x[:, j])
+            modes[empty, j] = average(shares[:, empty], self.of_column(j)).argmax(axis=1)
+        return modes
+
+    def moments(self) -> tuple[Floats, Floats, Ints]:
+        p = self.probabilities
+        return p, p * (1 - p), np.arange(len(self.widths)).repeat(self.widths)
+
+    def cdf(self, at: int, values: Floats) -> Floats:
+        below = np.cumsum(np.pad(self.of_column(at), ((0, 0), (1, 0))), axis=1)
+        return below[:, np.searchsorted(np.arange(self.widths[at]), values, side="right")]
+
     def distance(self, other: Self) -> float:
         return float(abs(self.probabilities - other.probabilities).max(initial=0))
 
@@ -65,3 +88,61 @@ class Tabulated(Factor):
         super().check(widths)
         if not np.array_equal(self.widths, widths[self.columns]):
             raise ValueError("A categorical factor does not match its columns' levels.")
+
+
+class _Levels(Conditional):
+    def __init__(self, factor: Tabulated, c: int, given: Mapping[int, Allowed]) -> None:
+        shares = (factor.of_column(j)[c] * given.get(j, 1) for j in range(len(factor.columns)))
+        self.cumulative = [np.cumsum(own) for own in shares]
+        self.log_mass = float(safe_log([self.cumulative[j][-1] for j in given]).sum())
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats | float]:
+        x = rng.random((len(self.cumulative), n))
+        for line, steps in zip(x, self.cumulative, strict=True):
+            line[:] = steps.searchsorted(line * steps[-1], "right") if steps.any() else np.nan
+        return x, 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalLearner(Learner[Counts, Tabulated]):
+    """Shares of levels, after adding `smoothing` to the count of each level seen in training.
+
+    `smoothing` is one number, or one for each component and level.
+    """
+
+    widths: Ints
+    smoothing: float | Floats = 1.0
+
+    name = "categorical"
+
+    @cached_property
+    def _offsets(self) -> Ints:
+        return level_offsets(self.widths)
+
+    def require_room(self, k: int) -> None:
+        limits.require_small_factor(int(self.widths.sum()), k)
+
+    def summarize(self, x: Floats, shares: Shares, at: Tabulated | None) -> Counts:
+        reach, weights = shares
+        counts = np.zeros((reach.k, self._offsets[-1]))
+        add_counts(x, reach.rows, reach.spans, weights, self._offsets, counts)
+        return Counts(self.widths, counts)
+
+    def _column_totals(self, counts: Floats) -> Floats:
+        """For each level, the total of its column."""
+        filled = self.widths > 0
+        totals = np.add.reduceat(counts, self._offsets[:-1][filled], axis=1)
+        return totals.repeat(self.widths[filled], axis=1)
+
+    def estimate(self, statistics: Counts, at: Tabulated | None) -> Tabulated:
+        counts = statistics.counts
+        pooled = counts.sum(axis=0)
+        if at is None or not np.any(self.smoothing):
+            # Under EM the penalty alone must set such a component, or the objective could fall.
+            counts = np.where(self._column_totals(counts) > 0, counts, pooled)
+        smoothed = counts + self.smoothing * (pooled > 0)
+        return Tabulated(self.columns, self.widths, ratio(smoothed, self._column_totals(smoothed)))
+
+    def penalty(self, factor: Tabulated) -> float:
+        probabilities = factor.probabilities
+        return float(np.sum(self.smoothing * np.log(np.where(probabilities > 0, probabilities, 1))))

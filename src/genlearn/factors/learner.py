@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from genlearn.core import Bools, Floats, Ints
+from genlearn.core import Bools, Floats, Ints, limits
+from genlearn.core.levels import Level
 from genlearn.core.reach import Shares
-from genlearn.factors import Factor
+from genlearn.factors.base import Factor
 from genlearn.factors.statistics import Statistics
+from genlearn.sources.base import Source
 
 S = TypeVar("S", bound=Statistics)
 F = TypeVar("F", bound=Factor)
@@ -20,6 +22,11 @@ class Learner(ABC, Generic[S, F]):
     """Learns the factor over `columns`. `at` is the current estimate, or None at the start."""
 
     columns: Ints
+
+    # Whether `estimate` is only a start, from which `refine` goes over the rows again.
+    needs_rows: ClassVar[bool] = False
+    # Whether empty cells make it iterate, even where each row's component is known.
+    fills_holes: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -33,6 +40,18 @@ class Learner(ABC, Generic[S, F]):
     @abstractmethod
     def estimate(self, statistics: S, at: F | None) -> F:
         """The factor that maximises the penalised likelihood, or a step toward it."""
+
+    def refine(self, rows: Source, statistics: S, at: F) -> F:
+        """The maximum, from the estimate `at`. The labels of `rows` are components."""
+        return at
+
+    def require_room(self, k: int) -> None:
+        """Raise if `k` components would pass a stated limit."""
+        limits.require_small_factor(len(self.columns), k)
+
+    def doubts(self, statistics: S, factor: F, classes: tuple[Level, ...]) -> list[str]:
+        """Warnings about a fit with one component for each of `classes`."""
+        return []
 
     def is_final(self, statistics: S) -> bool:
         """Whether statistics taken with no estimate give the answer with no iteration."""

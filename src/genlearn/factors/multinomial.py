@@ -6,9 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, require_shape, safe_log
-from genlearn.core.reach import Reach
-from genlearn.factors.base import Factor
+from genlearn.core.arrays import Bools, Floats, ratio, require_shape, safe_log
+from genlearn.core.messages import show
+from genlearn.core.reach import Reach, Shares
+from genlearn.factors.base import Factor, Linear
+from genlearn.factors.learner import Learner
+from genlearn.factors.statistics import Move, Statistics
+from genlearn.sources.sparse import negative_count
+from genlearn.tables.schema import Schema
 
 
 def log_factorial(x: Floats) -> Floats:
@@ -26,6 +31,9 @@ class Proportions(Factor):
     """
 
     probabilities: Floats
+
+    family = "multinomial"
+    independent = False
 
     def __post_init__(self) -> None:
         require_shape("probabilities", self.probabilities, self.k, len(self.columns))
@@ -46,6 +54,11 @@ class Proportions(Factor):
     def _logs(self) -> Floats:
         return np.asarray(np.log(np.where(self.probabilities > 0, self.probabilities, 1.0)))
 
+    @cached_property
+    def linear(self) -> Linear:
+        slopes = np.where(self.allowed, safe_log(self.probabilities), 0.0)
+        return Linear(np.zeros(self.k), np.ascontiguousarray(slopes.T), ~self.allowed)
+
     def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
         observed = x >= 0
         counts = np.where(observed & self.allowed, x, 0.0)
@@ -63,11 +76,64 @@ class Proportions(Factor):
             out[slot, rows] += scores[component, reach.rows[rows]]
 
     def unsupported(self, x: Floats) -> dict[int, float]:
-        outside = (x < 0) | ((x > 0) & ~self.allowed)
-        return {
-            int(self.columns[j]): float(x[outside[:, j].argmax(), j])
-            for j in np.flatnonzero(outside.any(axis=0))
-        }
+        return self._first_values(x, (x < 0) | ((x > 0) & ~self.allowed))
 
     def distance(self, other: Self) -> float:
         return float(abs(self.probabilities - other.probabilities).max())
+
+
+@dataclass(frozen=True, eq=False)
+class Totals(Statistics):
+    """Each component's sum of each column. `partial` if empty cells were passed over."""
+
+    totals: Floats
+    partial: bool = False
+
+    def __post_init__(self) -> None:
+        require_shape("totals", self.totals, len(self.totals), self.totals.shape[-1])
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.totals + other.totals, self.partial or other.partial)
+
+    def moved(self, move: Move) -> Self:
+        return type(self)(move.apply(self.totals), self.partial)
+
+
+@dataclass(frozen=True, eq=False)
+class MultinomialLearner(Learner[Totals, Proportions]):
+    """Each column's share of the counts, after adding `smoothing` to every column's."""
+
+    schema: Schema
+    smoothing: float = 1.0
+
+    name = "multinomial"
+
+    def summarize(self, x: Floats, shares: Shares, at: Proportions | None) -> Totals:
+        if (x < 0).any():
+            i, j = np.argwhere(x < 0)[0]
+            raise negative_count(show(self.schema.cell_name(self.columns[j])), x[i, j])
+        reach, empty = shares.reach, np.isnan(x)
+        totals, holed = np.zeros((reach.k, x.shape[1])), bool(empty.any())
+        counts = np.where(empty, 0.0, x) if holed else x
+        for c, slot, stretch in reach.pairs():
+            rows, weights = reach.rows[stretch], shares.weights[slot, stretch]
+            totals[c] += weights @ counts[rows]
+            if holed and at is not None:
+                # The draws that fell into empty cells, expected from those that did not.
+                p = at.probabilities[c]
+                draws = ratio(counts[rows].sum(axis=1), ~empty[rows] @ p)
+                totals[c] += p * ((weights * draws) @ empty[rows])
+        return Totals(totals, holed and at is None)
+
+    def is_final(self, statistics: Totals) -> bool:
+        return not statistics.partial
+
+    def estimate(self, statistics: Totals, at: Proportions | None) -> Proportions:
+        totals = statistics.totals + self.smoothing
+        if not self.smoothing:
+            totals[~totals.any(axis=1)] = totals.sum(axis=0)
+        totals *= ratio(1.0, totals.sum(axis=1, keepdims=True))
+        return Proportions(self.columns, totals)
+
+    def penalty(self, factor: Proportions) -> float:
+        return self.smoothing * float(np.log(factor.probabilities).sum()) if self.smoothing else 0.0

@@ -8,7 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.core.arrays import Floats, Ints, ratio, require_shape
-from genlearn.factors.categorical import level_offsets
+
+
+def level_offsets(widths: Ints) -> Ints:
+    """Where each column's levels start on an axis that holds them all, and where they end."""
+    return np.concatenate([[0], np.cumsum(widths)])
 
 
 class Move(NamedTuple):
@@ -143,3 +147,20 @@ class Counts(Statistics):
             places = np.ix_(move.components, new[move.columns[j]] + move.levels[j])
             counts[places] = self.counts[:, old[j] : old[j + 1]]
         return type(self)(move.widths, counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Each component's weight and each learner's statistics, by its name.
+
+    `log_likelihood` is that of the estimate under which they were taken, or 0 without one.
+    """
+
+    mass: Floats
+    statistics: dict[str, Statistics]
+    log_likelihood: float = 0.0
+
+    def __add__(self, other: Self) -> Self:
+        statistics = {name: own + other.statistics[name] for name, own in self.statistics.items()}
+        log_likelihood = self.log_likelihood + other.log_likelihood
+        return type(self)(self.mass + other.mass, statistics, log_likelihood)

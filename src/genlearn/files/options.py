@@ -2,12 +2,12 @@
 
 import codecs
 import dataclasses
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from genlearn.core.messages import require_choice, show, suggest
+from genlearn.core.messages import show, suggest
+from genlearn.core.options import is_count, option_name, require_choice
 
 EMPTY = ("NA", "N/A", "n/a", "NaN", "nan", "?", "#N/A", "<NA>", "NULL", "null")
 COLUMN_KINDS = ("number", "category", "date", "ignored")
@@ -16,12 +16,6 @@ _SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", r"\t": "\t", "b
 
 def _option(default: Any, meaning: str, *choices: str | None) -> Any:
     return field(default=default, metadata={"help": meaning, "choices": choices})
-
-
-def _is_count(value: Any, least: int) -> bool:
-    return (
-        isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
-    )
 
 
 def _several(value: Any) -> tuple[Any, ...]:
@@ -77,15 +71,16 @@ class ReadOptions:
     def _check(self) -> None:
         def require(name: str, holds: bool, wanted: str) -> None:
             if not holds:
-                raise ValueError(f"{name} must be {wanted}, not {show(getattr(self, name))}.")
+                given = show(getattr(self, name))
+                raise ValueError(f"{option_name(name)} must be {wanted}, not {given}.")
 
         mark, row, sheet = self.separator, self.header_row, self.sheet
         single = isinstance(mark, str) and len(mark.encode()) == 1 and mark not in '"\r\n'
         require("separator", mark is None or single, "one ASCII character other than a quote")
         require("thousands", not self.thousands or self.thousands != self.decimal, "another mark")
-        require("header_row", row is None or _is_count(row, 0), "a row's number, or 0 for none")
-        require("skip_rows", all(_is_count(row, 1) for row in self.skip_rows), "numbers from 1")
-        require("sheet", isinstance(sheet, str | None) or _is_count(sheet, 1), "a name or from 1")
+        require("header_row", row is None or is_count(row, 0), "a row's number, or 0 for none")
+        require("skip_rows", all(is_count(row, 1) for row in self.skip_rows), "numbers from 1")
+        require("sheet", isinstance(sheet, str | None) or is_count(sheet, 1), "a name or from 1")
         require("kinds", isinstance(self.kinds, Mapping), "a mapping from column to kind")
         for name, kind in self.kinds.items():
             require_choice(f"The kind of column {show(name)}", kind, COLUMN_KINDS)
@@ -102,13 +97,3 @@ class ReadOptions:
             if name not in known:
                 raise ValueError(f"There is no option {show(name)}. {suggest(name, known)}")
         return cls(**{name: value for name, value in options.items() if value is not None})
-
-
-def setting(name: str, value: Any) -> str:
-    """An option as a message offers it: for Python, and then for the command line."""
-    typed = value[0] if isinstance(value, list) else value
-    if isinstance(value, dict):
-        typed = "=".join(*value.items())
-    text = str(typed)
-    plain = text.replace("=", "").replace("_", "").replace("-", "").isalnum()
-    return f"{name}={value!r} (--{name.replace('_', '-')} {text if plain else repr(text)})"

@@ -23,7 +23,7 @@ def read_table(path: Any, *, schema: Schema | None = None, **options: Any) -> pl
         The columns of a fitted model, which then decide the types. Other columns stay text.
     **options
         separator, decimal, thousands, encoding, header_row, skip_rows, sheet, empty, units,
-        date_order, kinds, totals, ragged, duplicates and case: see `ReadOptions`.
+        date_order, kinds, totals, ragged, duplicates and case: see docs/files.md.
 
     Examples
     --------

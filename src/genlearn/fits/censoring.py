@@ -51,6 +51,17 @@ class Censored:
     Where the two are equal it was observed exactly. An infinite or empty bound is no bound. One of
     the two may be a single number, or None, for all rows.
 
+    Parameters
+    ----------
+    lower, upper : arrays
+    name : str, optional
+        What messages and plots call the values.
+
+    Attributes
+    ----------
+    lower, upper : arrays
+        With infinities where there is no bound.
+
     Examples
     --------
     >>> print(Censored.right([5, 8], observed=[True, False]).upper)

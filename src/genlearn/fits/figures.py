@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,18 +10,16 @@ from matplotlib.figure import Figure
 
 from genlearn.core import Floats
 from genlearn.core.averages import quantiles
-from genlearn.core.messages import require_choice
+from genlearn.core.options import require_choice
 from genlearn.distributions import Univariate
 from genlearn.fits.empirical import kaplan_meier, turnbull
 from genlearn.fits.goodness import quantile_within
+from genlearn.fits.result import Fit
 from genlearn.likelihood.profile import Profile
 from genlearn.likelihood.sample import Sample, log_between
 from genlearn.plain import printable
 from genlearn.plots import fits as draw
 from genlearn.plots.style import panels
-
-if TYPE_CHECKING:
-    from genlearn.fits.univariate_fit import UnivariateFit
 
 _MOST_POINTS = 1500
 
@@ -43,7 +41,7 @@ def _thinned(count: int) -> Any:
     )
 
 
-class Comparison:
+class FitPanels:
     """One column's values, beside members that were fitted to them. Methods are panels."""
 
     def __init__(
@@ -141,16 +139,16 @@ def _draw_profile(axes: Axes, profile: Profile, name: str, limits: Floats) -> No
     draw.draw_profile(axes, name, (values, -profile.loss(name, values)), estimate, drop)
 
 
-def plot_column(fit: "UnivariateFit", panel: str | None) -> Figure:
+def plot_column(fit: Fit, profile: Profile, panel: str | None) -> Figure:
     """The panel "profile" is one for each free parameter."""
-    names, profile = chosen_panels(panel, fit.panels), fit._likelihood
+    names = chosen_panels(panel, fit.panels)
     compared = [name for name in names if name != "profile"]
-    profiled = fit.free * ("profile" in names)
+    profiled = fit.free if "profile" in names else ()
     count = len(compared) + len(profiled)
     figure, axes = panels(count, 2 if count == 4 else 3)
-    comparison = Comparison(profile.top.sample, {fit.family: fit.distribution}, fit.column)
+    drawn = FitPanels(profile.top.sample, {fit.family: fit.distribution}, fit.column)
     for name, own in zip(compared, axes, strict=False):
-        getattr(comparison, name)(own)
+        getattr(drawn, name)(own)
     if profiled:
         ranges = profile.limits(0.995).T
         for name, limits, own in zip(profiled, ranges, axes[len(compared) :], strict=True):
@@ -158,10 +156,10 @@ def plot_column(fit: "UnivariateFit", panel: str | None) -> Figure:
     return figure
 
 
-def plot_rivals(fits: Sequence["UnivariateFit"], names: Sequence[str]) -> Figure:
+def plot_rivals(fits: Sequence[Fit], sample: Sample, names: Sequence[str]) -> Figure:
     members = {fit.family: fit.distribution for fit in fits}
-    comparison = Comparison(fits[0]._likelihood.top.sample, members, fits[0].column)
+    drawn = FitPanels(sample, members, fits[0].column)
     figure, axes = panels(len(names), 3)
     for name, own in zip(names, axes, strict=True):
-        getattr(comparison, name)(own)
+        getattr(drawn, name)(own)
     return figure

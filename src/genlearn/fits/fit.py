@@ -22,12 +22,20 @@ def fit(
 ) -> Fit:
     """Fit `family`, a name or a class, to `x` by pure maximum likelihood.
 
-    `x` is a column or `Censored`; for the multinomial and the multivariate normal, a table.
-    `weights` are frequencies. `fixed` holds parameters at given values. `truncation` is the
-    range `(low, high)`, ends included, outside which a value would never have been recorded;
-    each end is None, a number, or one number a row.
-
     Raises ValueError, with the cause, where no estimate exists.
+
+    Parameters
+    ----------
+    x : column or Censored
+        For the multinomial and the multivariate normal, a table.
+    family : name or class
+    weights : array, optional
+        Frequencies.
+    fixed : mapping, optional
+        Holds parameters at given values.
+    truncation : (low, high), optional
+        The range, ends included, outside which a value would never have been recorded. Each end
+        is None, a number, or one number a row.
 
     Examples
     --------

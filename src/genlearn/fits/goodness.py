@@ -7,7 +7,7 @@ Each replicate is drawn from the fit, recorded as the data were, and fitted agai
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +15,15 @@ from genlearn.core import Floats, Ints
 from genlearn.core.arrays import ratio
 from genlearn.core.averages import extremes
 from genlearn.core.display import Display, Displayed, number
-from genlearn.core.messages import require_choice
+from genlearn.core.options import require_choice
 from genlearn.distributions import Univariate
 from genlearn.distributions.quadrature import invert
+from genlearn.fits.bootstrap import replicate
 from genlearn.fits.empirical import in_order_of, kaplan_meier
-from genlearn.fits.result import replicate
 from genlearn.likelihood.maximum import maximize
+from genlearn.likelihood.profile import Profile
 from genlearn.likelihood.sample import Sample, log_between
 from genlearn.plain import json_ready
-
-if TYPE_CHECKING:
-    from genlearn.likelihood.profile import Profile
 
 EDF_TESTS = ("anderson_darling", "kolmogorov_smirnov")
 _MOST_VALUES = 10**7
@@ -215,7 +213,7 @@ def default_repeats(cells: float, most: int = 1999) -> int:
 
 @np.errstate(all="ignore")
 def check_sample(
-    own: "Profile", main: str | None, repeats: int | None, rng: np.random.Generator
+    own: Profile, main: str | None, repeats: int | None, rng: np.random.Generator
 ) -> Goodness:
     sample, at = own.top.sample, own.top.distribution
     member = at._with(**{name: value[0] for name, value in at.params.items()})

@@ -8,10 +8,9 @@ import numpy as np
 from genlearn.core import Floats
 from genlearn.core.averages import mean_and_variance
 from genlearn.distributions.families.normal_mixture import MIXTURES, NormalMixture
-from genlearn.factors import DiagonalGaussian
 from genlearn.fits.observations import Observations
 from genlearn.fits.univariate_fit import UnivariateFit, fit_column
-from genlearn.learning.mixtures import Mixture, fit_mixture
+from genlearn.learning.mixtures import MixtureOptions, fit_mixture
 from genlearn.likelihood.sample import Sample
 from genlearn.sources.memory import from_memory
 from genlearn.tables.schema import Reading
@@ -64,13 +63,14 @@ def _start(sample: Sample, k: int) -> NormalMixture:
     weights = None if sample.weights is None else sample.weights[:, 0]
     source = from_memory((x - mean) / variance**0.5, None, weights, Reading(default="number"), None)
     with warnings.catch_warnings(action="ignore"):
-        joint = fit_mixture(source, Mixture(k, "diagonal", n_init=6, max_iter=30), seed=0).joint
-    (factor,) = joint.factors
-    assert isinstance(factor, DiagonalGaussian)
-    order = np.argsort(factor.mean[:, 0])
+        joint = fit_mixture(
+            source, MixtureOptions(k, "diagonal", n_init=6, max_iter=30), seed=0
+        ).mixture.joint
+    centres, spreads, _ = joint.cell_factors[0].moments()
+    order = np.argsort(centres[:, 0])
     means, variances = (
-        mean + variance**0.5 * factor.mean[order, 0],
-        variance * factor.variance[order, 0],
+        mean + variance**0.5 * centres[order, 0],
+        variance * spreads[order, 0],
     )
     return MIXTURES[k].of(joint.weights[order], means, variances)
 

@@ -1,30 +1,39 @@
 """The maximum likelihood of a multivariate normal, and its profile limits."""
 
+import contextlib
+import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from genlearn.core import Bools, Floats
+from genlearn.core import Bools, Floats, Ints
 from genlearn.core.messages import show, show_all
-from genlearn.core.newton import Expansion, inverse_information, newton_step
+from genlearn.core.newton import Expansion, inverse_information
 from genlearn.core.threads import serial_blas
-from genlearn.factors import Gaussian
+from genlearn.distributions.families import MultivariateNormal
 from genlearn.factors.normal.full_learner import GaussianLearner
 from genlearn.learning.driver import complete
 from genlearn.learning.plan import Plan
+from genlearn.likelihood.ascent import Objective, newton_ascent
+from genlearn.likelihood.contour import greatest_on_contour
 from genlearn.likelihood.normal_information import expansion, packed, unpacked
 from genlearn.sources.memory import from_memory
 from genlearn.tables.schema import Reading
 
 
 @dataclass(frozen=True, eq=False)
-class NormalRows:
-    """Rows (n, d) with NaN for empty cells. Parameters are `packed`, and `held` marks the fixed."""
+class NormalRows(Objective):
+    """Rows (n, d) with NaN for empty cells. Parameters are `packed`, and `held` marks the fixed.
+
+    No step takes the log likelihood to `floor` or below.
+    """
 
     rows: Floats
     weights: Floats
     names: tuple[str, ...]
     held: Bools
+    floor: float = -np.inf
 
     def _require_spread(self) -> None:
         seen = ~np.isnan(self.rows)
@@ -52,8 +61,7 @@ class NormalRows:
             else:
                 run = complete(source, plan, summary)
                 joint, converged = run.joint, run.converged
-        (factor,) = joint.factors
-        assert isinstance(factor, Gaussian)
+        factor: Any = joint.factors[0]
         return factor.mean[0], factor.covariance[0], converged
 
     def _require_rank(self, covariance: Floats) -> None:
@@ -79,57 +87,45 @@ class NormalRows:
         self._require_rank(covariance)
         at = packed(fixed.get("mean", mean), covariance)
         settled = converged and not (fixed and np.isnan(self.rows).any())
-        return (at, True) if settled else self._newton(at)
+        if settled:
+            return at, True
+        points, _, found = newton_ascent(self, at[None])
+        return points[0], bool(found[0])
 
-    def expand(self, at: Floats) -> Expansion | None:
-        """None where the covariance is not positive definite."""
-        mean, covariance = unpacked(at, len(self.names))
-        try:
-            np.linalg.cholesky(covariance)
-        except np.linalg.LinAlgError:
-            return None
-        return expansion(self.rows, self.weights, mean, covariance).without(self.held)
+    @property
+    def unitless(self) -> Bools:
+        return np.zeros_like(self.held)
 
-    def _newton(self, at: Floats) -> tuple[Floats, bool]:
-        here = self.expand(at)
-        for _ in range(50):
-            if here is None:
-                break
-            step, gain, concave = newton_step(here, np.zeros_like(self.held))
-            step[self.held] = 0
-            if concave and gain < 1e-7:
-                return at + step, True
-            for _ in range(30):
-                there = self.expand(at + step)
-                if there is not None and there.value >= here.value:
-                    break
-                step /= 2
-            else:
-                break
-            at, here = at + step, there
-        return at, False
+    @property
+    def size(self) -> tuple[int, float]:
+        return len(self.rows), float(self.weights.sum())
 
-    def limit(self, at: Floats, top: Expansion, j: int, side: int, drop: float) -> float:
-        """A profile limit of parameter `j`, by the iteration of Venzon and Moolgavkar (1988).
+    def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
+        own = expansion(self.rows, self.weights, *unpacked(points[0], len(self.names)))
+        return Expansion(own.value[None], own.score[None], own.hessian[None]).without(self.held)
 
-        Each step goes as far along `j` as it can before the quadratic model falls by `drop`.
-        """
-        here, inverse = top, inverse_information(-top.hessian)
-        for _ in range(60):
-            back = inverse @ here.score
-            room = 2 * (here.value - top.value + drop) + here.score @ back
-            step = back + side * np.sqrt(max(room, 0) / inverse[j, j]) * inverse[j]
-            step[self.held] = 0
-            if abs(step[j]) < 1e-4 * np.sqrt(inverse[j, j]) and here.score @ step < 1e-6:
-                return float(at[j] + step[j])
-            for _ in range(30):
-                there = self.expand(at + step)
-                if there is not None and there.value > top.value - 2 * drop:
-                    break
-                step /= 2
-            else:
-                break
-            # Far out the likelihood need not be concave, and the last good curvature serves.
-            at, here, fresh = at + step, there, inverse_information(-there.hessian)
-            inverse = inverse if np.isnan(fresh).any() else fresh
-        return np.nan
+    def moved(self, points: Floats, steps: Floats) -> Floats:
+        """A step is halved until the covariance is positive definite and likely enough."""
+        for halvings in range(30):
+            trial = points + np.where(self.held, 0.0, steps) / 2**halvings
+            mean, covariance = unpacked(trial[0], len(self.names))
+            with contextlib.suppress(ValueError):
+                member = MultivariateNormal(mean=mean, covariance=covariance)
+                if self.weights @ member.log_prob(self.rows) > self.floor:
+                    return np.asarray(trial)
+        return points
+
+    def limits(self, at: Floats, drop: float) -> Floats:
+        """The lower and the upper profile limits of the free parameters, as two rows."""
+        top = self.expand(at[None])
+        peak = top.value, inverse_information(-top.hessian)
+        near = dataclasses.replace(self, floor=float(top.value[0]) - 2 * drop)
+
+        # One at a time, since each search holds a Hessian of all the parameters.
+        def limit(j: int, side: int) -> float:
+            rise = side * np.eye(1, len(at), j)
+            points, found = greatest_on_contour(near, *peak, drop, lambda *_: rise, at[None], 60)
+            return float(points[0, j]) if found[0] else np.nan
+
+        free = np.flatnonzero(~self.held).tolist()
+        return np.array([[limit(j, side) for j in free] for side in (-1, 1)])

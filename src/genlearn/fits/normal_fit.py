@@ -12,10 +12,12 @@ from genlearn.core import Floats, Seed
 from genlearn.core.messages import show
 from genlearn.core.newton import inverse_information
 from genlearn.distributions.families import Gamma, MultivariateNormal, Normal
+from genlearn.fits.bootstrap import percentiles, replicate, resampled
 from genlearn.fits.goodness import EDF_TESTS, Goodness, compare, edf_statistics, rows_like
 from genlearn.fits.normal_estimate import NormalRows
 from genlearn.fits.observations import count_of, read_rows
-from genlearn.fits.result import Fit, normal_point, percentiles, replicate, resampled
+from genlearn.fits.result import Fit
+from genlearn.likelihood.contour import normal_point
 from genlearn.likelihood.maximum import fixed_values
 from genlearn.likelihood.normal_information import (
     observed_information,
@@ -67,7 +69,7 @@ class NormalFit(Fit):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         singular = "The information matrix is singular, so there are no standard errors."
-        return (*self._remarks, *[singular] * bool(np.isnan(self._errors()).any()))
+        return (*self._remarks, *([singular] if np.isnan(self._errors()).any() else []))
 
     def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> Goodness:
         """Test whether the rows' Mahalanobis distances are those of normal rows."""
@@ -90,7 +92,7 @@ class NormalFit(Fit):
 
     def plot(self, *, panel: str | None = None) -> "Figure":
         """The density of each of the first columns, and a Q-Q plot of the rows' distances."""
-        from genlearn.fits.figures import Comparison, chosen_panels
+        from genlearn.fits.figures import FitPanels, chosen_panels
         from genlearn.plots.style import panels
 
         names, (rows, weights, mean, covariance) = chosen_panels(panel, self.panels), self._arrays
@@ -99,7 +101,7 @@ class NormalFit(Fit):
         for j in range(shown):
             sample = Sample(rows[:, [j]], weights[:, None]).rows(~np.isnan(rows[:, j]))
             marginal = Normal(mean=mean[j], variance=covariance[j, j])
-            Comparison(sample, {"normal": marginal}, self.columns[j]).density(axes[j])
+            FitPanels(sample, {"normal": marginal}, self.columns[j]).density(axes[j])
         if "qq" in names:
             squares, cells = _distances(self.distribution, rows)
             # A row with empty cells gets the distance that is as rare in a full row.
@@ -107,7 +109,7 @@ class NormalFit(Fit):
             squares = np.where((cells < len(mean)) & np.isfinite(full), full, squares)
             members = {"chi-square": _chi_square(len(mean))}
             sample = Sample(squares[:, None], weights[:, None])
-            Comparison(sample, members, "squared Mahalanobis distance").qq(axes[-1])
+            FitPanels(sample, members, "squared Mahalanobis distance").qq(axes[-1])
         return figure
 
     def to_dict(self) -> dict[str, Any]:
@@ -139,13 +141,9 @@ class NormalFit(Fit):
         return inverse @ score_scatter(*self._arrays)[free] @ inverse if sandwich else inverse
 
     def _profile(self, level: float) -> Floats:
-        at, drop = packed(**self.params), normal_point(level) ** 2 / 2
-        top, free = self._data.expand(at), np.flatnonzero(~self._data.held).tolist()
-        if top is None or np.isnan(self.parameter_covariance).any():
-            return np.full((2, len(free)), np.nan)
-        return np.array(
-            [[self._data.limit(at, top, j, side, drop) for j in free] for side in (-1, 1)]
-        )
+        if np.isnan(self.parameter_covariance).any():
+            return np.full((2, self.n_parameters), np.nan)
+        return self._data.limits(packed(**self.params), normal_point(level) ** 2 / 2)
 
     def _bootstrap(self, level: float, repeats: int, rng: np.random.Generator) -> Floats:
         def one(weights: Floats) -> Floats:
@@ -192,6 +190,6 @@ def fit_normal(x: Any, weights: Any, fixed: Any) -> NormalFit:
         n=float(data.weights.sum()),
         free=tuple(name for name in member.params if name not in fixed),
         converged=converged,
-        _remarks=(remark,) * bool(empty.any()),
+        _remarks=(remark,) if empty.any() else (),
         _data=data,
     )

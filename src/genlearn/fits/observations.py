@@ -9,10 +9,11 @@ import numpy as np
 from genlearn.core import Bools, Floats
 from genlearn.core.messages import show
 from genlearn.distributions import Domain, Univariate
+from genlearn.files.tables import open_table
 from genlearn.fits.censoring import Censored, as_bound, as_numbers, raw_numbers, require_length
 from genlearn.likelihood.sample import Sample
 from genlearn.sources.memory import as_weights
-from genlearn.tables.frames import as_column, as_table
+from genlearn.tables.frames import as_column
 
 
 def read_weights(weights: Any, n: int) -> Floats | None:
@@ -27,7 +28,7 @@ def read_weights(weights: Any, n: int) -> Floats | None:
 
 def read_rows(x: Any, weights: Any) -> tuple[Floats, Floats, tuple[str, ...]]:
     """The rows of a table of numbers that have any weight, those weights and the columns' names."""
-    table = as_table(x)
+    table = open_table(x)
     if not table.n_rows or not table.width:
         raise ValueError("The table has no values to fit.")
     names = tuple(map(table.name, range(table.width)))
@@ -112,7 +113,7 @@ class Observations:
 
     def notes(self) -> list[str]:
         empty = int(np.count_nonzero(self._weighed) - np.count_nonzero(self.counted))
-        return [f"The fit leaves out {count_of(empty, 'empty cell')}."] * (empty > 0)
+        return [f"The fit leaves out {count_of(empty, 'empty cell')}."] if empty else []
 
     def _refuse(self, wrong: Bools, rule: str, remedy: str) -> None:
         rows = np.flatnonzero(wrong & self.counted)

@@ -8,13 +8,14 @@ import numpy as np
 
 from genlearn.core import Floats, progress
 from genlearn.core.display import Display, Displayed, number
-from genlearn.core.messages import require_choice, show, show_all
+from genlearn.core.messages import show, show_all
+from genlearn.core.options import require_choice
 from genlearn.distributions import COUNTS, Univariate
 from genlearn.distributions.families import FAMILIES, find_family
 from genlearn.fits.modes import mixture_fits
 from genlearn.fits.observations import Observations
 from genlearn.fits.univariate_fit import UnivariateFit, fit_column
-from genlearn.likelihood.diagnosis import no_estimate
+from genlearn.likelihood.diagnosis import NoEstimateError
 from genlearn.plain import json_ready
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class Ranking(Displayed, Sequence[UnivariateFit]):
         """The best three fits against the data."""
         from genlearn.fits.figures import chosen_panels, plot_rivals
 
-        return plot_rivals(self.fits[:3], chosen_panels(panel, self.panels))
+        sample = self.fits[0]._likelihood.top.sample
+        return plot_rivals(self.fits[:3], sample, chosen_panels(panel, self.panels))
 
     def to_dict(self) -> dict[str, Any]:
         """The ranking as plain values, ready for strict JSON."""
@@ -123,9 +125,8 @@ def _fit_each(
                     raise ValueError(fit.notes[-1])
                 fits.append(fit)
             except ValueError as error:
-                failed[family.name] = str(error).removeprefix(
-                    no_estimate(observations.subject, family)
-                )
+                own_words = isinstance(error, NoEstimateError) and error.reason
+                failed[family.name] = own_words or str(error)
             advance()
     return fits, failed
 
@@ -151,11 +152,18 @@ def rank(
 ) -> Ranking:
     """Fit every family whose support holds `x`, and order the fits by AIC.
 
-    A density cannot be compared with a mass function, so the families are of one `kind`:
-    "discrete", "continuous", or by default discrete for whole numbers from 0. A column with
-    several modes also gets normal mixtures. `families` names the candidates instead, and may
-    include your own. `fixed` holds for each family that has such a parameter, and the other
-    options are those of `fit`.
+    Parameters
+    ----------
+    x, weights, truncation
+        As for `fit`.
+    families : names or classes, optional
+        The candidates, which may include your own. By default a column with several modes also
+        gets normal mixtures.
+    kind : "auto", "discrete" or "continuous"
+        A density cannot be compared with a mass function. "auto" is discrete for whole numbers
+        from 0.
+    fixed : mapping, optional
+        It holds for each family that has such a parameter.
 
     Examples
     --------

@@ -1,72 +1,24 @@
 """What every fit offers, whatever its family."""
 
-import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy
 
-from genlearn.core import Floats, Seed, progress
+from genlearn.core import Floats, Seed
 from genlearn.core.display import Display, Displayed, number
-from genlearn.core.messages import require_choice, show, show_all, warn
+from genlearn.core.messages import show, show_all, warn
+from genlearn.core.options import require_choice
+from genlearn.fits.goodness import Goodness
+from genlearn.likelihood.contour import normal_point
 from genlearn.plain import json_ready
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from genlearn.fits.goodness import Goodness
-
 METHODS = ("profile", "wald", "sandwich", "bootstrap")
-# Replicates are fitted in batches of about this many cells, so that memory stays bounded.
-_BATCH_CELLS = 2**19
-
-
-def normal_point(level: float) -> float:
-    """How many standard errors hold the share `level` of a normal distribution."""
-    if not (isinstance(level, numbers.Real) and 0 < level < 1):
-        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {show(level)}.")
-    return float(scipy.special.ndtri((1 + level) / 2))
-
-
-def replicate(draw: Callable[[int], Floats], repeats: int, cells: int) -> Floats:
-    """`repeats` rows from `draw`, which makes as many as it is asked for, with NaN for a failure.
-
-    Failed rows are left out, with a warning if they are many.
-    """
-    if not isinstance(repeats, numbers.Integral) or repeats < 19:
-        raise ValueError(f"repeats must be a whole number from 19, not {show(repeats)}.")
-    starts, parts = range(0, repeats, max(_BATCH_CELLS // cells, 1)), []
-    with progress.task("Refitting", len(starts)) as advance:
-        for start in starts:
-            parts.append(draw(min(starts.step, repeats - start)))
-            advance()
-    rows = np.concatenate(parts)
-    failed = np.isnan(rows).any(axis=1)
-    if failed.all():
-        raise ValueError("No replicate of the bootstrap has an estimate: there are too few values.")
-    if failed.mean() > 0.02:
-        warn(f"{failed.sum():,} of {repeats:,} replicates have no estimate, and are left out.")
-    return np.asarray(rows[~failed])
-
-
-def resampled(weights: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """(count, n): how often each row occurs in samples drawn with replacement."""
-    total = weights.sum()
-    if total < 1.5:
-        raise ValueError(
-            f"Weights are frequencies, and a total of {total:g} is too few to resample."
-        )
-    return rng.multinomial(round(total), weights / total, count).astype(np.float64)
-
-
-def percentiles(rows: Floats, level: float) -> Floats:
-    # Interpolating would turn an infinite estimate into NaN.
-    shares = (1 - level) / 2, (1 + level) / 2
-    return np.asarray(np.quantile(rows, shares, axis=0, method="inverted_cdf"))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -161,7 +113,7 @@ class Fit(Displayed, ABC):
         raise ValueError(f"A {self.family} fit has no quantiles. Fit one column of numbers.")
 
     @abstractmethod
-    def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> "Goodness":
+    def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> Goodness:
         """Test the family by parametric bootstrap: samples are drawn from the fit, and refitted."""
 
     @property

@@ -12,9 +12,11 @@ from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import show, show_all
 from genlearn.distributions import COUNTS, Distribution
 from genlearn.distributions.families import Categorical, Multinomial
+from genlearn.fits.bootstrap import percentiles, replicate, resampled
 from genlearn.fits.goodness import Goodness, compare, default_repeats, rows_like
 from genlearn.fits.observations import count_of, read_rows, read_weights
-from genlearn.fits.result import Fit, normal_point, percentiles, replicate, resampled
+from genlearn.fits.result import Fit
+from genlearn.likelihood.contour import normal_point
 from genlearn.likelihood.maximum import fixed_values
 from genlearn.plain import json_ready, printable
 from genlearn.tables.frames import as_column
@@ -47,7 +49,7 @@ class SharesFit(Fit):
             f"The probability of {show_all(edge)} is at its limit of 0 or 1. On this boundary "
             "it has no standard error or Wald interval; use the profile."
         )
-        return (*self._remarks, *[remark] * bool(edge))
+        return (*self._remarks, remark) if edge else self._remarks
 
     def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> Goodness:
         """Pearson's test of whether all rows have these probabilities."""

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genlearn.core import Floats, Seed
-from genlearn.core.messages import require_choice, show, warn
+from genlearn.core.messages import show, warn
+from genlearn.core.options import require_choice
 from genlearn.distributions import Univariate
+from genlearn.fits.bootstrap import percentiles, replicate, resampled
 from genlearn.fits.goodness import Goodness, check_sample
 from genlearn.fits.observations import Observations
-from genlearn.fits.result import METHODS, Fit, normal_point, percentiles, replicate, resampled
+from genlearn.fits.result import METHODS, Fit
+from genlearn.likelihood.contour import normal_point
 from genlearn.likelihood.diagnosis import explain_failure, irregularities
 from genlearn.likelihood.maximum import Maximum, fixed_values, maximize
 from genlearn.likelihood.profile import Profile
@@ -98,12 +101,12 @@ class UnivariateFit(Fit):
 
     @property
     def panels(self) -> tuple[str, ...]:
-        return ("density", "cdf", "qq", *["profile"] * self._profiled)
+        return ("density", "cdf", "qq", *(["profile"] if self._profiled else []))
 
     def plot(self, *, panel: str | None = None) -> "Figure":
         from genlearn.fits.figures import plot_column
 
-        return plot_column(self, panel)
+        return plot_column(self, self._likelihood, panel)
 
     def _covariance(self, sandwich: bool) -> Floats:
         if not (self.free and self._regular):
@@ -147,7 +150,7 @@ def fit_column(
         remedy = ' Where trials differ, fit "multinomial" to columns of successes and failures.'
         raise ValueError(
             f"Each fixed parameter must be one number, not {show(fixed)}."
-            + remedy * ("trials" in fixed)
+            + (remedy if "trials" in fixed else "")
         )
     sample = observations.sample_for(family, fixed)
     top = maximize(sample, family, fixed, start)

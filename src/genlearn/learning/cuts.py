@@ -1,41 +1,19 @@
 """Rules that cut one column in two: the one of least empirical risk, and LDA's plug-in rule."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from genlearn.core import Floats, Ints
-from genlearn.core.arrays import require_shape
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
-from genlearn.factors import Gaussian
-from genlearn.models.model import Model, label_array
+from genlearn.models.model import Model, Training
+from genlearn.models.threshold import Cut, ThresholdRule
 from genlearn.sources.base import Block
 from genlearn.tables.encoding import infinite_value
 from genlearn.tables.schema import Column, Schema
+from genlearn.tables.survey import UNROUNDED, Survey
 
 # Risks that differ by less than this share of their scale differ only by rounding.
 _ROUNDING = 1e-13
-
-
-class Cut(NamedTuple):
-    """The second action where `direction * (x - threshold) > 0`, and else the first.
-
-    A value that is unknown gets the action `otherwise`. `risk` is the mean loss in training.
-    """
-
-    threshold: float
-    direction: int
-    otherwise: int
-    risk: float
-
-    def margins(self, x: Floats) -> Floats:
-        """Finite, and positive exactly where the second action is taken."""
-        margins = self.direction * (x - self.threshold)
-        unknown = np.finfo(np.float64).tiny * (1 if self.otherwise else -1)
-        return np.nan_to_num(margins, nan=unknown, posinf=1.0, neginf=-1.0)
 
 
 def _between(low: float, high: float, direction: int) -> float:
@@ -81,58 +59,9 @@ def class_costs(loss: Loss | None) -> Floats:
     return loss.table[:, loss.class_actions]
 
 
-@dataclass(frozen=True, eq=False)
-class ThresholdRule:
-    """A `Cut` of the one column that `schema` does not ignore, between the classes of `target`.
-
-    `weight` is that of the training rows that had a value.
-    """
-
-    schema: Schema
-    target: Column
-    costs: Floats
-    weight: float
-    threshold: float
-    direction: int
-    otherwise: int
-    risk: float
-
-    @property
-    def cut(self) -> Cut:
-        return Cut(self.threshold, self.direction, self.otherwise, self.risk)
-
-    @property
-    def labels(self) -> NDArray[Any]:
-        """The classes, as an array of the type that they came in."""
-        return label_array(self.target)
-
-    def check(self) -> None:
-        """Raise unless the parts fit together; for rules that come from outside."""
-        require_shape("costs", self.costs, 2, 2)
-        if self.schema.widths.tolist() != [0] or len(self.target.levels) != 2:
-            raise ValueError("A threshold rule needs one column of numbers and two classes.")
-        if self.direction not in (1, -1) or self.otherwise not in (0, 1):
-            raise ValueError("The threshold rule has no direction, or no class for empty cells.")
-        if np.isnan([self.threshold, self.risk]).any() or not self.weight > 0:
-            raise ValueError("The threshold rule has no threshold, or no rows.")
-
-    def excess_risk_bound(self, level: float) -> float:
-        """By the Dvoretzky-Kiefer-Wolfowitz inequality, with Massart's constant.
-
-        Line up the first class's values, and after them the second's. The rows that a cut gets
-        wrong are an interval of that line or its complement, so every cut's risk is a linear form
-        in the line's cdf, and the empirical cdf is everywhere within `gap` of the true one. Two
-        cuts' risks differ by a form whose coefficients add up to at most `span`.
-        """
-        first, second = self.costs[[0, 1], [1, 0]] - np.diagonal(self.costs)
-        gap = np.sqrt(np.log(2 / (1 - level)) / (2 * self.weight))
-        span = 2 * (abs(first) + abs(second)) + abs(first - second)
-        return float(min(span * gap, max(abs(first), abs(second))))
-
-
 def fit_threshold(
     schema: Schema, target: Column, costs: Floats, directions: tuple[int, ...], rows: Block
-) -> ThresholdRule:
+) -> Model:
     assert rows.labels is not None
     x = rows.cells[:, 0]
     if np.isinf(x).any():
@@ -141,23 +70,28 @@ def fit_threshold(
         raise ValueError(f"Column {show(schema.cell_name(0))} is empty. Choose another column.")
     weights = np.ones(len(x)) if rows.weights is None else rows.weights
     cut = best_cut(x, rows.labels, weights, costs, directions)
-    return ThresholdRule(schema, target, costs, float(weights[~np.isnan(x)].sum()), *cut)
+    rule = ThresholdRule(costs, float(weights[~np.isnan(x)].sum()), *cut)
+    training = Training(np.bincount(rows.labels, weights, 2).astype(np.float64))
+    # The usual survey would refuse values too large to square, which a cut never does.
+    ends, empty = np.array([[np.nanmin(x)], [np.nanmax(x)]]), np.isnan(x).sum(keepdims=True)
+    survey = Survey(len(x), ends[0], ends[1], empty * 1.0, np.array([UNROUNDED]))
+    return Model(schema, target, survey, training, (rule,))
 
 
 def plug_in_threshold(model: Model) -> float:
     """Where two normal classes with one variance have equal expected losses."""
-    factor, *others = model.joint.factors
-    if others or not isinstance(factor, Gaussian) or factor.mean.shape != (2, 1):
+    if len(model.classes) != 2 or model.schema.widths.tolist() != [0]:
         raise ValueError(
             "only a model of two classes and one column of numbers has a threshold, and this one "
             f"has {len(model.classes)} classes and {len(model.schema.widths)} column(s), of "
             f"which {len(model.schema.cells_of('number'))} hold numbers."
         )
-    if len(factor.covariance) > 1:
+    means, variances, _ = model.mixture.joint.cell_factors[0].moments()
+    if len(variances) > 1:
         raise ValueError("two variances give two boundaries or none. Fit with shared=True.")
     costs = class_costs(model.loss)
-    stakes = model.joint.priors * (costs[[0, 1], [1, 0]] - np.diagonal(costs))
-    (first, second), variance = factor.mean[:, 0], factor.covariance[0, 0, 0]
+    stakes = model.priors * (costs[[0, 1], [1, 0]] - np.diagonal(costs))
+    (first, second), variance = means[:, 0], variances[0, 0]
     if first == second or variance == 0 or np.sign(stakes).prod() <= 0:
         raise ValueError("with these means, priors and losses, every value gets the same class.")
     return float((first + second) / 2 + variance / (second - first) * np.log(stakes[0] / stakes[1]))

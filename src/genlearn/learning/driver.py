@@ -1,26 +1,20 @@
-"""The one loop. A closed form is one fold; EM and Newton's method repeat it."""
+"""The one loop of EM. A closed form is a single fold of it."""
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from genlearn.core import progress
-from genlearn.factors.family.learner import SearchingLearner, Sufficient
+from genlearn.factors.statistics import Summary
 from genlearn.learning.assignment import Assigned
-from genlearn.learning.plan import Plan, Summary
+from genlearn.learning.plan import Plan
 from genlearn.models.joint import Joint
 from genlearn.sources.base import Source
-
-
-class Step(NamedTuple):
-    """An estimate, the summary of the rows under it, and its penalised log likelihood."""
-
-    joint: Joint
-    summary: Summary
-    objective: float
 
 
 class Run(NamedTuple):
@@ -32,35 +26,50 @@ class Run(NamedTuple):
     converged: bool
 
 
-def summarize(source: Source, plan: Plan, at: Joint) -> Summary:
-    return source.fold(functools.partial(plan.summarize, at=at))
-
-
 def estimate(source: Source, plan: Plan, summary: Summary, at: Joint | None = None) -> Joint:
     """The M step, with a search over the rows for each family that has no closed form."""
     joint = plan.estimate(summary, at)
-    factors: list[Any] = list(joint.factors)
-    for place, learner in enumerate(plan.learners):
-        if isinstance(learner, SearchingLearner):
-            statistics = summary.statistics[learner.name]
-            assert isinstance(statistics, Sufficient)
-            factors[place] = learner.search(Assigned(source, at), statistics, factors[place])
+    if not any(learner.needs_rows for learner in plan.learners):
+        return joint
+    factors = (
+        learner.refine(Assigned(source, at), summary.statistics[learner.name], factor)
+        for learner, factor in zip(plan.learners, joint.factors, strict=True)
+    )
     return dataclasses.replace(joint, factors=tuple(factors))
 
 
-def steps(source: Source, plan: Plan, joint: Joint) -> Iterator[Step]:
-    """`joint`, then each estimate that follows from the one before. `plan` must be settled."""
-    while True:
-        summary = summarize(source, plan, joint)
-        yield Step(joint, summary, summary.log_likelihood + plan.penalty(joint))
-        joint = estimate(source, plan, summary, joint)
+@dataclass(frozen=True, eq=False)
+class Step:
+    """An estimate, and the summary of the rows under it."""
+
+    source: Source
+    plan: Plan
+    joint: Joint
+    summary: Summary
+
+    @functools.cached_property
+    def objective(self) -> float:
+        """The penalised log likelihood."""
+        return self.summary.log_likelihood + self.plan.penalty(self.joint)
+
+    @functools.cached_property
+    def following(self) -> Joint:
+        return estimate(self.source, self.plan, self.summary, self.joint)
+
+
+def steps(source: Source, plan: Plan, joint: Joint, settling: int = 0) -> Iterator[Step]:
+    """`joint`, then each estimate that follows. The first `settling` choose the penalty anew."""
+    for number in itertools.count():
+        summary = source.fold(functools.partial(plan.summarize, at=joint))
+        plan = plan.settled(summary) if number < settling else plan
+        yield (step := Step(source, plan, joint, summary))
+        joint = step.following
 
 
 def resettle(source: Source, plan: Plan, joint: Joint) -> tuple[Plan, Joint]:
     """One step, in which the penalty is chosen anew."""
-    summary = summarize(source, plan, joint)
-    plan = plan.settled(summary)
-    return plan, estimate(source, plan, summary, joint)
+    step = next(steps(source, plan, joint, settling=1))
+    return step.plan, step.following
 
 
 def _distance(new: Joint, old: Joint) -> float:

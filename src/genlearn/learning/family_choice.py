@@ -13,8 +13,9 @@ from genlearn.factors.family.search import bounded_sample
 from genlearn.likelihood.maximum import maximize
 from genlearn.likelihood.sample import Sample, log_between
 from genlearn.sources.base import Block, Source
+from genlearn.sources.surveyor import Surveyor
 from genlearn.tables.raw import TIME_UNITS
-from genlearn.tables.survey import Survey, Surveyor
+from genlearn.tables.survey import Survey
 
 # The first of equals wins. Families whose support moves with their parameters are absent: BIC
 # does not hold for them, and one value just beyond a class's range would rule the class out.

@@ -10,10 +10,8 @@ import numpy as np
 from genlearn.core.messages import show
 from genlearn.distributions import Univariate
 from genlearn.distributions.families import FAMILIES, VECTOR_FAMILIES, find_family
-from genlearn.factors import Independent, Tabulated
 from genlearn.factors.family.learner import ClosedFormLearner, FamilyLearner
 from genlearn.factors.family.search import NewtonLearner
-from genlearn.factors.multinomial import Proportions
 from genlearn.factors.normal.diagonal_learner import DiagonalLearner
 from genlearn.learning.family_choice import choose_families
 from genlearn.learning.plan import Plan
@@ -52,7 +50,7 @@ def _parsed(option: Any) -> _Family | str | None:
         if default is None and name not in fixed:
             raise ValueError(
                 f"The {family.name} family never estimates {name}. Give it with the family, as in "
-                f"families={{'column': ({family.name!r}, {{{name!r}: 10}})}}."
+                f"families={{'column': ({family.name!r}, {{{name!r}: 10}})}}, in Python."
             )
     values = fixed_values(family, fixed)
     if any(map(np.ndim, values.values())):
@@ -139,7 +137,7 @@ class NaiveFamilies:
         plan, taken = self.plain.plan(schema, n_classes), [j for own in cells.values() for j in own]
         rest = [
             DiagonalLearner(np.setdiff1d(own.columns, taken).astype(np.int64))
-            if isinstance(own, DiagonalLearner)
+            if own.name == DiagonalLearner.name
             else own
             for own in plan.learners
         ]
@@ -148,10 +146,6 @@ class NaiveFamilies:
 
 def family_names(model: Model) -> dict[Any, str]:
     """The family of each column, by name or, if the columns have none, by position."""
-    schema, names = model.schema, dict[int, str]()
-    for factor in model.joint.factors:
-        name = {Tabulated: "categorical", Proportions: "multinomial"}.get(type(factor), "normal")
-        name = factor.distribution.name if isinstance(factor, Independent) else name
-        names |= dict.fromkeys(factor.columns.tolist(), name)
+    schema, names = model.schema, model.families
     keys = [column.name for column in schema.columns] if schema.named else schema.positions
     return {key: names[cell] for cell, key in enumerate(keys)}

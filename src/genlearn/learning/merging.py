@@ -13,16 +13,17 @@ from genlearn.core.levels import Level, positions
 from genlearn.core.messages import show
 from genlearn.core.reach import Shares, everywhere
 from genlearn.core.threads import serial_blas
-from genlearn.factors.statistics import Move
+from genlearn.factors.statistics import Move, Summary
 from genlearn.learning.classes import FirstPass, first_pass
-from genlearn.learning.plan import Plan, Summary
+from genlearn.learning.plan import Plan
 from genlearn.learning.recipes import Recipe
 from genlearn.learning.sparse import SparsePlan
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.sources.base import Source
 from genlearn.sources.sparse import Sparse
-from genlearn.tables.profiles import Profile, cell_places, unite, with_levels
 from genlearn.tables.schema import Column, Schema
+from genlearn.tables.shapes import TableShape, cell_places, unite, with_levels
 from genlearn.tables.survey import Survey
 
 INEXACT = (
@@ -31,7 +32,7 @@ INEXACT = (
 )
 
 
-class Tally(NamedTuple):
+class Aggregate(NamedTuple):
     """All that a closed-form fit keeps of its rows."""
 
     schema: Schema
@@ -40,18 +41,18 @@ class Tally(NamedTuple):
     summary: Summary
 
     @property
-    def profile(self) -> Profile:
+    def shape(self) -> TableShape:
         filled = (self.survey.empty < self.survey.n_rows)[: len(self.schema.columns)]
-        return Profile(self.schema, self.target, filled.tolist(), self.survey.n_rows)
+        return TableShape(self.schema, self.target, filled.tolist(), self.survey.n_rows)
 
 
-def tally_of_model(model: Model) -> Tally:
+def aggregate_of_model(model: Model) -> Aggregate:
     if model.summary is None or model.target is None:
         raise ValueError(f"This model cannot take more rows. {INEXACT}: use fit on all of them.")
-    return Tally(model.schema, model.target, model.survey, model.summary)
+    return Aggregate(model.schema, model.target, model.survey, model.summary)
 
 
-def tally_of_rows(source: Source, recipe: Recipe) -> Tally:
+def aggregate_of_rows(source: Source, recipe: Recipe) -> Aggregate:
     assert source.target is not None
     if isinstance(source, Sparse):
         plan: Plan = SparsePlan.of(source, recipe)
@@ -61,64 +62,68 @@ def tally_of_rows(source: Source, recipe: Recipe) -> Tally:
         first = first_pass(source, plan)
     if source.has_unlabeled or not plan.is_final(first.summary):
         raise ValueError(f"These rows cannot be added a batch at a time. {INEXACT}: use fit.")
-    return Tally(source.schema, source.target, first.survey, first.summary)
+    return Aggregate(source.schema, source.target, first.survey, first.summary)
 
 
-def open_schema(tally: Tally) -> Schema:
+def open_schema(aggregate: Aggregate) -> Schema:
     """The schema to read more rows by. A column that has had no value may still be of any kind."""
-    if all(tally.profile.filled):
-        return tally.schema
-    inputs = list(tally.schema.inputs)
-    for position, filled in zip(tally.schema.positions, tally.profile.filled, strict=True):
+    if all(aggregate.shape.filled):
+        return aggregate.schema
+    inputs = list(aggregate.schema.inputs)
+    for position, filled in zip(aggregate.schema.positions, aggregate.shape.filled, strict=True):
         if not filled:
             inputs[position] = Column(inputs[position].name, "category", "object")
-    return dataclasses.replace(tally.schema, inputs=tuple(inputs))
+    return dataclasses.replace(aggregate.schema, inputs=tuple(inputs))
 
 
-def _renumbered(tally: Tally, recipe: Recipe, schema: Schema, target: Column, plan: Plan) -> Tally:
-    """The tally as if its rows had been read by the common schema and classes."""
-    if (tally.schema, tally.target) == (schema, target):
-        return tally
-    places, k = cell_places(tally.schema, schema), len(target.levels)
-    components, filled = positions(tally.target.levels, target.levels), tally.profile.filled
+def _renumbered(
+    aggregate: Aggregate, recipe: Recipe, schema: Schema, target: Column, plan: Plan
+) -> Aggregate:
+    """The aggregate as if its rows had been read by the common schema and classes."""
+    if (aggregate.schema, aggregate.target) == (schema, target):
+        return aggregate
+    places, k = cell_places(aggregate.schema, schema), len(target.levels)
+    components, filled = positions(aggregate.target.levels, target.levels), aggregate.shape.filled
     levels = [np.arange(2)] * len(places)
-    for j, column in enumerate(tally.schema.columns):
+    for j, column in enumerate(aggregate.schema.columns):
         if column.kind == "category":
             levels[j] = positions(column.levels, schema.columns[places[j]].levels)
     learners, statistics = {learner.name: learner for learner in plan.learners}, {}
-    for old in recipe.plan(tally.schema, len(components)).learners:
+    for old in recipe.plan(aggregate.schema, len(components)).learners:
         new = learners[old.name].columns if old.name in learners else old.columns[:0]
         columns = positions(places[old.columns].tolist(), new.tolist())
         for j in old.columns[columns < 0]:
             if filled[j]:
                 raise ValueError(
-                    f"Column {show(tally.schema.cell_name(j))} has another family in one table "
+                    f"Column {show(aggregate.schema.cell_name(j))} has another family in one table "
                     "than in another. Name the columns in families, and not their positions."
                 )
         if len(new):
             move = Move(
                 k, components, columns, [levels[j] for j in old.columns], schema.widths[new]
             )
-            statistics[old.name] = tally.summary.statistics[old.name].moved(move)
+            statistics[old.name] = aggregate.summary.statistics[old.name].moved(move)
     for name, learner in learners.items():
         if name not in statistics:
             cells: Floats = np.empty((0, len(learner.columns)))
             no_rows = Shares(everywhere(0, k), np.empty((k, 0)))
             statistics[name] = learner.summarize(cells, no_rows, None)
-    mass = np.bincount(components, tally.summary.mass, minlength=k).astype(np.float64)
-    order, survey = np.argsort(places), tally.survey
+    mass = np.bincount(components, aggregate.summary.mass, minlength=k).astype(np.float64)
+    order, survey = np.argsort(places), aggregate.survey
     arrays = survey.low[order], survey.high[order], survey.empty[order], survey.decimals[order]
-    return Tally(schema, target, Survey(survey.n_rows, *arrays), Summary(mass, statistics))
+    return Aggregate(schema, target, Survey(survey.n_rows, *arrays), Summary(mass, statistics))
 
 
-def merge_tallies(tallies: Sequence[Tally], recipe: Recipe, classes: Sequence[Level] = ()) -> Model:
-    """The model of all the tallies' rows. `classes` may name some that have no row yet."""
-    whole = unite(tally.profile for tally in tallies)
+def merge_aggregates(
+    aggregates: Sequence[Aggregate], recipe: Recipe, classes: Sequence[Level] = ()
+) -> Model:
+    """The model of all the aggregates' rows. `classes` may name some that have no row yet."""
+    whole = unite(aggregate.shape for aggregate in aggregates)
     assert whole.target is not None
     schema, target = whole.schema, with_levels(whole.target, classes)
     limits.require_few_classes(target.name, len(target.levels))
     plan = recipe.plan(schema, len(target.levels))
-    parts = [_renumbered(tally, recipe, schema, target, plan) for tally in tallies]
+    parts = [_renumbered(aggregate, recipe, schema, target, plan) for aggregate in aggregates]
     survey = functools.reduce(operator.add, [part.survey for part in parts])
     names = {learner.name for learner in plan.learners}
     if any(part.summary.statistics.keys() != names for part in parts):
@@ -128,4 +133,4 @@ def merge_tallies(tallies: Sequence[Tally], recipe: Recipe, classes: Sequence[Le
         raise ValueError(f"These models cannot be merged exactly. {INEXACT}: fit on all of them.")
     with serial_blas():
         joint = plan.estimate(summary)
-    return Model(schema, target, survey, joint, Training(summary.mass), summary)
+    return Model(schema, target, survey, Training(summary.mass), (Mixture(joint),), summary)

@@ -1,7 +1,6 @@
 """Fitting several components a class: many short runs on a sample, then the best on all rows."""
 
 import functools
-import numbers
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -10,25 +9,21 @@ import numpy as np
 
 from genlearn.core import Floats, Ints, progress
 from genlearn.core.arrays import ratio
-from genlearn.core.messages import require_choice, show, warn
+from genlearn.core.messages import warn
+from genlearn.core.options import require_choice, require_count, require_number, setting
 from genlearn.core.reach import Shares, everywhere
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.factors.normal.diagonal_learner import DiagonalLearner
+from genlearn.factors.normal.forms import plain_form
 from genlearn.factors.normal.full_learner import GaussianLearner
 from genlearn.factors.statistics import Counts
 from genlearn.learning.classes import first_pass
 from genlearn.learning.driver import Run, climb, resettle
 from genlearn.learning.plan import Plan, reach_of
-from genlearn.learning.recipes import (
-    POOLED_ROWS,
-    Naive,
-    assemble,
-    categorical,
-    require_number,
-    require_shrinkage,
-)
+from genlearn.learning.recipes import POOLED_ROWS, Naive, assemble, categorical
 from genlearn.learning.starts import PARTITIONS, coordinates, start_from
 from genlearn.models.joint import Joint
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.sources.base import Block, Blocks, Source, part_of
 from genlearn.sources.subsample import class_sizes, pick_at_most
@@ -42,17 +37,8 @@ _SHORT_RUN, _LONG_RUN = 12, 60
 _HEAVY_STEP = 2000
 
 
-def _require_count(option: str, value: Any, auto: bool = True) -> None:
-    is_count = (
-        isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
-    )
-    if not is_count and not (auto and isinstance(value, str) and value == "auto"):
-        wanted = '"auto" or ' * auto + "a whole number from 1"
-        raise ValueError(f"{option} must be {wanted}, not {show(value)}.")
-
-
 @dataclass(frozen=True)
-class Mixture:
+class MixtureOptions:
     """The options of a mixture; `n_components` is for each class."""
 
     n_components: Any = "auto"
@@ -64,14 +50,13 @@ class Mixture:
     tol: Any = "auto"
 
     def __post_init__(self) -> None:
-        _require_count("n_components", self.n_components)
+        require_count("n_components", self.n_components, 1, auto=True)
         require_choice("covariance", self.covariance, ("full", "diagonal"))
         require_choice("shared", self.shared, (True, False))
-        require_shrinkage(self.shrinkage)
-        _require_count("n_init", self.n_init)
-        _require_count("max_iter", self.max_iter, auto=False)
-        if not (isinstance(self.tol, str) and self.tol == "auto"):
-            require_number('tol, unless "auto",', self.tol, 0)
+        require_number("shrinkage", self.shrinkage, 0, 1, auto=True)
+        require_count("n_init", self.n_init, 1, auto=True)
+        require_count("max_iter", self.max_iter, 1)
+        require_number("tol", self.tol, 0, auto=True)
 
     def tolerance(self, n_rows: int) -> float:
         """By default small tables are fitted to the last digits, since that costs little."""
@@ -98,7 +83,7 @@ def resolution_floor(numbers: Floats) -> Floats:
 class _Search:
     """Chooses the start of one fit from a sample of its rows."""
 
-    options: Mixture
+    options: MixtureOptions
     schema: Schema
     n_classes: int
     has_target: bool
@@ -110,10 +95,11 @@ class _Search:
         options, columns = self.options, self.schema.cells_of("number")
         floors: dict[str, Any] = {"floor": floor} if options.shrinkage else {}
         pull = POOLED_ROWS * (self.has_target and options.shrinkage == "auto")
+        form = plain_form(options.shared, diagonal=options.covariance == "diagonal")
         normal = (
-            GaussianLearner(columns, options.shared, options.shrinkage, pull=pull, **floors)
+            GaussianLearner(columns, form, options.shrinkage, pull=pull, **floors)
             if options.covariance == "full"
-            else DiagonalLearner(columns, options.shared, **floors)
+            else DiagonalLearner(columns, form, **floors)
         )
         # Even pure maximum likelihood needs a trace of it: EM can never leave a probability of 0.
         smoothing = self.level_shares * (1.0 if options.shrinkage else 1e-9)
@@ -191,7 +177,7 @@ class _Search:
         with progress.task("Choosing the number of components") as advance, closing(runs):
             for run in runs:
                 sound = run.joint.k == 1 or self.merit(run, mass)[0]
-                score = bic(run.log_likelihood, run.joint, max(mass, 2)) if sound else np.inf
+                score = run.joint.bic(run.log_likelihood, max(mass, 2)) if sound else np.inf
                 found.append((score, run.joint))
                 advance()
                 if np.argmin([score for score, _ in found]) < len(found) - 2:
@@ -217,16 +203,12 @@ class _Search:
             return plan, plan.estimate(plan.summarize_shares(sample.cells, Shares(reach, shares)))
 
 
-def bic(log_likelihood: float, joint: Joint, mass: float) -> float:
-    """The Bayesian information criterion; lower is better."""
-    return float(-2 * log_likelihood + joint.n_parameters * np.log(mass))
-
-
-def fit_mixture(source: Source, options: Mixture, seed: int) -> Model:
+def fit_mixture(source: Source, options: MixtureOptions, seed: int) -> Model:
     schema, wanted = source.schema, options.n_components
     if wanted != "auto" and wanted > source.n_rows:
         raise ValueError(
-            f"n_components={wanted} needs at least as many rows, but n_samples={source.n_rows}."
+            f"{setting('n_components', wanted)} needs at least as many rows, but "
+            f"n_samples={source.n_rows}."
         )
     with serial_blas():
         first = first_pass(source, Naive().plan(schema, source.n_classes))
@@ -251,7 +233,8 @@ def fit_mixture(source: Source, options: Mixture, seed: int) -> Model:
     if not options.shrinkage and run.plan.collapsed(run.joint).any():
         warn(
             "A component collapsed on to too few distinct rows from every start, so the likelihood "
-            'has no maximum and a floor stands in for it. Use fewer components or shrinkage="auto".'
+            "has no maximum and a floor stands in for it. Use fewer components or "
+            f"{setting('shrinkage', 'auto')}."
         )
     training = Training(first.summary.mass, run.n_iter, run.converged, run.log_likelihood)
-    return Model(schema, source.target, first.survey, run.joint, training)
+    return Model(schema, source.target, first.survey, training, (Mixture(run.joint),))

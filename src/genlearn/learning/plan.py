@@ -11,29 +11,10 @@ from genlearn.core import Bools, Floats, Ints, limits
 from genlearn.core.arrays import ratio
 from genlearn.core.reach import Reach, Shares, by_label, everywhere
 from genlearn.factors import take_columns
-from genlearn.factors.categorical_learner import CategoricalLearner
 from genlearn.factors.learner import Learner
-from genlearn.factors.normal.full_learner import GaussianLearner
-from genlearn.factors.statistics import Statistics
+from genlearn.factors.statistics import Summary
 from genlearn.models.joint import Joint, class_bounds
 from genlearn.sources.base import Block
-
-
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """Each component's weight and each learner's statistics, by its name.
-
-    `log_likelihood` is that of the estimate under which they were taken, or 0 without one.
-    """
-
-    mass: Floats
-    statistics: dict[str, Statistics]
-    log_likelihood: float = 0.0
-
-    def __add__(self, other: Self) -> Self:
-        statistics = {name: own + other.statistics[name] for name, own in self.statistics.items()}
-        log_likelihood = self.log_likelihood + other.log_likelihood
-        return type(self)(self.mass + other.mass, statistics, log_likelihood)
 
 
 def reach_of(block: Block, bounds: Ints) -> tuple[Reach, Floats]:
@@ -57,12 +38,7 @@ class Plan:
         k = len(self.owners)
         limits.require_few_components(k)
         for learner in self.learners:
-            if isinstance(learner, GaussianLearner):
-                limits.require_small_covariance(len(learner.columns), k)
-            elif isinstance(learner, CategoricalLearner):
-                limits.require_small_factor(int(learner.widths.sum()), k)
-            else:
-                limits.require_small_factor(len(learner.columns), k)
+            learner.require_room(k)
 
     @cached_property
     def bounds(self) -> Ints:

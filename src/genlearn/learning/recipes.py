@@ -1,6 +1,5 @@
 """The plans of the models with one component a class, from their options."""
 
-import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -8,12 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from genlearn.core import Ints
-from genlearn.core.messages import require_choice, show
-from genlearn.factors.categorical_learner import CategoricalLearner
+from genlearn.core.options import require_choice, require_number
+from genlearn.factors.categorical import CategoricalLearner
 from genlearn.factors.family.bernoulli import BernoulliLearner
 from genlearn.factors.learner import Learner
-from genlearn.factors.multinomial_learner import MultinomialLearner
+from genlearn.factors.multinomial import MultinomialLearner
 from genlearn.factors.normal.diagonal_learner import DiagonalLearner
+from genlearn.factors.normal.forms import plain_form
 from genlearn.factors.normal.full_learner import GaussianLearner
 from genlearn.learning.plan import Plan
 from genlearn.tables.schema import Reading, Schema, find_column
@@ -52,18 +52,6 @@ def cells_named(schema: Schema, keys: Iterable[str | int]) -> list[int]:
     names = [column.name for column in schema.inputs]
     cells = {position: cell for cell, position in enumerate(schema.positions)}
     return [cells.get(find_column(key, names), -1) for key in keys]
-
-
-def require_number(option: str, value: Any, low: float, high: float = np.inf) -> None:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high and value < np.inf):
-        wanted = f"from {low} to {high}" if high < np.inf else f"of at least {low}"
-        raise ValueError(f"{option} must be a number {wanted}, not {show(value)}.")
-
-
-def require_shrinkage(shrinkage: Any) -> None:
-    if not (isinstance(shrinkage, str) and shrinkage == "auto"):
-        require_number('shrinkage, unless "auto",', shrinkage, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -113,7 +101,7 @@ class Discriminant:
 
     def __post_init__(self) -> None:
         require_choice("shared", self.shared, (True, False))
-        require_shrinkage(self.shrinkage)
+        require_number("shrinkage", self.shrinkage, 0, 1, auto=True)
 
     def reading(self) -> Reading:
         return Reading()
@@ -121,6 +109,6 @@ class Discriminant:
     def plan(self, schema: Schema, n_classes: int) -> Plan:
         pull = POOLED_ROWS if self.shrinkage == "auto" else 0.0
         gaussian = GaussianLearner(
-            schema.cells_of("number"), self.shared, self.shrinkage, pull=pull
+            schema.cells_of("number"), plain_form(self.shared), self.shrinkage, pull=pull
         )
         return assemble(np.arange(n_classes), gaussian, categorical(schema, 1.0))

@@ -5,20 +5,17 @@ the point of that ellipsoid where the function is greatest. This finds all of a 
 limits together, for the price of one maximisation.
 """
 
+import numbers
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 
 from genlearn.core import Bools, Floats, Ints
+from genlearn.core.messages import show
 from genlearn.core.newton import inverse_information, limited
-from genlearn.distributions import Univariate
-from genlearn.likelihood.ascent import columns_of, with_columns
-from genlearn.likelihood.maximum import Maximum
+from genlearn.likelihood.ascent import Objective
 
-# The gradients (m, q), in the coordinates, of some of the functions, each at its own member.
-Gradients = Callable[[Univariate, Ints], Floats]
-
-_ROUNDS = 25
 # The squared length, in standard errors, of a step that is the last.
 _ARRIVED = 1e-10
 
@@ -29,33 +26,43 @@ def _form(matrix: Floats, vector: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def greatest_on_contour(
-    top: Maximum, drop: float, gradients: Gradients, at: Univariate
-) -> tuple[Univariate, Bools]:
-    """Where each of m functions peaks among members within `drop` of `top`, starting from `at`.
+    objective: Objective,
+    height: Floats | float,
+    covariance: Floats,
+    drop: float,
+    gradients: Callable[[Floats, Ints], Floats],
+    start: Floats,
+    rounds: int = 25,
+) -> tuple[Floats, Bools]:
+    """Where each of m functions peaks among the points within `drop` of one likelihood's top.
 
-    Also says which were found. The others need a search that assumes less: the contour may be
-    open, or meet a boundary or a kink.
+    The top has the `height` and the inverse information `covariance`. `gradients` gives those of
+    some of the functions, each at its own point. The second result says which peaks were found.
+    The others need a search that assumes less: the contour may be open, or meet a boundary.
     """
-    coordinates, (count,) = top.coordinates, at.shape_of_parameters
-    found, moving = np.zeros(count, dtype=bool), np.arange(count)
-    if not (at.smooth and at.regular) or coordinates.on_boundary(top.distribution).any():
-        return at, found
-    for _ in range(_ROUNDS):
-        members = columns_of(at, moving)
-        local, uphill = top.sample.expand(members, coordinates), gradients(members, moving)
-        uphill = uphill / np.sqrt(_form(top.inverse_information, uphill))[:, None]
+    at, found, moving = start.copy(), np.zeros(len(start), dtype=bool), np.arange(len(start))
+    for _ in range(rounds):
+        local, uphill = objective.expand(at[moving]), gradients(at[moving], moving)
+        uphill = uphill / np.sqrt(_form(covariance, uphill))[:, None]
         # A long tail of the profile is not concave. Curvature added along it moves no solution.
         bend = 4 * uphill[:, :, None] * uphill[:, None, :]
         convex = np.isnan(inverse_information(-local.hessian))
         information = np.where(convex, bend, 0.0) - local.hessian
         inverse = inverse_information(information)
-        room = 2 * (local.value - top.log_likelihood + drop) + _form(inverse, local.score)
+        room = 2 * (local.value - height + drop) + _form(inverse, local.score)
         reach = np.sqrt(np.maximum(room, 0) / _form(inverse, uphill))
         step = np.einsum("mab,mb->ma", inverse, local.score + reach[:, None] * uphill)
-        trial = coordinates.moved(members, limited(step, coordinates.unitless))
-        usable = np.isfinite(step).all(axis=1) & ~coordinates.on_boundary(trial).any(axis=1)
+        at[moving] = objective.moved(at[moving], limited(step, objective.unitless))
+        usable = np.isfinite(step).all(axis=1) & ~objective.on_boundary(at[moving])
         found[moving] = usable & (room > 0) & (_form(information, step) < _ARRIVED)
-        at, moving = with_columns(at, moving, trial), moving[usable & ~found[moving]]
+        moving = moving[usable & ~found[moving]]
         if not moving.size:
             break
     return at, found
+
+
+def normal_point(level: float) -> float:
+    """How many standard errors hold the share `level` of a normal distribution."""
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {show(level)}.")
+    return float(scipy.special.ndtri((1 + level) / 2))

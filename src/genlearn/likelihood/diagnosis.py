@@ -1,6 +1,8 @@
 """Saying why a column has no estimate, or why the usual theory does not hold for one."""
 
+import functools
 from collections.abc import Iterable, Iterator
+from typing import Self
 
 import numpy as np
 
@@ -38,26 +40,34 @@ def _listed(at: Univariate, names: Iterable[str]) -> str:
     return ", ".join(f"{name} = {at.params[name][0]:.4g}" for name in names)
 
 
-def no_estimate(subject: str, family: type[Univariate]) -> str:
-    return f"{subject} has no {family.name} estimate: "
+class NoEstimateError(ValueError):
+    """A family has no estimate for a column; `reason` says why without naming either."""
+
+    reason: str
+
+    @classmethod
+    def of(cls, subject: str, family: str, reason: str) -> Self:
+        error = cls(f"{subject} has no {family} estimate: {reason}")
+        error.reason = reason
+        return error
 
 
 @np.errstate(all="ignore")
 def explain_failure(top: Maximum, subject: str) -> str:
     """Raise ValueError if there is no estimate. Return a remark if there are many, equally good."""
     at, sample, coordinates = top.distribution, top.sample, top.coordinates
-    lead = no_estimate(subject, type(at))
+    failure = functools.partial(NoEstimateError.of, subject, at.name)
     if coordinates.names and (cause := _degeneracy(sample)):
-        raise ValueError(
-            f"{lead}{cause}. The likelihood has no finite maximum. Add data or fix a parameter."
+        raise failure(
+            f"{cause}. The likelihood has no finite maximum. Add data or fix a parameter."
         )
     fixed = {name: value for name, value in at.params.items() if name not in coordinates.names}
     if not top.log_likelihood[0] > -np.inf:
         held = f" ({_listed(at, fixed)})" if fixed else ""
         impossible = sample.representatives()[~np.isfinite(sample.terms(at))]
         example = f", such as {show(impossible[0])}," if impossible.size else ""
-        raise ValueError(
-            f"{lead}some values{example} are impossible under all the parameters that were "
+        raise failure(
+            f"some values{example} are impossible under all the parameters that were "
             f"tried. Check the fixed parameters{held}, and the family's support."
         )
     drift = coordinates.drift(first_guess(type(at), sample, fixed), at)[0]
@@ -73,8 +83,8 @@ def explain_failure(top: Maximum, subject: str) -> str:
     if not courses and at.smooth and type(at)._derivatives is Univariate._derivatives:
         remedy += " If its likelihood has kinks, the family must set smooth = False."
     course = f"it still rises as {' and '.join(courses)}" if courses else "it did not converge"
-    raise ValueError(
-        f"{lead}the likelihood has no finite maximum in reach; {course} (the search ended at "
+    raise failure(
+        f"the likelihood has no finite maximum in reach; {course} (the search ended at "
         f"{reached}). {at._irregularity() or remedy}"
     )
 

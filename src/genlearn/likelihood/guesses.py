@@ -10,7 +10,7 @@ from genlearn.core import Bools, Floats
 from genlearn.distributions import Domain, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.likelihood.ascent import with_columns
+from genlearn.likelihood.members import with_columns
 from genlearn.likelihood.sample import Sample
 from genlearn.likelihood.starts import start_by_trial, start_from_values, typical_values
 

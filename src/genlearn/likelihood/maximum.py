@@ -10,11 +10,12 @@ import numpy as np
 from genlearn.core import Bools, Floats
 from genlearn.core.messages import show, suggest
 from genlearn.core.newton import inverse_information, least_curvature
+from genlearn.core.options import setting
 from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.likelihood.ascent import columns_of, newton_ascent, simplex_ascent, with_columns
 from genlearn.likelihood.guesses import Guess, allowed, guesses_for, held_in, spread_over
+from genlearn.likelihood.members import columns_of, simplex_ascent, smooth_ascent, with_columns
 from genlearn.likelihood.sample import Sample
 
 # A long sample is first fitted on this many rows, which leaves two or three steps on them all.
@@ -109,13 +110,14 @@ def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) ->
                 f"{family.name} has no parameter {show(name)}. {suggest(name, domains)}"
             )
         if value is None:
-            raise ValueError(f"{name} is never estimated. Give it, as in fixed={{{name!r}: 10}}.")
+            example = setting("fixed", {name: 10})
+            raise ValueError(f"{name} is never estimated. Give it, as in {example}.")
     return {name: family._checked(name, value) for name, value in values.items()}
 
 
 def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maximum:
     """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
-    ascend = newton_ascent if start.smooth else simplex_ascent
+    ascend = smooth_ascent if start.smooth else simplex_ascent
     at, value, converged = ascend(sample, start, coordinates)
     far = abs(coordinates.drift(start, at)).max(axis=1) > RUNAWAY
     doubtful = np.flatnonzero(converged & (far | (sample.upper is not None)))

@@ -29,6 +29,12 @@ class _Chunk(NamedTuple):
     precision: Floats
     pull: Floats
     log_likelihood: float
+    places: np.typing.NDArray[np.intp]
+
+    def scores(self) -> Floats:
+        (i, j), pull = np.triu_indices(self.pull.shape[1]), self.pull
+        expected = self.precision[:, i, j].repeat(np.diff(self.starts, append=len(pull)), axis=0)
+        return np.hstack([pull, np.where(i == j, 0.5, 1.0) * (pull[:, i] * pull[:, j] - expected)])
 
 
 def _chunks(
@@ -52,7 +58,7 @@ def _chunks(
             LOG_2PI + 2 * np.log(spread)
         )
         total = -weights[part] @ (constant + (pull * centred).sum(axis=1)) / 2
-        yield _Chunk(weights[part], np.flatnonzero(is_first), precision, pull, float(total))
+        yield _Chunk(weights[part], np.flatnonzero(is_first), precision, pull, float(total), part)
 
 
 def expansion(rows: Floats, weights: Floats | None, mean: Floats, covariance: Floats) -> Expansion:
@@ -61,7 +67,7 @@ def expansion(rows: Floats, weights: Floats | None, mean: Floats, covariance: Fl
     i, j = np.triu_indices(d)
     share = np.where(i == j, 0.5, 1.0)
     value, score, information = 0.0, np.zeros(d + len(i)), np.zeros((d + len(i),) * 2)
-    for own, starts, precision, pull, log_likelihood in _chunks(rows, weights, mean, covariance):
+    for own, starts, precision, pull, log_likelihood, _ in _chunks(rows, weights, mean, covariance):
         weighted = own[:, None] * pull
         total = np.add.reduceat(weighted, starts)
         squares = np.add.reduceat(weighted[:, :, None] * pull[:, None, :], starts)
@@ -94,14 +100,20 @@ def standard_errors(
     return unpacked(np.sqrt(np.diagonal(inverse)), d)
 
 
+def row_scores(rows: Floats, mean: Floats, covariance: Floats) -> Floats:
+    """Each row's score, (n, parameters)."""
+    scores = np.empty((len(rows), len(packed(mean, covariance))))
+    for chunk in _chunks(rows, None, mean, covariance):
+        scores[chunk.places] = chunk.scores()
+    return scores
+
+
 def score_scatter(rows: Floats, weights: Floats | None, mean: Floats, covariance: Floats) -> Floats:
     """The weighted sum of each row's score times itself."""
-    i, j = np.triu_indices(len(mean))
-    scatter = np.zeros((len(mean) + len(i),) * 2)
-    for own, starts, precision, pull, _ in _chunks(rows, weights, mean, covariance):
-        expected = precision[:, i, j].repeat(np.diff(starts, append=len(own)), axis=0)
-        score = np.c_[pull, np.where(i == j, 0.5, 1.0) * (pull[:, i] * pull[:, j] - expected)]
-        scatter += score.T @ (own[:, None] * score)
+    scatter = np.zeros((len(packed(mean, covariance)),) * 2)
+    for chunk in _chunks(rows, weights, mean, covariance):
+        score = chunk.scores()
+        scatter += score.T @ (chunk.weights[:, None] * score)
     return scatter
 
 

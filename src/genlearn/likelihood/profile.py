@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from genlearn.core import Floats
+from genlearn.core import Bools, Floats, Ints
 from genlearn.core.newton import least_curvature
 from genlearn.distributions import Univariate
 from genlearn.distributions.base import unchecked
-from genlearn.fits.result import normal_point
-from genlearn.likelihood.ascent import columns_of, with_columns
-from genlearn.likelihood.contour import greatest_on_contour
+from genlearn.likelihood.contour import greatest_on_contour, normal_point
 from genlearn.likelihood.guesses import spread_over
 from genlearn.likelihood.maximum import Maximum, maximize
+from genlearn.likelihood.members import FamilyObjective, as_points, columns_of, with_columns
 
 # On a logarithmic scale, a parameter that has gone this far has reached the end of its domain.
 _FAR = 36.0
@@ -56,7 +55,7 @@ def crossing(
     return float(found)
 
 
-class Limit(NamedTuple):
+class ProfileLimit(NamedTuple):
     """`path` has likely members on the way to `value`, which is `open` if the way never ends."""
 
     value: float
@@ -100,12 +99,12 @@ class Profile:
         return self.top.log_likelihood - self.given(name, values).log_likelihood
 
     @np.errstate(all="ignore")
-    def limit(self, name: str, side: int, drop: float) -> Limit:
+    def limit(self, name: str, side: int, drop: float) -> ProfileLimit:
         """Where, below (-1) or above (1) the estimate, the profile has fallen by `drop`."""
         top, domain = self.top, self.family.domains()[name]
         origin, end = top.distribution.params[name], domain.high if side > 0 else domain.low
         if origin[0] == end:
-            return Limit(end, [top.distribution])
+            return ProfileLimit(end, [top.distribution])
         guess = float(top.stderr()[name][0] / domain.slope(origin)[0]) * np.sqrt(2 * drop)
         if not guess > 0:
             guess = (
@@ -137,17 +136,32 @@ class Profile:
         distance = crossing(loss, drop, min(guess, farthest / 2), farthest, stride)
         path = [likely[own] for own in sorted(likely)]
         if distance == np.inf:
-            return Limit(end, path, open=True)
-        return Limit(float(domain.moved(origin, side * distance)[0]), path)
+            return ProfileLimit(end, path, open=True)
+        return ProfileLimit(float(domain.moved(origin, side * distance)[0]), path)
 
-    def _every_limit(self, level: float) -> list[Limit]:
+    def _on_contour(
+        self, drop: float, gradients: Callable[[Univariate, Ints], Floats], at: Univariate
+    ) -> tuple[Univariate, Bools]:
+        """`greatest_on_contour` among members, of which a kink or a boundary lets it find none."""
+        top, objective = self.top, FamilyObjective(self.top.sample, self.top.coordinates, at)
+        if not (at.smooth and at.regular) or top.coordinates.on_boundary(top.distribution).any():
+            return at, np.zeros(at.shape_of_parameters, dtype=bool)
+
+        def slopes(points: Floats, which: Ints) -> Floats:
+            return gradients(objective.member(points), which)
+
+        peak = top.log_likelihood, top.inverse_information
+        points, found = greatest_on_contour(objective, *peak, drop, slopes, as_points(at))
+        return objective.member(points), found
+
+    def _every_limit(self, level: float) -> list[ProfileLimit]:
         coordinates, drop = self.top.coordinates, normal_point(level) ** 2 / 2
         wanted = [(name, side) for side in (-1, 1) for name in coordinates.names]
         rises = coordinates.shifts(np.eye(len(coordinates.names))).T
         rises, start = np.r_[-rises, rises], spread_over(self.top.distribution, len(wanted))
-        at, found = greatest_on_contour(self.top, drop, lambda _, which: rises[which], start)
+        at, found = self._on_contour(drop, lambda _, which: rises[which], start)
         return [
-            Limit(at.params[name][j], [columns_of(at, [j])])
+            ProfileLimit(at.params[name][j], [columns_of(at, [j])])
             if found[j]
             else self.limit(name, side, self.drop(level, name))
             for j, (name, side) in enumerate(wanted)
@@ -177,7 +191,9 @@ class Profile:
         limits = self._every_limit(level)
         return np.array([self._extreme(function, side, drop, limits) for side in (-1, 1)])
 
-    def _extreme(self, function: Function, side: int, drop: float, limits: list[Limit]) -> float:
+    def _extreme(
+        self, function: Function, side: int, drop: float, limits: list[ProfileLimit]
+    ) -> float:
         """Likely members can stretch along a curved ridge, whose tip is a parameter's limit."""
         top = self.top
 
@@ -189,9 +205,7 @@ class Profile:
         if tip.open and heights[-1] - heights[-2] > (heights[-1] - heights[0]) / 20:
             return side * np.inf
         starts = with_columns(spread_over(top.distribution, 2), [1], tip.path[-1])
-        at, found = greatest_on_contour(
-            top, drop, lambda at, _: side * top.gradient(function, at), starts
-        )
+        at, found = self._on_contour(drop, lambda at, _: side * top.gradient(function, at), starts)
         peaks = [height(columns_of(at, [j])) for j in np.flatnonzero(found)]
         return side * max(heights[-1], *(peaks or [self._height_by_rays(function, side, drop)]))
 

@@ -128,7 +128,7 @@ class Sample:
             return [self]
         exact, open_ended = (self.x == self.upper).all(axis=1), np.isposinf(self.upper).all(axis=1)
         kinds = [self.rows(rows) for rows in (open_ended, ~exact & ~open_ended) if rows.any()]
-        return kinds + [dataclasses.replace(self.rows(exact), upper=None)] * bool(exact.any())
+        return [*kinds, dataclasses.replace(self.rows(exact), upper=None)] if exact.any() else kinds
 
     def _pieces(self, at: Univariate) -> Iterator[Self]:
         # With many columns, each piece still needs enough rows to outweigh its fixed costs.

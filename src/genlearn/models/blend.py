@@ -1,10 +1,12 @@
 """Several generative models, tempered and multiplied into one posterior."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from genlearn.core.arrays import Floats, Ints, require_shape
+from genlearn.models.abilities import ClassScorer
 from genlearn.models.bins import Bins
 from genlearn.models.joint import Joint
 from genlearn.models.warp import Warp
@@ -57,7 +59,7 @@ class Voter:
 
 
 @dataclass(frozen=True, eq=False)
-class Blend:
+class Blend(ClassScorer):
     """Class scores are the voters' opinions times their weights, plus `offsets`.
 
     The offsets mend a lean that the voters share. They fade as cells are emptied, so that a row
@@ -72,8 +74,8 @@ class Blend:
         require_shape("offsets", self.offsets, n_classes)
         for voter in self.voters:
             view = self.views[voter.view]
-            if view.warp is not None and view.bins.widths(widths)[view.warp.columns].any():
-                raise ValueError("A warp applies to a column of categories.")
+            if view.warp is not None:
+                view.warp.check(view.bins.widths(widths))
             for joint in voter.joints:
                 joint.check(view.bins.widths(widths), n_classes)
 
@@ -83,6 +85,12 @@ class Blend:
         for voter in self.voters:
             scores += voter.weight * opinion(voter.joints, seen[voter.view])
         return scores
+
+    def families(self, width: int) -> dict[int, str]:
+        return dict.fromkeys(range(width), "blend")
+
+    def facts(self) -> dict[str, Any]:
+        return {"blend": self.weights()}
 
     def weights(self) -> dict[str, float]:
         """Each voter's weight under a readable name, largest first."""

@@ -9,12 +9,11 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.arrays import require_shape
+from genlearn.core.messages import show
+from genlearn.models.abilities import Draw, RowDrawer
 from genlearn.models.features import Features
-from genlearn.models.joint import Joint
-from genlearn.models.model import Model, Training
+from genlearn.models.given import Given
 from genlearn.models.warp import Warp
-from genlearn.tables.schema import Column, Schema
-from genlearn.tables.survey import Survey
 
 Activation = Callable[[Any], Any]
 
@@ -38,30 +37,29 @@ def generate(
 
 
 @dataclass(frozen=True, eq=False)
-class Generator:
-    """A perceptron from noise to features. `warps`, `biases` and `spread` go by class.
+class Generator(RowDrawer):
+    """A perceptron from noise to features. `shares`, `warps`, `biases` and `spread` go by class.
 
     `constants` has the value of each cell that is neither warped nor a category.
     """
 
-    schema: Schema
-    target: Column
-    survey: Survey
-    training: Training
+    widths: Ints
+    shares: Floats
     warps: tuple[Warp, ...]
     constants: Floats
     weights: tuple[Floats, ...]
     biases: tuple[Floats, ...]
     spread: Floats
 
-    def check(self) -> None:
-        """Raise unless the parts fit together; for generators that come from outside."""
-        self.outline.check()
-        n_classes, numbers = len(self.target.levels), self.features.numbers
+    def check(self, widths: Ints, n_classes: int) -> None:
+        if not np.array_equal(widths, self.widths):
+            raise ValueError("The generator does not match the columns.")
+        require_shape("the class shares", self.shares, n_classes)
+        numbers = self.features.numbers
         alike = all(np.array_equal(warp.columns, numbers) for warp in self.warps)
-        if not alike or len(self.warps) != n_classes or self.schema.widths[numbers].any():
+        if not alike or len(self.warps) != n_classes or self.widths[numbers].any():
             raise ValueError("The warps do not match the classes and the columns.")
-        require_shape("the constants", self.constants, len(self.schema.widths))
+        require_shape("the constants", self.constants, len(self.widths))
         require_shape("the spread", self.spread, n_classes, len(numbers))
         sizes = [*map(len, self.weights), len(self.features.cells)]
         if sizes[0] < len(numbers):
@@ -72,14 +70,7 @@ class Generator:
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.warps[0].columns, self.schema.widths)
-
-    @cached_property
-    def outline(self) -> Model:
-        """The table's columns, and a model of its classes alone: one with no factors."""
-        mass = self.training.mass
-        joint = Joint(mass / mass.sum(), np.arange(len(mass)), np.ones(len(mass)), ())
-        return Model(self.schema, self.target, self.survey, joint, self.training)
+        return Features(self.warps[0].columns, self.widths)
 
     def outputs(self, labels: Ints, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """The scores and logits of a new row of each of these classes."""
@@ -98,3 +89,26 @@ class Generator:
         for label in np.unique(labels):
             cells[labels == label] = self.warps[label].inverse(cells[labels == label])
         return cells
+
+    def block_rows(self, width: int) -> int:
+        # A hidden layer of so many rows stays in cache.
+        return 2048
+
+    def sampler(self, given: Given) -> Draw:
+        """It can be told the class, and nothing else."""
+        remedy = "Filter the rows that it draws, or use a model with a likelihood."
+        target = show(given.label.name)
+        for _, (_, option, column, _) in sorted(given.conditions.items()):
+            what = f"can be given only the class, {target}, and not {show(column)}"
+            if option == "bounds":
+                what = f"cannot keep {show(column)} within less than its training range"
+            raise ValueError(f"{option}: a GAN {what}. {remedy}")
+        if not given.labels.any():
+            raise ValueError(f"given: no class of {target} lies in that range.")
+        mass = self.shares * given.labels
+
+        def draw(n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+            labels = rng.choice(len(mass), n, p=mass / mass.sum())
+            return self.draw(labels, rng), labels
+
+        return draw

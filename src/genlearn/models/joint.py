@@ -1,13 +1,15 @@
 """The one model of a table, p(x, y)."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, require_shape, safe_log
+from genlearn.core.arrays import Bools, Floats, Ints, require_shape, safe_log
 from genlearn.core.reach import Reach, Shares, everywhere
-from genlearn.factors import Factor, take_columns
+from genlearn.factors import CellFactor, Factor, take_columns
 from genlearn.kernels.softmax import pool, share_out
 
 
@@ -54,6 +56,27 @@ class Joint:
     def n_parameters(self) -> int:
         return self.k - 1 + sum(factor.n_parameters for factor in self.factors)
 
+    def bic(self, log_likelihood: float, mass: float) -> float:
+        """The Bayesian information criterion; lower is better."""
+        return float(-2 * log_likelihood + self.n_parameters * np.log(mass))
+
+    @cached_property
+    def width(self) -> int:
+        return sum(len(factor.columns) for factor in self.factors)
+
+    @cached_property
+    def cell_factors(self) -> list[CellFactor]:
+        """The factors, or an error if the cells of one cannot be taken one by one."""
+        found = []
+        for factor in self.factors:
+            if not isinstance(factor, CellFactor):
+                raise ValueError(
+                    f"A model with {factor.family} columns cannot sample, impute, score anomalies "
+                    "or explain. Fit those columns with another family, such as poisson."
+                )
+            found.append(factor)
+        return found
+
     @cached_property
     def bounds(self) -> Ints:
         return class_bounds(self.owners)
@@ -90,6 +113,30 @@ class Joint:
         share_out(scores, reach.spans, self.log_weights, weights, tops, totals)
         return Shares(reach, scores), tops + safe_log(totals)
 
+    def responsibilities(self, cells: Floats, log_weights: Floats) -> Floats:
+        """The posterior (k, n) of the components, from priors of shape (k, 1) or (k, n).
+
+        A row that no component can have produced keeps its priors.
+        """
+        scores = self.log_prob(cells, everywhere(len(cells), self.k), relative=True)
+        with np.errstate(invalid="ignore"):
+            scores += log_weights
+        scores = np.where(np.isfinite(scores.max(axis=0)), scores, log_weights)
+        shares = np.exp(scores - scores.max(axis=0))
+        return np.asarray(shares / shares.sum(axis=0))
+
+    def supported(self, cells: Floats) -> Floats:
+        """A copy of `cells` in which the values that no component allows are empty."""
+        cells = cells.copy()
+        for factor in self.cell_factors:
+            cells[:, factor.columns] = factor.supported(cells[:, factor.columns])
+        return cells
+
+    def without(self, empty: Bools) -> Self:
+        """The same density for rows with these cells empty, integrated out once and for all."""
+        factors = (factor.without(empty[factor.columns]) for factor in self.cell_factors)
+        return dataclasses.replace(self, factors=tuple(filter(None, factors)))
+
     def unsupported(self, cells: Floats) -> dict[int, float]:
         """By column, a value that no component allows, and that therefore counts as empty."""
         found: dict[int, float] = {}
@@ -107,3 +154,8 @@ def log_pool(scores: Floats, bounds: Ints, bias: Floats) -> Floats:
     tops, totals = np.empty((2, len(bounds) - 1, scores.shape[1]))
     pool(scores, bounds, bias, tops, totals)
     return tops + safe_log(totals)
+
+
+def log_total(scores: Floats, bias: Floats) -> Floats:
+    """The log-sum-exp of `scores + bias[:, None]` over all lines."""
+    return np.asarray(log_pool(scores, np.array([0, len(scores)]), bias)[0])

@@ -1,9 +1,10 @@
 """A fitted model: everything that queries need, and nothing of scikit-learn."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,13 @@ from genlearn.core import Floats
 from genlearn.core.arrays import require_shape, safe_log
 from genlearn.core.levels import Level
 from genlearn.core.loss import Loss, as_loss, as_priors
-from genlearn.learning.plan import Summary
-from genlearn.models.blend import Blend
-from genlearn.models.joint import Joint
-from genlearn.models.warp import Warp
+from genlearn.factors.statistics import Summary
+from genlearn.models.abilities import ClassScorer, Density, Part
+from genlearn.models.mixture import Mixture
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import Survey
+
+_Part = TypeVar("_Part", bound=Part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,37 +35,82 @@ class Training:
     log_likelihood: float | None = None
 
 
+class UnableError(ValueError):
+    """No part of a model has the ability that a query needs."""
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`joint` is the density of encoded rows, after `warp` if there is one.
+    """A table's columns, and the `parts` that were learnt. The first with an ability answers.
 
     `target` has the classes as its levels, and is None for a model without any. `summary` is
-    kept where it does not depend on the estimate, for adding rows and for standard errors. With a
-    `blend`, posteriors come from that and not from `joint`.
+    kept where it does not depend on the estimate, for adding rows and for standard errors.
     """
 
     schema: Schema
     target: Column | None
     survey: Survey
-    joint: Joint
     training: Training
+    parts: tuple[Part, ...]
     summary: Summary | None = None
     loss: Loss | None = None
-    warp: Warp | None = None
-    blend: Blend | None = None
 
     def check(self) -> None:
         """Raise unless the parts fit together; for models that come from outside."""
         widths, n_classes = self.schema.widths, max(len(self.classes), 1)
-        self.joint.check(widths, n_classes)
-        if self.blend is not None:
-            self.blend.check(widths, n_classes)
-        if self.warp is not None and widths[self.warp.columns].any():
-            raise ValueError("A warp applies to a column of categories.")
+        for part in self.parts:
+            part.check(widths, n_classes)
         require_shape("the survey", self.survey.low, len(widths))
         require_shape("the class weights", self.training.mass, n_classes)
         if self.loss is not None and self.loss.classes != self.classes:
             raise ValueError("The loss is for other classes.")
+
+    def has(self, ability: Callable[..., Part]) -> bool:
+        return any(isinstance(part, cast(type, ability)) for part in self.parts)
+
+    def part(self, ability: Callable[..., _Part], subject: str = "This model") -> _Part:
+        """The first part of that class. `subject` is what an error calls the model."""
+        kind = cast(type[_Part], ability)
+        for part in self.parts:
+            if isinstance(part, kind):
+                return part
+        why = "" if self.has(Density) else " has no likelihood, so it"
+        raise UnableError(
+            f"{subject}{why} cannot {kind.does}. Train another kind of model, such as the default."
+        )
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """The part with exact marginals, components and parameters."""
+        return self.part(Mixture)
+
+    @cached_property
+    def scorer(self) -> ClassScorer:
+        return self.part(ClassScorer)
+
+    @cached_property
+    def size(self) -> int:
+        return max(part.size for part in self.parts)
+
+    @cached_property
+    def families(self) -> dict[int, str]:
+        """What each cell is modelled as."""
+        width = len(self.schema.widths)
+        return {j: name for part in self.parts[::-1] for j, name in part.families(width).items()}
+
+    def require_cells(self) -> None:
+        """Raise unless a row's cells can be taken one by one."""
+        for part in self.parts:
+            part.require_cells()
+
+    def unsupported(self, cells: Floats) -> dict[int, float]:
+        """By cell, a value that the model does not allow, and that therefore counts as empty."""
+        return {j: value for part in self.parts for j, value in part.unsupported(cells).items()}
+
+    @cached_property
+    def priors(self) -> Floats:
+        held = (part.priors for part in self.parts if part.priors is not None)
+        return next(held, self.training.mass / self.training.mass.sum())
 
     @property
     def classes(self) -> tuple[Level, ...]:
@@ -77,27 +124,20 @@ class Model:
 
     @cached_property
     def log_priors(self) -> Floats:
-        return safe_log(self.joint.priors)
+        return safe_log(self.priors)
 
     def deciding_by(self, priors: Any = None, loss: Any = None) -> Self:
         """The same model with other priors or another loss, as users write them; None keeps."""
         changes: dict[str, Any] = {}
         if priors is not None:
             shares = as_priors(priors, self.classes)
-            changes["joint"] = dataclasses.replace(self.joint, priors=shares)
+            changes["parts"] = tuple(part.with_priors(shares) for part in self.parts)
         if loss is not None:
             changes["loss"] = as_loss(loss, self.classes)
         return dataclasses.replace(self, **changes) if changes else self
 
-    def latent(self, cells: Floats) -> Floats:
-        """The rows as `joint` sees them."""
-        return cells if self.warp is None else self.warp.forward(cells)
-
-    def class_scores(self, cells: Floats) -> Floats:
-        """What the posterior is made of: log p(x | class) up to a constant a row, (classes, n)."""
-        if self.blend is not None:
-            return self.blend.class_scores(cells)
-        return self.joint.class_log_prob(self.latent(cells), relative=True)
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
 
 def label_array(target: Column) -> NDArray[Any]:

@@ -101,6 +101,10 @@ class Warp:
     def __post_init__(self) -> None:
         require_shape("columns", self.columns, len(self.curves))
 
+    def check(self, widths: Ints) -> None:
+        if widths[self.columns].any():
+            raise ValueError("A warp applies to a column of categories.")
+
     def forward(self, cells: Floats) -> Floats:
         scores = cells.copy()
         for j, curve in zip(self.columns, self.curves, strict=True):

@@ -24,7 +24,7 @@ class Measured(NamedTuple):
 
 def _listed(name: str) -> str:
     """Matplotlib leaves out of a legend any name that begins with an underscore."""
-    return " " * name.startswith("_") + name
+    return f" {name}" if name.startswith("_") else name
 
 
 def draw_measured(axes: Axes, curve: Measured, name: str, place: int, **style: Any) -> None:

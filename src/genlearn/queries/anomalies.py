@@ -17,16 +17,12 @@ from scipy.special import log_ndtr
 from genlearn.core import Bools, Floats, Ints
 from genlearn.core.reach import everywhere
 from genlearn.core.threads import serial_blas
-from genlearn.factors import DiagonalGaussian, Factor, Gaussian
-from genlearn.models.joint import Joint
+from genlearn.models.joint import Joint, log_total
 from genlearn.models.model import Model
-from genlearn.queries.cells import cell_log_prob, responsibilities, supported
-from genlearn.queries.conditionals import conditional
-from genlearn.queries.decisions import log_total
 from genlearn.queries.given import read_given
 from genlearn.queries.rows import Rows
-from genlearn.queries.sampling import Sampler
 from genlearn.tables.decoding import numbers_by_column, table_like
+from genlearn.tables.possible import make_possible
 
 # So many drawn rows place the 1% threshold to within about 0.08%.
 _REFERENCE_ROWS = 2**14
@@ -64,27 +60,6 @@ def _negated(logs: Floats) -> Floats:
     return np.where(np.isnan(logs), np.inf, -logs)
 
 
-def _cell_moments(factor: Factor, rng: np.random.Generator) -> Floats:
-    """The mean and variance (2, k, columns) of the surprise of independent cells."""
-    draws = (conditional(factor, c, {}).draw(1024, rng)[0].T for c in range(factor.k))
-    logs = (cell_log_prob(factor, c, x) for c, x in enumerate(draws))
-    finite = (np.where(np.isfinite(own), own, 0.0) for own in logs)
-    return np.stack([(-own.mean(axis=0), own.var(axis=0)) for own in finite], axis=1)
-
-
-def _without(joint: Joint, empty: Bools) -> Joint:
-    """The same density for rows with these cells empty, but with them integrated out only once."""
-    factors: list[Factor] = []
-    for factor in joint.factors:
-        kept = np.flatnonzero(~empty[factor.columns])
-        if not isinstance(factor, Gaussian):
-            factors.append(factor)
-        elif len(kept):
-            mean, covariance = factor.mean[:, kept], factor.covariance[:, kept[:, None], kept]
-            factors.append(Gaussian(factor.columns[kept], np.ascontiguousarray(mean), covariance))
-    return dataclasses.replace(joint, factors=tuple(factors))
-
-
 class Scorer:
     """Scores rows against one fixed sample of the model.
 
@@ -92,20 +67,20 @@ class Scorer:
     """
 
     def __init__(self, model: Model) -> None:
-        self.model, self.joint, d = model, model.joint, len(model.schema.columns)
+        self.model, self.mixture, d = model, model.mixture, len(model.schema.columns)
+        self.joint, given = self.mixture.joint, read_given(model)
         # Flags say which cells are empty, which scores are conditional on.
         self.counted = model.survey.low < model.survey.high
         self.counted[d:] = False
-        drawn = np.full((_REFERENCE_ROWS, len(self.counted)), np.nan)
         with serial_blas():
-            sampler = Sampler(model, read_given(model))
-            drawn[:, :d] = sampler.draw(len(drawn), np.random.default_rng(0))[0]
-        self.reference = self.prepared(drawn)
+            drawn = self.mixture.sampler(given)(_REFERENCE_ROWS, np.random.default_rng(0))[0]
+        make_possible(drawn, given.limits)
+        self.reference = self.prepared(np.ascontiguousarray(drawn))
         self.of_pattern = functools.lru_cache(maxsize=512)(self._of_pattern)
         self.of_count = functools.cache(self._of_count)
 
     def prepared(self, cells: Floats) -> Floats:
-        return np.where(self.counted, self.model.latent(supported(self.joint, cells)), np.nan)
+        return np.where(self.counted, self.mixture.latent(self.joint.supported(cells)), np.nan)
 
     def surprise(self, latent: Floats) -> Floats:
         return _negated(log_total(self.joint.class_log_prob(latent), self.model.log_priors))
@@ -114,14 +89,11 @@ class Scorer:
     def _parts(self) -> tuple[Joint, Floats]:
         """The normal factors moved to zero, and what each cell adds to the surprise there."""
         joint, rng = self.joint, np.random.default_rng(1)
-        # The surprise of a normal row is that of its mean plus half a chi-squared.
-        centred, moments = [], np.full((2, joint.k, len(self.counted)), 0.5)
-        for factor in joint.factors:
-            if isinstance(factor, Gaussian | DiagonalGaussian):
-                centred.append(dataclasses.replace(factor, mean=np.zeros_like(factor.mean)))
-            else:
-                moments[:, :, factor.columns] = _cell_moments(factor, rng)
-        return dataclasses.replace(joint, factors=tuple(centred)), moments
+        centred, moments = [], np.empty((2, joint.k, len(self.counted)))
+        for factor in joint.cell_factors:
+            at_zero, moments[:, :, factor.columns] = factor.usual_surprise(rng)
+            centred.append(at_zero)
+        return dataclasses.replace(joint, factors=tuple(filter(None, centred))), moments
 
     def expected(self, empty: Bools) -> tuple[Floats, Floats]:
         """The mean and variance (k, n) of surprise within each component, for these patterns."""
@@ -146,7 +118,7 @@ class Scorer:
 
     def _of_pattern(self, pattern: bytes) -> _Scale:
         empty = np.frombuffer(pattern, bool)
-        scores = _without(self.joint, empty).class_log_prob(np.where(empty, np.nan, self.reference))
+        scores = self.joint.without(empty).class_log_prob(np.where(empty, np.nan, self.reference))
         return _Scale.of(_negated(log_total(scores, self.model.log_priors)))
 
     def _of_count(self, count: int) -> _Scale:
@@ -181,7 +153,7 @@ class Scorer:
     def blame(self, cells: Floats) -> Floats:
         """How much more surprising each cell is, given the rest of its row, than is usual."""
         latent = self.prepared(cells)
-        shares = responsibilities(self.joint, latent, self.joint.log_weights[:, None])
+        shares = self.joint.responsibilities(latent, self.joint.log_weights[:, None])
 
         def excess(rows: Any, x: Floats) -> Floats:
             usual = (shares[:, rows] * self.expected(np.isnan(x))[0]).sum(axis=0)

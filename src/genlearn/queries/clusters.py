@@ -8,9 +8,9 @@ from genlearn.queries.rows import Rows
 
 def membership(rows: Rows) -> Floats:
     """p(component | observed cells), of shape (n, k)."""
-    model, joint = rows.model, rows.model.joint
+    mixture, joint = rows.model.mixture, rows.model.mixture.joint
 
     def scores(cells: Floats) -> Floats:
-        return joint.log_prob(model.latent(cells), everywhere(len(cells), joint.k), relative=True)
+        return joint.log_prob(mixture.latent(cells), everywhere(len(cells), joint.k), True)
 
     return normalised(rows, scores, joint.log_weights)

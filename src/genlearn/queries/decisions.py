@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from genlearn.core import Floats, Ints
 from genlearn.core.arrays import safe_log
 from genlearn.core.loss import Loss, as_loss, as_priors
-from genlearn.core.messages import warn
+from genlearn.core.messages import BatchWarning, warn
 from genlearn.kernels.softmax import softmax
-from genlearn.models.joint import log_pool
+from genlearn.models.abilities import Density
+from genlearn.models.joint import log_total
 from genlearn.models.model import Model, level_array
 from genlearn.queries.rows import Rows
 
@@ -22,15 +23,11 @@ def _log_priors(model: Model, priors: Any) -> Floats:
 
 def _warn_of_impossible(count: int) -> None:
     if count:
-        warn(
+        message = (
             f"{count:,} row(s) have probability zero under every class, through values far "
             "beyond the training data or levels that smoothing=0 rules out. They get the priors."
         )
-
-
-def log_total(scores: Floats, bias: Floats) -> Floats:
-    """The log-sum-exp of `scores + bias[:, None]` over all lines."""
-    return np.asarray(log_pool(scores, np.array([0, len(scores)]), bias)[0])
+        warn(BatchWarning(message, "impossible rows"))
 
 
 def normalised(rows: Rows, scores: Callable[[Floats], Floats], bias: Floats) -> Floats:
@@ -45,7 +42,7 @@ def normalised(rows: Rows, scores: Callable[[Floats], Floats], bias: Floats) -> 
 
 def posterior(rows: Rows, priors: Any = None) -> Floats:
     """p(class | observed cells), of shape (n, classes)."""
-    return normalised(rows, rows.model.class_scores, _log_priors(rows.model, priors))
+    return normalised(rows, rows.model.scorer.class_scores, _log_priors(rows.model, priors))
 
 
 def log_posterior(rows: Rows, priors: Any = None) -> Floats:
@@ -53,7 +50,7 @@ def log_posterior(rows: Rows, priors: Any = None) -> Floats:
     bias, failed = _log_priors(rows.model, priors), []
 
     def answer(cells: Floats) -> Floats:
-        scores = rows.model.class_scores(cells)
+        scores = rows.model.scorer.class_scores(cells)
         impossible = ~np.isfinite(log_total(scores, bias))
         failed.append(int(impossible.sum()))
         scores[:, impossible] = 0.0
@@ -92,11 +89,5 @@ def best_class(probabilities: Floats, loss: Loss | None) -> Ints:
 
 def log_density(rows: Rows) -> Floats:
     """log p(observed cells), of shape (n,)."""
-    model = rows.model
-
-    def answer(cells: Floats) -> Floats:
-        total = log_total(model.joint.class_log_prob(model.latent(cells)), model.log_priors)
-        return total if model.warp is None else total + model.warp.log_jacobian(cells)
-
-    out: Floats = rows.collect(answer)
+    out: Floats = rows.collect(rows.model.part(Density).log_prob)
     return out

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.factors import Gaussian
+from genlearn.core.options import seed_of
 from genlearn.kernels.compiling import read_only
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
-from genlearn.queries.cells import cell_log_prob, require_known_factors, supported
 from genlearn.queries.decisions import best_class
 from genlearn.queries.rows import Rows
 from genlearn.sources.base import block_rows
-from genlearn.sources.subsample import seed_of
 from genlearn.tables.decoding import Values, free_name, numbers_by_column, table_like, values_of
 
 # Up to this many columns every subset is scored. Beyond it, about as many subsets are sampled.
@@ -67,19 +66,20 @@ def _some_orders(d: int, rng: np.random.Generator) -> _Game:
 
 
 def _is_additive(model: Model) -> bool:
-    joint = model.joint
-    correlated = any(isinstance(factor, Gaussian) for factor in joint.factors)
-    single = joint.k == len(joint.priors)
-    return single and not correlated and model.blend is None
+    if not model.has(Mixture) or model.scorer is not model.mixture:
+        return False
+    joint = model.mixture.joint
+    return joint.k == len(joint.priors) and all(factor.independent for factor in joint.factors)
 
 
 def _additive_shares(model: Model, cells: Floats, chosen: Ints, runner_up: Ints) -> Floats:
-    latent, shares = model.latent(supported(model.joint, cells)), np.zeros(cells.shape)
+    joint = model.mixture.joint
+    latent, shares = model.mixture.latent(joint.supported(cells)), np.zeros(cells.shape)
     for classes, sign in ((chosen, 1), (runner_up, -1)):
         for c in np.unique(classes).tolist():
-            for factor in model.joint.factors:
+            for factor in joint.cell_factors:
                 where = np.ix_(classes == c, factor.columns)
-                shares[where] += sign * cell_log_prob(factor, c, latent[where])
+                shares[where] += sign * factor.cell_log_prob(c, latent[where])
     # A flag speaks for its column.
     return np.asarray(shares.reshape(len(cells), -1, len(model.schema.columns)).sum(axis=1))
 
@@ -90,11 +90,11 @@ def _shapley_shares(
     """Shapley values of the log-odds, with the columns outside a subset integrated out."""
     (n, width), count = cells.shape, len(game.subsets)
     odds, rows = np.empty((n, count)), np.arange(n)
-    step = max(1, block_rows(width + model.joint.k) // n)
+    step = max(1, block_rows(width + model.size) // n)
     for start in range(0, count, step):
         known = np.tile(game.subsets[start : start + step], 1 + model.schema.flags)
         masked = np.where(known, cells[:, None, :], np.nan).reshape(-1, width)
-        scores = model.class_scores(read_only(masked)).reshape(-1, n, len(known))
+        scores = model.scorer.class_scores(read_only(masked)).reshape(-1, n, len(known))
         odds[:, start : start + step] = scores[chosen, rows] - scores[runner_up, rows]
     # Once a cell has ruled the runner-up out, the odds are infinite and later cells add nothing.
     with np.errstate(invalid="ignore"):
@@ -104,7 +104,7 @@ def _shapley_shares(
 
 def _rivals(model: Model, cells: Floats) -> tuple[Floats, Ints, Ints]:
     """The cells that count, the class that `predict` gives, and the likeliest of the others."""
-    scores = model.class_scores(cells) + model.log_priors[:, None]
+    scores = model.scorer.class_scores(cells) + model.log_priors[:, None]
     impossible = ~np.isfinite(scores.max(axis=0))
     scores[:, impossible] = model.log_priors[:, None]
     odds = np.exp(scores - scores.max(axis=0))
@@ -117,7 +117,7 @@ def _rivals(model: Model, cells: Floats) -> tuple[Floats, Ints, Ints]:
 def explain(rows: Rows, rng: Any = 0) -> Explanation:
     """The same subsets serve every row, so a row's shares don't depend on the other rows."""
     model, n, d = rows.model, rows.n, len(rows.model.schema.columns)
-    require_known_factors(model.joint)
+    model.require_cells()
     if len(model.classes) < 2:
         raise ValueError("An explanation sets two classes against each other; the model has fewer.")
     generator, game, size = np.random.default_rng(seed_of(rng, "rng")), None, None
@@ -135,7 +135,7 @@ def explain(rows: Rows, rng: Any = 0) -> Explanation:
 
     rows.each_block(visit, size)
     nothing = np.full((1, len(model.schema.widths)), np.nan)
-    base = model.class_scores(read_only(nothing))[:, 0] + model.log_priors
+    base = model.scorer.class_scores(read_only(nothing))[:, 0] + model.log_priors
     return Explanation(chosen, runner_up, base[chosen] - base[runner_up], shares)
 
 

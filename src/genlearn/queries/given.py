@@ -1,18 +1,16 @@
 """What a user's `given` asks of new rows."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from genlearn.core import Bools
 from genlearn.core.levels import positions
 from genlearn.core.messages import show, suggest
-from genlearn.factors import Independent
+from genlearn.models.abilities import RowDrawer
+from genlearn.models.given import Condition, Given, impossible
 from genlearn.models.model import Model
-from genlearn.models.warp import Curve
-from genlearn.queries.cells import require_known_factors
-from genlearn.queries.conditionals import Condition
 from genlearn.tables.decoding import free_name
 from genlearn.tables.possible import Limit, as_number, as_range, by_cell, limits_of
 from genlearn.tables.schema import Column, find_column
@@ -20,32 +18,12 @@ from genlearn.tables.schema import Column, find_column
 _SEVERAL = (tuple, list, set, frozenset, range, np.ndarray)
 
 
-class Given(NamedTuple):
-    """The `components` that rows may come from, and by cell the `conditions` that they meet.
-
-    Conditions are on the Joint's own scale, after any warp, and `limits` on the table's.
-    """
-
-    components: Bools
-    conditions: dict[int, Condition]
-    limits: dict[int, Limit]
-
-
-def impossible(what: str, why: str) -> ValueError:
-    return ValueError(f"given: {what} has probability zero under this model. {why}")
-
-
 def label_column(model: Model) -> Column:
-    """What a drawn row is labelled by: the target, or without one its component."""
+    """What a drawn row is labelled by: the target, or without one its component or other group."""
     if model.target is not None:
         return model.target
     name = free_name("component", [column.name for column in model.schema.inputs])
-    return Column(name, "category", "int64", tuple(range(model.joint.k)))
-
-
-def curves_of(model: Model) -> dict[int, Curve]:
-    warp = model.warp
-    return {} if warp is None else dict(zip(warp.columns.tolist(), warp.curves, strict=True))
+    return Column(name, "category", "int64", tuple(range(model.part(RowDrawer).n_groups)))
 
 
 def _listed(value: Any) -> Any:
@@ -94,25 +72,16 @@ def _narrowed(value: Any, column: Column, limit: Limit) -> Limit:
 
 
 def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
-    require_known_factors(model.joint)
-    schema, joint, label = model.schema, model.joint, label_column(model)
-    names, components = [column.name for column in schema.inputs], np.ones(joint.k, bool)
+    schema, label, families = model.schema, label_column(model), model.part(RowDrawer).supports()
+    names, labels = [column.name for column in schema.inputs], np.ones(len(label.levels), bool)
     if isinstance(given, Mapping):
         given = {key: _listed(value) for key, value in given.items()}
         known = names if label.name in names else [*names, label.name]
         for key in list(given):
             if isinstance(key, str) and find_column(key, known) == len(names):
-                allowed = _allowed_levels(given.pop(key), label)
-                components &= allowed if model.target is None else allowed[joint.owners]
+                labels &= _allowed_levels(given.pop(key), label)
     values = by_cell(schema, given, "given")
-    # A family has a support of its own, which knows better than the training range.
-    families = {
-        j: factor.distribution.support
-        for factor in joint.factors
-        if isinstance(factor, Independent)
-        for j in factor.columns.tolist()
-    }
-    limits, curves = limits_of(schema, model.survey, bounds, {*values, *families}), curves_of(model)
+    limits, stated = limits_of(schema, model.survey, bounds, {*values, *families}), set(values)
     for j, support in families.items():
         # Rounding must not take a value onto an end that the support leaves out.
         unit = limits[j].unit
@@ -128,18 +97,14 @@ def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
     conditions: dict[int, Condition] = {}
     for j, value in values.items():
         column = schema.columns[j]
+        text = f"{show(column.name)} = {show(value)}"
+        said = ("given" if j in stated else "bounds"), column.name, text
         if column.kind == "category":
-            conditions[j] = _allowed_levels(value, column)
-            if not conditions[j].any():  # type: ignore[union-attr]
-                raise impossible(f"{show(column.name)} = {show(value)}", "No level lies there.")
+            if not (levels := _allowed_levels(value, column)).any():
+                raise impossible(text, "No level lies there.")
+            conditions[j] = Condition(levels, *said)
             continue
         limits[j] = _narrowed(value, column, limits[j])
         if model.survey.low[j] < model.survey.high[j] or j in families:
-            low, high = limits[j].edges
-            conditions[j] = ends = curves[j].preimage(low, high) if j in curves else (low, high)
-            if ends[0] == np.inf or ends[1] == -np.inf or (low < high and ends[0] >= ends[1]):
-                raise impossible(
-                    f"{show(column.name)} = {show(value)}",
-                    "It keeps that column to the values of the training rows. Choose among those.",
-                )
-    return Given(components, conditions, limits)
+            conditions[j] = Condition(limits[j].edges, *said)
+    return Given(label, model.target is not None, labels, conditions, limits)

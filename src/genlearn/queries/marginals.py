@@ -1,6 +1,5 @@
 """One column at a time: its fitted distribution in each class or cluster, beside its data."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +9,7 @@ import numpy as np
 import scipy
 
 from genlearn.core import Floats, Ints
-from genlearn.distributions import Univariate
-from genlearn.factors import DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
+from genlearn.factors import CellFactor
 from genlearn.factors.multinomial import Proportions
 from genlearn.models.model import Model
 
@@ -36,18 +34,6 @@ class Masses(NamedTuple):
     left_out: int
 
 
-def _normal_moments(factor: Gaussian | DiagonalGaussian) -> tuple[Floats, Floats]:
-    if isinstance(factor, Gaussian):
-        return factor.mean, np.diagonal(factor.covariance, axis1=1, axis2=2)
-    return factor.mean, factor.variance
-
-
-def _member(factor: Independent, at: int) -> Univariate:
-    """One column's distributions, with the components on the first of two axes."""
-    params = {name: value[:, [at]] for name, value in factor.distribution.params.items()}
-    return dataclasses.replace(factor.distribution, **params)
-
-
 def _tally(codes: Ints, weights: Floats, size: int) -> Floats:
     return np.bincount(codes, weights, size).astype(np.float64)
 
@@ -68,7 +54,7 @@ class Marginals:
 
     @cached_property
     def _mixing(self) -> Floats:
-        joint = self.model.joint
+        joint = self.model.mixture.joint
         if self.model.target is None:
             return np.eye(joint.k)
         return np.asarray((joint.owners == np.arange(len(joint.priors))[:, None]) * joint.weights)
@@ -76,35 +62,32 @@ class Marginals:
     @cached_property
     def sizes(self) -> Floats:
         """Each group's share of the training rows."""
-        mass = self.model.training.mass if self.model.target else self.model.joint.weights
+        mass = self.model.training.mass if self.model.target else self.model.mixture.joint.weights
         return np.asarray(mass / mass.sum())
 
     @property
     def counted(self) -> Proportions | None:
         """The columns that share a total, none of which has a distribution of its own."""
-        return next((f for f in self.model.joint.factors if isinstance(f, Proportions)), None)
+        return next(
+            (f for f in self.model.mixture.joint.factors if isinstance(f, Proportions)), None
+        )
 
-    def _find(self, cell: int) -> tuple[Factor, int]:
-        factor = next(factor for factor in self.model.joint.factors if cell in factor.columns)
+    @cached_property
+    def _factors(self) -> list[CellFactor]:
+        return [own for own in self.model.mixture.joint.factors if isinstance(own, CellFactor)]
+
+    def _find(self, cell: int) -> tuple[CellFactor, int]:
+        factor = next(factor for factor in self._factors if cell in factor.columns)
         return factor, int(np.searchsorted(factor.columns, cell))
 
     @np.errstate(all="ignore")
-    def _explained(self, factor: Factor) -> Floats:
+    def _explained(self, factor: CellFactor) -> Floats:
         """The share of each column's variance that lies between the groups."""
-        if isinstance(factor, Tabulated):
-            mean = factor.probabilities
-            variance = mean * (1 - mean)
-        elif isinstance(factor, Independent):
-            mean, variance = factor.distribution.mean, factor.distribution.variance
-        else:
-            assert isinstance(factor, Gaussian | DiagonalGaussian)
-            mean, variance = _normal_moments(factor)
+        mean, variance, owners = factor.moments()
         weights = self.sizes @ self._mixing
         offsets = mean - weights @ mean
         parts = [self.sizes @ (self._mixing @ offsets) ** 2, weights @ (offsets**2 + variance)]
-        if isinstance(factor, Tabulated):
-            owners = np.repeat(np.arange(len(factor.widths)), factor.widths)
-            parts = [_tally(owners, part, len(factor.widths)) for part in parts]
+        parts = [_tally(owners, part, len(factor.columns)) for part in parts]
         return np.asarray(np.nan_to_num(parts[0] / parts[1]))
 
     @cached_property
@@ -112,24 +95,18 @@ class Marginals:
         """The cells that vary and have a distribution, those that tell the groups apart first."""
         survey = self.model.survey
         scores = np.full(len(survey.low), -1.0)
-        for factor in self.model.joint.factors:
-            if not isinstance(factor, Proportions):
-                scores[factor.columns] = self._explained(factor)
+        for factor in self._factors:
+            scores[factor.columns] = self._explained(factor)
         order = np.argsort(-scores.round(12), kind="stable")
         return order[((scores >= 0) & (survey.low < survey.high))[order]]
 
     @np.errstate(all="ignore")
     def cdf(self, cell: int, x: Floats) -> Floats:
         """Of shape (groups, len(x)), in the column's own units."""
-        (factor, at), warp = self._find(cell), self.model.warp
-        if isinstance(factor, Independent):
-            return np.asarray(self._mixing @ _member(factor, at).cdf(x))
-        assert isinstance(factor, Gaussian | DiagonalGaussian)
-        if warp is not None and cell in warp.columns:
-            curve = warp.curves[warp.columns.tolist().index(cell)]
+        factor, at = self._find(cell)
+        if curve := self.model.mixture.curves.get(cell):
             x = np.array([curve.preimage(value, value)[1] for value in x])
-        mean, variance = (moment[:, [at]] for moment in _normal_moments(factor))
-        return np.asarray(self._mixing @ scipy.special.ndtr((x - mean) / np.sqrt(variance)))
+        return np.asarray(self._mixing @ factor.cdf(at, x))
 
     def _edges(self, cell: int, values: Floats | None) -> Floats:
         """Bars over all but the far tails. Each holds as many of the values that can occur."""
@@ -158,8 +135,8 @@ class Marginals:
             totals = np.array([np.histogram(values, edges, weights=own)[0] for own in weights.T])
             observed = _shares(totals, weights.sum(axis=0)) / np.diff(edges)
         # A point mass has no density, so where there may be some the fit is given bar by bar.
-        whole = isinstance(factor, Independent) and factor.distribution.support.whole
-        fine = edges if whole or self.model.warp else np.linspace(edges[0], edges[-1], 161)
+        whole = factor.support is not None and factor.support.whole
+        fine = edges if whole or self.model.mixture.warp else np.linspace(edges[0], edges[-1], 161)
         fitted = np.diff(self.cdf(cell, fine)) / np.diff(fine)
         # A line that fell to zero outside the support would suggest mass on the way there.
         held = np.flatnonzero(fitted.any(axis=0))
@@ -186,11 +163,7 @@ class Marginals:
             values, weights = values[~np.isnan(values)], weights[~np.isnan(values)]
         if not (levels := self._levels(cell)):
             return self._densities(cell, values, weights)
-        (factor, at), totals = self._find(cell), None
-        if isinstance(factor, Tabulated):
-            fitted = self._mixing @ factor.of_column(at)
-        else:
-            fitted = np.diff(self.cdf(cell, np.linspace(-0.5, len(levels) - 0.5, len(levels) + 1)))
+        fitted, totals = np.diff(self.cdf(cell, np.r_[-0.5 : len(levels)])), None
         if values is not None and weights is not None:
             codes = values.astype(np.int64)
             totals = np.array([_tally(codes, own, len(levels)) for own in weights.T])

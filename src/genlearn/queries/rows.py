@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from genlearn.core import Floats
+from genlearn.core.messages import counting_from
 from genlearn.core.threads import ordered_map
+from genlearn.files.tables import open_table
 from genlearn.models.model import Model
 from genlearn.sources.base import block_rows
 from genlearn.tables.encoding import Encoder
-from genlearn.tables.frames import Table, as_table, counting_from, is_scan
+from genlearn.tables.frames import Table
+from genlearn.tables.libraries import is_scan
 
 _NO_ROWS = "The table has no rows (0 samples). At least one is needed."
 
@@ -25,7 +28,7 @@ class Rows:
         return super().__new__(ScannedRows if is_scan(X) else cls)
 
     def __init__(self, model: Model, X: Any, n_threads: int | None = None) -> None:
-        self.model, self.table, self.n_threads = model, as_table(X, model.schema), n_threads
+        self.model, self.table, self.n_threads = model, open_table(X, model.schema), n_threads
         self.encoder, self.n = Encoder(model.schema, self.table), self.table.n_rows
         if self.n == 0:
             raise ValueError(_NO_ROWS)
@@ -38,14 +41,14 @@ class Rows:
     def _visit(
         self, encoder: Encoder, visit: Callable[[Floats, slice], Any], size: int | None
     ) -> None:
-        joint, n = self.model.joint, encoder.table.n_rows
+        model, n = self.model, encoder.table.n_rows
         # Scores take a line a component, and should stay in cache with the cells.
-        size = size or block_rows(len(self.model.schema.widths) + len(joint.weights))
+        size = size or block_rows(len(model.schema.widths) + model.size)
 
         def run(start: int) -> None:
             rows = slice(start, min(start + size, n))
             cells = encoder.checked_cells(rows)
-            encoder.strays.update(joint.unsupported(cells))
+            encoder.strays.update(model.unsupported(cells))
             visit(cells, rows)
 
         if n <= size:
@@ -73,7 +76,7 @@ class ScannedRows(Rows):
 
     @cached_property
     def table(self) -> Table:  # type: ignore[override]
-        return as_table(self._reader.collect())
+        return open_table(self._reader.collect())
 
     @cached_property
     def encoder(self) -> Encoder:  # type: ignore[override]
@@ -88,7 +91,7 @@ class ScannedRows(Rows):
 
         for frame in self._reader.frames():
             if frame.height:
-                encoder = Encoder(self.model.schema, as_table(frame))
+                encoder = Encoder(self.model.schema, open_table(frame))
                 with counting_from(start):
                     self._visit(encoder, shifted, size)
                 strays, start = encoder.strays | strays, start + frame.height

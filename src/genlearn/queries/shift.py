@@ -29,7 +29,7 @@ def estimate_priors(rows: Rows) -> Floats:
     """
     k = len(rows.model.classes)
     likelihoods = posterior(rows, np.full(k, 1 / k))
-    shares = np.asarray(0.999 * rows.model.joint.priors + 0.001 / k)
+    shares = np.asarray(0.999 * rows.model.priors + 0.001 / k)
 
     def objective(at: Floats) -> float:
         with np.errstate(divide="ignore"):

@@ -9,8 +9,9 @@ import numpy as np
 from genlearn.core import Floats
 from genlearn.core.messages import show_all, warn
 from genlearn.core.threads import ordered_map
-from genlearn.learning.sparse import SparseJoint
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
+from genlearn.models.sparse import SparseJoint
 from genlearn.queries.rows import Rows
 from genlearn.sources.sparse import ONLY_COUNTS, SparseTable
 from genlearn.tables.schema import match_columns
@@ -24,13 +25,13 @@ class SparseRows(Rows):
     __slots__ = ("_cells", "_unseen")
 
     def __init__(self, model: Model, table: SparseTable, n_threads: int | None) -> None:
-        joint, schema = SparseJoint.of(model.joint), model.schema
+        joint, schema = SparseJoint.of(model.mixture.joint), model.schema
         if len(schema.columns) < len(schema.inputs):
             raise ValueError(ONLY_COUNTS)
         match_columns(schema, table)
         if table.n_rows == 0:
             raise ValueError("The table has no rows (0 samples). At least one is needed.")
-        self.model, self.table = dataclasses.replace(model, joint=joint), table
+        self.model, self.table = dataclasses.replace(model, parts=(Mixture(joint),)), table
         self.n, self.n_threads = table.n_rows, n_threads
         self._cells = table.cells(presence=schema.columns[0].kind == "presence")
         self._unseen = np.flatnonzero(joint.linear.unseen)

@@ -7,20 +7,21 @@ import polars as pl
 
 from genlearn.core import Seed
 from genlearn.core.display import Display, number
-from genlearn.core.messages import show
+from genlearn.core.messages import held_warnings, show
 from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.figures import ColumnFigures
-from genlearn.estimators.shown_rows import Examination
+from genlearn.estimators.shown_rows import ShownRows
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.evaluation.validation import Validation
-from genlearn.learning.mixtures import bic
+from genlearn.models.blend import Blend
 from genlearn.models.model import Model
+from genlearn.queries.description import describe
 from genlearn.reports.assumptions import assumptions_section
 from genlearn.reports.parts import (
     Caution,
+    Content,
     Gallery,
     Page,
-    Part,
     Picture,
     Score,
     Scores,
@@ -37,16 +38,17 @@ _MOST_LINES = 1000
 _MOST_PARAMETERS = 500_000
 
 
-def _clusters(model: Model, rows: Examination | None) -> Section:
-    total, weight = model.training.log_likelihood, model.training.mass.sum()
-    scores = [Score("Clusters", f"{model.joint.k}")]
+def _clusters(model: Model, rows: ShownRows | None) -> Section:
+    record = describe(model)
+    total = record["log_likelihood"]
+    scores = [Score("Clusters", str(record["components"]))]
     if total is not None:
         scores += [
             Score("Log likelihood", f"{total:,.1f}", "of the training rows"),
-            Score("BIC", f"{bic(total, model.joint, weight):,.1f}", "lower is better"),
+            Score("BIC", f"{record['bic']:,.1f}", "lower is better"),
         ]
     header = ["cluster", "share"]
-    lines = [[str(c), f"{share:.3f}"] for c, share in enumerate(model.joint.weights)]
+    lines = [[str(c), f"{share:.3f}"] for c, share in enumerate(record["shares"])]
     if rows is not None:
         shares, likeliest = rows.memberships, rows.memberships.argmax(axis=1)
         header += ["rows given", "their mean probability"]
@@ -57,18 +59,18 @@ def _clusters(model: Model, rows: Examination | None) -> Section:
     return Section("Clusters", [Scores(scores), Display("", header, lines), text])
 
 
-def _on_data(model: Model, rows: Examination | None) -> Part:
+def _on_data(model: Model, rows: ShownRows | None) -> Content:
     fitted = f"Lines and marks are the fit within each {'class' if model.target else 'cluster'}"
     if rows is None:
         return f"{fitted}. The data are left out, as no rows were given."
-    split = ", shared out by their posteriors" * (rows.y is None)
+    split = ", shared out by their posteriors" if rows.y is None else ""
     return f"{fitted}, and pale bars are {described(rows, rows.n)}{split}."
 
 
-def _densities(model: Model, rows: Examination | None) -> Section:
+def _densities(model: Model, rows: ShownRows | None) -> Section:
     figures, parts = ColumnFigures(model, rows), [_on_data(model, rows)]
     cells = figures.first(_MOST_STACKED_PANELS if figures.stacked else _MOST_PANELS)
-    if model.blend is not None:
+    if model.has(Blend):
         parts.append("This is the density that samples and imputes. Decisions come from the blend.")
     if len(cells) < len(figures.cells):
         parts.append(
@@ -101,15 +103,15 @@ def _parameter_table(table: pl.DataFrame) -> Display:
     for row in table.iter_rows(named=True):
         value, error = (np.nan if row[key] is None else row[key] for key in ("estimate", "stderr"))
         words = ["" if row[name] is None else str(row[name]) for name in names]
-        note = [marks.get(row["note"], "")] * bool(marks)
+        note = [marks.get(row["note"], "")] if marks else []
         rows.append([*words, number(value, error, digits=4), number(error, digits=3), *note])
-    header = [*names, "estimate", "standard error", *["note"] * bool(marks)]
+    header = [*names, "estimate", "standard error", *(["note"] if marks else [])]
     remarks += [f"{mark} {note}" for note, mark in marks.items()]
     return Display("", header, rows, remarks, tuple(range(len(names))))
 
 
 def _parameters(estimator: DensityEstimator, *data: Any) -> Section:
-    if (count := estimator._fitted.joint.n_parameters) > _MOST_PARAMETERS:
+    if (count := estimator._fitted.mixture.joint.n_parameters) > _MOST_PARAMETERS:
         text = f"Left out: {count:,} parameters are too many for a page. See model.summary()."
         return Section("Parameters", [Caution(text)])
     found = estimator._parameters(*data)
@@ -119,8 +121,7 @@ def _parameters(estimator: DensityEstimator, *data: Any) -> Section:
 
 
 def _chosen(model: Model) -> Section:
-    assert model.blend is not None
-    rows = [[name, f"{weight:.3f}"] for name, weight in model.blend.weights().items()]
+    rows = [[name, f"{weight:.3f}"] for name, weight in model.part(Blend).weights().items()]
     text = (
         "The posterior adds up these models' log-odds, with weights chosen by cross-validation. "
         "The weights need not sum to 1, and have no standard errors. For parameters to interpret, "
@@ -155,22 +156,23 @@ def model_page(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, rng: Se
     if isinstance(estimator, ThresholdClassifier):
         return threshold_page(estimator, X, y, weights, folds)
     model: Model = estimator._fitted
-    with cautions() as found:
-        rows = None if X is None else Examination(estimator, X, y, weights, rng)
+    with held_warnings() as notes:
+        rows = None if X is None else ShownRows(estimator, X, y, weights, rng)
         usable = rows is not None and (rows.y is not None or model.target is None)
         data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
         sections = [
             quality_section(rows, folds, rng) if model.target else _clusters(model, rows),
             _densities(model, rows),
-            _chosen(model) if model.blend else _parameters(estimator, *data),
+            _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
             assumptions_section(model, estimator.get_params()),
         ]
+    found = cautions(notes)
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))
     if rows and (folds or rows.trained_on) and rows.unweighted:
         found.append(Caution("The fit had weights, but the rows here were given without them."))
     title = type(estimator).__name__ + (f" of {model.target.name}" if model.target else "")
     width = len(model.schema.columns)
-    lead = f"Fitted to {model.survey.n_rows:,} rows and {width:,} column{'s' * (width > 1)}"
+    lead = f"Fitted to {model.survey.n_rows:,} rows and {width:,} column{'s' if width > 1 else ''}"
     lead += f", in {len(model.classes):,} classes." if model.target else "."
-    return Page(title, lead, [Section("Notes", found)] * bool(found) + sections)
+    return Page(title, lead, [Section("Notes", found), *sections] if found else sections)

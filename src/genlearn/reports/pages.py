@@ -58,6 +58,8 @@ def report(
 
     Parameters
     ----------
+    thing : what the page is on
+    path : str or path
     X, y, sample_weight : optional
         Rows for a model, as for `fit`. A model holds none, so without them its page has no
         quality and no data under the densities, and says so.
@@ -66,6 +68,15 @@ def report(
         training rows are cross-validated in 5 folds, and any others are scored as they are.
     rng : int or numpy.random.Generator, optional
         For the folds, and for the sample of 20,000 rows that stands in for a larger table.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from genlearn import fit
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     report(fit([2, 3, 1, 4, 0], "poisson"), page := pathlib.Path(folder, "fit.html"))
+    ...     "poisson" in page.read_text(encoding="utf-8")
+    True
     """
     # The file is opened first, so that a wrong path is refused before a long cross-validation.
     with replacing(path) as file:

@@ -3,8 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -65,12 +64,12 @@ class Points:
     points: Sequence[str]
 
 
-Part = str | Caution | Points | Scores | Gallery | Display
+Content = str | Caution | Points | Scores | Gallery | Display
 
 
 class Section(NamedTuple):
     title: str
-    parts: Sequence[Part]
+    parts: Sequence[Content]
 
 
 class Page(NamedTuple):
@@ -79,17 +78,11 @@ class Page(NamedTuple):
     sections: Sequence[Section]
 
 
-@contextmanager
-def cautions() -> Iterator[list[Caution]]:
-    """A list that has the block's warnings once it ends: a page's reader sees no terminal."""
-    found: list[Caution] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        yield found
-    messages = (str(own.message) for own in caught if issubclass(own.category, UserWarning))
-    found += map(Caution, dict.fromkeys(messages))
-
-
 def amount(weight: float) -> str:
     """A number of rows, which weights may make fractional."""
     return f"{weight:,.0f}" if weight % 1 == 0 or abs(weight) >= 1000 else f"{weight:.4g}"
+
+
+def cautions(warnings: list[Warning]) -> list[Caution]:
+    """Each distinct warning, since a page's reader sees no terminal."""
+    return list(map(Caution, dict.fromkeys(map(str, warnings))))

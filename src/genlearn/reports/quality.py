@@ -6,11 +6,20 @@ from genlearn.core import Floats, Seed
 from genlearn.core.display import Display, number
 from genlearn.core.loss import Loss
 from genlearn.estimators.figures import quality_figure
-from genlearn.estimators.shown_rows import Examination
+from genlearn.estimators.shown_rows import ShownRows
 from genlearn.evaluation.predictions import Predictions, referrals, wilson
 from genlearn.evaluation.quality import Quality
 from genlearn.evaluation.validation import Validation, cross_validate
-from genlearn.reports.parts import Caution, Gallery, Part, Picture, Score, Scores, Section, amount
+from genlearn.reports.parts import (
+    Caution,
+    Content,
+    Gallery,
+    Picture,
+    Score,
+    Scores,
+    Section,
+    amount,
+)
 
 DEFAULT_FOLDS = 5
 NOT_KNOWN_TO_BE_NEW = (
@@ -20,7 +29,7 @@ NOT_KNOWN_TO_BE_NEW = (
 _MOST_ACTIONS = 30
 
 
-def by_action(title: str, loss: Loss, table: Floats) -> Part:
+def by_action(title: str, loss: Loss, table: Floats) -> Content:
     """A table with a line for each true class and a column for each action."""
     if len(loss.actions) > _MOST_ACTIONS:
         return f"{title}: left out, as there are {len(loss.actions):,} actions."
@@ -74,20 +83,20 @@ def _by_class(quality: Quality) -> Display:
     return Display("By class", ["class", "rows", "recall", "precision"], rows, [remark])
 
 
-def _figures(predictions: Predictions, basis: str) -> list[Part]:
+def _figures(predictions: Predictions, basis: str) -> list[Content]:
     quality, loss = predictions.quality, predictions.quality.loss
-    parts: list[Part] = [_scores(predictions), _plots(predictions, basis), _by_class(quality)]
+    parts: list[Content] = [_scores(predictions), _plots(predictions, basis), _by_class(quality)]
     if set(loss.actions) != set(loss.classes):
         parts.append(by_action("Decisions: rows by the action taken", loss, quality.decisions))
     return parts
 
 
-def described(rows: Examination, used: int) -> str:
+def described(rows: ShownRows, used: int) -> str:
     whole = f"the {rows.n_given:,} rows given"
     return whole if used >= rows.n_given else f"a random {used:,} of {whole}"
 
 
-def _cross_validated(rows: Examination, folds: int | Validation, rng: Seed) -> Section:
+def _cross_validated(rows: ShownRows, folds: int | Validation, rng: Seed) -> Section:
     if isinstance(folds, Validation):
         found = folds
     else:
@@ -105,7 +114,7 @@ def _cross_validated(rows: Examination, folds: int | Validation, rng: Seed) -> S
     return Section("Held-out quality", [text, *_figures(found.predictions, "cross-validated")])
 
 
-def quality_section(rows: Examination | None, folds: int | Validation | None, rng: Seed) -> Section:
+def quality_section(rows: ShownRows | None, folds: int | Validation | None, rng: Seed) -> Section:
     if rows is None or rows.y is None:
         text = (
             "Left out: held-out quality, the confusion matrix, the reliability diagram and cost "
@@ -116,7 +125,7 @@ def quality_section(rows: Examination | None, folds: int | Validation | None, rn
     if folds or (folds is None and rows.trained_on):
         return _cross_validated(rows, folds or DEFAULT_FOLDS, rng)
     scored = f"The model was scored as it is on {described(rows, rows.n)}, not cross-validated."
-    opening: Part = f"{scored} {NOT_KNOWN_TO_BE_NEW}"
+    opening: Content = f"{scored} {NOT_KNOWN_TO_BE_NEW}"
     if rows.trained_on:
         opening = Caution(
             f"{scored} They look like its training rows, so they are not held out, and these "

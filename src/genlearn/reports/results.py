@@ -4,9 +4,10 @@ import dataclasses
 from typing import Any
 
 from genlearn.core.display import Display, Displayed
+from genlearn.core.messages import held_warnings
 from genlearn.fits.ranking import Ranking
 from genlearn.fits.result import Fit
-from genlearn.reports.parts import Caution, Gallery, Page, Part, Picture, Section, cautions
+from genlearn.reports.parts import Caution, Content, Gallery, Page, Picture, Section, cautions
 from genlearn.studies.results import Comparison, Study
 
 # Each profile limit is a search of its own.
@@ -44,17 +45,17 @@ def _untitled(table: Display) -> Display:
     return dataclasses.replace(table, title="")
 
 
-def _estimates(fit: Fit) -> list[Part]:
+def _estimates(fit: Fit) -> list[Content]:
     if not fit.converged:
         return [Caution("The fit did not converge, so this is no maximum."), fit.display()]
     profiled = fit.n_parameters <= _MOST_PROFILED
-    with cautions() as lacking:
+    with held_warnings() as held:
         limits = fit.interval(method="profile" if profiled else "wald")
     how = "come from the profile likelihood" if profiled else "are Wald's, 1.96 errors either way"
     return [
         f"Standard errors come from the observed information, and the limits {how}.",
         _untitled(fit.display(limits=limits)),
-        *lacking,
+        *cautions(held),
     ]
 
 
@@ -83,7 +84,7 @@ def _study_page(study: Study) -> Page:
         Section(f"Estimates of {name}", [_plots(study, parameter=name)])
         for name in names[:_MOST_STUDIED]
     ]
-    parts: list[Part] = [_untitled(table)]
+    parts: list[Content] = [_untitled(table)]
     if len(names) > _MOST_STUDIED:
         parts.append(f"Only {_MOST_STUDIED} parameters are plotted; plot(parameter=...) has all.")
     lead = (

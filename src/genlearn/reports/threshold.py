@@ -5,13 +5,18 @@ from typing import Any
 from genlearn.core.display import number
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
-from genlearn.learning.cuts import ThresholdRule
-from genlearn.reports.parts import Caution, Page, Part, Points, Score, Scores, Section, amount
+from genlearn.models.model import Model
+from genlearn.models.threshold import ThresholdRule
+from genlearn.reports.parts import Caution, Content, Page, Points, Score, Scores, Section, amount
 from genlearn.reports.quality import NOT_KNOWN_TO_BE_NEW, by_action
 
 
-def _rule(rule: ThresholdRule, bound: float) -> Section:
-    column, classes = show(rule.schema.cell_name(0)), rule.target.levels
+def _rule(model: Model, bound: float) -> Section:
+    rule, column, classes = (
+        model.part(ThresholdRule),
+        show(model.schema.cell_name(0)),
+        model.classes,
+    )
     side = "above" if rule.direction > 0 else "below"
     points = [
         f"A row is {show(classes[1])} where {column} is {side} {rule.threshold:.10g}, and "
@@ -29,12 +34,12 @@ def _rule(rule: ThresholdRule, bound: float) -> Section:
 
 
 def threshold_page(estimator: Any, X: Any, y: Any, weights: Any, folds: int | None) -> Page:
-    rule: ThresholdRule = estimator._rule
+    model, rule = estimator._fitted, estimator._rule
     if folds:
         raise ValueError("A ThresholdClassifier's report scores rows as they are. Leave folds out.")
-    parts: list[Part] = [Caution("Left out: the accuracy, which needs rows with labels.")]
+    parts: list[Content] = [Caution("Left out: the accuracy, which needs rows with labels.")]
     if X is not None:
-        accuracy = estimator.score(X, rule.target.name if y is None else y, weights)
+        accuracy = estimator.score(X, model.target.name if y is None else y, weights)
         parts = [
             f"The rule was scored on the rows given, without cross-validation. "
             f"{NOT_KNOWN_TO_BE_NEW}",
@@ -44,5 +49,5 @@ def threshold_page(estimator: Any, X: Any, y: Any, weights: Any, folds: int | No
         f"The cut of least loss over {amount(rule.weight)} rows. It has no probabilities, so there "
         "are no densities, reliability diagram or referrals to show."
     )
-    sections = [_rule(rule, estimator.excess_risk_bound()), Section("Quality", parts)]
-    return Page(f"ThresholdClassifier of {rule.target.name}", lead, sections)
+    sections = [_rule(model, estimator.excess_risk_bound()), Section("Quality", parts)]
+    return Page(f"ThresholdClassifier of {model.target.name}", lead, sections)

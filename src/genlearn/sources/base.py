@@ -127,6 +127,16 @@ class Blocks(Source):
         return add_up(parts, len(blocks) - 1)
 
 
+class OneBlock(Source):
+    """Rows that are folded in one piece, by callers that need no schema."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+    def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+        return summarize(self.block)
+
+
 def part_of(block: Block, rows: Any) -> Block:
     """The rows of a block that a slice, a mask or an array of positions selects."""
     numbers = block.rows if isinstance(rows, slice) else np.asarray(block.rows)

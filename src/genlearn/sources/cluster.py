@@ -3,21 +3,20 @@
 import functools
 import itertools
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import dask
 
 from genlearn.core import progress
-from genlearn.core.messages import warn
+from genlearn.core.messages import held_warnings, warn
 from genlearn.core.threads import serial_blas
 from genlearn.sources.base import Block, Source, joined
-from genlearn.sources.memory import Part
+from genlearn.sources.memory import LabelledRows
 from genlearn.sources.partitions import aligned, held, spliced, stretch
-from genlearn.tables.profiles import Profile, unite
 from genlearn.tables.schema import Column, Reading, Schema
 from genlearn.tables.screening import SCREENED_ROWS, screen
+from genlearn.tables.shapes import TableShape, unite
 
 _Sum = TypeVar("_Sum")
 _Result = TypeVar("_Result")
@@ -34,7 +33,7 @@ def _task(function: Callable[..., Any], *fixed: Any) -> Any:
 def _sizes(number: int, *arguments: Any) -> tuple[int, int]:
     """A partition's rows, and those of them that count."""
     try:
-        part = Part(*arguments)
+        part = LabelledRows(*arguments)
     except ValueError as error:
         raise ValueError(f"In partition {number}: {error}") from None
     return part.table.n_rows, part.n_rows
@@ -42,23 +41,22 @@ def _sizes(number: int, *arguments: Any) -> tuple[int, int]:
 
 def _head(n: int, X: Any, y: Any, weights: Any) -> list[Any]:
     """A partition's arguments, up to its `n`th row that counts."""
-    kept = Part(X, None, weights).kept
+    kept = LabelledRows(X, None, weights).kept
     stop = n if kept is None else kept[n - 1] + 1
     return [x if isinstance(x, str | None) else stretch(x, 0, stop) for x in (X, y, weights)]
 
 
-def _screened(reading: Reading, *heads: list[Any]) -> tuple[Reading, list[str]]:
+def _screened(reading: Reading, *heads: list[Any]) -> tuple[Reading, list[Warning]]:
     X, y, weights = zip(*heads, strict=True)
     # Labels matter here only as a column to pass over.
-    top = Part(
+    top = LabelledRows(
         spliced(*X),
         y[0] if isinstance(y[0], str) else None,
         weights[0] if isinstance(weights[0], str | None) else spliced(*weights),
     )
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with held_warnings() as notes:
         reading = screen(top.table, reading, top.kept, top.weights, top.skip)
-    return reading, [str(note.message) for note in caught if note.category is UserWarning]
+    return reading, notes
 
 
 def _screen(parts: list[tuple[Any, ...]], counts: Sequence[int], reading: Reading) -> Reading:
@@ -78,12 +76,12 @@ def _starts(lengths: Sequence[int]) -> list[int]:
     return list(itertools.accumulate(lengths, initial=0))
 
 
-def _profile(reading: Reading, *arguments: Any) -> Profile | None:
-    return Part(*arguments).profile(reading)
+def _profile(reading: Reading, *arguments: Any) -> TableShape | None:
+    return LabelledRows(*arguments).shape(reading)
 
 
 def _encoded(schema: Schema, target: Column | None, start: int, *arguments: Any) -> list[Block]:
-    return list(Part(*arguments).blocks(schema, target, start))
+    return list(LabelledRows(*arguments).blocks(schema, target, start))
 
 
 def _total(*parts: Any) -> Any:
@@ -109,9 +107,9 @@ class Cluster(Source):
     Dask knows how each was made, so it makes again those that a lost worker held.
     """
 
-    def __init__(self, parts: list[Any], profile: Profile) -> None:
-        self.parts, self.schema, self.target = parts, profile.schema, profile.target
-        self.n_rows, self.has_unlabeled = profile.n_rows, profile.has_unlabeled
+    def __init__(self, parts: list[Any], shape: TableShape) -> None:
+        self.parts, self.schema, self.target = parts, shape.schema, shape.target
+        self.n_rows, self.has_unlabeled = shape.n_rows, shape.has_unlabeled
         # The workers' own threads are the user's choice, so a task starts none.
         self.n_threads = 1
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.levels import in_order, positions
-from genlearn.core.messages import show, warn
+from genlearn.core.messages import RowError, show, warn
+from genlearn.files.tables import open_table
 from genlearn.sources.base import Block, Blocks, fold_rows
 from genlearn.tables.encoding import Encoder
-from genlearn.tables.frames import Table, as_column, as_table
-from genlearn.tables.profiles import Profile
+from genlearn.tables.frames import Table, as_column
 from genlearn.tables.raw import Labels, Numbers, Raw, as_labels
 from genlearn.tables.schema import Column, Reading, Schema, find_column, infer_schema, match_columns
 from genlearn.tables.screening import screen
+from genlearn.tables.shapes import TableShape
 
 # Up to this many cells are kept encoded between folds; more are encoded again in each.
 _KEPT_CELLS = 2**20
@@ -54,21 +55,21 @@ def as_weights(raw: Raw) -> Floats:
     weights = raw.floats()
     wrong = ~(np.isfinite(weights) & (weights >= 0))
     if wrong.any():
-        raise ValueError(
+        raise RowError(
             f"Weights must be finite and not negative, but row {wrong.argmax()}, counting from 0, "
             f"has {show(weights[wrong][0])}."
         )
     return weights
 
 
-class Part:
+class LabelledRows:
     """Rows in memory with their labels and weights, which are values, names of columns or None.
 
     Only rows of positive weight count, and there may be none.
     """
 
     def __init__(self, X: Any, y: Any, weights: Any) -> None:
-        self.table = table = as_table(X)
+        self.table = table = open_table(X)
         self.skip: tuple[int, ...] = ()
         self.weights: Floats | None = None
         self.kept: Ints | None = None
@@ -101,7 +102,7 @@ class Part:
                 f"answer to predict it. Drop that column, or pass y={show(self._name)}."
             )
 
-    def profile(self, reading: Reading) -> Profile | None:
+    def shape(self, reading: Reading) -> TableShape | None:
         """None if no row counts."""
         if not self.n_rows:
             return None
@@ -109,7 +110,7 @@ class Part:
         pairs = zip(schema.columns, match_columns(schema, self.table, self.skip), strict=True)
         filled = [self._has_value(column, place) for column, place in pairs]
         target, unlabeled = self.classes()
-        return Profile(schema, target, filled, self.n_rows, unlabeled)
+        return TableShape(schema, target, filled, self.n_rows, unlabeled)
 
     def _has_value(self, column: Column, place: int) -> bool:
         if column.kind == "category":
@@ -134,7 +135,7 @@ class _Encoded(Sequence[Block]):
     """Blocks made on demand, so that no copy of the whole table is ever held."""
 
     def __init__(
-        self, part: Part, schema: Schema, target: Column | None, start: int, size: int
+        self, part: LabelledRows, schema: Schema, target: Column | None, start: int, size: int
     ) -> None:
         self.part, self.start, self.size = part, start, size
         self.encoder = Encoder(schema, part.table, part.skip)
@@ -160,12 +161,12 @@ class _Encoded(Sequence[Block]):
 
 def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | None) -> Blocks:
     """`y` and `weights` are values, names of columns of `X`, or None."""
-    table = as_table(X)
+    table = open_table(X)
     if table.n_rows == 0:
         raise ValueError(
             f"The table has no rows (0 samples, shape=(0, {table.width})). At least one is needed."
         )
-    part = Part(table, y, weights)
+    part = LabelledRows(table, y, weights)
     if not part.n_rows:
         raise ValueError("All sample weights are zero, which leaves no rows to learn from.")
     part.warn_of_leak()

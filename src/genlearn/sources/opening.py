@@ -1,11 +1,10 @@
 """Choosing the source that suits what the user passed to `fit`."""
 
-import sys
 from typing import Any
 
 from genlearn.sources.base import Source
 from genlearn.sources.memory import from_memory
-from genlearn.tables.frames import is_scan
+from genlearn.tables.libraries import is_dask, is_scan, is_sparse
 from genlearn.tables.schema import Reading
 
 
@@ -16,11 +15,11 @@ def open_source(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
         from genlearn.sources.streaming import from_scan
 
         return from_scan(X, y, weights, reading, n_threads)
-    if hasattr(type(X), "__dask_graph__"):
+    if is_dask(X):
         from genlearn.sources.cluster import from_dask
 
         return from_dask(X, y, weights, reading, n_threads)
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+    if is_sparse(X):
         from genlearn.sources.sparse import from_sparse
 
         return from_sparse(X, y, weights, reading, n_threads)

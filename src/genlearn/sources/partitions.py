@@ -4,10 +4,7 @@ from typing import Any
 
 import numpy as np
 
-
-def is_dask(data: object) -> bool:
-    """Whether `data` is a Dask collection, without importing Dask."""
-    return hasattr(type(data), "to_delayed")
+from genlearn.tables.libraries import is_dask
 
 
 def partitions(data: Any, optimize: bool = True) -> list[Any]:

@@ -1,7 +1,6 @@
 """SciPy's sparse matrices as tables and as sources. Nothing here makes one dense."""
 
 import functools
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self, TypeVar
@@ -15,7 +14,7 @@ from genlearn.core.threads import ordered_map
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.sparse import check_stored
 from genlearn.sources.base import Block, Source, add_up
-from genlearn.sources.memory import Part
+from genlearn.sources.memory import LabelledRows
 from genlearn.tables.frames import Table
 from genlearn.tables.schema import Column, Reading, Schema, match_columns
 from genlearn.tables.survey import UNROUNDED, Survey
@@ -28,10 +27,6 @@ ONLY_COUNTS = (
     'Sparse input needs NaiveBayes(families="multinomial") or "bernoulli", with '
     'missing="ignore". For any other model, make it dense with X.toarray().'
 )
-
-
-def is_sparse(data: object) -> bool:
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
 def negative_count(column: str, value: float) -> ValueError:
@@ -131,7 +126,7 @@ def _schema(width: int, kind: str, dtype: str) -> Schema:
 class Sparse(Source):
     """Blocks whose cells are `SparseCells`."""
 
-    def __init__(self, part: Part, schema: Schema, n_threads: int | None) -> None:
+    def __init__(self, part: LabelledRows, schema: Schema, n_threads: int | None) -> None:
         self.schema, self.n_rows, self.n_threads = schema, part.n_rows, n_threads
         self.target, self.has_unlabeled = part.classes()
         assert isinstance(part.table, SparseTable) and part.labels and self.target
@@ -167,7 +162,7 @@ def from_sparse(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
     """`reading` must take every column for a "number", which is a count, or for "presence"."""
     if reading.default not in ("number", "presence") or reading.kinds or reading.flags:
         raise ValueError(ONLY_COUNTS)
-    part = Part(SparseTable(X, n_threads), y, weights)
+    part = LabelledRows(SparseTable(X, n_threads), y, weights)
     if not part.n_rows or not part.table.width:
         raise ValueError(
             f"The matrix of shape {X.shape} has no columns, no rows (0 samples), or none with a "

@@ -10,18 +10,17 @@ import numpy as np
 import polars as pl
 
 from genlearn.core import Ints, progress
-from genlearn.core.messages import warn
+from genlearn.core.messages import counting_from, warn
 from genlearn.core.threads import ordered_map, thread_count
 from genlearn.files.reader.casting import Reader
 from genlearn.files.scanning import Scan
 from genlearn.files.spool import Spool
 from genlearn.sources.base import Block, Source, add_up, fold_rows
-from genlearn.sources.memory import Part
-from genlearn.tables.frames import counting_from
+from genlearn.sources.memory import LabelledRows
 from genlearn.tables.names import locate
-from genlearn.tables.profiles import Profile, unite
 from genlearn.tables.schema import Reading, find_column
 from genlearn.tables.screening import SCREENED_ROWS, is_key, screen
+from genlearn.tables.shapes import TableShape, unite
 
 _Sum = TypeVar("_Sum")
 
@@ -54,26 +53,26 @@ class _Profiler:
     def _matters(self, name: str, dtype: pl.DataType) -> bool:
         return name in self.asked or not (dtype.is_float() or dtype.is_integer())
 
-    def run(self) -> Profile:
+    def run(self) -> TableShape:
         names = [name for name, dtype in self.reader.types().items() if self._matters(name, dtype)]
         with progress.task("Profiling columns") as advance:
             return self.reader.survey(names, functools.partial(self._profile, advance))
 
-    def _completed(self, frame: pl.DataFrame, types: dict[str, pl.DataType]) -> Part:
+    def _completed(self, frame: pl.DataFrame, types: dict[str, pl.DataType]) -> LabelledRows:
         """Zeros stand in for plain numbers, of which a schema notes only the type."""
         present = set(frame.columns)
         absent = {name: dtype for name, dtype in types.items() if name not in present}
         zeros = {dtype: pl.zeros(frame.height, dtype, eager=True) for dtype in set(absent.values())}
         columns = [zeros[absent[n]].alias(n) if n in absent else frame[n] for n in types]
-        return Part(pl.DataFrame(columns), self.y, self.weights)
+        return LabelledRows(pl.DataFrame(columns), self.y, self.weights)
 
     def _counted(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self.weights is None:
             return frame
-        kept = Part(frame, None, self.weights).kept
+        kept = LabelledRows(frame, None, self.weights).kept
         return frame if kept is None else frame[kept]
 
-    def _profile(self, advance: progress.Advance, frames: Iterator[pl.DataFrame]) -> Profile:
+    def _profile(self, advance: progress.Advance, frames: Iterator[pl.DataFrame]) -> TableShape:
         types = self.reader.types()
         names = [name for name, dtype in types.items() if self._matters(name, dtype)]
         frames = (pl.DataFrame([frame[n] for n in names or frame.columns[:1]]) for frame in frames)
@@ -85,16 +84,16 @@ class _Profiler:
         top = self._completed(pl.concat(first), types)
         reading = screen(top.table, self.reading, top.kept, top.weights, top.skip)
 
-        def profiles(start: int) -> Iterator[Profile | None]:
+        def shapes(start: int) -> Iterator[TableShape | None]:
             for frame in frames:
                 with counting_from(start):
                     rows = self._counted(frame)
-                profile = self._completed(_distinct(rows), types).profile(reading)
-                yield profile and profile._replace(n_rows=rows.height)
+                shape = self._completed(_distinct(rows), types).shape(reading)
+                yield shape and shape._replace(n_rows=rows.height)
                 start += frame.height
                 advance()
 
-        return unite(itertools.chain([top.profile(reading)], profiles(top.table.n_rows)))
+        return unite(itertools.chain([top.shape(reading)], shapes(top.table.n_rows)))
 
 
 def _distinct(frame: pl.DataFrame) -> pl.DataFrame:
@@ -150,11 +149,11 @@ class Stream(Source):
     """A closed form folds once and writes nothing. From a second fold on, blocks are kept."""
 
     def __init__(
-        self, reader: Reader, y: str | None, weights: str | None, profile: Profile, threads: int
+        self, reader: Reader, y: str | None, weights: str | None, shape: TableShape, threads: int
     ) -> None:
         self.reader, self.y, self.weights = reader, y, weights
-        self.schema, self.target, self.n_threads = profile.schema, profile.target, threads
-        self.n_rows, self.has_unlabeled = profile.n_rows, profile.has_unlabeled
+        self.schema, self.target, self.n_threads = shape.schema, shape.target, threads
+        self.n_rows, self.has_unlabeled = shape.n_rows, shape.has_unlabeled
         self._size = fold_rows(len(self.schema.widths), self.n_rows)
         self._is_small = self.n_rows * len(self.schema.widths) <= _KEPT_CELLS
         # The levels are known by now, which spares finding them in each block.
@@ -168,7 +167,7 @@ class Stream(Source):
         columns = [
             c.cast(self._enums[c.name], strict=False) if c.name in self._enums else c for c in frame
         ]
-        (block,) = Part(pl.DataFrame(columns), self.y, self.weights).blocks(
+        (block,) = LabelledRows(pl.DataFrame(columns), self.y, self.weights).blocks(
             self.schema, self.target, size=self._size
         )
         first, last = int(numbers[0]), int(numbers[-1])
@@ -237,5 +236,5 @@ def from_scan(X: Scan, y: Any, weights: Any, reading: Reading, n_threads: int | 
         return None if key is None else reader.names[find_column(key, reader.names)]
 
     y, weights = column(y, "y"), column(weights, "sample_weight")
-    profile = _Profiler(reader, y, weights, reading).run()
-    return Stream(reader, y, weights, profile, min(thread_count(n_threads), _MOST_THREADS))
+    shape = _Profiler(reader, y, weights, reading).run()
+    return Stream(reader, y, weights, shape, min(thread_count(n_threads), _MOST_THREADS))

@@ -1,27 +1,11 @@
 """A bounded sample of a source's rows, on which starts and models are chosen."""
 
-import numbers
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from genlearn.core import Floats, Ints
-from genlearn.core.messages import show
 from genlearn.sources.base import Block, part_of
-
-
-def seed_of(random_state: Any, option: str = "random_state") -> int:
-    """One number from which every random choice follows; `option` names it in an error."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31))
-    is_seed = isinstance(random_state, numbers.Integral) and int(random_state) >= 0
-    if not (is_seed or random_state is None or isinstance(random_state, np.random.Generator)):
-        raise ValueError(
-            f"{option} must be None, a whole number from 0 or a NumPy generator, not "
-            f"{show(random_state)}."
-        )
-    return int(np.random.default_rng(random_state).integers(2**63))
 
 
 def _uniform(rows: Ints, seed: int) -> Floats:

@@ -13,21 +13,22 @@ from genlearn.core.messages import show
 from genlearn.distributions import Univariate
 from genlearn.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
 from genlearn.factors.family.learner import Sufficient
-from genlearn.factors.multinomial import Proportions
-from genlearn.factors.multinomial_learner import Totals
-from genlearn.factors.statistics import Counts, Moments, Scatter
-from genlearn.learning.cuts import ThresholdRule
-from genlearn.learning.plan import Summary
+from genlearn.factors.multinomial import Proportions, Totals
+from genlearn.factors.normal.forms import Form
+from genlearn.factors.statistics import Counts, Moments, Scatter, Summary
 from genlearn.models.bins import Bins
 from genlearn.models.blend import Blend, View, Voter
 from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
+from genlearn.models.threshold import ThresholdRule
 from genlearn.models.warp import Curve, Warp
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import Survey
 
-# These names, and the names of the types' fields, are the file format: they never change.
+# These names, and the names of the types' fields, are the file format. Where one changes, the
+# version rises, and `legacy` reads the old form.
 RECORDS: dict[str, type[Any]] = {
     "model": Model,
     "training": Training,
@@ -35,7 +36,9 @@ RECORDS: dict[str, type[Any]] = {
     "column": Column,
     "survey": Survey,
     "loss": Loss,
+    "mixture": Mixture,
     "joint": Joint,
+    "form": Form,
     "diagonal_gaussian": DiagonalGaussian,
     "gaussian": Gaussian,
     "tabulated": Tabulated,
@@ -113,9 +116,11 @@ def encode(value: Any) -> Any:
     )
 
 
-def decode(data: Any, families: Mapping[str, type[Univariate]]) -> Any:
+def decode(
+    data: Any, families: Mapping[str, type[Univariate]], records: Mapping[str, Any] = RECORDS
+) -> Any:
     if isinstance(data, list):
-        return tuple(decode(item, families) for item in data)
+        return tuple(decode(item, families, records) for item in data)
     if not isinstance(data, dict):
         return data
     kind = data["type"]
@@ -126,7 +131,7 @@ def decode(data: Any, families: Mapping[str, type[Univariate]]) -> Any:
     if kind == "float":
         return float(data["value"])
     if kind in ("list", "mapping"):
-        items = decode(data["items"], families)
+        items = decode(data["items"], families, records)
         return list(items) if kind == "list" else dict(items)
     if kind in ("family", "distribution"):
         if data["name"] not in families:
@@ -135,6 +140,10 @@ def decode(data: Any, families: Mapping[str, type[Univariate]]) -> Any:
                 "Load it in Python with gl.load(path, families=[that family])."
             )
         family = families[data["name"]]
-        return family if kind == "family" else family(**decode(data["parameters"], families))
-    fields = {name: decode(item, families) for name, item in data.items() if name != "type"}
-    return RECORDS[kind](**fields)
+        return (
+            family if kind == "family" else family(**decode(data["parameters"], families, records))
+        )
+    fields = {
+        name: decode(item, families, records) for name, item in data.items() if name != "type"
+    }
+    return records[kind](**fields)

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,25 +15,23 @@ from genlearn.core.messages import show
 from genlearn.distributions import Univariate
 from genlearn.distributions.families import FAMILIES
 from genlearn.files.atomic import replacing
+from genlearn.models.abilities import Part
 from genlearn.models.model import Model
-from genlearn.storage.codec import UnknownFamilyError, decode, encode
+from genlearn.storage import legacy
+from genlearn.storage.codec import RECORDS, UnknownFamilyError, decode, encode
 from genlearn.tables.schema import Schema
 
 FORMAT = "genlearn"
-VERSION = 1
+VERSION = 2
 _CONTENT = ("estimator", "options", "model")
 
 
 class Saved(NamedTuple):
-    """The name and options of an estimator, and what it learnt.
-
-    That is a `Model` or, where there is no likelihood, another of the codec's records with a
-    `check` method.
-    """
+    """The name and options of an estimator, and what it learnt."""
 
     estimator: str
     options: dict[str, Any]
-    model: Any
+    model: Model
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -95,12 +93,15 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
 def read_saved(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
     document = _document(path)
     known = FAMILIES | {family.name: family for family in families}
+    records = RECORDS | (legacy.FORMAT_1 if document["version"] == 1 else {})
     try:
         if document["checksum"] != _checksum(document):
             raise ValueError("Its content does not match its checksum.")
-        options = {name: decode(value, known) for name, value in document["options"].items()}
-        model = decode(document["model"], known)
-        model.check()
+        options = {
+            name: decode(value, known, records) for name, value in document["options"].items()
+        }
+        model = decode(document["model"], known, records)
+        Model.check(model)
     except UnknownFamilyError:
         raise
     except (
@@ -116,12 +117,8 @@ def read_saved(path: str | os.PathLike[str], families: Iterable[type[Univariate]
     return Saved(str(document["estimator"]), options, model)
 
 
-def read_model(path: str | os.PathLike[str], *, also: type[Any] = Model) -> Saved:
-    """`read_saved`, for commands that need a `Model`, or can `also` use one other record."""
+def read_model(path: str | os.PathLike[str], needs: Callable[..., Part]) -> Saved:
+    """`read_saved`, for a command that `needs` an ability."""
     saved = read_saved(path)
-    if not isinstance(saved.model, Model | also):
-        raise ValueError(
-            f"{path} holds a {show(saved.estimator)}, which has no likelihood, and this needs one. "
-            "Train another kind of model, such as the default."
-        )
+    saved.model.part(needs, f"{path} holds a {show(saved.estimator)}, which")
     return saved

@@ -11,12 +11,13 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from genlearn.core import Floats, Ints, Seed, progress
+from genlearn.core.folds import stratified_order
 from genlearn.core.loss import Loss, as_loss
 from genlearn.core.messages import show, show_all, warn
 from genlearn.estimators.classifier import require_classes
 from genlearn.sources.base import joined
 from genlearn.sources.memory import from_memory
-from genlearn.studies.contenders import Answers, Contender, Lesson, as_contenders
+from genlearn.studies.contenders import Answers, Contender, TrainingSet, as_contenders
 from genlearn.studies.options import as_count, as_sizes
 from genlearn.studies.results import Comparison
 from genlearn.tables.encoding import infinite_value
@@ -43,20 +44,6 @@ def _usable(labels: Ints, loss: Loss) -> tuple[Ints, Ints, list[str]]:
     if rare := [label for g, label in enumerate(loss.classes) if g not in classes]:
         notes.append(f"Left out, with too few rows to learn and to test: {show_all(rare)}.")
     return np.flatnonzero(np.isin(labels, classes)), classes, notes
-
-
-def _stratified(labels: Ints, rng: np.random.Generator) -> Ints:
-    """A random order in which every stretch has nearly the table's class shares.
-
-    It opens with `_LEAST` rows of each class. Training sets are taken from its start, so that
-    each holds the smaller ones, and the test rows from its end.
-    """
-    keys = np.empty(len(labels))
-    for g, count in enumerate(np.bincount(labels)):
-        places = (np.arange(count) + rng.random()) / count
-        places[:_LEAST] = -1
-        keys[labels == g] = rng.permutation(places)
-    return np.argsort(keys, kind="stable")
 
 
 def _training_sizes(sizes: Any, least: int, most: int) -> list[int]:
@@ -88,16 +75,20 @@ def _splits(
     counts: tuple[list[int], int],
     shares: list[float],
     rng: np.random.Generator,
-) -> Iterator[tuple[Lesson, list[Floats], Ints]]:
+) -> Iterator[tuple[TrainingSet, list[Floats], Ints]]:
     """One split's training sets, each with the test rows under each share of emptied cells."""
     (cells, labels), (sizes, held) = rows, counts
-    order, seed = _stratified(labels, rng), int(rng.integers(2**31))
+    order, seed = stratified_order(labels, _LEAST, rng), int(rng.integers(2**31))
     test = order[-held:]
     lots = rng.random((held, cells.shape[1]))
-    exams = [np.where(lots < share, np.nan, cells[test]) for share in shares]
+    tests = [np.where(lots < share, np.nan, cells[test]) for share in shares]
     for size in sizes:
         training = np.sort(order[:size])
-        yield Lesson(schema, cells[training], labels[training], loss, seed), exams, labels[test]
+        yield (
+            TrainingSet(schema, cells[training], labels[training], loss, seed),
+            tests,
+            labels[test],
+        )
 
 
 def _curves(
@@ -128,14 +119,29 @@ def compare(
 ) -> Comparison:
     """Train classifiers on more and more rows of a raw table, and score them on held-out rows.
 
-    `y` is the labels, or the name of their column. Each of `repeats` stratified splits holds out
-    30% of the rows. All models get the same training rows, and are tested twice: on the rows as
-    they are, and with the share `emptied` of their cells emptied at random. The cost is the mean
-    `loss` of the action of least expected loss.
+    Parameters
+    ----------
+    X : table
+    y : labels, or the name of their column
+    loss : square array or nested mapping, optional
+        The cost is the mean loss of the action of least expected loss.
+    models : list or mapping, optional
+        Some of "naive_bayes", "lda", "qda", "mixture", "auto", "logistic_regression",
+        "neural_network", "svm", "boosted_trees" and "threshold", or classifiers of your own. A
+        mapping also names them.
+    sizes : int or ints, optional
+        The numbers of training rows, which are the same rows for all models.
+    repeats : int
+        The number of stratified splits, each of which holds out 30% of the rows.
+    emptied : float
+        Each model is tested twice: on the rows as they are, and with this share of cells emptied.
+    rng : int or numpy.random.Generator, optional
 
-    `models` lists some of "naive_bayes", "lda", "qda", "mixture", "auto", "logistic_regression",
-    "neural_network", "svm", "boosted_trees" and "threshold", or classifiers of your own; a
-    mapping also names them.
+    Examples
+    --------
+    >>> X, y = [[i % 2 * 9 + i / 50] for i in range(40)], [i % 2 for i in range(40)]
+    >>> compare(X, y, models=["lda"], sizes=20, repeats=2, rng=0).table["error"][0]
+    0.0
     """
     repeats = as_count("repeats", repeats, 1)
     if not (isinstance(emptied, numbers.Real) and 0 <= emptied < 1):
@@ -170,11 +176,11 @@ def compare(
         # Small samples lack levels and stop optimisers early, which is part of what is measured.
         warnings.simplefilter("ignore")
         for r in range(repeats):
-            lessons = _splits(schema, rows, prices, (sizes, held), shares, generator)
-            for s, (lesson, exams, truth) in enumerate(lessons):
+            splits = _splits(schema, rows, prices, (sizes, held), shares, generator)
+            for s, (learnt, tests, truth) in enumerate(splits):
                 for m, (name, contender) in enumerate(contenders.items()):
                     try:
-                        answers = map(contender.learn(lesson), exams)
+                        answers = map(contender.learn(learnt), tests)
                         marks = [_scores(own, truth, prices, loss is not None) for own in answers]
                         scores[m, s, :, :, r] = marks
                     except ValueError as error:

@@ -22,7 +22,8 @@ from sklearn.svm import SVC
 from genlearn.core import Floats, Ints
 from genlearn.core.levels import positions
 from genlearn.core.loss import Loss
-from genlearn.core.messages import require_choice, show
+from genlearn.core.messages import show
+from genlearn.core.options import require_choice
 from genlearn.estimators.auto import AutoClassifier
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.discriminant import GaussianDiscriminant
@@ -38,7 +39,7 @@ _MOST_LEVELS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """Encoded training rows, with two or more of every class of `loss`."""
 
     schema: Schema
@@ -69,12 +70,12 @@ class Answers(NamedTuple):
     probabilities: Floats | None = None
 
 
-Examinee = Callable[[Floats], Answers]
+Predictor = Callable[[Floats], Answers]
 
 
 class Contender(NamedTuple):
     kind: str
-    learn: Callable[[Lesson], Examinee]
+    learn: Callable[[TrainingSet], Predictor]
 
 
 def _plug_in(probabilities: Floats, loss: Loss) -> Answers:
@@ -87,80 +88,84 @@ def _as_called(classes: Ints, loss: Loss) -> Answers:
     return Answers(classes, loss.table.argmin(axis=1)[classes])
 
 
-def _seeded(estimator: Any, lesson: Lesson) -> Any:
+def _seeded(estimator: Any, training: TrainingSet) -> Any:
     options = estimator.get_params().items()
     unset = [name for name, value in options if name.endswith("random_state") and value is None]
-    return clone(estimator).set_params(**dict.fromkeys(unset, lesson.seed))
+    return clone(estimator).set_params(**dict.fromkeys(unset, training.seed))
 
 
-def _generative(estimator: Any, lesson: Lesson) -> Examinee:
-    classes = lesson.loss.classes
-    model = _seeded(estimator, lesson).set_params(loss=None)
-    model.fit(lesson.frame(lesson.cells), level_array(classes)[lesson.labels])
+def _generative(estimator: Any, training: TrainingSet) -> Predictor:
+    classes = training.loss.classes
+    model = _seeded(estimator, training).set_params(loss=None)
+    model.fit(training.frame(training.cells), level_array(classes)[training.labels])
     order = positions(classes, model._fitted.classes)
-    return lambda cells: _plug_in(model.predict_proba(lesson.frame(cells))[:, order], lesson.loss)
+    return lambda cells: _plug_in(
+        model.predict_proba(training.frame(cells))[:, order], training.loss
+    )
 
 
-def _standardiser(lesson: Lesson) -> Any:
+def _standardiser(training: TrainingSet) -> Any:
     """Empty numbers get the mean and a flag, and an empty category is a level of its own."""
     # Flags are added after scaling: a rare one, standardised, would dwarf all other columns.
     numbers = make_pipeline(StandardScaler(), SimpleImputer(add_indicator=True))
     levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_LEVELS)
-    steps = (numbers, lesson.columns("number")), (levels, lesson.columns("category"))
+    steps = (numbers, training.columns("number")), (levels, training.columns("category"))
     return make_column_transformer(*steps, sparse_threshold=0)
 
 
-def _fitted(estimator: Any, encoder: Any, lesson: Lesson) -> Examinee:
-    model = make_pipeline(encoder, _seeded(estimator, lesson)).fit(lesson.cells, lesson.labels)
+def _fitted(estimator: Any, encoder: Any, training: TrainingSet) -> Predictor:
+    model = make_pipeline(encoder, _seeded(estimator, training)).fit(
+        training.cells, training.labels
+    )
     if hasattr(model, "predict_proba"):
-        return lambda cells: _plug_in(model.predict_proba(cells), lesson.loss)
-    return lambda cells: _as_called(model.predict(cells), lesson.loss)
+        return lambda cells: _plug_in(model.predict_proba(cells), training.loss)
+    return lambda cells: _as_called(model.predict(cells), training.loss)
 
 
-def _standardised(estimator: Any, lesson: Lesson) -> Examinee:
-    return _fitted(estimator, _standardiser(lesson), lesson)
+def _standardised(estimator: Any, training: TrainingSet) -> Predictor:
+    return _fitted(estimator, _standardiser(training), training)
 
 
-def _support_vectors(lesson: Lesson) -> Examinee:
+def _support_vectors(training: TrainingSet) -> Predictor:
     """Classes come from the margin itself, which Platt's scaling would spoil in small samples."""
-    folds = min(5, int(np.bincount(lesson.labels).min()))
-    scaled = _standardised(CalibratedClassifierCV(SVC(), cv=folds, ensemble=False), lesson)
-    plain = _standardised(SVC(), lesson)
+    folds = min(5, int(np.bincount(training.labels).min()))
+    scaled = _standardised(CalibratedClassifierCV(SVC(), cv=folds, ensemble=False), training)
+    plain = _standardised(SVC(), training)
     return lambda cells: scaled(cells)._replace(classes=plain(cells).classes)
 
 
-def _boosted_trees(lesson: Lesson) -> Examinee:
+def _boosted_trees(training: TrainingSet) -> Predictor:
     """They take categories and empty cells as they are."""
-    numbers, categories = lesson.columns("number"), lesson.columns("category")
+    numbers, categories = training.columns("number"), training.columns("category")
     levels = OrdinalEncoder(
         handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_LEVELS
     )
     trees = HistGradientBoostingClassifier(
         categorical_features=[False] * len(numbers) + [True] * len(categories),
         # The default of 20 rows a leaf would forbid every split in a small sample.
-        min_samples_leaf=int(np.clip(len(lesson.labels) // 10, 2, 20)),
+        min_samples_leaf=int(np.clip(len(training.labels) // 10, 2, 20)),
     )
     encoder = make_column_transformer(("passthrough", numbers), (levels, categories))
-    return _fitted(trees, encoder, lesson)
+    return _fitted(trees, encoder, training)
 
 
-def _least_risk(lesson: Lesson, costs: Floats) -> Callable[[Floats], Ints]:
+def _least_risk(training: TrainingSet, costs: Floats) -> Callable[[Floats], Ints]:
     """The best cut in training, over all columns of numbers and all pairs of actions."""
     pairs = list(itertools.combinations(range(costs.shape[1]), 2)) or [(0, 0)]
-    weights, columns = np.ones(len(lesson.labels)), lesson.columns("number")
+    weights, columns = np.ones(len(training.labels)), training.columns("number")
     if not columns:
         raise ValueError("There is no column of numbers to cut.")
     cuts = [
-        (best_cut(lesson.cells[:, j], lesson.labels, weights, costs[:, pair]), j, pair)
+        (best_cut(training.cells[:, j], training.labels, weights, costs[:, pair]), j, pair)
         for j, pair in itertools.product(columns, pairs)
     ]
     cut, j, (first, second) = min(cuts, key=lambda found: found[0].risk)
     return lambda cells: np.where(cut.margins(cells[:, j]) > 0, second, first)
 
 
-def _threshold(lesson: Lesson) -> Examinee:
-    call = _least_risk(lesson, 1 - np.eye(len(lesson.loss.classes)))
-    act = _least_risk(lesson, lesson.loss.table)
+def _threshold(training: TrainingSet) -> Predictor:
+    call = _least_risk(training, 1 - np.eye(len(training.loss.classes)))
+    act = _least_risk(training, training.loss.table)
     return lambda cells: Answers(call(cells), act(cells))
 
 
@@ -190,7 +195,7 @@ def as_contenders(models: Any, schema: Schema, n_classes: int) -> dict[str, Cont
     """From a list of names and estimators, or a mapping to those from names of the user's own."""
     if models is None:
         cuttable = n_classes == 2 and len(schema.cells_of("number"))
-        left_out = ["qda", "mixture", *["threshold"] * (not cuttable)]
+        left_out = ["qda", "mixture", *([] if cuttable else ["threshold"])]
         return {name: own for name, own in CONTENDERS.items() if name not in left_out}
     if not isinstance(models, Mapping):
         listed = models if isinstance(models, list | tuple) else [models]

@@ -11,7 +11,7 @@ from genlearn.core import Floats, Seed, progress
 from genlearn.core.messages import show, warn
 from genlearn.core.threads import ordered_map
 from genlearn.distributions import Distribution
-from genlearn.fits.result import normal_point
+from genlearn.likelihood.contour import normal_point
 from genlearn.studies.experiments import Experiment, experiment_on
 from genlearn.studies.options import as_count, as_sizes
 from genlearn.studies.planning import sizes_needed
@@ -85,18 +85,29 @@ def study(
 ) -> Study:
     """Draw `repeats` samples of each size from `distribution`, and see how the estimates fall.
 
-    `estimators` is "mle", a function, a list of those or a mapping from their names. A function
-    takes one sample. It returns a dict by parameter, a number for each parameter or for the first
-    alone, a distribution, or a fit, whose standard errors then give its coverage. If it raises or
-    returns None or NaN, that replicate has failed.
-
-    `family` is fitted in place of the true one, and `fixed` holds parameters as in `fit`. An
-    estimate misses if it is farther than `epsilon` from the truth; a mapping gives each parameter
-    its own. Coverage is that of Wald intervals at `level`.
+    Parameters
+    ----------
+    distribution
+        The truth.
+    sizes : int or ints
+    repeats : int
+    family : name or class, optional
+        What is fitted in place of the true family.
+    estimators : "mle", a function, a list of those, or a mapping from their names
+        A function takes one sample. It returns a dict by parameter, a number for each parameter or
+        for the first alone, a distribution, or a fit, whose standard errors then give its coverage.
+        If it raises or returns None or NaN, that replicate has failed.
+    epsilon : float or mapping by parameter
+        An estimate misses if it is farther than this from the truth.
+    level : float
+        Of the Wald intervals whose coverage is counted.
+    fixed : mapping, optional
+        As for `fit`.
+    rng : int or numpy.random.Generator, optional
 
     Examples
     --------
-    >>> from genlearn.families import Poisson
+    >>> from genlearn import Poisson
     >>> study(Poisson(rate=2), sizes=[10, 100], repeats=100).table["cramer_rao"].round(9).to_list()
     [0.2, 0.02]
     """

@@ -1,6 +1,7 @@
-"""The figures of studies and of learning curves."""
+"""The figures of studies and of learning curves, whose classes import this module."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,11 +9,11 @@ import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from genlearn.core.messages import require_choice, show, show_all
+from genlearn.core.messages import show, show_all
+from genlearn.core.options import require_choice
 from genlearn.fits.figures import chosen_panels
 from genlearn.plots.curves import Measured, draw_histograms, draw_measured, draw_theory
 from genlearn.plots.style import MUTED, label, legend, panels
-from genlearn.studies.results import Comparison, Study
 
 _SCORES = {"error": "Error", "log_loss": "Log-loss", "cost": "Cost"}
 _DASHES = {"generative": "-", "semi-generative": "--", "discriminative": ":"}
@@ -22,7 +23,7 @@ def _measured(rows: pl.DataFrame, column: str) -> Measured:
     return Measured(*rows.select("size", column, f"{column}_stderr").to_numpy().T)
 
 
-def _histogram(axes: Axes, study: Study, rows: pl.DataFrame, size: int) -> None:
+def _histogram(axes: Axes, study: Any, rows: pl.DataFrame, size: int) -> None:
     row = rows.filter(size=size).row(0, named=True)
     name, truth, variance = row["parameter"], row["truth"], row["asymptotic_variance"]
     estimators = rows["estimator"].unique(maintain_order=True)
@@ -37,7 +38,7 @@ def _histogram(axes: Axes, study: Study, rows: pl.DataFrame, size: int) -> None:
     label(axes, f"Estimates from {size:,} values", name, "density")
 
 
-def _by_size(axes: Axes, study: Study, rows: pl.DataFrame, panel: str) -> None:
+def _by_size(axes: Axes, study: Any, rows: pl.DataFrame, panel: str) -> None:
     name, parts = rows["parameter"][0], rows.partition_by("estimator")
     sizes, variances = parts[0].select("size", "asymptotic_variance").to_numpy().T
     for place, own in enumerate(parts):
@@ -71,7 +72,7 @@ def _by_size(axes: Axes, study: Study, rows: pl.DataFrame, panel: str) -> None:
         label(axes, f"Coverage of {name}", "sample size", "share of intervals")
 
 
-def plot_study(study: Study, panel: str | None, parameter: str | None, size: int | None) -> Figure:
+def plot_study(study: Any, panel: str | None, parameter: str | None, size: int | None) -> Figure:
     chosen, table = chosen_panels(panel, study.panels), study.table
     names, sizes = table["parameter"].unique(maintain_order=True), table["size"].unique().to_list()
     if parameter is not None:
@@ -92,7 +93,7 @@ def plot_study(study: Study, panel: str | None, parameter: str | None, size: int
     return figure
 
 
-def plot_comparison(comparison: Comparison, panel: str | None) -> Figure:
+def plot_comparison(comparison: Any, panel: str | None) -> Figure:
     chosen = chosen_panels(panel, list(_SCORES)) if panel else comparison.panels
     parts = comparison.table.partition_by("emptied")
     figure, grid = panels(len(chosen) * len(parts), len(parts))

@@ -1,17 +1,19 @@
 """The checks of the options that both kinds of study take."""
 
-import numbers
 from collections.abc import Iterable
 from typing import Any
 
-from genlearn.core.messages import show
+import numpy as np
+
+from genlearn.core.options import require_count
 
 
 def as_count(option: str, value: Any, least: int) -> int:
-    whole = isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0
-    if not whole or value < least:
-        raise ValueError(f"{option} must be a whole number from {least}, not {show(value)}.")
-    return int(value)
+    """Sizes run to millions, and so may be written as 1e6."""
+    whole = isinstance(value, float | np.floating) and value % 1 == 0
+    count = int(value) if whole else value
+    require_count(option, count, least)
+    return int(count)
 
 
 def as_sizes(sizes: Any, least: int) -> list[int]:

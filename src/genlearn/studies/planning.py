@@ -9,7 +9,7 @@ import numpy as np
 from genlearn.core import Floats
 from genlearn.core.messages import show_all
 from genlearn.distributions import Distribution
-from genlearn.fits.result import normal_point
+from genlearn.likelihood.contour import normal_point
 from genlearn.studies.experiments import Experiment, experiment_on
 
 
@@ -31,16 +31,24 @@ def sample_size(
 ) -> int:
     """The least size at which each estimate lies within `epsilon` with probability `level`.
 
-    `distribution` is a guess at the truth. `epsilon` holds for every parameter, or maps those
-    that matter to their own; with `relative` it is a share of the parameter. `fixed` gives the
-    parameters that will not be estimated.
-
     The answer is ``z**2 * inverse(information) / epsilon**2``, which rests on the estimate being
     normal. Check a small one with `study`.
 
+    Parameters
+    ----------
+    distribution
+        A guess at the truth.
+    epsilon : float or mapping
+        It holds for every parameter, or maps those that matter to their own.
+    level : float
+    relative : bool
+        Whether `epsilon` is a share of the parameter.
+    fixed : mapping, optional
+        The parameters that will not be estimated.
+
     Examples
     --------
-    >>> from genlearn.families import Bernoulli
+    >>> from genlearn import Bernoulli
     >>> sample_size(Bernoulli(p=0.5), 0.03)
     1068
     """

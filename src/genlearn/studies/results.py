@@ -89,7 +89,7 @@ class Study(Displayed):
     def display(self) -> Display:
         # Without a bound, the question is rather which kind of interval still holds.
         theory = ["cramer_rao", "efficiency"] if self._has("cramer_rao") else []
-        coverage = ["coverage", *["sandwich_coverage"] * (not theory)]
+        coverage = ["coverage"] if theory else ["coverage", "sandwich_coverage"]
         shown = ["size", "bias", "variance", "mse", *theory, "miss_rate", *coverage, "failed"]
         words, figures = ["estimator", "parameter"], list(filter(self._has, shown))
         remarks = ["In brackets: the Monte Carlo error of the last digits.", *self.notes]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from genlearn.core import Floats
 from genlearn.core.arrays import Bools
 from genlearn.tables.frames import Table
-from genlearn.tables.libraries import in_own_types
+from genlearn.tables.libraries import Backend, in_own_types
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column, Schema
 
@@ -139,7 +139,7 @@ def table_like(table: Table, columns: Mapping[Any, Values]) -> Any:
     )
 
 
-def decode(schema: Schema, cells: Floats, backend: str) -> Any:
+def decode(schema: Schema, cells: Floats, backend: Backend) -> Any:
     """The table that would be encoded as `cells`. Ignored columns are empty."""
     found = {
         position: values_of(column, cells[:, j])
@@ -147,6 +147,6 @@ def decode(schema: Schema, cells: Floats, backend: str) -> Any:
     }
     columns = {
         name: found[position] if position in found else Values(np.full(len(cells), np.nan))
-        for position, name in enumerate(names_of(schema, backend))
+        for position, name in enumerate(names_of(schema, backend.library))
     }
-    return in_own_types(table_of(columns, backend), backend, schema.named)
+    return in_own_types(table_of(columns, backend.library), backend, schema.named)

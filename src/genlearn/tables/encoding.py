@@ -7,7 +7,7 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.levels import positions
-from genlearn.core.messages import show, warn
+from genlearn.core.messages import BatchWarning, RowError, show, warn
 from genlearn.kernels.categories import SMALL, recode_small
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.extents import count_unusual, measure
@@ -161,10 +161,8 @@ class Encoder:
                 f"{show(value)} in column {show(self.schema.cell_name(j))}" for j, value in found
             ]
             more = f" and more in {len(found) - 5} other columns" if len(found) > 5 else ""
-            warn(
-                "Unseen categories and values outside every class's support count as empty cells: "
-                f"{', '.join(listed[:5])}{more}."
-            )
+            fact = "Unseen categories and values outside every class's support count as empty cells"
+            warn(BatchWarning(f"{fact}: {', '.join(listed[:5])}{more}.", "strays"))
 
 
 def woven(columns: list[Floats]) -> Floats:
@@ -180,7 +178,7 @@ def woven(columns: list[Floats]) -> Floats:
 def infinite_value(schema: Schema, cells: Floats, rows: range | Ints) -> ValueError:
     """The error for the first infinite cell; `rows` are the rows' numbers in their table."""
     i, j = np.argwhere(np.isinf(cells))[0]
-    return ValueError(
+    return RowError(
         f"Column {show(schema.cell_name(j))} holds an infinite value ({cells[i, j]}) in row "
         f"{rows[i]}, counting from 0. Replace it with a number, or leave the cell empty."
     )

@@ -1,17 +1,17 @@
 """Any table in memory behind one small interface, read where it lies."""
 
-import contextlib
-import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from genlearn.core import Ints
 from genlearn.core.levels import plain
 from genlearn.core.messages import show, show_all
+from genlearn.tables.libraries import is_loaded, is_sparse
 from genlearn.tables.raw import Raw, from_array, from_pandas, from_polars, is_empty
 
 
@@ -45,11 +45,6 @@ class Table:
         if position not in self._columns:
             self._columns[position] = self._read(position, f"Column {show(self.name(position))}")
         return self._columns[position]
-
-
-def _loaded(library: str, name: str, value: object) -> bool:
-    """Whether `value` is a `library.name`, without importing a library that is not in use."""
-    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
 
 
 def _as_array(values: Any) -> NDArray[Any]:
@@ -135,41 +130,27 @@ def _from_mapping(columns: Mapping[Any, Any]) -> Table:
     return as_table(pl.DataFrame([s.new_from_index(0, n) if len(s) == 1 else s for s in series]))
 
 
-def is_scan(data: Any) -> bool:
-    """Whether `data` comes from `scan_table`."""
-    return _loaded("genlearn.files.scanning", "Scan", data)
-
-
-def as_table(data: Any, schema: Any = None) -> Table:
-    """Wrap an array, a frame, a list of rows, a mapping of columns, a scan or a file's path.
-
-    Files are read by `schema`, if a model has one for them.
-    """
+def as_table(data: Any) -> Table:
+    """Wrap an array, a frame, a list of rows or a mapping of columns."""
     if isinstance(data, np.ndarray):
         if data.dtype.names:
             return _from_mapping({name: data[name] for name in data.dtype.names})
         return _from_matrix(_as_array(data))
     if isinstance(data, Table):
         return data
-    if _loaded("pandas", "DataFrame", data):
+    if is_loaded("pandas", "DataFrame", data):
         return _from_pandas(data)
-    if isinstance(data, str | os.PathLike):
-        from genlearn.files.reading import read_table
-
-        data = read_table(data, schema=schema)
-    elif is_scan(data):
-        data = data.collect(schema)
-    if _loaded("polars", "DataFrame", data):
+    if is_loaded("polars", "DataFrame", data):
         read = lambda j, name: from_polars(data.to_series(j), name)  # noqa: E731
         return Table(data, "polars", _names(data.columns), read)
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+    if is_sparse(data):
         raise ValueError("This model does not take sparse input. Make it dense with X.toarray().")
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         names = dict.fromkeys(name for record in data for name in record)
         return _from_mapping({name: [record.get(name) for record in data] for name in names})
     if isinstance(data, Mapping):
         return _from_mapping(data)
-    if _loaded("pyarrow", "RecordBatch", data):
+    if is_loaded("pyarrow", "RecordBatch", data):
         data = sys.modules["pyarrow"].Table.from_batches([data])
     if not isinstance(data, list | tuple):
         import narwhals as nw
@@ -186,11 +167,11 @@ def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
     """A series, array or list, and its own name if it has one. `name` is for errors."""
     own = getattr(values, "name", None)
     own = own if isinstance(own, str) and own else None
-    if _loaded("pandas", "Series", values):
+    if is_loaded("pandas", "Series", values):
         return from_pandas(values, name), own
-    if _loaded("polars", "Series", values):
+    if is_loaded("polars", "Series", values):
         return from_polars(values, name), own
-    if _loaded("pyarrow", "Array", values) or _loaded("pyarrow", "ChunkedArray", values):
+    if is_loaded("pyarrow", "Array", values) or is_loaded("pyarrow", "ChunkedArray", values):
         import polars as pl
 
         return from_polars(pl.from_arrow(values), name), None
@@ -205,12 +186,11 @@ def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
     return from_array(array, name), own
 
 
-@contextlib.contextmanager
-def counting_from(start: int) -> Iterator[None]:
-    """Errors number the rows of one frame, and must say where that frame stands in its table."""
-    try:
-        yield
-    except ValueError as error:
-        if not start or "counting from 0" not in str(error):
-            raise
-        raise ValueError(f"After the first {start:,} rows: {error}") from None
+def take_rows(table: Table, rows: Ints, columns: list[int] | None = None) -> Any:
+    """Some rows, in the table's own library. Only a frame's `columns` can be chosen."""
+    if table.backend in ("numpy", "sparse"):
+        return table.native[rows]
+    import narwhals as nw
+
+    frame = nw.from_native(table.native, eager_only=True)
+    return (frame if columns is None else frame[:, columns])[rows].to_native()

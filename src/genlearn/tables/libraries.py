@@ -1,52 +1,65 @@
 """Which library a user's table belongs to, so that new rows can be given back in kind."""
 
 import contextlib
+import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 
-class Backend(str):
-    """A library's name. `types` has those of one frame's columns, under that frame's own labels.
+@dataclass(frozen=True)
+class Backend:
+    """A `library`: "numpy", "pandas", "pyarrow", or for all else and for files "polars".
 
-    A schema knows a category or a time, but not an order of levels, a unit or a nullable type.
+    `types` has those of one frame's columns, under that frame's own labels. A schema knows a
+    category or a time, but not an order of levels, a unit or a nullable type.
     """
 
-    types: dict[Any, Any]
+    library: str = "polars"
+    types: dict[Any, Any] | None = None
+
+    def by_position(self, option: Any) -> Any:
+        """An option that goes by column, with labels that are not names as positions."""
+        labels = list(self.types or ())
+        if not isinstance(option, Mapping) or any(isinstance(label, str) for label in labels):
+            return option
+        return {labels.index(key) if key in labels else key: own for key, own in option.items()}
 
 
-def _library(data: object) -> str:
+POLARS = Backend()
+
+
+def is_loaded(library: str, name: str, value: object) -> bool:
+    """Whether `value` is a `library.name`, without importing a library that is not in use."""
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
+
+
+def is_dask(data: object) -> bool:
+    """Whether `data` is a Dask collection, without importing Dask."""
+    return hasattr(type(data), "to_delayed")
+
+
+def is_sparse(data: object) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
+
+
+def is_scan(data: Any) -> bool:
+    """Whether `data` comes from `scan_table`."""
+    return is_loaded("genlearn.files.scanning", "Scan", data)
+
+
+def backend_of(data: Any) -> Backend:
     if isinstance(data, list | tuple):
-        return "polars" if data and isinstance(data[0], dict) else "numpy"
-    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
-    if isinstance(data, np.ndarray) or ("dask" in libraries and not hasattr(data, "columns")):
-        return "polars" if getattr(data, "dtype", np.dtype(float)).names else "numpy"
-    if libraries & {"pandas", "dask"}:
-        return "pandas"
-    return "pyarrow" if "pyarrow" in libraries else "polars"
-
-
-def backend_of(data: Any) -> str:
-    """The library by name: "numpy", "pandas", "pyarrow", or for all else and files "polars"."""
-    backend = Backend(_library(data))
-    if backend == "pandas":
-        backend.types = data.dtypes.to_dict()
-    elif backend == "pyarrow":
-        backend.types = {field.name: field.type for field in data.schema}
-    elif backend == "polars" and hasattr(data, "to_series"):
-        backend.types = dict(data.schema)
-    else:
-        return str(backend)
-    return backend
-
-
-def by_position(option: Any, backend: str) -> Any:
-    """An option that goes by column, with the labels of a frame that has no names as positions."""
-    labels = list(getattr(backend, "types", ()))
-    if not isinstance(option, Mapping) or any(isinstance(label, str) for label in labels):
-        return option
-    return {labels.index(key) if key in labels else key: own for key, own in option.items()}
+        return Backend("polars" if data and isinstance(data[0], dict) else "numpy")
+    if isinstance(data, np.ndarray) or (is_dask(data) and hasattr(data, "rechunk")):
+        return Backend("polars" if data.dtype.names else "numpy")
+    if is_loaded("pandas", "DataFrame", data) or (is_dask(data) and hasattr(data, "dtypes")):
+        return Backend("pandas", data.dtypes.to_dict())
+    if is_loaded("pyarrow", "Table", data) or is_loaded("pyarrow", "RecordBatch", data):
+        return Backend("pyarrow", {field.name: field.type for field in data.schema})
+    return Backend("polars", dict(data.schema) if hasattr(data, "to_series") else None)
 
 
 def _as_pandas(series: Any, dtype: Any) -> Any:
@@ -78,15 +91,15 @@ def _as_arrow(column: Any, dtype: Any) -> Any:
     return column
 
 
-def in_own_types(table: Any, backend: str, named: bool) -> Any:
+def in_own_types(table: Any, backend: Backend, named: bool) -> Any:
     """New rows under the labels and types of the frame that `backend` came from, if any.
 
     A column stays as it is where that type cannot hold it, as after batches of several types.
     """
-    if not isinstance(backend, Backend):
+    if backend.types is None:
         return table
     labels = {str(label): label for label in backend.types}
-    if backend == "pandas":
+    if backend.library == "pandas":
         own = [labels.get(name, name) for name in table] if named else list(backend.types)
         if len(own) != table.shape[1]:
             return table
@@ -95,7 +108,7 @@ def in_own_types(table: Any, backend: str, named: bool) -> Any:
             if (dtype := backend.types.get(label)) is not None:
                 table.isetitem(j, _as_pandas(table.iloc[:, j], dtype))
         return table
-    if backend == "polars":
+    if backend.library == "polars":
         return table.with_columns(
             _as_polars(series, backend.types[series.name])
             for series in table

@@ -147,7 +147,9 @@ def from_pandas(series: Any, name: str) -> Raw:
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:
         return Numbers(series.dt.tz_convert(None).to_numpy(), "datetime", str(dtype.tz))
     codes, levels = series.factorize()
-    return _from_levels(codes, levels.tolist(), name, "category" * (dtype.name == "category"))
+    return _from_levels(
+        codes, levels.tolist(), name, "category" if dtype.name == "category" else ""
+    )
 
 
 def _from_text(series: Any, name: str, dtype: str) -> Raw:

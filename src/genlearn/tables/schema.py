@@ -82,7 +82,7 @@ class Schema:
 
     def cell_name(self, cell: int) -> str:
         flag, j = divmod(cell, len(self.columns))
-        return self.columns[j].name + " is empty" * flag
+        return self.columns[j].name + (" is empty" if flag else "")
 
 
 @dataclass(frozen=True)

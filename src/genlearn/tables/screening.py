@@ -10,7 +10,7 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.core.messages import show, show_all, warn
-from genlearn.files.options import setting
+from genlearn.core.options import file_setting
 from genlearn.tables.frames import Table
 from genlearn.tables.raw import Labels, Numbers
 from genlearn.tables.schema import Reading, find_column
@@ -157,6 +157,6 @@ def screen(
     warn(
         f"Left out as identifiers or free text, with nearly a value to a row: {show_all(found)}. "
         "To use such a column, give it a categorical or floating-point type, or read its file "
-        f"with {setting('kinds', {found[0]: 'category'})}."
+        f"with {file_setting('kinds', {found[0]: 'category'})}."
     )
     return dataclasses.replace(reading, kinds={**reading.kinds, **dict.fromkeys(found, "ignored")})

@@ -139,7 +139,7 @@ class Mixing(Group):
         return np.diag(weights @ self.scores(x, c) ** 2)
 
 
-class Levels(Group):
+class LevelShares(Group):
     statistics, penalty = "categorical", "smoothing"
 
     def __init__(self, factor: Tabulated, schema: Schema) -> None:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from genlearn.core import Bools, Floats
+from genlearn.core import Bools, Floats, Ints
 from genlearn.core.arrays import ratio
 from genlearn.core.newton import inverse_information
 from genlearn.factors import DiagonalGaussian, Gaussian
-from genlearn.likelihood.normal_information import observed_information
+from genlearn.factors.normal.base import NormalFactor
+from genlearn.likelihood.normal_information import observed_information, row_scores
 from genlearn.tables.schema import Schema
 from genlearn.uncertainty.groups import CONSTANT, Group, Lines, each_component
 
@@ -14,15 +15,13 @@ from genlearn.uncertainty.groups import CONSTANT, Group, Lines, each_component
 class _Normal(Group):
     """The spread is the entries `[first, second]` of each covariance matrix."""
 
-    def __init__(self, factor: DiagonalGaussian | Gaussian, schema: Schema) -> None:
+    def __init__(
+        self, factor: NormalFactor, schema: Schema, first: Ints, second: Ints, spread: Floats
+    ) -> None:
         self.columns, self.k, self.mean = factor.columns, factor.k, factor.mean
         self.varying, self.variance = factor.varying, factor.variance
-        self.shared, d = len(self.variance) < self.k, len(self.columns)
-        if isinstance(factor, Gaussian):
-            self.first, self.second = np.triu_indices(d)
-            self.spread = factor.covariance[:, self.first, self.second]
-        else:
-            self.first, self.second, self.spread = np.arange(d), np.arange(d), factor.variance
+        self.shared = len(self.variance) < self.k
+        self.first, self.second, self.spread = first, second, spread
         pairs = np.array([f"covariance[{schema.cell_name(j)}]" for j in self.columns], dtype=object)
         names = np.where(self.first == self.second, "variance", pairs[self.second])
         owners = -1 if self.shared else each_component(self.k)
@@ -49,6 +48,10 @@ class _Normal(Group):
 class Variances(_Normal):
     statistics = "normal"
 
+    def __init__(self, factor: DiagonalGaussian, schema: Schema) -> None:
+        each = np.arange(len(factor.columns))
+        super().__init__(factor, schema, each, each, factor.variance)
+
     def _parts(self, x: Floats, c: int) -> tuple[Floats, Floats]:
         """Each cell's precision, which is 0 if it is empty, and that times its deviation."""
         precision = ratio(~np.isnan(x), self.variance[0 if self.shared else c])
@@ -69,7 +72,8 @@ class Covariances(_Normal):
     statistics, penalty = "multivariate_normal", "shrinkage"
 
     def __init__(self, factor: Gaussian, schema: Schema) -> None:
-        super().__init__(factor, schema)
+        first, second = np.triu_indices(len(factor.columns))
+        super().__init__(factor, schema, first, second, factor.covariance[:, first, second])
         self.factor = factor
 
     def singular(self) -> Bools:
@@ -84,14 +88,7 @@ class Covariances(_Normal):
 
     def scores(self, x: Floats, c: int) -> Floats:
         x, covariance = self._reduced(x, c)
-        seen, pattern = np.unique(~np.isnan(x), axis=0, return_inverse=True)
-        both, root = seen[:, :, None] & seen[:, None, :], np.sqrt(np.diagonal(covariance))
-        unit = np.outer(root, root)
-        inverse = np.linalg.inv(np.where(both, covariance / unit, np.eye(len(root))))
-        precision, i, j = (inverse * both / unit)[pattern], self.first, self.second
-        pull = np.einsum("nab,nb->na", precision, np.nan_to_num(x - self.mean[c]))
-        spread = np.where(i == j, 0.5, 1.0) * (pull[:, i] * pull[:, j] - precision[:, i, j])
-        return np.hstack([pull, spread])
+        return row_scores(x, self.mean[c], covariance)
 
     def information(self, x: Floats, weights: Floats, c: int) -> Floats:
         x, covariance = self._reduced(x, c)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from genlearn.models.blend import Blend
 from genlearn.models.model import Model
 from genlearn.tables.decoding import Values, table_of, values_of
 from genlearn.uncertainty.groups import Lines
@@ -19,6 +20,8 @@ class Parameters:
     """The columns class, component (of mixtures), column, parameter, estimate, stderr and note."""
 
     columns: dict[str, Values]
+    # The note of the errors that exist, but were not worked out.
+    left_out: str = ""
 
     def table(self, backend: str = "polars") -> Any:
         # An array has no names for its columns.
@@ -35,7 +38,7 @@ class Parameters:
         return [
             f"{count:,} standard errors were {note}."
             for note, count in self.notes.items()
-            if note.startswith("left out")
+            if note == self.left_out
         ]
 
 
@@ -45,9 +48,9 @@ def _text(texts: NDArray[Any]) -> Values:
     return Values(array, tuple(text or None for text in codes))
 
 
-def tabulate(model: Model, parts: Sequence[Lines]) -> Parameters:
+def tabulate(model: Model, parts: Sequence[Lines], left_out: str = "") -> Parameters:
     """Priors come first, then each component column by column, and last what they share."""
-    lines, joint, schema = Lines.joined(parts), model.joint, model.schema
+    lines, joint, schema = Lines.joined(parts), model.mixture.joint, model.schema
     is_prior, shared = lines.name == "prior", lines.component < 0
     order = np.lexsort((lines.cell, lines.component, shared, ~is_prior))
     lines = Lines(*(array[order] for array in vars(lines).values()))
@@ -56,7 +59,7 @@ def tabulate(model: Model, parts: Sequence[Lines]) -> Parameters:
         columns = {"class": _text(np.full(len(lines), ""))}
     else:
         columns = {"class": values_of(model.target, np.where(shared, np.nan, owners))}
-    if model.blend is None and (model.target is None or joint.k > len(joint.priors)):
+    if not model.has(Blend) and (model.target is None or joint.k > len(joint.priors)):
         whole = is_prior | shared
         within = np.where(whole, 0, lines.component - joint.bounds[owners])
         columns["component"] = Values(within, empty=whole if whole.any() else None)
@@ -64,23 +67,22 @@ def tabulate(model: Model, parts: Sequence[Lines]) -> Parameters:
     columns["column"], columns["parameter"] = _text(names[lines.cell]), _text(lines.name)
     columns["estimate"], columns["stderr"] = Values(lines.estimate), Values(lines.stderr)
     columns["note"] = _text(np.where(lines.open, lines.remark, lines.lacks))
-    return Parameters(columns)
+    return Parameters(columns, left_out)
 
 
 def blend_parameters(model: Model, priors: Lines) -> Parameters:
     """What a blend chose, in place of the thousands of parameters of its voters."""
-    assert model.blend is not None
     chosen = []
-    for voter in sorted(model.blend.voters, key=lambda voter: -voter.weight):
+    for voter in sorted(model.part(Blend).voters, key=lambda voter: -voter.weight):
         name, size = f"{voter.name}, on {voter.view}", np.mean([own.k for own in voter.joints])
         chosen += [
             (f"weight[{name}]", voter.weight, "chosen by cross-validation"),
             (f"components[{name}]", size, f"over all classes; runs averaged: {len(voter.joints)}"),
         ]
-    view = "values" if model.warp is None else "normal scores"
+    view = "values" if model.mixture.warp is None else "normal scores"
     note = f"samples, imputations and anomaly scores come from this mixture, on {view}"
     names, estimates, notes = zip(
-        *chosen, ("components[density]", model.joint.k, note), strict=True
+        *chosen, ("components[density]", model.mixture.joint.k, note), strict=True
     )
     lines = Lines.of(-1, -1, names, np.array(estimates, dtype=np.float64))
     return tabulate(

@@ -12,33 +12,34 @@ from genlearn.core import Bools, Floats
 from genlearn.core.reach import Shares
 from genlearn.core.threads import serial_blas
 from genlearn.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
-from genlearn.factors.multinomial import Proportions
-from genlearn.factors.multinomial_learner import Totals
+from genlearn.factors.multinomial import Proportions, Totals
 from genlearn.factors.normal.diagonal_learner import moments_of
 from genlearn.factors.statistics import Counts, Moments, Scatter
 from genlearn.learning.assignment import posterior_weights
 from genlearn.learning.plan import reach_of
+from genlearn.models.blend import Blend
 from genlearn.models.joint import Joint
 from genlearn.models.model import Model
 from genlearn.sources.base import Block, Source
-from genlearn.tables.survey import Survey, Surveyor
-from genlearn.uncertainty.groups import BORROWED, GIVEN, Draws, Family, Group, Levels, Mixing
+from genlearn.sources.surveyor import Surveyor
+from genlearn.tables.survey import Survey
+from genlearn.uncertainty.groups import BORROWED, GIVEN, Draws, Family, Group, LevelShares, Mixing
 from genlearn.uncertainty.normal_groups import Covariances, Variances
 from genlearn.uncertainty.parameter_table import Parameters, blend_parameters, tabulate
-from genlearn.uncertainty.row_information import SINGULAR, Tangle, mean_errors
+from genlearn.uncertainty.row_information import SINGULAR, JointInformation, mean_errors
 
 # Inverting the information of more parameters than this takes minutes and gigabytes.
-MOST_TANGLED = 2500
+MOST_DEPENDENT = 2500
 _GROUPS: dict[type, Any] = {
     DiagonalGaussian: Variances,
     Gaussian: Covariances,
-    Tabulated: Levels,
+    Tabulated: LevelShares,
     Proportions: Draws,
     Independent: Family,
 }
 _NO_SPREAD = "the class has too few distinct values, so a floor stands in for its variance"
 _OTHER_ROWS = "left out: the rows given are not those of the fit, with their labels and weights"
-_TOO_MANY = f"left out: too many estimates depend on each other (the limit is {MOST_TANGLED:,})"
+_TOO_MANY = f"left out: too many estimates depend on each other (the limit is {MOST_DEPENDENT:,})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +126,10 @@ def _record_from_rows(joint: Joint, groups: list[Group], source: Source) -> None
     classes = np.arange(len(joint.priors))
     shared = any((group.lines.component < 0).any() for group in groups)
     parts = [classes] if shared or source.has_unlabeled else list(classes[:, None])
-    tangles = [Tangle(joint, groups, part) for part in parts]
-    if sum(tangle.size**3 for tangle in tangles) <= MOST_TANGLED**3:
-        for tangle in tangles:
-            tangle.record_errors(source)
+    blocks = [JointInformation(joint, groups, part) for part in parts]
+    if sum(block.size**3 for block in blocks) <= MOST_DEPENDENT**3:
+        for block in blocks:
+            block.record_errors(source)
     elif len(groups) == 1 and isinstance(group := groups[0], Covariances):
         means = slice(group.mean.size)
         group.lines.record(mean_errors(group.factor, source).ravel(), means)
@@ -140,7 +141,7 @@ def _had_unlabeled(model: Model, options: Mapping[str, Any]) -> bool:
     if options.get("unlabeled") != "use" or model.summary is not None:
         return False
     shares = model.training.mass / model.training.mass.sum()
-    return not np.allclose(model.joint.priors, shares, rtol=1e-12, atol=0)
+    return not np.allclose(model.priors, shares, rtol=1e-12, atol=0)
 
 
 def _remark_on_penalty(group: Group, options: Mapping[str, Any], has_target: bool) -> None:
@@ -157,7 +158,7 @@ def _groups(
     model: Model, options: Mapping[str, Any], source: Source | None, unlabeled: bool
 ) -> tuple[list[Group], str]:
     """The factors' groups after the priors and weights, and why any errors are still to find."""
-    joint, mass = model.joint, model.training.mass
+    joint, mass = model.mixture.joint, model.training.mass
     census = _census_if_trained_on(model, source) if source else None
     rows = source if census else None
     if rows and unlabeled and options.get("priors") is not None:
@@ -169,14 +170,14 @@ def _groups(
         priors.lines.record(priors.errors(mass))
     if unlabeled or mixed:
         cause = "unlabelled rows" if unlabeled else "mixtures"
-        tangled = [[priors, *groups] if unlabeled else groups]
+        dependent = [[priors, *groups] if unlabeled else groups]
     else:
         for group in groups:
             _record_closed_form(model, group, census, bool(options.get("shrinkage")))
         cause = "empty cells"
-        tangled = [[g] for g in groups if not isinstance(g, Family) and _wanting(g).any()]
+        dependent = [[g] for g in groups if not isinstance(g, Family) and _wanting(g).any()]
     if rows:
-        for together in tangled:
+        for together in dependent:
             _record_from_rows(joint, together, rows)
     needed = f"left out: with {cause}, the error needs the training rows"
     return [priors, *groups], _TOO_MANY if rows else _OTHER_ROWS if source else needed
@@ -192,8 +193,8 @@ def parameters(
 ) -> Parameters:
     """`options` are those of the model's estimator, and `source` has its training rows."""
     unlabeled = source.has_unlabeled if source else _had_unlabeled(model, options)
-    if model.blend is not None:
-        priors = Mixing.priors(model.joint)
+    if model.has(Blend):
+        priors = Mixing.priors(model.mixture.joint)
         priors.lines.record(priors.errors(model.training.mass))
         groups: list[Group] = [priors]
         why = ""
@@ -201,13 +202,13 @@ def parameters(
         with serial_blas():
             groups, why = _groups(model, options, source, unlabeled)
     if options.get("priors") is not None:
-        groups[0].lines.estimate[:], groups[0].lines.lacks[:] = model.joint.priors, ""
+        groups[0].lines.estimate[:], groups[0].lines.lacks[:] = model.priors, ""
         groups[0].lines.withhold(True, GIVEN)
     for group in groups:
         if isinstance(group, Family) and group.factor.stderr is not None and not unlabeled:
             group.lines.withhold(_wanting(group), SINGULAR)
         group.lines.withhold(_wanting(group), why)
         _remark_on_penalty(group, options, model.target is not None)
-    if model.blend is not None:
+    if model.has(Blend):
         return blend_parameters(model, groups[0].lines)
-    return tabulate(model, [group.lines for group in groups[model.target is None :]])
+    return tabulate(model, [group.lines for group in groups[model.target is None :]], why)

@@ -14,8 +14,8 @@ import numpy as np
 from genlearn.core import Bools, Floats, Ints
 from genlearn.core.newton import inverse_information
 from genlearn.core.reach import Shares
+from genlearn.distributions.normal_densities import hole_offsets
 from genlearn.factors import Gaussian, take_columns
-from genlearn.factors.normal.full import hole_offsets
 from genlearn.learning.assignment import posterior_weights
 from genlearn.learning.plan import reach_of
 from genlearn.models.joint import Joint
@@ -29,7 +29,7 @@ _CHUNK_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class Tangle:
+class JointInformation:
     """The parameters of `groups` in some `classes`, whose estimates depend on each other."""
 
     joint: Joint

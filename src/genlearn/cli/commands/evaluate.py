@@ -50,10 +50,11 @@ def evaluate(
     from genlearn.cli.summaries import quality_record, say_quality
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
+    from genlearn.models.abilities import Density
     from genlearn.storage.file import read_model
     from genlearn.tables.names import locate
 
-    saved = read_model(model_file)
+    saved = read_model(model_file, Density)
     if saved.model.target is None:
         raise ValueError(f"{model_file} has clusters and no classes, so there is nothing to score.")
     target = target or saved.model.target.name

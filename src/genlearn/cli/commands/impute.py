@@ -40,12 +40,13 @@ def impute(
     from genlearn.cli.inputs import batches, read_options
     from genlearn.cli.outputs import write_rows
     from genlearn.files.options import ReadOptions
+    from genlearn.models.abilities import Filler
     from genlearn.queries import imputation
     from genlearn.queries.rows import Rows
     from genlearn.storage.file import read_model
     from genlearn.tables.decoding import free_name
 
-    model, options = read_model(model_file).model, ReadOptions.of(read_options(files))
+    model, options = read_model(model_file, Filler).model, ReadOptions.of(read_options(files))
     rng = np.random.default_rng(seed)
 
     def classes(frame: pl.DataFrame) -> Any:

@@ -47,9 +47,10 @@ def predict(
     from genlearn.cli.inputs import deciding_model, scanned
     from genlearn.cli.outputs import write_rows
     from genlearn.cli.workers import answered
+    from genlearn.models.abilities import Density
     from genlearn.storage.file import read_model
 
-    model, table = read_model(model_file).model, scanned(data, files)
+    model, table = read_model(model_file, Density).model, scanned(data, files)
     if model.target is not None:
         model = deciding_model(model, table, loss, priors, files.encoding)
     elif loss or priors or explain:

@@ -40,15 +40,14 @@ def sample(
     """
     from genlearn.cli.conditions import conditions
     from genlearn.cli.outputs import write_rows
-    from genlearn.models.generator import Generator
-    from genlearn.queries import generated, sampling
+    from genlearn.models.abilities import RowDrawer
+    from genlearn.queries import sampling
     from genlearn.queries.given import label_column
     from genlearn.storage.file import read_model
 
-    model = read_model(model_file, also=Generator).model
-    is_gan = isinstance(model, Generator)
-    columns = [*model.schema.inputs, label_column(model.outline if is_gan else model)]
-    frames = (generated if is_gan else sampling).sample_frames(
+    model = read_model(model_file, RowDrawer).model
+    columns = [*model.schema.inputs, label_column(model)]
+    frames = sampling.sample_frames(
         model,
         rows,
         given=conditions(given, columns, "--given"),

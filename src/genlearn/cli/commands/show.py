@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from genlearn.cli.options import Json, ModelFile, Report
+from genlearn.cli.options import Json, ModelFile, Report, refuse_likelihood_options
 from genlearn.cli.terminal import say, say_json
 
 ORDER = 40
@@ -22,20 +22,19 @@ def show(
     report: Report = None,
 ) -> None:
     """Describe a model: its columns, classes, loss and parameters."""
-    from genlearn.cli.adversarial import gan_record, refuse_likelihood_options, say_gan
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model, say_parameters
-    from genlearn.models.generator import Generator
+    from genlearn.models.abilities import Density, RowDrawer
     from genlearn.storage.file import read_model
     from genlearn.uncertainty.parameters import parameters
 
-    saved = read_model(model_file, also=Generator)
-    if isinstance(saved.model, Generator):
+    saved = read_model(model_file, RowDrawer)
+    if not saved.model.has(Density):
         refuse_likelihood_options(output=output, report=report)
         if json:
-            say_json(gan_record(saved))
+            say_json(model_record(saved))
         else:
-            say_gan(saved)
+            say_model(saved)
         return
     record, table = model_record(saved), parameters(saved.model, saved.options).table("polars")
     if report is not None:

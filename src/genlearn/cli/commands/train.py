@@ -27,6 +27,7 @@ from genlearn.cli.options import (
     Target,
     Threads,
     Weights,
+    refuse_likelihood_options,
 )
 from genlearn.cli.terminal import counted, say, say_json
 
@@ -79,14 +80,14 @@ def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
 
 
 def _save_gan(gan: Any, output: Path, json: bool) -> None:
-    from genlearn.cli.adversarial import gan_record, say_gan
+    from genlearn.cli.summaries import model_record, say_model
     from genlearn.estimators.saving import as_saved
 
     gl.save(gan, output)
     if json:
-        say_json(gan_record(as_saved(gan)) | {"output": output})
+        say_json(model_record(as_saved(gan)) | {"output": output})
     else:
-        say_gan(as_saved(gan))
+        say_model(as_saved(gan))
         say(f"\nSaved to {output}")
 
 
@@ -137,7 +138,6 @@ def train(
     files: FileOptions,
 ) -> None:
     """Fit a classifier to a table, save it and cross-validate it."""
-    from genlearn.cli.adversarial import refuse_likelihood_options
     from genlearn.cli.inputs import read_loss, scanned
     from genlearn.cli.outputs import write_report
     from genlearn.cli.summaries import model_record, quality_record, say_model, say_quality

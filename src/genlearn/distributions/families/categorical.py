@@ -33,6 +33,11 @@ class Categorical(Distribution):
 
     The cdf and the moments need levels that are numbers.
 
+    Parameters
+    ----------
+    probabilities : sequence, or mapping by level
+    levels : tuple, optional
+
     Examples
     --------
     >>> print(Categorical(probabilities={"heads": 1.0, "tails": 0.0}).sample(2))

@@ -12,7 +12,7 @@ from genlearn.core import Floats, Seed
 from genlearn.core.reach import everywhere
 from genlearn.distributions import REAL, Distribution, parameter
 from genlearn.distributions.base import as_rows
-from genlearn.factors import Gaussian
+from genlearn.distributions.normal_densities import NormalDensities
 from genlearn.kernels.compiling import read_only
 
 
@@ -63,8 +63,8 @@ class MultivariateNormal(Distribution):
         return np.diagonal(self.covariance)
 
     @cached_property
-    def _factor(self) -> Gaussian:
-        return Gaussian(np.arange(len(self.mean)), self.mean[None], self.covariance[None])
+    def _density(self) -> NormalDensities:
+        return NormalDensities(self.mean[None], self.covariance[None])
 
     def log_prob(self, x: ArrayLike) -> Floats:
         """The log density of each row's observed cells."""
@@ -73,7 +73,7 @@ class MultivariateNormal(Distribution):
         infinite = np.isinf(rows)
         out = np.zeros((1, len(rows)))
         cells = read_only(np.ascontiguousarray(np.where(infinite, np.nan, rows)))
-        self._factor.add_log_prob(cells, everywhere(len(rows), 1), out)
+        self._density.add_log_prob(cells, everywhere(len(rows), 1), out)
         return np.where(infinite.any(axis=1), -np.inf, out[0]).reshape(values.shape[:-1])[()]
 
     def cdf(self, x: ArrayLike) -> Floats:
@@ -87,7 +87,7 @@ class MultivariateNormal(Distribution):
 
     def fisher_information(self) -> Floats:
         """About the means, and then the covariance's upper triangle, row by row."""
-        precision = self._factor.precision
+        precision = self._density.precision
         blocks = precision[0], paired_products(precision, precision) / 2
         return np.asarray(scipy.linalg.block_diag(*blocks))
 

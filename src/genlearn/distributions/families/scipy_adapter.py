@@ -67,7 +67,7 @@ def _shapes(source: Any) -> dict[str, Any]:
     fields = {}
     for shape in source._shape_info():
         (low, high), whole = map(float, shape.endpoints), bool(shape.integrality)
-        kind = "whole numbers " * whole
+        kind = "whole numbers " if whole else ""
         domain = Domain(f"{kind}between {low:g} and {high:g}", low, high, whole, whole, whole)
         fields[shape.name] = parameter(domain, known=whole)
     return fields
@@ -82,7 +82,7 @@ def _adapted(source: Any, shifted: bool) -> type[Univariate]:
     if not whole:
         fields["scale"] = parameter(POSITIVE, known=not stretched, default=1.0)
     low = 0.0 if source.a >= 0 and not shifted else -np.inf
-    description = ("whole numbers" if whole else "numbers") + " from 0" * (low == 0)
+    description = ("whole numbers" if whole else "numbers") + (" from 0" if low == 0 else "")
     ends = [end for end in (source.a, source.b) if np.isfinite(end)]
     regular = whole or not ((shifted and ends) or (stretched and any(ends)) or source.name in _CUT)
     namespace = {
@@ -110,6 +110,17 @@ def from_scipy(family: Any, *, shifted: bool = False) -> type[Univariate]:
     Where the support has an end, `loc` is held at 0, and between two ends `scale` is held at 1:
     an estimate of an end is not regular and often does not exist. `shifted=True` estimates them
     all the same. Shapes that are whole numbers must be given to a fit through `fixed=`.
+
+    Parameters
+    ----------
+    family : a family of scipy.stats
+    shifted : bool
+
+    Examples
+    --------
+    >>> import scipy.stats
+    >>> print(from_scipy(scipy.stats.rayleigh)(scale=2.0).cdf(0.0))
+    0.0
     """
     from scipy import stats
 

@@ -8,7 +8,7 @@ from genlearn.core import Floats
 from genlearn.core.arrays import ratio
 from genlearn.core.reach import Shares
 from genlearn.distributions.families.bernoulli import Bernoulli
-from genlearn.factors import Independent
+from genlearn.factors.family.independent import Independent
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal_learner import moments_of
 from genlearn.factors.statistics import Moments

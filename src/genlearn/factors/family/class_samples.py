@@ -12,7 +12,7 @@ from genlearn.core import Floats, Ints
 from genlearn.core.newton import Expansion
 from genlearn.distributions import Univariate
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.likelihood.ascent import columns_of
+from genlearn.likelihood.members import columns_of
 from genlearn.likelihood.sample import Sample
 from genlearn.sources.base import Block, Source
 

@@ -1,20 +1,23 @@
 """Columns of any one family that are independent within a component."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, ratio, require_shape
+from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape, safe_log
 from genlearn.core.reach import Reach
+from genlearn.distributions import Domain
 from genlearn.distributions.univariate import Univariate
-from genlearn.factors.base import Factor
+from genlearn.factors.base import Allowed, CellFactor, Conditional, Inverses, Linear, average
+from genlearn.factors.family.conditional import FamilyConditional
 
 
 @dataclass(frozen=True, eq=False)
-class Independent(Factor):
+class Independent(CellFactor):
     """Each parameter of `distribution` is (k, d).
 
     `stderr` has the same shape for each estimated parameter, if the learner kept it. `borrowed`
@@ -43,6 +46,14 @@ class Independent(Factor):
     @property
     def k(self) -> int:
         return len(next(iter(self.distribution.params.values())))
+
+    @property
+    def family(self) -> str:
+        return str(self.distribution.name)
+
+    @property
+    def support(self) -> Domain:
+        return self.distribution.support
 
     @property
     def n_parameters(self) -> int:
@@ -79,11 +90,42 @@ class Independent(Factor):
             out[slot, rows] += self.components[component].log_prob(grouped[rows]).sum(axis=1)
 
     def unsupported(self, x: Floats) -> dict[int, float]:
-        outside = self._outside(self._heeded(x))
-        return {
-            int(self.columns[j]): float(x[outside[:, j].argmax(), j])
-            for j in np.flatnonzero(outside.any(axis=0))
-        }
+        return self._first_values(x, self._outside(self._heeded(x)))
+
+    def supported(self, x: Floats) -> Floats:
+        return np.where(self._outside(x), np.nan, x) if self.unsupported(x) else x
+
+    def cell_log_prob(self, c: int, x: Floats) -> Floats:
+        return self.components[c].log_prob(x)
+
+    def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
+        return FamilyConditional(self.components[c], given)
+
+    def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
+        means = np.asarray(self.distribution.mean)
+        if not np.isfinite(means).all():
+            # A tail can be too heavy to have a mean, but there is always a median.
+            means = np.where(np.isfinite(means), means, self.distribution.quantile(0.5))
+        return average(shares, means)
+
+    def moments(self) -> tuple[Floats, Floats, Ints]:
+        return self.distribution.mean, self.distribution.variance, np.arange(len(self.columns))
+
+    def cdf(self, at: int, values: Floats) -> Floats:
+        params = {name: value[:, [at]] for name, value in self.distribution.params.items()}
+        return dataclasses.replace(self.distribution, **params).cdf(values)
+
+    @cached_property
+    def linear(self) -> Linear | None:
+        if self.family != "bernoulli":
+            return None
+        p = self.distribution.params["p"]
+        certain, unseen = p == 1, ~p.any(axis=0)
+        absent = np.log1p(-p, where=~certain, out=np.zeros_like(p))
+        slopes = np.where(unseen, 0.0, safe_log(p) - absent)
+        needed = certain & ~certain.all(axis=0)
+        required = np.ascontiguousarray(needed.T, np.float64) if needed.any() else None
+        return Linear(absent.sum(axis=1), np.ascontiguousarray(slopes.T), unseen, required)
 
     def distance(self, other: Self) -> float:
         changes = []

@@ -18,12 +18,11 @@ from genlearn.core.reach import Shares
 from genlearn.distributions import Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.factors import Independent
+from genlearn.factors.family.independent import Independent
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal_learner import moments_of
 from genlearn.factors.statistics import Moments, Move, Statistics
 from genlearn.likelihood.starts import start_from_moments
-from genlearn.sources.base import Source
 from genlearn.tables.schema import Schema
 
 Params = dict[str, Floats]
@@ -81,7 +80,7 @@ class FamilyLearner(Learner[Sufficient, Independent]):
         outside = np.isfinite(x) & ~(support.contains(x) & (x <= most))
         if outside.any():
             i, j = np.argwhere(outside)[0]
-            limit = f" to {most:g}" * (most < np.inf)
+            limit = f" to {most:g}" if most < np.inf else ""
             raise ValueError(
                 f"Column {self.column_name(j)} holds {show(x[i, j])}, but values of the "
                 f"{self.family.name} family must be {support.description}{limit}. Correct the "
@@ -178,28 +177,3 @@ class ClosedFormLearner(FamilyLearner):
             return {name: np.full(count.shape, np.nan) for name in names}
         inverse = inverse_information(member.fisher_information())
         return {name: np.sqrt(inverse[..., a, a] / count) for a, name in enumerate(names)}
-
-
-@dataclass(frozen=True, eq=False)
-class SearchingLearner(FamilyLearner):
-    """For any other family. Its statistics give only a start, and `search` needs the rows again."""
-
-    def _statistics(self, x: Floats) -> tuple[Floats, ...]:
-        return (self.family._transform(x),)
-
-    def is_final(self, statistics: Sufficient) -> bool:
-        return False
-
-    def estimate(self, statistics: Sufficient, at: Independent | None) -> Independent:
-        return at or Independent(self.columns, self.start(statistics))
-
-    def start(self, statistics: Sufficient) -> Univariate:
-        """A member with about each component's moments. Its parameters are not checked."""
-        own = with_borrowed_row(statistics.statistics[0], statistics.values.scatter == 0)
-        flat = start_from_moments(self.family, own.mean.ravel(), own.variance.ravel(), self.fixed)
-        params = self._spread(flat, (own.mean.size,))
-        return flat._with(**{name: v.reshape(own.mean.shape) for name, v in params.items()})
-
-    @abstractmethod
-    def search(self, rows: Source, statistics: Sufficient, at: Independent) -> Independent:
-        """The maximum, from `at`. The labels of `rows` are components."""

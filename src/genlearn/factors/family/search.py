@@ -11,13 +11,21 @@ from typing import Any
 import numpy as np
 
 from genlearn.core import Bools, Floats
+from genlearn.core.levels import Level
+from genlearn.core.messages import show_all
 from genlearn.distributions import Univariate
-from genlearn.factors import Independent
 from genlearn.factors.family.class_samples import FoldedSample, Pairs
-from genlearn.factors.family.learner import Params, SearchingLearner, Sufficient, allowed
-from genlearn.likelihood.ascent import columns_of, with_columns
+from genlearn.factors.family.independent import Independent
+from genlearn.factors.family.learner import (
+    FamilyLearner,
+    Params,
+    Sufficient,
+    allowed,
+    with_borrowed_row,
+)
 from genlearn.likelihood.maximum import Maximum, maximize
-from genlearn.likelihood.starts import typical_values
+from genlearn.likelihood.members import columns_of, with_columns
+from genlearn.likelihood.starts import start_from_moments, typical_values
 from genlearn.sources.base import Block, Source
 from genlearn.sources.subsample import Pick, class_sizes, pick_at_most
 
@@ -44,7 +52,7 @@ class _Found:
     typical: Floats
 
     @classmethod
-    def blank(cls, learner: SearchingLearner, m: int) -> "_Found":
+    def blank(cls, learner: FamilyLearner, m: int) -> "_Found":
         params, stderr = (
             {name: np.full(m, np.nan) for name in names}
             for names in (learner.family.domains(), learner.coordinates.names)
@@ -62,9 +70,7 @@ class _Found:
         self.put(which, top.distribution.params, stderr, top.converged)
 
 
-def _at_hand(
-    learner: SearchingLearner, pairs: Pairs, near: Univariate | None, block: Block
-) -> _Found:
+def _at_hand(learner: FamilyLearner, pairs: Pairs, near: Univariate | None, block: Block) -> _Found:
     found = _Found.blank(learner, len(pairs.cell))
     for which, sample in pairs.samples(block):
         start = near and columns_of(near, which)
@@ -79,7 +85,27 @@ def _one_column(cell: int, block: Block) -> Block:
 
 
 @dataclass(frozen=True, eq=False)
-class NewtonLearner(SearchingLearner):
+class NewtonLearner(FamilyLearner):
+    """For any other family. Its statistics give only a start, and `refine` needs the rows again."""
+
+    needs_rows = True
+
+    def _statistics(self, x: Floats) -> tuple[Floats, ...]:
+        return (self.family._transform(x),)
+
+    def is_final(self, statistics: Sufficient) -> bool:
+        return False
+
+    def estimate(self, statistics: Sufficient, at: Independent | None) -> Independent:
+        return at or Independent(self.columns, self.start(statistics))
+
+    def start(self, statistics: Sufficient) -> Univariate:
+        """A member with about each component's moments. Its parameters are not checked."""
+        own = with_borrowed_row(statistics.statistics[0], statistics.values.scatter == 0)
+        flat = start_from_moments(self.family, own.mean.ravel(), own.variance.ravel(), self.fixed)
+        params = self._spread(flat, (own.mean.size,))
+        return flat._with(**{name: v.reshape(own.mean.shape) for name, v in params.items()})
+
     def _hopeless(self, statistics: Sufficient) -> tuple[Bools, Bools]:
         """The pairs, and the whole columns, in which a search could only run off."""
         support, free = self.family.support, len(self.coordinates.names)
@@ -121,7 +147,7 @@ class NewtonLearner(SearchingLearner):
         return found
 
     @np.errstate(all="ignore")
-    def search(self, rows: Source, statistics: Sufficient, at: Independent) -> Independent:
+    def refine(self, rows: Source, statistics: Sufficient, at: Independent) -> Independent:
         count, rough = statistics.values.count, self.start(statistics)
         found = _Found.blank(self, count.size)
         borrowed, idle = self._hopeless(statistics)
@@ -142,3 +168,16 @@ class NewtonLearner(SearchingLearner):
         )
         converged = found.converged.reshape(count.shape) & allowed(self.family, params)
         return self._factor(statistics.values, params, converged, stderr, borrowed)
+
+    def doubts(
+        self, statistics: Sufficient, factor: Independent, classes: tuple[Level, ...]
+    ) -> list[str]:
+        """Of classes whose values vary, and yet leave the family without a maximum."""
+        failed = (statistics.values.scatter > 0) & np.asarray(factor.borrowed)
+        return [
+            f"Column {self.column_name(j)} has no {self.family.name} estimate in class "
+            f"{show_all([classes[c] for c in np.flatnonzero(failed[:, j])])}: the likelihood has "
+            "no finite maximum, so rows of the other classes stand in. Another family may suit "
+            "the column better."
+            for j in np.flatnonzero(failed.any(axis=0))
+        ]

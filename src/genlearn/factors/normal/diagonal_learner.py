@@ -9,8 +9,9 @@ import numpy as np
 from genlearn.core import Bools, Floats
 from genlearn.core.arrays import ratio
 from genlearn.core.reach import Shares
-from genlearn.factors import DiagonalGaussian
 from genlearn.factors.learner import Learner
+from genlearn.factors.normal.diagonal import DiagonalGaussian
+from genlearn.factors.normal.forms import VVI, Form
 from genlearn.factors.statistics import Moments
 from genlearn.kernels.diagonal import add_moments
 
@@ -62,7 +63,7 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
     No variance falls below `floor` times its column's.
     """
 
-    shared: bool = False
+    form: Form = VVI
     floor: float | Floats = 1e-12
     pull: float = 0.0
     target: Floats | None = None
@@ -75,7 +76,7 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
 
     def _prior(self, moments: Moments) -> _Prior:
         least = least_variance(moments, self.floor)
-        least = least.min(axis=0, keepdims=True) if self.shared else least
+        least = least.min(axis=0, keepdims=True) if self.form.shared else least
         if self.target is None:
             return _Prior(0.0, np.zeros_like(least), least)
         return _Prior(self.pull, self.pull * self.target * (least > 0), least)
@@ -85,13 +86,10 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
 
     def estimate(self, statistics: Moments, at: DiagonalGaussian | None) -> DiagonalGaussian:
         prior = self.prior or self._prior(statistics)
-        count, scatter = statistics.count, statistics.scatter
-        if self.shared:
-            count, scatter = count.sum(axis=0, keepdims=True), scatter.sum(axis=0, keepdims=True)
-        variance = np.maximum(ratio(scatter + prior.scatter, count + prior.rows), prior.least)
-        return DiagonalGaussian(
-            self.columns, means_or_pooled(statistics), variance * (prior.least > 0)
-        )
+        count, scatter = self.form.pooled(statistics.count, statistics.scatter)
+        variance = self.form.estimate(count + prior.rows, scatter + prior.scatter)
+        variance = np.maximum(variance, prior.least) * (prior.least > 0)
+        return DiagonalGaussian(self.columns, means_or_pooled(statistics), variance, self.form)
 
     def penalty(self, factor: DiagonalGaussian) -> float:
         if self.prior is None or not self.prior.rows:

@@ -1,174 +1,104 @@
-"""Jointly normal columns, with exact marginals for any pattern of empty cells."""
+"""Jointly normal columns."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints, pad, ratio, require_shape
-from genlearn.core.reach import Reach, Shares, everywhere
-from genlearn.core.threads import serial_blas
-from genlearn.factors.base import Factor
-from genlearn.kernels.cholesky import invert_cholesky
-from genlearn.kernels.extents import count_unusual
-from genlearn.kernels.gaussian import add_linear, add_quadratic
-from genlearn.kernels.holes import add_marginal_terms, count_holes, expect_holes
-from genlearn.kernels.vectors import LANES
+from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape
+from genlearn.core.reach import Reach, Shares, by_label, everywhere
+from genlearn.distributions.normal_densities import NormalDensities, hole_offsets
+from genlearn.factors.base import Allowed, Conditional, Inverses
+from genlearn.factors.normal.base import NormalFactor, warped_mean
+from genlearn.factors.normal.conditional import NormalConditional
+from genlearn.factors.normal.forms import VVV, Form
+from genlearn.kernels.compiling import read_only
 
-
-class Holes(NamedTuple):
-    """Conditional moments of a block's empty cells, under each component within reach.
-
-    The means for the row `reach.rows[at]` are `fills[offsets[at]:offsets[at + 1], slot]`, in
-    column order. `spread` (k, d, d) is the weighted sum of the conditional covariances.
-    """
-
-    offsets: Ints
-    fills: Floats
-    spread: Floats
-
-
-def hole_offsets(x: Floats, reach: Reach) -> Ints:
-    """The running count of empty cells along `reach.rows`, from 0."""
-    offsets = np.zeros(len(reach.rows) + 1, np.int64)
-    if count_unusual(x)[0]:
-        count_holes(x, reach.rows, offsets)
-    return offsets
-
-
-def whiten(matrices: Floats) -> tuple[Floats, Floats]:
-    """Inverse Cholesky factors, padded to whole vectors, and half the log determinants.
-
-    Columns of zero variance are passed over. The second is NaN unless positive definite.
-    """
-    size = -(-matrices.shape[1] // LANES) * LANES
-    whitener, log_root = np.zeros((len(matrices), size, size)), np.zeros(len(matrices))
-    invert_cholesky(np.ascontiguousarray(matrices), whitener, log_root)
-    return whitener, log_root
-
-
-class _Whitened(NamedTuple):
-    """`whitener @ (x - centre) - shift` is standard normal, and `peak` is the log density at 0."""
-
-    centre: Floats
-    whitener: Floats
-    shift: Floats
-    peak: Floats
+# A component with less of a row than this is not worth a quadrature of its own.
+_SLIGHT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian(Factor):
-    """`mean` is (k, d). `covariance` is (k, d, d), or (1, d, d) when the components share it.
+class Gaussian(NormalDensities, NormalFactor):
+    """`covariance` has the `form`'s matrices: one for each component, or one for all."""
 
-    A column that was constant in training has variance 0, and adds nothing to any score.
-    """
+    form: Form = VVV
 
-    mean: Floats
-    covariance: Floats
+    independent = False
 
     def __post_init__(self) -> None:
         d = len(self.columns)
         require_shape("mean", self.mean, self.k, d)
-        require_shape("covariance", self.covariance, 1 if self.shared else self.k, d, d)
+        require_shape("covariance", self.covariance, self.form.n_matrices(self.k), d, d)
 
     @property
-    def k(self) -> int:
-        return len(self.mean)
+    def family(self) -> str:
+        return "jointly normal" if len(self.columns) > 1 else "normal"
 
-    @property
-    def shared(self) -> bool:
-        return len(self.covariance) == 1
+    def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
+        covariance = self.covariance[c % len(self.covariance)]
+        return NormalConditional(self.mean[c], covariance, self.varying, given)
 
-    @property
-    def variance(self) -> Floats:
-        return np.diagonal(self.covariance, axis1=1, axis2=2)
+    def _conditional_means(self, x: Floats, reach: Reach) -> Floats:
+        """A line for each empty cell of `x[reach.rows]`, with its mean under each slot."""
+        holes = self.holes(x, Shares(reach, np.zeros(reach.shape)), hole_offsets(x, reach))
+        return holes.fills[:, : reach.shape[0]]
 
-    @cached_property
-    def varying(self) -> Bools:
-        return np.asarray(self.variance.min(axis=0) > 0)
+    def _conditional_variances(self, x: Floats, rows: Ints, components: Ints) -> Floats:
+        """The variances of the empty cells of `x[rows]`, each row under its own component."""
+        empty = np.isnan(x[rows]) & self.varying
+        counts, variances = empty.sum(axis=1), np.zeros(empty.shape)
+        for m in np.unique(counts[counts > 0]).tolist():
+            group = np.flatnonzero(counts == m)
+            for part in np.array_split(group, 1 + len(group) * m * m // 2**20):
+                columns = np.nonzero(empty[part])[1].reshape(-1, m)
+                own = components[part, None, None] % len(self.precision)
+                covariance = np.linalg.inv(
+                    self.precision[own, columns[..., None], columns[:, None]]
+                )
+                variances[part[:, None], columns] = np.diagonal(covariance, axis1=1, axis2=2)
+        return variances
 
-    @property
-    def n_parameters(self) -> int:
-        d = int(self.varying.sum())
-        return self.k * d + len(self.covariance) * d * (d + 1) // 2
+    def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
+        empty, guess = np.isnan(x), np.zeros(x.shape)
+        means = self._conditional_means(x, everywhere(len(x), self.k))
+        guess[empty] = np.einsum("hk,hk->h", means, shares.T[np.nonzero(empty)[0]])
+        if inverses:
+            components, rows = np.nonzero(shares > _SLIGHT)
+            variances = self._conditional_variances(x, rows, components)
+            lines = np.cumsum(empty).reshape(x.shape) - 1
+            for j, inverse in inverses.items():
+                pairs = np.flatnonzero(empty[rows, j])
+                c, i = components[pairs], rows[pairs]
+                values = warped_mean(inverse, means[lines[i, j], c], variances[pairs, j])
+                total, weight = (np.bincount(i, shares[c, i] * v, len(x)) for v in (values, 1.0))
+                guess[:, j] = total / np.maximum(weight, _SLIGHT)
+        return guess
 
-    @cached_property
-    def _whitened(self) -> _Whitened:
-        whitener, log_root = whiten(self.covariance)
-        if np.isnan(log_root).any():
-            raise ValueError("A covariance matrix is not positive definite.")
-        # This form of the average is exact for a constant column.
-        centre = self.mean[0] + (self.mean - self.mean[0]).mean(axis=0)
-        offset = pad(self.mean - centre, self.k, whitener.shape[1])
-        shift = np.einsum("...ab,...b->...a", whitener, offset)
-        log_root = log_root.repeat(self.k) if self.shared else log_root
-        peak = -0.5 * np.log(2 * np.pi) * self.varying.sum() - log_root
-        return _Whitened(centre, whitener, shift, peak)
+    def complete(self, x: Floats, components: Ints, free: Floats) -> Floats:
+        # A free draw's residual from its own regression has just the conditional covariance, so
+        # one conditional mean serves every pattern of empty cells (Matheron's rule).
+        reach, noise = by_label(components, np.arange(self.k + 1)), free - self.mean[components]
+        moved, drawn = np.ascontiguousarray(x - noise), free.copy()
+        at, j = np.nonzero(np.isnan(moved[reach.rows]))
+        means = self._conditional_means(read_only(moved), reach)
+        drawn[reach.rows[at], j] = means[:, 0] + noise[reach.rows[at], j]
+        return drawn
 
-    @property
-    def log_determinant(self) -> Floats:
-        """Of each covariance matrix, over the columns that vary."""
-        peak = self._whitened.peak[: len(self.covariance)]
-        return np.asarray(-2 * peak - np.log(2 * np.pi) * self.varying.sum())
-
-    @cached_property
-    def precision(self) -> Floats:
-        """The inverse covariance, with zeros for constant columns."""
-        d = len(self.columns)
-        whitener = self._whitened.whitener[:, :d, :d]
-        with serial_blas():
-            return whitener.mT @ whitener
-
-    @cached_property
-    def _linear(self) -> tuple[Floats, Floats]:
-        """P (mean - centre), and the log density at the centre."""
-        _, whitener, shift, peak = self._whitened
-        pull = np.einsum("...ab,...a->...b", whitener, shift)[:, : len(self.columns)]
-        return np.ascontiguousarray(pull), peak - 0.5 * (shift**2).sum(axis=1)
-
-    @cached_property
-    def _in_lanes(self) -> tuple[Floats, Floats, Floats]:
-        """The centre, precision and pull, laid out as the kernels for empty cells want them."""
-        d = len(self.columns)
-        # With this precision, integrating over a constant column multiplies by exactly 1.
-        precision = self.precision + np.diag(2 * np.pi * ~self.varying)
-        padding = LANES - 1 if self.shared else LANES
-        lanes = np.concatenate([precision, precision[:1].repeat(padding, axis=0)])
-        pull = pad(self._linear[0].T, d, self.k + LANES)
-        return self._whitened.centre, np.ascontiguousarray(lanes.transpose(1, 2, 0)), pull
-
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
-        centre, whitener, shift, peak = self._whitened
-        where = x, reach.rows, reach.spans
-        if not self.shared:
-            has_holes = add_quadratic(*where, centre, whitener, shift, peak, out)
-        else:
-            has_holes = add_linear(*where, centre, *self._linear, out)
-            if not relative:
-                common, origin = np.zeros((1, len(reach.rows))), np.zeros_like(shift[:1])
-                spans = everywhere(len(reach.rows), 1).spans
-                add_quadratic(x, reach.rows, spans, centre, whitener, origin, np.zeros(1), common)
-                out += common
-        if has_holes:
-            add_marginal_terms(*where, *self._in_lanes, out)
-
-    def holes(self, x: Floats, shares: Shares, offsets: Ints) -> Holes:
-        """What the components expect of the empty cells of `x`; `offsets` is `hole_offsets`."""
-        d, (reach, weights) = len(self.columns), shares
-        fills = np.empty((offsets[-1], len(weights) + LANES))
-        lower = np.zeros((d, d, self.k + LANES))
-        expect_holes(x, reach.rows, reach.spans, weights, *self._in_lanes, offsets, fills, lower)
-        spread = symmetric(lower.transpose(2, 0, 1)[: self.k])
-        return Holes(offsets, fills, spread * np.outer(self.varying, self.varying))
+    def without(self, empty: Bools) -> Self | None:
+        if not len(kept := np.flatnonzero(~empty)):
+            return None
+        return dataclasses.replace(
+            self,
+            columns=self.columns[kept],
+            mean=np.ascontiguousarray(self.mean[:, kept]),
+            covariance=self.covariance[:, kept[:, None], kept],
+        )
 
     def distance(self, other: Self) -> float:
         spread = np.sqrt(self.variance)
         shift = ratio(abs(self.mean - other.mean), spread)
         scale = spread[:, :, None] * spread[:, None, :]
         return float(max(shift.max(), ratio(abs(self.covariance - other.covariance), scale).max()))
-
-
-def symmetric(lower: Floats) -> Floats:
-    """Matrices with the lower triangles of the given ones on both sides."""
-    return np.where(np.tri(lower.shape[-1], dtype=bool), lower, lower.mT)

@@ -6,10 +6,13 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from genlearn.core import Bools, Floats
+from genlearn.core import Bools, Floats, limits
 from genlearn.core.arrays import pad, ratio
+from genlearn.core.levels import Level
+from genlearn.core.messages import show_all
+from genlearn.core.options import setting
 from genlearn.core.reach import Shares
-from genlearn.factors import Gaussian
+from genlearn.distributions.normal_densities import hole_offsets, symmetric, whiten
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal_learner import (
     DiagonalLearner,
@@ -17,7 +20,8 @@ from genlearn.factors.normal.diagonal_learner import (
     means_or_pooled,
     moments_of,
 )
-from genlearn.factors.normal.full import hole_offsets, symmetric, whiten
+from genlearn.factors.normal.forms import EEE, VVV, Form, plain_form
+from genlearn.factors.normal.full import Gaussian
 from genlearn.factors.statistics import Scatter
 from genlearn.kernels.gaussian import add_scatter, centre_scatter
 from genlearn.kernels.vectors import LANES
@@ -59,7 +63,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     stays below `floor`, in units of each column's spread.
     """
 
-    shared: bool = False
+    form: Form = VVV
     shrinkage: float | Literal["auto"] = 0.0
     floor: float | Floats = 1e-9
     pull: float = 0.0
@@ -68,6 +72,10 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     prior: _Prior | None = None
 
     name = "multivariate_normal"
+    fills_holes = True
+
+    def require_room(self, k: int) -> None:
+        limits.require_small_covariance(len(self.columns), k)
 
     def summarize(self, x: Floats, shares: Shares, at: Gaussian | None) -> Scatter:
         (reach, weights), d = shares, x.shape[1]
@@ -95,9 +103,6 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     def is_final(self, statistics: Scatter) -> bool:
         return statistics.partial is None
 
-    def _pooled(self, statistics: Scatter) -> tuple[Floats, Floats]:
-        return statistics.count.sum(keepdims=True), statistics.scatter.sum(axis=0, keepdims=True)
-
     def _intensity(self, covariance: Floats, count: Floats) -> Floats:
         if self.shrinkage == "auto":
             return oas_intensity(covariance, count)
@@ -106,7 +111,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     def _target(self, statistics: Scatter, least: Floats) -> Floats:
         if self.target is not None:
             return self.target
-        count, scatter = self._pooled(statistics)
+        count, scatter = EEE.pooled(statistics.count, statistics.scatter)
         pooled = ratio(scatter, count[:, None, None])
         intensity = self._intensity(pooled, count)[:, None, None]
         variance = np.maximum(np.diagonal(pooled, axis1=1, axis2=2), least.min(axis=0))
@@ -115,14 +120,12 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     def _prior(self, statistics: Scatter) -> _Prior:
         moments = statistics.moments()
         floor = self.floor * moments.pooled().variance
-        count, scatter = (
-            self._pooled(statistics) if self.shared else (statistics.count, statistics.scatter)
-        )
+        count, scatter = self.form.pooled(statistics.count, statistics.scatter)
         extra, pseudo = np.zeros_like(count), np.zeros_like(scatter)
         if not self.pull and not self.shrinkage:
             return _Prior(extra, pseudo, floor)
         least = least_variance(moments, self.floor)
-        if self.pull and not self.shared:
+        if self.pull and not self.form.shared:
             extra += self.pull
             pseudo += self.pull * self._target(statistics, least)
         if self.shrinkage:
@@ -131,13 +134,13 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
             intensity = self._intensity(covariance, rows)
             variance = np.diagonal(covariance, axis1=1, axis2=2)
             variance = np.where(
-                variance > floor, variance, least.min(axis=0) if self.shared else least
+                variance > floor, variance, least.min(axis=0) if self.form.shared else least
             )
             # So many pseudo-rows without correlation make up the share `intensity` of all rows.
             more = rows * intensity / (1 - intensity)
             extra += more
             pseudo += diagonal_matrices(more[:, None] * variance)
-        if self.unseen is not None and not self.shared:
+        if self.unseen is not None and not self.form.shared:
             # No row can move what a class never showed, so its prior must leave it at rest.
             rest = diagonal_matrices(extra[:, None] * moments.variance)
             pseudo = np.where(self.unseen[:, :, None] | self.unseen[:, None, :], rest, pseudo)
@@ -151,20 +154,21 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
 
     def estimate(self, statistics: Scatter, at: Gaussian | None) -> Gaussian:
         if statistics.partial is not None:
-            start = DiagonalLearner(self.columns, self.shared, self.floor)
+            start = DiagonalLearner(
+                self.columns, plain_form(self.form.shared, diagonal=True), self.floor
+            )
             diagonal = start.estimate(statistics.moments(), None)
-            return Gaussian(self.columns, diagonal.mean, diagonal_matrices(diagonal.variance))
+            covariance = diagonal_matrices(diagonal.variance)
+            return Gaussian(self.columns, diagonal.mean, covariance, self.form)
         prior = self.prior or self._prior(statistics)
-        count, scatter = (
-            self._pooled(statistics) if self.shared else (statistics.count, statistics.scatter)
-        )
+        count, scatter = self.form.pooled(statistics.count, statistics.scatter)
         rows, mean = count + prior.rows, statistics.mean
-        covariance = (scatter + prior.scatter) / np.where(rows > 0, rows, 1.0)[:, None, None]
+        covariance = self.form.estimate(rows, scatter + prior.scatter)
         if not statistics.count.all():
             moments = statistics.moments()
             mean = means_or_pooled(moments)
             covariance[rows == 0] = self._target(statistics, least_variance(moments, self.floor))[0]
-        return Gaussian(self.columns, mean, _floored(covariance, prior.least))
+        return Gaussian(self.columns, mean, _floored(covariance, prior.least), self.form)
 
     def penalty(self, factor: Gaussian) -> float:
         if self.prior is None or not self.prior.rows.any():
@@ -175,6 +179,19 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     def collapsed(self, factor: Gaussian) -> Bools:
         assert self.prior is not None
         return np.broadcast_to(_reaches(factor.covariance, 1.01 * self.prior.least), factor.k)
+
+    def doubts(
+        self, statistics: Scatter, factor: Gaussian, classes: tuple[Level, ...]
+    ) -> list[str]:
+        if self.shrinkage or not (singular := self.collapsed(factor)).any():
+            return []
+        named = [label for label, flag in zip(classes, singular, strict=False) if flag]
+        whose = f" of class {show_all(named)}" if named and not self.form.shared else ""
+        return [
+            f"The covariance{whose} is singular (too few rows, or columns that follow from "
+            "others), so the likelihood has no maximum and a floor stands in for it. "
+            f"{setting('shrinkage', 'auto')} avoids this."
+        ]
 
 
 def _reaches(covariance: Floats, least: Floats) -> Bools:

@@ -47,7 +47,7 @@ class Hint(NamedTuple):
     marker: str | None = None
 
 
-class Part(Protocol):
+class TableFile(Protocol):
     """One file. `types` has the columns that are typed in the file itself."""
 
     label: str

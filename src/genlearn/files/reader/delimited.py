@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from genlearn.files.options import ReadOptions, setting
+from genlearn.core.options import file_setting
+from genlearn.files.options import ReadOptions
 from genlearn.files.reader.chunks import Chunk, Hint, blank_rows
 from genlearn.files.reader.layout import (
     HEAD_ROWS,
@@ -93,7 +94,8 @@ class Delimited:
             row = next((row for row, line in lines if "\ufffd" in line or "\0" in line), 1)
         return ValueError(
             f"Row {row} of {self.label} is not {self.options.encoding.upper()} text. Name the "
-            f"file's encoding: Excel on Windows saves CSV with {setting('encoding', 'cp1252')}, "
+            f"file's encoding: Excel on Windows saves CSV with "
+            f"{file_setting('encoding', 'cp1252')}, "
             "and Unicode text with 'utf-16'. Or save it again as CSV in UTF-8."
         )
 
@@ -206,8 +208,9 @@ class Delimited:
     def _too_short(self, record: Record, width: int) -> ValueError:
         return ValueError(
             f"Row {record.row} of {self.label} is ragged: it ends after {len(record.cells)} of "
-            f"{width} cells. Leave it out with {setting('skip_rows', [record.row])}, or take the "
-            f"last cells as empty with {setting('ragged', 'fill')}."
+            f"{width} cells. Leave it out with "
+            f"{file_setting('skip_rows', [record.row])}, or take the "
+            f"last cells as empty with {file_setting('ragged', 'fill')}."
         )
 
 

@@ -8,7 +8,8 @@ from functools import cached_property
 import polars as pl
 
 from genlearn.core.messages import show
-from genlearn.files.options import ReadOptions, setting
+from genlearn.core.options import file_setting, option_name
+from genlearn.files.options import ReadOptions
 from genlearn.files.reader.chunks import Chunk
 from genlearn.files.reader.dates import DATE, date_parts
 from genlearn.files.reader.forms import Boolean, Cleaning, Date, Form, Number, Text
@@ -116,8 +117,8 @@ class Judge:
         if len(doubtful) and not shows_decimal(self.texts, mark):
             raise UndecidedError(
                 f"{self._cell(doubtful[0])}, where {show(mark)} may be the decimal mark or stand "
-                f"between thousands. Say which: {setting('decimal', mark)} or "
-                f"{setting('thousands', mark)}."
+                f"between thousands. Say which: {file_setting('decimal', mark)} or "
+                f"{file_setting('thousands', mark)}."
             )
 
     def _marker(self) -> str | None:
@@ -141,8 +142,9 @@ class Judge:
         if counts == [self.count] * 2:
             raise UndecidedError(
                 f"{self._cell((values[0] != values[1]).arg_true()[0])}, and no date shows whether "
-                f"the day or the month comes first. Say which: {setting('date_order', 'dmy')} or "
-                f"{setting('date_order', 'mdy')}."
+                f"the day or the month comes first. Say which: "
+                f"{file_setting('date_order', 'dmy')} or "
+                f"{file_setting('date_order', 'mdy')}."
             )
         best = counts.index(max(counts))
         if counts[best] == self.count:
@@ -153,7 +155,8 @@ class Judge:
             return None
         wrong = values[best].is_null() & self.texts.is_not_null()
         dated = parts["a"][wrong.arg_true()[0]] is not None
-        raise self._stray(f"dates (date_order {orders[best]!r})" if dated else "dates", wrong)
+        order = f"{option_name('date_order')} {orders[best]!r}"
+        raise self._stray(f"dates ({order})" if dated else "dates", wrong)
 
     def _refuse_near_numbers(self) -> None:
         """Raise if the column is one of numbers but for its notation, its units or a few words."""
@@ -181,7 +184,7 @@ class Judge:
         if found := thousands_mark(odd):
             raise ValueError(
                 f"{self._cell(found[1])}, which seems to have a thousands separator. Confirm that "
-                f"with {setting('thousands', found[0])}, or {self._as_category()}"
+                f"with {file_setting('thousands', found[0])}, or {self._as_category()}"
             )
         i = wrong.arg_true()[0]
         if numeral[i]:
@@ -192,7 +195,7 @@ class Judge:
         if units[i] and units[i][0] not in "<>≤≥~()":
             raise ValueError(
                 f"{self._cell(i)}, a number with a unit. If the whole column is in that unit, drop "
-                f"it with {setting('units', [units[i]])}. Else correct the cell, or "
+                f"it with {file_setting('units', [units[i]])}. Else correct the cell, or "
                 f"{self._as_category()}"
             )
         raise self._stray("numbers", wrong)
@@ -211,15 +214,16 @@ class Judge:
     def _as_category(self) -> str:
         if self.kind is not None:
             return "leave the cell empty."
-        return f"read the column as levels with {setting('kinds', {self.name: 'category'})}."
+        return f"read the column as levels with {file_setting('kinds', {self.name: 'category'})}."
 
     def _stray(self, wanted: str, wrong: pl.Series) -> ValueError:
         i = wrong.arg_true()[0]
         chunk, at = self._place(i)
-        skip = setting("skip_rows", [int(chunk.rows[at])])
+        skip = file_setting("skip_rows", [int(chunk.rows[at])])
         row = "a row of units" if i == 0 else "a remark or a total"
         return ValueError(
             f"{self._cell(i)}, but {'must hold' if self.kind else 'otherwise'} {wanted}. If that "
-            f"marks an empty cell, list it in {setting('empty', [self.texts[i][:60]])}; if the row "
+            f"marks an empty cell, list it in "
+            f"{file_setting('empty', [self.texts[i][:60]])}; if the row "
             f"is {row}, leave it out with {skip}. Else correct the cell, or {self._as_category()}"
         )

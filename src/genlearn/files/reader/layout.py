@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from genlearn.core.messages import show, show_all
-from genlearn.files.options import ReadOptions, setting
+from genlearn.core.options import file_setting, option_name
+from genlearn.files.options import ReadOptions
 from genlearn.files.reader.chunks import ESCAPED
 
 HEAD_ROWS = 200
@@ -124,7 +125,8 @@ def _find_header(rows: list[Record], label: str) -> Record:
         raise ValueError(
             f"Row {header.row} of {label} should name the columns, but holds "
             f"{show_all(header.filled, 4)}. Give the row of names, as in "
-            f"{setting('header_row', rows[0].row)}, or {setting('header_row', 0)} if there is none."
+            f"{file_setting('header_row', rows[0].row)}, or "
+            f"{file_setting('header_row', 0)} if there is none."
         )
     return header
 
@@ -141,7 +143,8 @@ def distinct_names(fields: list[str | None], options: ReadOptions, label: str) -
             if options.duplicates == "error":
                 raise ValueError(
                     f"Columns {seen[name] + 1} and {j + 1} of {label} are both named {show(name)}. "
-                    f"Rename one, or number the duplicates with {setting('duplicates', 'rename')}."
+                    f"Rename one, or number the duplicates with "
+                    f"{file_setting('duplicates', 'rename')}."
                 )
             fields[j] = next(new for k in itertools.count(2) if (new := f"{name}_{k}") not in taken)
             taken.add(fields[j])
@@ -152,7 +155,8 @@ def find_layout(head: Iterable[Record], options: ReadOptions, label: str, escape
     """The names and the start of the rows. With `escaped`, names may be guarded as formulas."""
     rows = _candidates(head, options)
     if not rows or (options.header_row and rows[0].row != options.header_row):
-        at = f" in row {options.header_row}, the header_row" if options.header_row else ""
+        row = options.header_row
+        at = f" in row {row}, the {option_name('header_row')}" if row else ""
         raise ValueError(f"There is nothing to read{at and at + ','} in {label}: it is empty.")
     if options.header_row == 0:
         width = statistics.mode(len(row.cells) for row in rows)
@@ -179,6 +183,7 @@ def overlong(row: int, value: str, label: str, layout: Layout) -> ValueError:
     return ValueError(
         f"Row {row} of {label} is ragged: it has the cell {show(value)} beyond the "
         f"{len(layout.names)} columns that row {layout.header_end} names. Quote any cell that "
-        f"holds the separator, or leave the row out with {setting('skip_rows', [int(row)])}. If "
-        "the columns were misjudged, set separator or header_row."
+        f"holds the separator, or leave the row out with "
+        f"{file_setting('skip_rows', [int(row)])}. If "
+        f"the columns were misjudged, set separator or {option_name('header_row')}."
     )

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import polars as pl
 
 from genlearn.core.messages import show
-from genlearn.files.options import setting
+from genlearn.core.options import file_setting
 from genlearn.tables.screening import is_identifier
 
 _MOST_LEVELS = 10_000
@@ -35,7 +35,8 @@ class Spellings:
             other, usual = next(iter(merged.items()))
             raise ValueError(
                 f"Column {show(self.name)} of {label} holds both {show(usual)} and {show(other)}, "
-                f"which differ only in case. Make them one level with {setting('case', 'merge')}, "
-                f"or two with {setting('case', 'keep')}."
+                f"which differ only in case. Make them one level with "
+                f"{file_setting('case', 'merge')}, "
+                f"or two with {file_setting('case', 'keep')}."
             )
         return merged

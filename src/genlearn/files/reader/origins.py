@@ -86,7 +86,7 @@ def _matches(text: str) -> list[Path]:
         near = suggest(path.name, beside)
         hint = near if near.startswith("Did") and not path.is_dir() else "Check the path."
         raise NoSuchTableError(f"There is no file at {text!r}. {hint}")
-    # Part 2 comes before part 10.
+    # TableFile 2 comes before part 10.
     return sorted(files, key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), str(part)))
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from genlearn.core.messages import show, show_all
 from genlearn.core.threads import ordered_map, thread_count
 from genlearn.files.options import ReadOptions
-from genlearn.files.reader.chunks import Chunk, Hint, Part
+from genlearn.files.reader.chunks import Chunk, Hint, TableFile
 from genlearn.files.reader.delimited import Delimited
 from genlearn.files.reader.origins import Origin, find_origins
 from genlearn.files.reader.parquet import Parquet
@@ -19,7 +19,7 @@ from genlearn.tables.names import locate
 _MOST_THREADS = 2
 
 
-def _open(origin: Origin, options: ReadOptions) -> Part:
+def _open(origin: Origin, options: ReadOptions) -> TableFile:
     """The first bytes tell the format, since standard input has no name and names can lie."""
     start = origin.read(8)
     if start.startswith(b"PAR1\x15") or start == b"PAR1":
@@ -36,11 +36,11 @@ class Parts:
         self.origins = find_origins(source)
         self.parts = [_open(origin, options) for origin in self.origins]
         self.first, self.names = self.parts[0], self.parts[0].names
-        self.label = self.first.label + " and the files after it" * (len(self.parts) > 1)
+        self.label = self.first.label + (" and the files after it" if self.parts[1:] else "")
         self._own_names = [self._matched(part) for part in self.parts]
         self.types = {name: self._common_type(name) for name in self.first.types}
 
-    def _matched(self, part: Part) -> dict[str, str]:
+    def _matched(self, part: TableFile) -> dict[str, str]:
         if bool(part.types) != bool(self.first.types):
             raise ValueError(
                 f"Of {self.first.label} and {part.label}, only one is Parquet. Name files of one "

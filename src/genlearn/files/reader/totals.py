@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from genlearn.core.messages import show
-from genlearn.files.options import ReadOptions, setting
+from genlearn.core.options import file_setting
+from genlearn.files.options import ReadOptions
 from genlearn.files.reader.chunks import Chunk
 
 _LABEL = re.compile(
@@ -60,6 +61,7 @@ def without_totals(chunk: Chunk, options: ReadOptions, whole: bool) -> Chunk:
         i, reason = next(iter(found.items()))
         raise ValueError(
             f"Row {chunk.rows[i]} of {chunk.label} looks like a row of totals: {reason}. Leave it "
-            f"out with {setting('totals', 'skip')}, or use it with {setting('totals', 'keep')}."
+            f"out with {file_setting('totals', 'skip')}, or use it with "
+            f"{file_setting('totals', 'keep')}."
         )
     return chunk.without(tuple(chunk.rows[list(found)]))

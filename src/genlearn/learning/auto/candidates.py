@@ -3,21 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from genlearn.core import Floats, Ints
-from genlearn.factors import DiagonalGaussian, Gaussian, Tabulated
-from genlearn.factors.categorical_learner import CategoricalLearner
+from genlearn.factors import Tabulated
+from genlearn.factors.categorical import CategoricalLearner
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal_learner import DiagonalLearner
+from genlearn.factors.normal.forms import EEE, VVV
 from genlearn.factors.normal.full_learner import GaussianLearner, diagonal_matrices
+from genlearn.learning import driver
 from genlearn.learning.plan import Plan
 from genlearn.learning.recipes import assemble
 from genlearn.learning.starts import coordinates, quick_means, start_from, tree_leaves
 from genlearn.models.joint import Joint
-from genlearn.sources.base import Block, part_of
+from genlearn.sources.base import Block, OneBlock, part_of
 
 # One run stays below these, which bounds time, memory and the model file.
 _MOST_PARAMETERS, _MOST_COMPONENTS = 200_000, 800
@@ -38,7 +40,7 @@ class Partition(NamedTuple):
     owners: Ints
 
 
-class Bench:
+class ViewedRows:
     """Training rows under one view, with the groundwork that its candidates share."""
 
     def __init__(self, rows: Block, widths: Ints, n_classes: int) -> None:
@@ -65,13 +67,12 @@ class Bench:
     def fit(self, plan: Plan, parts: Ints, steps: int, unlabeled: bool = False) -> Fitted:
         """A few steps of EM from a partition. Stopping early is part of the regularisation."""
         joint = start_from(plan, self.rows, parts)
-        if self.has_holes and any(isinstance(own, GaussianLearner) for own in plan.learners):
+        if self.has_holes and any(own.fills_holes for own in plan.learners):
             steps = max(steps, _STEPS_FOR_HOLES)
-        settled = plan
-        for step in range(_STEPS_FOR_UNLABELED if unlabeled else steps):
-            summary = plan.summarize(self.all_rows if unlabeled else self.rows, joint)
-            settled = plan.settled(summary) if step < _STEPS_FOR_HOLES else settled
-            joint = settled.estimate(summary, joint)
+        source = OneBlock(self.all_rows if unlabeled else self.rows)
+        path = driver.steps(source, plan, joint, settling=_STEPS_FOR_HOLES)
+        for _ in range(_STEPS_FOR_UNLABELED if unlabeled else steps):
+            joint = next(path).following
         return Fitted(plan, joint)
 
     def plain(self, normal: Learner[Any, Any], unlabeled: bool = False) -> Fitted:
@@ -86,7 +87,7 @@ class Bench:
     @cached_property
     def quadratic(self) -> Joint:
         pull = len(self.numbers) + 2
-        return self.plain(GaussianLearner(self.numbers, False, "auto", 1e-6, pull)).joint
+        return self.plain(GaussianLearner(self.numbers, VVV, "auto", 1e-6, pull)).joint
 
     def _by_class(self, split: Callable[[Ints], Ints]) -> Partition:
         """Split each class's rows, and number the parts that get any from 0."""
@@ -124,11 +125,11 @@ class Plain:
     full: bool = True
     unlabeled: bool = False
 
-    def suits(self, bench: Bench) -> bool:
-        return not self.full or (len(bench.numbers) > 0 and bench.allows_full)
+    def suits(self, viewed: ViewedRows) -> bool:
+        return not self.full or (len(viewed.numbers) > 0 and viewed.allows_full)
 
-    def fit(self, bench: Bench, rng: np.random.Generator) -> tuple[Fitted, ...]:
-        return (bench.plain(self.normal(bench.numbers), self.unlabeled),)
+    def fit(self, viewed: ViewedRows, rng: np.random.Generator) -> tuple[Fitted, ...]:
+        return (viewed.plain(self.normal(viewed.numbers), self.unlabeled),)
 
 
 @dataclass(frozen=True)
@@ -152,56 +153,56 @@ class Local:
     width: float = 0.5
     rounding: float = 0.0
     smoothing: float = 2.0
-    splits: tuple[Callable[..., Partition], ...] = (Bench.clusters,) * 3
+    splits: tuple[Callable[..., Partition], ...] = (ViewedRows.clusters,) * 3
     unlabeled: bool = False
 
-    def suits(self, bench: Bench) -> bool:
-        return not self.full or bench.allows_full
+    def suits(self, viewed: ViewedRows) -> bool:
+        return not self.full or viewed.allows_full
 
-    def _normal(self, bench: Bench, owners: Ints) -> Learner[Any, Any]:
-        pull = self.pull + self.pull_a_column * len(bench.numbers)
-        factor = (bench.quadratic if self.full else bench.naive).factors[0]
-        assert isinstance(factor, Gaussian | DiagonalGaussian)
+    def _normal(self, viewed: ViewedRows, owners: Ints) -> Learner[Any, Any]:
+        pull = self.pull + self.pull_a_column * len(viewed.numbers)
+        factor: Any = (viewed.quadratic if self.full else viewed.naive).factors[0]
         pooled = factor.variance.mean(axis=0)
-        if isinstance(factor, Gaussian):
+        if self.full:
             own, pooled = factor.covariance, diagonal_matrices(pooled)
         else:
             own = factor.variance
         target = (self.width * ((1 - self.rounding) * own + self.rounding * pooled))[owners]
         if self.full:
-            return GaussianLearner(bench.numbers, floor=1e-6, pull=pull, target=target)
-        return DiagonalLearner(bench.numbers, floor=1e-3, pull=pull, target=target)
+            return GaussianLearner(viewed.numbers, floor=1e-6, pull=pull, target=target)
+        return DiagonalLearner(viewed.numbers, floor=1e-3, pull=pull, target=target)
 
-    def _run(self, bench: Bench, parts: Ints, owners: Ints) -> Fitted:
-        learners = [self._normal(bench, owners)] if len(bench.numbers) else []
-        if isinstance(shares := bench.naive.factors[-1], Tabulated):
+    def _run(self, viewed: ViewedRows, parts: Ints, owners: Ints) -> Fitted:
+        learners = [self._normal(viewed, owners)] if len(viewed.numbers) else []
+        if len(viewed.categories):
+            shares = cast(Tabulated, viewed.naive.factors[-1])
             # A level that these rows lack may still come in the rest of the table.
             smoothing = self.smoothing * np.maximum(shares.probabilities, 0.1 / len(parts))
-            learners.append(bench.categorical(smoothing[owners]))
-        return bench.fit(assemble(owners, *learners), parts, self.steps, self.unlabeled)
+            learners.append(viewed.categorical(smoothing[owners]))
+        return viewed.fit(assemble(owners, *learners), parts, self.steps, self.unlabeled)
 
-    def fit(self, bench: Bench, rng: np.random.Generator) -> tuple[Fitted, ...]:
-        d, n = len(bench.numbers), len(bench.labels)
-        size = (d * d if self.full else 2 * d) + int(bench.widths.sum())
+    def fit(self, viewed: ViewedRows, rng: np.random.Generator) -> tuple[Fitted, ...]:
+        d, n = len(viewed.numbers), len(viewed.labels)
+        size = (d * d if self.full else 2 * d) + int(viewed.widths.sum())
         # More rows can afford finer components.
         wanted = self.most * max(1, np.sqrt(n / 4000))
-        affordable = min(_MOST_PARAMETERS / size, _MOST_COMPONENTS) / bench.n_classes
+        affordable = min(_MOST_PARAMETERS / size, _MOST_COMPONENTS) / viewed.n_classes
         most = max(int(min(wanted, affordable)), 1)
         return tuple(
-            self._run(bench, *split(bench, most, self.rows_each, rng)) for split in self.splits
+            self._run(viewed, *split(viewed, most, self.rows_each, rng)) for split in self.splits
         )
 
 
 def _linear(columns: Ints) -> GaussianLearner:
-    return GaussianLearner(columns, True, "auto", 1e-6)
+    return GaussianLearner(columns, EEE, "auto", 1e-6)
 
 
 def _quadratic(columns: Ints) -> GaussianLearner:
-    return GaussianLearner(columns, False, 1e-4, 1e-6, 3)
+    return GaussianLearner(columns, VVV, 1e-4, 1e-6, 3)
 
 
 def _smooth_quadratic(columns: Ints) -> GaussianLearner:
-    return GaussianLearner(columns, False, "auto", 1e-6, len(columns) + 2)
+    return GaussianLearner(columns, VVV, "auto", 1e-6, len(columns) + 2)
 
 
 Candidate = Plain | Local
@@ -251,7 +252,7 @@ CANDIDATES: tuple[Candidate, ...] = (
         rows_each=4,
         pull=4,
         width=0.4,
-        splits=(Bench.leaves,) * 5,
+        splits=(ViewedRows.leaves,) * 5,
     ),
 )
 
@@ -267,5 +268,5 @@ DENSITY = Local(
     width=0.35,
     rounding=0.1,
     smoothing=1,
-    splits=(Bench.clusters, Bench.clusters, Bench.leaves),
+    splits=(ViewedRows.clusters, ViewedRows.clusters, ViewedRows.leaves),
 )

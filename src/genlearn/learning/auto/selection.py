@@ -2,23 +2,31 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from genlearn.core import Floats, Ints, progress
 from genlearn.core.arrays import safe_log
+from genlearn.core.folds import deal
 from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.factors.statistics import Summary
 from genlearn.learning.auto.calibration import calibrate
-from genlearn.learning.auto.candidates import CANDIDATES, DENSITY, Bench, Candidate, Fitted, Plain
+from genlearn.learning.auto.candidates import (
+    CANDIDATES,
+    DENSITY,
+    Candidate,
+    Fitted,
+    Plain,
+    ViewedRows,
+)
 from genlearn.learning.auto.views import views_of
 from genlearn.learning.classes import first_pass
-from genlearn.learning.plan import Summary
 from genlearn.learning.recipes import Naive
 from genlearn.models.blend import Blend, View, Voter, observed_share, opinion
 from genlearn.models.joint import Joint
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.sources.base import Block, Source, part_of
 from genlearn.sources.subsample import class_sizes, pick_at_most
@@ -56,9 +64,9 @@ class _Selection:
     seed: int
     n_threads: int | None
 
-    def benches(self, views: dict[str, View], rows: Block) -> dict[str, Bench]:
+    def viewed(self, views: dict[str, View], rows: Block) -> dict[str, ViewedRows]:
         return {
-            name: Bench(
+            name: ViewedRows(
                 rows._replace(cells=view.forward(rows.cells)),
                 view.bins.widths(self.widths),
                 self.n_classes,
@@ -66,35 +74,33 @@ class _Selection:
             for name, view in views.items()
         }
 
-    def member(self, candidate: Candidate, benches: dict[str, Bench], stream: int) -> Member:
+    def member(self, candidate: Candidate, viewed: dict[str, ViewedRows], stream: int) -> Member:
         rng = np.random.default_rng([self.seed, stream, *candidate.name.encode()])
-        return Member(candidate, candidate.fit(benches[candidate.view], rng))
+        return Member(candidate, candidate.fit(viewed[candidate.view], rng))
 
     def weigh(
         self, candidates: list[Candidate], views: dict[str, View], rows: Block
     ) -> tuple[Floats, Floats]:
         """Each candidate's weight, and the offsets, by stratified cross-validation."""
         assert rows.labels is not None
-        labels, sizes = rows.labels, class_sizes(rows, self.n_classes)
-        shuffled = np.lexsort([np.random.default_rng(self.seed).random(len(labels)), labels])
-        folds = np.argsort(shuffled) % FOLDS
-        # A row that is alone in its class cannot be held out, nor can one with no label.
-        folds[(labels < 0) | (sizes[labels] < 2)] = -1
+        labels = rows.labels
+        folds = deal(labels, np.ones_like(labels), FOLDS, np.random.default_rng(self.seed)) > 0
         opinions = np.zeros((len(candidates), self.n_classes, len(labels)))
 
         def hold_out(fold: int) -> None:
-            held = folds == fold
+            held = folds[fold]
             if held.any():
-                benches = self.benches(views, part_of(rows, ~held))
+                viewed = self.viewed(views, part_of(rows, ~held))
                 seen = {name: view.forward(rows.cells[held]) for name, view in views.items()}
                 for own, candidate in zip(opinions, candidates, strict=True):
-                    joints = tuple(run.joint for run in self.member(candidate, benches, fold).runs)
+                    joints = tuple(run.joint for run in self.member(candidate, viewed, fold).runs)
                     own[:, held] = opinion(joints, seen[candidate.view])
 
         with progress.task("Cross-validating the candidates", FOLDS) as advance:
             for _ in ordered_map(hold_out, range(FOLDS), self.threads(rows)):
                 advance()
-        weights, held = np.ones(len(labels)) if rows.weights is None else rows.weights, folds >= 0
+        weights = np.ones(len(labels)) if rows.weights is None else rows.weights
+        held = folds.any(axis=0)
         mass = np.bincount(labels[labels >= 0], weights[labels >= 0], self.n_classes)
         rest = observed_share(rows.cells[held]), labels[held], weights[held], safe_log(mass)
         found, offsets = calibrate(opinions[:, :, held], *rest)
@@ -114,8 +120,8 @@ class _Selection:
     def _choose(self, rows: Block) -> Choice:
         sizes = class_sizes(rows, self.n_classes)
         views = views_of(rows, self.widths, self.n_classes)
-        benches = self.benches(views, rows)
-        candidates = [own for own in CANDIDATES if own.suits(benches[own.view])]
+        viewed = self.viewed(views, rows)
+        candidates = [own for own in CANDIDATES if own.suits(viewed[own.view])]
         if sizes[-1]:
             # Unlabelled rows mislead a model that is wrong enough, so each one is tried both ways.
             candidates += [
@@ -127,10 +133,10 @@ class _Selection:
         voting = {name: view for name, view in views.items() if name != DENSITY.view}
         weights, offsets = self.weigh(candidates, voting, fewer)
         density = dataclasses.replace(
-            DENSITY, full=benches[DENSITY.view].allows_full, unlabeled=bool(sizes[-1])
+            DENSITY, full=viewed[DENSITY.view].allows_full, unlabeled=bool(sizes[-1])
         )
         chosen = [own for own, weight in zip(candidates, weights, strict=True) if weight > 0]
-        fit = functools.partial(self.member, benches=benches, stream=FOLDS)
+        fit = functools.partial(self.member, viewed=viewed, stream=FOLDS)
         *voters, last = ordered_map(fit, [*chosen, density], self.threads(rows))
         pairs = zip(voters, weights[weights > 0].tolist(), strict=True)
         used = {own.view: views[own.view] for own in (*chosen, density)}
@@ -175,16 +181,10 @@ def averaged(joints: list[Joint], priors: Floats) -> Joint:
     owners = np.concatenate([joint.owners for joint in joints])
     order = np.argsort(owners, kind="stable")
 
-    def stacked(parts: Sequence[Any], name: str) -> Floats:
-        return np.concatenate([getattr(part, name) for part in parts])[order]
-
-    factors = []
-    for alike in zip(*(joint.factors for joint in joints), strict=True):
-        names = {field.name for field in dataclasses.fields(alike[0])} - {"columns", "widths"}
-        factors.append(
-            dataclasses.replace(alike[0], **{name: stacked(alike, name) for name in names})
-        )
-    return Joint(priors, owners[order], stacked(joints, "weights") / len(joints), tuple(factors))
+    alike = zip(*(joint.factors for joint in joints), strict=True)
+    factors = tuple(first.stacked(others, order) for first, *others in alike)
+    weights = np.concatenate([joint.weights for joint in joints])[order] / len(joints)
+    return Joint(priors, owners[order], weights, factors)
 
 
 def fit_blend(source: Source, seed: int) -> Model:
@@ -205,4 +205,4 @@ def fit_blend(source: Source, seed: int) -> Model:
     blend = Blend({own.view: choice.views[own.view] for own in voters}, voters, choice.offsets)
     mass, warp = first.summary.mass, choice.views[DENSITY.view].warp
     joint = averaged([run.joint for run in choice.density.runs], mass / mass.sum())
-    return Model(schema, source.target, first.survey, joint, Training(mass), warp=warp, blend=blend)
+    return Model(schema, source.target, first.survey, Training(mass), (blend, Mixture(joint, warp)))

@@ -3,11 +3,11 @@
 import dataclasses
 import functools
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from genlearn.core import Floats
 from genlearn.core.messages import show
 from genlearn.core.threads import serial_blas
 from genlearn.learning.classes import first_pass
@@ -16,7 +16,7 @@ from genlearn.learning.gan.scaling import Scaling
 from genlearn.learning.recipes import Naive
 from genlearn.models.features import Features
 from genlearn.models.generator import Generator
-from genlearn.models.model import Training
+from genlearn.models.model import Model, Training
 from genlearn.sources.base import Block, Source
 from genlearn.sources.subsample import class_sizes, pick_at_most
 from genlearn.tables.schema import Schema
@@ -57,9 +57,8 @@ def _require_few_features(schema: Schema) -> None:
 
 
 def _trained(
-    finish: Callable[..., Generator],
     schema: Schema,
-    n_classes: int,
+    mass: Floats,
     rows: Block,
     *,
     steps: int,
@@ -68,18 +67,20 @@ def _trained(
 ) -> Generator:
     from genlearn.learning.gan.training import train
 
-    scaling, rng = Scaling(rows, schema.widths, n_classes), np.random.default_rng(seed)
+    scaling, rng = Scaling(rows, schema.widths, len(mass)), np.random.default_rng(seed)
     features, warps = Features(scaling.columns, schema.widths), scaling.warps()
     if not len(features.cells):
         raise ValueError("Every column is constant or empty, so a GAN has nothing to learn.")
     layers = train(RealRows(rows, features, warps), steps, device, rng)
-    generator = finish(warps, np.fmax.reduce(rows.cells), *layers)
+    generator = Generator(
+        schema.widths, mass / mass.sum(), warps, np.fmax.reduce(rows.cells), *layers
+    )
     with serial_blas():
         warps = scaling.matched(lambda labels: generator.outputs(labels, rng)[0])
     return dataclasses.replace(generator, warps=warps)
 
 
-def fit_generator(source: Source, steps: int | None, device: str, seed: int) -> Generator:
+def fit_generator(source: Source, steps: int | None, device: str, seed: int) -> Model:
     """Limits and class shares come from all rows, and the network from a bounded sample."""
     schema, n_classes = source.schema, source.n_classes
     assert source.target is not None
@@ -88,10 +89,6 @@ def fit_generator(source: Source, steps: int | None, device: str, seed: int) -> 
     sizes = source.fold(functools.partial(class_sizes, n_classes=n_classes))
     mass = first.summary.mass
     steps = steps or int(np.clip(max(mass.sum(), source.n_rows), FEWEST_STEPS, MOST_STEPS))
-    finish = functools.partial(
-        Generator, schema, source.target, first.survey, Training(mass, steps)
-    )
-    trained = functools.partial(
-        _trained, finish, schema, n_classes, steps=steps, device=device, seed=seed
-    )
-    return source.on_sample(trained, pick_at_most(sizes, MOST_ROWS, 100, seed))
+    trained = functools.partial(_trained, schema, mass, steps=steps, device=device, seed=seed)
+    generator = source.on_sample(trained, pick_at_most(sizes, MOST_ROWS, 100, seed))
+    return Model(schema, source.target, first.survey, Training(mass, steps), (generator,))

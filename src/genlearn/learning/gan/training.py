@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from genlearn.core import Floats, progress
 from genlearn.core.messages import show
+from genlearn.core.options import option_name, setting
 from genlearn.learning.gan.batches import RealRows
 from genlearn.models.generator import generate, perceptron
 
@@ -40,7 +41,7 @@ def require_device(device: str) -> None:
         # Which of these PyTorch raises depends on the kind of device.
         raise ValueError(
             f"PyTorch cannot use the device {show(device)} ({str(error).splitlines()[0]:.200}). "
-            'Choose one that this machine has, or device="cpu".'
+            f"Choose one that this machine has, or {setting('device', 'cpu')}."
         ) from None
 
 
@@ -155,5 +156,5 @@ def train(
             advance()
     *layers, spread = (mean.cpu().numpy().astype(np.float64) for mean in means)
     if not all(np.isfinite(own).all() for own in (*layers, spread)):
-        raise ValueError("The GAN's training diverged. Try another random_state.")
+        raise ValueError(f"The GAN's training diverged. Try another {option_name('random_state')}.")
     return tuple(layers[:depth]), tuple(layers[depth:]), spread

@@ -13,7 +13,7 @@ from genlearn.core.messages import show, show_all
 from genlearn.tables.schema import Column, Schema
 
 
-class Profile(NamedTuple):
+class TableShape(NamedTuple):
     """What some rows show of their table. `filled` says which of `schema.columns` had a value."""
 
     schema: Schema
@@ -72,7 +72,7 @@ def cell_places(own: Schema, common: Schema) -> Ints:
     return np.concatenate([places, places + len(places)]) if own.flags else places
 
 
-def _both(a: Profile, b: Profile) -> Profile:
+def _both(a: TableShape, b: TableShape) -> TableShape:
     inputs, filled = list(a.schema.inputs), list(a.filled)
     places = cell_places(b.schema, a.schema).tolist()
     for column, has_value, j in zip(b.schema.columns, b.filled, places, strict=False):
@@ -83,7 +83,7 @@ def _both(a: Profile, b: Profile) -> Profile:
             filled[j] = True
     schema = dataclasses.replace(a.schema, inputs=tuple(inputs))
     targets = [target for target in (a.target, b.target) if target and target.levels]
-    return Profile(
+    return TableShape(
         a.schema if schema == a.schema else schema,
         functools.reduce(_united, targets) if targets else a.target,
         filled,
@@ -92,9 +92,9 @@ def _both(a: Profile, b: Profile) -> Profile:
     )
 
 
-def unite(profiles: Iterable[Profile | None]) -> Profile:
-    """The profile of all the parts' rows, with the columns in the order of the first."""
-    found = filter(None, profiles)
+def unite(shapes: Iterable[TableShape | None]) -> TableShape:
+    """The shape of all the parts' rows, with the columns in the order of the first."""
+    found = filter(None, shapes)
     first = next(found, None)
     if first is None:
         raise ValueError(

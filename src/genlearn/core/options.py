@@ -1,0 +1,101 @@
+"""Checking the values of options, and naming options in messages as the user writes them."""
+
+import json
+import numbers
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from genlearn.core.messages import show, suggest
+
+# While a command runs, its flags by their names in Python. All threads share them.
+_flags: dict[str, str] = {}
+
+
+@contextmanager
+def spelled_as(flags: Mapping[str, str]) -> Iterator[None]:
+    """Have messages name these options by their flags."""
+    _flags.update(flags)
+    try:
+        yield
+    finally:
+        _flags.clear()
+
+
+def option_name(name: str) -> str:
+    return _flags.get(name, name)
+
+
+def _as_flag(flag: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return flag if value else f"--no-{flag[2:]}"
+    if isinstance(value, dict):
+        value = [f"{key}={own}" for key, own in value.items()]
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(own))}" for own in values or [""])
+
+
+def setting(name: str, value: Any) -> str:
+    """An option with a value, as a message offers it.
+
+    >>> with spelled_as({"unlabeled": "--unlabeled"}):
+    ...     print(setting("unlabeled", "use"), setting("missing", "ignore"))
+    --unlabeled use missing="ignore"
+    """
+    if name in _flags:
+        return _as_flag(_flags[name], value)
+    return f"{name}={json.dumps(value) if isinstance(value, str) else repr(value)}"
+
+
+def file_setting(name: str, value: Any) -> str:
+    """An option of the reader. A cluster's worker cannot know who asked, and gives both forms."""
+    flag = _as_flag("--" + name.replace("_", "-"), value)
+    return flag if name in _flags else f"{name}={value!r} ({flag})"
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def is_count(value: Any, least: int) -> bool:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    return whole and bool(value >= least)
+
+
+def _refused(option: str, wanted: str, value: object, auto: bool) -> ValueError:
+    wanted = f'"auto" or {wanted}' if auto else wanted
+    return ValueError(f"{option_name(option)} must be {wanted}, not {show(value)}.")
+
+
+def require_count(option: str, value: Any, least: int, *, auto: bool = False) -> None:
+    if not (is_count(value, least) or (auto and is_auto(value))):
+        raise _refused(option, f"a whole number from {least}", value, auto)
+
+
+def require_number(
+    option: str, value: Any, low: float, high: float = np.inf, *, auto: bool = False
+) -> None:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not ((is_number and low <= value <= high and value < np.inf) or (auto and is_auto(value))):
+        wanted = f"from {low} to {high}" if high < np.inf else f"of at least {low}"
+        raise _refused(option, f"a number {wanted}", value, auto)
+
+
+def require_choice(option: str, value: object, choices: Iterable[object]) -> None:
+    listed = list(choices)
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in listed:
+        name = option_name(option)
+        raise ValueError(f"{name} cannot be {show(value)}. {suggest(value, listed)}")
+
+
+def seed_of(random_state: Any, option: str = "random_state") -> int:
+    """One number from which every random choice follows; `option` names it in an error."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if not (is_count(random_state, 0) or isinstance(random_state, np.random.Generator | None)):
+        wanted = "None, a whole number from 0 or a NumPy generator"
+        raise _refused(option, wanted, random_state, False)
+    return int(np.random.default_rng(random_state).integers(2**63))

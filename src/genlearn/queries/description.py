@@ -1,0 +1,112 @@
+"""A model in plain values, from which commands print and reports are made."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.models.abilities import Density
+from genlearn.models.mixture import Mixture
+from genlearn.models.model import Model
+from genlearn.tables.raw import TIME_UNITS
+from genlearn.tables.schema import Column
+
+
+class ColumnFacts(NamedTuple):
+    """What a model knows of an input. One that it leaves out has no `family` and no `empty`.
+
+    `ends` are the least and the greatest cell in training, unless all were empty.
+    """
+
+    column: Column
+    family: str = ""
+    empty: float | None = None
+    ends: tuple[float, float] | None = None
+
+    @property
+    def kind(self) -> str:
+        is_time = self.column.kind == "number" and self.column.dtype in TIME_UNITS
+        return self.column.dtype if is_time else self.column.kind
+
+    def record(self) -> dict[str, Any]:
+        column = self.column
+        record: dict[str, Any] = {"name": column.name, "kind": self.kind}
+        if self.empty is not None:
+            record["empty"] = int(self.empty)
+        if column.kind == "category":
+            record["levels"] = list(column.levels)
+        elif column.kind == "number" and self.ends:
+            record["range"] = [plain_value(column, end) for end in self.ends]
+        return record
+
+
+def plain_value(column: Column, cell: float) -> Any:
+    """A cell as a level, a number, or a time in ISO text."""
+    if column.kind == "category":
+        return column.levels[int(cell)]
+    if column.dtype in ("date", "datetime"):
+        unit: Any = TIME_UNITS[column.dtype]
+        return str(np.datetime64(round(cell), unit))
+    return int(cell) if "int" in column.dtype and cell.is_integer() else float(cell)
+
+
+def column_facts(model: Model) -> list[ColumnFacts]:
+    survey, facts = model.survey, [ColumnFacts(column) for column in model.schema.inputs]
+    for cell, place in enumerate(model.schema.positions):
+        low, high = survey.low[cell], survey.high[cell]
+        known = (
+            model.families.get(cell, ""),
+            survey.empty[cell],
+            (low, high) if low <= high else None,
+        )
+        facts[place] = ColumnFacts(facts[place].column, *known)
+    return facts
+
+
+def own_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the loss and the priors, which the model holds, and threads, which change nothing."""
+    return {
+        name: own for name, own in options.items() if name not in ("loss", "priors", "n_threads")
+    }
+
+
+def _clusters(model: Model) -> dict[str, Any]:
+    joint, total, columns = model.mixture.joint, model.training.log_likelihood, model.schema.columns
+    centres = {
+        j: [plain_value(columns[j], cell) for cell in line]
+        for factor in joint.cell_factors
+        for j, line in zip(factor.columns.tolist(), factor.centres().T, strict=True)
+        if not np.isnan(line).any()
+    }
+    return {
+        "components": joint.k,
+        "shares": joint.weights,
+        "centres": {columns[j].name: centres[j] for j in sorted(centres)},
+        "log_likelihood": total,
+        "bic": total and joint.bic(total, model.training.mass.sum()),
+    }
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """The rows, the columns, the classes or clusters, and whatever the parts add."""
+    record: dict[str, Any] = {"rows": model.survey.n_rows}
+    # Without a likelihood, nothing says when a fit has converged.
+    if model.has(Density):
+        record["converged"] = model.training.converged
+    else:
+        record["steps"] = model.training.n_iter
+    record["columns"] = [facts.record() for facts in column_facts(model)]
+    if model.target is not None:
+        record |= {
+            "target": model.target.name,
+            "classes": list(model.classes),
+            "class_weights": model.training.mass,
+            "priors": model.priors,
+        }
+    if model.has(Mixture) and model.target is None:
+        record |= _clusters(model)
+    elif model.has(Mixture):
+        loss, sizes = model.loss and model.loss.labelled(), np.diff(model.mixture.joint.bounds)
+        record |= {"loss": loss, "components": sizes, "blend": None}
+    for part in model.parts:
+        record |= part.facts()
+    return record

@@ -1,0 +1,41 @@
+"""Surveying the blocks of a source."""
+
+import numpy as np
+
+from genlearn.kernels.compiling import read_only
+from genlearn.kernels.extents import find_decimals, measure
+from genlearn.sources.base import Block
+from genlearn.tables.encoding import infinite_value
+from genlearn.tables.schema import Schema
+from genlearn.tables.survey import Survey
+
+
+class Surveyor:
+    """Surveys blocks, and refuses infinite and overlarge values on the way."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.single = np.array([column.dtype == "float32" for column in schema.columns])
+        fractional = [
+            j
+            for j, column in enumerate(schema.columns)
+            if column.kind == "number" and "int" not in column.dtype
+        ]
+        self.fractional = np.array(fractional, dtype=np.int64)
+
+    def __call__(self, block: Block) -> Survey:
+        cells = read_only(block.cells)
+        extents, decimals = np.empty((3, cells.shape[1])), np.zeros(cells.shape[1], np.int64)
+        measure(cells, extents)
+        low, high, empty = extents
+        largest = max(-low.min(), high.max())
+        if largest == np.inf:
+            raise infinite_value(self.schema, cells, block.rows)
+        if largest > 1e140:
+            name = self.schema.cell_name(int(np.maximum(-low, high).argmax()))
+            raise ValueError(
+                f"Column {name!r} holds a value of size {largest:.3g}, whose square is beyond "
+                "floating point. Rescale the column, or empty the cell if it marks no value."
+            )
+        find_decimals(cells, self.fractional, self.single, decimals)
+        return Survey(len(cells), low, high, empty, decimals)
