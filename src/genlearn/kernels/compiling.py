@@ -1,7 +1,9 @@
 """How every kernel is compiled, cached and announced."""
 
 import contextlib
+import functools
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -20,14 +22,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Full fastmath would delete the NaN tests that find empty cells.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
-# Numba's cache watches only a kernel's own file, so it misses a change to a callee elsewhere.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+@functools.cache
+def _digest(module: str) -> str:
+    """Of a module of kernels and all that it imports. Numba's cache watches only its own file."""
+    source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    callees = re.findall(r"^from genlearn\.kernels\.(\w+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_digest, callees)]).encode()).hexdigest()[:8]
 
 
 def kernel(function: _Function) -> _Function:
     """Compile at the first call, and keep the machine code for later processes."""
-    function.__qualname__ += f"_{_DIGEST}"
+    function.__qualname__ += f"_{_digest(function.__module__.rpartition('.')[2])}"
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     # Where no cache folder is writable, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
