@@ -115,3 +115,30 @@ def test_a_failed_save_leaves_the_earlier_file_whole(path, monkeypatch):
         gl.save(gl.GaussianDiscriminant().fit(X, y), path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def part(document):
+    return document["model"]["parts"][0]["joint"]
+
+
+def first_value(find, value):
+    return lambda document: find(part(document))["values"].__setitem__(0, value)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda document: document["model"].update(parts=[]), "no parts"),
+        (lambda document: part(document).update(factors=[]), "each column once"),
+        (lambda document: part(document)["factors"].pop(), "each column once"),
+        (first_value(lambda joint: joint["weights"], -1.0), "-1.0 in the weights"),
+        (first_value(lambda joint: joint["priors"], 0.99), "priors do not add up"),
+        (first_value(lambda joint: joint["factors"][0]["mean"], "inf"), "inf in the means"),
+        (first_value(lambda joint: joint["factors"][0]["variance"], -2.0), "in the variances"),
+        (first_value(lambda joint: joint["factors"][1]["probabilities"], "nan"), "nan in the"),
+    ],
+)
+def test_impossible_values_are_refused_despite_a_valid_checksum(path, change, cause):
+    path.write_text(rewritten(change, seal=True)(path.read_text()))
+    with pytest.raises(ValueError, match=f"damaged.*{cause}"):
+        gl.load(path)

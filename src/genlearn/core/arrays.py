@@ -35,3 +35,16 @@ def require_shape(name: str, array: NDArray[Any], *shape: int) -> None:
     """Kernels check no bounds, so every value that reaches one has its shape checked here."""
     if array.shape != shape:
         raise ValueError(f"{name} has the shape {array.shape}, where {shape} is needed.")
+
+
+def require_finite(name: str, array: ArrayLike, least: float = -np.inf) -> None:
+    values = np.asarray(array, dtype=np.float64)
+    if (wrong := ~(np.isfinite(values) & (values >= least))).any():
+        raise ValueError(f"There is a value of {values[wrong][0]} in {name}.")
+
+
+def require_shares(name: str, shares: Floats, totals: Floats, or_none: bool = False) -> None:
+    """Raise unless no share is negative and all their `totals` are 1, or with `or_none` 0."""
+    require_finite(name, shares, least=0)
+    if not ((abs(totals - 1) < 1e-6) | (or_none & (totals == 0))).all():
+        raise ValueError(f"Some of {name} do not add up to 1.")

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from genlearn.core import limits
-from genlearn.core.arrays import Floats, Ints, pad, ratio, require_shape, safe_log
+from genlearn.core.arrays import Floats, Ints, pad, ratio, require_shape, require_shares, safe_log
 from genlearn.core.reach import Reach, Shares
 from genlearn.factors.base import Allowed, CellFactor, Conditional, Inverses, average
 from genlearn.factors.learner import Learner
@@ -88,6 +88,8 @@ class Tabulated(CellFactor):
         super().check(widths)
         if not np.array_equal(self.widths, widths[self.columns]):
             raise ValueError("A categorical factor does not match its columns' levels.")
+        totals = np.array([self.of_column(j).sum(axis=1) for j in range(len(self.widths))])
+        require_shares("the levels' probabilities", self.probabilities, totals, or_none=True)
 
 
 class _Levels(Conditional):

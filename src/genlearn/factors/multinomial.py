@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, ratio, require_shape, safe_log
+from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape, require_shares, safe_log
 from genlearn.core.messages import show
 from genlearn.core.reach import Reach, Shares
 from genlearn.factors.base import Factor, Linear
@@ -77,6 +77,11 @@ class Proportions(Factor):
 
     def unsupported(self, x: Floats) -> dict[int, float]:
         return self._first_values(x, (x < 0) | ((x > 0) & ~self.allowed))
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        totals = self.probabilities.sum(axis=1)
+        require_shares("the columns' proportions", self.probabilities, totals, or_none=True)
 
     def distance(self, other: Self) -> float:
         return float(abs(self.probabilities - other.probabilities).max())

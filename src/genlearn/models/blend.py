@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, require_shape
+from genlearn.core.arrays import Floats, Ints, require_finite, require_shape
 from genlearn.models.abilities import ClassScorer
 from genlearn.models.bins import Bins
 from genlearn.models.joint import Joint
@@ -72,6 +72,8 @@ class Blend(ClassScorer):
 
     def check(self, widths: Ints, n_classes: int) -> None:
         require_shape("offsets", self.offsets, n_classes)
+        require_finite("the offsets", self.offsets)
+        require_finite("the voters' weights", [voter.weight for voter in self.voters], least=0)
         for voter in self.voters:
             view = self.views[voter.view]
             if view.warp is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from genlearn.core import Floats, Ints
-from genlearn.core.arrays import require_shape
+from genlearn.core.arrays import require_finite, require_shape, require_shares
 from genlearn.core.messages import show
 from genlearn.models.abilities import Draw, RowDrawer
 from genlearn.models.features import Features
@@ -55,6 +55,11 @@ class Generator(RowDrawer):
         if not np.array_equal(widths, self.widths):
             raise ValueError("The generator does not match the columns.")
         require_shape("the class shares", self.shares, n_classes)
+        require_shares("the class shares", self.shares, self.shares.sum())
+        for layer in (*self.weights, *self.biases, self.spread):
+            require_finite("the network", layer)
+        for warp in self.warps:
+            warp.check(widths)
         numbers = self.features.numbers
         alike = all(np.array_equal(warp.columns, numbers) for warp in self.warps)
         if not alike or len(self.warps) != n_classes or self.widths[numbers].any():

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints, require_shape, safe_log
+from genlearn.core.arrays import Bools, Floats, Ints, require_shape, require_shares, safe_log
 from genlearn.core.reach import Reach, Shares, everywhere
 from genlearn.factors import CellFactor, Factor, take_columns
 from genlearn.kernels.softmax import pool, share_out
@@ -47,6 +47,11 @@ class Joint:
             raise ValueError("The components do not match the classes.")
         for factor in self.factors:
             factor.check(widths)
+        covered = sorted(j for factor in self.factors for j in factor.columns.tolist())
+        if covered != list(range(len(widths))):
+            raise ValueError("The factors do not hold each column once.")
+        require_shares("the priors", self.priors, self.priors.sum())
+        require_shares("the weights", self.weights, np.bincount(self.owners, self.weights))
 
     @property
     def k(self) -> int:

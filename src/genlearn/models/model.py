@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.core import Floats
-from genlearn.core.arrays import require_shape, safe_log
+from genlearn.core.arrays import require_finite, require_shape, safe_log
 from genlearn.core.levels import Level
 from genlearn.core.loss import Loss, as_loss, as_priors
 from genlearn.factors.statistics import Summary
@@ -58,10 +58,21 @@ class Model:
     def check(self) -> None:
         """Raise unless the parts fit together; for models that come from outside."""
         widths, n_classes = self.schema.widths, max(len(self.classes), 1)
+        if not self.parts:
+            raise ValueError("The model has no parts.")
         for part in self.parts:
             part.check(widths, n_classes)
         require_shape("the survey", self.survey.low, len(widths))
         require_shape("the class weights", self.training.mass, n_classes)
+        # Only a threshold of release 1, which has no survey, lacks the weights.
+        if self.survey.n_rows:
+            require_finite("the class weights", self.training.mass, least=0)
+        if np.isnan([self.survey.low, self.survey.high, self.survey.empty]).any():
+            raise ValueError("The survey has a value of nan.")
+        if self.summary is not None:
+            require_finite("the summary's weights", self.summary.mass, least=0)
+        if self.loss is not None:
+            require_finite("the loss", self.loss.table)
         if self.loss is not None and self.loss.classes != self.classes:
             raise ValueError("The loss is for other classes.")
 

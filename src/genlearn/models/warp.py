@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, require_shape, safe_log
+from genlearn.core.arrays import Floats, Ints, require_finite, require_shape, safe_log
 
 # Keeps a value that training gave no mass improbable, but not impossible.
 _LEAST_SLOPE = 1e-6
@@ -104,6 +104,12 @@ class Warp:
     def check(self, widths: Ints) -> None:
         if widths[self.columns].any():
             raise ValueError("A warp applies to a column of categories.")
+        for curve in self.curves:
+            require_finite("the steps of a curve", np.diff(curve.values), least=0)
+            require_finite("the slope of a curve", curve.tail, least=np.finfo(np.float64).tiny)
+            edges = np.stack([curve.lower, curve.upper], axis=1).ravel()
+            if not len(edges) or not (edges[1:] >= edges[:-1] - 1e-9).all():
+                raise ValueError("The scores of a curve do not ascend.")
 
     def forward(self, cells: Floats) -> Floats:
         scores = cells.copy()

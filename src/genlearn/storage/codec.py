@@ -24,6 +24,7 @@ from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.models.threshold import ThresholdRule
 from genlearn.models.warp import Curve, Warp
+from genlearn.storage import arrays
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import Survey
 
@@ -65,26 +66,20 @@ _TIMES: dict[str, Any] = {
     "date": datetime.date,
     "time": datetime.time,
 }
-_ARRAYS = {"floats": np.float64, "integers": np.int64, "booleans": np.bool_}
-_ARRAY_NAMES = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans"}
 
 
 class UnknownFamilyError(ValueError):
     """The file is sound, but names a family that the reader was not given."""
 
 
-def _array(array: Any) -> dict[str, Any]:
-    values = array
-    if not np.isfinite(array).all():
-        values = np.where(np.isfinite(array), array.astype(object), array.astype(str))
-    kind = _ARRAY_NAMES[array.dtype.kind]
-    return {"type": kind, "shape": list(array.shape), "values": values.ravel().tolist()}
-
-
 def encode(value: Any) -> Any:
     """Plain values stand for themselves; all others become objects with a "type"."""
     if isinstance(value, np.ndarray):
-        return _array(value) if value.dtype.kind in _ARRAY_NAMES else encode(value.tolist())
+        return (
+            arrays.encode_array(value)
+            if value.dtype.kind in arrays.NAMES
+            else encode(value.tolist())
+        )
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -124,8 +119,8 @@ def decode(
     if not isinstance(data, dict):
         return data
     kind = data["type"]
-    if kind in _ARRAYS:
-        return np.array(data["values"], dtype=_ARRAYS[kind]).reshape(data["shape"])
+    if kind in arrays.KINDS:
+        return arrays.decode_array(data)
     if kind in _TIMES:
         return _TIMES[kind].fromisoformat(data["value"])
     if kind == "float":

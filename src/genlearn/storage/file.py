@@ -40,21 +40,19 @@ def _checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-def _least_size(value: Any) -> int:
-    """Roughly the bytes of the arrays within a value, known before any becomes text."""
+def _size(value: Any) -> int:
+    """The bytes of the arrays within a value, which is what they take once loaded."""
     if isinstance(value, np.ndarray):
-        # A whole number takes 3 bytes or more with its separator, and nearly any other 17 digits.
-        fractions = np.count_nonzero(value != np.rint(value)) if value.dtype.kind == "f" else 0
-        return 3 * value.size + 16 * int(fractions)
+        return value.nbytes
     if isinstance(value, Mapping):
         value = tuple(value.values())
     elif dataclasses.is_dataclass(value) and not isinstance(value, type | Schema):
         value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
-    return sum(map(_least_size, value)) if isinstance(value, tuple) else 0
+    return sum(map(_size, value)) if isinstance(value, tuple) else 0
 
 
 def write_model(saved: Saved, path: str | os.PathLike[str]) -> None:
-    limits.require_small_file(path, _least_size(saved.model))
+    limits.require_small_file(path, _size(saved.model))
     document = {
         "format": FORMAT,
         "version": VERSION,

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from genlearn.core import Bools, Floats, Ints
+from genlearn.core.arrays import require_finite
 from genlearn.factors.base import CellFactor
 from genlearn.factors.normal.forms import Form
 
@@ -54,6 +55,11 @@ class NormalFactor(CellFactor):
 
     def moments(self) -> tuple[Floats, Floats, Ints]:
         return self.mean, self.variance, np.arange(len(self.columns))
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        require_finite("the means", self.mean)
+        require_finite("the variances", self.variance, least=0)
 
     def centres(self) -> Floats:
         return self.mean

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape
+from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_finite, require_shape
 from genlearn.core.reach import Reach, Shares, by_label, everywhere
 from genlearn.distributions.normal_densities import NormalDensities, hole_offsets
 from genlearn.factors.base import Allowed, Conditional, Inverses
@@ -36,6 +36,11 @@ class Gaussian(NormalDensities, NormalFactor):
     @property
     def family(self) -> str:
         return "jointly normal" if len(self.columns) > 1 else "normal"
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        require_finite("the covariances", self.covariance)
+        require_finite("the log determinants", self.log_determinant)
 
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
         covariance = self.covariance[c % len(self.covariance)]
