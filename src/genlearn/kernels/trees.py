@@ -1,0 +1,98 @@
+"""Sums of trees, with examples in the lanes.
+
+A tree is a list of splits. All examples start in leaf 0, and split number `s` moves those of one
+leaf that pass its test to the new leaf `s + 1`. Every split is tried on every example. That is
+several times the comparisons of a walk from the root, but has no branch and takes 16 or more
+examples an instruction.
+
+Tests see codes: 0 for an empty cell or an unlisted level, and else from 1.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genlearn.kernels.compiling import Bools, Floats, Ints, kernel, step
+
+Codes = NDArray[np.int16]
+
+MOST_CODES = 2**15 - 2
+_TILE = 512
+
+
+@kernel
+def encode(x: Floats, starts: Ints, marks: Floats, nominal: Bools, codes: Codes) -> None:
+    """Fill `codes` (features, n) with the place of each cell among its feature's `marks`."""
+    for first in range(0, len(x), _TILE):
+        for j in range(x.shape[1]):
+            start, count = starts[j], starts[j + 1] - starts[j]
+            for i in range(first, min(first + _TILE, len(x)) if count else first):
+                value, at, left = x[i, j], start, count
+                while left > 1:
+                    half = left >> 1
+                    at += half * (marks[np.uint64(at + half - 1)] < value)
+                    left -= half
+                if nominal[j]:
+                    codes[j, i] = (at - start + 1) * (marks[at] == value)
+                else:
+                    codes[j, i] = (at - start + 1 + (marks[at] < value)) * (value == value)
+
+
+@step
+def _split_number(
+    tile: Codes, j: int, rule: int, old: int, new: int, leaves: Codes, n: int
+) -> None:
+    above, empty = np.int16(rule // 2 + 1), np.int16(rule % 2 - 1)
+    source, goal = np.int16(old), np.int16(new)
+    for i in range(n):
+        code, leaf = tile[j, i], leaves[i]
+        leaves[i] = goal if (leaf == source) & ((code > above) | (code == empty)) else leaf
+
+
+@step
+def _split_levels(
+    tile: Codes, j: int, passes: Bools, at: int, old: int, new: int, leaves: Codes, n: int
+) -> None:
+    for i in range(n):
+        passed = passes[np.uint64(at + tile[j, i])]
+        leaves[i] += np.int16(new - old) * ((leaves[i] == old) & passed)
+
+
+@kernel
+def add_trees(
+    shared: Codes,
+    rows: Ints,
+    own: Codes,
+    sizes: Ints,
+    splits: Ints,
+    passes: Bools,
+    values: Floats,
+    out: Floats,
+) -> None:
+    """Add each tree's value to `out`. Example `i` has the codes `shared[:, rows[i]], own[:, i]`.
+
+    A line of `splits` has the leaf, the feature and the rule. A rule from 0 is twice the place of
+    a threshold, plus 1 if empty cells pass. Below 0, `~rule` is where its codes start in `passes`.
+    """
+    width = len(shared)
+    tile, leaves = np.empty((width + len(own), _TILE), np.int16), np.empty(_TILE, np.int16)
+    for first in range(0, len(out), _TILE):
+        n = min(_TILE, len(out) - first)
+        for j in range(width):
+            for i in range(n):
+                tile[j, i] = shared[j, np.uint64(rows[np.uint64(first + i)])]
+        for j in range(len(own)):
+            for i in range(n):
+                tile[width + j, i] = own[j, np.uint64(first + i)]
+        at = 0
+        for tree in range(len(sizes)):
+            for i in range(n):
+                leaves[i] = 0
+            for s in range(sizes[tree]):
+                old, j, rule = splits[at + s, 0], splits[at + s, 1], splits[at + s, 2]
+                if rule >= 0:
+                    _split_number(tile, j, rule, old, s + 1, leaves, n)
+                else:
+                    _split_levels(tile, j, passes, ~rule, old, s + 1, leaves, n)
+            for i in range(n):
+                out[np.uint64(first + i)] += values[np.uint64(at + tree + leaves[i])]
+            at += sizes[tree]

@@ -1,0 +1,1 @@
+"""Fitting boosted conditionals. Only `boosting` imports LightGBM, and only to train."""

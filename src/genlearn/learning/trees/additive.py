@@ -1,0 +1,154 @@
+"""Ridge regression on a bent line for each number and an effect for each level."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from genlearn.core.arrays import Floats, Ints, ratio
+from genlearn.learning.trees.boosting import FOLDS
+from genlearn.models.trees.start import Additive, Effect
+
+_KNOTS = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1)
+# Numbers get bends up to so many of them, and the solve has at most so many terms.
+_MOST_BENT, _MOST_TERMS = 32, 600
+# A category with more levels is fitted to the residuals, which needs no solve.
+_MOST_LEVELS = 24
+_LINE, _BEND, _LEVEL = range(3)
+# The penalties on those three kinds of term, of which cross-validation picks one line.
+_PENALTIES = np.array(
+    [[1e-6, 1e6, 1e-3], [1e-3, 0.3, 0.3], [0.3, 5, 2], [5, 60, 10], [100, 1e3, 100], [1e9] * 3]
+)
+
+
+class _Terms(NamedTuple):
+    """One input's terms: their `kinds`, and their `values` at each knot or level and if empty."""
+
+    input: int
+    knots: Floats
+    values: Floats
+    kinds: Ints
+
+    def of(self, x: Floats) -> Floats:
+        if not len(self.knots):
+            return self.values[np.nan_to_num(x, nan=-1).astype(np.int64)]
+        place = np.interp(x, self.knots, np.arange(len(self.knots)))
+        place = np.nan_to_num(place, nan=len(self.knots))
+        below = place.astype(np.int64)
+        rises = np.diff(self.values, axis=0, append=0)
+        return np.asarray(self.values[below] + (place - below)[:, None] * rises[below])
+
+
+def _number_terms(j: int, x: Floats, bent: bool) -> _Terms | None:
+    seen = x[~np.isnan(x)]
+    if not len(seen) or seen.min() == seen.max():
+        return None
+    inner = np.unique(np.quantile(seen, _KNOTS, method="nearest"))
+    span = inner[-1] - inner[0]
+    # The straight line goes on for as far again as the values reach; bends end with them.
+    knots = np.concatenate([[inner[0] - span], inner, [inner[-1] + span]])
+    ramps = np.tri(len(knots), len(inner) - 1, -2)
+    lines = [(knots - inner[0]) / span] + [ramps.sum(axis=1)] * (len(inner) > 2)
+    values = np.column_stack([*lines, ramps] if bent and len(inner) > 2 else lines)
+    kinds = np.where(np.arange(values.shape[1]) < len(lines), _LINE, _BEND)
+    design = _Terms(j, knots, np.vstack([values, values[:1]]), kinds).of(
+        seen[:: 1 + len(seen) // 4000]
+    )
+    scales = np.where(kinds == _LINE, np.maximum(design.std(axis=0), 0.01), 1.0)
+    values = np.vstack([(values - design.mean(axis=0)) / scales, np.zeros(len(kinds))])
+    if len(seen) < len(x):
+        values = np.column_stack([values, np.arange(len(values)) == len(knots)])
+        kinds = np.append(kinds, _LEVEL)
+    return _Terms(j, knots, values, kinds)
+
+
+def _level_terms(j: int, x: Floats, width: int) -> _Terms:
+    counts = np.bincount(np.nan_to_num(x, nan=width).astype(np.int64), minlength=width + 1)
+    values = (np.eye(width + 1) - counts / len(x))[:, counts > 0]
+    values[counts == 0] = 0
+    return _Terms(j, np.empty(0), values, np.full(values.shape[1], _LEVEL))
+
+
+def _level_effects(codes: Ints, residuals: Floats, weights: Floats, width: int) -> Floats:
+    """Each level's mean residual, shrunk by as much as the analysis of variance calls noise."""
+    mass, sums = (np.bincount(codes, w, width + 1) for w in (weights, weights * residuals))
+    total, used = mass.sum(), np.count_nonzero(mass)
+    between = ratio(sums**2, mass).sum()
+    noise = max(weights @ residuals**2 - between, 0) / max(total - used, 1)
+    signal = ratio(between - used * noise, total - ratio(mass @ mass, total))
+    return ratio(sums * signal, mass * signal + noise) if signal > 0 else np.zeros(width + 1)
+
+
+class Ridge:
+    """The design of some rows, on which any number of targets can be fitted fold by fold."""
+
+    def __init__(
+        self, x: Floats, widths: Ints, weights: Floats, folds: Ints, guide: Floats
+    ) -> None:
+        """Of too many inputs, those are kept that go most with `guide`."""
+        self.widths, self.weights, self.folds = widths, weights, folds
+        bent = np.count_nonzero(widths == 0) <= _MOST_BENT
+        found = (
+            _level_terms(j, x[:, j], width) if width else _number_terms(j, x[:, j], bent)
+            for j, width in enumerate(widths.tolist())
+            if width <= _MOST_LEVELS
+        )
+        self.terms = [own for own in found if own is not None]
+        if sum(len(own.kinds) for own in self.terms) > _MOST_TERMS:
+            centred = weights * (guide - np.average(guide, weights=weights))
+            self.terms.sort(key=lambda own: -abs(centred @ own.of(x[:, own.input])).max())
+            sizes = np.cumsum([len(own.kinds) for own in self.terms])
+            self.terms = self.terms[: np.searchsorted(sizes, _MOST_TERMS, side="right")]
+        self.design = np.hstack([np.ones((len(x), 1)), *(t.of(x[:, t.input]) for t in self.terms)])
+        self.wide = {
+            j: np.nan_to_num(x[:, j], nan=widths[j]).astype(np.int64)
+            for j in np.flatnonzero(widths > _MOST_LEVELS).tolist()
+        }
+        parts = (
+            self.design[folds == k] * np.sqrt(weights[folds == k, None]) for k in range(-1, FOLDS)
+        )
+        grams = np.array([part.T @ part for part in parts])
+        self.grams = grams.sum(axis=0) - grams[1:]
+        self.kept = weights[:, None] * (folds[:, None] != np.arange(FOLDS))
+
+    def _solve(self, penalty: Floats, sums: Floats) -> Floats:
+        diagonal = np.concatenate([[1e-9], *(penalty[own.kinds] for own in self.terms)])
+        return np.asarray(
+            np.linalg.solve(self.grams + np.diag(diagonal), sums.T[..., None])[..., 0].T
+        )
+
+    def fit(self, target: Floats) -> tuple[Additive, list[Additive], Floats]:
+        """The mean of the folds' fits, those fits, and each row's value under its own fold's."""
+        sums, own = (
+            self.design.T @ (self.kept * target[:, None]),
+            (np.arange(len(target)), self.folds),
+        )
+        tried = [self._solve(penalty, sums) for penalty in _PENALTIES]
+        losses = [self.weights @ (target - (self.design @ each)[own]) ** 2 for each in tried]
+        best = int(np.argmin(losses))
+        slopes, from_levels = tried[best], np.zeros_like(self.kept)
+        effects = {j: np.zeros((self.widths[j] + 1, FOLDS)) for j in self.wide}
+        for _ in range(2 if self.wide else 0):
+            left = target[:, None] - self.design @ slopes
+            for j, codes in self.wide.items():
+                from_levels -= effects[j][codes]
+                for k, rest in enumerate((left - from_levels).T):
+                    effects[j][:, k] = _level_effects(codes, rest, self.kept[:, k], self.widths[j])
+                from_levels += effects[j][codes]
+            sums = self.design.T @ (self.kept * (target[:, None] - from_levels))
+            slopes = self._solve(_PENALTIES[best], sums)
+        mixes = [np.full(FOLDS, 1 / FOLDS), *np.eye(FOLDS)]
+        mean, *each = (self._additive(slopes, effects, mix) for mix in mixes)
+        return mean, each, (self.design @ slopes + from_levels)[own]
+
+    def _additive(self, slopes: Floats, effects: dict[int, Floats], mix: Floats) -> Additive:
+        ends = np.cumsum([1] + [len(own.kinds) for own in self.terms])
+        constant, *parts = np.split(slopes @ mix, ends[:-1])
+        found = {
+            t.input: (t.knots, t.values @ own) for t, own in zip(self.terms, parts, strict=True)
+        }
+        found |= {j: (np.empty(0), own @ mix) for j, own in effects.items()}
+        rounded = {j: (knots, np.round(values, 7)) for j, (knots, values) in found.items()}
+        kept = {j: Effect(k, v[:-1], float(v[-1])) for j, (k, v) in rounded.items() if v.any()}
+        return Additive(
+            float(constant[0]), np.array(list(kept), dtype=np.int64), tuple(kept.values())
+        )

@@ -1,0 +1,1 @@
+"""Boosted conditionals: the distribution of one column given others."""
