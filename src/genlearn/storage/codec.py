@@ -23,6 +23,10 @@ from genlearn.models.joint import Joint
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.models.threshold import ThresholdRule
+from genlearn.models.trees.bins import LevelBins, NumberBins
+from genlearn.models.trees.conditional import Conditional
+from genlearn.models.trees.forest import Forest
+from genlearn.models.trees.start import Additive, Effect, Start
 from genlearn.models.warp import Curve, Warp
 from genlearn.storage import arrays
 from genlearn.tables.schema import Column, Schema
@@ -51,6 +55,13 @@ RECORDS: dict[str, type[Any]] = {
     "view": View,
     "voter": Voter,
     "blend": Blend,
+    "conditional": Conditional,
+    "level_bins": LevelBins,
+    "number_bins": NumberBins,
+    "start": Start,
+    "additive": Additive,
+    "effect": Effect,
+    "forest": Forest,
     "summary": Summary,
     "moments": Moments,
     "scatter": Scatter,
