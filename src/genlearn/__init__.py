@@ -58,6 +58,7 @@ _MODULES = {
         "ZeroInflatedPoisson",
         "from_scipy",
     ],
+    "evaluation.audit.auditing": ["audit"],
     "fits.censoring": ["Censored"],
     "fits.fit": ["fit"],
     "fits.ranking": ["rank"],
@@ -119,6 +120,7 @@ if TYPE_CHECKING:
     from genlearn.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from genlearn.estimators.saving import load as load, save as save
     from genlearn.estimators.threshold import ThresholdClassifier as ThresholdClassifier
+    from genlearn.evaluation.audit.auditing import audit as audit
     from genlearn.files.reading import read_table as read_table
     from genlearn.files.scanning import scan_table as scan_table
     from genlearn.fits.censoring import Censored as Censored

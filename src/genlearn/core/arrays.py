@@ -43,7 +43,7 @@ def require_finite(name: str, array: ArrayLike, least: float = -np.inf) -> None:
         raise ValueError(f"There is a value of {values[wrong][0]} in {name}.")
 
 
-def require_shares(name: str, shares: Floats, totals: Floats, or_none: bool = False) -> None:
+def require_shares(name: str, shares: Floats, totals: Any, or_none: bool = False) -> None:
     """Raise unless no share is negative and all their `totals` are 1, or with `or_none` 0."""
     require_finite(name, shares, least=0)
     if not ((abs(totals - 1) < 1e-6) | (or_none & (totals == 0))).all():

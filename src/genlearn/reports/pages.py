@@ -9,8 +9,10 @@ import jinja2
 import genlearn
 from genlearn.core import Seed
 from genlearn.core.display import Displayed
+from genlearn.evaluation.audit.result import Audit
 from genlearn.files.atomic import replacing
 from genlearn.plain import printable
+from genlearn.reports.audit import audit_page
 from genlearn.reports.parts import Page
 from genlearn.reports.results import result_page
 
@@ -39,7 +41,7 @@ def _page(thing: Any, X: Any, y: Any, weights: Any, folds: int | None, rng: Seed
             "X, y, sample_weight and folds are for a model's report. A fit, a ranking, a study "
             "and a comparison have all that they need, so leave them out."
         )
-    return result_page(thing)
+    return audit_page(thing) if isinstance(thing, Audit) else result_page(thing)
 
 
 def report(
@@ -52,7 +54,7 @@ def report(
     folds: int | None = None,
     rng: Seed = 0,
 ) -> None:
-    """Write a self-contained page on a model, a fit, a ranking, a study or a comparison.
+    """Write a self-contained page on a model, a fit, a ranking, a study, a comparison or an audit.
 
     An earlier file stays whole until the new one is.
 

@@ -65,4 +65,4 @@ def decode_array(record: dict[str, Any]) -> NDArray[Any]:
     if not symmetric:
         return values
     low, high = np.sort(np.indices((shape[-1],) * 2), axis=0)
-    return values.take(high * (high + 1) // 2 + low, axis=-1)
+    return np.asarray(values.take(high * (high + 1) // 2 + low, axis=-1))

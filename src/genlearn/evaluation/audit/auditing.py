@@ -1,0 +1,170 @@
+"""`audit`: every comparison of two tables, and what among them calls for a warning."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from genlearn.core import Ints, Seed
+from genlearn.core.messages import show, show_all
+from genlearn.core.options import seed_of
+from genlearn.evaluation.audit import columns
+from genlearn.evaluation.audit.detection import Detection, detect
+from genlearn.evaluation.audit.nearness import Nearness, copied_share, nearness, repeated_share
+from genlearn.evaluation.audit.result import Audit
+from genlearn.evaluation.audit.tables import Tables, read_alike, some
+
+# A difference is worth a warning if chance gives it less often than this, and it is not slight.
+_CHANCE = 0.001
+_SLIGHT_AUC, _SLIGHT_DISTANCE, _SLIGHT_SHARE, _SLIGHT_ASSOCIATION = 0.1, 0.05, 0.02, 0.15
+
+
+def _pairs(tables: Tables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
+    kept = np.sort(order[: columns.MOST_PAIRED])
+    real, other = (
+        some(own, columns.PAIRED_ROWS, rng)[:, kept] for own in (tables.real, tables.other)
+    )
+    widths, names = tables.schema.widths[kept], [tables.schema.cell_name(j) for j in kept]
+    found = (columns.associations(real, own, widths) for own in (real, other))
+    lines = [
+        (names[i], names[j], "Cramér's V" if widths[i] or widths[j] else "rank correlation", a, b)
+        for (i, j), a, b in zip(itertools.combinations(range(len(kept)), 2), *found, strict=True)
+    ]
+    schema = dict.fromkeys(("first", "second", "measure"), str) | {"real": float, "other": float}
+    table = pl.DataFrame(lines, schema, orient="row")
+    gap = (pl.col("other") - pl.col("real")).abs()
+    return table.with_columns(gap=gap).sort("gap", descending=True, maintain_order=True)
+
+
+def _links(tables: Tables) -> pl.DataFrame:
+    lines: list[Any] = []
+    return pl.DataFrame(lines, {"link": str, "broken": float, "by_chance": float}, orient="row")
+
+
+def _beyond_chance(share: float, usual: float, n: int, slight: float) -> bool:
+    middle = (share + usual) / 2
+    return share - usual > max(4 * np.sqrt(2 * middle * (1 - middle) / n), slight)
+
+
+def _on_likeness(found: Detection, table: pl.DataFrame, pairs: pl.DataFrame, n: int) -> list[str]:
+    warnings, level = [], _CHANCE / len(table)
+    if found.auc - 0.5 > max(3 * found.stderr, _SLIGHT_AUC):
+        telling = table.filter(pl.col("importance") >= pl.col("importance").max() / 3)["column"]
+        warnings.append(
+            f"Trees tell the tables apart (AUC {found.auc:.2f}), mostly by {show_all(telling[:3])}."
+        )
+    shifted = table.filter(pl.col("p_value") < level, pl.col("distance") > _SLIGHT_DISTANCE)
+    if len(shifted):
+        names = shifted.sort("distance", descending=True)["column"]
+        warnings.append(f"These columns are distributed differently: {show_all(names)}.")
+    gap = (pl.col("real_empty") - pl.col("other_empty")).abs()
+    if len(names := table.filter(pl.col("empty_p_value") < level, gap > _SLIGHT_SHARE)["column"]):
+        warnings.append(f"These columns have another share of empty cells: {show_all(names)}.")
+    if len(apart := pairs.filter(pl.col("gap") > max(_SLIGHT_ASSOCIATION, 7 / n**0.5))):
+        first, second, _, real, other, _ = apart.row(0)
+        warnings.append(
+            f"{len(apart):,} pair(s) of columns go together differently, most of all {show(first)} "
+            f"and {show(second)}: {real:.2f} in the real table and {other:.2f} in the other."
+        )
+    return warnings
+
+
+def _on_nearness(near: Nearness, copies: float, by_chance: float, n: int) -> list[str]:
+    warnings = []
+    # Where real rows never repeat, even a few copies are no accident.
+    if _beyond_chance(copies, by_chance, n, by_chance / 4) or (copies > 0.01 and not by_chance):
+        warnings.append(
+            f"{copies:.1%} of the other rows are exact copies of real rows, where chance gives "
+            f"{by_chance:.1%}."
+        )
+    if near.closer is not None and near.closer > near.limit:
+        warnings.append(
+            f"The other rows are too near the real ones: {near.closer:.0%} lie closer to a real "
+            "row than to a held-out one, where 50% would."
+        )
+    elif _beyond_chance(near.very_near, 0.05, len(near.fresh), 0.15):
+        warnings.append(
+            f"The other rows are too near the real ones: {near.very_near:.0%} lie as near to one "
+            "as only 5% of new rows would."
+        )
+    return warnings
+
+
+def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
+    """Compare two tables from any tool: synthetic rows with real ones, or a new batch with old.
+
+    It can show that rows are unlike, or too like, the real ones. It cannot show that they are
+    private.
+
+    Parameters
+    ----------
+    real, other : tables or paths
+        Columns are matched by name, or by position if they have none.
+    holdout : table or path, optional
+        Real rows that had no part in making `other`.
+    rng : int or numpy.random.Generator, optional
+        For the folds, and for the samples that stand in for large tables.
+
+    Returns
+    -------
+    result
+        It prints, and has `plot` and `to_dict`. `report` makes a page of it.
+    result.detected : float
+        The AUC of boosted trees that tell `other` from `holdout`, or else from `real`. Tables of
+        one source give 0.5.
+    result.closer : float or None
+        The share of `other` nearer to `real` than to `holdout`, taking equally many of each. New
+        rows give 0.5, and copies up to 1.
+    result.copies, result.chance_copies : floats
+        The share of `other` that equals a row of `real`, and that share among real rows.
+    result.columns, result.pairs, result.links : Polars frames
+        Each column and each pair side by side, and how often each link of `real` is broken.
+    result.notes : tuple of str
+        The `warnings`, and then the `remarks` on what was left out.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(400, 2))
+    >>> result = audit({"a": x[:200, 0], "b": x[:200, 1]}, {"a": x[200:, 0], "b": x[200:, 1] + 2})
+    >>> result.detected > 0.8, result.warnings[1]
+    (True, "These columns are distributed differently: 'b'.")
+    """
+    generator = np.random.default_rng(seed_of(rng, "rng"))
+    tables = read_alike(real, other, holdout, generator)
+    schema, first, second, held, remarks = tables
+    found = detect(tables.baseline, second, schema.widths, generator)
+    order = np.argsort(-found.importance, kind="stable")
+    lines = [(schema.columns[j], first[:, j], second[:, j]) for j in order]
+    table = pl.DataFrame([columns.compare_column(*own) for own in lines], infer_schema_length=None)
+    table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
+    table.insert_column(1, pl.Series("importance", found.importance[order]))
+    pairs, links = _pairs(tables, order, generator), _links(tables)
+    near, copies = (
+        nearness(first, second, held, schema.widths, generator),
+        copied_share(second, first),
+    )
+    by_chance = repeated_share(first) if held is None else copied_share(held, first)
+    n = min(len(first), len(second))
+    warnings = _on_nearness(near, copies, by_chance, min(n, len(tables.baseline)))
+    warnings += _on_likeness(found, table, pairs, n)
+    warnings += [
+        f"{broken:.1%} of the other rows break a link of the real ones: {link}"
+        for link, broken, usual in links.iter_rows()
+        if broken > usual
+    ]
+    rows = {"real": len(first), "other": len(second), "holdout": 0 if held is None else len(held)}
+    return Audit(
+        detected=found.auc,
+        closer=near.closer,
+        copies=copies,
+        chance_copies=by_chance,
+        columns=table,
+        pairs=pairs,
+        links=links,
+        rows=rows,
+        warnings=tuple(warnings),
+        remarks=tuple(remarks),
+        _shares=tuple(columns.shares_of(*own) for own in lines),
+        _nearness=near,
+    )

@@ -1,0 +1,49 @@
+"""How well boosted trees tell the rows of two tables apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from genlearn.core import Floats, Ints, progress
+from genlearn.core.arrays import ratio
+from genlearn.core.folds import deal
+from genlearn.core.threads import ordered_map
+from genlearn.evaluation.audit.tables import some
+from genlearn.learning.trees.boosting import lightgbm
+
+_MOST_ROWS, _FOLDS, _ROUNDS = 20_000, 3, 100
+
+
+class Detection(NamedTuple):
+    """The held-out `auc`, its standard error between like tables, and each column's share."""
+
+    auc: float
+    stderr: float
+    importance: Floats
+
+
+def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator) -> Detection:
+    library, n = lightgbm(), min(len(first), len(second), _MOST_ROWS)
+    cells, labels = np.vstack([some(first, n, rng), some(second, n, rng)]), np.arange(2).repeat(n)
+    options = {"objective": "binary", "verbose": -1, "num_threads": 1, "lambda_l2": 1}
+    options |= {"min_data_in_leaf": int(np.clip(n // 10, 2, 20)), "force_col_wise": True}
+    scores, gains = np.empty(2 * n), np.zeros(len(widths))
+
+    def hold_out(held: Floats) -> Floats:
+        rows = library.Dataset(
+            cells[held == 0], labels[held == 0], categorical_feature=np.flatnonzero(widths).tolist()
+        )
+        trees = library.train(options | {"feature_pre_filter": False}, rows, _ROUNDS)
+        # Each fold's trees have a scale of their own.
+        ranks = scipy.stats.rankdata(trees.predict(cells[held > 0], num_threads=1))
+        scores[held > 0] = (ranks - 0.5) / len(ranks)
+        return np.asarray(trees.feature_importance("gain"))
+
+    with progress.task("Telling the tables apart", _FOLDS) as advance:
+        for gain in ordered_map(hold_out, deal(labels, np.ones_like(labels), _FOLDS, rng), None):
+            gains += gain
+            advance()
+    auc = (scipy.stats.rankdata(scores)[n:].mean() - (n + 1) / 2) / n
+    # Folds share training rows, which adds about half to the Mann-Whitney variance.
+    return Detection(float(auc), (4 * n) ** -0.5, ratio(gains, gains.sum()))
