@@ -1,24 +1,24 @@
 """How odd a row is, and which of its cells make it so.
 
-A row's surprise is -log p(observed cells). Its score is the share of the model's own rows that
-are less surprising when they have the same cells empty, so scores are uniform on such rows.
-Where a table has many rare patterns of empty cells, those of one size share a scale.
+A row's surprise is -log p(observed cells). Its score is the share of ordinary rows that are less
+surprising when they have the same cells empty, so scores are uniform on such rows. Ordinary rows
+are held-out training rows where the model has their scale, and else its own draws.
 """
 
 import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.core.reach import everywhere
+from genlearn.core.arrays import ratio
 from genlearn.core.threads import serial_blas
-from genlearn.models.joint import Joint, log_total
 from genlearn.models.model import Model
+from genlearn.models.rules import impossible_cells
+from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
 from genlearn.queries.given import read_given
 from genlearn.queries.rows import Rows
 from genlearn.tables.decoding import numbers_by_column, table_like
@@ -26,141 +26,53 @@ from genlearn.tables.possible import make_possible
 
 # So many drawn rows place the 1% threshold to within about 0.08%.
 _REFERENCE_ROWS = 2**14
-_TAIL_ROWS = 16
-_FEW_PATTERNS = 16
-_FREQUENT = 32
 _MOST_PATTERNS = 64
 _MOST_COUNTS = 24
 
 
-class _Scale(NamedTuple):
-    """The share of reference values below each of `knots`, and their mean excess over the last."""
-
-    knots: Floats
-    below: Floats
-    excess: float
-
-    @classmethod
-    def of(cls, values: Floats) -> "_Scale":
-        ordered = np.sort(values[np.isfinite(values)])
-        # Rows of categories tie, and must do so whatever the order in which terms were added.
-        first = np.flatnonzero(np.diff(ordered[:-_TAIL_ROWS], prepend=-np.inf) > 1e-9)
-        excess = (ordered[-_TAIL_ROWS:] - ordered[first[-1]]).mean()
-        return cls(ordered[first] + 1e-10, first / len(values), max(float(excess), 0.1))
-
-    def __call__(self, values: Floats) -> Floats:
-        # The tail falls as a power, so that gross outliers keep their order and don't all reach 1.
-        beyond = np.maximum(values - self.knots[-1], 0) / (2 * self.excess)
-        tail = (1 - self.below[-1]) * (1 - (1 + beyond) ** -2)
-        return np.asarray(np.interp(values, self.knots, self.below) + tail)
-
-
-def _negated(logs: Floats) -> Floats:
-    # Values so large that their squares overflow give NaN.
-    return np.where(np.isnan(logs), np.inf, -logs)
-
-
-class Scorer:
-    """Scores rows against one fixed sample of the model.
-
-    Surprise is taken after any warp, where no column's units or point masses weigh on it.
-    """
+class _Scorer:
+    """Surprise is taken after any warp, where no column's units or point masses weigh on it."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.mixture, d = model, model.mixture, len(model.schema.columns)
-        self.joint, given = self.mixture.joint, read_given(model)
-        # Flags say which cells are empty, which scores are conditional on.
-        self.counted = model.survey.low < model.survey.high
-        self.counted[d:] = False
-        with serial_blas():
-            drawn = self.mixture.sampler(given)(_REFERENCE_ROWS, np.random.default_rng(0))[0]
-        make_possible(drawn, given.limits)
-        self.reference = self.prepared(np.ascontiguousarray(drawn))
-        self.of_pattern = functools.lru_cache(maxsize=512)(self._of_pattern)
-        self.of_count = functools.cache(self._of_count)
+        self.model, self.mixture, self.counted = model, model.mixture, counted_cells(model)
+        self.joint, self.given = self.mixture.joint, read_given(model)
+        # By the rule of succession, the chance that a row is the first to break a rule.
+        self.first = 1 / (model.survey.n_rows + 2)
+
+    @functools.cached_property
+    def expectation(self) -> Expectation:
+        return Expectation.of(self.joint)
 
     def prepared(self, cells: Floats) -> Floats:
         return np.where(self.counted, self.mixture.latent(self.joint.supported(cells)), np.nan)
 
-    def surprise(self, latent: Floats) -> Floats:
-        return _negated(log_total(self.joint.class_log_prob(latent), self.model.log_priors))
+    def rarer(self, latent: Floats) -> Floats:
+        """The share of ordinary rows that are at least as surprising."""
+        raise NotImplementedError
 
-    @functools.cached_property
-    def _parts(self) -> tuple[Joint, Floats]:
-        """The normal factors moved to zero, and what each cell adds to the surprise there."""
-        joint, rng = self.joint, np.random.default_rng(1)
-        centred, moments = [], np.empty((2, joint.k, len(self.counted)))
-        for factor in joint.cell_factors:
-            at_zero, moments[:, :, factor.columns] = factor.usual_surprise(rng)
-            centred.append(at_zero)
-        return dataclasses.replace(joint, factors=tuple(filter(None, centred))), moments
+    def broken(self, cells: Floats) -> Bools:
+        """The cells that break a rule which the training rows all kept."""
+        return impossible_cells(self.model.schema, self.given.limits, cells, fractions=False)
 
-    def expected(self, empty: Bools) -> tuple[Floats, Floats]:
-        """The mean and variance (k, n) of surprise within each component, for these patterns."""
-        centred, moments = self._parts
-        peaks = centred.log_prob(np.where(empty, np.nan, 0.0), everywhere(len(empty), centred.k))
-        mean, variance = np.einsum("mkd,nd->mkn", moments, 1.0 - empty)
-        return mean - peaks, variance
-
-    def rarity(self, empty: Bools, surprise: Floats) -> Floats:
-        """-log P(more surprise), as it would be if the components did not overlap.
-
-        It allows for which cells are empty, and leaves the reference rows little to correct.
-        """
-        log_weights = self.joint.log_weights
-        mean, variance = self.expected(empty)
-        mean -= np.where(np.isfinite(log_weights), log_weights, 0.0)[:, None]
-        # Within a component surprise is about gamma, whose cube root is about normal.
-        shape = np.maximum((~empty).sum(axis=1), 1) / 2
-        gamma = 1 + (surprise - mean) / np.sqrt(np.maximum(variance, 1e-6) * shape)
-        z = (np.cbrt(gamma) - 1 + 1 / (9 * shape)) * 3 * np.sqrt(shape)
-        return _negated(log_total(log_ndtr(-z), log_weights))
-
-    def _of_pattern(self, pattern: bytes) -> _Scale:
-        empty = np.frombuffer(pattern, bool)
-        scores = self.joint.without(empty).class_log_prob(np.where(empty, np.nan, self.reference))
-        return _Scale.of(_negated(log_total(scores, self.model.log_priors)))
-
-    def _of_count(self, count: int) -> _Scale:
-        hidden, d = np.ones(self.reference.shape, bool), self.counted.sum()
-        patterns = np.tile(np.arange(d) < count, (len(hidden), 1))
-        hidden[:, self.counted] = np.random.default_rng(count).permuted(patterns, axis=1)
-        holed = np.where(hidden, np.nan, self.reference)
-        return _Scale.of(self.rarity(np.isnan(holed), self.surprise(holed)))
+    def with_breaks(self, rarer: Floats, broken: Bools) -> Floats:
+        """The share of odder rows, once a broken rule counts as well."""
+        return np.where(broken.any(axis=1), self.first * rarer, rarer)
 
     def scores(self, cells: Floats) -> Floats:
-        latent, d = self.prepared(cells), int(self.counted.sum())
-        empty, out = np.isnan(latent), np.zeros(len(latent))
-        packed = np.packbits(empty, axis=1)
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
-        _, first, which, sizes = np.unique(keys, True, True, True)
-        counts = empty[first][:, self.counted].sum(axis=1)
-        # A pattern of its own costs a pass over the reference rows, so their number is bounded.
-        few = np.array([math.comb(d, count) <= _MOST_PATTERNS for count in range(d + 1)])
-        frequent = sizes >= max(_FREQUENT, len(cells) / _MOST_PATTERNS)
-        own = few[counts] | frequent | (len(sizes) <= _FEW_PATTERNS)
-        surprise = self.surprise(latent)
-        for at in np.flatnonzero(own & (counts < d)):
-            out[which == at] = self.of_pattern(empty[first[at]].tobytes())(surprise[which == at])
-        # In a wide table one empty cell more or less hardly changes the scale.
-        step = max(1, -(-d // _MOST_COUNTS))
-        counts = np.where(d - counts < 2 * step, counts, counts - counts % step)
-        for count in np.unique(counts[~own]).tolist():
-            rows = (~own & (counts == count))[which]
-            out[rows] = self.of_count(count)(self.rarity(empty[rows], surprise[rows]))
-        return out
+        latent = self.prepared(cells)
+        rarer = np.where(np.isnan(latent).all(axis=1), 1.0, self.rarer(latent))
+        return 1 - self.with_breaks(rarer, self.broken(cells))
 
     def blame(self, cells: Floats) -> Floats:
         """How much more surprising each cell is, given the rest of its row, than is usual."""
-        latent = self.prepared(cells)
+        latent, d = self.prepared(cells), len(self.model.schema.columns)
         shares = self.joint.responsibilities(latent, self.joint.log_weights[:, None])
 
         def excess(rows: Any, x: Floats) -> Floats:
-            usual = (shares[:, rows] * self.expected(np.isnan(x))[0]).sum(axis=0)
-            return np.asarray(self.surprise(x) - usual)
+            usual = (shares[:, rows] * self.expectation.moments(np.isnan(x))[0]).sum(axis=0)
+            return np.asarray(surprise(self.joint, x) - usual)
 
-        whole = excess(slice(None), latent)
-        out = np.zeros((len(cells), len(self.model.schema.columns)))
+        whole, out = excess(slice(None), latent), np.zeros((len(cells), d))
         for j in np.flatnonzero(~np.isnan(latent).all(axis=0)):
             rows = np.flatnonzero(~np.isnan(latent[:, j]))
             rest = latent[rows]
@@ -168,11 +80,106 @@ class Scorer:
             without = excess(rows, rest)
             # Where the row is impossible without the cell too, the cell is not the cause.
             out[rows, j] = np.where(np.isinf(without), 0, whole[rows] - np.nan_to_num(without))
+        # The cells of a broken rule come before all others, and in their own order.
+        broken = self.broken(cells)[:, :d]
+        lead = np.max(out, axis=1, keepdims=True, where=~broken, initial=0) - np.log(self.first)
+        return np.where(broken, np.logaddexp(out, 0) + lead, out)
+
+
+class _ByDraws(_Scorer):
+    """Scores rows against one fixed sample of the model."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.of_pattern = functools.lru_cache(maxsize=512)(self._of_pattern)
+        self.of_count = functools.cache(self._of_count)
+
+    @functools.cached_property
+    def reference(self) -> Floats:
+        with serial_blas():
+            drawn = self.mixture.sampler(self.given)(_REFERENCE_ROWS, np.random.default_rng(0))[0]
+        make_possible(drawn, self.given.limits)
+        return self.prepared(np.ascontiguousarray(drawn))
+
+    def _of_pattern(self, pattern: bytes) -> Scale:
+        empty = np.frombuffer(pattern, bool)
+        holed = np.where(empty, np.nan, self.reference)
+        return Scale.of(surprise(self.joint.without(empty), holed))
+
+    def _of_count(self, count: int) -> tuple[Scale, Floats]:
+        """Also what each empty cell adds to the overlap of the components, which rarity lacks."""
+        hidden, d = np.ones(self.reference.shape, bool), self.counted.sum()
+        patterns = np.tile(np.arange(d) < count, (len(hidden), 1))
+        hidden[:, self.counted] = np.random.default_rng(count).permuted(patterns, axis=1)
+        holed = np.where(hidden, np.nan, self.reference)
+        # Overlap lowers the mean surprise by the entropy of a row's component.
+        shares = self.joint.responsibilities(holed, self.joint.log_weights[:, None])
+        entropy, empty = -(shares * np.log(shares + 1e-300)).sum(axis=0), np.isnan(holed)
+        centred = empty - empty.mean(axis=0)
+        with serial_blas():
+            slopes = np.linalg.solve(centred.T @ centred + np.eye(len(empty.T)), entropy @ centred)
+        slopes[~self.counted] = 0
+        return Scale.of(self._rarity(empty, surprise(self.joint, holed), slopes)), slopes
+
+    def _rarity(self, empty: Bools, surprises: Floats, slopes: Floats) -> Floats:
+        return self.expectation.rarity(empty, surprises + (empty * slopes).sum(axis=1))
+
+    def rarer(self, latent: Floats) -> Floats:
+        empty, d, out = np.isnan(latent), int(self.counted.sum()), np.ones(len(latent))
+        counts, surprises = empty[:, self.counted].sum(axis=1), surprise(self.joint, latent)
+        # A scale costs a pass over the reference rows, so a pattern has its own only where those
+        # of its size are few. That must not depend on which other rows are in the batch.
+        own = np.array([math.comb(d, count) <= _MOST_PATTERNS for count in range(d + 1)])[counts]
+        places = np.flatnonzero(own & (counts < d))
+        packed = np.packbits(empty[places], axis=1)
+        _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+        for at, pattern in enumerate(empty[places[first]]):
+            rows = places[which == at]
+            out[rows] = self.of_pattern(pattern.tobytes()).above(surprises[rows])
+        # In a wide table one empty cell more or less hardly changes the scale.
+        step = max(1, -(-d // _MOST_COUNTS))
+        counts = np.where(d - counts < 2 * step, counts, counts - counts % step)
+        for count in np.unique(counts[~own]).tolist():
+            rows = np.flatnonzero(~own & (counts == count))
+            scale, slopes = self.of_count(count)
+            out[rows] = scale.above(self._rarity(empty[rows], surprises[rows], slopes))
         return out
 
 
+class _ByHeldOutRows(_Scorer):
+    """Scores rows against the training rows, and so by their class shares whatever the priors."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        mass, self.scale = model.training.mass, model.part(AnomalyScale)
+        self.joint = dataclasses.replace(self.joint, priors=mass / mass.sum())
+        self.typical = Expectation.sampled(self.joint)
+
+    def rarer(self, latent: Floats) -> Floats:
+        empty = np.isnan(latent)
+        rarity = self.typical.rarity(empty, surprise(self.joint, latent))
+        return self.scale.above(rarity, ratio(empty[:, self.counted].sum(1), self.counted.sum()))
+
+    def broken(self, cells: Floats) -> Bools:
+        return impossible_cells(self.model.schema, self.given.limits, cells, fractions=True)
+
+    def with_breaks(self, rarer: Floats, broken: Bools) -> Floats:
+        """A row's oddness is `rarer`, times the chance of the firmest rule that it breaks.
+
+        This returns the share of ordinary rows that are odder still, breakers among them.
+        """
+        breaks, breaking = self.scale.breaks, self.scale.breaking
+        oddness = rarer * np.where(broken, np.maximum(breaks, self.first), 1.0).min(axis=1)
+        breakers = ratio(np.minimum(oddness[:, None], breaks).sum(axis=1), breaks.sum())
+        return np.asarray((1 - breaking) * oddness + breaking * breakers)
+
+
+def _scorer(model: Model) -> _Scorer:
+    return (_ByHeldOutRows if model.has(AnomalyScale) else _ByDraws)(model)
+
+
 # A stream of small tables should not pay for the reference rows each time.
-scorer_of: Callable[[Model], Scorer] = functools.lru_cache(maxsize=2)(Scorer)
+scorer_of: Callable[[Model], _Scorer] = functools.lru_cache(maxsize=2)(_scorer)
 
 
 def anomaly_scores(rows: Rows) -> Floats:

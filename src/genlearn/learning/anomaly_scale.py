@@ -1,0 +1,131 @@
+"""Calibrating anomaly scores on the training rows, each scored by a model that left it out."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from genlearn.core import Bools, Floats, Ints, progress
+from genlearn.core.arrays import ratio
+from genlearn.core.folds import deal
+from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.models.mixture import Mixture
+from genlearn.models.model import Model
+from genlearn.models.rules import impossible_cells
+from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
+from genlearn.sources.base import Block, Source, part_of
+from genlearn.sources.subsample import Pick
+from genlearn.sources.surveyor import Surveyor
+from genlearn.tables.possible import limits_of
+
+# Fits a model's mixture anew, to some of its training rows.
+Refit = Callable[[Block, np.random.Generator], Mixture]
+
+_FOLDS, _KNOTS = 5, 128
+# So many held-out rows place the 1% threshold to within 0.2%; a long table needs few folds.
+_HELD_ROWS, _MOST_ROWS = 3000, 40_000
+# The shares of a row's cells that are hidden, and on what share of the rows each is tried.
+_HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.7, 0.35))
+# Holes are dear under many components, so only so many pairs of a row and a component get them.
+_MOST_PAIRS, _FEWEST_ROWS = 3_000_000, 1500
+
+
+def _hidden(cells: Floats, share: float, rng: np.random.Generator) -> Floats:
+    """With that share of each row's observed cells emptied, but never all."""
+    seen = ~np.isnan(cells)
+    ranks = np.where(seen, rng.random(cells.shape), 2.0).argsort(axis=1).argsort(axis=1)
+    kept = np.maximum(np.rint((1 - share) * seen.sum(axis=1)), 1)
+    return np.where(ranks < kept[:, None], cells, np.nan)
+
+
+def _spread_over(rows: Block, size: int, rng: np.random.Generator) -> Ints:
+    """The places of `size` rows, which come as often as their weights say."""
+    order = rng.permutation(len(rows.cells))
+    total = np.cumsum(np.ones(len(order)) if rows.weights is None else rows.weights[order])
+    return order[np.searchsorted(total, (np.arange(size) + 0.5) / size * total[-1])]
+
+
+@dataclass(frozen=True, eq=False)
+class _Calibration:
+    model: Model
+    typical: Expectation
+    refit: Refit
+    seed: int
+    n_threads: int | None
+
+    def surprise(self, mixture: Mixture, cells: Floats) -> Floats:
+        joint = dataclasses.replace(mixture.joint, priors=self.model.mixture.priors)
+        return surprise(joint, mixture.latent(cells))
+
+    def held_out(self, rows: Block, held: Bools, n_folds: int, fold: int) -> list[Floats]:
+        """At each share of holes, a line of rarities and one of shares of empty cells."""
+        rng, counted = np.random.default_rng([self.seed, fold]), counted_cells(self.model)
+        mixture, scored = self.refit(part_of(rows, ~held), rng), part_of(rows, held)
+        whole = max(min(len(scored.cells), _HELD_ROWS // n_folds), _FEWEST_ROWS // n_folds)
+        holed = min(whole, max(_MOST_PAIRS // mixture.size, _FEWEST_ROWS) // n_folds)
+        levels = []
+        # Held-out surprise falls as 1 / rows, and that of fitted rows rises alike to meet it.
+        # Between the two lies that of new rows under a model of the whole of a long table.
+        trust = min(1, 2.25 / (1 + self.model.survey.n_rows / (~held).sum()))
+        for share, part in _HIDDEN:
+            cells = scored.cells[_spread_over(scored, int(part * holed) if share else whole, rng)]
+            cells = _hidden(np.where(counted, cells, np.nan), share, rng)
+            surprises, empty = self.surprise(mixture, cells), np.isnan(cells)
+            if trust < 0.99:
+                surprises *= trust
+                surprises += (1 - trust) * self.surprise(self.model.mixture, cells)
+            shares = ratio(empty[:, counted].sum(axis=1), counted.sum(), 1.0)
+            levels.append(np.array([self.typical.rarity(empty, surprises), shares])[:, shares < 1])
+        return levels
+
+    def broken(self, fitted: Block, held: Floats) -> Bools:
+        """The cells of `held` that break a rule which the `fitted` rows keep."""
+        schema = self.model.schema
+        limits = limits_of(schema, Surveyor(schema)(fitted))
+        return impossible_cells(schema, limits, held, fractions=True)
+
+    def breaks(self, rows: Block) -> tuple[Floats, float]:
+        """How often a new row breaks a rule, by cell and in all.
+
+        Each half of the rows is tried on the other's rules. A rule that so many rows keep is
+        broken at a rate in inverse proportion to their number.
+        """
+        halves = np.random.default_rng(self.seed).permutation(len(rows.cells)) % 2
+        broken = np.zeros(rows.cells.shape, bool)
+        for held in (halves == 0, halves == 1):
+            broken[held] = self.broken(part_of(rows, ~held), rows.cells[held])
+        scale = len(halves) / 2 / self.model.survey.n_rows
+        by_cell = np.average(broken, 0, rows.weights) * scale
+        return by_cell, float(np.average(broken.any(axis=1), 0, rows.weights) * scale)
+
+    def __call__(self, rows: Block) -> AnomalyScale | None:
+        n, rng = len(rows.cells), np.random.default_rng(self.seed)
+        labels = np.zeros(n, np.int64) if rows.labels is None else rows.labels
+        dealt = deal(labels, np.ones_like(labels), _FOLDS, rng) > 0
+        n_folds = min(math.ceil(0.9 * _HELD_ROWS / max(dealt[0].sum(), 1)), _FOLDS)
+        folds, found = [own for own in dealt[:n_folds] if own.any()], []
+        with serial_blas(), progress.task("Calibrating anomaly scores", len(folds)) as advance:
+            for levels in ordered_map(
+                lambda at: self.held_out(rows, folds[at], len(folds), at),
+                range(len(folds)),
+                self.n_threads,
+            ):
+                found.append(levels)
+                advance()
+        pooled = [np.concatenate(own, axis=1) for own in zip(*found, strict=True)]
+        if not pooled or not all(own.size for own in pooled):
+            return None
+        # Rows of a few cells come out alike at several shares.
+        empty, first = np.unique([shares.mean() for _, shares in pooled], return_index=True)
+        scales = tuple(Scale.of(pooled[at][0]).thinned(_KNOTS) for at in first)
+        return AnomalyScale(empty, scales, *self.breaks(rows))
+
+
+def with_anomaly_scale(model: Model, source: Source, refit: Refit, seed: int) -> Model:
+    """`model` with a scale for its anomaly scores, unless no row can be held out."""
+    pick = Pick(np.full(source.n_classes + 1, _MOST_ROWS / source.n_rows), seed + 2)
+    typical = Expectation.sampled(model.mixture.joint)
+    scale = source.on_sample(_Calibration(model, typical, refit, seed, source.n_threads), pick)
+    return model if scale is None else dataclasses.replace(model, parts=(*model.parts, scale))
