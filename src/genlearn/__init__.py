@@ -66,6 +66,7 @@ _MODULES = {
     "studies.comparison": ["compare"],
     "studies.estimation": ["study"],
     "studies.planning": ["sample_size"],
+    "uncertainty.pooling": ["pool"],
     "files.reading": ["read_table"],
     "files.scanning": ["scan_table"],
 }
@@ -130,6 +131,7 @@ if TYPE_CHECKING:
     from genlearn.studies.comparison import compare as compare
     from genlearn.studies.estimation import study as study
     from genlearn.studies.planning import sample_size as sample_size
+    from genlearn.uncertainty.pooling import pool as pool
 
 
 def __getattr__(name: str) -> Any:

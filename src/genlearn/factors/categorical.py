@@ -77,6 +77,12 @@ class Tabulated(CellFactor):
         p = self.probabilities
         return p, p * (1 - p), np.arange(len(self.widths)).repeat(self.widths)
 
+    def usual_surprise(self, rng: np.random.Generator) -> tuple[None, Floats]:
+        p, owners = self.probabilities, self.moments()[2]
+        logs, by_column = np.log(np.where(p > 0, p, 1)), np.eye(len(self.widths))[owners]
+        mean, square = (-p * logs) @ by_column, (p * logs**2) @ by_column
+        return None, np.stack([mean, np.maximum(square - mean**2, 0)])
+
     def cdf(self, at: int, values: Floats) -> Floats:
         below = np.cumsum(np.pad(self.of_column(at), ((0, 0), (1, 0))), axis=1)
         return below[:, np.searchsorted(np.arange(self.widths[at]), values, side="right")]

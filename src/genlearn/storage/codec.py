@@ -22,6 +22,7 @@ from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
+from genlearn.models.surprise import AnomalyScale, Scale
 from genlearn.models.threshold import ThresholdRule
 from genlearn.models.trees.bins import LevelBins, NumberBins
 from genlearn.models.trees.conditional import Conditional
@@ -62,6 +63,8 @@ RECORDS: dict[str, type[Any]] = {
     "additive": Additive,
     "effect": Effect,
     "forest": Forest,
+    "anomaly_scale": AnomalyScale,
+    "scale": Scale,
     "summary": Summary,
     "moments": Moments,
     "scatter": Scatter,
