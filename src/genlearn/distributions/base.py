@@ -113,6 +113,14 @@ class Distribution:
     def params(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.domains()}
 
+    def prob(self, x: ArrayLike) -> Floats:
+        """The density or mass, `exp(log_prob(x))`: 0 outside the support, 1 for an empty cell."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.log_prob(x))
+
+    def log_prob(self, x: ArrayLike) -> Floats:
+        raise NotImplementedError
+
     def _with(self, **params: Any) -> Self:
         """A copy with other values, which are not checked."""
         return unchecked(type(self))(**self.params | params)
@@ -160,6 +168,12 @@ class Member(Distribution, ABC):
 
     @abstractmethod
     def log_prob(self, x: ArrayLike) -> Floats: ...
+
+    @abstractmethod
+    def cdf(self, x: ArrayLike) -> Floats: ...
+
+    @abstractmethod
+    def log_survival(self, x: ArrayLike) -> Floats: ...
 
     @abstractmethod
     def quantile(self, p: ArrayLike) -> Floats: ...

@@ -1,6 +1,6 @@
 """The base of all families of one number."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -17,10 +17,13 @@ from genlearn.distributions.base import Member
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.domains import REAL, Domain
 from genlearn.distributions.quadrature import Integral, invert, nodes
+from genlearn.distributions.tails import hazard, tail_mean
 
 # Unlike a property, a cached one gives way to a parameter of the same name.
 if TYPE_CHECKING:
     from builtins import property as moment
+
+    from matplotlib.figure import Figure
 else:
     moment = cached_property
 
@@ -114,6 +117,20 @@ class Univariate(Member):
         )
         return np.select([shares == 0, shares == 1, shares > 0], [low, high, inner], np.nan)[()]
 
+    def hazard(self, x: ArrayLike) -> Floats:
+        """The density at `x` among those that reach it; for counts, P(X = x | X >= x).
+
+        It is NaN for an empty cell, and beyond the end of the support, which none reach.
+        """
+        return hazard(self, np.asarray(x, dtype=np.float64))[()]
+
+    def tail_mean(self, p: ArrayLike) -> Floats:
+        """The mean of the values above `quantile(p)`: for losses, the expected shortfall.
+
+        It is infinite where the tail has no mean, and the quantile itself where none lie above.
+        """
+        return tail_mean(self, as_shares(p), self.mean)[()]
+
     @np.errstate(all="ignore")
     def sample(self, size: int | tuple[int, ...] = (), *, rng: Seed = None) -> Floats:
         """Independent draws, of shape `size` followed by the shape of the parameters."""
@@ -135,6 +152,15 @@ class Univariate(Member):
         from scipy import stats
 
         return self._to_scipy(stats)
+
+    def plot(self, *, panel: str | None = None) -> "Figure":
+        """A figure of the panels "density", "cdf" and "hazard", or of one.
+
+        Parameters that are arrays give a curve for each entry.
+        """
+        from genlearn.distributions.figures import plot_member
+
+        return plot_member(self, panel)
 
     # Hooks that describe the distribution, besides `_log_prob`.
 
@@ -189,6 +215,11 @@ class Univariate(Member):
         return type(type(self).__name__, (base,), hooks)(a=low, b=high, name=self.name)()
 
     # Hooks that estimate it. Each column of `x` (n, m) is a sample of its own.
+
+    @classmethod
+    def _support_given(cls, fixed: Mapping[str, Any]) -> Domain:
+        """The values that can occur once these parameters are fixed."""
+        return cls.support
 
     @staticmethod
     def _sufficient(x: Floats) -> tuple[Floats, ...]:

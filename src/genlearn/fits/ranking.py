@@ -11,8 +11,15 @@ from genlearn.core.display import Display, Displayed, number
 from genlearn.core.messages import show, show_all
 from genlearn.core.options import require_choice
 from genlearn.distributions import COUNTS, Univariate
-from genlearn.distributions.families import FAMILIES, find_family
-from genlearn.fits.modes import mixture_fits
+from genlearn.distributions.families import (
+    FAMILIES,
+    GeneralizedExtreme,
+    Normal,
+    Pareto,
+    ShiftedWeibull,
+    find_family,
+)
+from genlearn.fits.modes import mixture_fits, mixtures_of
 from genlearn.fits.observations import Observations
 from genlearn.fits.univariate_fit import UnivariateFit, fit_column
 from genlearn.likelihood.diagnosis import NoEstimateError
@@ -21,6 +28,15 @@ from genlearn.plain import json_ready
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
+
+# By default these are listed only where they are regular. Where they are not, they merely put an
+# end of their support against the values.
+_ONLY_REGULAR = {family.name for family in (GeneralizedExtreme, Pareto, ShiftedWeibull)}
+_BUILT_IN = {
+    whole: [family for family in FAMILIES.values() if family.support.whole == whole]
+    for whole in (True, False)
+}
+_Fits = list[UnivariateFit]
 
 
 def _failures(failed: dict[str, str]) -> list[str]:
@@ -112,7 +128,7 @@ def _named_families(families: Any) -> list[type[Univariate]]:
 
 def _fit_each(
     observations: Observations, families: Sequence[type[Univariate]], fixed: Mapping[str, Any]
-) -> tuple[list[UnivariateFit], dict[str, str]]:
+) -> tuple[_Fits, dict[str, str]]:
     fits, failed = [], {}
     with progress.task("Fitting families", len(families)) as advance:
         for family in families:
@@ -141,6 +157,58 @@ def _far_from_counts(fit: UnivariateFit) -> bool:
     return all(4 < own.variance < own.mean**2 / 9 for own in fit.distribution.components)
 
 
+def _is_regular(fit: UnivariateFit) -> bool:
+    return fit.distribution._irregularity() is None
+
+
+def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:
+    """The fits less the irregular ones that would win, whose reasons are added to `failed`.
+
+    AIC charges a regular parameter's optimism, and an end of the support can gain far more.
+    """
+    least = min((fit.aic for fit in fits if _is_regular(fit)), default=-np.inf)
+    kept = []
+    for fit in fits:
+        if _is_regular(fit) or (fit.aic > least and fit.family not in _ONLY_REGULAR):
+            kept.append(fit)
+        else:
+            failed[fit.family] = (
+                f"its estimate is not regular, so its AIC of {fit.aic:.2f} is no fair rival of "
+                "these. To rank it all the same, name it among the families."
+            )
+    return kept
+
+
+def _built_in(
+    observations: Observations, fixed: Mapping[str, Any], whole: bool
+) -> tuple[_Fits, dict[str, str]]:
+    fits, failed = _fit_each(observations, _BUILT_IN[whole], fixed)
+    return _without_irregular(fits, failed), failed
+
+
+def _least_bic(fits: _Fits) -> float:
+    return min((fit.bic for fit in fits), default=np.inf)
+
+
+def _by_default(
+    observations: Observations, fixed: Mapping[str, Any], whole: bool, kind: str, notes: list[str]
+) -> tuple[_Fits, dict[str, str]]:
+    """The built-in families, and the mixtures that several modes call for."""
+    fits, failed = _built_in(observations, fixed, whole)
+    if fixed:
+        return fits, failed
+    fits += mixture_fits(observations, _least_bic(fits), whole)
+    if whole and kind == "auto":
+        normal = mixtures_of(Normal, observations, _least_bic(fits))
+        if mixtures := list(filter(_far_from_counts, normal)):
+            fits, failed = _built_in(observations, fixed, whole=False)
+            fits += mixtures
+            notes.append("These whole numbers have several modes, and are ranked as measurements.")
+        else:
+            notes.append('These whole numbers are ranked as counts; see kind "continuous" if not.')
+    return fits, failed
+
+
 def rank(
     x: Any,
     *,
@@ -158,7 +226,7 @@ def rank(
         As for `fit`.
     families : names or classes, optional
         The candidates, which may include your own. By default a column with several modes also
-        gets normal mixtures.
+        gets mixtures, and a fit that is not regular, as the uniform's never is, cannot win.
     kind : "auto", "discrete" or "continuous"
         A density cannot be compared with a mass function. "auto" is discrete for whole numbers
         from 0.
@@ -174,29 +242,18 @@ def rank(
     observations, fixed = Observations.read(x, weights, truncation), fixed or {}
     notes = observations.notes()
     discrete = _are_counts(observations) if kind == "auto" else kind == "discrete"
-    built_in = {
-        whole: [family for family in FAMILIES.values() if family.support.whole == whole]
-        for whole in (True, False)
-    }
-    candidates = built_in[discrete] if families is None else _named_families(families)
+    candidates = _BUILT_IN[discrete] if families is None else _named_families(families)
     unknown = [name for name in fixed if not any(name in own.domains() for own in candidates)]
     if unknown:
         raise ValueError(f"None of the families has the fixed parameter {show_all(unknown)}.")
-    fits, failed = _fit_each(observations, candidates, fixed)
-    if families is None and kind != "discrete" and not fixed:
-        mixtures = list(mixture_fits(observations, min((fit.bic for fit in fits), default=np.inf)))
-        if not discrete:
-            fits += mixtures
-        elif mixtures := list(filter(_far_from_counts, mixtures)):
-            fits, failed = _fit_each(observations, built_in[False], fixed)
-            fits += mixtures
-            notes.append("These whole numbers have several modes, and are ranked as measurements.")
-        else:
-            notes.append('These whole numbers are ranked as counts; see kind "continuous" if not.')
+    if families is None:
+        fits, failed = _by_default(observations, fixed, discrete, kind, notes)
+    else:
+        fits, failed = _fit_each(observations, candidates, fixed)
     if not fits:
         reasons = " ".join(_failures(failed))
         raise ValueError(f"{observations.subject} fits no family. {reasons}")
     fits.sort(key=lambda fit: fit.aic)
-    if fits[0].distribution._irregularity():
+    if not _is_regular(fits[0]):
         notes.append(f"The {fits[0].family} fit is not regular, so its AIC is only a rough guide.")
     return Ranking(tuple(fits), failed, tuple(notes))

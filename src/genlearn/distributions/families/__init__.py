@@ -1,5 +1,6 @@
 """One probability family a file."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from genlearn.core.messages import show, suggest
@@ -7,21 +8,27 @@ from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.families.bernoulli import Bernoulli
 from genlearn.distributions.families.beta import Beta
 from genlearn.distributions.families.binomial import Binomial
+from genlearn.distributions.families.burr import Burr
 from genlearn.distributions.families.categorical import Categorical
 from genlearn.distributions.families.exponential import Exponential
 from genlearn.distributions.families.gamma import Gamma
+from genlearn.distributions.families.generalized_extreme import GeneralizedExtreme
 from genlearn.distributions.families.generalized_pareto import GeneralizedPareto
 from genlearn.distributions.families.geometric import Geometric
+from genlearn.distributions.families.gompertz import Gompertz
 from genlearn.distributions.families.gumbel import Gumbel
 from genlearn.distributions.families.laplace import Laplace
 from genlearn.distributions.families.log_logistic import LogLogistic
 from genlearn.distributions.families.lognormal import LogNormal
+from genlearn.distributions.families.mixed import mixture_named, mixture_of
 from genlearn.distributions.families.multinomial import Multinomial
 from genlearn.distributions.families.multivariate_normal import MultivariateNormal
 from genlearn.distributions.families.negative_binomial import NegativeBinomial
 from genlearn.distributions.families.normal import Normal
+from genlearn.distributions.families.pareto import Pareto
 from genlearn.distributions.families.poisson import Poisson
-from genlearn.distributions.families.scipy_adapter import from_scipy
+from genlearn.distributions.families.scipy_adapter import adapted, from_scipy
+from genlearn.distributions.families.shifted_weibull import ShiftedWeibull
 from genlearn.distributions.families.student_t import StudentT
 from genlearn.distributions.families.uniform import Uniform
 from genlearn.distributions.families.weibull import Weibull
@@ -33,11 +40,14 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Binomial",
+    "Burr",
     "Categorical",
     "Exponential",
     "Gamma",
+    "GeneralizedExtreme",
     "GeneralizedPareto",
     "Geometric",
+    "Gompertz",
     "Gumbel",
     "Laplace",
     "LogLogistic",
@@ -46,7 +56,9 @@ __all__ = [
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
+    "Pareto",
     "Poisson",
+    "ShiftedWeibull",
     "StudentT",
     "Uniform",
     "Weibull",
@@ -59,6 +71,7 @@ _UNIVARIATE: tuple[type[Univariate], ...] = (
     *(Bernoulli, Binomial, Poisson, Geometric, NegativeBinomial, ZeroInflatedPoisson),
     *(Normal, Laplace, StudentT, Exponential, Gamma, Weibull, LogNormal, LogLogistic),
     *(Gumbel, GeneralizedPareto, Beta, Uniform),
+    *(GeneralizedExtreme, Pareto, Burr, Gompertz, ShiftedWeibull),
 )
 FAMILIES: dict[str, type[Univariate]] = {family.name: family for family in _UNIVARIATE}
 # The parameters of these are vectors and matrices, and do not broadcast.
@@ -67,13 +80,58 @@ VECTOR_FAMILIES: dict[str, type[Distribution]] = {
 }
 
 
+class Catalogue(dict[str, type[Univariate]]):
+    """Families of one number by name, with the mixtures of each."""
+
+    def __contains__(self, name: object) -> bool:
+        parts = mixture_named(str(name))
+        return super().__contains__(name) or (parts is not None and super().__contains__(parts[0]))
+
+    def __missing__(self, name: str) -> type[Univariate]:
+        if (parts := mixture_named(name)) is None:
+            raise KeyError(name)
+        return mixture_of(self[parts[0]], parts[1])
+
+
+def _defined(base: type[Univariate] = Univariate) -> Iterator[type[Univariate]]:
+    for family in base.__subclasses__():
+        yield family
+        yield from _defined(family)
+
+
+def _mixture(component: str, k: int) -> type[Univariate]:
+    """A component may also be a user's own family, or one of SciPy's that has been adapted."""
+    # A twin that checks nothing inherits all its fields, and so is left out.
+    own = [f for f in _defined() if "__dataclass_fields__" in vars(f) and f.domains()]
+    named = {family.name: family for family in own if not mixture_named(family.name)} | FAMILIES
+    if component not in named:
+        raise ValueError(
+            f"There is no family of one column called {show(component)} to make a mixture of. "
+            f"{suggest(component, FAMILIES)}"
+        )
+    return mixture_of(named[component], k)
+
+
+def __getattr__(name: str) -> type[Univariate]:
+    """A mixture by its name, which is how pickle finds it in another process."""
+    if not (parts := mixture_named(name)):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    adapted(parts[0])
+    return _mixture(*parts)
+
+
 def find_family(family: Any) -> type[Distribution]:
     """The family that a user means by a name or a class."""
     if isinstance(family, str):
         named = FAMILIES | VECTOR_FAMILIES
         name = family.strip().lower().replace("-", "_").replace(" ", "_")
+        if parts := mixture_named(name):
+            return _mixture(*parts)
         if name not in named:
-            raise ValueError(f"There is no family {show(family)}. {suggest(name, named)}")
+            mixtures = [f"{own}_mixture_2" for own in FAMILIES if "mix" in name]
+            raise ValueError(
+                f"There is no family {show(family)}. {suggest(name, mixtures or named)}"
+            )
         return named[name]
     if not (isinstance(family, type) and issubclass(family, Distribution)):
         raise ValueError(

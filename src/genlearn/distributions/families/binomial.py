@@ -1,5 +1,6 @@
 """Successes in a known number of independent trials."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from genlearn.distributions import (
     POSITIVE_COUNTS,
     PROBABILITY,
     Derivatives,
+    Domain,
     Univariate,
     parameter,
 )
@@ -65,6 +67,11 @@ class Binomial(Univariate):
 
     def _to_scipy(self, stats: Any) -> Any:
         return stats.binom(self.trials.astype(np.int64), self.p)
+
+    @classmethod
+    def _support_given(cls, fixed: Mapping[str, Any]) -> Domain:
+        most = float(np.max(fixed["trials"]))
+        return Domain(f"whole numbers from 0 to {most:g}", 0, most, True, True, True)
 
     @staticmethod
     def _sufficient(x: Floats) -> tuple[Floats, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,9 @@ from genlearn.core.arrays import safe_log
 from genlearn.core.levels import Level, plain, positions
 from genlearn.distributions import PROBABILITY, Distribution, parameter
 from genlearn.distributions.univariate import as_shares
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def require_simplex(name: str, probabilities: Floats) -> None:
@@ -103,6 +106,12 @@ class Categorical(Distribution):
     def fisher_information(self) -> Floats:
         """About all probabilities but the last."""
         return simplex_information(self.probabilities)
+
+    def plot(self) -> "Figure":
+        """A bar for each level's probability."""
+        from genlearn.distributions.figures import plot_levels
+
+        return plot_levels(self.levels, self.probabilities)
 
     def to_scipy(self) -> Any:
         from scipy import stats

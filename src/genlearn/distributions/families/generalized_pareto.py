@@ -10,10 +10,17 @@ from genlearn.core import Floats
 from genlearn.core.arrays import ratio
 from genlearn.core.averages import quantiles
 from genlearn.distributions import NONNEGATIVE, POSITIVE, REAL, Derivatives, Univariate, parameter
-from genlearn.distributions.families.special import special
+from genlearn.distributions.families.special import log1p_quotient, special
 
-_ORDERS = np.arange(9, -1, -1)
-_SERIES = (-1.0) ** _ORDERS * (_ORDERS + 1) / (_ORDERS + 2)
+
+def abrupt_end(shape: Floats) -> str | None:
+    """Why a tail of this shape is not regular, if it is not."""
+    if np.all(shape > -0.5):
+        return None
+    return (
+        "At a shape of -0.5 or less the values end so abruptly that standard errors, intervals "
+        "and the Cramér-Rao bound do not apply, and below -1 the likelihood has no maximum."
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,12 +76,7 @@ class GeneralizedPareto(Univariate):
         return [[2 * unit, unit / scale], [unit / scale, unit * (1 + shape) / scale**2]]
 
     def _irregularity(self) -> str | None:
-        if np.all(self.shape > -0.5):
-            return None
-        return (
-            "At a shape of -0.5 or less the values end so abruptly that standard errors, intervals "
-            "and the Cramér-Rao bound do not apply, and below -1 the likelihood has no maximum."
-        )
+        return abrupt_end(self.shape)
 
     def _to_scipy(self, stats: Any) -> Any:
         return stats.genpareto(self.shape, scale=self.scale)
@@ -96,12 +98,7 @@ class GeneralizedPareto(Univariate):
         z = x / self.scale
         u = self.shape * z
         inverse = 1 / (1 + u)
-        # This quotient and its slope are 0 / 0 at the exponential, where a series takes over.
-        near = abs(u) < 0.01
-        quotient = (np.log1p(u) - u * inverse) / u**2
-        slope = (inverse**2 - 2 * quotient) / u
-        quotient[near] = np.polyval(_SERIES, u[near])
-        slope[near] = np.polyval(np.polyder(_SERIES), u[near])
+        quotient, slope = log1p_quotient(u)
         damped, by_scale = z * inverse, (z - 1) * inverse
         return [z * z * quotient - damped, by_scale], [
             [z * z * z * slope + damped**2],

@@ -1,7 +1,7 @@
 """How a known number of independent trials fall among several outcomes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from genlearn.distributions import COUNTS, POSITIVE_COUNTS, PROBABILITY, Distrib
 from genlearn.distributions.base import as_rows
 from genlearn.distributions.families.categorical import require_simplex, simplex_information
 from genlearn.distributions.families.special import log_poisson
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -63,6 +66,12 @@ class Multinomial(Distribution):
     def fisher_information(self) -> Floats:
         """About all probabilities but the last."""
         return np.multiply.outer(self.trials, simplex_information(self.probabilities))
+
+    def plot(self) -> "Figure":
+        """A bar for each outcome's probability."""
+        from genlearn.distributions.figures import plot_levels
+
+        return plot_levels(range(len(self.probabilities)), self.probabilities)
 
     def to_scipy(self) -> Any:
         from scipy import stats

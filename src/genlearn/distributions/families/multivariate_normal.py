@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
@@ -12,8 +12,12 @@ from genlearn.core import Floats, Seed
 from genlearn.core.reach import everywhere
 from genlearn.distributions import REAL, Distribution, parameter
 from genlearn.distributions.base import as_rows
+from genlearn.distributions.families.normal import Normal
 from genlearn.distributions.normal_densities import NormalDensities
 from genlearn.kernels.compiling import read_only
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def paired_products(first: Floats, second: Floats) -> Floats:
@@ -90,6 +94,14 @@ class MultivariateNormal(Distribution):
         precision = self._density.precision
         blocks = precision[0], paired_products(precision, precision) / 2
         return np.asarray(scipy.linalg.block_diag(*blocks))
+
+    def plot(self) -> "Figure":
+        """For each pair of the first four columns, the ellipses that hold 50, 90 and 99%."""
+        from genlearn.distributions.figures import plot_pairs
+
+        if len(self.mean) == 1:
+            return Normal(mean=self.mean[0], variance=self.variance[0]).plot()
+        return plot_pairs(self.mean, self.covariance)
 
     def to_scipy(self) -> Any:
         from scipy import stats

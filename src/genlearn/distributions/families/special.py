@@ -19,6 +19,8 @@ VAST = 1e100
 _POWERS = np.arange(1, 13, 2)
 _STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
 _SERIES = (_STIRLING, -_POWERS * _STIRLING, _POWERS * (_POWERS + 1) * _STIRLING)
+_ORDERS = np.arange(9, -1, -1)
+_QUOTIENT = (-1.0) ** _ORDERS * (_ORDERS + 1) / (_ORDERS + 2)
 _LOG1P = [(-1) ** (k + 1) / k for k in range(9, 1, -1)]
 
 
@@ -62,6 +64,16 @@ def log_gap(x: ArrayLike, centre: ArrayLike, difference: ArrayLike | None = None
     close = u[near]
     out[near] = close * close * np.polyval(_LOG1P, close)
     return out
+
+
+def log1p_quotient(u: Floats) -> tuple[Floats, Floats]:
+    """`(log(1 + u) - u / (1 + u)) / u**2` and its slope, by their series where they are 0 / 0."""
+    inverse, near = 1 / (1 + u), abs(u) < 0.01
+    quotient = np.asarray((np.log1p(u) - u * inverse) / u**2)
+    slope = np.asarray((inverse**2 - 2 * quotient) / u)
+    quotient[near] = np.polyval(_QUOTIENT, u[near])
+    slope[near] = np.polyval(np.polyder(_QUOTIENT), u[near])
+    return quotient, slope
 
 
 def log_poisson(x: Floats, rate: Floats) -> Floats:
