@@ -1,0 +1,1 @@
+"""Finding links in rows, and reading those that users state."""

@@ -1,0 +1,1 @@
+"""Rules that every row keeps: lookups, linear identities and orders."""

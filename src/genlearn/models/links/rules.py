@@ -1,0 +1,232 @@
+"""The kinds of link. Their rows are encoded cells and then, as cell -1, the class or NaN."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from genlearn.core.arrays import Bools, Floats, Ints, require_shape
+from genlearn.tables.possible import Limit
+
+LABEL = -1
+Limits = Mapping[int, Limit]
+
+
+def rounded(x: Floats, limit: Limit) -> Floats:
+    """To the limit's steps, whatever its ends."""
+    Limit(step=limit.step, scale=limit.scale).apply(x := x.copy())
+    return x
+
+
+@dataclass(frozen=True, eq=False)
+class Link(ABC):
+    """A rule over `cells`, and its `text`. One that follows from others has no text."""
+
+    text: str
+    cells: tuple[int, ...]
+
+    @abstractmethod
+    def broken(self, rows: Floats) -> Bools:
+        """Which rows break it."""
+
+    def contradicted(self, rows: Floats) -> Bools:
+        """Which rows break it whatever their empty cells would hold."""
+        return self.broken(rows)
+
+    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
+        """Fill in place the empty cells that the others fix, and name the columns that gained."""
+        return []
+
+    def fixes(self, known: Collection[int]) -> int | None:
+        """The cell that follows from those `known`, if there is one."""
+        return None
+
+    @property
+    def derived(self) -> int | None:
+        """The cell that is best worked out from the others."""
+        return None
+
+    def check(self, widths: Ints) -> None:
+        """`widths` ends with the number of classes."""
+        if not self.cells or not all(LABEL <= j < len(widths) - 1 for j in self.cells):
+            raise ValueError("A link names a cell that the table lacks.")
+
+
+@dataclass(frozen=True, eq=False)
+class Keyed(Link):
+    """Each of the ascending `keys` of the first cell says something of the second: `values`.
+
+    A value of NaN says nothing. `counts` are the rows that had each key.
+    """
+
+    keys: Floats
+    values: Floats
+    counts: Floats
+
+    def value_of(self, keys: Floats) -> Floats:
+        at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        found = (self.keys[at] == keys) | (np.isnan(self.keys[at]) & np.isnan(keys))
+        return np.where(found, self.values[at], np.nan)
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        if len(self.cells) != 2 or not len(self.keys):
+            raise ValueError("A lookup needs two cells and a key.")
+        require_shape("values", self.values, len(self.keys))
+        require_shape("counts", self.counts, len(self.keys))
+        for j, codes in zip(self.cells, (self.keys, self.values), strict=True):
+            if widths[j] and ((codes < 0) | (codes >= max(widths[j], 2))).any():
+                raise ValueError("A lookup holds a level that its column lacks.")
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Keyed):
+    """The first cell fixes the second, as a town fixes its county."""
+
+    def broken(self, rows: Floats) -> Bools:
+        key, cell = self.cells
+        return np.asarray(abs(self.value_of(rows[:, key]) - rows[:, cell]) > 0)
+
+    @cached_property
+    def _inverse(self) -> "Lookup":
+        """From the values that only one key has, to that key."""
+        values, first, counts = np.unique(self.values, return_index=True, return_counts=True)
+        alone = (counts == 1) & ~np.isnan(self.values).any()
+        return Lookup(
+            "", self.cells[::-1], values, np.where(alone, self.keys[first], np.nan), counts
+        )
+
+    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
+        gained = []
+        for lookup in (self, self._inverse):
+            key, cell = lookup.cells
+            at = np.flatnonzero(np.isnan(rows[:, cell]) & ~np.isnan(rows[:, key]))
+            rows[at, cell] = values = lookup.value_of(rows[at, key])
+            if not np.isnan(values).all():
+                gained.append(cell)
+        return gained
+
+    def fixes(self, known: Collection[int]) -> int | None:
+        return self.cells[1] if self.cells[0] in known and self.cells[1] not in known else None
+
+    @property
+    def derived(self) -> int:
+        return self.cells[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Blank(Keyed):
+    """The second cell is empty (1) with some keys, of which the last may be NaN.
+
+    If `exact`, it is not empty (0) with any other value.
+    """
+
+    exact: bool = False
+
+    def value_of(self, keys: Floats) -> Floats:
+        said = super().value_of(keys)
+        return np.where(np.isnan(said) & ~np.isnan(keys), 0.0, said) if self.exact else said
+
+    def broken(self, rows: Floats) -> Bools:
+        key, cell = self.cells
+        return np.asarray(abs(self.value_of(rows[:, key]) - np.isnan(rows[:, cell])) > 0)
+
+    def contradicted(self, rows: Floats) -> Bools:
+        return np.asarray(self.broken(rows) & ~np.isnan(rows[:, self.cells]).any(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Link):
+    """A rule on `weights` times the cells, plus `constant`: the residual."""
+
+    weights: Floats
+    constant: float
+
+    def residual(self, rows: Floats) -> Floats:
+        terms = (weight * rows[:, j] for j, weight in zip(self.cells, self.weights, strict=True))
+        return sum(terms, np.full(len(rows), self.constant))
+
+    def dust(self, rows: Floats) -> Floats:
+        """How far floating point alone may put the residual off."""
+        return np.asarray(1e-13 * (abs(rows[:, self.cells] * self.weights)).sum(axis=1))
+
+    @property
+    @abstractmethod
+    def span(self) -> tuple[float, float]:
+        """The residuals to aim for."""
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        require_shape("weights", self.weights, len(self.cells))
+        if widths[list(self.cells)].any() or not (abs(self.weights) > 0).all():
+            raise ValueError("A linear link needs numbers, and weights other than zero.")
+
+
+@dataclass(frozen=True, eq=False)
+class Identity(Linear):
+    """The residual is zero, to within `tolerance`. The first cell is the derived one."""
+
+    tolerance: float = 0.0
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def broken(self, rows: Floats) -> Bools:
+        return np.asarray(abs(self.residual(rows)) > self.tolerance + self.dust(rows))
+
+    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
+        empty = np.isnan(rows[:, self.cells])
+        empty &= (empty.sum(axis=1) == 1)[:, None]
+        places = np.flatnonzero(empty.any(axis=0)).tolist()
+        for place in places:
+            j, at = self.cells[place], np.flatnonzero(empty[:, place])
+            some = rows[at]
+            some[:, j] = 0.0
+            exact = -self.residual(some) / self.weights[place] + 0.0
+            # Even a column with no steps should get 0.3 for 0.1 + 0.2.
+            limit = limits[j] if limits[j].step else Limit(step=1, scale=1e9)
+            some[:, j] = rounded(exact, limit)
+            rows[at, j] = np.where(self.broken(some), exact, some[:, j])
+        return [self.cells[place] for place in places]
+
+    def fixes(self, known: Collection[int]) -> int | None:
+        unknown = [j for j in self.cells if j not in known]
+        return unknown[0] if len(unknown) == 1 else None
+
+    @property
+    def derived(self) -> int:
+        return self.cells[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Order(Linear):
+    """The residual, or gap, is not negative; if `strict`, it is positive.
+
+    `gaps` has its quantiles where it varies far less than the two cells do. Models then draw the
+    gap, in place of whichever cell comes second.
+    """
+
+    strict: bool = False
+    gaps: Floats = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def broken(self, rows: Floats) -> Bools:
+        gap, dust = self.residual(rows), self.dust(rows)
+        return np.asarray(gap <= dust if self.strict else gap < -dust)
+
+    def at_gap(self, rows: Floats, j: int, gap: Floats) -> Floats:
+        """The values of cell `j` that lie so far from the other cell."""
+        own = self.cells.index(j)
+        rest = self.weights[1 - own] * rows[:, self.cells[1 - own]] + self.constant
+        return np.asarray((gap - rest) / self.weights[own])
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        if self.gaps.ndim != 1 or (len(self.gaps) and len(self.cells) != 2):
+            raise ValueError("Only an order of two cells has gaps.")
