@@ -13,7 +13,7 @@ import numpy as np
 from genlearn.core import limits
 from genlearn.core.messages import show
 from genlearn.distributions import Univariate
-from genlearn.distributions.families import FAMILIES
+from genlearn.distributions.families import FAMILIES, Catalogue
 from genlearn.files.atomic import replacing
 from genlearn.models.abilities import Part
 from genlearn.models.model import Model
@@ -90,7 +90,7 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def read_saved(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
     document = _document(path)
-    known = FAMILIES | {family.name: family for family in families}
+    known = Catalogue(FAMILIES | {family.name: family for family in families})
     records = RECORDS | (legacy.FORMAT_1 if document["version"] == 1 else {})
     try:
         if document["checksum"] != _checksum(document):
