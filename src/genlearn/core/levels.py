@@ -28,7 +28,7 @@ def in_order(levels: Iterable[Level]) -> tuple[Level, ...]:
 
 def _spelling(level: Level) -> Hashable:
     """What a level has in common with its text: 1, 1.0 and "1"; True and "true"."""
-    text = str(level)
+    text = level.decode(errors="replace") if isinstance(level, bytes) else str(level)
     if text.lower() in ("true", "false"):
         return text.lower()
     try:

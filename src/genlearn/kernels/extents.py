@@ -25,10 +25,28 @@ def measure(x: Floats, out: Floats) -> None:
 
 
 @kernel
-def find_decimals(x: Floats, columns: Ints, single: Bools, decimals: Ints) -> None:
+def sum_powers(x: Floats, origin: Floats, out: Floats) -> None:
+    """Write the sums of each column's distances from `origin[0]`, and of their squares."""
+    n, d = x.shape
+    for j in range(0, d, WIDE):
+        start, zero = load_first(origin, (0, j), WIDE, d - j), splat(0.0, WIDE)
+        total, squares = zero, zero
+        for i in range(n):
+            distance = load_first(x, (i, j), WIDE, d - j) - start
+            distance = if_empty(distance, zero, distance)
+            total, squares = total + distance, squares + distance * distance
+        store_first(out, (0, j), total, d - j)
+        store_first(out, (1, j), squares, d - j)
+
+
+@kernel
+def find_decimals(
+    x: Floats, columns: Ints, single: Bools, spans: Floats, decimals: Ints, dusty: Bools
+) -> None:
     """Raise `decimals[j]` until it holds every cell of column j, or passes MOST_DECIMALS.
 
-    A column marked `single` came from float32, and is compared at that precision.
+    A column marked `single` came from float32, and is compared at that precision. Sums of rounded
+    numbers leave dust, as in 32.589999999999996, which is forgiven and noted in `dusty`.
     """
     # Columns leave the list as they prove unrounded, so most tables of floats stop at once.
     open_columns, size = columns.copy(), len(columns)
@@ -44,6 +62,10 @@ def find_decimals(x: Floats, columns: Ints, single: Bools, decimals: Ints) -> No
                     # Nine digits hold any float32, so only fewer are a sign of rounding.
                     short = single[j] and abs(digits) < 1e7
                     if rounded == value or (short and np.float32(rounded) == value):
+                        break
+                    dust = min(1e-12 * spans[j] + 1e-15 * abs(value), 1e-4 / _POWERS[decimals[j]])
+                    if abs(rounded - value) <= dust:
+                        dusty[j] = True
                         break
                     decimals[j] += 1
                 if decimals[j] > MOST_DECIMALS:

@@ -29,7 +29,7 @@ _LEAST_ROUNDED = 0.25
 
 
 def _are_counts(survey: Survey) -> Bools:
-    return np.asarray((survey.decimals == 0) & (survey.low >= 0))
+    return np.asarray(survey.whole & (survey.low >= 0))
 
 
 def _suits(family: type[Univariate], survey: Survey) -> Bools:

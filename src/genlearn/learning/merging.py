@@ -109,9 +109,8 @@ def _renumbered(
             no_rows = Shares(everywhere(0, k), np.empty((k, 0)))
             statistics[name] = learner.summarize(cells, no_rows, None)
     mass = np.bincount(components, aggregate.summary.mass, minlength=k).astype(np.float64)
-    order, survey = np.argsort(places), aggregate.survey
-    arrays = survey.low[order], survey.high[order], survey.empty[order], survey.decimals[order]
-    return Aggregate(schema, target, Survey(survey.n_rows, *arrays), Summary(mass, statistics))
+    survey = aggregate.survey.reordered(np.argsort(places))
+    return Aggregate(schema, target, survey, Summary(mass, statistics))
 
 
 def merge_aggregates(

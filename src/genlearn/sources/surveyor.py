@@ -3,7 +3,7 @@
 import numpy as np
 
 from genlearn.kernels.compiling import read_only
-from genlearn.kernels.extents import find_decimals, measure
+from genlearn.kernels.extents import find_decimals, measure, sum_powers
 from genlearn.sources.base import Block
 from genlearn.tables.encoding import infinite_value
 from genlearn.tables.schema import Schema
@@ -22,6 +22,7 @@ class Surveyor:
             if column.kind == "number" and "int" not in column.dtype
         ]
         self.fractional = np.array(fractional, dtype=np.int64)
+        self.numbers = schema.cells_of("number")
 
     def __call__(self, block: Block) -> Survey:
         cells = read_only(block.cells)
@@ -37,5 +38,14 @@ class Surveyor:
                 f"Column {name!r} holds a value of size {largest:.3g}, whose square is beyond "
                 "floating point. Rescale the column, or empty the cell if it marks no value."
             )
-        find_decimals(cells, self.fractional, self.single, decimals)
-        return Survey(len(cells), low, high, empty, decimals)
+        dusty, powers = np.zeros(len(low), dtype=bool), np.zeros((2, len(low)))
+        find_decimals(cells, self.fractional, self.single, high - low, decimals, dusty)
+        whole = np.zeros(len(low), dtype=bool)
+        whole[self.numbers] = decimals[self.numbers] == 0
+        if whole.any():
+            sum_powers(cells, extents, powers)
+        rise = powers[0] / np.maximum(len(cells) - empty, 1)
+        mean = np.where(low <= high, low + rise, 0.0)
+        scatter = np.maximum(powers[1] - powers[0] * rise, 0)
+        moments = (np.where(whole, moment, np.nan) for moment in (mean, scatter))
+        return Survey(len(cells), low, high, empty, decimals, dusty, *moments)

@@ -1,5 +1,6 @@
 """From cells back to a table with the training table's own names and types."""
 
+import datetime
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ from genlearn.core import Floats
 from genlearn.core.arrays import Bools
 from genlearn.tables.frames import Table
 from genlearn.tables.libraries import Backend, in_own_types
-from genlearn.tables.raw import TIME_UNITS
+from genlearn.tables.raw import TIME_UNITS, has_huge
 from genlearn.tables.schema import Column, Schema
+from genlearn.tables.zones import polars_zone, python_zone
 
 
 class Values(NamedTuple):
@@ -33,11 +35,22 @@ class Values(NamedTuple):
             levels = np.fromiter([*self.levels, None], dtype=object)
             simple = self.dtype.startswith(("int", "uint", "float", "bool"))
             array = (levels[:-1].astype(self.dtype) if simple else levels)[array]
+        elif self.zone:
+            zone = python_zone(self.zone)
+            moments = (x.replace(tzinfo=datetime.UTC).astimezone(zone) for x in array.tolist())
+            array = np.fromiter(moments, dtype=object)
         if self.empty is None:
             return array
-        if array.dtype.kind in "iuf":
+        if fits_floats(array):
             return np.where(self.empty, np.nan, array)
         return np.where(self.empty, None, array.astype(object))  # type: ignore[call-overload,no-any-return]
+
+
+def fits_floats(array: NDArray[Any]) -> bool:
+    """Whether an array holds numbers that would all stay the same as floats."""
+    if array.dtype.kind not in "iu" or not has_huge(array):
+        return array.dtype.kind in "iuf"
+    return all(float(x) == x for x in np.unique(array).tolist())
 
 
 def values_of(column: Column, cells: Floats) -> Values:
@@ -71,7 +84,7 @@ def to_polars(values: Values) -> Any:
             series = series.cast(pl.Categorical)
         series = series.gather(values.array)
     if values.zone:
-        series = series.dt.convert_time_zone(values.zone)
+        series = series.dt.convert_time_zone(polars_zone(values.zone))
     return series if values.empty is None else series.scatter(np.flatnonzero(values.empty), None)
 
 
@@ -81,16 +94,20 @@ def to_pandas(values: Values) -> Any:
     if values.dtype == "category" and values.levels != (None,):
         series = pd.Series(pd.Categorical.from_codes(values.array, values.levels))
         return series if values.empty is None else series.mask(values.empty)
-    array = values.plain()
+    array = values._replace(zone=None).plain()
+    if array.dtype == object and "int" in values.dtype:
+        # pandas would make floats of whole numbers that stand beside None.
+        return pd.Series(array, dtype=values.dtype.capitalize().replace("Ui", "UI"))
     # pandas has no type for a date but Python's own.
     series = pd.Series(array.astype(object) if values.dtype == "date" else array, copy=False)
-    return series.dt.tz_localize("UTC").dt.tz_convert(values.zone) if values.zone else series
+    if not values.zone:
+        return series
+    return pd.to_datetime(series, utc=True).dt.tz_convert(python_zone(values.zone))
 
 
 def to_numpy(columns: list[NDArray[Any]]) -> NDArray[Any]:
     """A matrix of the columns: of objects, unless all are numbers or all of one type."""
-    numeric = all(column.dtype.kind in "iuf" for column in columns)
-    if not numeric and len({column.dtype for column in columns}) > 1:
+    if len({column.dtype for column in columns}) > 1 and not all(map(fits_floats, columns)):
         columns = [column.astype(object) for column in columns]
     return np.ascontiguousarray(np.array(columns).T)
 

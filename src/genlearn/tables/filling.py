@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.tables.decoding import Values, to_pandas, to_polars, values_of
+from genlearn.tables.decoding import Values, fits_floats, to_pandas, to_polars, values_of
 from genlearn.tables.frames import Table
-from genlearn.tables.raw import TIME_UNITS, Numbers, Raw
+from genlearn.tables.raw import TIME_UNITS, Numbers, Raw, arrow_as_polars, has_huge
 from genlearn.tables.schema import Column
 
 _Fill = tuple[Ints, Values]
@@ -31,15 +31,19 @@ def _typed(column: Column, raw: Raw, cells: Floats) -> Values:
         limits = np.iinfo(dtype)
         fits = (cells == np.rint(cells)) & (cells >= limits.min) & (cells <= limits.max)
         # Whole numbers become floats to hold a mean, unless that would change one of them.
-        if not fits.all() and not (isinstance(raw, Numbers) and (abs(raw.floats()) >= 2**53).any()):
+        if not fits.all() and not (isinstance(raw, Numbers) and has_huge(raw.floats())):
             dtype = "float64"
+        else:
+            cells = np.clip(cells, limits.min, np.ceil(np.nextafter(float(limits.max), 0)))
     return values_of(dataclasses.replace(column, dtype=dtype), cells)
 
 
 def _in_numpy(array: Any, fills: dict[int, _Fill]) -> Any:
     plain = {place: values.plain() for place, (_, values) in fills.items()}
     kinds = {values.dtype.kind for values in plain.values()} | {array.dtype.kind}
-    if len(kinds) == 1 or (array.dtype.kind == "f" and kinds <= set("biuf")):
+    if not all(map(fits_floats, [array, *plain.values()])) and kinds & set("iu") and "f" in kinds:
+        out = array.astype(object)
+    elif len(kinds) == 1 or (array.dtype.kind == "f" and kinds <= set("biuf")):
         out = array.copy()
     else:
         out = array.astype(float if kinds <= set("iuf") else object)
@@ -82,7 +86,10 @@ def _in_polars(series: Any, rows: Ints, values: Values) -> Any:
     elif len(rows) == len(series) and not (dtype.is_float() and new.dtype.is_numeric()):
         return new.alias(series.name)
     elif dtype.is_integer() and new.dtype.is_float() and values.levels is None:
-        dtype = new.dtype
+        if has_huge(series.alias("")):
+            new = new.round().clip(0 if dtype.is_unsigned_integer() else None)
+        else:
+            dtype = new.dtype
     elif new.cast(dtype, strict=False).has_nulls():
         dtype = pl.String
     order = np.arange(len(series))
@@ -91,10 +98,7 @@ def _in_polars(series: Any, rows: Ints, values: Values) -> Any:
 
 
 def _in_arrow(table: Any, place: int, rows: Ints, values: Values) -> Any:
-    import polars as pl
-
-    field = table.schema.field(place)
-    old = pl.Series(table.column(place))
+    field, old = table.schema.field(place), arrow_as_polars(table.column(place))
     new = _in_polars(old, rows, values)
     column = new.to_arrow().cast(field.type) if new.dtype == old.dtype else new.to_arrow()
     return table.set_column(place, field.with_type(column.type), column)

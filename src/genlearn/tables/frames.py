@@ -12,7 +12,15 @@ from genlearn.core import Ints
 from genlearn.core.levels import plain
 from genlearn.core.messages import show, show_all
 from genlearn.tables.libraries import is_loaded, is_sparse
-from genlearn.tables.raw import Raw, from_array, from_pandas, from_polars, is_empty
+from genlearn.tables.raw import (
+    Raw,
+    from_array,
+    from_arrow,
+    from_pandas,
+    from_polars,
+    has_huge,
+    is_empty,
+)
 
 
 class Table:
@@ -54,8 +62,10 @@ def _as_array(values: Any) -> NDArray[Any]:
         array = np.asarray(values)
     except ValueError:
         raise ValueError("The rows differ in length. Give each the same number of cells.") from None
-    # NumPy turns a list that mixes text with numbers or NaN into text alone.
-    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+    # NumPy turns a list that mixes text with numbers or NaN into text alone, and rounds huge whole
+    # numbers that stand beside a float.
+    rounded = array.dtype.kind == "f" and isinstance(values, list | tuple) and has_huge(array)
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" or rounded else array
 
 
 def _from_matrix(array: NDArray[Any]) -> Table:
@@ -96,14 +106,12 @@ def _from_pandas(frame: Any) -> Table:
 
 
 def _from_narwhals(frame: Any) -> Table:
-    import polars as pl
-
     names, backend = _names(frame.columns), frame.implementation.value
 
     def read(j: int, name: str) -> Raw:
         column = frame.get_column(frame.columns[j])
         if backend == "pyarrow":
-            return from_polars(pl.from_arrow(column.to_native(), rechunk=False), name)
+            return from_arrow(column.to_native(), name)
         return from_polars(column.to_polars(), name)
 
     return Table(frame.to_native(), backend, names, read)
@@ -172,9 +180,7 @@ def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
     if is_loaded("polars", "Series", values):
         return from_polars(values, name), own
     if is_loaded("pyarrow", "Array", values) or is_loaded("pyarrow", "ChunkedArray", values):
-        import polars as pl
-
-        return from_polars(pl.from_arrow(values), name), None
+        return from_arrow(values, name), None
     if hasattr(values, "columns") and values.shape[1] == 1:
         table = as_table(values)
         return table.column(0), (table.names and table.names[0]) or None

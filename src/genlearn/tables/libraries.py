@@ -78,7 +78,9 @@ def _as_polars(series: Any, dtype: Any) -> Any:
     import polars as pl
 
     if series.null_count() == len(series):
-        return pl.Series(series.name, dtype=dtype).extend_constant(None, len(series))
+        return pl.Series(series.name, dtype=dtype).clear(len(series))
+    if dtype in (pl.Int128, pl.UInt128) and series.dtype.is_numeric():
+        return series.cast(dtype, strict=False)
     if dtype in (pl.Enum, pl.Datetime, pl.Duration, pl.Decimal):
         with contextlib.suppress(pl.exceptions.PolarsError):
             return series.cast(dtype)

@@ -1,5 +1,6 @@
 """Which values a column can hold, and how drawn values are made to be among them."""
 
+import math
 import numbers
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from genlearn.tables.survey import UNROUNDED, Survey
 
 # Whole numbers that span no more than this are a scale, such as a grade, and have no beyond.
 _SCALE_SPAN = 20
+# The first day of the year 1 and of the year 10000. Python and files hold only the days between.
+_CALENDAR = -719_162, 2_932_897
 
 
 class Limit(NamedTuple):
@@ -124,6 +127,28 @@ def _precision(column: Column, low: float, high: float, decimals: int) -> Limit:
     return Limit() if decimals >= UNROUNDED else Limit(step=1, scale=10.0**decimals)
 
 
+def _in_calendar(limit: Limit, column: Column, low: float, high: float) -> Limit:
+    """Exports often write 9999-12-31 for "not yet", and a later date could not be read back."""
+    day = 1 if column.dtype == "date" else 86400
+    first, end = (day * days for days in _CALENDAR)
+    return limit.within(min(first, low), end - 1 if high <= end else np.inf)
+
+
+def _filled_range(survey: Survey, j: int) -> tuple[float, float]:
+    """The ends at which whole numbers stop short, as days of the month do, and do not tail off."""
+    low, high, n = survey.low[j], survey.high[j], survey.n_rows - survey.empty[j]
+    if survey.mean is None or survey.scatter is None or n < 2 * (high - low + 1):
+        return -np.inf, np.inf
+    mean, spread = survey.mean[j], np.sqrt(survey.scatter[j] / n)
+
+    def stops_short(end: float) -> bool:
+        # Evenly spread values end 1.73 deviations from their mean, which normal ones soon pass.
+        z = abs(end - mean) / spread
+        return bool(z <= 2 and (math.erfc(-z / math.sqrt(2)) / 2) ** n < 0.1)
+
+    return float(low) if stops_short(low) else -np.inf, float(high) if stops_short(high) else np.inf
+
+
 def _inferred(limit: Limit, low: float, high: float, open_ended: bool) -> Limit:
     """What the training range, `low` to `high`, says can never occur."""
     if not open_ended and limit.unit == 1 and high - low <= _SCALE_SPAN:
@@ -154,13 +179,20 @@ def limits_of(
         if low > high:
             limits[j] = Limit(np.nan, np.nan)
             continue
-        limit = _precision(column, low, high, int(survey.decimals[j]))
+        decimals = int(survey.decimals[j])
+        if survey.dusty is not None and survey.dusty[j] and decimals < UNROUNDED:
+            low, high = round(low, decimals), round(high, decimals)
+        limit = _precision(column, low, high, decimals)
         if low == high:
             limit = limit._replace(low=low, high=high)
         elif column.kind == "presence" or column.dtype == "bool":
             limit = limit.within(0, 1)
-        elif j not in stated and column.dtype not in ("date", "datetime"):
+        elif column.dtype in ("date", "datetime"):
+            limit = _in_calendar(limit, column, low, high)
+        elif j not in stated:
             limit = _inferred(limit, low, high, j in open_ended)
+            if j not in open_ended and survey.scatter is not None and survey.scatter[j] > 0:
+                limit = limit.within(*_filled_range(survey, j))
         if j in stated:
             limit = limit.within(*as_range(stated[j], column, "bounds"))
             if limit.low > limit.high:

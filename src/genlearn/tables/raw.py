@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,12 @@ from genlearn.core.levels import plain
 from genlearn.core.messages import show
 from genlearn.kernels.categories import mark_codes
 from genlearn.kernels.compiling import read_only
+from genlearn.tables.zones import offset_of, zone_name
 
 # Times become numbers: days for a date, and otherwise seconds, counted from 1970 in UTC.
 TIME_UNITS = {"date": "D", "datetime": "s", "duration": "s"}
+# From here on, float64 does not hold every whole number.
+HUGE = 2**53
 
 
 class CellTypeError(ValueError, TypeError):
@@ -28,12 +32,14 @@ class Numbers:
     """`values` is a NumPy array, or a Polars series, which is converted a slice at a time.
 
     `dtype` is a NumPy name such as "float32" or "int64", or a key of `TIME_UNITS`. A
-    "datetime" may carry the time zone that it was shown in.
+    "datetime" may carry the time zone that it was shown in. `exact` gives the cells themselves
+    where `values` only stand for them: for huge whole numbers, and Python's times with a zone.
     """
 
     values: Any
     dtype: str
     zone: str | None = None
+    exact: "Callable[[], Labels] | None" = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -81,6 +87,42 @@ def is_empty(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or value != value or value == ""
 
 
+def has_huge(values: Any) -> bool:
+    """Whether a NumPy array, or a series of either library, has numbers that floats may change."""
+    if isinstance(values, np.ndarray):
+        return values.dtype.kind in "iuf" and bool(((values >= HUGE) | (values <= -HUGE)).any())
+    return any(not is_empty(end) and not -HUGE < end < HUGE for end in (values.min(), values.max()))
+
+
+def _exact_numbers(codes: NDArray[np.integer], levels: list[Any]) -> Labels:
+    """Numbers as labels, in the first type that holds them all."""
+    whole = [int(x) if isinstance(x, decimal.Decimal) and x == int(x) else x for x in levels]
+    levels = [float(x) if isinstance(x, decimal.Decimal) else x for x in whole]
+    found = [level for level in levels if level is not None]
+    for limits in map(np.iinfo, ("int64", "uint64")):
+        if all(isinstance(x, int) and limits.min <= x <= limits.max for x in found):
+            return Labels(codes, levels, limits.dtype.name)
+    return Labels(codes, levels, "object")
+
+
+def _from_numbers(codes: NDArray[np.integer], levels: list[Any], whole: bool) -> Numbers:
+    distinct = np.array([*levels, None], dtype=np.float64)
+    if not has_huge(distinct[np.isfinite(distinct)]) or np.isinf(distinct).any():
+        return Numbers(distinct[codes], "int64" if whole else "float64")
+    labels = _exact_numbers(codes, levels)
+    dtype = labels.dtype if labels.dtype != "object" else "float64"
+    return Numbers(distinct[codes], dtype, exact=lambda: labels)
+
+
+def _from_zoned(codes: NDArray[np.integer], levels: list[Any]) -> Numbers:
+    """Times that each carry a zone. If the zones differ, as over a summer, UTC serves for all."""
+    zones = {zone_name(level.tzinfo) for level in levels if level is not None}
+    moments = [x and x.replace(tzinfo=None) - x.utcoffset() for x in levels]
+    values = np.array([*moments, None], dtype="datetime64[us]")[codes]
+    zone = zones.pop() if len(zones) == 1 else "UTC"
+    return Numbers(values, "datetime", zone, lambda: Labels(codes, levels, "object"))
+
+
 def _from_levels(codes: NDArray[np.integer], levels: list[Any], name: str, dtype: str = "") -> Raw:
     """Decide from a column's distinct Python values what kind of column it is."""
     levels = [None if is_empty(level) else plain(level) for level in levels]
@@ -94,8 +136,9 @@ def _from_levels(codes: NDArray[np.integer], levels: list[Any], name: str, dtype
     if found and all_are(bool):
         return Labels(codes, levels, "bool")
     if all_are(numbers.Real, decimal.Decimal):
-        values = np.array([*levels, None], dtype=np.float64)[codes]
-        return Numbers(values, "int64" if found and all_are(int) else "float64")
+        return _from_numbers(codes, levels, whole=bool(found) and all_are(int))
+    if all_are(datetime.datetime) and all(level.tzinfo for level in found):
+        return _from_zoned(codes, levels)
     if all_are(datetime.date) and not any(getattr(level, "tzinfo", None) for level in found):
         unit = "us" if any(isinstance(level, datetime.datetime) for level in found) else "D"
         return from_array(np.array([*levels, None], dtype=f"datetime64[{unit}]")[codes], name)
@@ -132,6 +175,20 @@ def from_array(values: NDArray[Any], name: str) -> Raw:
     return _from_objects((values.astype(str) if kind == "S" else values).tolist(), name)
 
 
+def _with_exact(values: Any, dtype: str, series: Any) -> Numbers:
+    """`values` stand for the cells of `series`, if there is one that is wider than a float."""
+    if series is None or not has_huge(series):
+        return Numbers(values, dtype)
+
+    def exact() -> Labels:
+        index: dict[Any, int] = {}
+        codes = [index.setdefault(None if is_empty(x) else x, len(index)) for x in series.to_list()]
+        labels = _exact_numbers(np.array(codes, dtype=np.int64), list(index))
+        return Labels(labels.codes, labels.levels, dtype) if "int" in dtype else labels
+
+    return Numbers(values, dtype, exact=exact)
+
+
 def from_pandas(series: Any, name: str) -> Raw:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
@@ -139,13 +196,14 @@ def from_pandas(series: Any, name: str) -> Raw:
     if hasattr(series, "sparse"):
         return from_pandas(series.sparse.to_dense(), name)
     if dtype.kind in "mM" and hasattr(dtype, "pyarrow_dtype"):
-        import polars as pl
+        import pyarrow as pa
 
-        return from_polars(pl.from_pandas(series), name)
+        return from_arrow(pa.array(series), name)
     if dtype.kind in "iuf":
-        return Numbers(series.to_numpy(np.float64, na_value=np.nan), dtype.numpy_dtype.name)
+        values, own = series.to_numpy(np.float64, na_value=np.nan), dtype.numpy_dtype.name
+        return _with_exact(values, own, series if dtype.kind != "f" else None)
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:
-        return Numbers(series.dt.tz_convert(None).to_numpy(), "datetime", str(dtype.tz))
+        return Numbers(series.dt.tz_convert(None).to_numpy(), "datetime", zone_name(dtype.tz))
     codes, levels = series.factorize()
     return _from_levels(
         codes, levels.tolist(), name, "category" if dtype.name == "category" else ""
@@ -166,12 +224,15 @@ def _from_text(series: Any, name: str, dtype: str) -> Raw:
 def from_polars(series: Any, name: str) -> Raw:
     import polars as pl
 
-    dtype = series.dtype
-    if isinstance(dtype, pl.Decimal | pl.Null | pl.Int128):
-        return from_polars(series.cast(pl.Float64), name)
+    # A series' methods take a name such as ^a$ for a pattern.
+    dtype, series = series.dtype, series.alias("")
+    if isinstance(dtype, pl.Decimal | pl.Null | pl.Int128 | pl.UInt128):
+        return _with_exact(series.cast(pl.Float64), "float64", series)
     if dtype.is_numeric():
-        in_place = series.null_count() == 0 and series.n_chunks() == 1
-        return Numbers(series.to_numpy() if in_place else series, str(dtype).lower())
+        if series.null_count() == 0 and series.n_chunks() == 1:
+            return Numbers(series.to_numpy(), str(dtype).lower())
+        lossy = dtype.is_integer() and series.has_nulls()
+        return _with_exact(series, str(dtype).lower(), series if lossy else None)
     if dtype in (pl.Date, pl.Datetime, pl.Duration):
         return Numbers(series, str(dtype.base_type()).lower(), getattr(dtype, "time_zone", None))
     if dtype == pl.Boolean:
@@ -181,10 +242,27 @@ def from_polars(series: Any, name: str) -> Raw:
     return _from_objects(series.to_list(), name)
 
 
+def arrow_as_polars(column: Any) -> Any:
+    """An Arrow column as a series. Polars refuses a zone such as +05:30, which becomes UTC."""
+    import polars as pl
+    import pyarrow as pa
+
+    if offset_of(getattr(column.type, "tz", None)) is not None:
+        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
+    return pl.from_arrow(column, rechunk=False)
+
+
+def from_arrow(column: Any, name: str) -> Raw:
+    raw, zone = from_polars(arrow_as_polars(column), name), getattr(column.type, "tz", None)
+    return Numbers(raw.values, raw.dtype, zone) if zone and isinstance(raw, Numbers) else raw
+
+
 def as_labels(raw: Raw) -> Labels:
     """Read a column of numbers as labels, with each distinct number a level."""
     if isinstance(raw, Labels):
         return raw
+    if raw.exact is not None:
+        return raw.exact()
     values = raw.values if isinstance(raw.values, np.ndarray) else raw.values.to_numpy()
     if values.dtype.kind in "iu" and len(values):
         low, high = int(values.min()), int(values.max())

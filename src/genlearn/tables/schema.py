@@ -20,6 +20,8 @@ from genlearn.tables.names import locate
 from genlearn.tables.raw import Labels, Numbers, as_labels
 
 KINDS = ("number", "category", "presence", "ignored")
+# Options by name, in a form that can be hashed.
+Settings = tuple[tuple[str, Any], ...]
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,13 @@ class Schema:
 
     Encoded rows have a cell for each of `columns`. With `flags`, as many cells again follow: the
     categories 0 and 1, for whether each of those was empty. Unless `named`, match by position.
+    `file_options` say how cells were written in the training file, for reading later files alike.
     """
 
     inputs: tuple[Column, ...]
     named: bool
     flags: bool = False
+    file_options: Settings = field(default=(), compare=False)
 
     @cached_property
     def positions(self) -> tuple[int, ...]:
@@ -163,6 +167,7 @@ def _describe(
             )
         kind = "category"
     if kind == "category":
+        raw = raw.exact() if isinstance(raw, Numbers) and raw.exact else raw
         found = in_order(as_labels(raw).used(rows)[0] if levels is None else levels)
         return Column(name, kind, raw.dtype, found)
     if isinstance(raw, Labels):

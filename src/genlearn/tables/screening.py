@@ -12,7 +12,7 @@ from genlearn.core import Floats, Ints
 from genlearn.core.messages import show, show_all, warn
 from genlearn.core.options import file_setting
 from genlearn.tables.frames import Table
-from genlearn.tables.raw import Labels, Numbers
+from genlearn.tables.raw import Labels, Numbers, as_labels
 from genlearn.tables.schema import Reading, find_column
 
 # Only so many rows are looked at, so that a stream is judged exactly as a frame is.
@@ -62,9 +62,12 @@ def is_identifier(name: str, levels: Sequence[Any], cells: float) -> bool:
     return distinct >= 200 or (distinct >= 40 and distinct >= 0.98 * cells)
 
 
+def _is_code(level: Any) -> bool:
+    """Digits that no number is written with, as in the postcode 01002."""
+    return isinstance(level, str) and re.fullmatch(r"0\d+", level) is not None
+
+
 def _is_number(level: Any) -> bool:
-    if isinstance(level, str) and re.fullmatch(r"0\d+", level):
-        return False  # A code, such as 007.
     try:
         return not isinstance(level, bool) and math.isfinite(float(level))
     except (TypeError, ValueError, OverflowError):
@@ -73,7 +76,7 @@ def _is_number(level: Any) -> bool:
 
 def _warn_of_quantities(name: str, levels: list[Any]) -> None:
     """A frame's types are the user's to choose, but many such levels are seldom meant as levels."""
-    if len(levels) < _MANY_QUANTITIES:
+    if len(levels) < _MANY_QUANTITIES or any(map(_is_code, levels)):
         return
     for what, form in _QUANTITIES.items():
         if all(form.fullmatch(str(level)) for level in levels[:100]):
@@ -88,6 +91,8 @@ def _refuse_words(name: str, raw: Labels, counts: Floats, rows: slice | Ints) ->
     used = np.flatnonzero(counts)
     # Of many levels, a hundred without a number among them are enough to go by.
     if not any(_is_number(raw.levels[code]) for code in used[:: len(used) // 100 + 1]):
+        return
+    if any(_is_code(raw.levels[code]) for code in used):
         return
     numeric = np.array([_is_number(raw.levels[code]) for code in used])
     numbers, words = used[numeric], used[~numeric]
@@ -109,6 +114,10 @@ def _says_nothing(
     if isinstance(raw, Numbers):
         if "int" not in raw.dtype or not is_key(name):
             return False
+        if raw.exact is not None:
+            labels = as_labels(raw)
+            numbered = np.array([np.nan if x is None else k for k, x in enumerate(labels.levels)])
+            raw = Numbers(np.append(numbered, np.nan)[labels.codes], raw.dtype)
         values = raw.values[rows]
         values = np.asarray(values if isinstance(values, np.ndarray) else values.to_numpy())
         filled = ~np.isnan(values)

@@ -10,7 +10,7 @@ import numpy as np
 from genlearn.core import Ints, limits
 from genlearn.core.levels import Level, in_order, positions
 from genlearn.core.messages import show, show_all
-from genlearn.tables.schema import Column, Schema
+from genlearn.tables.schema import Column, Schema, Settings
 
 
 class TableShape(NamedTuple):
@@ -52,10 +52,17 @@ def _united(a: Column, b: Column) -> Column:
             f"Column {show(a.name)} is a {a.kind} ({a.dtype}) in one table and a {b.kind} "
             f"({b.dtype}) in another. Give it the same type in all."
         )
+    if (a.zone is None) != (b.zone is None):
+        raise ValueError(
+            f"Column {show(a.name)} has the time zone {a.zone or b.zone} in one table and none in "
+            "another, so their times cannot be compared. Give it a zone in all, or in none."
+        )
     united = with_levels(a, b.levels)
-    if plain:
-        return dataclasses.replace(united, dtype=np.result_type(a.dtype, b.dtype).name)
-    return united
+    if not plain:
+        return united
+    dtype = np.result_type(a.dtype, b.dtype)
+    kept = np.array(united.levels, dtype).tolist() == list(united.levels)
+    return dataclasses.replace(united, dtype=dtype.name if kept else "object")
 
 
 def cell_places(own: Schema, common: Schema) -> Ints:
@@ -72,6 +79,18 @@ def cell_places(own: Schema, common: Schema) -> Ints:
     return np.concatenate([places, places + len(places)]) if own.flags else places
 
 
+def _united_options(a: Settings, b: Settings) -> Settings:
+    """All markers and units of both. A setting on which they differ is forgotten."""
+    options = dict(a)
+    for name, value in b:
+        own = options.setdefault(name, value)
+        if isinstance(own, tuple):
+            options[name] = tuple(dict.fromkeys([*own, *value]))
+        elif own != value:
+            del options[name]
+    return tuple(options.items())
+
+
 def _both(a: TableShape, b: TableShape) -> TableShape:
     inputs, filled = list(a.schema.inputs), list(a.filled)
     places = cell_places(b.schema, a.schema).tolist()
@@ -81,10 +100,11 @@ def _both(a: TableShape, b: TableShape) -> TableShape:
             position = a.schema.positions[j]
             inputs[position] = _united(inputs[position], column) if filled[j] else column
             filled[j] = True
-    schema = dataclasses.replace(a.schema, inputs=tuple(inputs))
+    options = _united_options(a.schema.file_options, b.schema.file_options)
+    schema = dataclasses.replace(a.schema, inputs=tuple(inputs), file_options=options)
     targets = [target for target in (a.target, b.target) if target and target.levels]
     return TableShape(
-        a.schema if schema == a.schema else schema,
+        a.schema if (schema, options) == (a.schema, a.schema.file_options) else schema,
         functools.reduce(_united, targets) if targets else a.target,
         filled,
         a.n_rows + b.n_rows,
