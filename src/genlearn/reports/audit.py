@@ -60,7 +60,7 @@ def audit_page(audit: Audit) -> Page:
     sections.append(_columns(audit))
     if len(audit.pairs):
         lines = [
-            [*row[:3], *(f"{value:.2f}" for value in row[3:])]
+            [*row[:3], *(f"{value:.2f}" for value in row[3:6]), f"{row[6]:,}"]
             for row in audit.pairs.head(_MOST_PAIRS).iter_rows()
         ]
         table = Display("", audit.pairs.columns, lines, left=(0, 1, 2))

@@ -14,10 +14,14 @@ from genlearn.evaluation.audit.detection import Detection, detect
 from genlearn.evaluation.audit.nearness import Nearness, copied_share, nearness, repeated_share
 from genlearn.evaluation.audit.result import Audit
 from genlearn.evaluation.audit.tables import Tables, read_alike, some
+from genlearn.learning.links.finding import find_links
+from genlearn.sources.base import Block
 
 # A difference is worth a warning if chance gives it less often than this, and it is not slight.
 _CHANCE = 0.001
 _SLIGHT_AUC, _SLIGHT_DISTANCE, _SLIGHT_SHARE, _SLIGHT_ASSOCIATION = 0.1, 0.05, 0.02, 0.15
+# Links are sought in so many rows, and checked on all.
+_LINKED_ROWS = 20_000
 
 
 def _pairs(tables: Tables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
@@ -34,12 +38,19 @@ def _pairs(tables: Tables, order: Ints, rng: np.random.Generator) -> pl.DataFram
     schema = dict.fromkeys(("first", "second", "measure"), str) | {"real": float, "other": float}
     table = pl.DataFrame(lines, schema, orient="row")
     gap = (pl.col("other") - pl.col("real")).abs()
-    return table.with_columns(gap=gap).sort("gap", descending=True, maintain_order=True)
+    rows = np.minimum(columns.telling_rows(real), columns.telling_rows(other)).astype(np.int64)
+    return table.with_columns(gap=gap, rows=rows).sort("gap", descending=True, maintain_order=True)
 
 
-def _links(tables: Tables) -> pl.DataFrame:
-    lines: list[Any] = []
-    return pl.DataFrame(lines, {"link": str, "broken": float, "by_chance": float}, orient="row")
+def _links(tables: Tables, rng: np.random.Generator) -> pl.DataFrame:
+    """The real table's links, with the shares of other and of held-out rows that break each."""
+    rows = some(tables.real, _LINKED_ROWS, rng)
+    links = find_links(Block(rows, None, None, range(len(rows))), tables.schema)
+    real, other, baseline = (
+        links.broken(cells).mean(axis=1) for cells in (tables.real, tables.other, tables.baseline)
+    )
+    table = pl.DataFrame({"link": links.texts, "broken": other, "by_chance": baseline})
+    return table.cast({"link": str}).filter(real == 0)
 
 
 def _beyond_chance(share: float, usual: float, n: int, slight: float) -> bool:
@@ -47,7 +58,7 @@ def _beyond_chance(share: float, usual: float, n: int, slight: float) -> bool:
     return share - usual > max(4 * np.sqrt(2 * middle * (1 - middle) / n), slight)
 
 
-def _on_likeness(found: Detection, table: pl.DataFrame, pairs: pl.DataFrame, n: int) -> list[str]:
+def _on_likeness(found: Detection, table: pl.DataFrame, pairs: pl.DataFrame) -> list[str]:
     warnings, level = [], _CHANCE / len(table)
     if found.auc - 0.5 > max(3 * found.stderr, _SLIGHT_AUC):
         telling = table.filter(pl.col("importance") >= pl.col("importance").max() / 3)["column"]
@@ -61,8 +72,9 @@ def _on_likeness(found: Detection, table: pl.DataFrame, pairs: pl.DataFrame, n: 
     gap = (pl.col("real_empty") - pl.col("other_empty")).abs()
     if len(names := table.filter(pl.col("empty_p_value") < level, gap > _SLIGHT_SHARE)["column"]):
         warnings.append(f"These columns have another share of empty cells: {show_all(names)}.")
-    if len(apart := pairs.filter(pl.col("gap") > max(_SLIGHT_ASSOCIATION, 7 / n**0.5))):
-        first, second, _, real, other, _ = apart.row(0)
+    beyond_chance = pl.col("gap") * pl.col("rows").sqrt() > 6
+    if len(apart := pairs.filter(beyond_chance, pl.col("gap") > _SLIGHT_ASSOCIATION)):
+        first, second, _, real, other, *_ = apart.row(0)
         warnings.append(
             f"{len(apart):,} pair(s) of columns go together differently, most of all {show(first)} "
             f"and {show(second)}: {real:.2f} in the real table and {other:.2f} in the other."
@@ -139,7 +151,7 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     table = pl.DataFrame([columns.compare_column(*own) for own in lines], infer_schema_length=None)
     table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
     table.insert_column(1, pl.Series("importance", found.importance[order]))
-    pairs, links = _pairs(tables, order, generator), _links(tables)
+    pairs, links = _pairs(tables, order, generator), _links(tables, generator)
     near, copies = (
         nearness(first, second, held, schema.widths, generator),
         copied_share(second, first),
@@ -147,11 +159,12 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     by_chance = repeated_share(first) if held is None else copied_share(held, first)
     n = min(len(first), len(second))
     warnings = _on_nearness(near, copies, by_chance, min(n, len(tables.baseline)))
-    warnings += _on_likeness(found, table, pairs, n)
+    warnings += _on_likeness(found, table, pairs)
     warnings += [
         f"{broken:.1%} of the other rows break a link of the real ones: {link}"
         for link, broken, usual in links.iter_rows()
-        if broken > usual
+        # New real rows too break a link of n rows, about once in n times.
+        if broken > 2 * usual + 5 / n
     ]
     rows = {"real": len(first), "other": len(second), "holdout": 0 if held is None else len(held)}
     return Audit(

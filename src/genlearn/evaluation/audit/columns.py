@@ -135,3 +135,14 @@ def associations(real: Floats, cells: Floats, widths: Ints) -> list[float]:
         _cramer(groups[i], groups[j]) if widths[i] or widths[j] else _correlation(*ranks[[i, j]])
         for i, j in itertools.combinations(range(len(widths)), 2)
     ]
+
+
+def telling_rows(cells: Floats) -> Floats:
+    """For each pair in turn, about how many rows its association rests on.
+
+    A column that is nearly always 0, or empty, has only its few other rows.
+    """
+    filled = ~np.isnan(cells)
+    varied = filled & (cells != scipy.stats.mode(np.where(filled, cells, np.inf)).mode)
+    counts = varied.T.astype(np.float64) @ filled
+    return np.asarray(np.minimum(counts, counts.T)[np.triu_indices(cells.shape[1], 1)])
