@@ -159,16 +159,22 @@ def test_extents(p):
     extents.measure(p.x, out)
     low, high = p.x.min(0, where=~empty, initial=np.inf), p.x.max(0, where=~empty, initial=-np.inf)
     assert_array_equal(out, [low, high, empty.sum(axis=0)])
+    powers = np.empty((2, p.d))
+    extents.sum_powers(p.x, out, powers)
+    assert_allclose(powers, [np.nansum((p.x - low) ** k, axis=0) for k in (1, 2)])
     assert extents.count_unusual(np.vstack([p.x, np.full(p.d, -np.inf)])) == (empty.sum(), p.d)
 
 
 def test_decimal_places():
     raw = np.random.default_rng(0).normal(size=100) * 30
     single = [values.astype(np.float32) for values in (raw.round(2), raw)]
-    x = np.column_stack([raw.round(), raw.round(1), raw.round(7), raw, *single])
-    decimals = np.zeros(6, np.int64)
-    extents.find_decimals(x, np.arange(6), np.arange(6) > 3, decimals)
-    assert decimals.tolist() == [0, 1, 7, 13, 2, 13]
+    sums = [(raw.round(2) + 1000.1) - 1000, raw.round(2) * 100, raw * 1e-20, 1e9 + raw * 1e-6]
+    x = np.column_stack([raw.round(), raw.round(1), raw.round(7), raw, *single, *sums])
+    decimals, dusty, columns = np.zeros(10, np.int64), np.zeros(10, bool), np.arange(10)
+    extents.find_decimals(x, columns, np.isin(columns, [4, 5]), np.ptp(x, axis=0), decimals, dusty)
+    assert decimals[:9].tolist() == [0, 1, 7, 13, 2, 13, 2, 0, 13]
+    assert decimals[9] >= 6
+    assert dusty[[0, 1, 2, 4, 6, 7]].tolist() == [False] * 4 + [True] * 2
 
 
 def test_k_means():
