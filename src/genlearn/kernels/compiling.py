@@ -4,13 +4,14 @@ import contextlib
 import functools
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -31,13 +32,34 @@ def _digest(module: str) -> str:
     return hashlib.sha256("".join([source, *map(_digest, callees)]).encode()).hexdigest()[:8]
 
 
+class _Cache(FunctionCache):
+    """A cache that is cut short or cannot be written costs a compilation, and never the call."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._emptied_at_fault():
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with self._emptied_at_fault():
+            super().save_overload(signature, compiled)
+
+    @contextlib.contextmanager
+    def _emptied_at_fault(self) -> Iterator[None]:
+        try:
+            yield
+        # Unpickling a damaged file can raise nearly anything.
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+
+
 def kernel(function: _Function) -> _Function:
     """Compile at the first call, and keep the machine code for later processes."""
     function.__qualname__ += f"_{_digest(function.__module__.rpartition('.')[2])}"
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     # Where no cache folder is writable, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(_Function, compiled)
 
 
