@@ -9,6 +9,7 @@ import numpy as np
 
 from genlearn.evaluation.quality import Truth
 from genlearn.sources.partitions import aligned, partitions
+from genlearn.sources.row_order import require_fixed_order
 from genlearn.tables.frames import as_table
 from genlearn.tables.libraries import is_dask
 
@@ -69,15 +70,20 @@ def _answer(ask: Callable[[Any], Any], no_rows: Any, rows: Any) -> Any:
     return ask(rows) if len(rows) else no_rows
 
 
+def _stand_in(frame: Any) -> Any:
+    return frame._meta.reset_index(drop=True).reindex([0])
+
+
 def _lazily(ask: Callable[[Any], Any], X: Any) -> Any:
     """A Dask array of the answers, with a chunk for each partition."""
     import dask
     import dask.array as da
 
     is_frame = hasattr(X, "columns")
-    # One empty row shows the answer's shape and type, and raises now at a wrong option or column.
-    blank = X._meta.reindex([0]) if is_frame else np.full((1, *X.shape[1:]), np.nan)
+    # One row shows the answer's shape and type, and raises now at a wrong option or column.
+    blank = _stand_in(X) if is_frame else np.full((1, *X.shape[1:]), np.nan)
     no_rows = ask(blank)[:0]
+    require_fixed_order(X, "the answers", "add them to each part within X.map_partitions")
     answer = functools.partial(_answer, ask, no_rows)
     parts = partitions(X)
     lengths, task = [np.nan] * len(parts) if is_frame else X.chunks[0], dask.delayed(answer)

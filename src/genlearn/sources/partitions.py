@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from genlearn.sources.row_order import require_fixed_order
 from genlearn.tables.libraries import is_dask
 
 
@@ -105,6 +106,7 @@ def aligned(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
         if option in lazy:
             columns.append(lazy[option] if own == lengths else _recut(lazy[option], own, lengths))
         else:
+            require_fixed_order(X, f"the values of {option}", "name a column of X")
             stops = np.cumsum(lengths).tolist()
             cut = [stretch(values, stop - n, stop) for stop, n in zip(stops, lengths, strict=True)]
             columns.append([delayed(piece, traverse=False) for piece in cut])
