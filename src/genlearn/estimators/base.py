@@ -1,6 +1,7 @@
 """The fitted state of an estimator, and how tables reach it."""
 
 import contextlib
+import copy
 import inspect
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
@@ -38,6 +39,8 @@ class FittedModel(BaseEstimator):
 
     n_threads: int | None
     _model: Model
+    # The options as they were at the fit, which `set_params` does not reach.
+    _options: dict[str, Any]
     # The library of the training table, in which new rows are given back.
     _backend = POLARS
     # The parts without which a model is not of this estimator.
@@ -58,6 +61,9 @@ class FittedModel(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(legacy.estimator_state(type(self), state))
+        if "_model" in state:
+            # A pickle may be older than some options, or than this record of them.
+            self._options = self.get_params(deep=False) | state.get("_options", {})
 
     @property
     def _fitted(self) -> Model:
@@ -68,6 +74,12 @@ class FittedModel(BaseEstimator):
                 f"This {type(self).__name__} is not fitted yet. Call fit first."
             ) from None
 
+    def _as_fitted(self) -> Self:
+        """A copy whose options are those that gave its model, whatever has been set since."""
+        _, fitted = self._fitted, copy.copy(self)
+        vars(fitted).update(self._options, n_threads=self.n_threads)
+        return fitted
+
     def _adopt(self, model: Model) -> Self:
         """Take `model` as the fitted state. Nothing else sets any, so a failed fit changes none."""
         for part in self._parts:
@@ -75,7 +87,7 @@ class FittedModel(BaseEstimator):
                 raise ValueError(
                     f"The model file is damaged: its {type(self).__name__} has no {part.__name__}."
                 )
-        self._model = model
+        self._model, self._options = model, copy.deepcopy(self.get_params(deep=False))
         self.n_features_in_ = len(model.schema.inputs)
         self.n_iter_, self.converged_ = model.training.n_iter, model.training.converged
         self.__dict__.pop("feature_names_in_", None)

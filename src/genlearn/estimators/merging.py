@@ -97,6 +97,7 @@ def merge(models: Iterable[Any]) -> Any:
     if not listed:
         raise ValueError("merge needs a list of one or more fitted models.")
     aggregates = [_aggregate(model, number) for number, model in enumerate(listed, 1)]
+    listed = [model._as_fitted() for model in listed]
     first = listed[0]
     for number, other in enumerate(listed[1:], 2):
         _require_alike(first, other, number)
