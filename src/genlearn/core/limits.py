@@ -11,6 +11,8 @@ COVARIANCE_COLUMNS = 4_000
 FACTOR_ENTRIES = 100_000_000
 FILE_BYTES = 1_000_000_000
 
+REGRESSION = "regression: gl.AutoRegressor, or --model regression"
+
 
 class LimitError(ValueError):
     """One of the stated limits is exceeded."""
@@ -22,7 +24,7 @@ def _require(size: int, limit: int, what: str, remedy: str) -> None:
 
 
 def require_few_classes(target: str, count: int) -> None:
-    remedy = f"If the target {show(target)} is continuous or an identifier, group its values."
+    remedy = f"If the target {show(target)} is a quantity, use {REGRESSION}. Else group its values."
     _require(count, CLASSES, "There are {} classes", remedy)
 
 

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
 from genlearn.core import Floats
+from genlearn.core.limits import REGRESSION
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.core.messages import show, warn
 from genlearn.core.options import require_choice, setting
@@ -24,6 +25,8 @@ from genlearn.queries.shift import estimate_priors
 from genlearn.sources.base import Source
 from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Column, Reading
+
+_FEW_CLASSES = 20
 
 
 def require_target(y: Any, estimator: object) -> None:
@@ -47,12 +50,26 @@ def require_classes(target: Column, n_rows: int, least: int = 2) -> None:
     if fractions and len(classes) > max(2, n_rows / 2):
         raise ValueError(
             f"Unknown label type: the target {name} is continuous, with {len(classes):,} values "
-            f"such as {fractions[0]} in {n_rows:,} rows. Group them into classes."
+            f"such as {fractions[0]} in {n_rows:,} rows. Use {REGRESSION}. Or group them into "
+            "classes."
         )
     if len(classes) < least:
         raise ValueError(
             f"The target {name} has only one class, {show(classes[0])}. A classifier needs rows "
             "of two or more."
+        )
+
+
+def warn_of_quantity(target: Column) -> None:
+    """Many numbers are classes only if they look like codes, which are small and whole."""
+    values, count = np.array(target.levels), len(target.levels)
+    if count <= _FEW_CLASSES or values.dtype.kind not in "iuf":
+        return
+    if (values % 1).any() or abs(values).max() > 3 * count:
+        warn(
+            f"The target {show(target.name)} has {count:,} different numbers, from "
+            f"{show(values.min())} to {show(values.max())}, and each is taken for a class. If it "
+            f"is a quantity, use {REGRESSION}. If they are classes, write them as text."
         )
 
 
@@ -101,6 +118,7 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         with self._source(X, y, sample_weight, self._full_reading()) as source:
             self._check_labels(source, least=2)
             assert source.target is not None
+            warn_of_quantity(source.target)
             # A wrong loss or priors should be refused before a long fit, and not after it.
             as_loss(self.loss, source.target.levels)
             if self.priors is not None:

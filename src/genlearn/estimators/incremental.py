@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import show
-from genlearn.estimators.classifier import GenerativeClassifier, require_target
+from genlearn.estimators.classifier import GenerativeClassifier, require_target, warn_of_quantity
 from genlearn.learning.classes import fit_model
 from genlearn.learning.merging import (
     aggregate_of_model,
@@ -50,6 +50,8 @@ class IncrementalClassifier(GenerativeClassifier):
             raise ValueError(
                 f"y holds {show(found[places.argmin()])}, which classes does not list."
             )
+        if not declared:
+            warn_of_quantity(aggregates[-1].target)
         model = merge_aggregates(aggregates, recipe, declared)
         self._adopt(model.deciding_by(self.priors, self.loss))
         self._backend = backend_of(X)
