@@ -1,5 +1,6 @@
 """Categorical columns that are independent within a component."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,16 @@ from typing import Self
 import numpy as np
 
 from genlearn.core import limits
-from genlearn.core.arrays import Floats, Ints, pad, ratio, require_shape, require_shares, safe_log
+from genlearn.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    pad,
+    ratio,
+    require_shape,
+    require_shares,
+    safe_log,
+)
 from genlearn.core.reach import Reach, Shares
 from genlearn.factors.base import Allowed, CellFactor, Conditional, Inverses, average
 from genlearn.factors.learner import Learner
@@ -16,22 +26,29 @@ from genlearn.factors.statistics import Counts, level_offsets
 from genlearn.kernels.categories import add_counts, add_looked_up
 from genlearn.kernels.vectors import LANES
 
+# A column with more levels than this can outweigh all others in the BIC.
+_MANY_LEVELS = 12
+
 
 @dataclass(frozen=True, eq=False)
 class Tabulated(CellFactor):
     """Column `j` has `widths[j]` levels, and `probabilities` (k, levels) holds them end to end.
 
-    A level that no component allows adds nothing to any score, like an empty cell.
+    A level that no component allows adds nothing to any score, like an empty cell. `tied`
+    (k, columns) marks where a component only repeats the probabilities of the one before it.
     """
 
     widths: Ints
     probabilities: Floats
+    tied: Bools | None = None
 
     family = "categorical"
 
     def __post_init__(self) -> None:
         require_shape("widths", self.widths, len(self.columns))
         require_shape("probabilities", self.probabilities, self.k, int(self.widths.sum()))
+        if self.tied is not None:
+            require_shape("tied", self.tied, self.k, len(self.columns))
 
     @property
     def k(self) -> int:
@@ -39,9 +56,10 @@ class Tabulated(CellFactor):
 
     @property
     def n_parameters(self) -> int:
-        allowed = self.probabilities.any(axis=0)
-        used = np.unique(np.repeat(self.columns, self.widths)[allowed])
-        return self.k * (int(allowed.sum()) - len(used))
+        places = np.arange(len(self.widths)).repeat(self.widths)
+        allowed = np.bincount(places[self.probabilities.any(axis=0)], minlength=len(self.widths))
+        copies = self.k if self.tied is None else (~self.tied).sum(axis=0)
+        return int(np.sum(copies * np.maximum(allowed - 1, 0)))
 
     @cached_property
     def offsets(self) -> Ints:
@@ -115,11 +133,14 @@ class _Levels(Conditional):
 class CategoricalLearner(Learner[Counts, Tabulated]):
     """Shares of levels, after adding `smoothing` to the count of each level seen in training.
 
-    `smoothing` is one number, or one for each component and level.
+    `smoothing` is one number, or one for each component and level. Given each component's class
+    in `owners`, a column of many levels is `tied` within a class unless the BIC sets it free.
     """
 
     widths: Ints
     smoothing: float | Floats = 1.0
+    owners: Ints | None = None
+    tied: Bools | None = None
 
     name = "categorical"
 
@@ -138,19 +159,53 @@ class CategoricalLearner(Learner[Counts, Tabulated]):
 
     def _column_totals(self, counts: Floats) -> Floats:
         """For each level, the total of its column."""
-        filled = self.widths > 0
-        totals = np.add.reduceat(counts, self._offsets[:-1][filled], axis=1)
-        return totals.repeat(self.widths[filled], axis=1)
+        return self._by_column(counts).repeat(self.widths, axis=1)
+
+    def _by_column(self, array: Floats) -> Floats:
+        out, filled = np.zeros((len(array), len(self.widths))), self.widths > 0
+        out[:, filled] = np.add.reduceat(array, self._offsets[:-1][filled], axis=1)
+        return out
+
+    def _by_class(self, array: Floats) -> Floats:
+        """For each component, the sum over its class."""
+        assert self.owners is not None
+        firsts = np.flatnonzero(np.diff(self.owners, prepend=-1))
+        return np.asarray(np.add.reduceat(array, firsts)[self.owners])
+
+    def _ties(self, counts: Floats) -> Bools | None:
+        if self.owners is None or self.widths.max() <= _MANY_LEVELS:
+            return None
+
+        def log_likelihood(own: Floats) -> Floats:
+            shares = ratio(own, self._column_totals(own))
+            return self._by_column(own * np.log(np.where(shares > 0, shares, 1)))
+
+        pooled = self._by_class(counts)
+        gain = self._by_class(log_likelihood(counts)) - log_likelihood(pooled)
+        levels = self._by_column(np.sign(counts.sum(axis=0, keepdims=True)))
+        more = (np.bincount(self.owners)[self.owners, None] - 1) * (levels - 1)
+        idle = 2 * gain <= more * np.log(np.maximum(self._by_column(pooled), 2))
+        follows = np.diff(self.owners, prepend=-1) == 0
+        return np.asarray(idle & (self.widths > _MANY_LEVELS) & follows[:, None])
+
+    def settled(self, statistics: Counts) -> Self:
+        return dataclasses.replace(self, tied=self._ties(statistics.counts))
 
     def estimate(self, statistics: Counts, at: Tabulated | None) -> Tabulated:
         counts = statistics.counts
         pooled = counts.sum(axis=0)
+        if (tied := self._ties(counts) if self.tied is None else self.tied) is not None:
+            common = (self._by_class(tied * 1.0) > 0).repeat(self.widths, axis=1)
+            counts = np.where(common, self._by_class(counts), counts)
         if at is None or not np.any(self.smoothing):
             # Under EM the penalty alone must set such a component, or the objective could fall.
             counts = np.where(self._column_totals(counts) > 0, counts, pooled)
         smoothed = counts + self.smoothing * (pooled > 0)
-        return Tabulated(self.columns, self.widths, ratio(smoothed, self._column_totals(smoothed)))
+        probabilities = ratio(smoothed, self._column_totals(smoothed))
+        return Tabulated(self.columns, self.widths, probabilities, tied)
 
     def penalty(self, factor: Tabulated) -> float:
-        probabilities = factor.probabilities
-        return float(np.sum(self.smoothing * np.log(np.where(probabilities > 0, probabilities, 1))))
+        counted = factor.probabilities > 0
+        if factor.tied is not None:
+            counted &= ~factor.tied.repeat(self.widths, axis=1)
+        return float(np.sum(self.smoothing * np.log(np.where(counted, factor.probabilities, 1))))

@@ -20,6 +20,8 @@ from genlearn.tables.schema import Reading, Schema, find_column
 
 # Enough to give a class of one row a covariance, and too few to matter to a class of fifty.
 POOLED_ROWS = 3.0
+# How shrinkage="auto" is chosen in a new fit.
+RULE = "held_out"
 
 KINDS = {
     "normal": "number",
@@ -98,6 +100,7 @@ class Discriminant:
 
     shared: bool = True
     shrinkage: Any = "auto"
+    rule: str = RULE
 
     def __post_init__(self) -> None:
         require_choice("shared", self.shared, (True, False))
@@ -108,7 +111,6 @@ class Discriminant:
 
     def plan(self, schema: Schema, n_classes: int) -> Plan:
         pull = POOLED_ROWS if self.shrinkage == "auto" else 0.0
-        gaussian = GaussianLearner(
-            schema.cells_of("number"), plain_form(self.shared), self.shrinkage, pull=pull
-        )
+        columns, form = schema.cells_of("number"), plain_form(self.shared)
+        gaussian = GaussianLearner(columns, form, self.shrinkage, pull=pull, rule=self.rule)
         return assemble(np.arange(n_classes), gaussian, categorical(schema, 1.0))

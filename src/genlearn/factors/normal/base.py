@@ -61,6 +61,10 @@ class NormalFactor(CellFactor):
         require_finite("the means", self.mean)
         require_finite("the variances", self.variance, least=0)
 
+    def matrices(self, places: Ints) -> Floats:
+        """The `form`'s covariance matrices, over some of the columns."""
+        return self.variance[:, places, None] * np.eye(len(places))
+
     def centres(self) -> Floats:
         return self.mean
 

@@ -76,6 +76,8 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
 
     def _prior(self, moments: Moments) -> _Prior:
         least = least_variance(moments, self.floor)
+        if not self.form.plain:
+            least = self.floor * moments.pooled().variance[None]
         least = least.min(axis=0, keepdims=True) if self.form.shared else least
         if self.target is None:
             return _Prior(0.0, np.zeros_like(least), least)
@@ -87,7 +89,8 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
     def estimate(self, statistics: Moments, at: DiagonalGaussian | None) -> DiagonalGaussian:
         prior = self.prior or self._prior(statistics)
         count, scatter = self.form.pooled(statistics.count, statistics.scatter)
-        variance = self.form.estimate(count + prior.rows, scatter + prior.scatter)
+        count, scatter = count + prior.rows, scatter + prior.scatter
+        variance = self.form.estimate(count, scatter, prior.least[0], at and at.variance)
         variance = np.maximum(variance, prior.least) * (prior.least > 0)
         return DiagonalGaussian(self.columns, means_or_pooled(statistics), variance, self.form)
 

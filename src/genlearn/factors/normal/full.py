@@ -42,6 +42,9 @@ class Gaussian(NormalDensities, NormalFactor):
         require_finite("the covariances", self.covariance)
         require_finite("the log determinants", self.log_determinant)
 
+    def matrices(self, places: Ints) -> Floats:
+        return self.covariance[:, places[:, None], places]
+
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
         covariance = self.covariance[c % len(self.covariance)]
         return NormalConditional(self.mean[c], covariance, self.varying, given)
@@ -99,7 +102,7 @@ class Gaussian(NormalDensities, NormalFactor):
             self,
             columns=self.columns[kept],
             mean=np.ascontiguousarray(self.mean[:, kept]),
-            covariance=self.covariance[:, kept[:, None], kept],
+            covariance=self.matrices(kept),
         )
 
     def distance(self, other: Self) -> float:

@@ -12,7 +12,7 @@ from genlearn.core.levels import Level
 from genlearn.core.messages import show_all
 from genlearn.core.options import setting
 from genlearn.core.reach import Shares
-from genlearn.distributions.normal_densities import hole_offsets, symmetric, whiten
+from genlearn.distributions.normal_densities import hole_offsets
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal_learner import (
     DiagonalLearner,
@@ -20,8 +20,10 @@ from genlearn.factors.normal.diagonal_learner import (
     means_or_pooled,
     moments_of,
 )
-from genlearn.factors.normal.forms import EEE, VVV, Form, plain_form
+from genlearn.factors.normal.floors import floored, reaches
+from genlearn.factors.normal.forms import EEE, VVV, Form
 from genlearn.factors.normal.full import Gaussian
+from genlearn.factors.normal.shrinkage import RULES, Shrinkage
 from genlearn.factors.statistics import Scatter
 from genlearn.kernels.gaussian import add_scatter, centre_scatter
 from genlearn.kernels.vectors import LANES
@@ -29,21 +31,6 @@ from genlearn.kernels.vectors import LANES
 
 def diagonal_matrices(variance: Floats) -> Floats:
     return variance[..., None] * np.eye(variance.shape[-1])
-
-
-def oas_intensity(covariance: Floats, count: Floats) -> Floats:
-    """How far to shrink each matrix's correlations toward zero, from 0 to 1.
-
-    This is the oracle approximating shrinkage of Chen, Wiesel, Eldar and Hero (2010), applied
-    to correlations so that units do not matter.
-    """
-    variance = np.diagonal(covariance, axis1=1, axis2=2)
-    scale = ratio(1.0, np.sqrt(variance))
-    squares = ((covariance * scale[:, :, None] * scale[:, None, :]) ** 2).sum(axis=(1, 2))
-    d = np.maximum((variance > 0).sum(axis=1), 1)
-    top, bottom = (1 - 2 / d) * squares + d**2, (count + 1 - 2 / d) * (squares - d)
-    # Stopping short of 1 leaves the rows a say in the variances while EM holds the prior fixed.
-    return np.where(d > 1, np.minimum(ratio(top, bottom, 1.0), 0.95), 0.0)
 
 
 class _Prior(NamedTuple):
@@ -59,8 +46,8 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     """Maximum likelihood, regularised in up to three steps.
 
     Each component gains `pull` pseudo-rows of covariance `target`, which by default is the
-    pooled one. Then correlations shrink by the share `shrinkage`. Last, no direction's variance
-    stays below `floor`, in units of each column's spread.
+    pooled one. Then correlations shrink by the share `shrinkage`, which for "auto" the `rule`
+    chooses. Last, no direction's variance stays below `floor`, in units of each column's spread.
     """
 
     form: Form = VVV
@@ -68,6 +55,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     floor: float | Floats = 1e-9
     pull: float = 0.0
     target: Floats | None = None
+    rule: str = "oas"
     unseen: Bools | None = None
     prior: _Prior | None = None
 
@@ -103,19 +91,22 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     def is_final(self, statistics: Scatter) -> bool:
         return statistics.partial is None
 
-    def _intensity(self, covariance: Floats, count: Floats) -> Floats:
+    def _shrinkage(self, covariance: Floats, count: Floats, means: Floats) -> Shrinkage:
+        """For matrices that were each measured from so many `means`."""
         if self.shrinkage == "auto":
-            return oas_intensity(covariance, count)
-        return np.full(len(count), min(self.shrinkage, 1 - 1e-12))
+            return RULES[self.rule](covariance, count, means)
+        intensity = np.full(len(count), min(self.shrinkage, 1 - 1e-12))
+        return Shrinkage(intensity, np.eye(len(self.columns)))
 
     def _target(self, statistics: Scatter, least: Floats) -> Floats:
         if self.target is not None:
             return self.target
         count, scatter = EEE.pooled(statistics.count, statistics.scatter)
         pooled = ratio(scatter, count[:, None, None])
-        intensity = self._intensity(pooled, count)[:, None, None]
+        shrinkage = self._shrinkage(pooled, count, EEE.total(np.sign(statistics.count)))
         variance = np.maximum(np.diagonal(pooled, axis1=1, axis2=2), least.min(axis=0))
-        return np.where(np.eye(len(least[0]), dtype=bool), variance, (1 - intensity) * pooled)
+        pooled = np.where(np.eye(len(least[0]), dtype=bool), variance, pooled)
+        return pooled + shrinkage.intensity[:, None, None] * (shrinkage.toward(variance) - pooled)
 
     def _prior(self, statistics: Scatter) -> _Prior:
         moments = statistics.moments()
@@ -131,15 +122,17 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
         if self.shrinkage:
             rows = count + extra
             covariance = ratio(scatter + pseudo, rows[:, None, None])
-            intensity = self._intensity(covariance, rows)
+            shrinkage = self._shrinkage(
+                covariance, rows, self.form.total(np.sign(statistics.count))
+            )
             variance = np.diagonal(covariance, axis1=1, axis2=2)
             variance = np.where(
                 variance > floor, variance, least.min(axis=0) if self.form.shared else least
             )
-            # So many pseudo-rows without correlation make up the share `intensity` of all rows.
-            more = rows * intensity / (1 - intensity)
+            # So many pseudo-rows make up the share `intensity` of all rows.
+            more = rows * shrinkage.intensity / (1 - shrinkage.intensity)
             extra += more
-            pseudo += diagonal_matrices(more[:, None] * variance)
+            pseudo += shrinkage.toward(more[:, None] * variance)
         if self.unseen is not None and not self.form.shared:
             # No row can move what a class never showed, so its prior must leave it at rest.
             rest = diagonal_matrices(extra[:, None] * moments.variance)
@@ -154,21 +147,25 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
 
     def estimate(self, statistics: Scatter, at: Gaussian | None) -> Gaussian:
         if statistics.partial is not None:
-            start = DiagonalLearner(
-                self.columns, plain_form(self.form.shared, diagonal=True), self.floor
-            )
+            # Every form allows diagonal matrices with its own volumes and shapes.
+            form = dataclasses.replace(self.form, code=f"{self.form.code[:2]}I")
+            start = DiagonalLearner(self.columns, form, self.floor)
             diagonal = start.estimate(statistics.moments(), None)
-            covariance = diagonal_matrices(diagonal.variance)
+            variance = np.broadcast_to(diagonal.variance, diagonal.mean.shape)
+            covariance = diagonal_matrices(variance[: self.form.n_matrices(diagonal.k)])
             return Gaussian(self.columns, diagonal.mean, covariance, self.form)
         prior = self.prior or self._prior(statistics)
         count, scatter = self.form.pooled(statistics.count, statistics.scatter)
         rows, mean = count + prior.rows, statistics.mean
-        covariance = self.form.estimate(rows, scatter + prior.scatter)
+        near = at and at.covariance
+        covariance = self.form.estimate(rows, scatter + prior.scatter, prior.least, near)
         if not statistics.count.all():
             moments = statistics.moments()
             mean = means_or_pooled(moments)
-            covariance[rows == 0] = self._target(statistics, least_variance(moments, self.floor))[0]
-        return Gaussian(self.columns, mean, _floored(covariance, prior.least), self.form)
+            if self.form.plain:
+                least = least_variance(moments, self.floor)
+                covariance[rows == 0] = self._target(statistics, least)[0]
+        return Gaussian(self.columns, mean, floored(covariance, prior.least), self.form)
 
     def penalty(self, factor: Gaussian) -> float:
         if self.prior is None or not self.prior.rows.any():
@@ -178,7 +175,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
 
     def collapsed(self, factor: Gaussian) -> Bools:
         assert self.prior is not None
-        return np.broadcast_to(_reaches(factor.covariance, 1.01 * self.prior.least), factor.k)
+        return np.broadcast_to(reaches(factor.covariance, 1.01 * self.prior.least), factor.k)
 
     def doubts(
         self, statistics: Scatter, factor: Gaussian, classes: tuple[Level, ...]
@@ -192,21 +189,3 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
             "others), so the likelihood has no maximum and a floor stands in for it. "
             f"{setting('shrinkage', 'auto')} avoids this."
         ]
-
-
-def _reaches(covariance: Floats, least: Floats) -> Bools:
-    """Whether some direction's variance is at or below the floor, which has zeros for constants."""
-    excess = covariance - np.diag(least)
-    at_floor = (np.diagonal(excess, axis1=1, axis2=2) <= 0) & (least > 0)
-    return np.asarray(np.isnan(whiten(excess)[1]) | at_floor.any(axis=1))
-
-
-def _floored(covariance: Floats, least: Floats) -> Floats:
-    """Raise the eigenvalues that are below the floor, which is the constrained maximum."""
-    if not least.all():
-        covariance = covariance * np.outer(least > 0, least > 0)
-    unit = np.outer(np.sqrt(least), np.sqrt(least))
-    for c in np.flatnonzero(_reaches(covariance, least)):
-        values, vectors = np.linalg.eigh(ratio(covariance[c], unit))
-        covariance[c] = symmetric((vectors * np.maximum(values, 1.0)) @ vectors.T) * unit
-    return covariance
