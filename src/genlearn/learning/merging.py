@@ -16,7 +16,7 @@ from genlearn.core.threads import serial_blas
 from genlearn.factors.statistics import Move, Summary
 from genlearn.learning.classes import FirstPass, first_pass
 from genlearn.learning.plan import Plan
-from genlearn.learning.recipes import Recipe
+from genlearn.learning.recipes import RULE, Discriminant, Recipe
 from genlearn.learning.sparse import SparsePlan
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
@@ -39,6 +39,7 @@ class Aggregate(NamedTuple):
     target: Column
     survey: Survey
     summary: Summary
+    rule: str = RULE
 
     @property
     def shape(self) -> TableShape:
@@ -49,7 +50,7 @@ class Aggregate(NamedTuple):
 def aggregate_of_model(model: Model) -> Aggregate:
     if model.summary is None or model.target is None:
         raise ValueError(f"This model cannot take more rows. {INEXACT}: use fit on all of them.")
-    return Aggregate(model.schema, model.target, model.survey, model.summary)
+    return Aggregate(model.schema, model.target, model.survey, model.summary, model.training.rule)
 
 
 def aggregate_of_rows(source: Source, recipe: Recipe) -> Aggregate:
@@ -121,6 +122,10 @@ def merge_aggregates(
     assert whole.target is not None
     schema, target = whole.schema, with_levels(whole.target, classes)
     limits.require_few_classes(target.name, len(target.levels))
+    # A model goes on with the rule of shrinkage that it was fitted by.
+    rule = next((own.rule for own in aggregates if own.rule != RULE), RULE)
+    if isinstance(recipe, Discriminant):
+        recipe = dataclasses.replace(recipe, rule=rule)
     plan = recipe.plan(schema, len(target.levels))
     parts = [_renumbered(aggregate, recipe, schema, target, plan) for aggregate in aggregates]
     survey = functools.reduce(operator.add, [part.survey for part in parts])
@@ -132,4 +137,5 @@ def merge_aggregates(
         raise ValueError(f"These models cannot be merged exactly. {INEXACT}: fit on all of them.")
     with serial_blas():
         joint = plan.estimate(summary)
-    return Model(schema, target, survey, Training(summary.mass), (Mixture(joint),), summary)
+    training = Training(summary.mass, rule=rule)
+    return Model(schema, target, survey, training, (Mixture(joint),), summary)

@@ -13,8 +13,10 @@ from genlearn.core import Floats
 from genlearn.core.arrays import require_finite, require_shape, safe_log
 from genlearn.core.levels import Level
 from genlearn.core.loss import Loss, as_loss, as_priors
+from genlearn.factors.normal.shrinkage import RULES
 from genlearn.factors.statistics import Summary
 from genlearn.models.abilities import ClassScorer, Density, Part
+from genlearn.models.choice import Choice
 from genlearn.models.mixture import Mixture
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import Survey
@@ -26,13 +28,18 @@ _Part = TypeVar("_Part", bound=Part)
 class Training:
     """How the fit went. `mass` is each class's total weight.
 
-    `log_likelihood` is None for a closed form, which never scores its rows.
+    `log_likelihood` is None for a closed form, which never scores its rows. `unlabeled` says
+    whether rows without a label took part, where that is known. `rule` is what shrinkage="auto"
+    meant, and holds for any rows that are added.
     """
 
     mass: Floats
     n_iter: int = 1
     converged: bool = True
     log_likelihood: float | None = None
+    unlabeled: bool | None = None
+    rule: str = "oas"
+    choice: Choice | None = None
 
 
 class UnableError(ValueError):
@@ -69,6 +76,8 @@ class Model:
             require_finite("the class weights", self.training.mass, least=0)
         if np.isnan([self.survey.low, self.survey.high, self.survey.empty]).any():
             raise ValueError("The survey has a value of nan.")
+        if self.training.rule not in RULES:
+            raise ValueError("The rule of shrinkage is not known.")
         if self.summary is not None:
             require_finite("the summary's weights", self.summary.mass, least=0)
         if self.loss is not None:

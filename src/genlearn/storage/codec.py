@@ -18,6 +18,7 @@ from genlearn.factors.normal.forms import Form
 from genlearn.factors.statistics import Counts, Moments, Scatter, Summary
 from genlearn.models.bins import Bins
 from genlearn.models.blend import Blend, View, Voter
+from genlearn.models.choice import Choice
 from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
 from genlearn.models.mixture import Mixture
@@ -38,6 +39,7 @@ from genlearn.tables.survey import Survey
 RECORDS: dict[str, type[Any]] = {
     "model": Model,
     "training": Training,
+    "choice": Choice,
     "schema": Schema,
     "column": Column,
     "survey": Survey,
