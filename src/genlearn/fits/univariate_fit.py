@@ -19,6 +19,7 @@ from genlearn.fits.observations import Observations
 from genlearn.fits.result import METHODS, Fit
 from genlearn.likelihood.contour import normal_point
 from genlearn.likelihood.diagnosis import explain_failure, irregularities
+from genlearn.likelihood.ends import has_threshold, irregularity
 from genlearn.likelihood.maximum import Maximum, fixed_values, maximize
 from genlearn.likelihood.profile import Profile
 
@@ -41,14 +42,13 @@ class UnivariateFit(Fit):
 
     @property
     def _regular(self) -> bool:
-        return self.distribution._irregularity() is None
+        return irregularity(self.distribution, self._likelihood.top.coordinates) is None
 
     @property
     def _profiled(self) -> bool:
         """Whether the likelihood ratio has a known limit, as it does at an end of the support."""
-        return (
-            bool(self.free) and self.converged and (self._regular or not self.distribution.regular)
-        )
+        known = self._regular or has_threshold(self.distribution, self.free)
+        return bool(self.free) and self.converged and known
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

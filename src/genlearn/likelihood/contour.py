@@ -5,6 +5,7 @@ the point of that ellipsoid where the function is greatest. This finds all of a 
 limits together, for the price of one maximisation.
 """
 
+import functools
 import numbers
 from collections.abc import Callable
 
@@ -32,7 +33,7 @@ def greatest_on_contour(
     drop: float,
     gradients: Callable[[Floats, Ints], Floats],
     start: Floats,
-    rounds: int = 25,
+    rounds: int = 30,
 ) -> tuple[Floats, Bools]:
     """Where each of m functions peaks among the points within `drop` of one likelihood's top.
 
@@ -41,6 +42,7 @@ def greatest_on_contour(
     The others need a search that assumes less: the contour may be open, or meet a boundary.
     """
     at, found, moving = start.copy(), np.zeros(len(start), dtype=bool), np.arange(len(start))
+    before, taken = start.copy(), np.full((len(start), len(objective.unitless)), np.nan)
     for _ in range(rounds):
         local, uphill = objective.expand(at[moving]), gradients(at[moving], moving)
         uphill = uphill / np.sqrt(_form(covariance, uphill))[:, None]
@@ -52,13 +54,47 @@ def greatest_on_contour(
         room = 2 * (local.value - height + drop) + _form(inverse, local.score)
         reach = np.sqrt(np.maximum(room, 0) / _form(inverse, uphill))
         step = np.einsum("mab,mb->ma", inverse, local.score + reach[:, None] * uphill)
-        at[moving] = objective.moved(at[moving], limited(step, objective.unitless))
+        # A step that has left the support, or plunged off a slope, is taken again at half length.
+        lost = ~(local.finite & (local.value > height - 20 * drop - 10))[:, None]
+        before[moving] = np.where(lost, before[moving], at[moving])
+        step = taken[moving] = np.where(lost, taken[moving] / 2, limited(step, objective.unitless))
+        at[moving] = objective.moved(before[moving], step)
         usable = np.isfinite(step).all(axis=1) & ~objective.on_boundary(at[moving])
-        found[moving] = usable & (room > 0) & (_form(information, step) < _ARRIVED)
+        found[moving] = usable & ~lost[:, 0] & (room > 0) & (_form(information, step) < _ARRIVED)
         moving = moving[usable & ~found[moving]]
         if not moving.size:
             break
     return at, found
+
+
+def crossing(
+    loss: Callable[[float], float], drop: float, guess: float, farthest: float, stride: float
+) -> float:
+    """The distance at which `loss` reaches `drop`, sought in steps of at most `stride`.
+
+    It is infinite if the loss levels off first, or does not get there within `farthest`. A loss
+    of NaN is one that floats cannot reach, and shortens `farthest`.
+    """
+    loss = functools.cache(loss)
+
+    def progress(distance: float) -> float:
+        # The root of the loss is nearly linear, so the search takes few steps.
+        return float(np.sqrt(np.nan_to_num(np.clip(loss(distance) / drop, 0, 100))))
+
+    near, far = 0.0, min(guess, farthest)
+    while progress(far) < 1:
+        if np.isnan(loss(far)):
+            far = farthest = (near + far) / 2
+            continue
+        # Farther along an endless ridge, rounding would pass for a fall.
+        room = min(loss(far) - 1e-6, drop - loss(far))
+        if far == farthest or (near and abs(loss(far) - loss(near)) < 2e-3 * room):
+            return np.inf
+        near, far = far, min(far * 1.2 / max(progress(far), 0.3), far + stride, farthest)
+    if progress(near) >= 1:
+        return near
+    found = scipy.optimize.brentq(lambda d: progress(d) - 1, near, far, xtol=1e-13 * far, rtol=1e-9)
+    return float(found)
 
 
 def normal_point(level: float) -> float:
@@ -66,3 +102,8 @@ def normal_point(level: float) -> float:
     if not (isinstance(level, numbers.Real) and 0 < level < 1):
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {show(level)}.")
     return float(scipy.special.ndtri((1 + level) / 2))
+
+
+def likely_drop(level: float, one_sided: bool = False) -> float:
+    """How far the log likelihood falls at a limit of confidence `level`."""
+    return normal_point(2 * level - 1 if one_sided else level) ** 2 / 2

@@ -9,8 +9,10 @@ import numpy as np
 from genlearn.core.messages import show
 from genlearn.core.newton import newton_step
 from genlearn.distributions import Univariate
+from genlearn.likelihood.ends import Wall, has_threshold, irregularity
 from genlearn.likelihood.guesses import first_guess
 from genlearn.likelihood.maximum import RUNAWAY, Maximum
+from genlearn.likelihood.members import on_spike
 from genlearn.likelihood.sample import Sample
 
 _LIMITS = {
@@ -70,6 +72,13 @@ def explain_failure(top: Maximum, subject: str) -> str:
             f"some values{example} are impossible under all the parameters that were "
             f"tried. Check the fixed parameters{held}, and the family's support."
         )
+    wall = Wall.of(sample, coordinates, at) if has_threshold(at, coordinates.names) else None
+    if (wall and wall.bars(at)[0]) or (not at.smooth and on_spike(sample, at, coordinates)[0]):
+        raise failure(
+            "the likelihood has no maximum: it grows without bound as an infinite density moves "
+            f"on to one of the values (the search ended at {_listed(at, coordinates.names)}). Fix "
+            "the parameter that moves it, such as a shift, or choose another family."
+        )
     drift = coordinates.drift(first_guess(type(at), sample, fixed), at)[0]
     courses = [
         f"{name} goes to {domain.high if moved > 0 else domain.low:g}"
@@ -101,9 +110,9 @@ def irregularities(top: Maximum, member: Univariate) -> Iterator[str]:
                 f"{name} is at its limit of {member.params[name]:g}{cause and ': '}{cause}. "
                 "On this boundary it has no standard error or Wald interval; use the profile."
             )
-    if (reason := member._irregularity()) is not None:
+    if (reason := irregularity(member, top.coordinates)) is not None:
         yield reason
     elif np.isnan(top.inverse_information).any():
         yield _SINGULAR
-    elif not member.smooth:
+    elif member.regular and not member.smooth:
         yield "The likelihood has kinks, so expected information stands in for the observed."

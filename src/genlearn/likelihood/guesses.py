@@ -1,7 +1,7 @@
 """The starts that a search tries, one after another."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,18 @@ def first_guess(family: type[Univariate], sample: Sample, fixed: dict[str, Any])
     if not rest.size:
         return start
     return with_columns(start, rest, _trial(family, sample.columns(rest), held_in(fixed, rest)))
+
+
+def scattered(
+    family: type[Univariate], sample: Sample, fixed: dict[str, Any]
+) -> Iterator[Univariate]:
+    """Starts far from the limits that parameters may reach, with the others ever narrower."""
+    coordinates, first = Coordinates(family, fixed), first_guess(family, sample, fixed)
+    away = np.array([domain.has_low - domain.has_high for domain in coordinates.domains])
+    for narrowing in (1.0, 4.0):
+        yield coordinates.moved(
+            first, np.where(away, 2.0 * away, -narrowing * coordinates.unitless)
+        )
 
 
 def guesses_for(

@@ -14,8 +14,9 @@ from genlearn.core.options import setting
 from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.likelihood.guesses import Guess, allowed, guesses_for, held_in, spread_over
-from genlearn.likelihood.members import columns_of, simplex_ascent, smooth_ascent, with_columns
+from genlearn.likelihood.ends import Wall, irregularity
+from genlearn.likelihood.guesses import Guess, allowed, guesses_for, held_in, scattered, spread_over
+from genlearn.likelihood.members import ascend, columns_of, falls, with_columns
 from genlearn.likelihood.sample import Sample
 
 # A long sample is first fitted on this many rows, which leaves two or three steps on them all.
@@ -49,11 +50,23 @@ class Maximum:
         return self.sample.log_likelihood(self.distribution) if self._value is None else self._value
 
     @cached_property
+    def on_cliff(self) -> Bools:
+        """(m, q): the parameters that hold an end of the support against a value."""
+        if self.distribution.regular:
+            return np.zeros((len(self.converged), len(self.coordinates.names)), dtype=bool)
+        lost = falls(self.sample, self.distribution, self.coordinates, 1e-7)
+        return np.asarray(np.isposinf(lost).any(axis=0).T)
+
+    @cached_property
     def inverse_information(self) -> Floats:
         """(m, q, q), in the coordinates. NaN where it is singular or does not exist."""
-        if not self.distribution.regular:
-            return np.full((len(self.converged), *[len(self.coordinates.names)] * 2), np.nan)
         at, coordinates = self.distribution, self.coordinates
+        if not at.regular:
+            inverse = np.full((len(self.converged), *[len(coordinates.names)] * 2), np.nan)
+            if (clear := np.flatnonzero(~self.on_cliff.any(axis=1))).size:
+                local = self.sample.columns(clear).expand(columns_of(at, clear), coordinates)
+                inverse[clear] = inverse_information(-local.hessian)
+            return inverse
         if at.smooth or (self.sample.plain and at._derivatives(self.sample.x[:1]) is not None):
             return inverse_information(-self.sample.expand(at, coordinates).hessian)
         # Differences across a kink say nothing of curvature, but the scores' scatter does.
@@ -77,7 +90,8 @@ class Maximum:
         """
         inner, crossed = self._coordinate_covariance(sandwich)
         jacobian = np.where(crossed, 0.0, self.coordinates.jacobian(self.distribution))
-        usable = self.converged[:, None, None] & ~crossed
+        regular = self.distribution.regular or not irregularity(self.distribution, self.coordinates)
+        usable = self.converged[:, None, None] & ~crossed & regular
         return np.where(usable, jacobian @ inner @ jacobian.mT, np.nan)
 
     @np.errstate(all="ignore")
@@ -115,13 +129,14 @@ def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) ->
     return {name: family._checked(name, value) for name, value in values.items()}
 
 
-def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maximum:
+def _climb(
+    sample: Sample, start: Univariate, coordinates: Coordinates, wall: Wall | None = None
+) -> Maximum:
     """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
-    ascend = smooth_ascent if start.smooth else simplex_ascent
-    at, value, converged = ascend(sample, start, coordinates)
+    at, value, converged = ascend(sample, start, coordinates, wall)
     far = abs(coordinates.drift(start, at)).max(axis=1) > RUNAWAY
     doubtful = np.flatnonzero(converged & (far | (sample.upper is not None)))
-    if doubtful.size and start.smooth:
+    if doubtful.size and start.smooth and wall is None:
         # Rounding alone can make a top: far out on an endless ridge, or on the plain where
         # censored values are all but certain.
         part = sample.columns(doubtful)
@@ -135,7 +150,7 @@ def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maxim
             if rest.size:
                 part = sample.columns(rest)
                 limit = columns_of(at, rest)._with(**{name: np.full(rest.size, end)})
-                limit, reached, found = ascend(part, limit, coordinates)
+                limit, reached, found = ascend(part, limit, coordinates, wall)
                 found &= reached >= value[rest] - 1e-6 - 1e-12 * abs(value[rest])
                 at = with_columns(at, rest[found], columns_of(limit, found))
                 value[rest[found]], converged[rest[found]] = reached[found], True
@@ -144,7 +159,11 @@ def _climb(sample: Sample, start: Univariate, coordinates: Coordinates) -> Maxim
 
 @np.errstate(all="ignore")
 def maximize(
-    sample: Sample, family: type[Univariate], fixed: dict[str, Any], start: Univariate | None = None
+    sample: Sample,
+    family: type[Univariate],
+    fixed: dict[str, Any],
+    start: Univariate | None = None,
+    wall: Wall | None = None,
 ) -> Maximum:
     """`fixed` is complete and checked. Its values may be (m,), as may the parameters of `start`."""
     coordinates, lenient = Coordinates(family, fixed), unchecked(family)
@@ -163,7 +182,25 @@ def maximize(
         rows = np.random.default_rng(0).integers(len(sample.x), size=_PILOT_ROWS)
         start = maximize(sample.rows(np.sort(rows)), family, fixed).distribution
     guesses = guesses_for(family, coordinates, start)
-    return _from_each(guesses, sample, coordinates, fixed, width, warm=start is not None)
+    top = _from_each(guesses, sample, coordinates, fixed, width, wall, warm=start is not None)
+    return top if sample.plain or start is not None else _highest(top, family, fixed)
+
+
+def _highest(top: Maximum, family: type[Univariate], fixed: dict[str, Any]) -> Maximum:
+    """Look for higher maxima where a parameter tends to a limiting family, as `df` does.
+
+    Censored values give only a rough start, and the limit is a maximum that draws from afar.
+    """
+    coordinates, sample = top.coordinates, top.sample
+    if len(coordinates.names) < 2 or not any(domain.ends for domain in coordinates.domains):
+        return top
+    at, value, converged = top.distribution, top.log_likelihood.copy(), top.converged.copy()
+    for start in scattered(family, sample, fixed):
+        again = _climb(sample, spread_over(start, len(value)), coordinates)
+        better = again.converged & (again.log_likelihood > value + 1e-6)
+        at = with_columns(at, better, columns_of(again.distribution, better))
+        value[better], converged[better] = again.log_likelihood[better], True
+    return Maximum(sample, at, coordinates, converged, value)
 
 
 def _from_each(
@@ -172,6 +209,7 @@ def _from_each(
     coordinates: Coordinates,
     fixed: dict[str, Any],
     width: int,
+    wall: Wall | None,
     *,
     warm: bool,
 ) -> Maximum:
@@ -180,7 +218,7 @@ def _from_each(
     A `warm` first guess is a nearby estimate. If another ends just as high, both are on an endless
     ridge, which further guesses would only walk again.
     """
-    first = _climb(sample, spread_over(guesses[0](sample, fixed), width), coordinates)
+    first = _climb(sample, spread_over(guesses[0](sample, fixed), width), coordinates, wall)
     at, value, converged = first.distribution, first.log_likelihood, first.converged
     on_ridge = np.zeros(width, dtype=bool)
     for guess in guesses[1:]:
@@ -189,7 +227,7 @@ def _from_each(
             break
         part = sample.columns(rest)
         start = spread_over(guess(part, held_in(fixed, rest)), rest.size)
-        again = _climb(part, start, coordinates)
+        again = _climb(part, start, coordinates, wall)
         rise = again.log_likelihood - value[rest]
         better, on_ridge[rest] = again.converged | (rise > 1e-6), warm & (abs(rise) < 1e-6)
         at = with_columns(at, rest[better], columns_of(again.distribution, better))

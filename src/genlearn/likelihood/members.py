@@ -10,6 +10,7 @@ from genlearn.core.newton import Expansion
 from genlearn.distributions import Univariate
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.likelihood.ascent import Objective, newton_ascent
+from genlearn.likelihood.ends import Wall
 from genlearn.likelihood.sample import Sample
 from genlearn.likelihood.simplex import minimize_each
 
@@ -49,11 +50,11 @@ class FamilyObjective(Objective):
 
 
 def smooth_ascent(
-    sample: Sample, at: Univariate, coordinates: Coordinates
+    sample: Sample, at: Univariate, coordinates: Coordinates, max_iter: int = 200
 ) -> tuple[Univariate, Floats, Bools]:
     """Where each column ends, its log likelihood there, and whether that is a maximum."""
     objective = FamilyObjective(sample, coordinates, at)
-    points, value, converged = newton_ascent(objective, as_points(at))
+    points, value, converged = newton_ascent(objective, as_points(at), max_iter)
     return objective.member(points), value, converged
 
 
@@ -69,28 +70,86 @@ def with_columns(member: Univariate, which: Any, part: Univariate) -> Univariate
     return member._with(**params)
 
 
+def _units(sample: Sample, coordinates: Coordinates, width: int) -> Floats:
+    """(m, q): a step of ordinary size in each coordinate."""
+    spread = np.broadcast_to(sample.representatives().std(axis=0), width)[:, None]
+    return np.where(coordinates.unitless | (spread == 0), 1.0, spread)
+
+
+@np.errstate(all="ignore")
+def falls(sample: Sample, at: Univariate, coordinates: Coordinates, size: float) -> Floats:
+    """(2, q, m): what the log likelihood loses by a step back or forth in each coordinate."""
+    value = sample.log_likelihood(at)
+    unit = size * _units(sample, coordinates, len(value))
+    steps = [[side * axis * unit for axis in np.eye(unit.shape[1])] for side in (-1, 1)]
+    around = [[sample.log_likelihood(coordinates.moved(at, s)) for s in own] for own in steps]
+    return np.asarray(value - np.reshape(around, (2, -1, len(value))))
+
+
+def on_spike(sample: Sample, at: Univariate, coordinates: Coordinates) -> Bools:
+    """The columns whose density is all but infinite at one of their values.
+
+    From a kink or a cliff the fall is in proportion to the step, and from a pole to its logarithm.
+    """
+    near, far = (falls(sample, at, coordinates, size).min(axis=0) for size in (1e-8, 1e-7))
+    return np.asarray(((near > 1e-3) & (near > far / 5)).any(axis=0))
+
+
 @np.errstate(all="ignore")
 def simplex_ascent(
-    sample: Sample, at: Univariate, coordinates: Coordinates
+    sample: Sample, at: Univariate, coordinates: Coordinates, wall: Wall | None = None
 ) -> tuple[Univariate, Floats, Bools]:
-    """The same without derivatives, for a likelihood with kinks or jumps."""
-    value = sample.log_likelihood(at)
+    """The same without derivatives, for a likelihood with kinks or jumps, or behind a `wall`."""
+
+    def height(part: Sample, member: Univariate) -> Floats:
+        value = part.log_likelihood(member)
+        return value if wall is None else np.where(wall.bars(member), -np.inf, value)
+
+    value = height(sample, at)
     converged, possible = np.zeros(len(value), dtype=bool), np.flatnonzero(value > -np.inf)
     if not possible.size:
         return at, value, converged
-    spread = np.broadcast_to(sample.representatives().std(axis=0), value.shape)[possible, None]
-    unit = np.where(coordinates.unitless | (spread == 0), 1.0, spread)
+    unit = _units(sample, coordinates, len(value))[possible]
     part, members, q = sample.columns(possible), columns_of(at, possible), unit.shape[1]
 
     def loss(steps: Floats, which: Ints) -> Floats:
         trial = coordinates.moved(columns_of(members, which), steps * unit[which])
-        return -part.columns(which).log_likelihood(trial)
+        return -height(part.columns(which), trial)
 
     # A simplex can collapse against a kink, and a fresh one frees it.
     for size in (0.3, -0.03):
         steps, least, rested = minimize_each(loss, len(unit), size * np.eye(q + 1, q, -1))
         members = coordinates.moved(members, steps * unit)
-    # Against a cliff of infinite density, or on an endless plain, a simplex also comes to rest.
-    around = [loss(step, np.arange(len(unit))) for step in np.r_[np.eye(q), -np.eye(q)]]
-    value[possible], converged[possible] = -least, rested & (np.min(around, axis=0) > least + 1e-6)
+    if wall is None:
+        # On an endless plain, or at an infinite density, a simplex also comes to rest.
+        rested &= falls(part, members, coordinates, 1.0).min(axis=(0, 1)) > 1e-6
+        rested &= ~on_spike(part, members, coordinates)
+    value[possible], converged[possible] = -least, rested
     return with_columns(at, possible, members), value, converged
+
+
+@np.errstate(all="ignore")
+def ascend(
+    sample: Sample, start: Univariate, coordinates: Coordinates, wall: Wall | None = None
+) -> tuple[Univariate, Floats, Bools]:
+    """By Newton's method where that serves, and otherwise by the simplex."""
+    if start.regular and wall is None:
+        return (smooth_ascent if start.smooth else simplex_ascent)(sample, start, coordinates)
+    if wall is not None and wall.bars(start).all():
+        return simplex_ascent(sample, start, coordinates, wall)
+    # While the ends of the support stay clear of the values, the likelihood is usually smooth.
+    at, value, converged = smooth_ascent(sample, start, coordinates, 25)
+    if not start.smooth and converged.any():
+        converged &= falls(sample, at, coordinates, 1e-5).min(axis=(0, 1)) > -1e-9
+    unsettled = ~converged
+    if wall is not None:
+        unsettled |= wall.bars(at)
+    elif poles := Wall.of(sample, coordinates, start):
+        # From there the simplex would only climb the spike.
+        unsettled &= ~poles.bars(at)
+    if (rest := np.flatnonzero(unsettled)).size:
+        part, value[rest], converged[rest] = simplex_ascent(
+            sample.columns(rest), columns_of(start, rest), coordinates, wall
+        )
+        at = with_columns(at, rest, part)
+    return at, value, converged

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from genlearn.core import Bools, Floats, Ints
+from genlearn.core import Bools, Floats, Ints, progress
 from genlearn.core.newton import least_curvature
 from genlearn.distributions import Univariate
 from genlearn.distributions.base import unchecked
-from genlearn.likelihood.contour import greatest_on_contour, normal_point
+from genlearn.likelihood.contour import crossing, greatest_on_contour, likely_drop
+from genlearn.likelihood.ends import Wall, has_threshold
 from genlearn.likelihood.guesses import spread_over
 from genlearn.likelihood.maximum import Maximum, maximize
 from genlearn.likelihood.members import FamilyObjective, as_points, columns_of, with_columns
@@ -23,36 +24,6 @@ _FAR = 36.0
 _OVERFLOW = 300.0
 
 Function = Callable[[Univariate], Floats]
-
-
-def crossing(
-    loss: Callable[[float], float], drop: float, guess: float, farthest: float, stride: float
-) -> float:
-    """The distance at which `loss` reaches `drop`, sought in steps of at most `stride`.
-
-    It is infinite if the loss levels off first, or does not get there within `farthest`. A loss
-    of NaN is one that floats cannot reach, and shortens `farthest`.
-    """
-    loss = functools.cache(loss)
-
-    def progress(distance: float) -> float:
-        # The root of the loss is nearly linear, so the search takes few steps.
-        return float(np.sqrt(np.nan_to_num(np.clip(loss(distance) / drop, 0, 100))))
-
-    near, far = 0.0, min(guess, farthest)
-    while progress(far) < 1:
-        if np.isnan(loss(far)):
-            far = farthest = (near + far) / 2
-            continue
-        # Farther along an endless ridge, rounding would pass for a fall.
-        room = min(loss(far) - 1e-6, drop - loss(far))
-        if far == farthest or (near and abs(loss(far) - loss(near)) < 2e-3 * room):
-            return np.inf
-        near, far = far, min(far * 1.2 / max(progress(far), 0.3), far + stride, farthest)
-    if progress(near) >= 1:
-        return near
-    found = scipy.optimize.brentq(lambda d: progress(d) - 1, near, far, xtol=1e-13 * far, rtol=1e-9)
-    return float(found)
 
 
 class ProfileLimit(NamedTuple):
@@ -71,29 +42,27 @@ class Profile:
     family: type[Univariate]
     fixed: dict[str, Floats]
 
-    def drop(self, level: float, name: str) -> float:
+    def drop(self, level: float, name: str, *, one_sided: bool = False) -> float:
         """How far the log likelihood falls at the limits of a parameter.
 
-        For an end of the support, twice the fall has two degrees of freedom instead of one.
+        For an end of the support that rests on a value, twice the fall has two degrees of freedom
+        instead of one, and all the doubt lies on one side.
         """
-        return -float(np.log1p(-level)) if self._is_end(name) else normal_point(level) ** 2 / 2
+        if self.top.on_cliff[0, self.top.coordinates.names.index(name)]:
+            return -float(np.log1p(-level))
+        return likely_drop(level, one_sided)
 
-    @np.errstate(all="ignore")
-    def _is_end(self, name: str) -> bool:
-        at = self.top.distribution
-        if at.regular:
-            return False
-        # A family that does not state its bounds may have any parameter as one.
-        if type(at)._bounds is Univariate._bounds:
-            return True
-        value, domain = at.params[name], at.domains()[name]
-        other = at._with(**{name: domain.moved(value, 1.0 if domain.bounded else 1 + abs(value))})
-        return any(np.any(a != b) for a, b in zip(at._bounds(), other._bounds(), strict=True))
+    @functools.cached_property
+    def _wall(self) -> Wall | None:
+        at, coordinates = self.top.distribution, self.top.coordinates
+        if not has_threshold(at, coordinates.names) or self.top.on_cliff.any():
+            return None
+        return Wall.of(self.top.sample, coordinates, at)
 
     def given(self, name: str, values: Floats | float, start: Univariate | None = None) -> Maximum:
         """The maximum over the other parameters, for each of `values`."""
-        fixed = self.fixed | {name: np.atleast_1d(values)}
-        return maximize(self.top.sample, self.family, fixed, start or self.top.distribution)
+        fixed, start = self.fixed | {name: np.atleast_1d(values)}, start or self.top.distribution
+        return maximize(self.top.sample, self.family, fixed, start, self._wall)
 
     def loss(self, name: str, values: Floats | float) -> Floats:
         return self.top.log_likelihood - self.given(name, values).log_likelihood
@@ -144,7 +113,8 @@ class Profile:
     ) -> tuple[Univariate, Bools]:
         """`greatest_on_contour` among members, of which a kink or a boundary lets it find none."""
         top, objective = self.top, FamilyObjective(self.top.sample, self.top.coordinates, at)
-        if not (at.smooth and at.regular) or top.coordinates.on_boundary(top.distribution).any():
+        kinked = at.regular and not at.smooth
+        if kinked or top.on_cliff.any() or top.coordinates.on_boundary(top.distribution).any():
             return at, np.zeros(at.shape_of_parameters, dtype=bool)
 
         def slopes(points: Floats, which: Ints) -> Floats:
@@ -152,24 +122,37 @@ class Profile:
 
         peak = top.log_likelihood, top.inverse_information
         points, found = greatest_on_contour(objective, *peak, drop, slopes, as_points(at))
-        return objective.member(points), found
+        at = objective.member(points)
+        return at, found if self._wall is None else found & ~self._wall.bars(at)
 
-    def _every_limit(self, level: float) -> list[ProfileLimit]:
-        coordinates, drop = self.top.coordinates, normal_point(level) ** 2 / 2
+    @functools.cached_property
+    def _found(self) -> dict[tuple[float, bool], list[ProfileLimit]]:
+        """Every function's range starts from the parameters' limits, so they are kept."""
+        return {}
+
+    def _every_limit(self, level: float, one_sided: bool) -> list[ProfileLimit]:
+        if (level, one_sided) in self._found:
+            return self._found[level, one_sided]
+        coordinates, drop = self.top.coordinates, likely_drop(level, one_sided)
         wanted = [(name, side) for side in (-1, 1) for name in coordinates.names]
         rises = coordinates.shifts(np.eye(len(coordinates.names))).T
         rises, start = np.r_[-rises, rises], spread_over(self.top.distribution, len(wanted))
         at, found = self._on_contour(drop, lambda _, which: rises[which], start)
-        return [
-            ProfileLimit(at.params[name][j], [columns_of(at, [j])])
-            if found[j]
-            else self.limit(name, side, self.drop(level, name))
-            for j, (name, side) in enumerate(wanted)
-        ]
+        limits = []
+        with progress.task("Profiling", len(wanted)) as advance:
+            for j, (name, side) in enumerate(wanted):
+                if found[j]:
+                    limits.append(ProfileLimit(at.params[name][j], [columns_of(at, [j])]))
+                else:
+                    limits.append(
+                        self.limit(name, side, self.drop(level, name, one_sided=one_sided))
+                    )
+                advance()
+        return self._found.setdefault((level, one_sided), limits)
 
-    def limits(self, level: float) -> Floats:
+    def limits(self, level: float, *, one_sided: bool = False) -> Floats:
         """The lower and the upper limits of the free parameters, as two rows."""
-        return np.reshape([limit.value for limit in self._every_limit(level)], (2, -1))
+        return np.reshape([limit.value for limit in self._every_limit(level, one_sided)], (2, -1))
 
     def _inner_point(self, drop: float) -> Univariate:
         """The estimate, or a likely member off the boundary that it lies on."""
@@ -181,15 +164,36 @@ class Profile:
         return at
 
     @np.errstate(all="ignore")
-    def range_of(self, function: Function, level: float) -> Floats:
+    def range_of(self, function: Function, level: float, *, one_sided: bool = False) -> Floats:
         """The least and the greatest value of `function` over the likely members."""
-        names, drop = self.top.coordinates.names, normal_point(level) ** 2 / 2
-        if len(names) == 1 or not self.family.regular:
-            pairs = zip(names, self.limits(level).T, strict=True)
-            values = [function(self._at_limits(name, limits)) for name, limits in pairs]
-            return np.array([np.min(values), np.max(values)])
-        limits = self._every_limit(level)
-        return np.array([self._extreme(function, side, drop, limits) for side in (-1, 1)])
+        top, names = self.top, self.top.coordinates.names
+        limits = self._every_limit(level, one_sided)
+        if len(names) == 1:
+            values = [function(self._between(names[0], limits[0].value, limits[1].value))]
+        elif not top.on_cliff.any():
+            drop = likely_drop(level, one_sided)
+            values = [np.array([self._extreme(function, side, drop, limits) for side in (-1, 1)])]
+        else:
+            # An end that rests on a value is known far better than the other parameters are. So
+            # the extremes lie at its own limits, or else where it stays as it is.
+            values = [function(limit.path[-1]) for limit in limits]
+            held = {
+                n: top.distribution.params[n] for n in np.array(names)[top.on_cliff[0]].tolist()
+            }
+            if len(held) < len(names) - 1:
+                fixed = self.fixed | held
+                rest = maximize(top.sample, self.family, fixed, top.distribution)
+                inner = Profile(rest, self.family, fixed)
+                values.append(inner.range_of(function, level, one_sided=one_sided))
+        found = np.concatenate([function(top.distribution), *values])
+        return np.array([np.fmin.reduce(found), np.fmax.reduce(found)])
+
+    def _between(self, name: str, low: float, high: float) -> Univariate:
+        """Members all along the only free parameter, since a function may turn on the way."""
+        domain = self.family.domains()[name]
+        ends = np.nan_to_num(domain.unconstrained(np.array([low, high])), posinf=_FAR, neginf=-_FAR)
+        values = np.r_[low, domain.constrained(np.linspace(ends[0], ends[1], 401)[1:-1]), high]
+        return unchecked(self.family)(**self.fixed | {name: values})
 
     def _extreme(
         self, function: Function, side: int, drop: float, limits: list[ProfileLimit]
@@ -198,11 +202,14 @@ class Profile:
         top = self.top
 
         def height(member: Univariate) -> float:
-            return side * float(function(member)[0])
+            # A mean that does not exist is as far out as can be.
+            value = side * float(function(member)[0])
+            return np.inf if np.isnan(value) else value
 
         tip = max(limits, key=lambda limit: height(limit.path[-1]))
         heights = [height(member) for member in (top.distribution, *tip.path[-2:])]
-        if tip.open and heights[-1] - heights[-2] > (heights[-1] - heights[0]) / 20:
+        rising = tip.open and heights[-1] - heights[-2] > (heights[-1] - heights[0]) / 20
+        if rising or np.inf in heights:
             return side * np.inf
         starts = with_columns(spread_over(top.distribution, 2), [1], tip.path[-1])
         at, found = self._on_contour(drop, lambda at, _: side * top.gradient(function, at), starts)
@@ -218,12 +225,14 @@ class Profile:
         top, coordinates, q = self.top, self.top.coordinates, len(self.top.coordinates.names)
         centre = self._inner_point(drop)
         information = -top.sample.expand(centre, coordinates).hessian[0]
-        if not (self.family.smooth and least_curvature(information) > 0):
+        if (self.family.regular and not self.family.smooth) or not least_curvature(information) > 0:
             information = top.sample.score_scatter(centre, coordinates)[0]
         size = np.sqrt(np.diagonal(information))
         root = np.linalg.cholesky(information / np.outer(size, size) + 1e-6 * np.eye(q))
         axes = np.linalg.inv(root) / size
         slope = function(coordinates.moved(centre, axes / 100)) - function(centre)
+        if not np.isfinite(slope).all():
+            return -np.inf
         frame = np.linalg.qr(np.c_[slope, np.eye(q)])[0].T
         frame[0] *= np.sign(frame[0] @ slope) or 1
 
@@ -233,6 +242,8 @@ class Profile:
 
             def loss(distance: float) -> float:
                 member = coordinates.moved(centre, distance * ray)
+                if self._wall is not None and self._wall.bars(member)[0]:
+                    return np.inf
                 return float((top.log_likelihood - top.sample.log_likelihood(member))[0])
 
             distance = min(crossing(loss, drop, np.sqrt(2 * drop), farthest, np.inf), farthest)
@@ -243,8 +254,3 @@ class Profile:
             shortfall, np.zeros(q - 1), method="Nelder-Mead", options=options
         )
         return -float(found.fun)
-
-    def _at_limits(self, name: str, limits: Floats) -> Univariate:
-        if len(self.top.coordinates.names) == 1:
-            return unchecked(self.family)(**self.fixed | {name: limits})
-        return self.given(name, limits).distribution

@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from genlearn.core import Floats
+from genlearn.core import Floats, Ints
 from genlearn.core.newton import Expansion, weighted_sum
 from genlearn.core.threads import ordered_map
 from genlearn.distributions import Derivatives, Univariate
@@ -38,6 +38,19 @@ def log_between(member: Univariate, lower: Floats, upper: Floats) -> Floats:
     first, middle, last = map(member.log_prob, (lower, (lower + upper) / 2, upper))
     level = narrow & (abs(first - middle) + abs(last - middle) < 1e-3)
     return np.where(level, (first + 4 * middle + last) / 6 + np.log(upper - lower), between)
+
+
+def _differentiate_chances(
+    at: Univariate, coordinates: Coordinates, terms: Callable[[Univariate], Floats]
+) -> Derivatives:
+    """Differences of the log probabilities of events.
+
+    Where the events are all but certain, as survival is when failures are rare, the terms are tiny.
+    A step that changed them as much as it should a log density would be far too long.
+    """
+    size = np.clip(np.fmin(abs(terms(at)), 100).mean(axis=0), 1e-6, 1)
+    score, hessian = coordinates.differentiate(at, lambda member: terms(member) / size)
+    return [size * own for own in score], [[size * own for own in row] for row in hessian]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,14 +134,23 @@ class Sample:
         middle = (lower + np.where(np.isfinite(self.upper), self.upper, lower)) / 2
         return np.where(np.isfinite(middle), middle, 0.0)
 
+    def by_kind(self) -> Iterator[tuple[Ints, Self]]:
+        """The rows bounded below only, other censored ones and exact ones, with their numbers.
+
+        Each kind has its cheapest formula.
+        """
+        if self.upper is None:
+            yield np.arange(len(self.x)), self
+            return
+        exact, open_ended = (self.x == self.upper).all(axis=1), np.isposinf(self.upper).all(axis=1)
+        for kind in (open_ended, ~exact & ~open_ended, exact):
+            if (rows := np.flatnonzero(kind)).size:
+                part = self.rows(rows)
+                yield rows, dataclasses.replace(part, upper=None) if kind is exact else part
+
     @cached_property
     def _kinds(self) -> list[Self]:
-        """The exact rows, those bounded below only, and the rest: each has its cheapest formula."""
-        if self.upper is None:
-            return [self]
-        exact, open_ended = (self.x == self.upper).all(axis=1), np.isposinf(self.upper).all(axis=1)
-        kinds = [self.rows(rows) for rows in (open_ended, ~exact & ~open_ended) if rows.any()]
-        return [*kinds, dataclasses.replace(self.rows(exact), upper=None)] if exact.any() else kinds
+        return [self] if self.upper is None else [kind for _, kind in self.by_kind()]
 
     def _pieces(self, at: Univariate) -> Iterator[Self]:
         # With many columns, each piece still needs enough rows to outweigh its fixed costs.
@@ -159,10 +181,10 @@ class Sample:
         if self.upper is None:
             score, hessian = coordinates.derivatives(at, self.x)
         else:
-            score, hessian = coordinates.differentiate(at, self._recorded)
+            score, hessian = _differentiate_chances(at, coordinates, self._recorded)
         if self.floor is None:
             return score, hessian
-        lost_score, lost_hessian = coordinates.differentiate(at, self._recordable)
+        lost_score, lost_hessian = _differentiate_chances(at, coordinates, self._recordable)
         first, *second = (
             list(map(operator.sub, own, lost))
             for own, lost in zip([score, *hessian], [lost_score, *lost_hessian], strict=True)
