@@ -6,7 +6,6 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -35,21 +34,6 @@ def _root(
     """
 
 
-def _check_destinations(given: dict[str, Any]) -> None:
-    """Refuse before the work, and not after it, a file that cannot or must not be written."""
-    sources = [Path(given[name]) for name in ("data", "model_file", "loss") if given.get(name)]
-    for option in ("output", "save", "report"):
-        if given.get(option) is None:
-            continue
-        path = Path(given[option])
-        if path.is_dir():
-            raise ValueError(f"--{option} needs a file's name, but {path} is a folder.")
-        if not path.parent.is_dir():
-            raise ValueError(f"Cannot write {path}: its folder does not exist.")
-        if path.is_file() and any(source.is_file() and source.samefile(path) for source in sources):
-            raise ValueError(f"--{option} would overwrite the input {path}. Choose another name.")
-
-
 def _for_typer(function: Callable[..., None]) -> Callable[..., None]:
     """The command with `files` spelled out as options, and run in a session."""
     parameters = dict(inspect.signature(function, eval_str=True).parameters)
@@ -60,7 +44,9 @@ def _for_typer(function: Callable[..., None]) -> Callable[..., None]:
 
     def run(**given: Any) -> None:
         with session(options=set(given)):
-            _check_destinations(given)
+            from genlearn.cli.destinations import check_destinations
+
+            check_destinations(given)
             if grouped:
                 given["files"] = FileOptions(**{name: given.pop(name) for name in grouped})
             function(**given)

@@ -1,6 +1,7 @@
 """What surrounds every command: notes, progress bars, and failure as one message."""
 
 import contextlib
+import errno
 import functools
 import importlib
 import io
@@ -96,7 +97,10 @@ def _explain(error: Exception) -> str:
         if extra:
             return f'This needs the {extra} extra: in a clone, pip install ".[{extra}]"'
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+        # Every other output names itself in its errors.
+        full = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+        name = error.filename or ("Standard output" if full else None)
+        return f"{name}: {error.strerror}." if name else f"{error.strerror}."
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer rows or columns, or a simpler model."
     if isinstance(error, ValueError | OSError | ImportError):

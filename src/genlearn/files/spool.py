@@ -6,6 +6,8 @@ import threading
 import weakref
 from typing import Any
 
+from genlearn.files.atomic import blaming
+
 
 class Spool:
     """Bytes in a temporary file that has no name, so that not even a kill leaves it behind."""
@@ -19,7 +21,7 @@ class Spool:
     def append(self, data: Any) -> int:
         """Write a contiguous buffer, and return where it starts."""
         view = memoryview(data).cast("B")
-        with self._lock:
+        with self._lock, blaming(tempfile.gettempdir()):
             start = self._file.seek(self._size)
             while view:
                 view = view[self._file.write(view) :]

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from genlearn.core.messages import show
+from genlearn.files.atomic import blaming
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _FORMATS = {
@@ -85,7 +86,8 @@ def write_workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             with xlsxwriter.Workbook(path, options) as workbook:
                 _fill(_Sheet(workbook), frames)
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+            with blaming(tempfile.gettempdir()):
+                raise error.args[0] from None
         with path.open("rb") as finished:
             shutil.copyfileobj(finished, file)
 

@@ -1,5 +1,6 @@
 """Writing a stream of frames as one table: whole or not at all, and in bounded memory."""
 
+import contextlib
 import functools
 import gzip
 import io
@@ -9,12 +10,12 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from genlearn.core.messages import show
-from genlearn.files.atomic import replacing
+from genlearn.files.atomic import blaming, replacing
 
 Frames = Iterator[pl.DataFrame]
 
@@ -35,6 +36,9 @@ def _plain(column: pl.Series) -> pl.Series:
         return column.fill_nan(None)
     if dtype == pl.Duration or getattr(dtype, "time_zone", None):
         return column.dt.to_string("iso")
+    if dtype == pl.Binary:
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            return column.cast(pl.String)
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         cells = [None if cell is None else str(cell) for cell in column.to_list()]
         return pl.Series(column.name, cells, pl.String)
@@ -42,12 +46,14 @@ def _plain(column: pl.Series) -> pl.Series:
 
 
 def _plain_frames(frames: Frames) -> Frames:
-    return (pl.DataFrame([_plain(column) for column in frame]) for frame in frames)
+    # A series' methods take a name such as ^a$ for a pattern.
+    return (pl.DataFrame({c.name: _plain(c.alias("")) for c in frame}) for frame in frames)
 
 
 def _write_text(frames: Frames, file: BinaryIO | gzip.GzipFile, separator: str = ",") -> None:
     for index, frame in enumerate(_plain_frames(frames)):
         names = pl.DataFrame({"name": frame.columns}).select(_escaped(pl.col("name"))).to_series()
+        frame.columns = list(map(str, range(frame.width)))
         frame = frame.with_columns(_escaped(pl.col(pl.String)).name.keep())
         frame.columns = names.to_list()
         # Python does the writing, so that a closed pipe or a full disk raises its usual error.
@@ -69,15 +75,35 @@ def _write_gzip(frames: Frames, file: BinaryIO, separator: str = ",") -> None:
         _write_text(frames, packed, separator)
 
 
+class _Sink(io.BytesIO):
+    """Passes bytes on to a file, and keeps the error that Polars would turn into one of its own."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return self.file.write(data)
+        except OSError as error:
+            self.error = error
+            raise
+
+
 def _write_parquet(frames: Frames, file: BinaryIO) -> None:
     # Polars cannot append to Parquet, but it can stream from files into it.
     with tempfile.TemporaryDirectory(prefix="genlearn-") as folder:
         parts = []
         for index, frame in enumerate(frames):
             part = Path(folder, f"{index}.arrow")
-            frame.write_ipc(part, compression="lz4")
-            parts.append(pl.scan_ipc(part))
-        pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(file)
+            with blaming(tempfile.gettempdir()):
+                frame.write_ipc(part, compression="lz4")
+            parts.append(pl.scan_ipc(part, glob=False))
+        sink = _Sink(file)
+        try:
+            pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(sink)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise sink.error or error from None
 
 
 def _write_workbook(frames: Frames, file: BinaryIO) -> None:
