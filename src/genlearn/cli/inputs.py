@@ -1,8 +1,6 @@
 """Tables, losses and priors, from the files that a command names."""
 
-import contextlib
 import dataclasses
-import functools
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,8 +10,8 @@ import polars as pl
 
 from genlearn.cli.options import FileOptions
 from genlearn.cli.values import assignments, class_shares, column_names, whole_number
-from genlearn.core.loss import loss_of_rows
 from genlearn.core.messages import warn
+from genlearn.files.options import ReadOptions
 from genlearn.files.reading import read_table
 from genlearn.files.scanning import Scan, scan_table
 from genlearn.models.model import Model
@@ -54,24 +52,15 @@ def batches(data: str, files: FileOptions, schema: Schema) -> Iterator[pl.DataFr
     return scanned(data, files).frames(schema)
 
 
-def _loss_of_table(path: Path, encoding: str | None) -> Any:
-    # No class's name may be taken for an empty cell or a row of totals.
-    read = functools.partial(read_table, encoding=encoding, empty=(), totals="keep", case="keep")
-    with contextlib.suppress(ValueError):
-        # A labelled table has a word or nothing in its corner.
-        bare = read(path, header_row=0)
-        if bare.width == bare.height and all(type(x) in (int, float) for x in bare.row(0)):
-            return [list(row) for row in bare.iter_rows()]
-    table = read(path, header_row=1)
-    return loss_of_rows(table.columns, table.iter_rows(), str(path))
-
-
-def read_loss(path: Path | None, encoding: str | None = None) -> Any:
+def read_loss(path: Path | None, files: FileOptions | str | None = None) -> Any:
     """`--loss`, as the library takes it."""
     if path is None:
         return None
     if path.suffix.lower() != ".json":
-        return _loss_of_table(path, encoding)
+        from genlearn.files.losses import read_losses
+
+        files = files if isinstance(files, FileOptions) else FileOptions(encoding=files)
+        return read_losses(path, ReadOptions.of(read_options(files)))
     try:
         loss = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -82,10 +71,14 @@ def read_loss(path: Path | None, encoding: str | None = None) -> Any:
 
 
 def deciding_model(
-    model: Model, table: Scan, loss: Path | None, priors: list[str] | None, encoding: str | None
+    model: Model,
+    table: Scan,
+    loss: Path | None,
+    priors: list[str] | None,
+    files: FileOptions | str | None,
 ) -> Model:
     """The model under `--loss` and `--priors`, which may ask for an estimate from `table`."""
-    model = model.deciding_by(loss=read_loss(loss, encoding))
+    model = model.deciding_by(loss=read_loss(loss, files))
     if priors != ["estimate"]:
         return model.deciding_by(class_shares(priors))
     shares = estimate_priors(Rows(model, table))

@@ -1,5 +1,6 @@
 """Files that are read a stretch at a time, however long they are."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import polars as pl
 from genlearn.files.options import ReadOptions
 from genlearn.files.reader.casting import Reader
 from genlearn.files.reader.parts import Parts
-from genlearn.tables.schema import Schema
+from genlearn.tables.schema import Schema, Settings
 
 
 class Scan:
@@ -19,6 +20,7 @@ class Scan:
 
     def __init__(self, path: Any, options: ReadOptions) -> None:
         self._parts, self.options = Parts(path, options), options
+        self._recalled: Settings = ()
 
     def __repr__(self) -> str:
         return f"<scan of {self._parts.label}: {len(self._parts.names)} columns>"
@@ -37,7 +39,16 @@ class Scan:
     @cached_property
     def _own_reader(self) -> Reader:
         # Kept, because settling the columns' types may have taken a pass.
-        return Reader(self._parts, self.options)
+        return Reader(self._parts, self.options, recalled=self._recalled)
+
+    def _recalling(self, settings: Settings) -> "Scan":
+        """The same files, to be read as earlier ones were."""
+        if not settings:
+            return self
+        scan = copy.copy(self)
+        scan._recalled = settings
+        vars(scan).pop("_own_reader", None)
+        return scan
 
     def _reader(self, schema: Schema | None = None) -> Reader:
         return self._own_reader if schema is None else Reader(self._parts, self.options, schema)

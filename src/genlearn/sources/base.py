@@ -62,6 +62,8 @@ class Source(ABC):
     n_rows: int
     has_unlabeled: bool
     n_threads: int | None
+    # For rows from files: by a column's name and a row's position, its place there and its text.
+    cell_at: Callable[[str, int], tuple[str, str] | None] | None = None
 
     @property
     def n_classes(self) -> int:

@@ -1,24 +1,45 @@
 """Choosing the source that suits what the user passed to `fit`."""
 
+import dataclasses
+import os
 from typing import Any
 
 from genlearn.sources.base import Source
 from genlearn.sources.memory import from_memory
-from genlearn.tables.libraries import is_dask, is_scan, is_sparse
+from genlearn.tables.libraries import is_dask, is_loaded, is_scan, is_sparse
 from genlearn.tables.schema import Reading
+
+
+def _from_files(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | None) -> Source:
+    """A scan is streamed and a path read whole. Either way, the schema notes how."""
+    from genlearn.files.scanning import scan_table
+    from genlearn.sources.streaming import from_scan
+
+    scan = X if is_scan(X) else scan_table(X)
+    if reading.like is not None:
+        scan = scan._recalling(reading.like.file_options)
+    reader = scan._reader()
+    if is_scan(X):
+        source = from_scan(scan, y, weights, reading, n_threads)
+    else:
+        source = from_memory(reader.collect(), y, weights, reading, n_threads)
+    source.schema = dataclasses.replace(source.schema, file_options=reader.settings())
+    source.cell_at = reader.cell_at if isinstance(y, str) else None
+    return source
 
 
 def open_source(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | None) -> Source:
     """`y` and `weights` are values, names of columns of `X`, or None."""
     # The other sources import libraries that a table in memory has no need of.
-    if is_scan(X):
-        from genlearn.sources.streaming import from_scan
-
-        return from_scan(X, y, weights, reading, n_threads)
+    if is_scan(X) or isinstance(X, str | os.PathLike):
+        return _from_files(X, y, weights, reading, n_threads)
     if is_dask(X):
         from genlearn.sources.cluster import from_dask
 
-        return from_dask(X, y, weights, reading, n_threads)
+        source = from_dask(X, y, weights, reading, n_threads)
+        if is_loaded("genlearn.sources.remote", "Partitioned", X):
+            source.schema = dataclasses.replace(source.schema, file_options=X.file_options)
+        return source
     if is_sparse(X):
         from genlearn.sources.sparse import from_sparse
 

@@ -1,15 +1,17 @@
 """Files that a cluster's workers read for themselves, so that no row passes through the client."""
 
 import functools
-from pathlib import Path
 from typing import Any
 
 from genlearn.files.options import ReadOptions
+from genlearn.files.reader.origins import Origin
+from genlearn.files.reader.recalling import settings_of
 from genlearn.files.scanning import Scan
+from genlearn.tables.schema import Settings
 
 
-def _read(path: Path, options: ReadOptions) -> Any:
-    return Scan(path, options).collect()
+def _read(origin: Origin, options: ReadOptions) -> Any:
+    return Scan(origin, options).collect()
 
 
 class Partitioned:
@@ -17,8 +19,8 @@ class Partitioned:
 
     __dask_graph__ = None
 
-    def __init__(self, parts: list[Any]) -> None:
-        self.parts = parts
+    def __init__(self, parts: list[Any], file_options: Settings = ()) -> None:
+        self.parts, self.file_options = parts, file_options
 
     def to_delayed(self, optimize_graph: bool = True) -> list[Any]:
         return self.parts
@@ -32,5 +34,5 @@ def by_file(scan: Scan) -> Partitioned:
     """
     from dask import delayed
 
-    reads = (functools.partial(_read, path, scan.options) for path in scan.paths)
-    return Partitioned([delayed(read)() for read in reads])
+    reads = (functools.partial(_read, origin, scan.options) for origin in scan._parts.origins)
+    return Partitioned([delayed(read)() for read in reads], settings_of(scan.options))

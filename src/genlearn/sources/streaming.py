@@ -13,6 +13,7 @@ from genlearn.core import Ints, progress
 from genlearn.core.messages import counting_from, warn
 from genlearn.core.threads import ordered_map, thread_count
 from genlearn.files.reader.casting import Reader
+from genlearn.files.reader.chunks import nameless
 from genlearn.files.scanning import Scan
 from genlearn.files.spool import Spool
 from genlearn.sources.base import Block, Source, add_up, fold_rows
@@ -98,11 +99,10 @@ class _Profiler:
 
 def _distinct(frame: pl.DataFrame) -> pl.DataFrame:
     """As few rows as show every value of each column."""
-    columns = [column.unique() for column in frame]
+    columns = [column.unique() for column in nameless(frame)]
     height = max(map(len, columns))
-    return pl.DataFrame(
-        [column.gather(np.arange(height) % max(len(column), 1)) for column in columns]
-    )
+    padded = (column.gather(np.arange(height) % max(len(column), 1)) for column in columns)
+    return pl.DataFrame(dict(zip(frame.columns, padded, strict=True)))
 
 
 def _in_blocks(

@@ -78,15 +78,16 @@ def _in_pandas(series: Any, rows: Ints, values: Values) -> Any:
 def _in_polars(series: Any, rows: Ints, values: Values) -> Any:
     import polars as pl
 
-    new, dtype = to_polars(values), series.dtype
+    # A series' methods take a name such as ^a$ for a pattern.
+    new, dtype, series = to_polars(values), series.dtype, series.alias("")
     if dtype == pl.Enum and not new.cast(pl.String).is_in(dtype.categories.to_list()).all():
         dtype = pl.Categorical
     if dtype in (pl.Enum, pl.Categorical):
         new = new.cast(pl.String)
     elif len(rows) == len(series) and not (dtype.is_float() and new.dtype.is_numeric()):
-        return new.alias(series.name)
+        return new
     elif dtype.is_integer() and new.dtype.is_float() and values.levels is None:
-        if has_huge(series.alias("")):
+        if has_huge(series):
             new = new.round().clip(0 if dtype.is_unsigned_integer() else None)
         else:
             dtype = new.dtype
@@ -122,7 +123,9 @@ def fill(table: Table, places: Sequence[int], columns: Sequence[Column], cells: 
         for place, own in fills.items():
             out = _in_arrow(out, place, *own)
     elif table.backend == "polars":
-        out = out.with_columns(_in_polars(out.to_series(at), *own) for at, own in fills.items())
+        out = out.with_columns(
+            _in_polars(out.to_series(at), *own).alias(table.name(at)) for at, own in fills.items()
+        )
     else:
         out = out.copy()
         for place, own in fills.items():

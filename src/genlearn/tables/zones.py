@@ -15,6 +15,12 @@ def offset_of(zone: str | None) -> datetime.timedelta | None:
     return -offset if match[1] == "-" else offset
 
 
+def _in_database(zone: str) -> str:
+    """dateutil prints a zone as a call, with its name at the end of a path if it has one."""
+    path = re.search(r"zoneinfo/([\w/+-]+)", zone)
+    return path[1] if path else zone if re.fullmatch(r"[\w/+-]+", zone) else "UTC"
+
+
 def zone_name(zone: Any) -> str:
     """Of a zone from zoneinfo, pytz or dateutil. One with no name or fixed offset becomes UTC."""
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
@@ -22,15 +28,13 @@ def zone_name(zone: Any) -> str:
     if offset := zone.utcoffset(None):
         minutes = round(offset.total_seconds() / 60)
         return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-    # dateutil shows a zone's name only as the end of its file's path.
-    path = re.search(r"zoneinfo/([\w/+-]+)", repr(zone))
-    return path[1] if path else "UTC"
+    return _in_database(repr(zone))
 
 
 def polars_zone(zone: str) -> str:
     """Polars has no zone for an offset of part of an hour, and shows those moments in UTC."""
     if (offset := offset_of(zone)) is None:
-        return zone
+        return _in_database(zone)
     hours = offset / datetime.timedelta(hours=1)
     return f"Etc/GMT{-int(hours):+}" if hours and hours in range(-12, 15) else "UTC"
 
@@ -39,4 +43,4 @@ def python_zone(zone: str) -> datetime.tzinfo:
     import zoneinfo
 
     offset = offset_of(zone)
-    return zoneinfo.ZoneInfo(zone) if offset is None else datetime.timezone(offset)
+    return zoneinfo.ZoneInfo(_in_database(zone)) if offset is None else datetime.timezone(offset)

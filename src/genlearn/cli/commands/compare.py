@@ -46,7 +46,7 @@ def compare(
     result = gl.compare(
         read_whole(data, files),
         target,
-        loss=read_loss(loss, files.encoding),
+        loss=read_loss(loss, files),
         models=column_names(models) or None,
         sizes=[whole_number(word, "--sizes") for word in column_names(sizes)] or None,
         repeats=repeats,

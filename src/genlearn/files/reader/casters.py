@@ -20,6 +20,8 @@ from genlearn.tables.schema import Column
 class Caster:
     """While its cells are `undecided`, a column has the form of an empty one."""
 
+    zone: str | None = None
+
     def __init__(self, name: str, kind: str | None, context: Context) -> None:
         self.name, self.kind, self.context = name, kind, context
         self.form, self.cleaning = Form(), context.cleaning
@@ -29,7 +31,7 @@ class Caster:
 
     @property
     def dtype(self) -> pl.DataType:
-        values = self.form.read(self.context.head.cells[self.name].clear(), self.cleaning)
+        values = self.form.read(self.context.head.column(self.name).clear(), self.cleaning)
         assert values is not None
         return values.dtype
 
@@ -41,14 +43,14 @@ class Caster:
 
     def _adapted(self, form: Form) -> Form:
         """The form that the cells suggest, made to yield the type that is asked for."""
-        if isinstance(form, Number) and self.kind == "number":
-            return dataclasses.replace(form, whole=False)
+        if isinstance(form, Number) and form.whole and not form.huge and self.kind is not None:
+            return dataclasses.replace(form, as_floats=True)
         return form
 
     def judge(self, chunk: Chunk) -> None:
         witnesses = [*self._witnesses, chunk._replace(cells=chunk.cells[self.name].to_frame())]
         try:
-            form = Judge(self.name, witnesses, self.kind, self.context).form()
+            form = Judge(self.name, witnesses, self.kind, self.zone, self.context).form()
         except UndecidedError as error:
             if self.undecided is None:
                 self.form, self.undecided, self._witnesses = Form(), error, witnesses
@@ -57,10 +59,10 @@ class Caster:
 
     def read(self, chunk: Chunk) -> pl.Series | None:
         """The typed column, or None if some cell does not fit its form."""
-        cells = chunk.cells[self.name]
+        cells = chunk.column(self.name)
         values = self.form.read(cells, self.cleaning)
         self._untouched &= values is cells
-        return values
+        return None if values is None else values.alias(self.name)
 
     def settle(self) -> None:
         """After a pass over all rows: text that never needed cleaning is not looked at again."""
@@ -93,16 +95,16 @@ class _ModelCaster(Caster):
     """Gives a model's numbers or dates their type, however few the cells."""
 
     def __init__(self, name: str, column: Column, context: Context) -> None:
-        dated = column.dtype in ("date", "datetime")
-        super().__init__(name, "date" if dated else "number", context)
-        self.column = column
+        kinds = {"date": "date", "datetime": "date", "duration": "duration"}
+        super().__init__(name, kinds.get(column.dtype, "number"), context)
+        self.column, self.zone = column, column.zone
         self.judge(context.head)
 
     def _adapted(self, form: Form) -> Form:
         column, context = self.column, self.context
         if isinstance(form, Date):
             timed = form.timed or column.dtype == "datetime"
-            return Date(form.order, timed, column.zone or form.zone)
+            return Date(form.order, timed, column.zone or form.zone, form.offsets)
         if column.dtype == "bool" and form == Number():
             return Boolean()
         # Only if no other chunk follows can whole numbers be known to stay whole.
@@ -127,10 +129,11 @@ def model_caster(
     """By a model's `column`. Any other column stays text, so that "007" is carried as it is."""
     if stored is not None and (stored != pl.String or column is None or column.kind == "category"):
         return own_caster(name, None, stored, context)
-    caster = Caster(name, None, context)
     if column is None:
+        caster = Caster(name, None, context)
         caster.form = Text()
         return caster
+    caster = Caster(name, None, context)
     if column.kind != "category":
         return _ModelCaster(name, column, context)
     if column.levels and column.dtype not in ("text", "category", "object"):

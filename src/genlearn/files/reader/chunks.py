@@ -26,6 +26,10 @@ class Chunk(NamedTuple):
     def where(self, i: int) -> str:
         return f"row {self.rows[i]} of {self.label}"
 
+    def column(self, name: str) -> pl.Series:
+        """Without its name, as in `nameless`."""
+        return self.cells[name].alias("")
+
     def only(self, kept: pl.Series) -> "Chunk":
         if kept.all():
             return self
@@ -59,11 +63,16 @@ class TableFile(Protocol):
         """At least one chunk with at least the wanted columns, each as a job for any thread."""
 
 
+def nameless(cells: pl.DataFrame) -> list[pl.Series]:
+    """The columns without their names. A series' methods take one such as ^a$ for a pattern."""
+    return [column.alias("") for column in cells]
+
+
 def blank_rows(cells: pl.DataFrame) -> pl.Series:
     """Whether each row has nothing in it but spaces."""
     blank = pl.repeat(True, cells.height, eager=True)
     # Numbers are the quickest to rule a row out, and a comparison is quicker than stripping.
-    for column in sorted(cells, key=lambda column: column.dtype == pl.String):
+    for column in sorted(nameless(cells), key=lambda column: column.dtype == pl.String):
         if column.dtype == pl.String:
             blank &= (column < "!").fill_null(True)
             if blank.any():

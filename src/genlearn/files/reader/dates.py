@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from genlearn.tables.zones import offset_of, polars_zone
+
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -15,6 +17,7 @@ DATE = (
     r"(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
     r"\s*(?<half>[ap]m)?\s*(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?$"
 )
+WITH_OFFSET = r"(?i):\d\d(?:[.,]\d+)?\s*(?:[ap]m)?\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 _ISO_TIMES = {
     f"%Y-%m-%d{mark}%H:%M:%S%.f": rf"^\d{{4}}-\d\d-\d\d{mark}\d\d:\d\d:\d\d(\.\d+)?$"
     for mark in "T "
@@ -77,7 +80,10 @@ def read_dates(texts: pl.Series, order: str, timed: bool, zone: str | None) -> p
         value = pl.when(pl.col("hour").is_null()).then(_day(order))
     else:
         moment = _day(order).cast(pl.Datetime("us")) + _time_of_day()
-        local = moment.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-        utc = moment.dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else None
+        shown, offset = zone and polars_zone(zone), offset_of(zone)
+        utc = moment.dt.replace_time_zone("UTC").dt.convert_time_zone(shown) if shown else None
+        local = moment.dt.replace_time_zone(shown, ambiguous="earliest", non_existent="null")
+        if utc is not None and offset is not None:
+            local = utc - offset
         value = pl.when(pl.col("zone").is_null()).then(local).otherwise(utc)
     return date_parts(texts).select(value.alias(texts.name)).to_series()

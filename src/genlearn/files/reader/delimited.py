@@ -15,7 +15,7 @@ import polars as pl
 
 from genlearn.core.options import file_setting
 from genlearn.files.options import ReadOptions
-from genlearn.files.reader.chunks import Chunk, Hint, blank_rows
+from genlearn.files.reader.chunks import Chunk, Hint, blank_rows, nameless
 from genlearn.files.reader.layout import (
     HEAD_ROWS,
     Record,
@@ -25,11 +25,10 @@ from genlearn.files.reader.layout import (
     records,
 )
 from genlearn.files.reader.origins import Origin
+from genlearn.files.reader.pieces import next_piece
 from genlearn.files.reader.totals import without_totals
 
 PIECE_BYTES = 2**23
-# A quote that is still open after so many lines stands for inches, or is a slip.
-_LONGEST_CELL = 1000
 
 
 def _count(piece: bytes, character: str) -> int:
@@ -37,21 +36,6 @@ def _count(piece: bytes, character: str) -> int:
     data, step = np.frombuffer(piece, np.uint8), 2**19
     stretches = (data[start : start + step] for start in range(0, len(data), step))
     return sum(int(np.count_nonzero(stretch == ord(character))) for stretch in stretches)
-
-
-def _encoded(text: str | bytes) -> bytes:
-    return text.encode() if isinstance(text, str) else text
-
-
-def _next_piece(stream: Any) -> bytes:
-    """Whole rows: the piece ends at a line's end, and outside any quotes."""
-    piece = _encoded(stream.read(PIECE_BYTES) + stream.readline())
-    is_open = b'"' in piece and _count(piece, '"') % 2 == 1
-    more: list[bytes] = []
-    while is_open and len(more) < _LONGEST_CELL:
-        more.append(_encoded(stream.readline()))
-        is_open ^= more[-1].count(b'"') % 2 == 1
-    return b"".join([piece, *more])
 
 
 class Delimited:
@@ -118,9 +102,10 @@ class Delimited:
         with self._opened(self._as_text) as stream:
             for _ in range(self.layout.header_end):
                 stream.readline()
-            row, piece = self.layout.header_end + 1, _next_piece(stream)
+            read = functools.partial(next_piece, stream, PIECE_BYTES, str(self.separator))
+            row, piece = self.layout.header_end + 1, read()
             piece = piece.removeprefix(codecs.BOM_UTF8)
-            while following := _next_piece(stream):
+            while following := read():
                 lines = _count(piece, "\n")
                 yield functools.partial(self._parse, piece, row, lines, wanted)
                 row, piece = row + lines, following
@@ -142,7 +127,7 @@ class Delimited:
         blank = blank_rows(chunk.cells)
         if len(self.names) == 1 and blank.any():
             # A lone column's empty cell is written "", to tell it from an empty row.
-            blank &= chunk.cells.to_series().ne_missing("")
+            blank &= chunk.column(self.names[0]).ne_missing("")
         return chunk.without_blank(blank).without(tuple(self.options.skip_rows))
 
     def _regular(
@@ -152,21 +137,25 @@ class Delimited:
         separator, quoted = str(self.separator), b'"' in piece
         if quoted and (separator.encode() + b' "' in piece or b'\n "' in piece):
             return None
-        hints = {key: wanted.get(key, Hint()) for key in self._keys}
+        hints = [wanted.get(key, Hint()) for key in self._keys]
         # Quoted cells may hold separators, which can be counted only if those cells are read.
         read = [quoted or key in wanted or key in self._margins for key in self._keys]
+        # Polars takes a start such as x^ for the signature of zlib.
+        shield = piece.startswith(b"x")
         try:
             cells = pl.read_csv(
-                piece,
+                b"\n" + piece if shield else piece,
                 has_header=False,
+                skip_lines=int(shield),
                 separator=separator,
-                schema={key: hint.dtype for key, hint in hints.items()},
+                schema={str(j): hint.dtype for j, hint in enumerate(hints)},
                 columns=None if all(read) else np.flatnonzero(read).tolist(),
-                null_values={key: hint.marker for key, hint in hints.items() if hint.marker}
+                null_values={str(j): own.marker for j, own in enumerate(hints) if own.marker}
                 or None,
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):
             return None
+        cells.columns = list(itertools.compress(self._keys, read))
         rows, separators = np.arange(row, row + cells.height), _count(piece, separator)
         expected = cells.height * (len(self._keys) - 1)
         if quoted and separators != expected:
@@ -217,6 +206,7 @@ class Delimited:
 def _within_cells(cells: pl.DataFrame, character: str) -> Any:
     """How often a character stands in each row's text."""
     counts = np.zeros(cells.height, dtype=np.int64)
-    for column in cells.select(pl.col(pl.String)):
-        counts += column.str.count_matches(character, literal=True).fill_null(0).to_numpy()
+    for column in nameless(cells):
+        if column.dtype == pl.String:
+            counts += column.str.count_matches(character, literal=True).fill_null(0).to_numpy()
     return counts

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from genlearn.files.reader.chunks import ESCAPED, Hint
-from genlearn.files.reader.dates import read_dates
+from genlearn.files.reader.dates import WITH_OFFSET, read_dates
+from genlearn.files.reader.durations import read_durations
 from genlearn.files.reader.numerals import Notation
+from genlearn.tables.raw import HUGE, has_huge
 
 
 @dataclass(frozen=True)
@@ -64,21 +66,30 @@ def _unmarked(values: pl.Series, cleaning: Cleaning) -> pl.Series:
     """A marker such as -999 also stands for -999.0."""
     for marker in cleaning.markers:
         if marker.lstrip("+-").replace(".", "", 1).isdecimal():
-            values = values.set(values == float(marker), None)
+            number = float(marker)
+            found = values == number
+            if abs(number) >= HUGE and values.dtype.is_integer():
+                found = values.cast(pl.String) == marker.partition(".")[0]
+            values = values.set(found, None)
     return values
 
 
 @dataclass(frozen=True)
 class Number(Form):
-    """`marker` is the one that stands for this column's empty cells, if any does."""
+    """`marker` is the one that stands for this column's empty cells, if any does.
+
+    `huge` is the type of whole numbers that floats would change. Others can be given `as_floats`.
+    """
 
     whole: bool = False
     notation: Notation = Notation()
     marker: str | None = None
+    huge: type[pl.DataType] | None = None
+    as_floats: bool = False
 
     @property
     def dtype(self) -> type[pl.DataType]:
-        return pl.Int64 if self.whole else pl.Float64
+        return (self.huge or pl.Int64) if self.whole else pl.Float64
 
     @property
     def hint(self) -> Hint:
@@ -102,7 +113,16 @@ class Number(Form):
             return None
         if not self.whole and values.is_nan().any():
             values = values.fill_nan(None)
-        return _unmarked(values, cleaning)
+        values = _unmarked(values, cleaning)
+        if self.as_floats:
+            return None if has_huge(values) else values.cast(pl.Float64)
+        return values
+
+
+@dataclass(frozen=True)
+class Duration(Form):
+    def cast(self, texts: pl.Series) -> pl.Series:
+        return read_durations(texts)
 
 
 @dataclass(frozen=True)
@@ -116,14 +136,17 @@ class Boolean(Form):
 
 @dataclass(frozen=True)
 class Date(Form):
-    """`order` is None while every cell has shown its own."""
+    """`order` is None while every cell has shown its own. With `offsets`, each must have one."""
 
     order: str | None = None
     timed: bool = False
     zone: str | None = None
+    offsets: bool = False
 
     def cast(self, texts: pl.Series) -> pl.Series:
         values = read_dates(texts, self.order or "dmy", self.timed, self.zone)
+        if self.offsets:
+            values = values.set(~texts.str.contains(WITH_OFFSET).fill_null(True), None)
         if self.order is None and texts.str.contains(r"^\d\d?\D").any():
             other = read_dates(texts, "mdy", self.timed, self.zone)
             return values.set(values.ne_missing(other), None)

@@ -10,9 +10,10 @@ import polars as pl
 from genlearn.core.messages import show
 from genlearn.core.options import file_setting, option_name
 from genlearn.files.options import ReadOptions
-from genlearn.files.reader.chunks import Chunk
+from genlearn.files.reader.chunks import Chunk, nameless
 from genlearn.files.reader.dates import DATE, date_parts
-from genlearn.files.reader.forms import Boolean, Cleaning, Date, Form, Number, Text
+from genlearn.files.reader.durations import FULL_CLOCK
+from genlearn.files.reader.forms import Boolean, Cleaning, Date, Duration, Form, Number, Text
 from genlearn.files.reader.numerals import (
     MEASURE,
     NUMERAL,
@@ -22,6 +23,7 @@ from genlearn.files.reader.numerals import (
     shows_decimal,
     thousands_mark,
 )
+from genlearn.tables.raw import has_huge
 from genlearn.tables.screening import is_key, mostly_numbers
 
 
@@ -45,7 +47,7 @@ class Context:
     @cached_property
     def decimals(self) -> set[str]:
         """The marks that are beyond doubt decimal in some column."""
-        columns = self.head.cells.select(pl.col(pl.String)).head(1000).get_columns()
+        columns = [own for own in nameless(self.head.cells.head(1000)) if own.dtype == pl.String]
         texts = pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
         return {mark for mark in ".," if shows_decimal(texts, mark)}
 
@@ -55,22 +57,33 @@ class Context:
         return by_default or self.decimals == {mark}
 
 
-def _are_codes(texts: pl.Series) -> bool:
+def _are_codes(texts: pl.Series, name: str) -> bool:
     """Digits that would lose something as numbers: postcodes, or long account numbers."""
     if not all(part.str.contains(r"^\d+$").all() for part in (texts.head(32), texts)):
         return False
-    return texts.str.contains(r"^0\d").any() or texts.str.contains(r"^\d{19}").all()
+    if not texts.str.contains(r"^\d{19}").all():
+        return texts.str.contains(r"^0\d").any()
+    counts = texts.cast(pl.Int64, strict=False).count() == texts.count()
+    return is_key(name) or not counts or texts.str.starts_with("0").any()
 
 
 class Judge:
-    """Looks at one column in some chunks. `kind` is what the user or a model says it is."""
+    """Looks at one column in some chunks. `kind` is what the user or a model says it is.
+
+    `zone` is that of the times that give no offset, where a model knows one.
+    """
 
     def __init__(
-        self, name: str, chunks: Sequence[Chunk], kind: str | None, context: Context
+        self,
+        name: str,
+        chunks: Sequence[Chunk],
+        kind: str | None,
+        zone: str | None,
+        context: Context,
     ) -> None:
-        self.name, self.chunks, self.kind = name, chunks, kind
+        self.name, self.chunks, self.kind, self.zone = name, chunks, kind, zone
         self.context, self.options = context, context.options
-        self.written = pl.concat([chunk.cells[name].cast(pl.String) for chunk in chunks])
+        self.written = pl.concat([chunk.column(name).cast(pl.String) for chunk in chunks])
         self.texts = context.cleaning.blanked(self.written)
         self.count = self.texts.count()
 
@@ -78,7 +91,10 @@ class Judge:
         if self.kind == "category":
             return Text(category=True)
         if not self.count:
-            return {"number": Number(), "date": Date()}.get(str(self.kind), Form())
+            forms = {"number": Number(), "date": Date(), "duration": Duration()}
+            return forms.get(str(self.kind), Form())
+        if self._are_durations():
+            return Duration()
         form = (self.kind != "date" and self._number()) or (self.kind != "number" and self._date())
         if form:
             return form
@@ -95,6 +111,20 @@ class Judge:
         top = self.texts.head(32)
         return form.cast(top).count() == top.count() and form.cast(self.texts).count() == self.count
 
+    def _are_durations(self) -> bool:
+        """A model may know them as such, and a workbook shows its own as clocks."""
+        if self.kind is None and self.context.separator is None:
+            return self._fits(Duration()) and self.texts.str.contains(FULL_CLOCK).all()
+        return self.kind == "duration" and self._fits(Duration())
+
+    def _whole(self, form: Number) -> Number | None:
+        """The form for whole numbers, in the first type that holds every digit."""
+        whole = dataclasses.replace(form, whole=True)
+        if not has_huge(form.cast(self.texts)):
+            return whole if self._fits(whole) else None
+        wide = (dataclasses.replace(whole, huge=own) for own in (pl.Int64, pl.UInt64, pl.Int128))
+        return next(filter(self._fits, wide), None)
+
     def _number(self) -> Form | None:
         options, texts = self.options, self.texts
         for mark in options.decimal or ".,":
@@ -102,10 +132,9 @@ class Judge:
             form = Number(False, notation, self._marker())
             if not self._fits(form):
                 continue
-            whole = dataclasses.replace(form, whole=True)
-            if self.kind is None and _are_codes(texts):
+            if self.kind is None and _are_codes(texts, self.name):
                 return Text()
-            if self._fits(whole):
+            if whole := self._whole(form):
                 return whole
             if not options.decimal and not self.context.takes_for_decimal(mark):
                 self._require_decimal(mark)
@@ -132,7 +161,15 @@ class Judge:
             return None
         parts = date_parts(self.texts)
         zone = "UTC" if parts["zone"].count() else None
-        given = Date(self.options.date_order, parts["hour"].count() > 0, zone)
+        offsets = bool(zone) and not self.zone
+        if offsets and (bare := parts["a"].is_not_null() & parts["zone"].is_null()).any():
+            zoned = parts["zone"].is_not_null().arg_true()[0]
+            chunk, at = self._place(zoned)
+            raise ValueError(
+                f"{self._cell(bare.arg_true()[0])}, with no time zone, but "
+                f"{show(self.texts[zoned])} in {chunk.where(at)}. Give every time its offset."
+            )
+        given = Date(self.options.date_order, parts["hour"].count() > 0, zone, offsets)
         if self._fits(given):
             return given
         orders = [given.order] if given.order else ["dmy", "mdy"]
@@ -178,7 +215,7 @@ class Judge:
         numeric = numeral | values.is_not_null() | (units.is_not_null() & bool(measured))
         numbers, words = texts.filter(numeric), texts.filter(~numeric)
         counts = len(numbers), numbers.n_unique(), len(words), words.n_unique()
-        if self.kind is None and (not mostly_numbers(*counts) or _are_codes(numbers)):
+        if self.kind is None and (not mostly_numbers(*counts) or _are_codes(numbers, self.name)):
             return
         odd = texts.set(~wrong, None)
         if found := thousands_mark(odd):

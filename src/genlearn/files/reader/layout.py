@@ -56,6 +56,8 @@ class Layout(NamedTuple):
 
 def records(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Record]:
     """The rows of some lines, of which the first has the number `first`."""
+    # The module's own limit is 131,072 characters, and it has no way to lift that for one reader.
+    csv.field_size_limit(2**31 - 1)
     reader, row = csv.reader(lines, delimiter=separator, skipinitialspace=True), first
     for cells in reader:
         yield Record(row, first + reader.line_num - 1, cells)
@@ -112,10 +114,42 @@ def _looks_like_data(row: Record, under_titles: bool) -> bool:
     return len(values) >= (1 if under_titles else len(row.filled) / 2)
 
 
+def _has_digit_first(cell: str) -> bool:
+    return cell.lstrip("+-.")[:1].isdigit()
+
+
+def _is_sparse_header(row: Record, below: Record, body: list[Record]) -> bool:
+    """Whether what passed for the last title is the header, with most of its names left out.
+
+    It is if the row `below` reads like the rows after it, and not like their names.
+    """
+    if len(row.cells) < len(below.cells) or below.row > row.end + 1 or not body:
+        return False
+    votes = 0
+    for j, cell in enumerate(map(str.strip, below.cells)):
+        column = [text for own in body for text in map(str.strip, own.cells[j : j + 1]) if text]
+        if not (cell and column):
+            continue
+        figures = sum(map(_has_digit_first, column)) > len(column) / 2
+        if figures and (not _has_digit_first(cell) or _NUMBER.fullmatch(cell)):
+            return False
+        if figures or cell in column:
+            votes += 1
+        elif len(set(column)) <= len(column) / 2:
+            votes -= 1
+    if votes or len(body) > 5:
+        return votes > 0
+    # Where the rows are too few to tell, single words are names and anything longer is a title.
+    return all(re.fullmatch(r"[^\W\d]\w*", cell) for cell in row.filled)
+
+
 def _find_header(rows: list[Record], label: str) -> Record:
     width = sorted(row.extent for row in rows)[len(rows) * 4 // 5]
     pairs = itertools.pairwise(rows)
     header = next((row for row, below in pairs if not _is_title(row, below, width)), rows[-1])
+    at = rows.index(header)
+    if at and _is_sparse_header(rows[at - 1], header, rows[at + 1 :]):
+        header = rows[at - 1]
     if width == 1:
         # Above a single column of numbers, the name is the last line of text.
         top = list(itertools.takewhile(lambda row: not _NUMBER.fullmatch(row.filled[0]), rows))
@@ -159,7 +193,7 @@ def find_layout(head: Iterable[Record], options: ReadOptions, label: str, escape
         at = f" in row {row}, the {option_name('header_row')}" if row else ""
         raise ValueError(f"There is nothing to read{at and at + ','} in {label}: it is empty.")
     if options.header_row == 0:
-        width = statistics.mode(len(row.cells) for row in rows)
+        width = max(statistics.multimode(len(row.cells) for row in rows))
         header = Record(0, 0, [f"x{j}" for j in range(min(width, max(r.extent for r in rows)))])
     else:
         header = rows[0] if options.header_row else _find_header(rows, label)

@@ -1,34 +1,34 @@
 """Where a table's bytes come from: local files, or a stream that can be read only once."""
 
 import contextlib
-import glob
 import gzip
 import io
 import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from genlearn.core.messages import show, suggest
+from genlearn.core.messages import show
+from genlearn.files.paths import find_files, partition_of
 from genlearn.files.spool import Spool
 
 _GZIP = b"\x1f\x8b"
 
 
-class NoSuchTableError(FileNotFoundError, ValueError):
-    """A path that leads to no file."""
-
-
 @dataclass(frozen=True)
 class Origin:
-    """Bytes that can be read again and again. `label` names them in messages."""
+    """Bytes that can be read again and again. `label` names them in messages.
+
+    `partition` has the cells that the file's folders give to all its rows.
+    """
 
     label: str
     place: Path | Spool
+    partition: Mapping[str, str | None] = field(default_factory=dict)
 
     def _stored(self) -> io.BufferedReader:
         return self.place.open("rb") if isinstance(self.place, Path) else self.place.open()
@@ -64,36 +64,19 @@ def _spooled(label: str, stream: Any) -> Origin:
     return Origin(label, spool)
 
 
-def _from_path(path: Path) -> Origin:
+def _from_path(path: Path, root: Path) -> Origin:
     if path.is_file():
-        return Origin(repr(str(path)), path.absolute())
+        return Origin(repr(str(path)), path.absolute(), partition_of(path, root))
     with path.open("rb") as pipe:
         return _spooled(repr(str(path)), pipe)
 
 
-def _matches(text: str) -> list[Path]:
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises at an unknown user.
-    if path.is_dir():
-        # Spark and Dask leave files such as _SUCCESS and .crc beside the parts.
-        found = [part for part in path.iterdir() if not part.name.startswith((".", "_"))]
-    elif path.exists():
-        return [path]
-    else:
-        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    files = [part for part in found if part.is_file()]
-    if not files:
-        beside = [part.name for part in path.parent.iterdir()] if path.parent.is_dir() else []
-        near = suggest(path.name, beside)
-        hint = near if near.startswith("Did") and not path.is_dir() else "Check the path."
-        raise NoSuchTableError(f"There is no file at {text!r}. {hint}")
-    # TableFile 2 comes before part 10.
-    return sorted(files, key=lambda part: re.sub(r"\d+", lambda m: m[0].zfill(20), str(part)))
-
-
-def find_origins(source: Any) -> list[Origin]:
-    """From a path, a glob, a folder, "-" for standard input, an open file, or a list of those."""
+def _found(source: Any) -> list[Origin | tuple[Path, Path]]:
+    """Each file with the folder that it was sought in, and each stream as it is."""
+    if isinstance(source, Origin):
+        return [source]
     if isinstance(source, list | tuple) and source:
-        return [origin for each in source for origin in find_origins(each)]
+        return [found for each in source for found in _found(each)]
     if hasattr(source, "read"):
         return [_spooled("the stream", source)]
     text = os.fspath(source) if isinstance(source, str | os.PathLike) else None
@@ -105,4 +88,13 @@ def find_origins(source: Any) -> list[Origin]:
         raise ValueError(
             f"{show(text)} is a URL, and only local files are read. Download it first."
         )
-    return [_from_path(path) for path in _matches(text)]
+    root, paths = find_files(text)
+    return [(path, root) for path in paths]
+
+
+def find_origins(source: Any) -> list[Origin]:
+    """From a path, a glob, a folder, "-" for standard input, an open file, or a list of those."""
+    found = _found(source)
+    roots = [each[1].absolute() for each in found if isinstance(each, tuple)]
+    root = Path(os.path.commonpath(roots or ["."]))
+    return [_from_path(each[0], root) if isinstance(each, tuple) else each for each in found]

@@ -9,6 +9,7 @@ import polars as pl
 from genlearn.core.messages import show, suggest
 from genlearn.files.options import ReadOptions
 from genlearn.files.reader.chunks import Chunk, Hint, blank_rows
+from genlearn.files.reader.durations import as_clock
 from genlearn.files.reader.layout import HEAD_ROWS, Record, find_layout, overlong
 from genlearn.files.reader.origins import Origin
 from genlearn.files.reader.totals import without_totals
@@ -50,6 +51,19 @@ def _exact(text: pl.Series, numbers: pl.Series, decimal: str) -> pl.Series:
     return text if timed.any() else text.str.strip_suffix(" 00:00:00")
 
 
+def _with_clocks(book: Any, name: str, j: int, text: pl.Series) -> pl.Series:
+    """Times of day and durations count from a workbook's first day, and come as dates near it."""
+    dated = text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:").fill_null(False)
+    if not dated.any() or (text.filter(dated) >= "1930").any():
+        return text
+    lengths = _load(book, name, "duration").to_series(j)
+    below = book.load_sheet(name, header_row=None, skip_rows=dated.arg_true()[0], n_rows=1)
+    undated = (lengths.dt.total_hours() < 24).all() or (text.filter(dated) < "1900").any()
+    if undated or below.to_polars().dtypes[j] == pl.Duration:
+        return as_clock(lengths).zip_with(dated & lengths.is_not_null(), text).alias(text.name)
+    return text
+
+
 def _cells(origin: Origin, options: ReadOptions) -> pl.DataFrame:
     try:
         import fastexcel
@@ -61,7 +75,8 @@ def _cells(origin: Origin, options: ReadOptions) -> pl.DataFrame:
     try:
         book = fastexcel.read_excel(origin.read())
         name = _sheet_name(book, options.sheet, origin.label)
-        pairs = zip(_load(book, name, "string"), _load(book, name, "float"), strict=True)
+        texts = [_with_clocks(book, name, *own) for own in enumerate(_load(book, name, "string"))]
+        pairs = zip(texts, _load(book, name, "float"), strict=True)
     except fastexcel.FastExcelError as error:
         raise origin.damaged("a workbook", error) from None
     return pl.DataFrame([_exact(*pair, options.decimal or ".") for pair in pairs])

@@ -8,7 +8,7 @@ import polars as pl
 from genlearn.core.messages import show
 from genlearn.core.options import file_setting
 from genlearn.files.options import ReadOptions
-from genlearn.files.reader.chunks import Chunk
+from genlearn.files.reader.chunks import Chunk, nameless
 
 _LABEL = re.compile(
     r"(?i)((grand|sub|overall|column)[ -]?)?"
@@ -20,7 +20,8 @@ _FOOT = 3
 
 def _label(cells: pl.DataFrame, i: int) -> str | None:
     """The word that announces row `i` as totals, unless it is an ordinary level of its column."""
-    row = zip(cells, cells.row(i), strict=True)
+    columns = nameless(cells)
+    row = zip(columns, cells.row(i), strict=True)
     texts = [(column, cell) for column, cell in row if isinstance(cell, str) and cell.strip()]
     words = [(column, cell) for column, cell in texts if any(map(str.isalpha, cell))]
     matches = [_LABEL.fullmatch(cell.strip()) for _, cell in words]
@@ -28,7 +29,7 @@ def _label(cells: pl.DataFrame, i: int) -> str | None:
         return None
     column, cell = words[0]
     # "average" is also a rating, so it must stand where a label would, under enough rows.
-    if matches[0]["middle"] and (column.name != cells.columns[0] or cells.height < 10):
+    if matches[0]["middle"] and (column is not columns[0] or cells.height < 10):
         return None
     return cell if (column == cell).sum() == 1 else None
 
@@ -36,7 +37,7 @@ def _label(cells: pl.DataFrame, i: int) -> str | None:
 def _adds_up(cells: pl.DataFrame) -> bool:
     """Whether the last row holds nothing but the sums of the rows above."""
     sums = 0
-    for column in cells:
+    for column in nameless(cells):
         if column[-1] is None or not str(column[-1]).strip():
             continue
         text = column.cast(pl.String).str.strip_chars().str.replace(",", ".", literal=True)
