@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from genlearn.files import forks as _forks  # noqa: F401 - It must see any fork from now on.
 from genlearn.storage import legacy as _legacy
 
 __version__ = "0.1.0"

@@ -23,6 +23,7 @@ from genlearn.queries import decisions
 from genlearn.queries.explanations import explanation_table
 from genlearn.queries.shift import estimate_priors
 from genlearn.sources.base import Source
+from genlearn.sources.unlabeled import first_unlabeled
 from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Column, Reading
 
@@ -100,7 +101,8 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         if source.has_unlabeled and self.unlabeled == "error":
             raise ValueError(
                 f"The target {show(source.target.name)} is empty (None or NaN) in some rows. Label "
-                f"or drop them, or let them help the fit with {setting('unlabeled', 'use')}."
+                f"or drop them, or let them help the fit with {setting('unlabeled', 'use')}. "
+                + first_unlabeled(source)
             )
 
     def _adopt(self, model: Model) -> Self:

@@ -118,8 +118,10 @@ def encode(value: Any) -> Any:
     for name, time in _TIMES.items():
         if isinstance(value, time):
             return {"type": name, "value": value.isoformat()}
-    if type(value).__name__ in ("Interval", "Period"):
-        # These levels of pandas are matched by their text, so the text is enough to predict.
+    if isinstance(value, bytes):
+        return {"type": "bytes", "value": value.decode("latin-1")}
+    if type(value).__name__ in ("Interval", "Period", "UUID"):
+        # These levels are matched by their text, so the text is enough to predict.
         return str(value)
     raise ValueError(
         f"{show(value)}, of type {type(value).__name__}, cannot go into a model file. Labels, "
@@ -139,6 +141,8 @@ def decode(
         return arrays.decode_array(data)
     if kind in _TIMES:
         return _TIMES[kind].fromisoformat(data["value"])
+    if kind == "bytes":
+        return data["value"].encode("latin-1")
     if kind == "float":
         return float(data["value"])
     if kind in ("list", "mapping"):

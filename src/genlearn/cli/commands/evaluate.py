@@ -63,7 +63,7 @@ def evaluate(
         raise ValueError(
             f"The table has no column {show(target)}. Name that of the true classes with --target."
         )
-    model = deciding_model(saved.model, table, loss, priors, files.encoding)
+    model = deciding_model(saved.model, table, loss, priors, files)
     question = functools.partial(scores, model=model, y=target, weights=weights, threads=threads)
     parts = answered(question, table.frames(model.schema), scheduler)
     quality = functools.reduce(operator.add, with_progress("Scoring rows", parts)).checked()

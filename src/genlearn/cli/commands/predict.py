@@ -52,7 +52,7 @@ def predict(
 
     model, table = read_model(model_file, Density).model, scanned(data, files)
     if model.target is not None:
-        model = deciding_model(model, table, loss, priors, files.encoding)
+        model = deciding_model(model, table, loss, priors, files)
     elif loss or priors or explain:
         raise ValueError(
             f"{model_file} has only clusters, so --loss, --priors and --explain do not apply."

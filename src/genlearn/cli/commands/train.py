@@ -179,7 +179,7 @@ def train(
         model,
         own,
         priors=class_shares(priors),
-        loss=read_loss(loss, files.encoding),
+        loss=read_loss(loss, files),
         missing=missing.value,
         unlabeled=unlabeled.value,
         random_state=seed,
