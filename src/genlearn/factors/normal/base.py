@@ -16,19 +16,21 @@ from genlearn.factors.normal.forms import Form
 
 
 @cache
-def _strata() -> tuple[Floats, Floats]:
+def _strata(count: int) -> tuple[Floats, Floats]:
     """The means and probabilities of slices of the standard normal, thinner toward its tails.
 
     Gauss-Hermite nodes suit smooth functions, but a curve has corners and steps.
     """
-    edges = (1 - np.cos(np.linspace(0, np.pi, 97))) / 2
+    edges = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2
     heights = np.exp(-0.5 * scipy.special.ndtri(edges) ** 2) / np.sqrt(2 * np.pi)
     return -np.diff(heights) / np.diff(edges), np.diff(edges)
 
 
-def warped_mean(inverse: Callable[[Floats], Floats], mean: Floats, variance: Floats) -> Floats:
+def warped_mean(
+    inverse: Callable[[Floats], Floats], mean: Floats, variance: Floats, slices: int = 96
+) -> Floats:
     """The mean of the value whose score is normal."""
-    nodes, weights = _strata()
+    nodes, weights = _strata(slices)
     values = inverse(mean[:, None] + np.sqrt(variance)[:, None] * nodes)
     return np.asarray(np.einsum("nq,q->n", values, weights))
 
