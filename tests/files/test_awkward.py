@@ -67,6 +67,24 @@ def test_a_header_with_few_names_is_told_from_a_title(content, first, height):
     assert (table.columns[0], table.height) == (first, height)
 
 
+@pytest.mark.parametrize("other", ["New\xa0York", "New  York", "New York\u200b", "\uff2eew York"])
+def test_levels_that_look_the_same_are_one(other):
+    assert read(f"x,y\n{other},1\nNew York,2\nNew York,3\n")["x"].to_list() == ["New York"] * 3
+
+
+def test_a_stray_full_stop_is_pointed_out():
+    with pytest.warns(UserWarning, match=r"'x'.*both 'good' and 'good\.'"):
+        assert read("x\ngood.\ngood\ngood\n")["x"].n_unique() == 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("(1.5)", "as -1.5"), ("1.5-", "as -1.5"), ("1\0", "Row 2.*NUL")]
+)
+def test_a_message_names_the_cause(cell, message):
+    with pytest.raises(ValueError, match=message):
+        read(f"x,y\n{cell},a\n2,b\n3,c\n")
+
+
 @pytest.mark.parametrize("options", [{}, {"kinds": {"counter": "number"}}])
 def test_huge_counts_keep_their_digits_beside_filled_gaps(options):
     table = gl.read_table(CASES / "huge_ints.csv", **options)

@@ -72,10 +72,17 @@ class Delimited:
             raise self._undecodable() from None
 
     def _undecodable(self) -> ValueError:
-        row = 1
+        row, line = 1, ""
         with self.origin.open() as stream, contextlib.suppress(UnicodeError):
             lines = enumerate(io.TextIOWrapper(stream, self.options.encoding, "replace"), 1)
-            row = next((row for row, line in lines if "\ufffd" in line or "\0" in line), 1)
+            odd = (own for own in lines if "\ufffd" in own[1] or "\0" in own[1])
+            row, line = next(odd, (row, line))
+        if "\0" in line and "\ufffd" not in line:
+            return ValueError(
+                f"Row {row} of {self.label} holds a NUL character. If the file is Unicode text, "
+                f"name its encoding, as in {file_setting('encoding', 'utf-16-le')}. Else remove "
+                "such characters, which some exports pad their cells with."
+            )
         return ValueError(
             f"Row {row} of {self.label} is not {self.options.encoding.upper()} text. Name the "
             f"file's encoding: Excel on Windows saves CSV with "

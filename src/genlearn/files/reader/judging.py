@@ -1,6 +1,7 @@
 """Choosing a column's form from its cells, or saying why they leave it open."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -224,6 +225,11 @@ class Judge:
                 f"with {file_setting('thousands', found[0])}, or {self._as_category()}"
             )
         i = wrong.arg_true()[0]
+        if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", texts[i]):
+            raise ValueError(
+                f"{self._cell(i)}, which may be a negative number as in accounts. Write it as "
+                f"-{texts[i].strip('(-)')}, or {self._as_category()}"
+            )
         if numeral[i]:
             raise ValueError(
                 f"{self._cell(i)}, but its other numbers, or the option decimal, have another "
