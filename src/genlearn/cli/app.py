@@ -1,6 +1,8 @@
 """Finding the commands, and running one."""
 
+import atexit
 import dataclasses
+import gc
 import importlib
 import inspect
 import pkgutil
@@ -14,6 +16,8 @@ from genlearn import __version__
 from genlearn.cli import commands
 from genlearn.cli.options import FileOptions
 from genlearn.cli.session import session
+
+_IMPORTED_OBJECTS = 300_000
 
 
 def _show_version(asked: bool) -> None:
@@ -80,8 +84,26 @@ def application(asked: str | None = None) -> typer.Typer:
     return app
 
 
+def _spare_the_collector() -> None:
+    """For a process that is ours: imports make over 100,000 objects, and hardly any garbage.
+
+    Searching them again and again, and once more at the exit, would slow a short command.
+    A long one collects as usual from its first collection on.
+    """
+    usual = gc.get_threshold()
+
+    def resume(*_: Any) -> None:
+        gc.set_threshold(*usual)
+
+    gc.set_threshold(_IMPORTED_OBJECTS)
+    gc.callbacks.append(resume)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if arguments is None:
+        _spare_the_collector()
     words = sys.argv[1:] if arguments is None else list(arguments)
     asked = next((word for word in words if not word.startswith("-")), None)
     try:
