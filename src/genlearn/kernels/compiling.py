@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -37,7 +38,10 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._emptied_at_fault():
-            return super().load_overload(signature, context)
+            # Numba's own method first imports all that compiling needs, SciPy's LAPACK among it.
+            # That slows every short command, and machine code needs only the runtime.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with self._emptied_at_fault():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
+import scipy
 
 from genlearn.core import Floats
 from genlearn.core.arrays import safe_log
@@ -23,8 +23,12 @@ def _log_tails(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
     cdf that lies within the interval.
     """
     mirrored = low > -high
-    top = log_ndtr(np.where(mirrored, -low, high))
-    return 1.0 - 2 * mirrored, top, -np.expm1(log_ndtr(np.where(mirrored, -high, low)) - top)
+    top = scipy.special.log_ndtr(np.where(mirrored, -low, high))
+    return (
+        1.0 - 2 * mirrored,
+        top,
+        -np.expm1(scipy.special.log_ndtr(np.where(mirrored, -high, low)) - top),
+    )
 
 
 def _moments(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
@@ -101,6 +105,6 @@ class Box:
             side, top, share = _log_tails(self.low[i] - shift, self.high[i] - shift)
             # The quantile of exactly 1 is infinite.
             log_p = np.minimum(top + np.log1p(-share * rng.random(n)), -1e-300)
-            z[i] = tilt[i] + side * ndtri_exp(log_p)
+            z[i] = tilt[i] + side * scipy.special.ndtri_exp(log_p)
             log_chance += top + safe_log(share) + tilt[i] * (tilt[i] / 2 - z[i])
         return z, log_chance
