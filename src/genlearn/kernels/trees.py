@@ -50,11 +50,17 @@ def _split_number(
 
 @step
 def _split_levels(
-    tile: Codes, j: int, passes: Bools, at: int, old: int, new: int, leaves: Codes, n: int
+    tile: Codes, j: int, members: Ints, old: int, new: int, leaves: Codes, n: int
 ) -> None:
+    source, goal = np.int16(old), np.int16(new)
     for i in range(n):
-        passed = passes[np.uint64(at + tile[j, i])]
-        leaves[i] += np.int16(new - old) * ((leaves[i] == old) & passed)
+        leaves[i] = goal if leaves[i] == source else leaves[i]
+    # A pass for each level that stays is quicker than looking each example's level up.
+    for member in members:
+        code = np.int16(member + 1)
+        for i in range(n):
+            leaf = leaves[i]
+            leaves[i] = source if (leaf == goal) & (tile[j, i] == code) else leaf
 
 
 @kernel
@@ -64,14 +70,15 @@ def add_trees(
     own: Codes,
     sizes: Ints,
     splits: Ints,
-    passes: Bools,
+    members: Ints,
     values: Floats,
     out: Floats,
 ) -> None:
     """Add each tree's value to `out`. Example `i` has the codes `shared[:, rows[i]], own[:, i]`.
 
-    A line of `splits` has the leaf, the feature and the rule. A rule from 0 is twice the place of
-    a threshold, plus 1 if empty cells pass. Below 0, `~rule` is where its codes start in `passes`.
+    A line of `splits` has the leaf, the feature, the rule, and -1. The rule is twice the place of
+    a threshold, plus 1 if empty cells pass. For a category, the last two are instead the start and
+    the stop of the `members` that do not pass.
     """
     width = len(shared)
     tile, leaves = np.empty((width + len(own), _TILE), np.int16), np.empty(_TILE, np.int16)
@@ -89,10 +96,11 @@ def add_trees(
                 leaves[i] = 0
             for s in range(sizes[tree]):
                 old, j, rule = splits[at + s, 0], splits[at + s, 1], splits[at + s, 2]
-                if rule >= 0:
+                stop = splits[at + s, 3]
+                if stop < 0:
                     _split_number(tile, j, rule, old, s + 1, leaves, n)
                 else:
-                    _split_levels(tile, j, passes, ~rule, old, s + 1, leaves, n)
+                    _split_levels(tile, j, members[rule:stop], old, s + 1, leaves, n)
             for i in range(n):
                 out[np.uint64(first + i)] += values[np.uint64(at + tree + leaves[i])]
             at += sizes[tree]

@@ -15,8 +15,8 @@ from genlearn.learning.trees.export import Tree, forest_of, trees_of
 from genlearn.models.trees.forest import Forest
 
 FOLDS = 5
-# Leaves keep this many decimals, which halves a model file and is far below their noise.
-_DECIMALS = 5
+# Leaves are multiples of this, which is far below their noise and packs into two or three bytes.
+_GRAIN = 2.0**-18
 _METRICS = {"binary": "binary_logloss", "regression": "l2", "gamma": "gamma"}
 
 
@@ -157,7 +157,7 @@ class _Booster:
 
     def averaged(self, runs: list[list[Tree]]) -> Forest | None:
         trees = [
-            tree._replace(values=np.round(tree.values / len(runs), _DECIMALS))
+            tree._replace(values=np.rint(tree.values / len(runs) / _GRAIN) * _GRAIN)
             for run in runs
             for tree in run
         ]

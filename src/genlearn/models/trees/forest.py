@@ -72,7 +72,7 @@ class Forest:
         counts, nominal = np.diff(self._starts)[self.features], self.nominal[self.features]
         rules = np.where(nominal, len(self.set_sizes), 2 * counts)
         require_indices("the trees' rules", self.rules, rules)
-        require_indices("the trees' levels", self.members, self._set_width - 1)
+        require_indices("the trees' levels", self.members, counts.max(initial=0))
 
     @cached_property
     def _starts(self) -> Ints:
@@ -83,16 +83,11 @@ class Forest:
         return np.concatenate([np.empty(0), *self.marks])
 
     @cached_property
-    def _set_width(self) -> int:
-        return int(np.diff(self._starts)[self.nominal].max(initial=0)) + 1
-
-    @cached_property
-    def _tables(self) -> tuple[Ints, Ints, Bools, Floats]:
-        passes = np.ones((len(self.set_sizes), self._set_width), dtype=bool)
-        passes[np.arange(len(passes)).repeat(self.set_sizes), self.members + 1] = False
-        rules = np.where(self.nominal[self.features], ~(self.rules * self._set_width), self.rules)
-        splits = np.column_stack([self.leaves, self.features, rules])
-        return read_only(self.sizes), splits, passes.ravel(), read_only(self.values)
+    def _tables(self) -> tuple[NDArray[Any], ...]:
+        splits = np.column_stack([self.leaves, self.features, self.rules, -np.ones_like(self.rules)])
+        nominal = self.nominal[self.features]
+        splits[nominal, 2:] = starts_of(self.set_sizes)[self.rules[nominal, None] + np.arange(2)]
+        return tuple(map(read_only, (self.sizes, splits, self.members, self.values)))
 
     def codes(self, x: Floats, first: int = 0) -> Codes:
         """What the tests see of `x`, whose columns are the features from number `first` on."""
