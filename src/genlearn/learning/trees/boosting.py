@@ -54,7 +54,8 @@ class Effort:
 
     The first `folds` of `FOLDS` folds are held out in turn, and their boosters are averaged. With
     `refit`, one booster on all examples, of their mean length, takes their place. Each split
-    chooses among a share `columns` of the features, and `ridge` shrinks the leaves.
+    chooses among a share `columns` of the features, and `ridge` shrinks the leaves. Unless
+    `grouped`, a split sets one level against all others, which overfits rare levels far less.
     """
 
     rate: float = 0.1
@@ -65,6 +66,7 @@ class Effort:
     least: int = 20
     columns: float = 0.7
     ridge: float = 5.0
+    grouped: bool = True
 
 
 class Examples(NamedTuple):
@@ -104,6 +106,7 @@ def _parameters(objective: str, effort: Effort, seed: int) -> dict[str, Any]:
         "lambda_l2": effort.ridge,
         "max_delta_step": 4.0,
         "min_data_per_group": effort.least,
+        "max_cat_to_onehot": 4 if effort.grouped else 2**30,
         "bin_construct_sample_cnt": 20_000,
         "feature_pre_filter": False,
         "boost_from_average": False,
