@@ -5,6 +5,7 @@ from typing import Any, Self
 from genlearn.core.options import seed_of
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.learning.auto.selection import fit_blend
+from genlearn.learning.trees.boosting import wants_trees
 from genlearn.models.blend import Blend
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
@@ -12,20 +13,27 @@ from genlearn.sources.base import Source
 
 
 class AutoClassifier(GenerativeClassifier):
-    """A calibrated blend of generative models, weighed by cross-validation.
+    """A calibrated blend of generative models and boosted trees, weighed by cross-validation.
 
-    The candidates are naive Bayes, LDA, QDA and several mixtures, on a table's own values, on
-    their normal scores and on bins. The posteriors are tempered: each model's log-odds are damped
-    and weighted so that held-out rows get honest probabilities. So they are not those of any one
-    density. `score_samples`, `sample`, `impute` and `anomaly_scores` use a single mixture of
-    normal scores for each class.
+    The generative candidates are naive Bayes, LDA, QDA and several mixtures, on a table's own
+    values, on their normal scores and on bins. The posteriors are tempered: each model's log-odds
+    are damped and weighted so that held-out rows get honest probabilities. So they are not those
+    of any one density. `score_samples`, `sample`, `impute` and `anomaly_scores` use a single
+    mixture of normal scores for each class.
 
     What it chooses may change between releases.
+
+    Parameters
+    ----------
+    trees : "auto" or bool
+        Whether boosted trees vote too. They are discriminative: they model the class given the
+        row, and learn from a sample of at most 60,000 rows. "auto" keeps them where held-out rows
+        show that they help. False leaves only generative voters.
 
     Attributes
     ----------
     weights_ : dict
-        The weight of each chosen model, by name, largest first.
+        The weight of each chosen model for a complete row, by name, largest first.
 
     Examples
     --------
@@ -40,6 +48,7 @@ class AutoClassifier(GenerativeClassifier):
     def __init__(
         self,
         *,
+        trees: bool | str = "auto",
         priors: Any = None,
         loss: Any = None,
         missing: str = "ignore",
@@ -48,10 +57,11 @@ class AutoClassifier(GenerativeClassifier):
         n_threads: int | None = None,
     ) -> None:
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
-        self.random_state, self.n_threads = random_state, n_threads
+        self.trees, self.random_state, self.n_threads = trees, random_state, n_threads
 
     def _learn(self, source: Source) -> Model:
-        return fit_blend(source, seed_of(self.random_state))
+        boosted = wants_trees(self.trees) and self.trees
+        return fit_blend(source, seed_of(self.random_state), boosted)
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)

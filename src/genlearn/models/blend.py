@@ -1,4 +1,4 @@
-"""Several generative models, tempered and multiplied into one posterior."""
+"""Several generative models, and perhaps boosted trees, tempered and multiplied together."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,10 @@ from genlearn.core.arrays import Floats, Ints, require_finite, require_shape
 from genlearn.models.abilities import ClassScorer
 from genlearn.models.bins import Bins
 from genlearn.models.joint import Joint
+from genlearn.models.trees.bins import LevelBins
+from genlearn.models.trees.conditional import Conditional
+from genlearn.models.trees.forecast import Forecast
+from genlearn.models.trees.forest import require_floats
 from genlearn.models.warp import Warp
 
 # Log-odds up to about this size count in full, and larger ones only by their logarithm.
@@ -58,6 +62,34 @@ class Voter:
     weight: float
 
 
+def tree_opinion(forecast: Forecast) -> Floats:
+    """The log-odds against the likeliest class, less those of the classes' shares in training."""
+    assert isinstance(forecast.bins, LevelBins)
+    scores = np.log(np.maximum(forecast.probabilities / forecast.bins.shares, 1e-300)).T
+    return np.asarray((scores - scores.max(axis=0))[forecast.bins.places])
+
+
+@dataclass(frozen=True, eq=False)
+class TreeVoter:
+    """p(class | row), with the `weights` and `offsets` of a blend in which it votes last.
+
+    That blend counts in full for a row with at least the `usual` share of observed cells. With
+    fewer it gives way to the generative voters alone, which integrate empty cells out exactly.
+    """
+
+    conditional: Conditional
+    weights: Floats
+    offsets: Floats
+    usual: float
+
+    def check(self, widths: Ints, n_classes: int, n_voters: int) -> None:
+        self.conditional.check_target(widths, n_classes)
+        require_floats("the weights beside the trees", self.weights, n_voters + 1)
+        require_floats("the offsets beside the trees", self.offsets, n_classes)
+        if not 0 < self.usual <= 1:
+            raise ValueError("The usual share of observed cells is out of range.")
+
+
 @dataclass(frozen=True, eq=False)
 class Blend(ClassScorer):
     """Class scores are the voters' opinions times their weights, plus `offsets`.
@@ -69,8 +101,11 @@ class Blend(ClassScorer):
     views: dict[str, View]
     voters: tuple[Voter, ...]
     offsets: Floats
+    trees: TreeVoter | None = None
 
     def check(self, widths: Ints, n_classes: int) -> None:
+        if self.trees is not None:
+            self.trees.check(widths, n_classes, len(self.voters))
         require_shape("offsets", self.offsets, n_classes)
         require_finite("the offsets", self.offsets)
         require_finite("the voters' weights", [voter.weight for voter in self.voters], least=0)
@@ -83,10 +118,19 @@ class Blend(ClassScorer):
 
     def class_scores(self, cells: Floats) -> Floats:
         seen = {name: view.forward(cells) for name, view in self.views.items()}
-        scores = self.offsets[:, None] * observed_share(cells)
-        for voter in self.voters:
-            scores += voter.weight * opinion(voter.joints, seen[voter.view])
-        return scores
+        observed, trees = observed_share(cells), self.trees
+        weights, scores = np.array([[own.weight] for own in self.voters]), self.offsets[:, None]
+        if trees is None:
+            scores = scores * observed
+        else:
+            trust = np.minimum(observed / trees.usual, 1)
+            weights = weights.reshape(-1, 1) * (1 - trust) + trees.weights[:-1, None] * trust
+            scores = (scores * (1 - trust) + trees.offsets[:, None] * trust) * observed
+            scores += trees.weights[-1] * trust * tree_opinion(trees.conditional.forecast(cells))
+        for voter, weight in zip(self.voters, weights, strict=True):
+            if weight.any():
+                scores += weight * opinion(voter.joints, seen[voter.view])
+        return np.asarray(scores)
 
     def families(self, width: int) -> dict[int, str]:
         return dict.fromkeys(range(width), "blend")
@@ -95,6 +139,8 @@ class Blend(ClassScorer):
         return {"blend": self.weights()}
 
     def weights(self) -> dict[str, float]:
-        """Each voter's weight under a readable name, largest first."""
-        voters = sorted(self.voters, key=lambda voter: -voter.weight)
-        return {f"{voter.name}, on {voter.view}": voter.weight for voter in voters}
+        """The weights for a complete row, under readable names, largest first."""
+        found = {f"{voter.name}, on {voter.view}": voter.weight for voter in self.voters}
+        if self.trees is not None:
+            found = dict(zip([*found, "boosted trees"], self.trees.weights.tolist(), strict=True))
+        return {name: found[name] for name in sorted(found, key=lambda n: -found[n]) if found[name]}

@@ -1,8 +1,10 @@
 """The weights and offsets of a blend, from its voters' opinions of rows that they never saw."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from genlearn.core import Floats, Ints
+from genlearn.core import Bools, Floats, Ints
 
 # A normal prior on each weight and offset keeps small tables from overfitting them.
 _WEIGHT_MEAN, _WEIGHT_PRECISION, _OFFSET_PRECISION = 0.02, 16.0, 2.0
@@ -41,3 +43,28 @@ def calibrate(
     options = {"maxiter": 100, "ftol": 1e-7}
     best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return best[:m], best[m:]
+
+
+class Ballot(NamedTuple):
+    """The arguments of `calibrate` for some rows, with the numbers of those `rows`."""
+
+    opinions: Floats
+    observed: Floats
+    labels: Ints
+    weights: Floats
+    log_priors: Floats
+    rows: Ints
+
+    def part(self, chosen: Bools) -> "Ballot":
+        by_row = (own[chosen] for own in (self.observed, self.labels, self.weights))
+        return Ballot(self.opinions[:, :, chosen], *by_row, self.log_priors, self.rows[chosen])
+
+    def calibrated(self) -> tuple[Floats, Floats]:
+        return calibrate(*self[:5])
+
+    def loss(self, weights: Floats, offsets: Floats) -> float:
+        """The mean log-loss of that blend."""
+        scores = np.tensordot(weights, self.opinions, 1) + self.log_priors[:, None]
+        scores += offsets[:, None] * self.observed
+        losses = np.logaddexp.reduce(scores) - scores[self.labels, np.arange(len(self.labels))]
+        return float(np.average(losses, weights=self.weights))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,26 +11,30 @@ import numpy as np
 from genlearn.core import Floats, Ints, progress
 from genlearn.core.arrays import safe_log
 from genlearn.core.folds import deal
+from genlearn.core.options import is_auto
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.factors.statistics import Summary
-from genlearn.learning.auto.calibration import calibrate
+from genlearn.learning.anomaly_scale import with_anomaly_scale
+from genlearn.learning.auto import trees
+from genlearn.learning.auto.calibration import Ballot
 from genlearn.learning.auto.candidates import (
     CANDIDATES,
     DENSITY,
     Candidate,
     Fitted,
+    Local,
     Plain,
     ViewedRows,
 )
 from genlearn.learning.auto.views import views_of
 from genlearn.learning.classes import first_pass
 from genlearn.learning.recipes import Naive
-from genlearn.models.blend import Blend, View, Voter, observed_share, opinion
+from genlearn.models.blend import Blend, TreeVoter, View, Voter, observed_share, opinion
 from genlearn.models.joint import Joint
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.sources.base import Block, Source, part_of
-from genlearn.sources.subsample import class_sizes, pick_at_most
+from genlearn.sources.subsample import Pick, class_sizes, pick_at_most
 
 FOLDS = 4
 # Voters are weighed on at most the first number of rows, and shaped on at most the second.
@@ -53,16 +58,28 @@ class Choice(NamedTuple):
     voters: list[Member]
     offsets: Floats
     density: Member
+    trees: TreeVoter | None
+
+
+def _density(viewed: ViewedRows) -> Local:
+    unlabeled = len(viewed.labels) < len(viewed.all_rows.cells)
+    return dataclasses.replace(DENSITY, full=viewed.allows_full, unlabeled=unlabeled)
 
 
 @dataclass(frozen=True, eq=False)
 class _Selection:
-    """Makes the choice on a sample of rows."""
+    """Makes the choice on a sample of rows, of which mixtures and trees each pick their own.
+
+    `boosting` is None for no trees, and with `forced` they vote whether or not they help.
+    """
 
     widths: Ints
     n_classes: int
     seed: int
     n_threads: int | None
+    shaping: Pick
+    boosting: Pick | None
+    forced: bool
 
     def viewed(self, views: dict[str, View], rows: Block) -> dict[str, ViewedRows]:
         return {
@@ -78,10 +95,8 @@ class _Selection:
         rng = np.random.default_rng([self.seed, stream, *candidate.name.encode()])
         return Member(candidate, candidate.fit(viewed[candidate.view], rng))
 
-    def weigh(
-        self, candidates: list[Candidate], views: dict[str, View], rows: Block
-    ) -> tuple[Floats, Floats]:
-        """Each candidate's weight, and the offsets, by stratified cross-validation."""
+    def ballot(self, candidates: list[Candidate], views: dict[str, View], rows: Block) -> Ballot:
+        """Each candidate's opinion of rows that it never saw, by stratified cross-validation."""
         assert rows.labels is not None
         labels = rows.labels
         folds = deal(labels, np.ones_like(labels), FOLDS, np.random.default_rng(self.seed)) > 0
@@ -102,13 +117,8 @@ class _Selection:
         weights = np.ones(len(labels)) if rows.weights is None else rows.weights
         held = folds.any(axis=0)
         mass = np.bincount(labels[labels >= 0], weights[labels >= 0], self.n_classes)
-        rest = observed_share(rows.cells[held]), labels[held], weights[held], safe_log(mass)
-        found, offsets = calibrate(opinions[:, :, held], *rest)
-        kept = found >= _LEAST_SHARE * found.sum()
-        if not kept.all():
-            found[~kept] = 0.0
-            found[kept], offsets = calibrate(opinions[kept][:, :, held], *rest)
-        return found, offsets
+        rest = observed_share(rows.cells), labels, weights, safe_log(mass), np.asarray(rows.rows)
+        return Ballot(opinions, *rest).part(held)
 
     def threads(self, rows: Block) -> int | None:
         return self.n_threads if rows.cells.size > _THREADED_CELLS else 1
@@ -117,7 +127,14 @@ class _Selection:
         with serial_blas():
             return self._choose(rows)
 
-    def _choose(self, rows: Block) -> Choice:
+    def _trees(self, sample: Block, ballot: Ballot) -> TreeVoter | None:
+        if self.boosting is None:
+            return None
+        hearing = trees.Hearing(ballot, self.widths, self.seed, self.n_threads)
+        return hearing.voter(self.boosting(sample), self.forced)
+
+    def _choose(self, sample: Block) -> Choice:
+        rows = self.shaping(sample)
         sizes = class_sizes(rows, self.n_classes)
         views = views_of(rows, self.widths, self.n_classes)
         viewed = self.viewed(views, rows)
@@ -131,16 +148,20 @@ class _Selection:
             ]
         fewer = pick_at_most(sizes, SELECTION_ROWS, 20, self.seed + 1, SELECTION_ROWS)(rows)
         voting = {name: view for name, view in views.items() if name != DENSITY.view}
-        weights, offsets = self.weigh(candidates, voting, fewer)
-        density = dataclasses.replace(
-            DENSITY, full=viewed[DENSITY.view].allows_full, unlabeled=bool(sizes[-1])
-        )
-        chosen = [own for own, weight in zip(candidates, weights, strict=True) if weight > 0]
+        ballot = self.ballot(candidates, voting, fewer)
+        weights, offsets = ballot.calibrated()
+        kept = (weights > 0) & (weights >= _LEAST_SHARE * weights.sum())
+        ballot = ballot._replace(opinions=ballot.opinions[kept])
+        if not kept.all():
+            weights, offsets = ballot.calibrated() if kept.any() else (weights[kept], offsets)
+        chosen = list(itertools.compress(candidates, kept))
+        density = _density(viewed[DENSITY.view])
         fit = functools.partial(self.member, viewed=viewed, stream=FOLDS)
         *voters, last = ordered_map(fit, [*chosen, density], self.threads(rows))
-        pairs = zip(voters, weights[weights > 0].tolist(), strict=True)
+        pairs = zip(voters, weights.tolist(), strict=True)
         used = {own.view: views[own.view] for own in (*chosen, density)}
-        return Choice(used, [own._replace(weight=weight) for own, weight in pairs], offsets, last)
+        voters = [own._replace(weight=weight) for own, weight in pairs]
+        return Choice(used, voters, offsets, last, self._trees(sample, ballot))
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,22 +208,36 @@ def averaged(joints: list[Joint], priors: Floats) -> Joint:
     return Joint(priors, owners[order], weights, factors)
 
 
-def fit_blend(source: Source, seed: int) -> Model:
-    schema, n_classes = source.schema, source.n_classes
+def _refit(widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator) -> Mixture:
+    """The density alone, of some of the rows."""
+    view = views_of(rows, widths, len(priors))[DENSITY.view]
+    viewed = ViewedRows(rows._replace(cells=view.forward(rows.cells)), widths, len(priors))
+    runs = _density(viewed).fit(viewed, rng)
+    return Mixture(averaged([run.joint for run in runs], priors), view.warp)
+
+
+def fit_blend(source: Source, seed: int, boosted: bool | str = False) -> Model:
+    """With `boosted` True, trees vote too; with "auto", where they help."""
+    schema, n_classes, widths = source.schema, source.n_classes, source.schema.widths
     with serial_blas():
         first = first_pass(source, Naive().plan(schema, n_classes))
         sizes = source.fold(functools.partial(class_sizes, n_classes=n_classes))
-        pick = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
-        choice = source.on_sample(
-            _Selection(schema.widths, n_classes, seed, source.n_threads), pick
-        )
-        sampled = (pick.chances[sizes > 0] < 1).any()
+        shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
+        boosting = pick_at_most(sizes, trees.most_rows(len(widths), n_classes), 100, seed)
+        # Under one seed, the smaller of the two samples is a part of the larger.
+        both = Pick(np.maximum(shaping.chances, boosting.chances), seed) if boosted else shaping
+        samples = shaping, boosting if boosted else None, not is_auto(boosted)
+        selection = _Selection(widths, n_classes, seed, source.n_threads, *samples)
+        choice = source.on_sample(selection, both)
+        sampled = (shaping.chances[sizes > 0] < 1).any()
         choice = _on_all_rows(source, choice) if sampled else choice
     voters = tuple(
         Voter(candidate.name, candidate.view, tuple(run.joint for run in runs), weight)
         for candidate, runs, weight in choice.voters
     )
-    blend = Blend({own.view: choice.views[own.view] for own in voters}, voters, choice.offsets)
+    views = {own.view: choice.views[own.view] for own in voters}
     mass, warp = first.summary.mass, choice.views[DENSITY.view].warp
     joint = averaged([run.joint for run in choice.density.runs], mass / mass.sum())
-    return Model(schema, source.target, first.survey, Training(mass), (blend, Mixture(joint, warp)))
+    parts = Blend(views, voters, choice.offsets, choice.trees), Mixture(joint, warp)
+    model = Model(schema, source.target, first.survey, Training(mass), parts)
+    return with_anomaly_scale(model, source, functools.partial(_refit, widths, joint.priors), seed)

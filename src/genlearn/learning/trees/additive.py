@@ -78,6 +78,18 @@ def _level_effects(codes: Ints, residuals: Floats, weights: Floats, width: int) 
     return ratio(sums * signal, mass * signal + noise) if signal > 0 else np.zeros(width + 1)
 
 
+class RidgeFit(NamedTuple):
+    """The fits that each left a fold out, their `mean`, and their `values` (n, folds).
+
+    `held_out` is each row's value under the fit that left it out.
+    """
+
+    mean: Additive
+    by_fold: list[Additive]
+    values: Floats
+    held_out: Floats
+
+
 class Ridge:
     """The design of some rows, on which any number of targets can be fitted fold by fold."""
 
@@ -116,8 +128,7 @@ class Ridge:
             np.linalg.solve(self.grams + np.diag(diagonal), sums.T[..., None])[..., 0].T
         )
 
-    def fit(self, target: Floats) -> tuple[Additive, list[Additive], Floats]:
-        """The mean of the folds' fits, those fits, and each row's value under its own fold's."""
+    def fit(self, target: Floats) -> RidgeFit:
         sums, own = (
             self.design.T @ (self.kept * target[:, None]),
             (np.arange(len(target)), self.folds),
@@ -138,7 +149,8 @@ class Ridge:
             slopes = self._solve(_PENALTIES[best], sums)
         mixes = [np.full(FOLDS, 1 / FOLDS), *np.eye(FOLDS)]
         mean, *each = (self._additive(slopes, effects, mix) for mix in mixes)
-        return mean, each, (self.design @ slopes + from_levels)[own]
+        values = self.design @ slopes + from_levels
+        return RidgeFit(mean, each, values, values[own])
 
     def _additive(self, slopes: Floats, effects: dict[int, Floats], mix: Floats) -> Additive:
         ends = np.cumsum([1] + [len(own.kinds) for own in self.terms])

@@ -137,7 +137,7 @@ class _Booster:
     def stopped_early(self, fold: int) -> list[Tree]:
         """The trees up to the one after which the fold's loss is least, which may be none."""
         held, start = self.examples.folds == fold, self.examples.start
-        if not held.any() or (~held).sum() < 2 * self.effort.least:
+        if not (held.any() and self.effort.rounds) or (~held).sum() < 2 * self.effort.least:
             return []
         start = start[fold] if start.ndim == 2 else start
         booster = lightgbm().Booster(self.parameters, self.part(~held, start))
@@ -173,7 +173,7 @@ def boost(
     """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
     booster = _Booster(examples, _parameters(objective, effort, seed), effort)
     runs = []
-    if len(examples.target) > 2 * effort.least:
+    if effort.rounds and len(examples.target) > 2 * effort.least:
         # Threads share the binned examples, so they are made first.
         _ = booster.binned
     with progress.task("Boosting trees", effort.folds) as advance:

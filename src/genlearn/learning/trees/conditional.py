@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.threads import serial_blas
 from genlearn.learning.trees import scores
-from genlearn.learning.trees.additive import Ridge
+from genlearn.learning.trees.additive import Ridge, RidgeFit
 from genlearn.learning.trees.binning import level_bins, number_bins
 from genlearn.learning.trees.boosting import FOLDS, Boosted, Effort, Examples, boost
 from genlearn.models.trees.bins import OrderedBins
@@ -30,14 +31,16 @@ class Recipe:
     """How to fit a conditional.
 
     With `empty`, being empty is an outcome; else such rows are left out. Each row gets `copies`
-    with some inputs hidden, for inputs that may be empty later. A number gets about `bins` bins.
-    The start's centre is an additive ridge regression if `linear`, plus trees fitted with the
-    effort `mean`, whose folds are always all five. `spread` is for the trees of the start's width,
-    and `trees` for those that correct it at each node. None leaves any of them out.
+    with some inputs hidden, for inputs that may be empty later; unless `whole`, the row itself is
+    treated so too. A number gets about `bins` bins. Only with `linear` is there a smooth start.
+    Its centre is an additive ridge regression plus trees of the effort `mean`, whose folds are
+    always all five. `spread` is for the trees of the start's width, and `trees` for those that
+    correct it at each node. None leaves any of them out.
     """
 
     empty: bool = False
     copies: int = 0
+    whole: bool = True
     bins: int = 64
     linear: bool = True
     mean: Effort | None = None
@@ -94,6 +97,15 @@ def folds_of(values: Floats, rng: np.random.Generator) -> Ints:
     return folds
 
 
+class _Begun(NamedTuple):
+    """The bins on their axis, the start, and each row's centre and spread under it, out of fold."""
+
+    bins: OrderedBins
+    start: Start
+    centre: Floats
+    spread: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class _Fit:
     rows: _Rows
@@ -102,72 +114,89 @@ class _Fit:
     seed: int
     n_threads: int | None
 
+    @cached_property
+    def filled(self) -> Bools:
+        return np.asarray(~np.isnan(self.rows.values))
+
+    @cached_property
+    def seen(self) -> _Rows:
+        return self.rows if self.filled.all() else self.rows.part(self.filled)
+
+    @cached_property
+    def ridge(self) -> Ridge | None:
+        seen = self.seen
+        if seen.original.sum() < _LEAST_ROWS or not len(self.widths):
+            return None
+        return Ridge(seen.features[:, :-1], self.widths, seen.weights, seen.folds, seen.values)
+
     def boost(self, objective: str, effort: Effort, features: Floats, *rest: Any) -> Boosted:
         nominal = np.append(self.widths > 0, np.zeros(features.shape[1] - len(self.widths), bool))
         examples = Examples(features, nominal, *rest)
         return boost(examples, objective, effort, self.seed, self.n_threads)
 
-    def bins_and_ridge(self, width: int) -> tuple[OrderedBins, Ridge | None]:
-        own = self.rows.part(self.rows.original & ~np.isnan(self.rows.values))
-        ridge = None
-        if (
-            len(own.values) >= _LEAST_ROWS
-            and len(self.widths)
-            and (self.recipe.linear or width > 2)
-        ):
-            ridge = Ridge(own.features[:, :-1], self.widths, own.weights, own.folds, own.values)
+    def bins(self, width: int) -> OrderedBins:
+        values, weights = (own[self.seen.original] for own in (self.seen.values, self.seen.weights))
         if width:
-            profile = np.empty((len(own.values), 0)) if ridge is None else ridge.design[:, 1:]
-            return level_bins(own.values, own.weights, width, profile), ridge
+            ridge = self.ridge if width > 2 else None
+            profile = np.empty((len(values), 0)) if ridge is None else ridge.design[:, 1:]
+            return level_bins(values, weights, width, profile[: len(values)])
         # A column with no value is always empty, so any one value can stand for its others.
-        values, weights = (
-            (own.values, own.weights) if len(own.values) else (np.zeros(1), np.ones(1))
-        )
-        return number_bins(values, weights, self.recipe.bins), ridge
+        if not len(values):
+            values, weights = np.zeros(1), np.ones(1)
+        return number_bins(values, weights, self.recipe.bins)
 
-    def start(
-        self, bins: OrderedBins, ridge: Ridge | None
-    ) -> tuple[OrderedBins, Start, Floats, Floats]:
-        """The bins on their axis, the start, and each row's centre and spread, out of fold."""
-        rows, recipe, filled = self.rows, self.recipe, ~np.isnan(self.rows.values)
-        if ridge is None or not recipe.linear or not len(bins.cuts):
-            return bins, _FLAT, np.zeros(len(filled)), np.ones(len(filled))
-        own, seen = rows.part(rows.original & filled), rows.part(filled)
-        tried = []
-        for axis in scores.axes(bins, own.values, own.weights):
-            additive, each, centre = ridge.fit(axis.scores)
-            width = max(np.average(abs(axis.scores - centre), weights=own.weights), 1e-6)
-            placed, spread = dataclasses.replace(bins, cuts=axis.cuts), np.full(len(centre), width)
-            loss = scores.calibrate(placed, own.values, own.weights, centre, spread).loss
-            tried.append((loss, placed, axis.scores, additive, each))
-        _, bins, target, additive, each = min(tried, key=lambda own: own[0])
-        target = np.tile(target, recipe.copies + 1)
-        by_fold = np.array([own(rows.features) for own in each])
-        centre, mean, spreading = by_fold[rows.folds, np.arange(len(filled))], None, None
-        if recipe.mean is not None:
-            effort = dataclasses.replace(recipe.mean, folds=FOLDS)
-            rest = target, seen.weights, seen.folds, by_fold[:, filled]
-            boosted = self.boost("regression", effort, seen.features, *rest)
-            mean = boosted.forest
-            centre[filled] += boosted.held_out
-            for fold, forest in enumerate(boosted.by_fold):
-                # Were these rows' centres not out of fold too, they would give away being empty.
-                unseen = ~filled & (rows.folds == fold)
-                centre[unseen] += 0 if forest is None else forest(rows.features[unseen])
+    def additive(self, bins: OrderedBins, ridge: Ridge) -> tuple[scores.Axis, RidgeFit]:
+        """The axis on which a ridge regression makes the rows' bins likeliest, and that fit."""
+        values, weights = self.seen.values, self.seen.weights
+
+        def loss(pair: tuple[scores.Axis, RidgeFit]) -> float:
+            (cuts, target), centre = pair[0], pair[1].held_out
+            spread = np.full(len(centre), max(np.mean(weights * abs(target - centre)), 1e-6))
+            placed = dataclasses.replace(bins, cuts=cuts)
+            return scores.calibrate(placed, values, weights, centre, spread).loss
+
+        tried = [(axis, ridge.fit(axis.scores)) for axis in scores.axes(bins, values, weights)]
+        return min(tried, key=loss) if len(tried) > 1 else tried[0]
+
+    def centres(self, target: Floats, linear: RidgeFit) -> tuple[Forest | None, Floats]:
+        """The trees of the mean, and each row's centre under the fits that left its fold out."""
+        rows, seen, centre = self.rows, self.seen, np.empty(len(self.filled))
+        forests: list[Forest | None] = [None] * FOLDS
+        centre[self.filled], forest = linear.held_out, None
+        if self.recipe.mean is not None:
+            effort = dataclasses.replace(self.recipe.mean, folds=FOLDS)
+            rest = target, seen.weights, seen.folds, linear.values.T
+            forest, forests, held_out = self.boost("regression", effort, seen.features, *rest)
+            centre[self.filled] += held_out
+        # Were the centres of empty cells not made in the same way, they would give those away.
+        for fold, (additive, own) in enumerate(zip(linear.by_fold, forests, strict=True)):
+            if (unseen := ~self.filled & (rows.folds == fold)).any():
+                features = rows.features[unseen]
+                centre[unseen] = additive(features) + (0 if own is None else own(features))
+        return forest, centre
+
+    def begin(self, bins: OrderedBins) -> _Begun:
+        seen, filled = self.seen, self.filled
+        if not (self.recipe.linear and len(bins.cuts)) or self.ridge is None:
+            return _Begun(bins, _FLAT, np.zeros(len(filled)), np.ones(len(filled)))
+        (cuts, target), linear = self.additive(bins, self.ridge)
+        mean, centre = self.centres(target, linear)
         misses = abs(target - centre[filled])
-        width = max(float(np.average(misses, weights=seen.weights)), 1e-6)
-        spread = np.full(len(filled), width / scores.DEVIATION)
-        if recipe.spread is not None:
-            features = np.column_stack([rows.features, centre])
-            rest = misses / width + 0.02, seen.weights, seen.folds, np.zeros(len(misses))
-            spreading = self.boost("gamma", recipe.spread, features[filled], *rest).forest
+        typical = max(float(np.average(misses, weights=seen.weights)), 1e-6)
+        spread, spreading = np.full(len(filled), typical / scores.DEVIATION), None
+        if self.recipe.spread is not None:
+            features = np.column_stack([self.rows.features, centre])
+            # The gamma objective needs every miss to be above zero.
+            rest = misses / typical + 0.02, seen.weights, seen.folds, np.zeros(len(misses))
+            spreading = self.boost("gamma", self.recipe.spread, features[filled], *rest).forest
             spread *= 1 if spreading is None else np.exp(spreading(features))
+        bins = dataclasses.replace(bins, cuts=cuts)
         fit = scores.calibrate(bins, seen.values, seen.weights, centre[filled], spread[filled])
         centre, spread = centre * fit.gain, spread * fit.width
-        bins = dataclasses.replace(bins, cuts=bins.cuts + fit.shift)
+        bins = dataclasses.replace(bins, cuts=cuts + fit.shift)
         bins = scores.matched(bins, seen.weights, centre[filled], spread[filled])
-        start = Start(additive, mean, spreading, fit.gain, fit.width * width / scores.DEVIATION)
-        return bins, start, centre, spread
+        width = fit.width * typical / scores.DEVIATION
+        return _Begun(bins, Start(linear.mean, mean, spreading, fit.gain, width), centre, spread)
 
     def corrections(self, outlook: Outlook) -> tuple[Forest | None, list[Forest | None]]:
         """The trees that correct the start at each node, and those of each fold held out."""
@@ -203,15 +232,16 @@ def fit_conditional(
     x, values, weights = cells[np.ix_(used, inputs)], cells[used, column], weights[used]
     weights = weights / weights.mean() if len(used) else weights
     empty = min(float(weights @ np.isnan(values)) / max(len(used), 1), 1 - 1e-12)
+    copies = [hidden(x, rng) for _ in range(recipe.copies + (not recipe.whole))]
     rows = _Rows(
-        with_emptiness(np.vstack([x, *(hidden(x, rng) for _ in range(recipe.copies))])),
+        with_emptiness(np.vstack([x, *copies] if recipe.whole else copies)),
         *(np.tile(own, recipe.copies + 1) for own in (values, weights, folds_of(values, rng))),
         np.arange(len(x) * (recipe.copies + 1)) < len(x),
     )
-    fit, filled = _Fit(rows, widths[inputs], recipe, seed, n_threads), ~np.isnan(rows.values)
+    fit = _Fit(rows, widths[inputs], recipe, seed, n_threads)
     with serial_blas():
-        bins, start, centre, spread = fit.start(*fit.bins_and_ridge(int(widths[column])))
-        seen = (own[filled] for own in (rows.values, rows.weights, centre, spread))
+        bins, start, centre, spread = fit.begin(fit.bins(int(widths[column])))
+        seen = (own[fit.filled] for own in (rows.values, rows.weights, centre, spread))
         bins = scores.with_tails(bins, *seen)
         forest, by_fold = fit.corrections(Outlook(bins, empty, None, rows.features, centre, spread))
     held = [np.flatnonzero(rows.original & (rows.folds == k)) for k in range(len(by_fold))]

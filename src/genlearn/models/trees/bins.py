@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape
-from genlearn.models.trees.forest import require_finite, require_indices
+from genlearn.models.trees.forest import require_floats, require_indices
 
 
 def middle(shares: Floats) -> int:
@@ -54,8 +54,8 @@ class OrderedBins:
 
     def check(self, width: int) -> None:
         """Raise unless they suit a column of `width` levels; 0 for a number."""
-        require_finite("the bins' shares", self.shares, max(len(self.shares), 1))
-        require_finite("the bins' cuts", self.cuts, len(self.shares) - 1)
+        require_floats("the bins' shares", self.shares, max(len(self.shares), 1))
+        require_floats("the bins' cuts", self.cuts, len(self.shares) - 1)
         if (self.shares <= 0).any() or (np.diff(self.cuts) <= 0).any():
             raise ValueError("A bin has no width.")
 
@@ -138,7 +138,7 @@ class NumberBins(OrderedBins):
         super().check(width)
         require_shape("the bins' lower ends", self.low, len(self.shares))
         require_shape("the bins' upper ends", self.high, len(self.shares))
-        require_finite("the bins' tails", self.tails, 2)
+        require_floats("the bins' tails", self.tails, 2)
         ends = np.column_stack([self.low, self.high]).ravel()
         ordered = (ends[1:] >= ends[:-1]).all() and np.isfinite(ends[1:-1]).all()
         sized = (self.tails > 0).all() and 0 <= self.step < np.inf and 0 < self.scale < np.inf

@@ -152,6 +152,13 @@ class Conditional:
         if self.forest is not None:
             self.forest.check(len(self.inputs) + 1 + NODE_FEATURES)
 
+    def check_target(self, widths: Ints, width: int) -> None:
+        """`check`, for a column of `width` levels that follows these cells and is no input."""
+        require_indices("a conditional's inputs", self.inputs, len(widths))
+        if self.column != len(widths):
+            raise ValueError("A conditional is not that of the target.")
+        self.check(np.append(widths, width))
+
     def outlook(self, cells: Floats) -> Outlook:
         features = with_emptiness(cells[:, self.inputs])
         return Outlook(self.bins, self.empty, self.forest, features, *self.start(features))

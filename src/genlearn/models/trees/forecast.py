@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Floats, Ints, safe_log
 from genlearn.models.trees import logistic
 from genlearn.models.trees.bins import LevelBins, NumberBins, OrderedBins
 
@@ -24,15 +24,21 @@ def value_within(
 
 
 def log_density_within(bins: OrderedBins, values: Floats, centre: Floats, spread: Floats) -> Floats:
-    """The log density of each value given its bin; 0 in a bin of a single value."""
+    """The log density of each value given its bin; 0 in a bin of a single value.
+
+    That of a rounded value is its probability over the width of a step.
+    """
     if not isinstance(bins, NumberBins):
         return np.zeros(len(values))
     found = bins.locate(values)
     low, high = ((bins.bounds[found + side] - centre) / spread for side in (0, 1))
     scores, slope = bins.score(found, values)
-    point = bins.points[found]
-    density = logistic.log_density((scores - centre) / spread) - logistic.log_mass(low, high)
-    return np.where(point, 0.0, density - np.log(np.where(point, 1.0, slope * spread)))
+    density = logistic.log_density((scores - centre) / spread) - safe_log(slope * spread)
+    if bins.step:
+        ends = (bins.score(found, values + side * bins.unit / 2)[0] for side in (-1, 1))
+        mass = logistic.log_mass(*((end - centre) / spread for end in ends))
+        density = np.where(mass > -np.inf, mass - np.log(bins.unit), density)
+    return np.where(bins.points[found], 0.0, density - logistic.log_mass(low, high))
 
 
 @dataclass(frozen=True, eq=False)

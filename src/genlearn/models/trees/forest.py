@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genlearn.core.arrays import Bools, Floats, Ints, require_shape
+from genlearn.core.arrays import Bools, Floats, Ints, require_finite, require_shape
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.trees import MOST_CODES, Codes, add_trees, encode
 
@@ -18,10 +18,11 @@ def require_indices(name: str, indices: NDArray[Any], count: Any) -> None:
         raise ValueError(f"Some of {name} are out of range.")
 
 
-def require_finite(name: str, values: NDArray[Any], *shape: int) -> None:
+def require_floats(name: str, values: NDArray[Any], *shape: int) -> None:
     require_shape(name, values, *shape)
-    if values.dtype != np.float64 or not np.isfinite(values).all():
-        raise ValueError(f"Some of {name} are not finite numbers.")
+    require_finite(name, values)
+    if values.dtype != np.float64:
+        raise ValueError(f"Some of {name} are of the wrong type.")
 
 
 def starts_of(sizes: Any) -> Ints:
@@ -56,7 +57,7 @@ class Forest:
         if len(self.marks) != width or self.nominal.dtype != np.bool_:
             raise ValueError("The trees are for other columns.")
         for marks in self.marks:
-            require_finite("the trees' thresholds", marks, min(len(marks), MOST_CODES))
+            require_floats("the trees' thresholds", marks, min(len(marks), MOST_CODES))
             if (np.diff(marks) <= 0).any():
                 raise ValueError("The trees' thresholds are not in order.")
         require_indices("the trees' sizes", self.sizes, MOST_CODES)
@@ -65,7 +66,7 @@ class Forest:
         for name in ("leaves", "features", "rules"):
             require_shape(f"the trees' {name}", getattr(self, name), n)
         require_shape("the trees' sets", self.members, int(self.set_sizes.sum()))
-        require_finite("the trees' values", self.values, n + len(self.sizes))
+        require_floats("the trees' values", self.values, n + len(self.sizes))
         made = np.arange(n) - starts_of(self.sizes)[:-1].repeat(self.sizes) + 1
         require_indices("the trees' leaves", self.leaves, made)
         require_indices("the trees' features", self.features, width)
@@ -84,7 +85,9 @@ class Forest:
 
     @cached_property
     def _tables(self) -> tuple[NDArray[Any], ...]:
-        splits = np.column_stack([self.leaves, self.features, self.rules, -np.ones_like(self.rules)])
+        splits = np.column_stack(
+            [self.leaves, self.features, self.rules, -np.ones_like(self.rules)]
+        )
         nominal = self.nominal[self.features]
         splits[nominal, 2:] = starts_of(self.set_sizes)[self.rules[nominal, None] + np.arange(2)]
         return tuple(map(read_only, (self.sizes, splits, self.members, self.values)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genlearn.core.arrays import Floats, Ints
-from genlearn.models.trees.forest import Forest, require_finite, require_indices
+from genlearn.models.trees.forest import Forest, require_floats, require_indices
 
 
 def with_emptiness(x: Floats) -> Floats:
@@ -38,9 +38,9 @@ class Additive:
     def check(self, widths: Ints) -> None:
         require_indices("the inputs of effects", self.inputs, len(widths))
         for j, effect in zip(self.inputs, self.effects, strict=True):
-            require_finite("an effect's knots", effect.knots, len(effect.values) * (not widths[j]))
-            require_finite("an effect's values", effect.values, widths[j] or len(effect.knots) or 1)
-            require_finite("the effects", np.array([effect.empty, self.constant], dtype=float), 2)
+            require_floats("an effect's knots", effect.knots, len(effect.values) * (not widths[j]))
+            require_floats("an effect's values", effect.values, widths[j] or len(effect.knots) or 1)
+            require_floats("the effects", np.array([effect.empty, self.constant], dtype=float), 2)
 
     def __call__(self, x: Floats) -> Floats:
         terms = (effect(x[:, j]) for j, effect in zip(self.inputs, self.effects, strict=True))

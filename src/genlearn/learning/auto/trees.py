@@ -1,0 +1,100 @@
+"""The boosted trees that vote in a blend, where held-out rows show that they help."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from genlearn.core import Floats, Ints
+from genlearn.learning.auto.calibration import Ballot
+from genlearn.learning.trees.boosting import FOLDS, Effort
+from genlearn.learning.trees.conditional import Recipe, fit_conditional
+from genlearn.models.blend import TreeVoter, tree_opinion
+from genlearn.sources.base import Block, part_of
+
+# The trees learn from at most so many rows, and of a wide table from so many cells.
+_MOST_ROWS, _MOST_CELLS = 60_000, 4_000_000
+# With fewer rows, held-out ones could not tell a gain from luck.
+_LEAST_ROWS = 400
+# Rows get two copies with hidden cells, but only one where that makes more examples than this.
+_MOST_EXAMPLES = 120_000
+# A quick trial is judged on about so many rows, and must earn this weight.
+_TRIAL_ROWS, _LEAST_WEIGHT = 1200, 0.15
+# The log likelihood that the trees must add, in all and for each held-out row.
+_LEAST_GAIN, _LEAST_GAIN_A_ROW = 3.0, 5e-4
+
+_TRIAL = Effort(rate=0.25, leaves=16, rounds=60, least=10, columns=0.5, grouped=False)
+_FULL = Effort(rate=0.12, leaves=31, rounds=500, folds=FOLDS, least=40, columns=0.5, grouped=False)
+
+
+def most_rows(width: int, n_classes: int) -> int:
+    """How many rows the trees learn from. Each costs an example at every halving of the classes."""
+    rows = min(_MOST_ROWS, _MOST_CELLS / width) / max(np.log2(n_classes) / 2, 1)
+    return max(int(rows), _TRIAL_ROWS)
+
+
+def evenly_empty(cells: Floats, labels: Ints, rng: np.random.Generator) -> Floats:
+    """With more cells emptied, until all classes leave each column empty equally often.
+
+    Trees would otherwise take emptiness as evidence, which only a column's flag may be.
+    """
+    empty, sizes = np.isnan(cells), np.bincount(labels)[:, None]
+    counts = np.column_stack([np.bincount(labels, column) for column in empty.T])
+    # Ten rows at the table's own rate keep a class of a few rows from emptying a whole column.
+    rates = (counts + 10 * empty.mean(axis=0)) / (sizes + 10)
+    more = (rates.max(axis=0) - rates) / np.maximum(1 - rates, 1e-12)
+    return np.where(rng.random(cells.shape) < more[labels], np.nan, cells)
+
+
+class _Tried(NamedTuple):
+    voter: TreeVoter
+    gain: float
+    n_rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Hearing:
+    """Sets trees against the generative voters, whose held-out opinions are the `ballot`."""
+
+    ballot: Ballot
+    widths: Ints
+    seed: int
+    n_threads: int | None
+
+    def tried(self, rows: Block, effort: Effort, copies: int) -> _Tried:
+        assert rows.labels is not None
+        seen = evenly_empty(rows.cells, rows.labels, np.random.default_rng([self.seed, copies]))
+        learnt = fit_conditional(
+            np.column_stack([seen, rows.labels]),
+            np.append(self.widths, len(self.ballot.log_priors)),
+            len(self.widths),
+            weights=rows.weights,
+            recipe=Recipe(copies=copies, linear=False, trees=effort),
+            seed=self.seed,
+            n_threads=self.n_threads,
+        )
+        numbers = np.asarray(rows.rows)[learnt.held]
+        ballot, order = self.ballot.part(np.isin(self.ballot.rows, numbers)), np.argsort(numbers)
+        own = tree_opinion(learnt.forecast())[:, order[numbers[order].searchsorted(ballot.rows)]]
+        beside = ballot._replace(opinions=np.concatenate([ballot.opinions, own[None]]))
+        weights, offsets = beside.calibrated()
+        gain = ballot.loss(*ballot.calibrated()) - beside.loss(weights, offsets)
+        usual = max(float(ballot.observed.mean()), 0.01)
+        return _Tried(TreeVoter(learnt.conditional, weights, offsets, usual), gain, len(own.T))
+
+    def voter(self, rows: Block, forced: bool) -> TreeVoter | None:
+        """The trees of labelled `rows`. Unless `forced`, only if they help."""
+        n, examples = len(rows.cells), len(rows.cells) * np.log2(len(self.ballot.log_priors))
+        if not len(self.ballot.rows) or (n < _LEAST_ROWS and not forced):
+            return None
+        if not forced:
+            # The trial has the rows that the generative voters had, so it is a fair one.
+            same = part_of(rows, np.isin(rows.rows, self.ballot.rows))
+            folds = min(-(-_TRIAL_ROWS * FOLDS // len(same.cells)), FOLDS)
+            trial = self.tried(same, dataclasses.replace(_TRIAL, folds=folds), 0)
+            if trial.voter.weights[-1] < _LEAST_WEIGHT:
+                return None
+        effort = dataclasses.replace(_FULL, least=int(np.clip(n / 50, 10, _FULL.least)))
+        voter, gain, held = self.tried(rows, effort, 2 if 3 * examples <= _MOST_EXAMPLES else 1)
+        return voter if forced or gain > max(_LEAST_GAIN / held, _LEAST_GAIN_A_ROW) else None
