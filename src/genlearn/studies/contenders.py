@@ -182,7 +182,7 @@ CONTENDERS = {
     "lda": _contender(GaussianDiscriminant()),
     "qda": _contender(GaussianDiscriminant(shared=False)),
     "mixture": _contender(MixtureDiscriminant()),
-    "auto": _contender(AutoClassifier()),
+    "auto": _contender(AutoClassifier(trees=False)),
     "logistic_regression": _contender(LogisticRegression(max_iter=1000), "semi-generative"),
     "neural_network": _contender(MLPClassifier((32,), alpha=1, solver="lbfgs"), "semi-generative"),
     "svm": Contender("discriminative", _support_vectors),
