@@ -1,26 +1,41 @@
-"""A mixture as the imputing step of a pipeline."""
+"""The imputing step of a pipeline."""
 
+import dataclasses
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from genlearn.core.messages import held_warnings
+from genlearn.core.options import require_choice, seed_of
 from genlearn.estimators.mixture import MixtureModel
+from genlearn.learning.trees.boosting import wants_trees
+from genlearn.models.model import Model
+from genlearn.queries.completion import filling_parts
 from genlearn.queries.imputation import impute
 from genlearn.queries.rows import Rows
 from genlearn.storage import legacy
-from genlearn.tables.schema import WidthError
+from genlearn.tables.schema import Reading, WidthError
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Fills empty cells with their conditional means, or modes, under a `MixtureModel`.
+    """Fills empty cells with best guesses: conditional means, or for categories modes.
+
+    By default it pools mixtures with boosted trees for each column that has gaps, and keeps the
+    rules that link columns, such as a total and its parts. Guesses stay within what a column can
+    hold, and observed cells never change.
 
     Parameters
     ----------
     model : MixtureModel, optional
-        An unfitted model, of which a copy is fitted. By default, ``MixtureModel()``.
+        An unfitted model, of which a copy is fitted and fills alone, with no trees and no links.
+    trees : "auto", True or False
+        False leaves the filling to ``MixtureModel()`` and the links, which is several times
+        faster. "auto" does so too, with a warning, where LightGBM cannot be loaded.
     random_state : int, optional
         Unless None, it replaces the model's own.
+    n_threads : int, optional
+        Likewise. By default there is one for each core; no result depends on it.
 
     Attributes
     ----------
@@ -33,8 +48,19 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     [[2.5, 5.0]]
     """
 
-    def __init__(self, model: MixtureModel | None = None, *, random_state: Any = None) -> None:
-        self.model, self.random_state = model, random_state
+    # What fills. Release 1 had only `model_`, whose means it did not bound.
+    _filling: Model | None = None
+
+    def __init__(
+        self,
+        model: MixtureModel | None = None,
+        *,
+        trees: bool | str = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.model, self.trees = model, trees
+        self.random_state, self.n_threads = random_state, n_threads
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -47,10 +73,19 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored: it is unknown for later rows, and would leak into these."""
+        require_choice("trees", self.trees, ("auto", True, False))
+        trees = self.model is None and wants_trees(self.trees)
         model = MixtureModel() if self.model is None else clone(self.model)
-        if self.random_state is not None:
-            model.set_params(random_state=self.random_state)
-        self.model_ = model.fit(X)
+        for name in ("random_state", "n_threads"):
+            if getattr(self, name) is not None:
+                model.set_params(**{name: getattr(self, name)})
+        filling = model.fit(X)._fitted
+        if self.model is None:
+            # The fit has given the table's warnings once.
+            with held_warnings(), model._source(X, None, None, Reading()) as source:
+                parts = filling_parts(source, filling.survey, seed_of(self.random_state), trees)
+            filling = dataclasses.replace(filling, parts=(*parts, *filling.parts))
+        self.model_, self._filling = model, filling
         return self
 
     @property
@@ -65,10 +100,10 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """The columns that were fitted, in their order, with their empty cells filled."""
         check_is_fitted(self)
         try:
-            rows = Rows(self.model_._fitted, X, self.model_.n_threads)
+            rows = Rows(self._filling or self.model_._fitted, X, self.model_.n_threads)
         except WidthError as error:
             raise error.of(type(self).__name__) from None
-        table = impute(rows)
+        table = impute(rows, bounded=self._filling is not None)
         if rows.table.names is None or not rows.model.schema.named:
             return table
         names = list(self.feature_names_in_)

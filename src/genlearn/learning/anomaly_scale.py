@@ -11,9 +11,10 @@ from genlearn.core import Bools, Floats, Ints, progress
 from genlearn.core.arrays import ratio
 from genlearn.core.folds import deal
 from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.learning.links.finding import find_links
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
-from genlearn.models.rules import impossible_cells
+from genlearn.models.rules import impossible_cells, links_in
 from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
 from genlearn.sources.base import Block, Source, part_of
 from genlearn.sources.subsample import Pick
@@ -84,7 +85,10 @@ class _Calibration:
         """The cells of `held` that break a rule which the `fitted` rows keep."""
         schema = self.model.schema
         limits = limits_of(schema, Surveyor(schema)(fitted))
-        return impossible_cells(schema, limits, held, fractions=True)
+        found = impossible_cells(schema, limits, held, fractions=True)
+        if linked := list(links_in(self.model).order):
+            found[:, linked] |= find_links(fitted, schema).blamed(held)[:, linked]
+        return found
 
     def breaks(self, rows: Block) -> tuple[Floats, float]:
         """How often a new row breaks a rule, by cell and in all.
@@ -92,7 +96,9 @@ class _Calibration:
         Each half of the rows is tried on the other's rules. A rule that so many rows keep is
         broken at a rate in inverse proportion to their number.
         """
-        halves = np.random.default_rng(self.seed).permutation(len(rows.cells)) % 2
+        order = np.random.default_rng(self.seed).permutation(len(rows.cells))
+        rows = part_of(rows, order[: 2 * _HELD_ROWS])
+        halves = np.arange(len(rows.cells)) % 2
         broken = np.zeros(rows.cells.shape, bool)
         for held in (halves == 0, halves == 1):
             broken[held] = self.broken(part_of(rows, ~held), rows.cells[held])

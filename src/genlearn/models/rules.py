@@ -5,9 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from genlearn.core import Bools, Floats
+from genlearn.models.links.links import Links
+from genlearn.models.model import Model
 from genlearn.tables.possible import Limit
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Schema
+
+
+def links_in(model: Model) -> Links:
+    return model.part(Links) if model.has(Links) else Links()
 
 
 def impossible_cells(

@@ -17,7 +17,7 @@ from genlearn.core import Bools, Floats, Ints
 from genlearn.core.arrays import ratio
 from genlearn.core.threads import serial_blas
 from genlearn.models.model import Model
-from genlearn.models.rules import impossible_cells
+from genlearn.models.rules import impossible_cells, links_in
 from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
 from genlearn.queries.given import read_given
 from genlearn.queries.rows import Rows
@@ -36,6 +36,8 @@ class _Scorer:
     def __init__(self, model: Model) -> None:
         self.model, self.mixture, self.counted = model, model.mixture, counted_cells(model)
         self.joint, self.given = self.mixture.joint, read_given(model)
+        # A family that the user chose for whole numbers may well be one with fractions.
+        self.automatic = self.mixture.warp is not None
         # By the rule of succession, the chance that a row is the first to break a rule.
         self.first = 1 / (model.survey.n_rows + 2)
 
@@ -52,7 +54,9 @@ class _Scorer:
 
     def broken(self, cells: Floats) -> Bools:
         """The cells that break a rule which the training rows all kept."""
-        return impossible_cells(self.model.schema, self.given.limits, cells, fractions=False)
+        found = impossible_cells(self.model.schema, self.given.limits, cells, self.automatic)
+        # An impossible value is alone to blame for any link that it breaks.
+        return found | links_in(self.model).blamed(np.where(found, np.nan, cells))
 
     def with_breaks(self, rarer: Floats, broken: Bools) -> Floats:
         """The share of odder rows, once a broken rule counts as well."""
@@ -159,9 +163,6 @@ class _ByHeldOutRows(_Scorer):
         empty = np.isnan(latent)
         rarity = self.typical.rarity(empty, surprise(self.joint, latent))
         return self.scale.above(rarity, ratio(empty[:, self.counted].sum(1), self.counted.sum()))
-
-    def broken(self, cells: Floats) -> Bools:
-        return impossible_cells(self.model.schema, self.given.limits, cells, fractions=True)
 
     def with_breaks(self, rarer: Floats, broken: Bools) -> Floats:
         """A row's oddness is `rarer`, times the chance of the firmest rule that it breaks.

@@ -1,6 +1,6 @@
 """Filling empty cells, with one best guess or with draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import require_count, seed_of
 from genlearn.core.threads import serial_blas
 from genlearn.models.abilities import Filler
+from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
+from genlearn.models.rules import links_in
 from genlearn.queries.given import read_given
 from genlearn.queries.rows import Rows
 from genlearn.sources.base import block_rows
@@ -36,45 +38,66 @@ def _known_classes(rows: Rows, y: Any) -> Ints:
     return positions([*labels.levels, None], classes).take(labels.codes)
 
 
-def _guesser(model: Model) -> _Completer:
-    schema, filler = model.schema, model.part(Filler)
-    # A mean is left as it is, but a time has only the precision of its column, and yes or no
-    # takes the likelier.
+def _guesser(model: Model, bounded: bool) -> _Completer:
+    schema, filler, links = model.schema, model.part(Filler), links_in(model)
+    limits = limits_of(schema, model.survey)
+    # A mean is not rounded, but a time has only the precision of its column, and yes or no takes
+    # the likelier.
     rounded = {
         j: limit._replace(low=-np.inf, high=np.inf) if limit.low < limit.high else limit
-        for j, limit in limits_of(schema, model.survey).items()
+        for j, limit in limits.items()
         if schema.columns[j].dtype in (*TIME_UNITS, "bool")
         or schema.columns[j].kind == "presence"
         or not model.survey.low[j] < model.survey.high[j]
     }
 
     def guess(cells: Floats, classes: Ints, _: int) -> list[Floats]:
-        make_possible(guessed := filler.guess(cells, classes), rounded)
-        return [guessed]
+        guessed = filler.guess(known := links.deduce(cells, limits, classes), classes)
+        make_possible(guessed, rounded)
+        for j, limit in limits.items() if bounded else ():
+            np.clip(guessed[:, j], limit.low, limit.high, out=guessed[:, j])
+        return [links.mend(known, guessed, limits, classes, blanks=False)]
 
     return guess
 
 
 def _drawer(model: Model, draws: int, rng: Any) -> _Completer:
     filler, limits, seed = model.part(Filler), read_given(model).limits, seed_of(rng, "rng")
+    links = links_in(model)
 
     def draw(cells: Floats, classes: Ints, start: int) -> list[Floats]:
         streams = [np.random.default_rng([seed, start, number]) for number in range(draws)]
-        tables = filler.draws(cells, classes, streams)
+        tables = filler.draws(known := links.deduce(cells, limits, classes), classes, streams)
         for table in tables:
             make_possible(table, limits)
-        return tables
+        pairs = zip(tables, streams, strict=True)
+        return [links.mend(known, own, limits, classes, at, blanks=False) for own, at in pairs]
 
     return draw
 
 
-def impute(rows: Rows, y: Any = None, *, draws: int | None = None, rng: Any = None) -> Any:
-    """The table with its empty cells filled, or with `draws` a list of so many such tables."""
+def written(rows: Rows, filled: Iterable[Floats]) -> list[Any]:
+    """The table once for each of `filled`, which hold a value for each of its empty cells."""
+    columns, lows = rows.model.schema.columns, rows.model.survey.low
+    if blank := [c.name for c, low in zip(columns, lows, strict=False) if low == np.inf]:
+        warn(f"These columns were empty in every training row, and stay so: {show_all(blank)}.")
+    return [fill(rows.table, rows.encoder.places, columns, cells) for cells in filled]
+
+
+def impute(
+    rows: Rows, y: Any = None, *, draws: int | None = None, rng: Any = None, bounded: bool = False
+) -> Any:
+    """The table with its empty cells filled, or with `draws` a list of so many such tables.
+
+    Unless `bounded`, a model that the user chose gives its own conditional means, possible or not.
+    """
     model, schema = rows.model, rows.model.schema
     model.require_cells()
     if draws is not None:
         require_count("draws", draws, 1)
-    complete = _guesser(model) if draws is None else _drawer(model, draws, rng)
+    filler = model.part(Filler)
+    bounded = bounded or not isinstance(filler, Mixture) or filler.warp is not None
+    complete = _guesser(model, bounded) if draws is None else _drawer(model, draws, rng)
     classes, d = _known_classes(rows, y), len(schema.columns)
     filled = np.full((draws or 1, rows.n, d), np.nan)
 
@@ -88,10 +111,5 @@ def impute(rows: Rows, y: Any = None, *, draws: int | None = None, rng: Any = No
 
     # Every empty cell has a mean under every component.
     rows.each_block(visit, int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4)))
-    blank = [
-        c.name for c, low in zip(schema.columns, model.survey.low[:d], strict=True) if low == np.inf
-    ]
-    if blank:
-        warn(f"These columns were empty in every training row, and stay so: {show_all(blank)}.")
-    tables = [fill(rows.table, rows.encoder.places, schema.columns, cells) for cells in filled]
+    tables = written(rows, filled)
     return tables[0] if draws is None else tables

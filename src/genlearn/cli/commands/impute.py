@@ -1,14 +1,27 @@
 """`genlearn impute`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from genlearn.cli.options import Data, FileOptions, ModelFile, Output, Seed, Threads
+from genlearn.cli.options import FileOptions, Output, Seed, Threads
 
 ORDER = 52
 
+# A first argument cannot be left out, so on its own it stands for the second.
+ModelOrData = Annotated[
+    str | None,
+    Argument(metavar="MODEL", help="A model file. Without one, DATA is filled from itself."),
+]
+DataAfterModel = Annotated[
+    str | None,
+    Argument(
+        metavar="DATA",
+        help="A table: CSV, TSV, gzip, Parquet or xlsx; a quoted glob; or - for standard input.",
+    ),
+]
 Draws = Annotated[
     int | None,
     Option(
@@ -21,8 +34,8 @@ Draws = Annotated[
 
 
 def impute(
-    model_file: ModelFile,
-    data: Data,
+    model_file: ModelOrData = None,
+    data: DataAfterModel = None,
     *,
     draws: Draws = None,
     seed: Seed = None,
@@ -32,52 +45,66 @@ def impute(
 ) -> None:
     """Fill empty cells with their conditional means, or for categories their modes.
 
-    Writes all columns of DATA. If it has the target, that is used too, unless --ignore names it.
+    Writes all columns of DATA. Without a MODEL, it learns from those that --ignore does not name,
+    and --draws carry the uncertainty of what it learnt. A MODEL uses the target too if DATA has
+    it, unless --ignore names it.
     """
     import numpy as np
     import polars as pl
 
-    from genlearn.cli.inputs import batches, read_options
+    from genlearn.cli.inputs import batches, read_options, scanned
     from genlearn.cli.outputs import write_rows
     from genlearn.files.options import ReadOptions
+    from genlearn.files.writing import writer_for
     from genlearn.models.abilities import Filler
     from genlearn.queries import imputation
     from genlearn.queries.rows import Rows
     from genlearn.storage.file import read_model
     from genlearn.tables.decoding import free_name
 
-    model, options = read_model(model_file, Filler).model, ReadOptions.of(read_options(files))
-    rng = np.random.default_rng(seed)
-
     def classes(frame: pl.DataFrame) -> Any:
-        name = model.target and model.target.name
+        name, options = model.target and model.target.name, ReadOptions.of(read_options(files))
         if name is None or name not in frame.columns or options.kinds.get(name) == "ignored":
             return None
         if frame[name].dtype != pl.String:
             return name
         # The reader carries this column along as text, with its marks of empty cells.
-        marks = dict.fromkeys(mark for mark in options.empty if mark not in model.classes)
-        return frame[name].str.strip_chars().replace(marks)
+        empty = (*options.empty, *dict(model.schema.file_options).get("empty", ()))
+        marks = dict.fromkeys(mark for mark in empty if mark not in model.classes)
+        return frame[name].alias("").str.strip_chars().replace(marks)
 
-    def completed() -> Iterator[pl.DataFrame]:
-        for frame in batches(data, files, model.schema):
-            rows = Rows(model, frame, threads)
-            out = imputation.impute(rows, classes(frame), draws=draws, rng=rng)
-            if draws is None:
-                yield out
-                continue
-            name = free_name("draw", frame.columns)
-            copies = [own.with_columns(pl.lit(at).alias(name)) for at, own in enumerate(out, 1)]
-            by_row = np.arange(draws * rows.n).reshape(draws, rows.n).T.ravel()
-            yield pl.concat(copies, how="vertical_relaxed")[by_row]
+    def numbered(tables: list[pl.DataFrame]) -> pl.DataFrame:
+        name, n = free_name("draw", tables[0].columns), len(tables[0])
+        copies = [own.with_columns(pl.lit(at).alias(name)) for at, own in enumerate(tables, 1)]
+        by_row = np.arange(len(tables) * n).reshape(-1, n).T.ravel()
+        return pl.concat(copies, how="vertical_relaxed")[by_row]
 
     def as_written(frame: pl.DataFrame) -> pl.DataFrame:
         """In text, a mean among whole numbers should not turn every 7 into 7.0."""
         whole = {column.name for column in model.schema.columns if "int" in column.dtype}
+        # Polars would take a name such as ^a$ for a pattern.
         names = [name for name, own in frame.schema.items() if name in whole and own.is_float()]
         return frame.with_columns(
-            pl.col(name).cast(pl.String).str.strip_suffix(".0") for name in names
+            frame[name].alias("").cast(pl.String).str.strip_suffix(".0").alias(name)
+            for name in names
         )
 
+    filled: Iterable[Any]
+    if model_file is None or (data is None and model_file.lower().endswith(".json")):
+        raise ValueError("Name the table to fill: genlearn impute [MODEL] DATA.")
+    if data is not None:
+        model, rng = read_model(Path(model_file), Filler).model, np.random.default_rng(seed)
+        filled = (
+            imputation.impute(Rows(model, frame, threads), classes(frame), draws=draws, rng=rng)
+            for frame in batches(data, files, model.schema)
+        )
+    else:
+        from genlearn.queries.completion import complete
+
+        # What would spoil the output is refused before a long fit.
+        writer_for(output or "")
+        tables, model = complete(scanned(model_file, files), draws, seed, "auto", threads)
+        filled = [tables]
+    frames = filled if draws is None else map(numbered, filled)
     typed = output is not None and output.suffix.lower() in (".parquet", ".xlsx")
-    write_rows(completed() if typed else map(as_written, completed()), output)
+    write_rows(frames if typed else map(as_written, frames), output)
