@@ -63,6 +63,7 @@ _MODULES = {
     "fits.censoring": ["Censored"],
     "fits.fit": ["fit"],
     "fits.ranking": ["rank"],
+    "queries.completion": ["impute"],
     "reports.pages": ["report"],
     "studies.comparison": ["compare"],
     "studies.estimation": ["study"],
@@ -128,6 +129,7 @@ if TYPE_CHECKING:
     from genlearn.fits.censoring import Censored as Censored
     from genlearn.fits.fit import fit as fit
     from genlearn.fits.ranking import rank as rank
+    from genlearn.queries.completion import impute as impute
     from genlearn.reports.pages import report as report
     from genlearn.studies.comparison import compare as compare
     from genlearn.studies.estimation import study as study

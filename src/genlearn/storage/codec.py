@@ -23,6 +23,7 @@ from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
+from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller
 from genlearn.models.surprise import AnomalyScale, Scale
 from genlearn.models.threshold import ThresholdRule
 from genlearn.models.trees.bins import LevelBins, NumberBins
@@ -65,6 +66,9 @@ RECORDS: dict[str, type[Any]] = {
     "additive": Additive,
     "effect": Effect,
     "forest": Forest,
+    "pooled_filler": PooledFiller,
+    "number_pool": NumberPool,
+    "level_pool": LevelPool,
     "anomaly_scale": AnomalyScale,
     "scale": Scale,
     "summary": Summary,
