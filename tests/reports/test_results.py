@@ -30,7 +30,8 @@ def test_a_fit(report):
 def test_a_ranking(report):
     ranking = gl.rank(WAITS, families=["normal", "exponential", "beta"])
     page = report(ranking)
-    assert shown_alike(page, ranking) and page.headings[-1] == "The best fit: exponential"
+    assert page.row(*ranking.display().rows[0]) is not None
+    assert "exponential paper" in "".join(page.pictures) and page.headings[-1] == "The best fit: exponential"
     assert "No fit of beta" in page.text
 
 

@@ -126,3 +126,16 @@ def _flagged(values: Any, observed: Any) -> tuple[Floats, Any, str | None]:
             f"row {wrong[0]}, counting from 0, has {show(cells[wrong[0]])}. Recode it."
         )
     return numbers, flags == 1, name
+
+
+def from_scipy_data(data: Any, *, by_row: bool) -> Censored:
+    """The values of a `scipy.stats.CensoredData`. `by_row` says that other columns go with them."""
+    # SciPy offers no public way to the values, and sorts them by kind.
+    exact, left, right, (low, high) = data._uncensored, data._left, data._right, data._interval.T
+    if by_row and sum(len(kind) > 0 for kind in (exact, left, right, low)) > 1:
+        raise ValueError(
+            "SciPy's CensoredData forgets the order of its rows, so weights, covariates and bounds "
+            "cannot be matched to them. Give the values as gl.Censored."
+        )
+    lower = np.concatenate([exact, np.full(len(left), -np.inf), right, low])
+    return Censored(lower, np.concatenate([exact, left, np.full(len(right), np.inf), high]))

@@ -5,23 +5,28 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from genlearn.core import Floats
 from genlearn.core.averages import quantiles
+from genlearn.core.messages import held_warnings
 from genlearn.core.options import require_choice
 from genlearn.distributions import Univariate
+from genlearn.fits.answers import Answers
 from genlearn.fits.empirical import kaplan_meier, turnbull
 from genlearn.fits.goodness import quantile_within
 from genlearn.fits.result import Fit
 from genlearn.likelihood.profile import Profile
 from genlearn.likelihood.sample import Sample, log_between
 from genlearn.plain import printable
-from genlearn.plots import fits as draw
+from genlearn.plots import fits as draw, lifetimes
 from genlearn.plots.style import panels
 
-_MOST_POINTS = 1500
+MOST_POINTS = 1500
+# The shares to mark on probability paper, of which the later ones give way where they would crowd.
+_TICKS = np.array([0.5, 0.1, 0.9, 0.01, 0.99, 1e-3, 0.999, 1e-4, 0.9999, 1e-5, 0.3, 0.7, 0.03, 0.05, 0.2, 3e-3, 3e-4])
 
 
 def chosen_panels(panel: str | None, offered: Sequence[str]) -> list[str]:
@@ -31,14 +36,25 @@ def chosen_panels(panel: str | None, offered: Sequence[str]) -> list[str]:
     return [panel]
 
 
-def _thinned(count: int) -> Any:
+def thinned(count: int) -> Any:
     """Positions that show a long sequence's shape, and both of its tails in full."""
-    if count <= _MOST_POINTS:
+    if count <= MOST_POINTS:
         return slice(None)
-    tail = np.arange(_MOST_POINTS // 10)
+    tail = np.arange(MOST_POINTS // 10)
     return np.unique(
-        np.r_[tail, np.linspace(0, count - 1, _MOST_POINTS, dtype=int), count - 1 - tail]
+        np.r_[tail, np.linspace(0, count - 1, MOST_POINTS, dtype=int), count - 1 - tail]
     )
+
+
+def on_log_scale(member: Univariate) -> bool:
+    support = member.support
+    return support.low == 0 and support.high == np.inf and not support.has_low
+
+
+def band_of(fit: Answers, p: Any, *, truncated: bool = False) -> Floats:
+    """Pointwise 95% limits of quantiles, which are NaN where the fit has no standard errors."""
+    with held_warnings():
+        return np.array(fit.quantile_interval(p, method="wald_link", truncated=truncated))
 
 
 class FitPanels:
@@ -107,22 +123,68 @@ class FitPanels:
 
     def cdf(self, axes: Axes) -> None:
         x, shares, estimator = self.empirical
-        kept = _thinned(len(x))
+        kept = thinned(len(x))
         grid = np.union1d(self._grid(x[0], x[-1]), x[kept])
         curves = {name: (grid, self._cdf(member, grid)) for name, member in self.members.items()}
         steps = x[kept], shares[kept]
         draw.draw_cdf(axes, steps, estimator, curves, self.subject, whole=self.whole)
 
-    def qq(self, axes: Axes) -> None:
+    @cached_property
+    def _positions(self) -> tuple[Floats, Floats]:
+        """The values at which the data's cdf rises, each with the middle of its rise."""
         x, shares, _ = self.empirical
         rises = np.diff(shares, prepend=0.0)
         x, middles = x[rises > 1e-7], (shares - rises / 2)[rises > 1e-7]
-        kept = _thinned(len(x))
-        points = {
-            name: (quantile_within(member, self.floor, self.ceiling, middles[kept]), x[kept])
+        return x[thinned(len(x))], middles[thinned(len(x))]
+
+    def qq_points(self) -> dict[str, draw.Curve]:
+        x, middles = self._positions
+        return {
+            name: (quantile_within(member, self.floor, self.ceiling, middles), x)
             for name, member in self.members.items()
         }
-        draw.draw_qq(axes, points, self.subject)
+
+    def qq(self, axes: Axes) -> None:
+        draw.draw_qq(axes, self.qq_points(), self.subject)
+
+    @np.errstate(all="ignore")
+    def tail(self, axes: Axes) -> None:
+        x, middles = self._positions
+        points, grid = (x[x > 0], 1 - middles[x > 0]), self.empirical[0]
+        grid = np.geomspace(grid[grid > 0].min(initial=max(grid[-1], 1)), max(grid[-1], 1e-300), 200)
+        # Half of a count's own mass lies above it, as it does for the points.
+        grid = np.unique(grid.round()) if self.whole else grid
+        curves = {
+            name: (grid, 1 - (self._cdf(member, grid) + self._cdf(member, grid - self.whole)) / 2)
+            for name, member in self.members.items()
+        }
+        lifetimes.draw_tail(axes, points, curves, self.subject)
+
+    @np.errstate(all="ignore")
+    def probability(self, axes: Axes, fit: Fit) -> None:
+        """A share's height is the fit's own quantile, so the fit is straight.
+
+        For a family of location and scale, in the values or their logarithms, that is its paper.
+        """
+        (x, middles), logarithmic = self._positions, on_log_scale(fit.distribution)
+
+        def heights(shares: Floats) -> Floats:
+            values = quantile_within(fit.distribution, self.floor, self.ceiling, shares)
+            return np.log(values) if logarithmic else values
+
+        first, last = scipy.special.logit([middles.min(initial=0.1), middles.max(initial=0.01)])
+        shares = scipy.special.expit(np.linspace(first - 0.7, last + 0.7, 30))
+        line = fit.quantile(shares, truncated=True), heights(shares)
+        band = band_of(fit, shares, truncated=True)
+        lifetimes.draw_probability(
+            axes,
+            (x, heights(middles)),
+            line,
+            None if np.isnan(band).all() else band,
+            dict(zip(_TICKS.tolist(), heights(_TICKS).tolist(), strict=True)),
+            (fit.family, self.subject),
+            logarithmic=logarithmic,
+        )
 
 
 @np.errstate(all="ignore")
@@ -148,7 +210,10 @@ def plot_column(fit: Fit, profile: Profile, panel: str | None) -> Figure:
     figure, axes = panels(count, 2 if count == 4 else 3)
     drawn = FitPanels(profile.top.sample, {fit.family: fit.distribution}, fit.column)
     for name, own in zip(compared, axes, strict=False):
-        getattr(drawn, name)(own)
+        if name == "probability":
+            drawn.probability(own, fit)
+        else:
+            getattr(drawn, name)(own)
     if profiled:
         ranges = profile.limits(0.995).T
         for name, limits, own in zip(profiled, ranges, axes[len(compared) :], strict=True):
@@ -159,7 +224,7 @@ def plot_column(fit: Fit, profile: Profile, panel: str | None) -> Figure:
 def plot_rivals(fits: Sequence[Fit], sample: Sample, names: Sequence[str]) -> Figure:
     members = {fit.family: fit.distribution for fit in fits}
     drawn = FitPanels(sample, members, fits[0].column)
-    figure, axes = panels(len(names), 3)
+    figure, axes = panels(len(names), 2 if len(names) == 4 else 3)
     for name, own in zip(names, axes, strict=True):
         getattr(drawn, name)(own)
     return figure

@@ -7,9 +7,18 @@ from genlearn.core.messages import warn
 from genlearn.distributions import Univariate
 from genlearn.distributions.families import MultivariateNormal, find_family
 from genlearn.fits.censoring import Censored
+from genlearn.fits.no_failures import fit_without_failures
 from genlearn.fits.observations import Observations
+from genlearn.fits.regressing import fit_regression
 from genlearn.fits.result import Fit
-from genlearn.fits.univariate_fit import fit_column
+from genlearn.fits.univariate_fit import fit_column, single_values
+
+
+def fit_observed(observations: Observations, family: type[Univariate], fixed: Any = None) -> Fit:
+    """The fit of one family, with the observations' covariates and exposure if they have any."""
+    if not observations.conditional:
+        return fit_column(observations, family, fixed)
+    return fit_regression(observations, family, single_values(family, fixed))
 
 
 def fit(
@@ -19,6 +28,8 @@ def fit(
     weights: Any = None,
     fixed: Mapping[str, Any] | None = None,
     truncation: tuple[Any, Any] | None = None,
+    covariates: Any = None,
+    exposure: Any = None,
 ) -> Fit:
     """Fit `family`, a name or a class, to `x` by pure maximum likelihood.
 
@@ -27,7 +38,7 @@ def fit(
     Parameters
     ----------
     x : column or Censored
-        For the multinomial and the multivariate normal, a table.
+        SciPy's censored data serve too. For the multinomial and the multivariate normal, a table.
     family : name or class
     weights : array, optional
         Frequencies.
@@ -36,17 +47,28 @@ def fit(
     truncation : (low, high), optional
         The range, ends included, outside which a value would never have been recorded. Each end
         is None, a number, or one number a row.
+    covariates : table, or mapping from parameters to tables, optional
+        Columns of numbers or categories, in which a parameter is linear on its unconstrained
+        scale. A table alone acts on the location or mean, and otherwise on the scale or rate.
+    exposure : column, optional
+        For counts: the time or size that each row's rate or mean is proportional to.
 
     Examples
     --------
     >>> result = fit([2, 3, 1, 4, 0], "poisson")
     >>> result.params, round(result.stderr["rate"], 3)
     ({'rate': 2.0}, 0.632)
+    >>> result = fit([2, 4, 5, 7], "poisson", covariates={"site": ["a", "a", "b", "b"]})
+    >>> print(result.at({"site": "b"}).distribution.rate.round(6))
+    6.0
     """
     chosen = find_family(family)
     result: Fit
     if issubclass(chosen, Univariate):
-        result = fit_column(Observations.read(x, weights, truncation), chosen, fixed)
+        given = Observations.read(x, weights, truncation, covariates, exposure, chosen.domains())
+        result = fit_without_failures(given, chosen, fixed) or fit_observed(given, chosen, fixed)
+    elif covariates is not None or exposure is not None:
+        raise ValueError(f"The {chosen.name} family takes neither covariates nor exposure.")
     elif truncation is not None or isinstance(x, Censored):
         raise ValueError(f"The {chosen.name} family takes neither truncation nor censoring.")
     elif issubclass(chosen, MultivariateNormal):

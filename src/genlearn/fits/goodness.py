@@ -87,7 +87,7 @@ def edf_statistics(log_below: Floats, log_above: Floats, weights: Floats) -> Flo
     return np.array([-total * (1 + area), distance]).T
 
 
-def _window(sample: Sample) -> tuple[Floats, Floats]:
+def windows(sample: Sample) -> tuple[Floats, Floats]:
     if sample.floor is None or sample.ceiling is None:
         return np.full((1, 1), -np.inf), np.full((1, 1), np.inf)
     return sample.floor, sample.ceiling
@@ -97,7 +97,7 @@ def _edf(sample: Sample, at: Univariate) -> Floats:
     if sample.floor is None:
         below, above = np.log(at.cdf(sample.x)), at.log_survival(sample.x)
     else:
-        floor, ceiling = _window(sample)
+        floor, ceiling = windows(sample)
         whole = log_between(at, floor, ceiling)
         below = log_between(at, floor, sample.x) - whole
         above = log_between(at, sample.x, ceiling) - whole
@@ -105,7 +105,7 @@ def _edf(sample: Sample, at: Univariate) -> Floats:
 
 
 def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
-    floor, events = _window(sample)[0], sample.x == sample.upper
+    floor, events = windows(sample)[0], sample.x == sample.upper
     x, events, weights = np.broadcast_arrays(sample.x, events, sample.frequencies)
     times, survival = kaplan_meier(x, events, weights, sample.entries)
     before = np.vstack([np.ones_like(survival[:1]), survival[:-1]])
@@ -127,7 +127,7 @@ def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
 
 def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univariate], Floats]:
     """Pearson's statistic, over up to 30 classes that each expect five values if they can."""
-    n, (floor, ceiling) = sample.total[0], _window(sample)
+    n, (floor, ceiling) = sample.total[0], windows(sample)
     window = np.array([floor.min()]), np.array([ceiling.max()])
     shares = np.r_[5 / n, np.arange(1, 30) / 30, 1 - 5 / n].clip(1e-9, 1 - 1e-9)
     cuts, edges = np.unique(quantile_within(member, *window, shares)), [window[0][0]]
@@ -138,7 +138,7 @@ def _chi_square(sample: Sample, member: Univariate) -> Callable[[Sample, Univari
     bounds = list(zip(edges, [*edges[1:], window[1][0]], strict=True))
 
     def statistic(drawn: Sample, at: Univariate) -> Floats:
-        (floor, ceiling), weights, total = _window(drawn), drawn.frequencies, np.zeros(1)
+        (floor, ceiling), weights, total = windows(drawn), drawn.frequencies, np.zeros(1)
         recordable, rows = log_between(at, floor, ceiling), len(floor) > 1 or len(ceiling) > 1
         for low, high in bounds:
             part = log_between(at, np.clip(low, floor, ceiling), np.clip(high, floor, ceiling))
@@ -164,7 +164,7 @@ def quantile_within(member: Univariate, floor: Floats, ceiling: Floats, shares: 
     return member.support.nearest(np.clip(values, floor + member.support.whole, ceiling))
 
 
-def _censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
+def censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
     """When each row's observation would have ended: as it did, or else after its event."""
     censored = sample.x != sample.upper
     times, remaining = (
@@ -194,16 +194,28 @@ def _simulate(sample: Sample, member: Univariate, count: int, rng: np.random.Gen
     if sample.floor is None:
         x = member.sample((n, count), rng=rng)
     else:
-        x = quantile_within(member, *_window(like), rng.random((n, count)))
+        x = quantile_within(member, *windows(like), rng.random((n, count)))
     upper = None
     if sample.upper is not None:
-        ends = _censoring_times(sample, rows, rng.random((n, count)))
+        ends = censoring_times(sample, rows, rng.random((n, count)))
         x, upper = np.minimum(x, ends), np.where(x <= ends, x, np.inf)
         if sample.floor is None:
             # Then most rows are exact in every column, and are spared the survival function.
             x, upper = in_order_of(np.argsort(x == upper, axis=0, kind="stable"), x, upper)
     drawn = dataclasses.replace(like, x=x, weights=None, upper=upper)
     return drawn.tallied() if member.support.whole else drawn
+
+
+def distances_for(sample: Sample) -> tuple[Sequence[str], Callable[[Sample, Univariate], Floats]]:
+    """The tests that apply to values censored as these are, and what measures their statistics."""
+    if sample.upper is None:
+        return EDF_TESTS, _edf
+    if sample.right_censored:
+        return ["kaplan_meier"], _kaplan_meier_distance
+    raise ValueError(
+        "A test of fit needs exact or right-censored values: to simulate others, one would "
+        "have to know when each was inspected. Compare families by rank, and see the plot."
+    )
 
 
 def default_repeats(cells: float, most: int = 1999) -> int:
@@ -218,19 +230,9 @@ def check_sample(
     sample, at = own.top.sample, own.top.distribution
     member = at._with(**{name: value[0] for name, value in at.params.items()})
     n = len(rows_like(sample.frequencies[:, 0]))
-    names: Sequence[str]
-    measure: Callable[[Sample, Univariate], Floats]
-    if sample.upper is None:
-        names, measure = EDF_TESTS, _edf
-        if at.support.whole:
-            names, measure = ["chi_square"], _chi_square(sample, member)
-    elif sample.right_censored:
-        names, measure = ["kaplan_meier"], _kaplan_meier_distance
-    else:
-        raise ValueError(
-            "A test of fit needs exact or right-censored values: to simulate others, one would "
-            "have to know when each was inspected. Compare families by rank, and see the plot."
-        )
+    names, measure = distances_for(sample)
+    if sample.upper is None and at.support.whole:
+        names, measure = ["chi_square"], _chi_square(sample, member)
 
     def draw(count: int) -> Floats:
         drawn = _simulate(sample, member, count, rng)

@@ -11,6 +11,7 @@ import scipy
 from genlearn.core import Floats, Seed
 from genlearn.core.messages import show
 from genlearn.core.newton import inverse_information
+from genlearn.distributions import POSITIVE, REAL, Domain
 from genlearn.distributions.families import Gamma, MultivariateNormal, Normal
 from genlearn.fits.bootstrap import percentiles, replicate, resampled
 from genlearn.fits.goodness import EDF_TESTS, Goodness, compare, edf_statistics, rows_like
@@ -129,6 +130,15 @@ class NormalFit(Fit):
         names = self.columns
         pairs = [f"covariance[{a}, {b}]" for i, a in enumerate(names) for b in names[i:]]
         return list(np.array([*(f"mean[{name}]" for name in names), *pairs])[~self._data.held])
+
+    def _domains(self) -> list[Domain]:
+        d = len(self.columns)
+        variances = packed(np.zeros(d), np.eye(d))[~self._data.held]
+        return [POSITIVE if own else REAL for own in variances]
+
+    @property
+    def _printed_method(self) -> str:
+        return "profile" if self.n_parameters <= 20 and self.n <= 5000 else "wald_link"
 
     def _errors(self) -> Floats:
         if self._data.held.any() or np.isnan(self._data.rows).any():

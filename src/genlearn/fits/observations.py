@@ -1,19 +1,22 @@
 """What a user passes to `fit`, checked and turned into a sample for one family."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from genlearn.core import Bools, Floats
-from genlearn.core.messages import show
+from genlearn.core.messages import show, show_all
 from genlearn.distributions import Domain, Univariate
 from genlearn.files.tables import open_table
-from genlearn.fits.censoring import Censored, as_bound, as_numbers, raw_numbers, require_length
+from genlearn.fits.censoring import Censored, as_bound, as_numbers, from_scipy_data, raw_numbers, require_length
+from genlearn.fits.covariates import Covariate, read_covariates
 from genlearn.likelihood.sample import Sample
 from genlearn.sources.memory import as_weights
 from genlearn.tables.frames import as_column
+from genlearn.tables.libraries import is_loaded
 
 
 def read_weights(weights: Any, n: int) -> Floats | None:
@@ -58,6 +61,21 @@ def _read_truncation(truncation: Any, n: int) -> tuple[Floats, Floats]:
     return bounds[0], bounds[1]
 
 
+def _read_exposure(exposure: Any, n: int) -> Floats | None:
+    if exposure is None:
+        return None
+    values = as_bound(exposure, "exposure")
+    if values.ndim:
+        require_length("exposure", values, n)
+    values = np.array(np.broadcast_to(values, n))
+    if (rows := np.flatnonzero((values < 0) | np.isinf(values))).size:
+        raise ValueError(
+            f"exposure must be finite and not negative, but row {rows[0]}, counting from 0, has "
+            f"{show(values[rows[0]])}. Correct it."
+        )
+    return values
+
+
 def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -67,6 +85,7 @@ class Observations:
     """One column as it was given. `upper` is None unless it is censored.
 
     `low` and `high` are its truncation, which includes both; each has one entry or one a row.
+    `covariates` go by parameter, with None for the family's usual one.
     """
 
     x: Floats
@@ -75,9 +94,24 @@ class Observations:
     low: Floats
     high: Floats
     name: str | None
+    covariates: dict[str | None, tuple[Covariate, ...]] = field(default_factory=dict)
+    exposure: Floats | None = None
 
     @classmethod
-    def read(cls, x: Any, weights: Any = None, truncation: Any = None) -> Self:
+    def read(
+        cls,
+        x: Any,
+        weights: Any = None,
+        truncation: Any = None,
+        covariates: Any = None,
+        exposure: Any = None,
+        parameters: Collection[str] = (),
+    ) -> Self:
+        """`parameters` are the names that a mapping of `covariates` may go by."""
+        if is_loaded("scipy.stats", "CensoredData", x):
+            bounds = truncation if isinstance(truncation, tuple | list) else ()
+            by_row = covariates is not None or any(map(np.ndim, (weights, exposure, *bounds)))
+            x = from_scipy_data(x, by_row=by_row)
         if isinstance(x, Censored):
             values, upper, name = x.lower, x.upper, x.name
         else:
@@ -87,9 +121,17 @@ class Observations:
         )
         # Errors and intervals are worked out later, when the caller's arrays may have changed.
         weights = None if weights is None else np.array(read_weights(weights, len(values)))
-        found = cls(values.copy(), upper, weights, low, high, name)
+        columns = read_covariates(covariates, len(values), parameters)
+        amounts = _read_exposure(exposure, len(values))
+        found = cls(values.copy(), upper, weights, low, high, name, columns, amounts)
+        if amounts is not None and (rows := np.flatnonzero((amounts == 0) & (values > 0) & found._valued)).size:
+            raise ValueError(
+                f"{found.subject} has the count {values[rows[0]]:g} at an exposure of 0 in row "
+                f"{rows[0]}, counting from 0. Correct it, or leave the row out."
+            )
         if not found.counted.any():
-            raise ValueError(f"{found.subject} has no values to fit.")
+            reasons = found.notes() if found.conditional else []
+            raise ValueError(" ".join([f"{found.subject} has no values to fit.", *reasons]))
         return found
 
     @property
@@ -100,9 +142,24 @@ class Observations:
     def _weighed(self) -> Bools:
         return np.ones(len(self.x), dtype=bool) if self.weights is None else self.weights > 0
 
+    @property
+    def conditional(self) -> bool:
+        """Whether each row has a distribution of its own."""
+        return bool(self.covariates) or self.exposure is not None
+
+    @cached_property
+    def _gaps(self) -> dict[str, Bools]:
+        """The rows that each covariate, and the exposure, leave without a distribution."""
+        gaps = {c.name: np.isnan(c.values) for own in self.covariates.values() for c in own}
+        return gaps if self.exposure is None else gaps | {"exposure": ~(self.exposure > 0)}
+
     @cached_property
     def counted(self) -> Bools:
         """The rows that have weight and say anything."""
+        return np.asarray(self._valued & ~np.any([*self._gaps.values()], axis=0))
+
+    @cached_property
+    def _valued(self) -> Bools:
         if self.upper is None:
             return self._weighed & ~np.isnan(self.x)
         return self._weighed & (np.isfinite(self.x) | np.isfinite(self.upper))
@@ -112,8 +169,13 @@ class Observations:
         return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
 
     def notes(self) -> list[str]:
-        empty = int(np.count_nonzero(self._weighed) - np.count_nonzero(self.counted))
-        return [f"The fit leaves out {count_of(empty, 'empty cell')}."] if empty else []
+        empty = int(np.count_nonzero(self._weighed) - np.count_nonzero(self._valued))
+        notes = [f"The fit leaves out {count_of(empty, 'empty cell')}."] if empty else []
+        if lacking := [name for name, rows in self._gaps.items() if (rows & self._valued).any()]:
+            rows = count_of(int(np.count_nonzero(self._valued & ~self.counted)), "row")
+            zero = ", or an exposure of 0" if self.exposure is not None and 0 in self.exposure else ""
+            notes.append(f"The fit leaves out {rows} with an empty cell in {show_all(lacking)}{zero}.")
+        return notes
 
     def _refuse(self, wrong: Bools, rule: str, remedy: str) -> None:
         rows = np.flatnonzero(wrong & self.counted)
@@ -136,7 +198,7 @@ class Observations:
             outside = np.where(self.x == self.upper, outside, below | (self.x >= support.high))
         return outside & self.counted
 
-    def sample_for(self, family: type[Univariate], fixed: dict[str, Any]) -> Sample:
+    def sample_for(self, family: type[Univariate], fixed: dict[str, Any], *, tally: bool = True) -> Sample:
         support = family.support
         if "trials" in family.known():
             most = float(fixed["trials"])
@@ -164,4 +226,4 @@ class Observations:
         arrays = (x, self.weights, upper, floor, ceiling)
         sample = Sample(*(None if array is None else array[:, None] for array in arrays))  # type: ignore[arg-type]
         sample = sample if self.counted.all() else sample.rows(self.counted)
-        return sample.tallied() if support.whole or upper is not None else sample
+        return sample.tallied() if tally and (support.whole or upper is not None) else sample

@@ -1,8 +1,8 @@
 """The fit of a family to one column of numbers."""
 
 import dataclasses
-import numbers
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,27 +13,20 @@ from genlearn.core import Floats, Seed
 from genlearn.core.messages import show, warn
 from genlearn.core.options import require_choice
 from genlearn.distributions import Univariate
+from genlearn.fits.answers import Quantity, Request
 from genlearn.fits.bootstrap import percentiles, replicate, resampled
 from genlearn.fits.goodness import Goodness, check_sample
 from genlearn.fits.observations import Observations
-from genlearn.fits.result import METHODS, Fit
+from genlearn.fits.result import Fit
 from genlearn.likelihood.contour import normal_point
 from genlearn.likelihood.diagnosis import explain_failure, irregularities
 from genlearn.likelihood.ends import has_threshold, irregularity
 from genlearn.likelihood.maximum import Maximum, fixed_values, maximize
 from genlearn.likelihood.profile import Profile
+from genlearn.likelihood.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-def _smooth_quantile(member: Univariate, p: float) -> Floats:
-    """The quantile; for counts, a continuous stand-in whose ceiling it is."""
-    quantile = member.quantile(p)
-    if not member.support.whole:
-        return quantile
-    past = (member.cdf(quantile) - p) / np.exp(member.log_prob(quantile))
-    return np.asarray(quantile - np.clip(np.nan_to_num(past), 0, 1 - 1e-6))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,41 +47,35 @@ class UnivariateFit(Fit):
     def notes(self) -> tuple[str, ...]:
         return (*self._remarks, *irregularities(self._likelihood.top, self.distribution))
 
-    def quantile_interval(  # type: ignore[override]
-        self,
-        p: float,
-        level: float = 0.95,
-        *,
-        method: str = "profile",
-        repeats: int = 2000,
-        rng: Seed = None,
-    ) -> tuple[float, float]:
-        """Confidence limits for `distribution.quantile(p)`, by the methods of `interval`."""
-        require_choice("method", method, METHODS)
-        if not (isinstance(p, numbers.Real) and 0 < p < 1):
-            raise ValueError(f"p must lie between 0 and 1, as 0.995 does, not {show(p)}.")
+    @property
+    def _sample(self) -> Sample:
+        return self._likelihood.top.sample
 
-        def quantile(member: Univariate) -> Floats:
-            with np.errstate(all="ignore"):
-                return _smooth_quantile(member, p)
+    @property
+    def _printed_method(self) -> str:
+        quick = len(self._sample.x) * len(self.free) <= 10**5
+        return "profile" if quick or not self._regular else "wald_link"
 
-        z, limits = normal_point(level), np.full(2, np.nan)
+    def _limits(self, asked: Request) -> Floats:
+        if asked.method == "profile" and self._profiled:
+            return self._likelihood.limits(asked.level, one_sided=asked.one_sided)
+        return super()._limits(asked)
+
+    def _ranges(self, quantities: Sequence[Quantity], asked: Request) -> Floats:
+        own, top = self._likelihood, self._likelihood.top
         if not self.free:
-            limits[:] = quantile(self.distribution)
-        elif self._profiled and method == "profile":
-            limits = self._likelihood.range_of(quantile, level)
-        elif self.converged and self._regular and method == "bootstrap":
-            generator = np.random.default_rng(rng)
-            rows = self._refits(lambda top: [quantile(top.distribution)], repeats, generator)
-            limits = percentiles(rows, level)[:, 0]
-        elif self.converged and self._regular:
-            error = self._likelihood.top.delta_error(quantile, sandwich=method == "sandwich")
-            limits = quantile(self.distribution) + z * np.array([-error, error])
-        if np.isnan(limits).any():
-            warn(f"There is no {method} interval for a quantile. {' '.join(self.notes)}")
-        support = self.distribution.support
-        low, high = np.clip(np.ceil(limits) if support.whole else limits, support.low, support.high)
-        return float(low) + 0.0, float(high) + 0.0
+            return np.array([[q.value(top.distribution).item() for q in quantities]] * 2)
+        if asked.method == "profile" and self._profiled:
+            found = (own.range_of(q.linked, asked.level, one_sided=asked.one_sided) for q in quantities)
+            return np.array([q.domain.constrained(t) for q, t in zip(quantities, found, strict=True)]).T
+        if not (self.converged and self._regular):
+            return np.full((2, len(quantities)), np.nan)
+        if asked.method == "bootstrap":
+            rng = np.random.default_rng(asked.rng)
+            rows = self._refits(lambda top: [q.value(top.distribution) for q in quantities], asked.repeats, rng)
+            return percentiles(rows, asked.central)
+        error = functools.partial(top.delta_error, sandwich=asked.method == "sandwich")
+        return np.array([q.wald(asked, top.distribution, error) for q in quantities]).T
 
     def goodness_of_fit(
         self, *, statistic: str | None = None, repeats: int | None = None, rng: Seed = None
@@ -101,7 +88,9 @@ class UnivariateFit(Fit):
 
     @property
     def panels(self) -> tuple[str, ...]:
-        return ("density", "cdf", "qq", *(["profile"] if self._profiled else []))
+        paper = [] if self.distribution.support.whole else ["probability"]
+        tail = ["tail"] if len(np.unique(self._sample.representatives().clip(0))) > 2 else []
+        return ("density", "cdf", "qq", *paper, *tail, *(["profile"] if self._profiled else []))
 
     def plot(self, *, panel: str | None = None) -> "Figure":
         from genlearn.fits.figures import plot_column
@@ -112,11 +101,6 @@ class UnivariateFit(Fit):
         if not (self.free and self._regular):
             return np.full((len(self.free),) * 2, np.nan)
         return np.asarray(self._likelihood.top.covariance(sandwich=sandwich)[0])
-
-    def _profile(self, level: float) -> Floats:
-        if not self._profiled:
-            return np.full((2, len(self.free)), np.nan)
-        return self._likelihood.limits(level)
 
     def _bootstrap(self, level: float, repeats: int, rng: np.random.Generator) -> Floats:
         # Resampling can never reach beyond the extremes that an irregular estimate rests on.
@@ -139,19 +123,25 @@ class UnivariateFit(Fit):
         return replicate(draw, repeats, len(sample.x))
 
 
+def single_values(family: type[Univariate], fixed: Any) -> dict[str, Any]:
+    """`fixed`, complete and checked."""
+    values = fixed_values(family, fixed)
+    if any(np.ndim(value) for value in values.values()):
+        remedy = ' Where trials differ, fit "multinomial" to columns of successes and failures.'
+        raise ValueError(
+            f"Each fixed parameter must be one number, not {show(values)}."
+            + (remedy if "trials" in values else "")
+        )
+    return values
+
+
 def fit_column(
     observations: Observations,
     family: type[Univariate],
     fixed: Any = None,
     start: Univariate | None = None,
 ) -> UnivariateFit:
-    fixed = fixed_values(family, fixed)
-    if any(np.ndim(value) for value in fixed.values()):
-        remedy = ' Where trials differ, fit "multinomial" to columns of successes and failures.'
-        raise ValueError(
-            f"Each fixed parameter must be one number, not {show(fixed)}."
-            + (remedy if "trials" in fixed else "")
-        )
+    fixed = single_values(family, fixed)
     sample = observations.sample_for(family, fixed)
     top = maximize(sample, family, fixed, start)
     remarks = observations.notes()

@@ -1,11 +1,12 @@
 """Newton's method with safe steps, on many log likelihoods at once."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.core.newton import Expansion, limited, newton_step
+from genlearn.core.newton import Expansion, inverse_information, limited, newton_step
 
 
 class Objective(ABC):
@@ -34,6 +35,10 @@ class Objective(ABC):
     def on_boundary(self, points: Floats) -> Bools:
         """The points (m,) that have a coordinate which no step moves."""
         return np.zeros(len(points), dtype=bool)
+
+
+# From an objective, starts and a number of rounds: as `newton_ascent`.
+Ascent = Callable[[Objective, Floats, int], tuple[Floats, Floats, Bools]]
 
 
 @np.errstate(all="ignore")
@@ -79,3 +84,45 @@ def newton_ascent(
     converged = concave & (gain < np.maximum(near**2 * count, 1e-4)) & (stride < 1e-2)
     at = objective.moved(at, np.where(converged[:, None], step, 0.0))
     return at, value + np.where(converged, gain, 0.0), converged
+
+
+@np.errstate(all="ignore")
+def kinked_ascent(
+    objective: Objective, start: Floats, max_iter: int = 200
+) -> tuple[Floats, Floats, Bools]:
+    """The same for likelihoods with kinks, in too many dimensions for a simplex.
+
+    Newton's method stalls at the first kink. BFGS learns it as a sharp curvature and follows it,
+    provided that a step need only gain and pass the steepest part (Wolfe's weak conditions).
+    """
+    at, (m, q) = start.copy(), start.shape
+    local = objective.expand(at)
+    value, score = np.where(local.finite, local.value, -np.inf), local.score
+    count = np.broadcast_to(objective.size[1], m)
+    inverse = inverse_information(-local.hessian)
+    inverse = np.where(np.isnan(inverse), np.eye(q) / count[:, None, None], inverse)
+    length, short, long = np.ones(m), np.zeros(m), np.full(m, np.inf)
+    for _ in range(max_iter * (5 + q)):
+        way = limited(np.einsum("mab,mb->ma", inverse, score), objective.unitless)
+        slope = (way * score).sum(axis=1)
+        resting = (slope < 1e-11 * count) | (long - short < 1e-10)
+        moving = np.flatnonzero(~resting & (value > -np.inf) & (length < 1e3))
+        if not moving.size:
+            break
+        step = (length[:, None] * way)[moving]
+        local = objective.expand(objective.moved(at[moving], step), moving)
+        gains = local.finite & (local.value > (value + 1e-4 * length * slope)[moving])
+        turns = (local.score * way[moving]).sum(axis=1) < 0.9 * slope[moving]
+        long[moving[~gains]] = length[moving[~gains]]
+        short[moving[gains & ~turns]] = length[moving[gains & ~turns]]
+        length = np.where(long < np.inf, (short + long) / 2, np.maximum(2 * short, 1))
+        kept = gains & turns
+        taken, step = moving[kept], step[kept]
+        change = score[taken] - local.score[kept]
+        scaled = step / (step * change).sum(axis=1, keepdims=True)
+        turn = np.eye(q) - scaled[:, :, None] * change[:, None, :]
+        inverse[taken] = turn @ inverse[taken] @ turn.mT + scaled[:, :, None] * step[:, None, :]
+        at[taken] = objective.moved(at[taken], step)
+        value[taken], score[taken] = local.value[kept], local.score[kept]
+        length[taken], short[taken], long[taken] = 1.0, 0.0, np.inf
+    return at, value, resting & (value > -np.inf)

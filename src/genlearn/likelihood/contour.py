@@ -104,6 +104,13 @@ def normal_point(level: float) -> float:
     return float(scipy.special.ndtri((1 + level) / 2))
 
 
+def central_level(level: float, one_sided: bool) -> float:
+    """The level of the two-sided interval that has a limit of confidence `level` as an end."""
+    if one_sided and level <= 0.5:
+        raise ValueError(f"A one-sided limit needs a level above 0.5, not {show(level)}.")
+    return 2 * level - 1 if one_sided else level
+
+
 def likely_drop(level: float, one_sided: bool = False) -> float:
     """How far the log likelihood falls at a limit of confidence `level`."""
-    return normal_point(2 * level - 1 if one_sided else level) ** 2 / 2
+    return normal_point(central_level(level, one_sided)) ** 2 / 2

@@ -20,13 +20,14 @@ _LIMITS = {
     ("student_t", "df"): "the tails are no heavier than the normal's",
     ("zero_inflated_poisson", "zero"): "there are no more zeros than Poisson counts have",
 }
+KINKED = "The likelihood has kinks, so expected information stands in for the observed."
 _SINGULAR = (
     "The information matrix is singular: the data do not tell these parameters from others that "
     "fit as well, so there are no standard errors. Fix a parameter, or choose a simpler family."
 )
 
 
-def _degeneracy(sample: Sample) -> str | None:
+def degeneracy(sample: Sample) -> str | None:
     """What about the values themselves leaves most families without a maximum."""
     lower, upper = sample.x, sample.x if sample.upper is None else sample.upper
     if lower.min() == upper.max():
@@ -59,10 +60,11 @@ def explain_failure(top: Maximum, subject: str) -> str:
     """Raise ValueError if there is no estimate. Return a remark if there are many, equally good."""
     at, sample, coordinates = top.distribution, top.sample, top.coordinates
     failure = functools.partial(NoEstimateError.of, subject, at.name)
-    if coordinates.names and (cause := _degeneracy(sample)):
-        raise failure(
-            f"{cause}. The likelihood has no finite maximum. Add data or fix a parameter."
-        )
+    if coordinates.names and (cause := degeneracy(sample)):
+        remedy = "Add data or fix a parameter."
+        if sample.upper is not None and np.isposinf(sample.upper).all():
+            remedy = "Without failures, an exponential or a Weibull of fixed shape still has limits."
+        raise failure(f"{cause}. The likelihood has no finite maximum. {remedy}")
     fixed = {name: value for name, value in at.params.items() if name not in coordinates.names}
     if not top.log_likelihood[0] > -np.inf:
         held = f" ({_listed(at, fixed)})" if fixed else ""
@@ -98,6 +100,14 @@ def explain_failure(top: Maximum, subject: str) -> str:
     )
 
 
+def at_limit(member: Univariate, name: str) -> str:
+    cause = _LIMITS.get((member.name, name), "")
+    return (
+        f"{name} is at its limit of {member.params[name]:g}{cause and ': '}{cause}. "
+        "On this boundary it has no standard error or Wald interval; use the profile."
+    )
+
+
 def irregularities(top: Maximum, member: Univariate) -> Iterator[str]:
     """Each way in which the regularity conditions fail at the estimate `member`."""
     names = top.coordinates.names
@@ -105,14 +115,10 @@ def irregularities(top: Maximum, member: Univariate) -> Iterator[str]:
         return
     for name, held in zip(names, top.coordinates.on_boundary(member), strict=True):
         if held:
-            cause = _LIMITS.get((member.name, name), "")
-            yield (
-                f"{name} is at its limit of {member.params[name]:g}{cause and ': '}{cause}. "
-                "On this boundary it has no standard error or Wald interval; use the profile."
-            )
+            yield at_limit(member, name)
     if (reason := irregularity(member, top.coordinates)) is not None:
         yield reason
     elif np.isnan(top.inverse_information).any():
         yield _SINGULAR
     elif member.regular and not member.smooth:
-        yield "The likelihood has kinks, so expected information stands in for the observed."
+        yield KINKED

@@ -18,7 +18,7 @@ from genlearn.distributions.coordinates import Coordinates
 
 # The temporaries of a piece with this many cells stay in cache.
 _PIECE_CELLS = 2**16
-_THREADED_ROWS = 200_000
+THREADED_ROWS = 200_000
 
 
 @np.errstate(all="ignore")
@@ -89,6 +89,13 @@ class Sample:
     def entries(self) -> Floats | None:
         """Each row's own floor, (n,), unless they share one."""
         return None if self.floor is None or len(self.floor) == 1 else self.floor[:, 0]
+
+    @property
+    def window(self) -> tuple[Floats, Floats] | None:
+        """The floor and the ceiling, between which some row could be recorded."""
+        if self.floor is None or self.ceiling is None:
+            return None
+        return np.array(self.floor.min()), np.array(self.ceiling.max())
 
     @property
     def frequencies(self) -> Floats:
@@ -210,7 +217,7 @@ class Sample:
         def of(piece: Self) -> Expansion:
             return Expansion.of(piece.terms(at), piece.derivatives(at, coordinates), piece.weights)
 
-        parts = ordered_map(of, self._pieces(at), None if len(self.x) > _THREADED_ROWS else 1)
+        parts = ordered_map(of, self._pieces(at), None if len(self.x) > THREADED_ROWS else 1)
         return functools.reduce(operator.add, parts).without(coordinates.on_boundary(at))
 
     @np.errstate(all="ignore")

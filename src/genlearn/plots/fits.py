@@ -46,13 +46,15 @@ def draw_cdf(
     legend(axes, loc="lower right")
 
 
-def draw_qq(axes: Axes, points: Mapping[str, Curve], subject: str) -> None:
+def draw_qq(
+    axes: Axes, points: Mapping[str, Curve], subject: str, against: str = "fitted quantile"
+) -> None:
     """Each curve is a fit's quantiles, and the data's at the same shares."""
     for name, (fitted, observed) in points.items():
         axes.plot(fitted, observed, "o", markersize=3, alpha=0.7, label=name)
     low = max(axes.get_xlim()[0], axes.get_ylim()[0])
     axes.axline((low, low), slope=1, color=MUTED, lw=1)
-    label(axes, "Q-Q", "fitted quantile", subject)
+    label(axes, "Q-Q", against, subject)
     if len(points) > 1:
         legend(axes)
 

@@ -1,22 +1,28 @@
 """The pages of fits, rankings, studies and comparisons, from their own tables and figures."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from genlearn.core.display import Display, Displayed
 from genlearn.core.messages import held_warnings
+from genlearn.fits.no_failures import NoFailureFit
 from genlearn.fits.ranking import Ranking
 from genlearn.fits.result import Fit
+from genlearn.fits.survival_curve import SurvivalCurve
 from genlearn.reports.parts import Caution, Content, Gallery, Page, Picture, Section, cautions
 from genlearn.studies.results import Comparison, Study
 
-# Each profile limit is a search of its own.
-_MOST_PROFILED = 20
 _MOST_STUDIED = 6
 _CAPTIONS = {
     "density": "The fitted density or mass over the data.",
     "cdf": "The fitted and the observed share of values at or below each point.",
     "qq": "Where the family suits the data, the points lie along the line.",
+    "probability": "On this paper the fit is straight, and suitable data stay near its band.",
+    "tail": "On these logarithmic axes, a tail that falls as a power is straight.",
+    "quantiles": "Where there are other covariates, the points are moved to their typical values.",
+    "residuals": "Under a suitable fit they show no pattern, and 95% lie between the dashed lines.",
+    "survival": "The share that outlives each age. The shade is what the data allow.",
     "profile": "The 95% limits are where a curve meets the dashed line.",
     "shares": "The commonest levels.",
     "histogram": "How the estimates fall at the largest size.",
@@ -30,9 +36,9 @@ _CAPTIONS = {
 }
 
 
-def _plots(result: Any, **options: Any) -> Gallery:
+def _plots(result: Any, panels: Sequence[str] = (), **options: Any) -> Gallery:
     pictures = []
-    for name in result.panels:
+    for name in panels or result.panels:
         figure = result.plot(panel=name, **options)
         if len(figure.axes) == 1 and name != "shares":
             # Three of these fit across a page, and one across a telephone.
@@ -48,14 +54,12 @@ def _untitled(table: Display) -> Display:
 def _estimates(fit: Fit) -> list[Content]:
     if not fit.converged:
         return [Caution("The fit did not converge, so this is no maximum."), fit.display()]
-    profiled = fit.n_parameters <= _MOST_PROFILED
-    with held_warnings() as held:
-        limits = fit.interval(method="profile" if profiled else "wald")
-    how = "come from the profile likelihood" if profiled else "are Wald's, 1.96 errors either way"
+    how = "come from the profile likelihood" if fit._printed_method == "profile" else "are Wald's"
+    if isinstance(fit, NoFailureFit):
+        return ["The limits are exact.", _untitled(fit.display())]
     return [
         f"Standard errors come from the observed information, and the limits {how}.",
-        _untitled(fit.display(limits=limits)),
-        *cautions(held),
+        _untitled(fit.display()),
     ]
 
 
@@ -65,11 +69,12 @@ def _fit_page(fit: Fit) -> Page:
 
 
 def _ranking_page(ranking: Ranking) -> Page:
-    table = ranking.display()
+    table, best = ranking.display(), ranking[0]
+    own = [name for name in best.panels if name not in (*ranking.panels, "profile")]
     sections = [
         Section("Ranking", [_untitled(table)]),
         Section("The leading fits against the data", [_plots(ranking)]),
-        Section(f"The best fit: {ranking[0].family}", _estimates(ranking[0])),
+        Section(f"The best fit: {best.family}", [*_estimates(best), *([_plots(best, own)] if own else [])]),
     ]
     lead = (
         "Each family is fitted by maximum likelihood. An Akaike weight is a family's share of the "
@@ -112,4 +117,5 @@ def result_page(result: Displayed) -> Page:
         case Comparison():
             return _comparison_page(result)
     table = result.display()
-    return Page(table.title, "", [Section("Result", [_untitled(table)])])
+    parts: list[Content] = [_plots(result)] if isinstance(result, SurvivalCurve) else []
+    return Page(table.title, "", [Section("Result", [*parts, _untitled(table)])])

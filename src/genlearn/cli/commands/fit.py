@@ -1,5 +1,6 @@
 """`genlearn fit`."""
 
+from collections.abc import Collection
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,8 +20,15 @@ ORDER = 100
 class Method(StrEnum):
     profile = "profile"
     wald = "wald"
+    wald_link = "wald_link"
     sandwich = "sandwich"
     bootstrap = "bootstrap"
+
+
+class Side(StrEnum):
+    both = "both"
+    lower = "lower"
+    upper = "upper"
 
 
 class Kind(StrEnum):
@@ -78,6 +86,27 @@ def _bound(table: "pl.DataFrame", word: str | None) -> Any:
         return _series(table, word)
 
 
+def _covariates(
+    table: "pl.DataFrame", words: list[str] | None, families: list[str], fixed: Collection[str]
+) -> Any:
+    """The columns, by parameter if any is written as PARAMETER:COL."""
+    from genlearn.distributions.families import find_family
+    from genlearn.fits.covariates import usual_parameters
+
+    named: dict[str, list[str]] = {}
+    for word in column_names(words, table.columns):
+        parameter, name = word.split(":", 1) if ":" in word and word not in table.columns else ("", word)
+        named.setdefault(parameter, []).append(_series(table, name).name)
+    if "" in named and len(named) > 1:
+        if len(families) != 1:
+            raise ValueError("To rank families, write all --covariates as PARAMETER:COL, or none.")
+        usual = named.pop("")
+        for parameter in usual_parameters(find_family(families[0]), fixed):
+            named[parameter] = [*usual, *named.get(parameter, ())]
+    frames = {parameter: table[list(dict.fromkeys(names))] for parameter, names in named.items()}
+    return frames.get("", frames or None)
+
+
 def fit(
     data: Data,
     *,
@@ -108,11 +137,25 @@ def fit(
     truncate_above: Annotated[
         str | None, Option(metavar="X|COL", help="Larger values could not be recorded.")
     ] = None,
+    covariates: Annotated[
+        list[str] | None,
+        Option(metavar="COL,...", help="What the location or scale depends on; or PARAMETER:COL."),
+    ] = None,
+    exposure: Annotated[str | None, _column("What the rate of counts is proportional to.")] = None,
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="COL=VALUE,...", help="The covariates that the answers are for."),
+    ] = None,
     level: Annotated[float, Option(metavar="SHARE", help="Of the intervals.")] = 0.95,
     method: Annotated[Method, Option(help="Of the intervals.")] = Method.profile,
+    side: Annotated[Side, Option(help="Both limits, or one alone.")] = Side.both,
     quantile: Annotated[
         list[float] | None, Option(metavar="P", help="Also estimate this quantile; repeatable.")
     ] = None,
+    survival: Annotated[
+        list[float] | None, Option(metavar="T", help="Also the share above this; repeatable.")
+    ] = None,
+    mean: Annotated[bool, Option("--mean", help="Also estimate the mean.")] = False,
     test: Annotated[bool, Option("--test", help="Test the fit by parametric bootstrap.")] = False,
     json: Json = False,
     report: Report = None,
@@ -123,9 +166,9 @@ def fit(
 
     Intervals, quantiles and the test are those of the best fit.
     """
+    from genlearn.cli.estimates import estimates_of
     from genlearn.cli.inputs import read_whole
     from genlearn.cli.outputs import write_report
-    from genlearn.core.display import Display, number as digits
 
     table, families = read_whole(data, files), column_names(family)
     columns = column_names(column, table.columns)
@@ -139,28 +182,27 @@ def fit(
         "fixed": {name: number(value, "--fixed") for name, value in held.items()},
         "truncation": tuple(_bound(table, word) for word in window) if any(window) else None,
     }
+    if covariates or exposure:
+        options["covariates"] = _covariates(table, covariates, families, held)
+        options["exposure"] = _series(table, exposure) if exposure else None
     ranking = None
     if len(families) != 1:
         ranking = gl.rank(x, families=families or None, kind=kind.value, **options)
     best = ranking[0] if ranking else gl.fit(x, families[0], **options)
-    how: dict[str, Any] = {"level": level, "method": method.value, "rng": seed}
-    limits, quantiles = best.interval(**how), []
-    for p in quantile or ():
-        low, high = best.quantile_interval(p, **how)
-        quantiles.append(
-            {"p": p, "estimate": best.distribution.quantile(p), "low": low, "high": high}
-        )
+    how: dict[str, Any] = {"level": level, "side": side.value, "method": method.value, "rng": seed}
+    settings = assignments(at, "--at", "COL=VALUE")
+    place = best.at(settings) if settings else None
+    estimates = estimates_of(place or best, quantile or [], survival or [], mean, how)
+    limits = best.interval(**how)
     goodness = best.goodness_of_fit(rng=seed) if test else None
     write_report(ranking or best, report)
     if json:
-        extras = {"level": level, "method": method, "interval": limits, "quantiles": quantiles}
+        extras = {"level": level, "method": method, "side": side, "interval": limits}
+        extras["at"] = place and {"covariates": settings, "params": place.distribution.params}
         extras["goodness_of_fit"] = goodness and goodness.to_dict()
-        say_json(best.to_dict() | extras | {"ranking": ranking and ranking.to_dict()})
+        extras["ranking"] = ranking and ranking.to_dict()
+        say_json(best.to_dict() | extras | {own.key: own.rows for own in estimates})
         return
-    rows = [[digits(value) for value in own.values()] for own in quantiles]
-    tails = rows and Display("Quantiles", ["p", "estimate", "low", "high"], rows).text()
-    say(
-        "\n\n".join(
-            str(p) for p in (ranking, best.display(level, limits).text(), tails, goodness) if p
-        )
-    )
+    tables = [best.display(level, limits), *(own.display() for own in estimates if own.rows)]
+    parts = [ranking, tables[0].text(), place, *(own.text() for own in tables[1:]), goodness]
+    say("\n\n".join(str(part) for part in parts if part))

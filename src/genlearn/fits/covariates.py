@@ -1,0 +1,260 @@
+"""Columns that a distribution's parameters depend on, and the terms that they give."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from genlearn.core import Bools, Floats
+from genlearn.core.levels import Level, in_order, positions
+from genlearn.core.messages import show, show_all, suggest
+from genlearn.distributions import Distribution
+from genlearn.files.tables import open_table
+from genlearn.fits.censoring import require_length
+from genlearn.tables.frames import as_column
+from genlearn.tables.libraries import is_loaded
+from genlearn.tables.names import locate
+from genlearn.tables.raw import TIME_UNITS, Labels, Raw, as_labels, from_array
+
+# The parameter that covariates act on by default is the first of these that a family has.
+_USUAL = ("location", "loc", "mean", "log_mean", "scale", "rate", "mu", "p")
+_MOST_TERMS = 1000
+# A term is collinear if earlier ones explain all but this share of its variance.
+_UNEXPLAINED = 1e-11
+
+
+def stem(parameter: str) -> str:
+    """A parameter's name without the number of a mixture's component."""
+    name, _, number = parameter.rpartition("_")
+    return name if number.isdigit() else parameter
+
+
+def usual_parameters(family: type[Distribution], fixed: Collection[str]) -> list[str]:
+    """The location or mean, or else the scale or rate: in a mixture, that of each component."""
+    free = [name for name in family.estimable() if name not in fixed]
+    # SciPy's `loc` is a threshold where the support has an end.
+    usual = [name for name in _USUAL if name != "loc" or getattr(family, "regular", True)]
+    for wanted in usual:
+        if found := [name for name in free if stem(name) == wanted]:
+            return found
+    return free[:1]
+
+
+def _is_table(values: Any) -> bool:
+    records = isinstance(values, list) and values and isinstance(values[0], Mapping | list | tuple)
+    named = isinstance(values, Mapping | str) or (isinstance(values, np.ndarray) and values.dtype.names)
+    return bool(records or named or len(getattr(values, "shape", ())) == 2 or hasattr(values, "collect"))
+
+
+def _raw_columns(values: Any) -> dict[str, Raw]:
+    if not _is_table(values):
+        raw, name = as_column(values, "covariates")
+        return {name or "x0": raw}
+    table = open_table(values)
+    return {table.name(j): table.column(j) for j in range(table.width)}
+
+
+def _in_days(raw: Raw) -> Floats:
+    """Numbers as they are, and all kinds of time in days."""
+    assert not isinstance(raw, Labels)
+    return raw.floats() / 86400 if TIME_UNITS.get(raw.dtype) == "s" else raw.floats()
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """`values` are numbers, or else positions in `levels`. They are NaN for an empty cell."""
+
+    name: str
+    values: Floats
+    levels: tuple[Level, ...] | None = None
+    timed: bool = False
+
+    @classmethod
+    def of(cls, name: str, raw: Raw) -> Self:
+        if isinstance(raw, Labels):
+            levels = in_order(raw.used()[0])
+            codes = positions([*raw.levels, None], levels)[raw.codes]
+            return cls(name, np.where(codes < 0, np.nan, codes), levels)
+        values = np.array(_in_days(raw))
+        if (rows := np.flatnonzero(np.isinf(values))).size:
+            raise ValueError(
+                f"The covariate {show(name)} holds {values[rows[0]]} in row {rows[0]}, counting "
+                "from 0. Correct or empty such cells."
+            )
+        return cls(name, values, timed=raw.dtype in TIME_UNITS)
+
+    def within(self, rows: Bools) -> Self:
+        """The same with only the levels that occur in `rows`; the others become empty."""
+        if self.levels is None:
+            return self
+        used = np.unique(self.values[rows]).astype(int)
+        places = np.full(len(self.levels) + 1, np.nan)
+        places[used] = np.arange(len(used))
+        values = places[np.nan_to_num(self.values, nan=-1).astype(int)]
+        return dataclasses.replace(self, values=values, levels=tuple(self.levels[j] for j in used))
+
+    @property
+    def terms(self) -> list[str]:
+        """The first level is the base, and has no term."""
+        if self.levels is None:
+            return [self.name]
+        return [f"{self.name}={level}" for level in self.levels[1:]]
+
+    def lines(self, values: Floats) -> Floats:
+        """(terms, n) for these values, with NaN where they are empty."""
+        if self.levels is None:
+            return values[None]
+        return np.asarray((np.arange(1, len(self.levels))[:, None] == values) + 0 * values)
+
+    def shown(self, value: float) -> str:
+        return f"{value:g}" if self.levels is None else str(self.levels[int(value)])
+
+    def read(self, raw: Raw) -> Floats:
+        """New values, in the form of `values`."""
+        subject = f"The covariate {show(self.name)}"
+        if self.levels is None and not isinstance(raw, Labels):
+            values = _in_days(raw)
+        else:
+            labels = as_labels(raw)
+            cells, (codes, places) = [*labels.levels, None], np.unique(labels.codes, return_inverse=True)
+            values = np.array([self._one(cells[code], subject) for code in codes])[places]
+        if not np.isfinite(values).all():
+            raise ValueError(f"{subject} is empty or infinite. Give it a value in every row.")
+        return values
+
+    def _one(self, cell: Any, subject: str) -> float:
+        if cell is None or cell != cell:
+            return np.nan
+        if self.levels is not None:
+            if (place := positions([cell], self.levels)[0]) < 0:
+                raise ValueError(f"{subject} has no level {show(cell)}. {suggest(cell, self.levels)}")
+            return float(place)
+        try:
+            if self.timed and "-" in str(cell)[1:]:
+                return float(_in_days(from_array(np.array([cell], "datetime64[us]"), subject))[0])
+            return float(cell)
+        except (TypeError, ValueError):
+            wanted = "a date, such as 2024-12-31" if self.timed else "a number"
+            raise ValueError(f"{subject} must be {wanted}, not {show(cell)}.") from None
+
+
+def read_covariates(
+    given: Any, n: int, parameters: Collection[str]
+) -> dict[str | None, tuple[Covariate, ...]]:
+    """The columns for each parameter, or under None for the usual one.
+
+    A mapping goes by parameter if it holds tables, or if its keys are all among `parameters`.
+    """
+    if given is None:
+        return {}
+    if isinstance(given, list | tuple) and 0 < len(given) != n and isinstance(given[0], str):
+        raise ValueError(
+            f"covariates takes the columns themselves, as in table[{show(list(given))}], "
+            "and not their names."
+        )
+    by_parameter = isinstance(given, Mapping) and (
+        set(given) <= set(parameters) or any(map(_is_table, given.values()))
+    )
+    groups, known = {}, dict[str, Covariate]()
+    for key, values in given.items() if by_parameter else [(None, given)]:
+        columns = []
+        for name, raw in _raw_columns(values).items():
+            require_length(f"The covariate {show(name)}", raw, n)
+            column = Covariate.of(name, raw)
+            if not np.array_equal(known.get(name, column).values, column.values, equal_nan=True):
+                column = dataclasses.replace(column, name=f"{name}_{key}")
+            columns.append(known.setdefault(column.name, column))
+        if columns:
+            groups[key] = tuple(columns)
+    return groups
+
+
+def read_settings(given: Any, columns: Sequence[Covariate]) -> dict[str, Floats]:
+    """The values of `columns` in new rows: a mapping or a table, or the only column by itself."""
+    names = [column.name for column in columns]
+    if is_loaded("pandas", "Series", given) and set(names) <= set(given.index):
+        given = given[names].to_dict()
+    if isinstance(given, str) or not _is_table(given):
+        given = dict.fromkeys(names[:1], given)
+    raws = {} if isinstance(given, Mapping) and not given else _raw_columns(given)
+    if list(raws) == [f"x{j}" for j in range(len(names))] and not set(names) & set(raws):
+        raws = dict(zip(names, raws.values(), strict=True))
+    places = locate(names, list(raws))
+    if lacking := [name for name, place in zip(names, places, strict=True) if place is None]:
+        raise ValueError(f"No value is given for {show_all(lacking)}. The fit needs {show_all(names)}.")
+    found = list(raws.values())
+    return {own.name: own.read(found[j or 0]) for own, j in zip(columns, places, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """One parameter's terms, which less their `centre` and times `whitening` are uncorrelated.
+
+    The search works on those, so no unit or offset of a column makes a difference to it.
+    """
+
+    columns: tuple[Covariate, ...]
+    centre: Floats
+    whitening: Floats
+
+    @classmethod
+    def of(cls, columns: Sequence[Covariate], rows: Bools) -> tuple[Self, Floats]:
+        """With the `lines` of `rows`."""
+        terms = [term for column in columns for term in column.terms]
+        if len(terms) >= min(np.count_nonzero(rows), _MOST_TERMS):
+            widest = max(columns, key=lambda column: len(column.terms))
+            levels = widest.levels and f" {show(widest.name)} has {len(widest.levels):,} levels."
+            raise ValueError(
+                f"{len(terms):,} terms are too many for {np.count_nonzero(rows):,} rows, or above "
+                f"the limit of {_MOST_TERMS:,}.{levels or ''} Leave out covariates, or merge levels."
+            )
+        lines, stop = np.ones((len(terms) + 1, np.count_nonzero(rows))), 1
+        for column in columns:
+            values = column.values if rows.all() else column.values[rows]
+            if np.ptp(values) <= 1e-14 * abs(values[0]):
+                raise ValueError(
+                    f"The covariate {show(column.name)} is constant, so its effect cannot be told "
+                    "from the intercept. Leave it out."
+                )
+            start, stop = stop, stop + len(column.terms)
+            lines[start:stop] = column.lines(values)
+        centre = lines[1:].mean(axis=1)
+        centred = lines[1:] - centre[:, None]
+        whitening = _whitening(centred @ centred.T / centred.shape[1], terms)
+        np.matmul(whitening, centred, out=lines[1:])
+        return cls(tuple(columns), centre, whitening), lines
+
+    @property
+    def terms(self) -> list[str]:
+        return ["intercept", *(term for column in self.columns for term in column.terms)]
+
+    def lines(self, values: Mapping[str, Floats]) -> Floats:
+        """(terms, n) as the search sees them, from each column's values."""
+        raw = np.concatenate([column.lines(values[column.name]) for column in self.columns])
+        return np.vstack([np.ones(raw.shape[1]), self.whitening @ (raw - self.centre[:, None])])
+
+    @property
+    def to_coefficients(self) -> Floats:
+        """The matrix that turns coefficients of `lines` into those of `terms`."""
+        matrix = np.asarray(scipy.linalg.block_diag(1.0, self.whitening.T))
+        matrix[0, 1:] = -self.whitening @ self.centre
+        return matrix
+
+
+def _whitening(covariance: Floats, terms: Sequence[str]) -> Floats:
+    spread = np.sqrt(np.diagonal(covariance))
+    correlation = covariance / np.outer(spread, spread)
+    root, failed = scipy.linalg.lapack.dpotrf(correlation, lower=True)
+    done = failed - 1 if failed else len(terms)
+    j = next(iter(np.flatnonzero(np.diagonal(root)[:done] ** 2 < _UNEXPLAINED)), done)
+    if j < len(terms):
+        shares = np.linalg.solve(correlation[:j, :j], correlation[:j, j])
+        others = [term for term, share in zip(terms, shares, strict=False) if abs(share) > 1e-5]
+        raise ValueError(
+            f"The covariates are collinear: {show(terms[j])} follows from {show_all(others)}, so "
+            "their effects cannot be told apart. Leave one of them out."
+        )
+    return np.asarray(np.linalg.inv(root) / spread)

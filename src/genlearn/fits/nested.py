@@ -1,0 +1,171 @@
+"""`likelihood_ratio`: whether a larger fit is better than chance would make it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from genlearn.core import Floats
+from genlearn.core.display import Display, Displayed, number
+from genlearn.core.messages import show
+from genlearn.distributions.families import FAMILIES
+from genlearn.fits.covariates import stem
+from genlearn.fits.regression_fit import RegressionFit
+from genlearn.fits.result import Fit
+from genlearn.plain import json_ready
+
+# The families that each is a special case of, with whether it lies on a boundary of theirs.
+_WITHIN = {
+    "exponential": dict.fromkeys(
+        ("weibull", "gamma", "generalized_pareto", "gompertz", "shifted_weibull"), False
+    ),
+    "weibull": {"shifted_weibull": False, "burr": True},
+    "log_logistic": {"burr": False},
+    "gumbel": {"generalized_extreme": False},
+    "normal": {"student_t": True},
+    "poisson": {"negative_binomial": True, "zero_inflated_poisson": True},
+    "bernoulli": {"binomial": False},
+}
+
+
+@dataclass(frozen=True, repr=False)
+class LikelihoodRatio(Displayed):
+    """`statistic` is twice the gain in log likelihood, and `df` the number of parameters added."""
+
+    statistic: float
+    df: int
+    p_value: float
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The test as plain values, ready for strict JSON."""
+        return dict(json_ready(vars(self)))
+
+    def display(self) -> Display:
+        row = [number(self.statistic), str(self.df), number(self.p_value, digits=3)]
+        return Display("Likelihood-ratio test", ["statistic", "df", "p-value"], [row], self.notes, ())
+
+
+def _totals(fit: Fit) -> Floats:
+    """Sums that are the same for the same rows, in any order and however they are grouped."""
+    if (sample := fit._sample) is None:
+        return np.array([fit.n, 0, 0, 0])
+    upper = sample.x if sample.upper is None else sample.upper
+    ends = (sample.x, upper, np.zeros(1) if sample.floor is None else sample.floor)
+    sums = [(sample.frequencies * np.nan_to_num(abs(end), posinf=0)).sum() for end in ends]
+    return np.array([fit.n, *sums])
+
+
+def _lines(fit: Fit, name: str | None, n: int) -> Floats:
+    """What the parameter `name`, or else any, is linear in: (p, n)."""
+    terms = fit._top.objective.rows.terms if isinstance(fit, RegressionFit) else {}
+    return np.vstack([np.ones(n), *(own[1:] for key, own in terms.items() if name in (key, None))])
+
+
+def _offset(fit: Fit, n: int) -> Floats:
+    exposure = fit._top.objective.rows.exposure if isinstance(fit, RegressionFit) else None
+    return np.zeros(n) if exposure is None else np.log(exposure)
+
+
+def _spanned(smaller: Fit, larger: Fit) -> bool:
+    """Whether the larger fit's covariates can do all that the smaller one's can."""
+    sizes = {len(own._sample.x) for own in (smaller, larger) if isinstance(own, RegressionFit)}
+    if len(sizes) != 1:
+        return not sizes
+    (n,) = sizes
+    names = smaller.distribution.domains() if smaller.family == larger.family else [None]
+    pairs = [(_lines(smaller, name, n), _lines(larger, name, n)) for name in names]
+    pairs.append(((_offset(smaller, n) - _offset(larger, n))[None], _lines(larger, None, n)))
+    return all(
+        np.allclose(basis.T @ np.linalg.lstsq(basis.T, own.T)[0], own.T, atol=1e-6)
+        for own, basis in pairs
+    )
+
+
+def _held(fit: Fit) -> dict[str, Any]:
+    estimated = {name for name, _ in fit._terms()} | set(fit.free)
+    return {name: value for name, value in fit.distribution.params.items() if name not in estimated}
+
+
+def _on_boundary(smaller: Fit, larger: Fit) -> bool | None:
+    """Whether the smaller fit lies on a boundary of the larger; None for families unknown here."""
+    names = smaller.family, larger.family
+    if names[0] == names[1]:
+        held, domains = _held(smaller), smaller.distribution.domains()
+        for name, value in _held(larger).items():
+            if name not in held or np.any(held.pop(name) != value):
+                raise ValueError(f"The fits are not nested: only the larger holds {name} at {show(value)}.")
+        return any(np.isin(value, domains[name].ends).any() for name, value in held.items())
+    if stem(names[1]).endswith("_mixture"):
+        raise ValueError(
+            "Between numbers of components, the likelihood ratio does not follow the chi-square. "
+            "Compare the fits by their bic."
+        )
+    if names[1] in _WITHIN.get(names[0], {}):
+        return _WITHIN[names[0]][names[1]]
+    if set(names) <= set(FAMILIES) and not _held(smaller):
+        raise ValueError(
+            f"The fits are not nested: {names[0]} is no special case of {names[1]}. Compare them "
+            "by their aic, as gl.rank does."
+        )
+    return None
+
+
+def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRatio:
+    """Test a fit against one that has it as a special case, on the same rows.
+
+    The result has `statistic`, `df` and `p_value`. A small p-value says that the added parameters
+    matter. To compare groups, add them as a covariate, or give a fit to each.
+
+    Parameters
+    ----------
+    smaller : a fit
+        With fewer covariates, more fixed parameters, or a simpler family.
+    larger : a fit, or a list of fits to groups of the rows
+
+    Examples
+    --------
+    >>> from genlearn import fit
+    >>> faults, site = [2, 4, 3, 9, 7, 11], list("aaabbb")
+    >>> by_site = fit(faults, "poisson", covariates={"site": site})
+    >>> round(likelihood_ratio(fit(faults, "poisson"), by_site).p_value, 4)
+    0.0022
+    """
+    parts = list(larger) if isinstance(larger, list | tuple) else [larger]
+    if not parts or not all(isinstance(own, Fit) for own in (smaller, *parts)):
+        raise ValueError("likelihood_ratio takes two results of gl.fit, the smaller first.")
+    if not all(own.converged for own in (smaller, *parts)):
+        raise ValueError("A fit that did not converge has no maximum to compare.")
+    totals = _totals(smaller), sum(map(_totals, parts))
+    if not np.allclose(*totals, rtol=1e-9, atol=0):
+        raise ValueError(
+            f"The fits are not to the same values (n = {totals[0][0]:,.10g} and {totals[1][0]:,.10g}). "
+            "Fit both to the same rows, less any with an empty cell in a covariate."
+        )
+    df = sum(own.n_parameters for own in parts) - smaller.n_parameters
+    if df < 1:
+        raise ValueError(
+            f"The second fit must have more parameters than the first, which has "
+            f"{smaller.n_parameters}, but it has {smaller.n_parameters + df}. Give the smaller "
+            "first, or compare fits that are not nested by their aic."
+        )
+    boundary, notes = _on_boundary(smaller, parts[0]), []
+    gain = sum(own.log_likelihood for own in parts) - smaller.log_likelihood
+    if gain < -1e-4 or (len(parts) == 1 and not _spanned(smaller, parts[0])):
+        raise ValueError(
+            "The fits are not nested: the larger cannot do all that the smaller does. Give it the "
+            "same covariates and exposure, and more, or compare them by their aic."
+        )
+    statistic = 2 * gain if gain > 1e-9 else 0.0
+    p_value = float(scipy.special.chdtrc(df, statistic))
+    if boundary and len(parts) == 1 and statistic:
+        # Half of the time the larger fit stays on the boundary, and has a parameter less.
+        p_value = (p_value + (float(scipy.special.chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
+        notes.append("The smaller fit lies on a boundary of the larger, which the p-value allows for.")
+    if boundary is None:
+        notes.append(f"This holds only if the {smaller.family} fit is a special case of the other.")
+    if irregular := next((own for own in parts if not own._regular), None):
+        notes.append(f"The {irregular.family} fit is not regular, so the p-value is a rough guide.")
+    return LikelihoodRatio(statistic, df, p_value, tuple(notes))

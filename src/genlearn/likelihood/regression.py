@@ -1,0 +1,191 @@
+"""The log likelihood of rows whose parameters are linear in their covariates.
+
+Each row has a member of its own. `Sample` gives the derivatives by that member's parameters, with
+censoring and truncation, and the chain rule carries them to the coefficients.
+"""
+
+import dataclasses
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from genlearn.core import Bools, Floats, Ints
+from genlearn.core.differences import differentiate
+from genlearn.core.newton import Expansion, weighted_sum
+from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.distributions import Derivatives, Univariate
+from genlearn.distributions.base import unchecked
+from genlearn.distributions.coordinates import Coordinates
+from genlearn.likelihood.ascent import Objective
+from genlearn.likelihood.sample import THREADED_ROWS, Sample
+
+# With their covariates, so many cells stay in cache.
+_PIECE_CELLS = 2**14
+
+
+class _RowCoordinates(Coordinates):
+    """One coordinate a parameter, for members (n, m) whose rows share their differences' steps."""
+
+    def __init__(self, family: type[Univariate], fixed: Mapping[str, Any], units: Floats) -> None:
+        super().__init__(family, fixed)
+        self._units = units
+        if self._mixture is None and family._directions:
+            self._basis, self._mixture = np.eye(len(units)), np.linalg.inv(self._basis)
+
+    @np.errstate(all="ignore")
+    def differentiate(self, at: Any, terms: Callable[[Any], Floats]) -> Derivatives:
+        guess = np.tile(3e-3 * self._units, (at.shape_of_parameters[-1], 1))
+        return differentiate(lambda step: terms(self.moved(at, step)), guess, self.unitless)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What sets the rows' parameters apart.
+
+    `terms` has (p, n) for each parameter with covariates: a line of ones, then lines that are
+    centred, uncorrelated and of unit spread. The parameters `exposed` are multiplied by `exposure`.
+    """
+
+    terms: dict[str, Floats]
+    exposure: Floats | None = None
+    exposed: tuple[str, ...] = ()
+
+    def take(self, which: Any) -> Self:
+        exposure = None if self.exposure is None else self.exposure[which]
+        terms = {name: lines[:, which] for name, lines in self.terms.items()}
+        return dataclasses.replace(self, terms=terms, exposure=exposure)
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Objective):
+    """A point has each free parameter's coefficients in turn, counted in that parameter's `units`.
+
+    So a step of 1 is a large one in any coordinate, whatever the units of values and covariates.
+    A parameter without covariates may lie on an end of its domain, where its coordinate is infinite.
+    """
+
+    sample: Sample
+    rows: Rows
+    family: type[Univariate]
+    fixed: dict[str, Any]
+    units: Floats
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        return _RowCoordinates(self.family, self.fixed, self.units)
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each free parameter's coefficients stand in a point."""
+        names = self.coordinates.names
+        stops = np.cumsum([0, *(len(self.rows.terms.get(name, [1])) for name in names)]).tolist()
+        return dict(zip(names, itertools.starmap(slice, itertools.pairwise(stops)), strict=True))
+
+    @cached_property
+    def unitless(self) -> Bools:
+        return np.ones(max(place.stop for place in self.places.values()), dtype=bool)
+
+    @property
+    def size(self) -> tuple[int, Floats]:
+        return len(self.sample.x), self.sample.total
+
+    def on_boundary(self, points: Floats) -> Bools:
+        return np.asarray(np.isinf(points).any(axis=1))
+
+    @property
+    @np.errstate(all="ignore")
+    def ends(self) -> list[tuple[int, float]]:
+        """The coordinates that may be infinite, each with that infinity."""
+        return [
+            (self.places[name].start, float(domain.unconstrained(np.array(end))))
+            for name, domain in zip(self.coordinates.names, self.coordinates.domains, strict=True)
+            for end in domain.ends
+            if name not in self.rows.terms
+        ]
+
+    def take(self, which: Any) -> Self:
+        return dataclasses.replace(self, sample=self.sample.rows(which), rows=self.rows.take(which))
+
+    @np.errstate(all="ignore")
+    def point_of(self, member: Univariate) -> Floats:
+        """The point at which no covariate matters, and a row of ordinary exposure has `member`."""
+        point, coordinates = np.zeros(len(self.unitless)), self.coordinates
+        for name, domain, unit in zip(coordinates.names, coordinates.domains, self.units, strict=True):
+            value = member.params[name][0]
+            if self.rows.exposure is not None and name in self.rows.exposed:
+                value = value / self.rows.exposure.mean()
+            point[self.places[name].start] = domain.unconstrained(value) / unit
+        return point
+
+    @np.errstate(all="ignore")
+    def members(self, points: Floats, rows: Rows) -> Univariate:
+        """For m points and n rows, parameters that broadcast to (n, m)."""
+        params, coordinates = dict(self.fixed), self.coordinates
+        for name, domain, unit in zip(coordinates.names, coordinates.domains, self.units, strict=True):
+            own = unit * points[:, self.places[name]]
+            params[name] = domain.constrained((own @ rows.terms[name] if name in rows.terms else own).T)
+        if rows.exposure is not None:
+            params |= {name: params[name] * rows.exposure[:, None] for name in rows.exposed}
+        return unchecked(self.family)(**params)
+
+    @cached_property
+    def _kinds(self) -> list[tuple[Sample, Rows]]:
+        if self.sample.upper is None:
+            return [(self.sample, self.rows)]
+        return [(kind, self.rows.take(which)) for which, kind in self.sample.by_kind()]
+
+    def _pieces(self, m: int, which: Ints | None) -> Iterator[tuple[Sample, Rows]]:
+        size = max(_PIECE_CELLS // m, 256)
+        for kind, rows in self._kinds:
+            sample = kind if which is None else kind.columns(which)
+            for start in range(0, len(kind.x), size):
+                part = slice(start, start + size)
+                yield sample.rows(part), rows.take(part)
+
+    def _gathered(self, terms: Floats, derivatives: Derivatives, piece: Sample, rows: Rows) -> Expansion:
+        """The chain rule, added up over the rows."""
+        shape = np.broadcast_shapes(terms.shape, piece.frequencies.shape)
+        (first, second), p = derivatives, len(self.unitless)
+        score, hessian = np.empty((shape[1], p)), np.empty((shape[1], p, p))
+        lines = [rows.terms.get(name, np.ones((1, shape[0]))) for name in self.places]
+
+        def weighted(entry: Any) -> Floats:
+            if piece.weights is not None:
+                entry = np.where(piece.weights > 0, entry * piece.weights, 0.0)
+            return np.broadcast_to(entry, shape).T
+
+        for a, here in enumerate(self.places.values()):
+            score[:, here] = weighted(first[a]) @ lines[a].T * self.units[a]
+            for b, there in enumerate(list(self.places.values())[: a + 1]):
+                block = (weighted(second[a][b])[:, None] * lines[a]) @ lines[b].T
+                hessian[:, here, there] = block * (self.units[a] * self.units[b])
+                hessian[:, there, here] = hessian[:, here, there].mT
+        return Expansion(weighted_sum(terms, piece.weights, shape), score, hessian)
+
+    def _total(self, points: Floats, which: Ints | None, *, scatter: bool) -> Expansion:
+        # Each thread has its own floating-point settings.
+        @np.errstate(all="ignore")
+        def of(part: tuple[Sample, Rows]) -> Expansion:
+            piece, at = part[0], self.members(points, part[1])
+            first, second = piece.derivatives(at, self.coordinates)
+            if scatter:
+                second = [[a * b for b in first] for a in first]
+            return self._gathered(piece.terms(at), (first, second), *part)
+
+        threads = None if len(self.sample.x) > THREADED_ROWS else 1
+        with serial_blas(), np.errstate(all="ignore"):
+            parts = ordered_map(of, self._pieces(len(points), which), threads)
+            return functools.reduce(operator.add, parts).without(np.isinf(points))
+
+    def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
+        return self._total(points, which, scatter=False)
+
+    def score_scatter(self, point: Floats) -> Floats:
+        """The weighted sum of each row's score times itself, (p, p)."""
+        return np.asarray(self._total(point[None], None, scatter=True).hessian[0])
