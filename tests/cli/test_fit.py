@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 
 @pytest.fixture
@@ -60,3 +61,33 @@ def test_censoring_weights_and_truncation(genlearn, lives, options, events_per_t
 )
 def test_mistakes(genlearn, lives, options, message):
     assert message in genlearn(f"fit lives.csv {options}").error
+
+
+def test_covariates(genlearn, penguins):
+    line = "fit penguins.csv -c body_mass_g -f normal --covariates species,variance:species"
+    asked = "--at species=Gentoo --quantile 0.5 --survival 5000 --mean --side lower"
+    result = genlearn(f"{line} {asked} --json").json
+    mass = penguins.body_mass_g[penguins.species == "Gentoo"]
+    expected = {"mean": mass.mean(), "variance": mass.var(ddof=0)}
+    assert result["at"]["params"] == pytest.approx(expected)
+    assert result["survival"][0]["estimate"] == pytest.approx(
+        stats.norm.sf(5000, mass.mean(), mass.std(ddof=0))
+    )
+    assert result["mean"][0]["low"] == pytest.approx(result["quantiles"][0]["low"])
+    assert result["mean"][0]["high"] == "inf" and len(result["coefficients"]) == 6
+    assert "variance[species=Gentoo]" in genlearn(f"{line} {asked}").out
+    assert "--at" in genlearn(f"{line} --quantile 0.5").error
+
+
+def test_exposure(genlearn, lives):
+    result = genlearn("fit lives.csv -c died -f poisson --exposure end --json").json
+    assert result["params"]["rate"] == pytest.approx(3 / 26)
+
+
+def test_a_truncated_fit_gives_both_quantiles(genlearn, lives):
+    line = "fit lives.csv -c end -f exponential --truncate-below 1 --quantile 0.5"
+    result, median = genlearn(f"{line} --json").json, np.log(2) * 22 / 4
+    assert result["quantiles"][0]["estimate"] == pytest.approx(median)
+    assert result["truncated_quantiles"][0]["estimate"] == pytest.approx(1 + median)
+    text = genlearn(line).out
+    assert "before truncation" in text and "within the truncation" in text

@@ -31,7 +31,10 @@ def test_a_ranking(report):
     ranking = gl.rank(WAITS, families=["normal", "exponential", "beta"])
     page = report(ranking)
     assert page.row(*ranking.display().rows[0]) is not None
-    assert "exponential paper" in "".join(page.pictures) and page.headings[-1] == "The best fit: exponential"
+    assert (
+        "exponential paper" in str(page.pictures)
+        and page.headings[-1] == "The best fit: exponential"
+    )
     assert "No fit of beta" in page.text
 
 
@@ -52,3 +55,12 @@ def test_a_page_is_the_same_each_time(tmp_path):
     for name in "ab":
         gl.report(fit, tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_covariates_curves_and_a_fit_without_failures(report):
+    site = pd.Series(["<i>$a$", "b"] * 25, name="site")
+    fit = gl.fit(WAITS, "exponential", covariates=site)
+    assert shown_alike(page := report(fit), fit) and "<i>$a$" in page.text
+    running = gl.fit(gl.Censored(WAITS, None), "exponential")
+    assert shown_alike(report(running), running)
+    assert len(report(gl.kaplan_meier(WAITS, groups=site)).pictures) == 1

@@ -46,7 +46,9 @@ class Request:
         return central_level(self.level, self.one_sided)
 
     def around(self, estimates: ArrayLike, errors: ArrayLike) -> Floats:
-        return np.asarray(estimates + np.multiply.outer([-1, 1], errors) * normal_point(self.central))
+        return np.asarray(
+            estimates + np.multiply.outer([-1, 1], errors) * normal_point(self.central)
+        )
 
     def within(self, limits: Floats, domains: Sequence[Domain]) -> Floats:
         """`limits` (2, k) cut at the ends of their domains, which stand in for an open side."""
@@ -96,7 +98,9 @@ def _log_tails(member: Univariate, x: Any, window: Window | None) -> tuple[Float
     if not window:
         return np.log(member.cdf(x)), member.log_survival(x)
     inner, whole = np.clip(x, *window), log_between(member, *window)
-    return log_between(member, window[0], inner) - whole, log_between(member, inner, window[1]) - whole
+    return log_between(member, window[0], inner) - whole, log_between(
+        member, inner, window[1]
+    ) - whole
 
 
 def _numbers(given: Any, rule: str, allowed: Callable[[Floats], Any]) -> Floats:
@@ -193,7 +197,9 @@ class Answers:
                 below, above = _log_tails(member, x, window)
                 return np.clip(above - below, -745, 745)
 
-            return Quantity(lambda at: np.exp(_log_tails(at, x, window)[1]), PROBABILITY, row, logit)
+            return Quantity(
+                lambda at: np.exp(_log_tails(at, x, window)[1]), PROBABILITY, row, logit
+            )
 
         asked = Request(level, side, method, repeats, rng)
         x = _numbers(x, "x must be a finite number", np.isfinite)
@@ -221,7 +227,11 @@ class Answers:
 
     @np.errstate(all="ignore")
     def _interval(
-        self, what: str, quantity: Callable[[float, int], Quantity], arguments: Floats, asked: Request
+        self,
+        what: str,
+        quantity: Callable[[float, int], Quantity],
+        arguments: Floats,
+        asked: Request,
     ) -> Floats:
         shape = self._member().shape_of_parameters
         pairs = np.broadcast(arguments, np.arange(np.prod(shape, dtype=int)).reshape(shape))

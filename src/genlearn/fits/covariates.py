@@ -45,8 +45,12 @@ def usual_parameters(family: type[Distribution], fixed: Collection[str]) -> list
 
 def _is_table(values: Any) -> bool:
     records = isinstance(values, list) and values and isinstance(values[0], Mapping | list | tuple)
-    named = isinstance(values, Mapping | str) or (isinstance(values, np.ndarray) and values.dtype.names)
-    return bool(records or named or len(getattr(values, "shape", ())) == 2 or hasattr(values, "collect"))
+    named = isinstance(values, Mapping | str) or (
+        isinstance(values, np.ndarray) and values.dtype.names
+    )
+    return bool(
+        records or named or len(getattr(values, "shape", ())) == 2 or hasattr(values, "collect")
+    )
 
 
 def _raw_columns(values: Any) -> dict[str, Raw]:
@@ -119,7 +123,10 @@ class Covariate:
             values = _in_days(raw)
         else:
             labels = as_labels(raw)
-            cells, (codes, places) = [*labels.levels, None], np.unique(labels.codes, return_inverse=True)
+            cells, (codes, places) = (
+                [*labels.levels, None],
+                np.unique(labels.codes, return_inverse=True),
+            )
             values = np.array([self._one(cells[code], subject) for code in codes])[places]
         if not np.isfinite(values).all():
             raise ValueError(f"{subject} is empty or infinite. Give it a value in every row.")
@@ -130,7 +137,9 @@ class Covariate:
             return np.nan
         if self.levels is not None:
             if (place := positions([cell], self.levels)[0]) < 0:
-                raise ValueError(f"{subject} has no level {show(cell)}. {suggest(cell, self.levels)}")
+                raise ValueError(
+                    f"{subject} has no level {show(cell)}. {suggest(cell, self.levels)}"
+                )
             return float(place)
         try:
             if self.timed and "-" in str(cell)[1:]:
@@ -184,7 +193,9 @@ def read_settings(given: Any, columns: Sequence[Covariate]) -> dict[str, Floats]
         raws = dict(zip(names, raws.values(), strict=True))
     places = locate(names, list(raws))
     if lacking := [name for name, place in zip(names, places, strict=True) if place is None]:
-        raise ValueError(f"No value is given for {show_all(lacking)}. The fit needs {show_all(names)}.")
+        raise ValueError(
+            f"No value is given for {show_all(lacking)}. The fit needs {show_all(names)}."
+        )
     found = list(raws.values())
     return {own.name: own.read(found[j or 0]) for own, j in zip(columns, places, strict=True)}
 
@@ -204,12 +215,12 @@ class Design:
     def of(cls, columns: Sequence[Covariate], rows: Bools) -> tuple[Self, Floats]:
         """With the `lines` of `rows`."""
         terms = [term for column in columns for term in column.terms]
-        if len(terms) >= min(np.count_nonzero(rows), _MOST_TERMS):
+        if len(terms) > (most := min(int(np.count_nonzero(rows)) - 1, _MOST_TERMS)):
             widest = max(columns, key=lambda column: len(column.terms))
             levels = widest.levels and f" {show(widest.name)} has {len(widest.levels):,} levels."
             raise ValueError(
-                f"{len(terms):,} terms are too many for {np.count_nonzero(rows):,} rows, or above "
-                f"the limit of {_MOST_TERMS:,}.{levels or ''} Leave out covariates, or merge levels."
+                f"{len(terms):,} terms are too many: {np.count_nonzero(rows):,} rows allow {most:,}."
+                f"{levels or ''} Leave out covariates, or merge levels."
             )
         lines, stop = np.ones((len(terms) + 1, np.count_nonzero(rows))), 1
         for column in columns:

@@ -26,7 +26,27 @@ from genlearn.plots.style import panels
 
 MOST_POINTS = 1500
 # The shares to mark on probability paper, of which the later ones give way where they would crowd.
-_TICKS = np.array([0.5, 0.1, 0.9, 0.01, 0.99, 1e-3, 0.999, 1e-4, 0.9999, 1e-5, 0.3, 0.7, 0.03, 0.05, 0.2, 3e-3, 3e-4])
+_TICKS = np.array(
+    [
+        0.5,
+        0.1,
+        0.9,
+        0.01,
+        0.99,
+        1e-3,
+        0.999,
+        1e-4,
+        0.9999,
+        1e-5,
+        0.3,
+        0.7,
+        0.03,
+        0.05,
+        0.2,
+        3e-3,
+        3e-4,
+    ]
+)
 
 
 def chosen_panels(panel: str | None, offered: Sequence[str]) -> list[str]:
@@ -151,7 +171,9 @@ class FitPanels:
     def tail(self, axes: Axes) -> None:
         x, middles = self._positions
         points, grid = (x[x > 0], 1 - middles[x > 0]), self.empirical[0]
-        grid = np.geomspace(grid[grid > 0].min(initial=max(grid[-1], 1)), max(grid[-1], 1e-300), 200)
+        grid = np.geomspace(
+            grid[grid > 0].min(initial=max(grid[-1], 1)), max(grid[-1], 1e-300), 200
+        )
         # Half of a count's own mass lies above it, as it does for the points.
         grid = np.unique(grid.round()) if self.whole else grid
         curves = {

@@ -18,9 +18,10 @@ from genlearn.plain import json_ready
 
 # The families that each is a special case of, with whether it lies on a boundary of theirs.
 _WITHIN = {
-    "exponential": dict.fromkeys(
-        ("weibull", "gamma", "generalized_pareto", "gompertz", "shifted_weibull"), False
-    ),
+    "exponential": {
+        **dict.fromkeys(("weibull", "gamma", "generalized_pareto", "shifted_weibull"), False),
+        "gompertz": True,
+    },
     "weibull": {"shifted_weibull": False, "burr": True},
     "log_logistic": {"burr": False},
     "gumbel": {"generalized_extreme": False},
@@ -45,7 +46,9 @@ class LikelihoodRatio(Displayed):
 
     def display(self) -> Display:
         row = [number(self.statistic), str(self.df), number(self.p_value, digits=3)]
-        return Display("Likelihood-ratio test", ["statistic", "df", "p-value"], [row], self.notes, ())
+        return Display(
+            "Likelihood-ratio test", ["statistic", "df", "p-value"], [row], self.notes, ()
+        )
 
 
 def _totals(fit: Fit) -> Floats:
@@ -96,7 +99,9 @@ def _on_boundary(smaller: Fit, larger: Fit) -> bool | None:
         held, domains = _held(smaller), smaller.distribution.domains()
         for name, value in _held(larger).items():
             if name not in held or np.any(held.pop(name) != value):
-                raise ValueError(f"The fits are not nested: only the larger holds {name} at {show(value)}.")
+                raise ValueError(
+                    f"The fits are not nested: only the larger holds {name} at {show(value)}."
+                )
         return any(np.isin(value, domains[name].ends).any() for name, value in held.items())
     if stem(names[1]).endswith("_mixture"):
         raise ValueError(
@@ -141,8 +146,8 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
     totals = _totals(smaller), sum(map(_totals, parts))
     if not np.allclose(*totals, rtol=1e-9, atol=0):
         raise ValueError(
-            f"The fits are not to the same values (n = {totals[0][0]:,.10g} and {totals[1][0]:,.10g}). "
-            "Fit both to the same rows, less any with an empty cell in a covariate."
+            f"The fits are not to the same values (n = {totals[0][0]:,.10g} and "
+            f"{totals[1][0]:,.10g}). Fit both to the same rows, less any with an empty covariate."
         )
     df = sum(own.n_parameters for own in parts) - smaller.n_parameters
     if df < 1:
@@ -163,7 +168,9 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
     if boundary and len(parts) == 1 and statistic:
         # Half of the time the larger fit stays on the boundary, and has a parameter less.
         p_value = (p_value + (float(scipy.special.chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2
-        notes.append("The smaller fit lies on a boundary of the larger, which the p-value allows for.")
+        notes.append(
+            "The smaller fit lies on a boundary of the larger, which the p-value allows for."
+        )
     if boundary is None:
         notes.append(f"This holds only if the {smaller.family} fit is a special case of the other.")
     if irregular := next((own for own in parts if not own._regular), None):

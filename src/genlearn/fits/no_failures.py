@@ -80,8 +80,12 @@ class NoFailureFit(Fit):
 def fit_without_failures(
     observations: Observations, family: type[Univariate], fixed: Any
 ) -> NoFailureFit | None:
-    """None unless all units still run, and only an exponential's rate or a Weibull's scale is free."""
-    if family not in (Exponential, Weibull) or observations.upper is None or observations.conditional:
+    """None unless nothing has failed, in an exponential or a Weibull of fixed shape."""
+    if (
+        family not in (Exponential, Weibull)
+        or observations.upper is None
+        or observations.conditional
+    ):
         return None
     fixed = single_values(family, fixed)
     free = tuple(name for name in family.estimable() if name not in fixed)
@@ -91,7 +95,9 @@ def fit_without_failures(
     sample = observations.sample_for(family, fixed)
     if not (sample.x > (0 if sample.floor is None else np.maximum(sample.floor, 0))).any():
         return None
-    name, end, side = ("rate", 0.0, "upper") if family is Exponential else ("scale", np.inf, "lower")
+    name, end, side = (
+        ("rate", 0.0, "upper") if family is Exponential else ("scale", np.inf, "lower")
+    )
     note = (
         f"Nothing has failed, so {name} is at its limit of {end:g} and has no standard error. Its "
         f"{side} limit is exact, as are the lower limits of quantiles, survival and the mean."

@@ -11,7 +11,14 @@ from genlearn.core import Bools, Floats
 from genlearn.core.messages import show, show_all
 from genlearn.distributions import Domain, Univariate
 from genlearn.files.tables import open_table
-from genlearn.fits.censoring import Censored, as_bound, as_numbers, from_scipy_data, raw_numbers, require_length
+from genlearn.fits.censoring import (
+    Censored,
+    as_bound,
+    as_numbers,
+    from_scipy_data,
+    raw_numbers,
+    require_length,
+)
 from genlearn.fits.covariates import Covariate, read_covariates
 from genlearn.likelihood.sample import Sample
 from genlearn.sources.memory import as_weights
@@ -124,7 +131,10 @@ class Observations:
         columns = read_covariates(covariates, len(values), parameters)
         amounts = _read_exposure(exposure, len(values))
         found = cls(values.copy(), upper, weights, low, high, name, columns, amounts)
-        if amounts is not None and (rows := np.flatnonzero((amounts == 0) & (values > 0) & found._valued)).size:
+        if (
+            amounts is not None
+            and (rows := np.flatnonzero((amounts == 0) & (values > 0) & found._valued)).size
+        ):
             raise ValueError(
                 f"{found.subject} has the count {values[rows[0]]:g} at an exposure of 0 in row "
                 f"{rows[0]}, counting from 0. Correct it, or leave the row out."
@@ -173,8 +183,12 @@ class Observations:
         notes = [f"The fit leaves out {count_of(empty, 'empty cell')}."] if empty else []
         if lacking := [name for name, rows in self._gaps.items() if (rows & self._valued).any()]:
             rows = count_of(int(np.count_nonzero(self._valued & ~self.counted)), "row")
-            zero = ", or an exposure of 0" if self.exposure is not None and 0 in self.exposure else ""
-            notes.append(f"The fit leaves out {rows} with an empty cell in {show_all(lacking)}{zero}.")
+            zero = (
+                ", or an exposure of 0" if self.exposure is not None and 0 in self.exposure else ""
+            )
+            notes.append(
+                f"The fit leaves out {rows} with an empty cell in {show_all(lacking)}{zero}."
+            )
         return notes
 
     def _refuse(self, wrong: Bools, rule: str, remedy: str) -> None:
@@ -198,11 +212,10 @@ class Observations:
             outside = np.where(self.x == self.upper, outside, below | (self.x >= support.high))
         return outside & self.counted
 
-    def sample_for(self, family: type[Univariate], fixed: dict[str, Any], *, tally: bool = True) -> Sample:
-        support = family.support
-        if "trials" in family.known():
-            most = float(fixed["trials"])
-            support = Domain(f"whole numbers from 0 to {most:g}", 0, most, True, True, True)
+    def sample_for(
+        self, family: type[Univariate], fixed: dict[str, Any], *, tally: bool = True
+    ) -> Sample:
+        support = family._support_given(fixed)
         verb = "lie" if "between" in support.description and not support.whole else "be"
         self._refuse(
             self.outside(support),

@@ -1,4 +1,4 @@
-"""From observations with covariates or exposure to their fit, or to the reason that there is none."""
+"""From observations with covariates or exposure to their fit, or to why there is none."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -60,7 +60,9 @@ def _one_sided_rows(sample: Sample, member: Univariate) -> Iterator[tuple[Any, s
         yield x >= most, f"only the value {most:g}"
 
 
-def _empty_level(sample: Sample, member: Univariate, column: Covariate, values: Floats) -> str | None:
+def _empty_level(
+    sample: Sample, member: Univariate, column: Covariate, values: Floats
+) -> str | None:
     """A level, or one of a column's two numbers, whose coefficient would be infinite."""
     if column.levels is None:
         if not np.isin(values, [values.min(), values.max()]).all():
@@ -95,21 +97,18 @@ def _runaway(top: Coefficients, designs: dict[str, Design]) -> str:
             drifts[name] = abs(moved[0])
     far = [label for label, drift in drifts.items() if not drift < max(drifts.values()) / 2]
     return (
-        f"the likelihood has no finite maximum in reach; the search ran off in {show_all(far)}. That "
-        "happens where covariates fit the values exactly, or separate failures from survivors or "
-        "zeros from other counts, and where the family does not suit. Leave out a covariate, fix a "
-        "parameter, or choose another family."
+        f"the likelihood has no finite maximum in reach; the search ran off in {show_all(far)}. "
+        "That happens where covariates fit the values exactly, or separate failures from survivors "
+        "or zeros from other counts, and where the family does not suit. Leave out a covariate, "
+        "fix a parameter, or choose another family."
     )
 
 
 @np.errstate(all="ignore")
 def fit_regression(
-    observations: Observations,
-    family: type[Univariate],
-    fixed: dict[str, Any],
-    start: Univariate | None = None,
+    observations: Observations, family: type[Univariate], fixed: dict[str, Any]
 ) -> RegressionFit:
-    """`fixed` is complete and checked, and `start` is near the fit without covariates."""
+    """`fixed` is complete and checked."""
     counted, coordinates = observations.counted, Coordinates(family, fixed)
     columns = _by_parameter(observations, family, fixed)
     exposed = () if observations.exposure is None else _exposed(family)
@@ -134,18 +133,25 @@ def fit_regression(
     labels = labelled_terms(coordinates.names, designs)
     exposure = None if observations.exposure is None else observations.exposure[counted]
     with progress.task("Fitting coefficients"):
-        top = maximize_regression(sample, Rows(terms, exposure, exposed), family, fixed, start)
+        top = maximize_regression(sample, Rows(terms, exposure, exposed), family, fixed)
     if not top.converged:
         cause = degeneracy(sample)
         raise failure(f"{cause}. Add data." if cause else _runaway(top, designs))
     if not counted.all():
-        terms = {name: own.lines({c.name: c.values for c in own.columns}) for name, own in designs.items()}
+        terms = {
+            name: own.lines({c.name: c.values for c in own.columns})
+            for name, own in designs.items()
+        }
     params = top.objective.members(top.point[None], Rows(terms)).params
     member = unchecked(family)(**{name: np.squeeze(value) for name, value in params.items()})
     fitted = member._with(**{n: v[counted] for n, v in member.params.items() if np.ndim(v)})
     irregular, remarks = irregularity(fitted, coordinates), observations.notes()
-    remarks += [at_limit(member, n) for n, j in top.objective.places.items() if np.isinf(top.point[j]).any()]
-    remarks += [irregular] if irregular else [KINKED] if family.regular and not family.smooth else []
+    remarks += [
+        at_limit(member, n) for n, j in top.objective.places.items() if np.isinf(top.point[j]).any()
+    ]
+    remarks += (
+        [irregular] if irregular else [KINKED] if family.regular and not family.smooth else []
+    )
     remarks += _reading(family, designs, exposed)
     return RegressionFit(
         distribution=member,
@@ -162,13 +168,15 @@ def fit_regression(
     )
 
 
-def _reading(family: type[Univariate], designs: dict[str, Design], exposed: tuple[str, ...]) -> Iterator[str]:
+def _reading(
+    family: type[Univariate], designs: dict[str, Design], exposed: tuple[str, ...]
+) -> Iterator[str]:
     """How to read the coefficients."""
     for name, design in designs.items():
         domain = family.domains()[name]
         link = "log" if np.isinf(domain.high - domain.low) else "logit"
         bases = [f"{own.name}={own.levels[0]}" for own in design.columns if own.levels]
         against = f", with {', '.join(bases)} as the base" if bases else ""
-        yield f"The terms add up to {f'{link}({name})' if domain.bounded else name}{against}."
-    if exposed:
-        yield f"{' and '.join(exposed)} {'is' if len(exposed) == 1 else 'are'} per unit of exposure."
+        total = f"{link}({name})" if domain.bounded else name
+        yield f"The terms of {name} add up to {total}{against}."
+    yield from (f"{name} is per unit of exposure." for name in exposed)

@@ -37,7 +37,9 @@ class _Panels:
 
     def _typical(self, column: Covariate) -> Floats:
         values = column.values[self.fit._counted]
-        middle = np.median(values) if column.levels is None else np.bincount(values.astype(int)).argmax()
+        middle = (
+            np.median(values) if column.levels is None else np.bincount(values.astype(int)).argmax()
+        )
         return np.full(1, float(middle))
 
     def quantiles(self, axes: Axes, column: Covariate) -> None:
@@ -60,13 +62,21 @@ class _Panels:
         names = printable(column.name) + (", in days" if column.timed else ""), subject
         levels = None if column.levels is None else list(map(printable, column.levels))
         lifetimes.draw_quantiles(
-            axes, (x, moved), self.sides, grid, quantiles, names, levels,
+            axes,
+            (x, moved),
+            self.sides,
+            grid,
+            quantiles,
+            names,
+            levels,
             logarithmic=on_log_scale(fit.distribution),
         )
 
     def residuals(self, axes: Axes) -> None:
         top = self.fit._top
-        members: Univariate = top.objective.members(top.point[None], top.objective.rows.take(self.rows))
+        members: Univariate = top.objective.members(
+            top.point[None], top.objective.rows.take(self.rows)
+        )
         points = members.quantile(0.5)[:, 0], self.scores
         lifetimes.draw_residuals(axes, points, self.sides, logarithmic=on_log_scale(members))
 

@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def labelled_terms(names: Sequence[str], designs: Mapping[str, Design]) -> dict[str, tuple[str, str]]:
+def labelled_terms(
+    names: Sequence[str], designs: Mapping[str, Design]
+) -> dict[str, tuple[str, str]]:
     """The parameter and the term behind each label: "shape", or "scale[temperature]"."""
     labels = {}
     for name in names:
@@ -174,7 +176,9 @@ class RegressionFit(Fit):
         return self._region.ranges(functions, likely_drop(level))
 
     def _bootstrap(self, level: float, repeats: int, rng: np.random.Generator) -> Floats:
-        return self._percentiles(lambda at: self._constrained(self._linear(at)), level, repeats, rng)
+        return self._percentiles(
+            lambda at: self._constrained(self._linear(at)), level, repeats, rng
+        )
 
     def _percentiles(
         self, measure: Callable[[Floats], Floats], level: float, repeats: int, rng: Seed
@@ -186,7 +190,9 @@ class RegressionFit(Fit):
 
         def draw(count: int) -> Floats:
             weights = resampled(self._sample.frequencies[:, 0], count, generator).T
-            again = dataclasses.replace(objective, sample=dataclasses.replace(self._sample, weights=weights))
+            again = dataclasses.replace(
+                objective, sample=dataclasses.replace(self._sample, weights=weights)
+            )
             points, found = self._region.refitted(again, count)
             return np.where(found[:, None], measure(points), np.nan)
 
@@ -235,8 +241,12 @@ class FitAt(Displayed, Answers):
     def _ranges(self, quantities: Sequence[Quantity], asked: Request) -> Floats:
         fit, top = self._fit, self._fit._top
         if asked.method == "profile":
-            found = fit._extremes([self._of_points(q.linked, q.row) for q in quantities], asked.central)
-            return np.array([q.domain.constrained(own) for q, own in zip(quantities, found.T, strict=True)]).T
+            found = fit._extremes(
+                [self._of_points(q.linked, q.row) for q in quantities], asked.central
+            )
+            return np.array(
+                [q.domain.constrained(own) for q, own in zip(quantities, found.T, strict=True)]
+            ).T
         if asked.method == "bootstrap":
             values = [self._of_points(own.value, own.row) for own in quantities]
             how = asked.central, asked.repeats, asked.rng
@@ -244,7 +254,11 @@ class FitAt(Displayed, Answers):
 
         def error(row: int, function: Function) -> float:
             own = self._of_points(function, row)
-            return fit._region.error(own, sandwich=asked.method == "sandwich") if fit._regular else np.nan
+            return (
+                fit._region.error(own, sandwich=asked.method == "sandwich")
+                if fit._regular
+                else np.nan
+            )
 
         def wald(own: Quantity) -> Floats:
             member = top.objective.members(top.point[None], self._rows.take([own.row]))
@@ -253,12 +267,18 @@ class FitAt(Displayed, Answers):
         return np.array([wald(own) for own in quantities]).T
 
     def display(self) -> Display:
-        columns = {own.name: list(map(own.shown, self._settings[own.name])) for own in self._fit._covariates}
+        columns = {
+            own.name: list(map(own.shown, self._settings[own.name]))
+            for own in self._fit._covariates
+        }
         numbers = {} if self._exposure is None else {"exposure": self._exposure}
         cells = [*columns.values()] + [
-            [*map(number, np.atleast_1d(values))] for values in (numbers | self.distribution.params).values()
+            [*map(number, np.atleast_1d(values))]
+            for values in (numbers | self.distribution.params).values()
         ]
         rows = np.array(np.broadcast_arrays(*cells)).T.tolist()
         more = [f"And {len(rows) - 20:,} rows more."] if len(rows) > 20 else []
         header = [*columns, *numbers, *self.distribution.params]
-        return Display(f"{self._fit.family} fit at given covariates", header, rows[:20], more, left=())
+        return Display(
+            f"{self._fit.family} fit at given covariates", header, rows[:20], more, left=()
+        )

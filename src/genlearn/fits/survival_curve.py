@@ -131,7 +131,7 @@ def kaplan_meier(
     if np.isfinite(given.high).any() or not sample.right_censored:
         raise ValueError(
             "kaplan_meier takes exact or right-censored values, truncated only below. For other "
-            'censoring, the panel "cdf" of a fit\'s plot shows Turnbull\'s estimate.'
+            "censoring, the panel \"cdf\" of a fit's plot shows Turnbull's estimate."
         )
     if groups is None:
         table = pl.DataFrame(_life_table(sample, z))

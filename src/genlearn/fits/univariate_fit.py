@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from genlearn.core import Floats, Seed
-from genlearn.core.messages import show, warn
-from genlearn.core.options import require_choice
+from genlearn.core.messages import show
 from genlearn.distributions import Univariate
+from genlearn.distributions.families.mixed import Mixed
 from genlearn.fits.answers import Quantity, Request
 from genlearn.fits.bootstrap import percentiles, replicate, resampled
 from genlearn.fits.goodness import Goodness, check_sample
 from genlearn.fits.observations import Observations
 from genlearn.fits.result import Fit
-from genlearn.likelihood.contour import normal_point
 from genlearn.likelihood.diagnosis import explain_failure, irregularities
 from genlearn.likelihood.ends import has_threshold, irregularity
 from genlearn.likelihood.maximum import Maximum, fixed_values, maximize
+from genlearn.likelihood.mixture_search import best_mixture
 from genlearn.likelihood.profile import Profile
 from genlearn.likelihood.sample import Sample
 
@@ -66,13 +66,19 @@ class UnivariateFit(Fit):
         if not self.free:
             return np.array([[q.value(top.distribution).item() for q in quantities]] * 2)
         if asked.method == "profile" and self._profiled:
-            found = (own.range_of(q.linked, asked.level, one_sided=asked.one_sided) for q in quantities)
-            return np.array([q.domain.constrained(t) for q, t in zip(quantities, found, strict=True)]).T
+            found = (
+                own.range_of(q.linked, asked.level, one_sided=asked.one_sided) for q in quantities
+            )
+            return np.array(
+                [q.domain.constrained(t) for q, t in zip(quantities, found, strict=True)]
+            ).T
         if not (self.converged and self._regular):
             return np.full((2, len(quantities)), np.nan)
         if asked.method == "bootstrap":
             rng = np.random.default_rng(asked.rng)
-            rows = self._refits(lambda top: [q.value(top.distribution) for q in quantities], asked.repeats, rng)
+            rows = self._refits(
+                lambda top: [q.value(top.distribution) for q in quantities], asked.repeats, rng
+            )
             return percentiles(rows, asked.central)
         error = functools.partial(top.delta_error, sandwich=asked.method == "sandwich")
         return np.array([q.wald(asked, top.distribution, error) for q in quantities]).T
@@ -143,7 +149,10 @@ def fit_column(
 ) -> UnivariateFit:
     fixed = single_values(family, fixed)
     sample = observations.sample_for(family, fixed)
-    top = maximize(sample, family, fixed, start)
+    if start is None and issubclass(family, Mixed):
+        top = best_mixture(sample, family, fixed, observations.subject)
+    else:
+        top = maximize(sample, family, fixed, start)
     remarks = observations.notes()
     if not top.converged[0]:
         remarks.append(explain_failure(top, observations.subject))

@@ -1,5 +1,6 @@
 """The maximum of a regression's likelihood."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +13,12 @@ from genlearn.core import Floats
 from genlearn.core.newton import inverse_information
 from genlearn.distributions import Univariate
 from genlearn.distributions.coordinates import Coordinates
+from genlearn.distributions.families.mixed import Mixed
 from genlearn.likelihood.ascent import Ascent, kinked_ascent, newton_ascent
+from genlearn.likelihood.diagnosis import NoEstimateError
 from genlearn.likelihood.guesses import first_guess
 from genlearn.likelihood.maximum import maximize
+from genlearn.likelihood.mixture_search import best_mixture
 from genlearn.likelihood.regression import Regression, Rows
 from genlearn.likelihood.sample import Sample
 
@@ -41,7 +45,10 @@ class Coefficients:
     @cached_property
     def _inverse_information(self) -> Floats:
         objective, held = self.objective, np.isinf(self.point)
-        sample, member = objective.sample, objective.members(self.point[None], objective.rows.take([0]))
+        sample, member = (
+            objective.sample,
+            objective.members(self.point[None], objective.rows.take([0])),
+        )
         expected = sample.plain and member._derivatives(sample.x[:1]) is not None
         if expected or ascent_for(objective.family) is newton_ascent:
             return inverse_information(-objective.expand(self.point[None]).hessian[0])
@@ -80,10 +87,13 @@ def _with_ends(top: Coefficients) -> Coefficients:
 
 
 def _constant_members(
-    sample: Sample, family: type[Univariate], fixed: dict[str, Any], start: Univariate | None
+    sample: Sample, family: type[Univariate], fixed: dict[str, Any]
 ) -> Iterator[Univariate]:
     """The fit without covariates, if it lies within the domains, and then a guess."""
-    top = maximize(sample, family, fixed, start)
+    if issubclass(family, Mixed):
+        with contextlib.suppress(NoEstimateError):
+            yield best_mixture(sample, family, fixed, "").distribution
+    top = maximize(sample, family, fixed)
     if top.converged[0] and not top.coordinates.on_boundary(top.distribution).any():
         yield top.distribution
     yield first_guess(family, sample, fixed)
@@ -101,14 +111,12 @@ def maximize_regression(
     rows: Rows,
     family: type[Univariate],
     fixed: dict[str, Any],
-    start: Univariate | None = None,
 ) -> Coefficients:
-    """`start`, with parameters (1,), is near the fit without covariates."""
     n, coordinates, tops = len(sample.x), Coordinates(family, fixed), []
     few: Any = slice(None)
     if n > 4 * _PILOT_ROWS:
         few = np.sort(np.random.default_rng(0).integers(n, size=_PILOT_ROWS))
-    for member in _constant_members(sample.rows(few), family, fixed, start):
+    for member in _constant_members(sample.rows(few), family, fixed):
         units = _units(sample.rows(few), member, coordinates)
         objective = Regression(sample, rows, family, fixed, units)
         point = constant = objective.point_of(member)

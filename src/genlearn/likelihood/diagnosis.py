@@ -63,7 +63,9 @@ def explain_failure(top: Maximum, subject: str) -> str:
     if coordinates.names and (cause := degeneracy(sample)):
         remedy = "Add data or fix a parameter."
         if sample.upper is not None and np.isposinf(sample.upper).all():
-            remedy = "Without failures, an exponential or a Weibull of fixed shape still has limits."
+            remedy = (
+                "Without failures, an exponential or a Weibull of fixed shape still has limits."
+            )
         raise failure(f"{cause}. The likelihood has no finite maximum. {remedy}")
     fixed = {name: value for name, value in at.params.items() if name not in coordinates.names}
     if not top.log_likelihood[0] > -np.inf:

@@ -194,6 +194,9 @@ def _highest(top: Maximum, family: type[Univariate], fixed: dict[str, Any]) -> M
     coordinates, sample = top.coordinates, top.sample
     if len(coordinates.names) < 2 or not any(domain.ends for domain in coordinates.domains):
         return top
+    inside = top.converged & ~coordinates.on_boundary(top.distribution).any(axis=1)
+    if len(coordinates.names) == 2 and inside.all():
+        return top
     at, value, converged = top.distribution, top.log_likelihood.copy(), top.converged.copy()
     for start in scattered(family, sample, fixed):
         again = _climb(sample, spread_over(start, len(value)), coordinates)

@@ -102,7 +102,10 @@ class Region:
     def ranges(self, functions: Sequence[PointFunction], drop: float) -> Floats:
         """(2, k): the least and the greatest value of each function within `drop` of the top."""
         top, (centre, covariance), k = self.top, self._centre, len(functions)
-        errors, wanted = np.sqrt(np.diagonal(covariance)), [(f, s) for s in (-1, 1) for f in functions]
+        errors, wanted = (
+            np.sqrt(np.diagonal(covariance)),
+            [(f, s) for s in (-1, 1) for f in functions],
+        )
 
         def gradients(points: Floats, which: Ints) -> Floats:
             pairs = zip(points, (wanted[j] for j in which), strict=True)
@@ -114,7 +117,9 @@ class Region:
                 peak = top.log_likelihood, covariance[None]
                 points, found = greatest_on_contour(top.objective, *peak, drop, gradients, points)
             for j, (function, side) in enumerate(wanted):
-                limits.append(function(points[[j]])[0] if found[j] else self._walk(function, side, drop))
+                limits.append(
+                    function(points[[j]])[0] if found[j] else self._walk(function, side, drop)
+                )
                 advance()
         return np.reshape(limits, (2, k))
 

@@ -67,7 +67,7 @@ class Regression(Objective):
     """A point has each free parameter's coefficients in turn, counted in that parameter's `units`.
 
     So a step of 1 is a large one in any coordinate, whatever the units of values and covariates.
-    A parameter without covariates may lie on an end of its domain, where its coordinate is infinite.
+    A parameter without covariates may lie on an end of its domain, at an infinite coordinate.
     """
 
     sample: Sample
@@ -116,7 +116,9 @@ class Regression(Objective):
     def point_of(self, member: Univariate) -> Floats:
         """The point at which no covariate matters, and a row of ordinary exposure has `member`."""
         point, coordinates = np.zeros(len(self.unitless)), self.coordinates
-        for name, domain, unit in zip(coordinates.names, coordinates.domains, self.units, strict=True):
+        for name, domain, unit in zip(
+            coordinates.names, coordinates.domains, self.units, strict=True
+        ):
             value = member.params[name][0]
             if self.rows.exposure is not None and name in self.rows.exposed:
                 value = value / self.rows.exposure.mean()
@@ -127,9 +129,13 @@ class Regression(Objective):
     def members(self, points: Floats, rows: Rows) -> Univariate:
         """For m points and n rows, parameters that broadcast to (n, m)."""
         params, coordinates = dict(self.fixed), self.coordinates
-        for name, domain, unit in zip(coordinates.names, coordinates.domains, self.units, strict=True):
+        for name, domain, unit in zip(
+            coordinates.names, coordinates.domains, self.units, strict=True
+        ):
             own = unit * points[:, self.places[name]]
-            params[name] = domain.constrained((own @ rows.terms[name] if name in rows.terms else own).T)
+            params[name] = domain.constrained(
+                (own @ rows.terms[name] if name in rows.terms else own).T
+            )
         if rows.exposure is not None:
             params |= {name: params[name] * rows.exposure[:, None] for name in rows.exposed}
         return unchecked(self.family)(**params)
@@ -148,7 +154,9 @@ class Regression(Objective):
                 part = slice(start, start + size)
                 yield sample.rows(part), rows.take(part)
 
-    def _gathered(self, terms: Floats, derivatives: Derivatives, piece: Sample, rows: Rows) -> Expansion:
+    def _gathered(
+        self, terms: Floats, derivatives: Derivatives, piece: Sample, rows: Rows
+    ) -> Expansion:
         """The chain rule, added up over the rows."""
         shape = np.broadcast_shapes(terms.shape, piece.frequencies.shape)
         (first, second), p = derivatives, len(self.unitless)

@@ -64,7 +64,9 @@ def draw_tail(axes: Axes, points: Curve, fitted: Mapping[str, Curve], subject: s
     legend(axes, loc="lower left")
 
 
-def draw_survival(axes: Axes, curves: Mapping[str, tuple[Floats, Floats, Bools]], subject: str) -> None:
+def draw_survival(
+    axes: Axes, curves: Mapping[str, tuple[Floats, Floats, Bools]], subject: str
+) -> None:
     """Each curve has times, (3, n) survival with its limits, and where values were censored."""
     for name, (times, shares, censored) in curves.items():
         x, (middle, low, high) = np.r_[min(times[0], 0), times], np.c_[np.ones(3), shares]
@@ -106,7 +108,9 @@ def draw_quantiles(
 ) -> None:
     """Each quantile is (3, n): estimates and limits along `grid`, or at each of `levels`."""
     _draw_values(axes, points, sides)
-    for j, (colour, (share, (middle, low, high))) in enumerate(zip(COLOURS, quantiles.items(), strict=False)):
+    for j, (colour, (share, (middle, low, high))) in enumerate(
+        zip(COLOURS, quantiles.items(), strict=False)
+    ):
         if levels is None:
             axes.plot(grid, middle, color=colour, label=f"{share:.0%}")
             axes.fill_between(grid, low, high, color=colour, alpha=0.15, lw=0)

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from genlearn.core.display import Display, Displayed
-from genlearn.core.messages import held_warnings
 from genlearn.fits.no_failures import NoFailureFit
 from genlearn.fits.ranking import Ranking
 from genlearn.fits.result import Fit
 from genlearn.fits.survival_curve import SurvivalCurve
-from genlearn.reports.parts import Caution, Content, Gallery, Page, Picture, Section, cautions
+from genlearn.reports.parts import Caution, Content, Gallery, Page, Picture, Section
 from genlearn.studies.results import Comparison, Study
 
 _MOST_STUDIED = 6
@@ -74,7 +73,10 @@ def _ranking_page(ranking: Ranking) -> Page:
     sections = [
         Section("Ranking", [_untitled(table)]),
         Section("The leading fits against the data", [_plots(ranking)]),
-        Section(f"The best fit: {best.family}", [*_estimates(best), *([_plots(best, own)] if own else [])]),
+        Section(
+            f"The best fit: {best.family}",
+            [*_estimates(best), *([_plots(best, own)] if own else [])],
+        ),
     ]
     lead = (
         "Each family is fitted by maximum likelihood. An Akaike weight is a family's share of the "

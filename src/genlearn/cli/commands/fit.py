@@ -95,7 +95,9 @@ def _covariates(
 
     named: dict[str, list[str]] = {}
     for word in column_names(words, table.columns):
-        parameter, name = word.split(":", 1) if ":" in word and word not in table.columns else ("", word)
+        parameter, name = (
+            word.split(":", 1) if ":" in word and word not in table.columns else ("", word)
+        )
         named.setdefault(parameter, []).append(_series(table, name).name)
     if "" in named and len(named) > 1:
         if len(families) != 1:
