@@ -158,7 +158,7 @@ def _far_from_counts(fit: UnivariateFit) -> bool:
 
 
 def _is_regular(fit: UnivariateFit) -> bool:
-    return fit.distribution._irregularity() is None
+    return fit._regular
 
 
 def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:

@@ -17,6 +17,7 @@ from genlearn.distributions.families import (
     MultivariateNormal,
     find_family,
 )
+from genlearn.likelihood.ends import irregularity
 from genlearn.likelihood.maximum import Maximum, estimate_columns, fixed_values
 from genlearn.studies.misspecification import limit_of
 
@@ -119,13 +120,16 @@ class _OneNumber(Experiment):
 
     def _bound(self) -> tuple[Floats, tuple[str, ...]]:
         truth, none = self.truth, np.full(len(self.names), np.nan)
-        if (reason := truth._irregularity()) is not None:
+        if (reason := irregularity(truth, Coordinates(self.fitted, self.fixed))) is not None:
             return none, ("The family is not regular, so the bound does not apply.", reason)
         held = Coordinates(self.fitted, self.fixed).on_boundary(truth)
         if held.any():
             return none, (_boundary_note(self.names[held.argmax()], self.targets[held.argmax()]),)
         free = [truth.estimable().index(name) for name in self.names]
-        bound = np.diagonal(inverse_information(truth.fisher_information()[np.ix_(free, free)]))
+        # With its end fixed, an irregular family has information about the other parameters.
+        with np.errstate(all="ignore"):
+            information = np.array(truth._information(), dtype=np.float64)
+        bound = np.diagonal(inverse_information(information[np.ix_(free, free)]))
         if np.isnan(bound).any():
             return none, ("The information matrix is singular, so the bound does not apply.",)
         return bound, ()

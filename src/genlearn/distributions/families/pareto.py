@@ -57,6 +57,9 @@ class Pareto(Univariate):
     def _bounds(self) -> tuple[ArrayLike, ArrayLike]:
         return self.scale, np.inf
 
+    def _information(self) -> list[list[Any]]:
+        return [[1 / self.shape**2, np.nan], [np.nan, np.nan]]
+
     def _to_scipy(self, stats: Any) -> Any:
         return stats.pareto(self.shape, scale=self.scale)
 

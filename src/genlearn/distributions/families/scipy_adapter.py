@@ -100,13 +100,13 @@ class _Adapter(Univariate):
         ends = self._bounds()
         nudged = (self._with(**{n: self.params[n] * 1.001 + 1e-3}) for n in self.estimable())
         others = [own._bounds() for own in nudged]
-        for side, tail in enumerate((self._cdf, lambda x: np.exp(self._log_survival(x)))):
+        for side, method in enumerate(("ppf", "isf")):
             end = np.asarray(ends[side])
             moves = np.isfinite(end) & np.any([abs(own[side] - end) > 0 for own in others], axis=0)
             if moves.any():
-                inward = (self._quantile(np.array(0.5)) - end) * 1e-4
+                far, near = (abs(self._call(method, np.array(p)) - end) for p in (1e-8, 1e-10))
                 # The share within a distance of the end must fall faster than its square.
-                if (moves & (tail(end + inward) < 101 * tail(end + inward / 10))).any():
+                if (moves & (far >= 9.99 * near)).any():
                     return (
                         "The support ends abruptly at a point that depends on the parameters, so "
                         "standard errors, intervals and the Cramér-Rao bound do not apply."
