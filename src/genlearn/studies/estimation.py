@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,9 @@ from genlearn.studies.planning import sizes_needed
 from genlearn.studies.results import Study
 from genlearn.studies.rules import OwnRule, Rule, as_rules
 from genlearn.studies.tallies import Tally
+
+if TYPE_CHECKING:
+    from genlearn.estimators.rule import BayesRule
 
 # A batch of replicates has about this many cells, whatever the repeats and the threads.
 _BATCH_CELLS = 2**17
@@ -72,31 +75,36 @@ def _failures(rule: Rule, rows: pl.DataFrame, repeats: int) -> Iterator[str]:
 
 
 def study(
-    distribution: Distribution,
+    distribution: "Distribution | BayesRule",
     *,
     sizes: int | Iterable[int] = (10, 30, 100, 300),
-    repeats: int = 10_000,
+    repeats: int | None = None,
     family: Any = None,
     estimators: Any = None,
     epsilon: float | Mapping[str, float] = 0.1,
     level: float = 0.95,
     fixed: Mapping[str, Any] | None = None,
     rng: Seed = None,
-) -> Study:
+) -> Any:
     """Draw `repeats` samples of each size from `distribution`, and see how the estimates fall.
+
+    For a rule from `bayes_rule`, see how far the rule that is learnt from each sample falls short
+    of the Bayes risk.
 
     Parameters
     ----------
     distribution
-        The truth.
+        The truth: a distribution, or a rule from `bayes_rule`.
     sizes : int or ints
-    repeats : int
+    repeats : int, optional
+        By default 10,000, and for a rule 1,000.
     family : name or class, optional
         What is fitted in place of the true family.
     estimators : "mle", a function, a list of those, or a mapping from their names
         A function takes one sample. It returns a dict by parameter, a number for each parameter or
         for the first alone, a distribution, or a fit, whose standard errors then give its coverage.
-        If it raises or returns None or NaN, that replicate has failed.
+        If it raises or returns None or NaN, that replicate has failed. For a rule, classifiers
+        take the place of functions, and "mle" is the plug-in rule.
     epsilon : float or mapping by parameter
         An estimate misses if it is farther than this from the truth.
     level : float
@@ -111,10 +119,17 @@ def study(
     >>> study(Poisson(rate=2), sizes=[10, 100], repeats=100).table["cramer_rao"].round(9).to_list()
     [0.2, 0.02]
     """
+    sizes, seed = as_sizes(sizes, 1), int(np.random.default_rng(rng).integers(2**63))
+    model = getattr(distribution, "_model", None)
+    repeats = as_count("repeats", (1000 if model else 10_000) if repeats is None else repeats, 2)
+    if model is not None:
+        # Only this study needs scikit-learn, which takes a second to import.
+        from genlearn.studies.excess_risk import study_rule
+
+        return study_rule(model, sizes, repeats, estimators, family, fixed, seed)
     experiment = experiment_on(distribution, family, fixed)
-    sizes, repeats = as_sizes(sizes, 1), as_count("repeats", repeats, 2)
     rules, margins = as_rules(estimators, experiment), experiment.by_name("epsilon", epsilon)
-    z, seed = normal_point(level), int(np.random.default_rng(rng).integers(2**63))
+    z = normal_point(level)
     tallies = {
         size: _simulate(experiment, rules, size, repeats, (margins, z), seed) for size in sizes
     }
@@ -128,7 +143,7 @@ def study(
                 kept[rule.name, name, size] = values[np.isfinite(values)]
     return Study(
         table=pl.concat(frames),
-        distribution=distribution,
+        distribution=experiment.truth,
         family=experiment.family,
         repeats=repeats,
         epsilon=dict(zip(experiment.names, margins.tolist(), strict=True)),

@@ -13,7 +13,7 @@ from genlearn.core.messages import show, show_all
 from genlearn.core.options import require_choice
 from genlearn.fits.figures import chosen_panels
 from genlearn.plots.curves import Measured, draw_histograms, draw_measured, draw_theory
-from genlearn.plots.style import MUTED, label, legend, panels
+from genlearn.plots.style import MUTED, PALE, label, legend, panels
 
 _SCORES = {"error": "Error", "log_loss": "Log-loss", "cost": "Cost"}
 _DASHES = {"generative": "-", "semi-generative": "--", "discriminative": ":"}
@@ -34,6 +34,13 @@ def _histogram(axes: Axes, study: Any, rows: pl.DataFrame, size: int) -> None:
         draw_theory(axes, truth + spread * z, density, "asymptotic normal")
     if truth is not None and np.isfinite(truth):
         axes.axvline(truth, color=MUTED, lw=1)
+        if np.isfinite(epsilon := study.epsilon[name]):
+            low, high = axes.get_xlim()
+            band = truth - epsilon, truth + epsilon
+            axes.axvspan(*band, color=PALE, alpha=0.6, lw=0, zorder=0, label=f"± {epsilon:g}")
+            # A band far wider than the estimates would squeeze them into a line.
+            if epsilon > 2 * (high - low):
+                axes.set_xlim(low, high)
     axes.margins(y=0.3)
     label(axes, f"Estimates from {size:,} values", name, "density")
 
@@ -90,6 +97,25 @@ def plot_study(study: Any, panel: str | None, parameter: str | None, size: int |
             _by_size(axes, study, rows, own)
         if axes.get_legend_handles_labels()[0]:
             legend(axes)
+    return figure
+
+
+def plot_rule_study(study: Any, panel: str | None) -> Figure:
+    chosen, parts = chosen_panels(panel, study.panels), study.table.partition_by("estimator")
+    sizes, last = parts[0]["size"].to_numpy(), parts[0]["excess_risk"][-1]
+    figure, grid = panels(len(chosen))
+    for axes, score in zip(grid, chosen, strict=True):
+        for place, own in enumerate(parts):
+            draw_measured(axes, _measured(own, score), own["estimator"][0], place)
+        if score == "risk":
+            draw_theory(axes, sizes, study.bayes_risk, "Bayes risk")
+            label(axes, "Risk", "training rows", "mean loss")
+        else:
+            if last > 0 and len(sizes) > 1:
+                draw_theory(axes, sizes, last * sizes[-1] / sizes, "in proportion to 1 / rows")
+                axes.set_yscale("log")
+            label(axes, "Excess risk", "training rows", "mean loss above the Bayes risk")
+        legend(axes)
     return figure
 
 

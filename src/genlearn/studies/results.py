@@ -8,6 +8,8 @@ import polars as pl
 
 from genlearn.core import Floats
 from genlearn.core.display import Display, Displayed
+from genlearn.core.levels import Level
+from genlearn.core.messages import show_all
 from genlearn.distributions import Distribution
 from genlearn.plain import json_ready
 
@@ -102,6 +104,45 @@ class Study(Displayed):
         title = f"{self.distribution}{fitted}: {self.repeats:,} samples of each size"
         cells = _cells(self.table, words, figures)
         return Display(title, [*words, *figures], cells, remarks, left=(0, 1))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RuleStudy(Displayed):
+    """How far rules learnt from `repeats` samples of each size fall short of the `bayes_risk`.
+
+    `table` has a row for each estimator and size.
+    """
+
+    table: pl.DataFrame
+    classes: tuple[Level, ...]
+    bayes_risk: float
+    bayes_risk_error: float
+    repeats: int
+    notes: tuple[str, ...]
+
+    @property
+    def panels(self) -> tuple[str, ...]:
+        return "excess_risk", "risk"
+
+    def plot(self, *, panel: str | None = None) -> "Figure":
+        """Both `panels` or one."""
+        from genlearn.studies.figures import plot_rule_study
+
+        return plot_rule_study(self, panel)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The study as plain values, ready for strict JSON."""
+        return dict(json_ready(vars(self) | {"table": self.table.to_dicts()}))
+
+    def display(self) -> Display:
+        figures = ["size", "excess_risk", "risk", "failed"]
+        remarks = ["In brackets: the Monte Carlo error of the last digits.", *self.notes]
+        title = (
+            f"The rule for {show_all(self.classes)}, of Bayes risk {self.bayes_risk:.6g}: "
+            f"{self.repeats:,} samples of each size"
+        )
+        cells = _cells(self.table, ["estimator"], figures)
+        return Display(title, ["estimator", *figures], cells, remarks)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

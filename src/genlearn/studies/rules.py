@@ -94,27 +94,36 @@ class OwnRule(Rule):
         return list(self._remarks.values())
 
 
-def _by_name(estimators: Any) -> Mapping[Any, Any]:
-    if isinstance(estimators, Mapping):
-        return estimators
+def _name_of(estimator: Any) -> str:
+    unnamed = type(estimator).__name__ if hasattr(estimator, "fit") else "estimator"
+    return str(getattr(estimator, "__name__", unnamed)).strip("<>")
+
+
+def by_name(estimators: Any) -> Mapping[Any, Any]:
+    """From one estimator, a list of them or a mapping from their names. None is "mle"."""
+    # A pipeline or a forest can be iterated over, but is one estimator.
     several = isinstance(estimators, Iterable) and not isinstance(estimators, str)
+    several = several and not hasattr(estimators, "fit")
+    if isinstance(estimators, Mapping) and estimators:
+        return estimators
+    estimators = "mle" if estimators is None else estimators
     named: dict[str, Any] = {}
     for place, own in enumerate(estimators if several else [estimators], start=1):
-        name = own if isinstance(own, str) else getattr(own, "__name__", "estimator").strip("<>")
+        name = own if isinstance(own, str) else _name_of(own)
         named[f"{name} {place}" if name in named else name] = own
+    if not named:
+        raise ValueError('estimators is empty. Give "mle", or one of your own.')
     return named
 
 
 def as_rules(estimators: Any, experiment: Experiment) -> list[Rule]:
     """From "mle" or a function, a list of those, or a mapping from their names."""
     rules: list[Rule] = []
-    for name, own in _by_name("mle" if estimators is None else estimators).items():
+    for name, own in by_name(estimators).items():
         if callable(own):
             rules.append(OwnRule(str(name), experiment, own))
         elif isinstance(own, str) and own == "mle":
             rules.append(Rule(str(name), experiment))
         else:
             raise ValueError(f'An estimator is "mle" or a function of a sample, not {show(own)}.')
-    if not rules:
-        raise ValueError('estimators is empty. Give "mle", or a function of a sample.')
     return rules

@@ -2,6 +2,7 @@
 
 import json as json_text
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -48,13 +49,21 @@ def _truth(name: str, words: list[str]) -> "Distribution":
     return family(**given)
 
 
+def _rule(path: str, words: list[str]) -> Any:
+    if words:
+        raise ValueError(f"{path} has its own parameters, so leave out {' '.join(words)}.")
+    return gl.load(path)
+
+
 def _numbers(words: list[str] | None, option: str) -> dict[str, float]:
     named = assignments(words, option, "NAME=VALUE")
     return {name: number(value, option) for name, value in named.items()}
 
 
 def study(
-    truth: Annotated[str, Argument(metavar="FAMILY", help="What to draw from, such as gamma.")],
+    truth: Annotated[
+        str, Argument(metavar="FAMILY", help="What to draw from: gamma, say, or a saved rule.")
+    ],
     parameters: Annotated[
         list[str] | None, Argument(metavar="NAME=VALUE...", help="Its true parameters.")
     ] = None,
@@ -62,7 +71,9 @@ def study(
     sizes: Annotated[
         list[str] | None, Option(metavar="N,...", help="Sample sizes; by default 10,30,100,300.")
     ] = None,
-    repeats: Annotated[int, Option(metavar="N", help="Samples of each size.")] = 10_000,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Samples of each size: 10,000, or for a rule 1,000.")
+    ] = None,
     family: Annotated[
         str | None, Option("--family", "-f", metavar="NAME", help="Fit this, not the true one.")
     ] = None,
@@ -80,13 +91,16 @@ def study(
     """Measure maximum likelihood against the Cramér-Rao bound.
 
     Prints bias, variance, efficiency, miss rate and coverage by sample size, and the size that
-    puts each estimate within --epsilon.
+    puts each estimate within --epsilon. For the file of a rule from gl.bayes_rule, prints the
+    plug-in rule's excess risk.
     """
     from genlearn.cli.outputs import give_result
 
     counts = [whole_number(word, "--sizes") for word in column_names(sizes)]
+    # No family has a dot or a slash in its name.
+    read = _truth if Path(truth).stem == truth else _rule
     result = gl.study(
-        _truth(truth, parameters or []),
+        read(truth, parameters or []),
         **({"sizes": counts} if counts else {}),
         repeats=repeats,
         family=family,

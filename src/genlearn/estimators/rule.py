@@ -1,0 +1,103 @@
+"""The classifier that is best when each class's distribution is known."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from genlearn.core.levels import plain
+from genlearn.core.loss import as_loss, as_priors
+from genlearn.estimators.classifier import GenerativeClassifier
+from genlearn.learning.stating import stated_model
+from genlearn.models.known import Known
+from genlearn.models.model import Model, Training
+from genlearn.queries.risk import Risk, bayes_risk
+
+
+class BayesRule(GenerativeClassifier):
+    """What `bayes_rule` returns: a classifier that is fitted from the start.
+
+    Attributes
+    ----------
+    bayes_risk_ : float
+        The mean loss of its decisions, which no rule can beat. With no loss, the error rate.
+    bayes_risk_error_ : float
+        0 where that is exact, and otherwise the standard error of its numerical integral.
+    """
+
+    _parts = (Known,)
+    missing, unlabeled = "ignore", "error"
+
+    def __init__(
+        self, *, priors: Any = None, loss: Any = None, n_threads: int | None = None
+    ) -> None:
+        self.priors, self.loss, self.n_threads = priors, loss, n_threads
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def _adopt(self, model: Model) -> Self:
+        self.__dict__.pop("_risk", None)
+        # With no training rows, the priors stand for the classes' weights.
+        return super()._adopt(dataclasses.replace(model, training=Training(model.priors)))
+
+    def fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn nothing from the rows, so that the rule can stand among rivals that do."""
+        model = dataclasses.replace(self._fitted, loss=None)
+        equal = [1 / len(model.classes)] * len(model.classes)
+        return self._adopt(
+            model.deciding_by(equal if self.priors is None else self.priors, self.loss)
+        )
+
+    @cached_property
+    def _risk(self) -> Risk:
+        return bayes_risk(self._fitted)
+
+    @property
+    def bayes_risk_(self) -> float:
+        return self._risk.value
+
+    @property
+    def bayes_risk_error_(self) -> float:
+        return self._risk.error
+
+
+def bayes_rule(distributions: Mapping[Any, Any], priors: Any = None, loss: Any = None) -> BayesRule:
+    """The classifier of least expected loss, for classes whose distributions are known.
+
+    It decides, explains, samples, imputes and saves as a fitted classifier does. `bayes_risk_` is
+    its mean loss, and `study` takes it as the truth. That risk is exact for one column, for counts
+    and categories, and for two normal classes with one covariance. Otherwise it is a numerical
+    integral, whose standard error is `bayes_risk_error_`.
+
+    Parameters
+    ----------
+    distributions : mapping by class
+        A distribution of any family; a list of them, for independent columns; or a mapping from
+        the columns' names, with a tuple of names for a distribution of several. The classes may
+        differ in family, but a column is continuous in all of them or in none.
+    priors : sequence or mapping, optional
+        By default equal. A sequence is in the order in which the classes are written.
+    loss : square array or nested mapping, optional
+        ``loss[true class][action]``, with an array in that order too. By default every mistake
+        costs 1.
+
+    Examples
+    --------
+    >>> from genlearn import Normal
+    >>> rule = bayes_rule({"a": Normal(mean=0, variance=1), "b": Normal(mean=2, variance=1)})
+    >>> rule.predict([[0.9], [1.1]]).tolist(), round(rule.bayes_risk_, 6)
+    (['a', 'b'], 0.158655)
+    """
+    model = stated_model(distributions)
+    written = tuple(map(plain, distributions))
+    # `classes_` is sorted, so what goes by position gets its labels first.
+    if priors is not None:
+        priors = dict(zip(written, as_priors(priors, written).tolist(), strict=True))
+    if loss is not None and not isinstance(loss, Mapping):
+        lines = as_loss(loss, written).labelled()
+        square = tuple(lines[written[0]]) == written
+        actions = model.classes if square else lines[written[0]]
+        loss = {label: {own: lines[label][own] for own in actions} for label in model.classes}
+    return BayesRule(priors=priors, loss=loss)._adopt(model.deciding_by(priors, loss))

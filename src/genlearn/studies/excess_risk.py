@@ -1,0 +1,187 @@
+"""A study of a rule: how far rules that are learnt from samples fall short of the Bayes risk.
+
+A learnt rule's excess risk is the mean, over rows, of what its action costs more than the best one
+under the true posterior. That is 0 wherever the two agree, so few test rows measure it well.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from genlearn.core import Floats, Ints, progress
+from genlearn.core.arrays import safe_log
+from genlearn.core.levels import positions
+from genlearn.core.messages import held_warnings, show, warn
+from genlearn.core.threads import ordered_map
+from genlearn.models.known import Known
+from genlearn.models.model import Model
+from genlearn.queries.risk import action_losses, bayes_risk, from_uniform, prices, width_of
+from genlearn.studies.plug_in import Drawn, PlugIn
+from genlearn.studies.results import RuleStudy
+from genlearn.studies.rules import by_name
+from genlearn.tables.decoding import decode
+from genlearn.tables.libraries import POLARS
+
+_TEST_ROWS = 4096
+_BATCH_CELLS = 2**20
+# Replicates of a batch share their test rows, so errors come from the scatter among batches.
+_LEAST_BATCHES = 40
+
+
+def _rows(known: Known, c: int, n: int, rng: np.random.Generator) -> Floats:
+    cells = np.empty((n, width_of(known.terms)))
+    for columns, members in known.terms:
+        cells[:, columns] = members[c].sample(n, rng=rng).reshape(n, -1)
+    return cells
+
+
+def _test_rows(known: Known, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A Latin hypercube for each class, and the weights that make them the whole population."""
+    classes = np.flatnonzero(known.priors)
+    n, d = max(_TEST_ROWS // len(classes), 256), width_of(known.terms)
+    strata = np.broadcast_to(np.arange(n)[:, None], (n, d))
+    cubes = ((rng.permuted(strata, axis=0) + rng.random((n, d))) / n for _ in classes)
+    rows = [from_uniform(known.terms, c, u, rng) for c, u in zip(classes, cubes, strict=True)]
+    return np.concatenate(rows), np.repeat(known.priors[classes] / n, n)
+
+
+@dataclass(eq=False)
+class _Learner:
+    """Gives each replicate's actions on the test rows, and marks those that `failed` to learn."""
+
+    name: str
+    model: Model
+    how: Any
+    error: list[str] = field(default_factory=list)
+
+    def actions(self, drawn: list[Drawn], at: Floats) -> tuple[Ints, Any]:
+        if isinstance(self.how, PlugIn):
+            log_joint, failed = self.how.log_joint(drawn, at)
+            return action_losses(log_joint, prices(self.model)).argmin(axis=0), failed
+        table, actions, failed = self._table(at), [], []
+        for r in range(drawn[0].used.shape[1]):
+            parts = [own.cells[own.used[:, r] > 0, r] for own in drawn]
+            counts = np.array([len(part) for part in parts])
+            try:
+                with held_warnings():
+                    actions.append(self._decided(np.concatenate(parts), counts, table))
+                failed.append(False)
+            except Exception as error:
+                self.error[:] = self.error or [f"{type(error).__name__}: {error}"]
+                actions.append(np.full(len(at), (counts @ prices(self.model)).argmin()))
+                failed.append(True)
+        return np.array(actions), np.array(failed)
+
+    def _table(self, cells: Floats) -> Any:
+        schema = self.model.schema
+        return cells if schema.all_numbers and not schema.named else decode(schema, cells, POLARS)
+
+    def _decided(self, cells: Floats, counts: Ints, table: Any) -> Ints:
+        model = self.model
+        fitted = clone(self.how).fit(self._table(cells), model.labels.repeat(counts))
+        if hasattr(fitted, "predict_proba"):
+            own = prices(model)[positions(fitted.classes_.tolist(), model.classes)]
+            return np.asarray((np.asarray(fitted.predict_proba(table)) @ own).argmin(axis=1))
+        # A class stands for the action that is best if it is certain.
+        classes = positions(np.asarray(fitted.predict(table)).tolist(), model.classes)
+        return np.asarray(prices(model).argmin(axis=1)[classes])
+
+
+def _learners(model: Model, estimators: Any, family: Any, fixed: Any) -> list[_Learner]:
+    learners, terms = [], model.part(Known).terms
+    for name, own in by_name(estimators).items():
+        if isinstance(own, str) and own == "mle":
+            own = PlugIn(terms, family, fixed)
+        elif isinstance(own, type) or not (hasattr(own, "fit") and hasattr(own, "predict")):
+            raise ValueError(
+                'For a rule, an estimator is "mle" or a classifier such as '
+                f"gl.GaussianDiscriminant(), not {show(own)}."
+            )
+        learners.append(_Learner(str(name), model, own))
+    return learners
+
+
+def _simulate(model: Model, learners: list[_Learner], size: int, repeats: int, seed: int) -> Floats:
+    """(batches, learners, 3): the replicates, their total excess risk, and how many failed."""
+    known, table = model.part(Known), prices(model)
+    cells = (size + _TEST_ROWS) * (width_of(known.terms) + len(table))
+    starts = range(0, repeats, max(min(_BATCH_CELLS // cells, repeats // _LEAST_BATCHES), 1))
+
+    def batch(start: int) -> list[list[float]]:
+        rng, count = np.random.default_rng([seed, size, start]), min(starts.step, repeats - start)
+        drawn = []
+        for c, counts in enumerate(rng.multinomial(size, known.priors, count).T):
+            most = max(counts.max(), 1)
+            rows = _rows(known, c, most * count, rng).reshape(most, count, -1)
+            drawn.append(Drawn(rows, (np.arange(most)[:, None] < counts).astype(np.float64)))
+        at, weights = _test_rows(known, rng)
+        losses = action_losses(safe_log(known.priors)[:, None] + known.class_scores(at), table)
+        regret, places = (losses - losses.min(axis=0)) * weights, np.arange(len(at))
+        answers = (learner.actions(drawn, at) for learner in learners)
+        return [[count, regret[taken, places].sum(), failed.sum()] for taken, failed in answers]
+
+    # Another library's classifier need not be safe on threads.
+    threads = None if all(isinstance(own.how, PlugIn) for own in learners) else 1
+    totals = []
+    with progress.task(f"Samples of {size:,}", len(starts)) as advance:
+        for part in ordered_map(batch, starts, threads):
+            totals.append(part)
+            advance()
+    return np.array(totals)
+
+
+def _figures(batches: Floats, risk: float) -> Mapping[str, Any]:
+    counts, totals, failed = batches.T
+    excess = totals.sum() / counts.sum()
+    scatter = ((totals - excess * counts) ** 2).sum() * len(counts) / (len(counts) - 1)
+    error = math.sqrt(scatter) / counts.sum()
+    figures = {"excess_risk": excess, "excess_risk_stderr": error}
+    return figures | {"risk": risk + excess, "risk_stderr": error, "failed": int(failed.sum())}
+
+
+def study_rule(
+    model: Model,
+    sizes: list[int],
+    repeats: int,
+    estimators: Any,
+    family: Any,
+    fixed: Any,
+    seed: int,
+) -> RuleStudy:
+    if not model.has(Known):
+        raise ValueError(
+            "The truth of a study is a distribution, or a rule from gl.bayes_rule, and not a "
+            "fitted model. For learning curves on a table, use gl.compare."
+        )
+    learners, risk = _learners(model, estimators, family, fixed), bayes_risk(model)
+    batches = {size: _simulate(model, learners, size, repeats, seed) for size in sizes}
+    rows, notes = [], []
+    for j, learner in enumerate(learners):
+        keys = ({"estimator": learner.name, "size": size} for size in sizes)
+        own = [key | dict(_figures(batches[key["size"]][:, j], risk.value)) for key in keys]
+        rows += own
+        if learner.error:
+            notes.append(
+                f"Where {show(learner.name)} failed, it decides by the classes' shares alone. It "
+                f"raised {learner.error[0]}"
+            )
+        elif any(row["failed"] for row in own):
+            notes.append(
+                f"Where {show(learner.name)} failed, the sample gave no estimate for some class, "
+                "which the rule then rules out. Those replicates count in its risk."
+            )
+        if all(row["failed"] == repeats for row in own) and model.priors.all():
+            warn(f"{show(learner.name)} failed in every replicate. {notes[-1]}")
+    return RuleStudy(
+        table=pl.DataFrame(rows),
+        classes=model.classes,
+        bayes_risk=risk.value,
+        bayes_risk_error=risk.error,
+        repeats=repeats,
+        notes=tuple(notes),
+    )
