@@ -62,6 +62,8 @@ _MODULES = {
     "evaluation.audit.auditing": ["audit"],
     "fits.censoring": ["Censored"],
     "fits.fit": ["fit"],
+    "fits.nested": ["likelihood_ratio"],
+    "fits.survival_curve": ["kaplan_meier"],
     "fits.ranking": ["rank"],
     "queries.completion": ["impute"],
     "reports.pages": ["report"],
@@ -128,7 +130,9 @@ if TYPE_CHECKING:
     from genlearn.files.scanning import scan_table as scan_table
     from genlearn.fits.censoring import Censored as Censored
     from genlearn.fits.fit import fit as fit
+    from genlearn.fits.nested import likelihood_ratio as likelihood_ratio
     from genlearn.fits.ranking import rank as rank
+    from genlearn.fits.survival_curve import kaplan_meier as kaplan_meier
     from genlearn.queries.completion import impute as impute
     from genlearn.reports.pages import report as report
     from genlearn.studies.comparison import compare as compare
