@@ -17,7 +17,7 @@ from genlearn.factors.multinomial import Proportions, Totals
 from genlearn.factors.normal.forms import Form
 from genlearn.factors.statistics import Counts, Moments, Scatter, Summary
 from genlearn.models.bins import Bins
-from genlearn.models.blend import Blend, View, Voter
+from genlearn.models.blend import Blend, TreeVoter, View, Voter
 from genlearn.models.choice import Choice
 from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
@@ -58,6 +58,7 @@ RECORDS: dict[str, type[Any]] = {
     "bins": Bins,
     "view": View,
     "voter": Voter,
+    "tree_voter": TreeVoter,
     "blend": Blend,
     "conditional": Conditional,
     "level_bins": LevelBins,
