@@ -19,9 +19,10 @@ from genlearn.distributions.families import (
     ShiftedWeibull,
     find_family,
 )
+from genlearn.fits.fit import fit_observed
 from genlearn.fits.modes import mixture_fits, mixtures_of
 from genlearn.fits.observations import Observations
-from genlearn.fits.univariate_fit import UnivariateFit, fit_column
+from genlearn.fits.result import Fit
 from genlearn.likelihood.diagnosis import NoEstimateError
 from genlearn.plain import json_ready
 
@@ -36,7 +37,8 @@ _BUILT_IN = {
     whole: [family for family in FAMILIES.values() if family.support.whole == whole]
     for whole in (True, False)
 }
-_Fits = list[UnivariateFit]
+_MOST_SHOWN = 7
+_Fits = list[Fit]
 
 
 def _failures(failed: dict[str, str]) -> list[str]:
@@ -46,13 +48,20 @@ def _failures(failed: dict[str, str]) -> list[str]:
     return [f"No fit of {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
 
 
+def _parameters(fit: Fit) -> str:
+    words = [f"{name}={number(value, digits=4)}" for name, value in fit.params.items()]
+    rest = len(words) - _MOST_SHOWN
+    return ", ".join(words if rest < 2 else [*words[:_MOST_SHOWN], f"and {rest} more"])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Ranking(Displayed, Sequence[UnivariateFit]):
+class Ranking(Displayed, Sequence[Fit]):
     """Fits to one column, best AIC first. `failed` has the reason for each family without one."""
 
-    fits: tuple[UnivariateFit, ...]
+    fits: tuple[Fit, ...]
     failed: dict[str, str]
     notes: tuple[str, ...]
+    _conditional: bool = False
 
     def __len__(self) -> int:
         return len(self.fits)
@@ -76,14 +85,22 @@ class Ranking(Displayed, Sequence[UnivariateFit]):
 
     @property
     def panels(self) -> tuple[str, ...]:
-        return "density", "cdf", "qq"
+        return ("qq",) if self._conditional else ("density", "cdf", "qq")
 
     def plot(self, *, panel: str | None = None) -> "Figure":
-        """The best three fits against the data."""
-        from genlearn.fits.figures import chosen_panels, plot_rivals
+        """The best three fits against the data; with covariates, their residuals.
 
-        sample = self.fits[0]._likelihood.top.sample
-        return plot_rivals(self.fits[:3], sample, chosen_panels(panel, self.panels))
+        For positive values `panel` may also be "tail".
+        """
+        from genlearn.fits.figures import chosen_panels, plot_rivals
+        from genlearn.fits.regression_figures import plot_rival_regressions
+
+        best: Any = self.fits[:3]
+        tail = panel == "tail" and panel in best[0].panels
+        names = ["tail"] if tail else chosen_panels(panel, self.panels)
+        if self._conditional:
+            return plot_rival_regressions(best)
+        return plot_rivals(best, best[0]._sample, names)
 
     def to_dict(self) -> dict[str, Any]:
         """The ranking as plain values, ready for strict JSON."""
@@ -98,7 +115,7 @@ class Ranking(Displayed, Sequence[UnivariateFit]):
                 fit.family,
                 *(f"{score:.2f}" for score in (fit.log_likelihood, fit.aic, fit.bic)),
                 f"{weight:.3f}",
-                ", ".join(f"{name}={number(v, digits=4)}" for name, v in fit.params.items()),
+                _parameters(fit),
             ]
             for fit, weight in zip(self.fits, self.weights, strict=True)
         ]
@@ -136,7 +153,7 @@ def _fit_each(
             try:
                 if observations.outside(family.support).any():
                     raise ValueError(f"values must be {family.support.description}.")
-                fit = fit_column(observations, family, own)
+                fit = fit_observed(observations, family, own)
                 if not fit.converged:
                     raise ValueError(fit.notes[-1])
                 fits.append(fit)
@@ -152,13 +169,9 @@ def _are_counts(observations: Observations) -> bool:
     return observations.upper is None and not observations.outside(COUNTS).any()
 
 
-def _far_from_counts(fit: UnivariateFit) -> bool:
+def _far_from_counts(fit: Fit) -> bool:
     """Whether each component spans many whole numbers and stays clear of 0, as measurements do."""
     return all(4 < own.variance < own.mean**2 / 9 for own in fit.distribution.components)
-
-
-def _is_regular(fit: UnivariateFit) -> bool:
-    return fit._regular
 
 
 def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:
@@ -166,10 +179,10 @@ def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:
 
     AIC charges a regular parameter's optimism, and an end of the support can gain far more.
     """
-    least = min((fit.aic for fit in fits if _is_regular(fit)), default=-np.inf)
+    least = min((fit.aic for fit in fits if fit._regular), default=-np.inf)
     kept = []
     for fit in fits:
-        if _is_regular(fit) or (fit.aic > least and fit.family not in _ONLY_REGULAR):
+        if fit._regular or (fit.aic > least and fit.family not in _ONLY_REGULAR):
             kept.append(fit)
         else:
             failed[fit.family] = (
@@ -195,7 +208,7 @@ def _by_default(
 ) -> tuple[_Fits, dict[str, str]]:
     """The built-in families, and the mixtures that several modes call for."""
     fits, failed = _built_in(observations, fixed, whole)
-    if fixed:
+    if fixed or observations.conditional:
         return fits, failed
     fits += mixture_fits(observations, _least_bic(fits), whole)
     if whole and kind == "auto":
@@ -217,13 +230,17 @@ def rank(
     weights: Any = None,
     fixed: Mapping[str, Any] | None = None,
     truncation: tuple[Any, Any] | None = None,
+    covariates: Any = None,
+    exposure: Any = None,
 ) -> Ranking:
     """Fit every family whose support holds `x`, and order the fits by AIC.
 
     Parameters
     ----------
-    x, weights, truncation
+    x, weights, truncation, exposure
         As for `fit`.
+    covariates : table, or mapping from parameters to tables, optional
+        As for `fit`. A family that lacks a parameter which the mapping names is left out.
     families : names or classes, optional
         The candidates, which may include your own. By default a column with several modes also
         gets mixtures, and a fit that is not regular, as the uniform's never is, cannot win.
@@ -239,10 +256,12 @@ def rank(
     'negative_binomial'
     """
     require_choice("kind", kind, ("auto", "discrete", "continuous"))
-    observations, fixed = Observations.read(x, weights, truncation), fixed or {}
+    named, fixed = None if families is None else _named_families(families), fixed or {}
+    parameters = {name for family in named or FAMILIES.values() for name in family.domains()}
+    observations = Observations.read(x, weights, truncation, covariates, exposure, parameters)
     notes = observations.notes()
     discrete = _are_counts(observations) if kind == "auto" else kind == "discrete"
-    candidates = _BUILT_IN[discrete] if families is None else _named_families(families)
+    candidates = named or _BUILT_IN[discrete]
     unknown = [name for name in fixed if not any(name in own.domains() for own in candidates)]
     if unknown:
         raise ValueError(f"None of the families has the fixed parameter {show_all(unknown)}.")
@@ -254,6 +273,6 @@ def rank(
         reasons = " ".join(_failures(failed))
         raise ValueError(f"{observations.subject} fits no family. {reasons}")
     fits.sort(key=lambda fit: fit.aic)
-    if not _is_regular(fits[0]):
+    if not fits[0]._regular:
         notes.append(f"The {fits[0].family} fit is not regular, so its AIC is only a rough guide.")
-    return Ranking(tuple(fits), failed, tuple(notes))
+    return Ranking(tuple(fits), failed, tuple(notes), observations.conditional)
