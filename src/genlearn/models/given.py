@@ -21,7 +21,7 @@ class Given(NamedTuple):
     """The `labels` that rows may have, and by cell the `conditions` that they meet.
 
     A label is a level of `label`: a class if `by_class`, and else one of the drawer's own groups.
-    Drawn rows are afterwards rounded and bounded by `limits`.
+    Drawn rows are rounded and bounded by `limits`. Unless `empty`, no drawer leaves a cell empty.
     """
 
     label: Column
@@ -29,6 +29,7 @@ class Given(NamedTuple):
     labels: Bools
     conditions: dict[int, Condition]
     limits: dict[int, Limit]
+    empty: bool = True
 
 
 def impossible(what: str, why: str) -> ValueError:

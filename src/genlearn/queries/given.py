@@ -11,11 +11,17 @@ from genlearn.core.messages import show, suggest
 from genlearn.models.abilities import RowDrawer
 from genlearn.models.given import Condition, Given, impossible
 from genlearn.models.model import Model
+from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.tables.decoding import free_name
 from genlearn.tables.possible import Limit, as_number, as_range, by_cell, limits_of
 from genlearn.tables.schema import Column, find_column
 
 _SEVERAL = (tuple, list, set, frozenset, range, np.ndarray)
+
+
+def has_labels(model: Model) -> bool:
+    """Whether drawn rows come with a class or a component."""
+    return model.target is not None or not model.has(Synthesizer)
 
 
 def label_column(model: Model) -> Column:
@@ -76,7 +82,7 @@ def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
     names, labels = [column.name for column in schema.inputs], np.ones(len(label.levels), bool)
     if isinstance(given, Mapping):
         given = {key: _listed(value) for key, value in given.items()}
-        known = names if label.name in names else [*names, label.name]
+        known = names if label.name in names or not has_labels(model) else [*names, label.name]
         for key in list(given):
             if isinstance(key, str) and find_column(key, known) == len(names):
                 labels &= _allowed_levels(given.pop(key), label)

@@ -8,7 +8,7 @@ from genlearn.core import Floats, Ints
 from genlearn.sources.base import Block, part_of
 
 
-def _uniform(rows: Ints, seed: int) -> Floats:
+def uniform(rows: Ints, seed: int) -> Floats:
     """A uniform number for each row number, by the SplitMix64 hash."""
     bits = (rows.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -32,7 +32,7 @@ class Pick:
         rows = block.rows
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
         return part_of(
-            block._replace(rows=numbers), np.flatnonzero(_uniform(numbers, self.seed) < chance)
+            block._replace(rows=numbers), np.flatnonzero(uniform(numbers, self.seed) < chance)
         )
 
 

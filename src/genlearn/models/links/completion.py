@@ -26,14 +26,15 @@ from genlearn.models.links.rules import (
 class Completion:
     """`rows`, changed in place, have NaN for what is still open, and their class last.
 
-    With `rng` the values are draws, and else best guesses.
+    With `rng` the values are draws, and else best guesses. `given` marks the cells that cannot be
+    empty. `hidden` marks those that will be: they get a value, but no order holds for it.
     """
 
     def __init__(
         self, links: Sequence[Link], rows: Floats, limits: Limits, rng: np.random.Generator | None
     ) -> None:
         self.rows, self.limits, self.rng = rows, limits, rng
-        self.given = ~np.isnan(rows)
+        self.given, self.hidden = ~np.isnan(rows), np.zeros(rows.shape, bool, order="F")
         self.touching: dict[int, list[Link]] = {}
         for link in links:
             for j in link.cells:
@@ -66,7 +67,9 @@ class Completion:
             if isinstance(link, Order) and link.strict:
                 least = least + max(abs(weight) * limit.unit / 2, 1e-9)
             first, last = (least / weight, most / weight)[:: 1 if weight > 0 else -1]
-            low, high = np.fmax(low, first), np.fmin(high, last)
+            binds = True if isinstance(link, Identity) else ~self.hidden[:, link.cells].any(axis=1)
+            np.fmax(low, first, out=low, where=binds)
+            np.fmin(high, last, out=high, where=binds)
         if limit.step:
             low = np.ceil(low / limit.unit - 1e-4) * limit.step / limit.scale
             high = np.floor(high / limit.unit + 1e-4) * limit.step / limit.scale
@@ -122,10 +125,6 @@ class Completion:
             return np.full(n, keys[counts.argmax()])
         return self.rng.choice(keys, n, p=counts / counts.sum())
 
-    def misfits(self, j: int) -> "Misfits":
-        """A test of values for cell `j`, for a model that would rather draw again than be moved."""
-        return Misfits(self, j)
-
     def commit(self, j: int, proposed: Floats) -> None:
         """Settle the open cells of column `j` on `proposed`, or on the like that is possible."""
         at = np.flatnonzero(np.isnan(self.rows[:, j]))
@@ -145,7 +144,7 @@ class Completion:
 
 
 class Misfits:
-    """Says which values of one cell the rows' links rule out."""
+    """Says which values of a cell the links rule out, for a model that can draw them again."""
 
     def __init__(self, completion: Completion, j: int) -> None:
         links = completion.touching.get(j, ())

@@ -76,6 +76,10 @@ class Links(Part):
             found += sorted(j for j in fixed if j is not None)
         return found[start:]
 
+    def linked_to(self, j: int) -> set[int]:
+        """The cells that share a rule with cell `j`, itself included."""
+        return {own for rule in self.rules if j in rule.cells for own in rule.cells}
+
     def gap_to(self, j: int, known: Collection[int]) -> Order | None:
         """The order whose gap leads from a `known` cell to cell `j`."""
         ends = (rule for rule in self.gapped if j in rule.cells)

@@ -129,6 +129,11 @@ class Blank(Keyed):
         said = super().value_of(keys)
         return np.where(np.isnan(said) & ~np.isnan(keys), 0.0, said) if self.exact else said
 
+    def empties(self, rows: Floats, otherwise: Bools) -> Bools:
+        """In which rows the cell is empty, with `otherwise` for those where that is open."""
+        said = self.value_of(rows[:, self.cells[0]])
+        return np.where(np.isnan(said), otherwise, said == 1)
+
     def broken(self, rows: Floats) -> Bools:
         key, cell = self.cells
         return np.asarray(abs(self.value_of(rows[:, key]) - np.isnan(rows[:, cell])) > 0)
@@ -187,8 +192,9 @@ class Identity(Linear):
             some[:, j] = 0.0
             exact = -self.residual(some) / self.weights[place] + 0.0
             # Even a column with no steps should get 0.3 for 0.1 + 0.2.
-            limit = limits[j] if limits[j].step else Limit(step=1, scale=1e9)
-            some[:, j] = rounded(exact, limit)
+            neat = np.round(exact, 6)
+            neat = np.where(abs(neat - exact) <= self.dust(some), neat, exact)
+            some[:, j] = rounded(neat, limits[j])
             rows[at, j] = np.where(self.broken(some), exact, some[:, j])
         return [self.cells[place] for place in places]
 

@@ -1,0 +1,1 @@
+"""Fitting what draws whole rows: a chain of conditionals, or a mixture."""

@@ -1,0 +1,1 @@
+"""Drawing rows that keep a table's links, empty cells and identifiers."""
