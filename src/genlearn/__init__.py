@@ -33,17 +33,21 @@ _MODULES = {
     "estimators.mixture": ["MixtureModel"],
     "estimators.mixture_discriminant": ["MixtureDiscriminant"],
     "estimators.naive_bayes": ["NaiveBayes"],
+    "estimators.rule": ["bayes_rule"],
     "estimators.saving": ["load", "save"],
     "estimators.threshold": ["ThresholdClassifier"],
     "distributions.families": [
         "Bernoulli",
         "Beta",
         "Binomial",
+        "Burr",
         "Categorical",
         "Exponential",
         "Gamma",
+        "GeneralizedExtreme",
         "GeneralizedPareto",
         "Geometric",
+        "Gompertz",
         "Gumbel",
         "Laplace",
         "LogLogistic",
@@ -52,7 +56,9 @@ _MODULES = {
         "MultivariateNormal",
         "NegativeBinomial",
         "Normal",
+        "Pareto",
         "Poisson",
+        "ShiftedWeibull",
         "StudentT",
         "Uniform",
         "Weibull",
@@ -95,11 +101,14 @@ if TYPE_CHECKING:
         Bernoulli as Bernoulli,
         Beta as Beta,
         Binomial as Binomial,
+        Burr as Burr,
         Categorical as Categorical,
         Exponential as Exponential,
         Gamma as Gamma,
+        GeneralizedExtreme as GeneralizedExtreme,
         GeneralizedPareto as GeneralizedPareto,
         Geometric as Geometric,
+        Gompertz as Gompertz,
         Gumbel as Gumbel,
         Laplace as Laplace,
         LogLogistic as LogLogistic,
@@ -108,7 +117,9 @@ if TYPE_CHECKING:
         MultivariateNormal as MultivariateNormal,
         NegativeBinomial as NegativeBinomial,
         Normal as Normal,
+        Pareto as Pareto,
         Poisson as Poisson,
+        ShiftedWeibull as ShiftedWeibull,
         StudentT as StudentT,
         Uniform as Uniform,
         Weibull as Weibull,
@@ -123,6 +134,7 @@ if TYPE_CHECKING:
     from genlearn.estimators.mixture import MixtureModel as MixtureModel
     from genlearn.estimators.mixture_discriminant import MixtureDiscriminant as MixtureDiscriminant
     from genlearn.estimators.naive_bayes import NaiveBayes as NaiveBayes
+    from genlearn.estimators.rule import bayes_rule as bayes_rule
     from genlearn.estimators.saving import load as load, save as save
     from genlearn.estimators.threshold import ThresholdClassifier as ThresholdClassifier
     from genlearn.evaluation.audit.auditing import audit as audit

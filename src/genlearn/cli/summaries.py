@@ -10,7 +10,10 @@ from genlearn.core import Floats
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.evaluation.quality import Quality
+from genlearn.models.known import Known
 from genlearn.queries.description import describe, own_options
+from genlearn.queries.risk import bayes_risk
+from genlearn.queries.stated import rule_table
 from genlearn.storage.file import Saved
 
 Record = dict[str, Any]
@@ -20,6 +23,8 @@ _MOST_PARAMETERS = 200
 
 def model_record(saved: Saved) -> Record:
     head = {"estimator": saved.estimator, "options": own_options(saved.options)}
+    if saved.model.has(Known):
+        head["bayes_risk"], head["bayes_risk_error"] = bayes_risk(saved.model)
     return head | describe(saved.model)
 
 
@@ -57,6 +62,12 @@ def _say_classes(record: Record) -> None:
 
 
 def say_model(saved: Saved) -> None:
+    if saved.model.has(Known):
+        say(rule_table(saved.model, f"{saved.estimator}, from known distributions").text())
+        if saved.model.loss is not None:
+            say()
+            say_loss(saved.model.loss)
+        return
     model, record = saved.model, model_record(saved)
     subject = f" of {show(model.target.name)}" if model.target else ""
     say(f"{saved.estimator}{subject}, fitted on {counted(record['rows'], 'row')}")

@@ -20,6 +20,7 @@ from genlearn.estimators.gan import TabularGAN
 from genlearn.estimators.mixture import MixtureModel
 from genlearn.estimators.mixture_discriminant import MixtureDiscriminant
 from genlearn.estimators.naive_bayes import NaiveBayes
+from genlearn.estimators.rule import BayesRule
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.models.abilities import ClassScorer
 from genlearn.models.model import Model
@@ -37,6 +38,7 @@ ESTIMATORS: dict[str, type[FittedModel]] = {
         AutoClassifier,
         TabularGAN,
         ThresholdClassifier,
+        BayesRule,
     )
 }
 

@@ -14,8 +14,10 @@ from genlearn.estimators.shown_rows import ShownRows
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.evaluation.validation import Validation
 from genlearn.models.blend import Blend
+from genlearn.models.known import Known
 from genlearn.models.model import Model
 from genlearn.queries.description import describe
+from genlearn.queries.stated import rule_table
 from genlearn.reports.assumptions import assumptions_section
 from genlearn.reports.parts import (
     Caution,
@@ -29,7 +31,7 @@ from genlearn.reports.parts import (
     amount,
     cautions,
 )
-from genlearn.reports.quality import described, quality_section
+from genlearn.reports.quality import by_action, described, quality_section
 from genlearn.reports.threshold import threshold_page
 
 # These keep a page to seconds and to a megabyte or two. A line for each class takes more of both.
@@ -151,11 +153,25 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any) -> None:
         )
 
 
+def _rule_page(rule: Any, X: Any, y: Any, weights: Any, rng: Seed) -> Page:
+    model = rule._fitted
+    loss = [by_action("Loss", model.loss, model.loss.table)] if model.loss else []
+    with held_warnings() as notes:
+        rows = None if X is None else ShownRows(rule, X, y, weights, rng)
+        sections = [Section("The rule", [rule_table(model), *loss]), _densities(model, rows)]
+        sections += [quality_section(rows, 0, rng)] if rows else []
+    lead = "Each decision is the action of least expected loss under known distributions."
+    found = cautions(notes)
+    return Page("BayesRule", lead, [Section("Notes", found), *sections] if found else sections)
+
+
 def model_page(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, rng: Seed) -> Page:
     _check(estimator, X, y, weights, folds)
     if isinstance(estimator, ThresholdClassifier):
         return threshold_page(estimator, X, y, weights, folds)
     model: Model = estimator._fitted
+    if model.has(Known):
+        return _rule_page(estimator, X, y, weights, rng)
     with held_warnings() as notes:
         rows = None if X is None else ShownRows(estimator, X, y, weights, rng)
         usable = rows is not None and (rows.y is not None or model.target is None)

@@ -10,7 +10,7 @@ from genlearn.fits.ranking import Ranking
 from genlearn.fits.result import Fit
 from genlearn.fits.survival_curve import SurvivalCurve
 from genlearn.reports.parts import Caution, Content, Gallery, Page, Picture, Section
-from genlearn.studies.results import Comparison, Study
+from genlearn.studies.results import Comparison, RuleStudy, Study
 
 _MOST_STUDIED = 6
 _CAPTIONS = {
@@ -108,6 +108,13 @@ def _comparison_page(comparison: Comparison) -> Page:
     return Page(table.title, lead, sections)
 
 
+def _rule_study_page(study: RuleStudy) -> Page:
+    table = study.display()
+    sections = [Section("Curves", [_plots(study)]), Section("Results", [_untitled(table)])]
+    lead = "Rules are learnt from samples of known classes, and set beside the best rule there is."
+    return Page(table.title, lead, sections)
+
+
 def result_page(result: Displayed) -> Page:
     match result:
         case Fit():
@@ -116,6 +123,8 @@ def result_page(result: Displayed) -> Page:
             return _ranking_page(result)
         case Study():
             return _study_page(result)
+        case RuleStudy():
+            return _rule_study_page(result)
         case Comparison():
             return _comparison_page(result)
     table = result.display()

@@ -15,12 +15,14 @@ from genlearn.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
 from genlearn.factors.family.learner import Sufficient
 from genlearn.factors.multinomial import Proportions, Totals
 from genlearn.factors.normal.forms import Form
+from genlearn.factors.stated import StatedColumn, StatedCounts
 from genlearn.factors.statistics import Counts, Moments, Scatter, Summary
 from genlearn.models.bins import Bins
 from genlearn.models.blend import Blend, TreeVoter, View, Voter
 from genlearn.models.choice import Choice
 from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
+from genlearn.models.known import Known
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller
@@ -46,6 +48,9 @@ RECORDS: dict[str, type[Any]] = {
     "survey": Survey,
     "loss": Loss,
     "mixture": Mixture,
+    "known": Known,
+    "stated_column": StatedColumn,
+    "stated_counts": StatedCounts,
     "joint": Joint,
     "form": Form,
     "diagonal_gaussian": DiagonalGaussian,

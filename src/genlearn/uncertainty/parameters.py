@@ -19,11 +19,22 @@ from genlearn.learning.assignment import posterior_weights
 from genlearn.learning.plan import reach_of
 from genlearn.models.blend import Blend
 from genlearn.models.joint import Joint
+from genlearn.models.known import Known
 from genlearn.models.model import Model
+from genlearn.queries.stated import stated_parameters
 from genlearn.sources.base import Block, Source
 from genlearn.sources.surveyor import Surveyor
 from genlearn.tables.survey import Survey
-from genlearn.uncertainty.groups import BORROWED, GIVEN, Draws, Family, Group, LevelShares, Mixing
+from genlearn.uncertainty.groups import (
+    BORROWED,
+    GIVEN,
+    Draws,
+    Family,
+    Group,
+    LevelShares,
+    Lines,
+    Mixing,
+)
 from genlearn.uncertainty.normal_groups import Covariances, Variances
 from genlearn.uncertainty.parameter_table import Parameters, blend_parameters, tabulate
 from genlearn.uncertainty.row_information import SINGULAR, JointInformation, mean_errors
@@ -192,6 +203,10 @@ def parameters(
     model: Model, options: Mapping[str, Any], source: Source | None = None
 ) -> Parameters:
     """`options` are those of the model's estimator, and `source` has its training rows."""
+    if model.has(Known):
+        priors = Mixing.priors(model.mixture.joint)
+        stated = Lines.of(*zip(*stated_parameters(model), strict=True))
+        return tabulate(model, [own.withhold(True, GIVEN) for own in (priors.lines, stated)])
     unlabeled = source.has_unlabeled if source else _had_unlabeled(model, options)
     if model.has(Blend):
         priors = Mixing.priors(model.mixture.joint)

@@ -76,14 +76,13 @@ class FamilyLearner(Learner[Sufficient, Independent]):
     def _statistics(self, x: Floats) -> tuple[Floats, ...]: ...
 
     def _require_support(self, x: Floats) -> None:
-        support, most = self.family.support, float(self.fixed.get("trials", np.inf))
-        outside = np.isfinite(x) & ~(support.contains(x) & (x <= most))
+        support = self.family._support_given(self.fixed)
+        outside = np.isfinite(x) & ~support.contains(x)
         if outside.any():
             i, j = np.argwhere(outside)[0]
-            limit = f" to {most:g}" if most < np.inf else ""
             raise ValueError(
                 f"Column {self.column_name(j)} holds {show(x[i, j])}, but values of the "
-                f"{self.family.name} family must be {support.description}{limit}. Correct the "
+                f"{self.family.name} family must be {support.description}. Correct the "
                 "cell, leave it empty, or choose another family."
             )
 
