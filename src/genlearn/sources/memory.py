@@ -1,6 +1,8 @@
 """A table in memory, with its labels and weights, as a source."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from genlearn.files.tables import open_table
 from genlearn.sources.base import Block, Blocks, fold_rows
 from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import Table, as_column
-from genlearn.tables.raw import Labels, Numbers, Raw, as_labels
+from genlearn.tables.raw import TIME_UNITS, Labels, Numbers, Raw, as_labels
 from genlearn.tables.schema import Column, Reading, Schema, find_column, infer_schema, match_columns
 from genlearn.tables.screening import screen
 from genlearn.tables.shapes import TableShape
@@ -62,6 +64,32 @@ def as_weights(raw: Raw) -> Floats:
     return weights
 
 
+@dataclass(frozen=True)
+class NumericReading(Reading):
+    """Reads the target as a number. Blocks then have it as a last cell, and have no labels."""
+
+
+def as_target(raw: Raw, name: str) -> Floats:
+    """The numbers of a target. Text counts if it spells numbers, as in a file read for a model."""
+    if isinstance(raw, Numbers):
+        if raw.dtype in TIME_UNITS:
+            raise ValueError(
+                f"The target {show(name)} holds times ({raw.dtype}). Convert it to numbers, such "
+                "as the days since some start."
+            )
+        return raw.floats()
+    values, used = np.full(len(raw.levels) + 1, np.nan), raw.used()[0]
+    for code, level in zip(positions(used, raw.levels), used, strict=True):
+        try:
+            values[code] = float(level)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"The target {show(name)} holds text, such as {show(level)}, where numbers are "
+                "needed. Correct or empty such cells. If they are classes, fit a classifier."
+            ) from None
+    return values[raw.codes]
+
+
 class LabelledRows:
     """Rows in memory with their labels and weights, which are values, names of columns or None.
 
@@ -73,15 +101,30 @@ class LabelledRows:
         self.skip: tuple[int, ...] = ()
         self.weights: Floats | None = None
         self.kept: Ints | None = None
-        self.labels: Labels | None = None
+        self._y: Raw | None = None
         if weights is not None:
             raw, _, self.skip = side_column(table, weights, "sample_weight")
             self.weights = as_weights(raw)
             self.kept = None if self.weights.all() else np.flatnonzero(self.weights)
         if y is not None:
-            raw, self._name, place = side_column(table, y, "y")
-            self.labels, self.skip = as_labels(raw), self.skip + place
+            self._y, self._name, place = side_column(table, y, "y")
+            self.skip += place
         self.n_rows = table.n_rows if self.kept is None else len(self.kept)
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        return None if self._y is None else as_labels(self._y)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        assert self._y is not None
+        return as_target(self._y, self._name or "y")
+
+    def target(self, reading: Reading) -> tuple[Column | None, bool]:
+        """`classes`, unless the target is to be read as a number."""
+        if not isinstance(reading, NumericReading):
+            return self.classes()
+        return Column(self._name or "y", "number", "float64"), bool(np.isnan(self.numbers).any())
 
     def classes(self) -> tuple[Column | None, bool]:
         """The target, and whether some row has no label."""
@@ -93,10 +136,11 @@ class LabelledRows:
     def warn_of_leak(self) -> None:
         """Labels that were taken from the table, and left in it, predict themselves."""
         names = self.table.names or ()
-        if self.labels is None or self._name not in names or names.index(self._name) in self.skip:
+        if self._y is None or self._name not in names or names.index(self._name) in self.skip:
             return
         own = as_labels(self.table.column(names.index(self._name)))
-        if own.levels == self.labels.levels and np.array_equal(own.codes, self.labels.codes):
+        labels = self.labels
+        if labels and own.levels == labels.levels and np.array_equal(own.codes, labels.codes):
             warn(
                 f"The target {show(self._name)} is also a column of X, so the model will need the "
                 f"answer to predict it. Drop that column, or pass y={show(self._name)}."
@@ -109,7 +153,7 @@ class LabelledRows:
         schema = infer_schema(self.table, reading, self.kept, self.skip)
         pairs = zip(schema.columns, match_columns(schema, self.table, self.skip), strict=True)
         filled = [self._has_value(column, place) for column, place in pairs]
-        target, unlabeled = self.classes()
+        target, unlabeled = self.target(reading)
         return TableShape(schema, target, filled, self.n_rows, unlabeled)
 
     def _has_value(self, column: Column, place: int) -> bool:
@@ -139,8 +183,10 @@ class _Encoded(Sequence[Block]):
     ) -> None:
         self.part, self.start, self.size = part, start, size
         self.encoder = Encoder(schema, part.table, part.skip)
-        if part.labels is not None and target is not None:
-            self.classes = np.append(positions(part.labels.levels, target.levels), -1)
+        self.numeric = target is not None and target.kind == "number"
+        self.labels = None if self.numeric else part.labels
+        if self.labels is not None and target is not None:
+            self.classes = np.append(positions(self.labels.levels, target.levels), -1)
 
     def __len__(self) -> int:
         return -(-self.part.n_rows // self.size)
@@ -149,9 +195,10 @@ class _Encoded(Sequence[Block]):
         part, first = self.part, range(0, self.part.n_rows, self.size)[index]
         stop = min(first + self.size, part.n_rows)
         rows = slice(first, stop) if part.kept is None else part.kept[first:stop]
+        cells = self.encoder.cells(rows)
         return Block(
-            self.encoder.cells(rows),
-            None if part.labels is None else self.classes.take(part.labels.codes[rows]),
+            np.column_stack([cells, part.numbers[rows]]) if self.numeric else cells,
+            None if self.labels is None else self.classes.take(self.labels.codes[rows]),
             None if part.weights is None else part.weights[rows],
             range(self.start + first, self.start + stop)
             if isinstance(rows, slice)
@@ -170,7 +217,7 @@ def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
     if not part.n_rows:
         raise ValueError("All sample weights are zero, which leaves no rows to learn from.")
     part.warn_of_leak()
-    target, unlabeled = part.classes()
+    target, unlabeled = part.target(reading)
     reading = screen(table, reading, part.kept, part.weights, part.skip)
     schema = infer_schema(table, reading, part.kept, part.skip)
     blocks = part.blocks(schema, target)

@@ -159,6 +159,11 @@ class Conditional:
             raise ValueError("A conditional is not that of the target.")
         self.check(np.append(widths, width))
 
+    @property
+    def n_trees(self) -> int:
+        forests = self.start.mean, self.start.spread, self.forest
+        return sum(len(own.sizes) for own in forests if own is not None)
+
     def outlook(self, cells: Floats) -> Outlook:
         features = with_emptiness(cells[:, self.inputs])
         return Outlook(self.bins, self.empty, self.forest, features, *self.start(features))

@@ -1,0 +1,151 @@
+"""Fitting the distribution of a numeric target."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from genlearn.core import Floats, Ints, progress
+from genlearn.core.messages import RowError, show, warn
+from genlearn.learning.trees.boosting import Effort
+from genlearn.learning.trees.conditional import Recipe, fit_conditional
+from genlearn.models.model import Model, Training
+from genlearn.models.regression import NumericLoss, Regression
+from genlearn.sources.base import Block, Source, part_of
+from genlearn.sources.subsample import Pick
+from genlearn.sources.surveyor import Surveyor
+from genlearn.tables.survey import Survey
+
+# The trees learn from at most so many rows, and of a wide table from so many cells.
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 60_000, 2_000_000, 2000
+# The conditional for rows with holes gets about so many copies of rows, and a row at most so many.
+_HOLED_ROWS, _MOST_COPIES = 9000, 8
+# A column must be empty in so many rows for their like to count as known.
+_KNOWN_GAPS = 30
+_DISTINCT_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class _FirstPass:
+    """The survey of the inputs, and of the target its count, weight, least and greatest value."""
+
+    survey: Survey
+    count: int
+    mass: float
+    low: float
+    high: float
+
+    def __add__(self, other: Self) -> Self:
+        totals = self.survey + other.survey, self.count + other.count, self.mass + other.mass
+        return type(self)(*totals, min(self.low, other.low), max(self.high, other.high))
+
+
+def _first_of(surveyor: Surveyor, name: str, block: Block) -> _FirstPass:
+    values = block.cells[:, -1]
+    if (wrong := abs(values) > 1e140).any():
+        value = values[wrong.argmax()]
+        raise RowError(
+            f"The target {show(name)} holds {'an infinite' if np.isinf(value) else 'too large a'} "
+            f"value ({value}) in row {block.rows[wrong.argmax()]}, counting from 0. Replace it "
+            "with a number, or leave the cell empty."
+        )
+    seen = ~np.isnan(values)
+    mass = seen.sum() if block.weights is None else block.weights[seen].sum()
+    ends = values[seen].min(initial=np.inf), values[seen].max(initial=-np.inf)
+    survey = surveyor(block._replace(cells=np.ascontiguousarray(block.cells[:, :-1])))
+    return _FirstPass(survey, int(seen.sum()), float(mass), *map(float, ends))
+
+
+def _require_spread(first: _FirstPass, name: str) -> None:
+    if not first.count:
+        raise ValueError(f"The target {show(name)} is empty (None or NaN) in every row.")
+    if first.low == first.high:
+        rows = "its one row (1 sample)" if first.count == 1 else f"all {first.count:,} rows"
+        raise ValueError(
+            f"The target {show(name)} is constant: it is {first.low:.15g} in {rows}, which leaves "
+            "nothing to predict. Check that it is the right column."
+        )
+    if left_out := first.survey.n_rows - first.count:
+        warn(f"The target {show(name)} is empty in {left_out:,} row(s), which are left out.")
+
+
+def _with_target(pick: Pick, block: Block) -> Block:
+    rows = pick(block)
+    return part_of(rows, ~np.isnan(rows.cells[:, -1]))
+
+
+def _distinct(cells: Floats) -> tuple[Ints, Ints]:
+    """A row of each kind, in an order that depends only on the values, and each row's kind."""
+    plain = np.ascontiguousarray(np.where(np.isnan(cells), np.nan, cells + 0.0))
+    whole_rows = plain.view(f"V{plain.strides[0]}")[:, 0]
+    _, first, kinds = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return first, kinds
+
+
+def _canonical(rows: Block) -> tuple[Floats, Floats]:
+    """Cells and weights that are the same for a row of weight 3 as for three rows.
+
+    Where inputs hardly repeat, a repeated row is one row, or held-out folds would hold rows that
+    are already known. Where they do repeat, new rows will repeat them too.
+    """
+    first, kinds = _distinct(rows.cells)
+    cells, weights = rows.cells[first], np.bincount(kinds, rows.weights).astype(np.float64)
+    varied = len(_distinct(cells[:, :-1])[0]) >= max(_DISTINCT_ROWS, 0.9 * len(cells))
+    if varied:
+        return cells, weights
+    if rows.weights is None or not (rows.weights % 1).any():
+        # A table of large counts is thinned evenly, and the weights make up for it.
+        copies = np.ceil(weights * min(_MOST_ROWS / weights.sum(), 1)).astype(np.int64)
+    else:
+        copies = np.bincount(kinds)
+    return cells.repeat(copies, axis=0), (weights / copies).repeat(copies)
+
+
+def _recipes(n: int) -> tuple[Recipe, Recipe]:
+    """For whole rows, and for rows with holes. More rows afford larger trees, and need fewer."""
+    leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_HOLED_ROWS // n), _MOST_COPIES)
+    mean = Effort(leaves=leaves, rounds=max(20_000 // leaves, 200), least=min(10, n // 10 + 2))
+    spread = Effort(rate=0.15, leaves=8, rounds=80, least=40)
+    nodes = Effort(rate=0.15, leaves=15, rounds=200, least=40, folds=3 if n < 5000 else 1)
+    copied = Effort(rate=0.15, leaves=leaves, rounds=mean.rounds // 2, least=15 + 3 * copies)
+    quick = dataclasses.replace(nodes, rate=0.2, folds=1)
+    return (
+        Recipe(mean=mean, spread=spread, trees=nodes),
+        Recipe(copies=copies - 1, whole=False, mean=copied, spread=spread, trees=quick),
+    )
+
+
+def _fitted(
+    widths: Ints, loss: NumericLoss, seed: int, n_threads: int | None, rows: Block
+) -> Regression:
+    cells, weights = _canonical(rows)
+    fit = functools.partial(
+        fit_conditional, cells, np.append(widths, 0), len(widths), None, weights
+    )
+    conditionals = []
+    with progress.task("Learning the target's distribution", 2) as advance:
+        for recipe in _recipes(len(cells)):
+            conditionals.append(fit(recipe, seed, n_threads).conditional)
+            advance()
+    empty, values = np.isnan(cells[:, :-1]), cells[:, -1]
+    gappy, most = empty.sum(axis=0) >= _KNOWN_GAPS, int(np.quantile(empty.sum(axis=1), 0.99))
+    mean = np.average(values, weights=weights)
+    deviation = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+    moments = np.array([values.min(), mean, deviation, values.max()])
+    whole, holed = conditionals
+    return Regression(whole, holed, gappy, most, len(rows.cells), moments, loss)
+
+
+def fit_regression(source: Source, loss: NumericLoss, seed: int) -> Model:
+    """`source` has the target as its last cell."""
+    assert source.target is not None
+    schema, name = source.schema, source.target.name
+    first = source.fold(functools.partial(_first_of, Surveyor(schema), name))
+    _require_spread(first, name)
+    most = np.clip(_MOST_CELLS / len(schema.widths), _FEWEST_ROWS, _MOST_ROWS)
+    pick = functools.partial(_with_target, Pick(np.array([most / first.count]), seed))
+    fit = functools.partial(_fitted, schema.widths, loss, seed, source.n_threads)
+    training = Training(np.array([first.mass]))
+    return Model(schema, source.target, first.survey, training, (source.on_sample(fit, pick),))
