@@ -58,8 +58,8 @@ def main(other, data=None, target="y"):
         else:
             pl.read_csv(data, n_rows=1000, infer_schema=False).write_csv(rows)
         header = ["model", "processor", "other's", "ratio", "clock", "other's", "ratio"]
-        kinds = ("qda", "auto")
-        print_table(header, (compare(k, (SOURCE, other), data or rows, target, rows) for k in kinds))
+        setting = (SOURCE, other), data or rows, target, rows
+        print_table(header, (compare(kind, *setting) for kind in ("qda", "auto")))
 
 
 if __name__ == "__main__":

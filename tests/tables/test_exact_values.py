@@ -57,8 +57,9 @@ def test_numbers_beside_a_filled_gap(holder):
     assert [int(x) for x in filled] == values[:2] + values[3:]
 
 
-def test_labels_beyond_64_bits():
-    y = np.array([2**70 + 1] * 3 + [2**70 + 2] * 3, dtype=object)
+@pytest.mark.parametrize("labels", [(2**70 + 1, 2**70 + 2), (-1, 2**63 + 1), (0.5, A)])
+def test_labels_that_share_no_type_of_numpy(labels):
+    y = np.array(labels, dtype=object).repeat(3)
     assert gl.NaiveBayes().fit(X[:6], y).predict(X[:6]).tolist() == y.tolist()
 
 
@@ -106,6 +107,11 @@ def test_zones(zone, form, tmp_path):
     gl.save(model, tmp_path / "model.json")
     new = gl.load(tmp_path / "model.json").sample(1, given={"at": times[1]})[0]
     assert moments(new) == [times[1]]
+
+
+def test_pythons_own_durations_are_quantities():
+    table = pd.DataFrame({"took": [dt.timedelta(1), dt.timedelta(3), None]}, dtype=object)
+    assert gl.MixtureModel(n_components=1).fit(table).impute(table).took[2] == dt.timedelta(2)
 
 
 def test_batches_with_and_without_a_zone_are_refused():

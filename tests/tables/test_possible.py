@@ -35,7 +35,9 @@ def test_no_date_leaves_the_calendar(dtype, tmp_path):
     rows = table("far_dates").with_columns(pl.col("ends").cast(dtype))
     model = gl.MixtureModel(n_components=2, random_state=0).fit(rows)
     new = model.sample(4000, rng=0)[0]
-    assert new["ends"].cast(pl.Date).max() <= dt.date.max
+    assert new["ends"].cast(pl.Date).max() == dt.date.max
+    shares = [(own["ends"].cast(pl.Date) == dt.date.max).mean() for own in (new, rows)]
+    assert shares[0] == pytest.approx(shares[1], abs=0.03)
     new.write_csv(tmp_path / "new.csv")
     assert len(model.predict(tmp_path / "new.csv")) == 4000
 

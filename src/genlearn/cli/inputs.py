@@ -52,15 +52,14 @@ def batches(data: str, files: FileOptions, schema: Schema) -> Iterator[pl.DataFr
     return scanned(data, files).frames(schema)
 
 
-def read_loss(path: Path | None, files: FileOptions | str | None = None) -> Any:
+def read_loss(path: Path | None, files: FileOptions | None = None) -> Any:
     """`--loss`, as the library takes it."""
     if path is None:
         return None
     if path.suffix.lower() != ".json":
         from genlearn.files.losses import read_losses
 
-        files = files if isinstance(files, FileOptions) else FileOptions(encoding=files)
-        return read_losses(path, ReadOptions.of(read_options(files)))
+        return read_losses(path, ReadOptions.of(read_options(files or FileOptions())))
     try:
         loss = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -75,7 +74,7 @@ def deciding_model(
     table: Scan,
     loss: Path | None,
     priors: list[str] | None,
-    files: FileOptions | str | None,
+    files: FileOptions,
 ) -> Model:
     """The model under `--loss` and `--priors`, which may ask for an estimate from `table`."""
     model = model.deciding_by(loss=read_loss(loss, files))

@@ -23,12 +23,14 @@ class Limit(NamedTuple):
     """The multiples of `step / scale` from `low` to `high`, or all numbers there if `step` is 0.
 
     The unit is a quotient because 3 / 10 is the number that is written 0.3, and 3 * 0.1 is not.
+    Values from `far[0]` up stand for the one value `far[1]`.
     """
 
     low: float = -np.inf
     high: float = np.inf
     step: float = 0.0
     scale: float = 1.0
+    far: tuple[float, float] | None = None
 
     @property
     def unit(self) -> float:
@@ -49,6 +51,8 @@ class Limit(NamedTuple):
     def apply(self, x: Floats) -> None:
         """Make `x` possible, in place."""
         low, high = self.edges
+        if self.far and self.low <= self.far[1] <= self.high:
+            x[x >= self.far[0]] = self.far[1]
         if not self.low < self.high:
             x[:] = self.low
         elif low > -np.inf or high < np.inf:
@@ -131,7 +135,11 @@ def _in_calendar(limit: Limit, column: Column, low: float, high: float) -> Limit
     """Exports often write 9999-12-31 for "not yet", and a later date could not be read back."""
     day = 1 if column.dtype == "date" else 86400
     first, end = (day * days for days in _CALENDAR)
-    return limit.within(min(first, low), end - 1 if high <= end else np.inf)
+    limit = limit.within(min(first, low), end - 1 if high <= end else np.inf)
+    # No real date is anywhere near such a placeholder, so a draw that comes near can only mean it.
+    near = end - 1000 * 365 * day
+    is_placeholder = low < near and end - 365 * day <= high <= end
+    return limit._replace(far=(near, min(high, limit.high))) if is_placeholder else limit
 
 
 def _filled_range(survey: Survey, j: int) -> tuple[float, float]:

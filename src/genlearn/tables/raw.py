@@ -33,7 +33,7 @@ class Numbers:
 
     `dtype` is a NumPy name such as "float32" or "int64", or a key of `TIME_UNITS`. A
     "datetime" may carry the time zone that it was shown in. `exact` gives the cells themselves
-    where `values` only stand for them: for huge whole numbers, and Python's times with a zone.
+    where `values` only stand for them: for huge whole numbers, and some of Python's times.
     """
 
     values: Any
@@ -99,7 +99,7 @@ def _exact_numbers(codes: NDArray[np.integer], levels: list[Any]) -> Labels:
     whole = [int(x) if isinstance(x, decimal.Decimal) and x == int(x) else x for x in levels]
     levels = [float(x) if isinstance(x, decimal.Decimal) else x for x in whole]
     found = [level for level in levels if level is not None]
-    for limits in map(np.iinfo, ("int64", "uint64")):
+    for limits in (np.iinfo("int64"), np.iinfo("uint64")):
         if all(isinstance(x, int) and limits.min <= x <= limits.max for x in found):
             return Labels(codes, levels, limits.dtype.name)
     return Labels(codes, levels, "object")
@@ -139,6 +139,9 @@ def _from_levels(codes: NDArray[np.integer], levels: list[Any], name: str, dtype
         return _from_numbers(codes, levels, whole=bool(found) and all_are(int))
     if all_are(datetime.datetime) and all(level.tzinfo for level in found):
         return _from_zoned(codes, levels)
+    if all_are(datetime.timedelta):
+        lengths = np.array([*levels, None], dtype="timedelta64[us]")[codes]
+        return Numbers(lengths, "duration", exact=lambda: Labels(codes, levels, "object"))
     if all_are(datetime.date) and not any(getattr(level, "tzinfo", None) for level in found):
         unit = "us" if any(isinstance(level, datetime.datetime) for level in found) else "D"
         return from_array(np.array([*levels, None], dtype=f"datetime64[{unit}]")[codes], name)

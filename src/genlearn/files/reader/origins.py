@@ -96,5 +96,5 @@ def find_origins(source: Any) -> list[Origin]:
     """From a path, a glob, a folder, "-" for standard input, an open file, or a list of those."""
     found = _found(source)
     roots = [each[1].absolute() for each in found if isinstance(each, tuple)]
-    root = Path(os.path.commonpath(roots or ["."]))
+    root = Path(os.path.commonpath(roots or [Path()]))
     return [_from_path(each[0], root) if isinstance(each, tuple) else each for each in found]
