@@ -26,6 +26,7 @@ _MODULES = {
         "parameter",
     ],
     "estimators.auto": ["AutoClassifier"],
+    "estimators.auto_density": ["AutoDensity"],
     "estimators.discriminant": ["GaussianDiscriminant"],
     "estimators.gan": ["TabularGAN"],
     "estimators.imputer": ["Imputer"],
@@ -127,6 +128,7 @@ if TYPE_CHECKING:
         from_scipy as from_scipy,
     )
     from genlearn.estimators.auto import AutoClassifier as AutoClassifier
+    from genlearn.estimators.auto_density import AutoDensity as AutoDensity
     from genlearn.estimators.discriminant import GaussianDiscriminant as GaussianDiscriminant
     from genlearn.estimators.gan import TabularGAN as TabularGAN
     from genlearn.estimators.imputer import Imputer as Imputer

@@ -13,6 +13,7 @@ from genlearn.core.loss import as_loss, as_priors
 from genlearn.core.messages import show
 from genlearn.distributions import Univariate
 from genlearn.estimators.auto import AutoClassifier
+from genlearn.estimators.auto_density import AutoDensity
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.discriminant import GaussianDiscriminant
@@ -36,6 +37,7 @@ ESTIMATORS: dict[str, type[FittedModel]] = {
         MixtureDiscriminant,
         MixtureModel,
         AutoClassifier,
+        AutoDensity,
         TabularGAN,
         ThresholdClassifier,
         BayesRule,

@@ -23,10 +23,17 @@ from genlearn.models.choice import Choice
 from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
 from genlearn.models.known import Known
+from genlearn.models.links.links import Links
+from genlearn.models.links.rules import Blank, Identity, Lookup, Order
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller
 from genlearn.models.surprise import AnomalyScale, Scale
+from genlearn.models.synthesis.chain import Step
+from genlearn.models.synthesis.heaps import Heaps
+from genlearn.models.synthesis.identifiers import Identifier, Identifiers, Spelling
+from genlearn.models.synthesis.layout import Layout, Spike
+from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.models.threshold import ThresholdRule
 from genlearn.models.trees.bins import LevelBins, NumberBins
 from genlearn.models.trees.conditional import Conditional
@@ -77,6 +84,19 @@ RECORDS: dict[str, type[Any]] = {
     "level_pool": LevelPool,
     "anomaly_scale": AnomalyScale,
     "scale": Scale,
+    "links": Links,
+    "lookup": Lookup,
+    "blank": Blank,
+    "identity": Identity,
+    "order": Order,
+    "synthesizer": Synthesizer,
+    "layout": Layout,
+    "spike": Spike,
+    "heaps": Heaps,
+    "step": Step,
+    "identifiers": Identifiers,
+    "identifier": Identifier,
+    "spelling": Spelling,
     "summary": Summary,
     "moments": Moments,
     "scatter": Scatter,

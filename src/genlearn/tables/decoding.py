@@ -156,9 +156,11 @@ def table_like(table: Table, columns: Mapping[Any, Values]) -> Any:
     )
 
 
-def decode(schema: Schema, cells: Floats, backend: Backend) -> Any:
-    """The table that would be encoded as `cells`. Ignored columns are empty."""
-    found = {
+def decode(
+    schema: Schema, cells: Floats, backend: Backend, others: Mapping[int, Values] | None = None
+) -> Any:
+    """The table that would be encoded as `cells`. Ignored columns are `others`, or else empty."""
+    found = dict(others or {}) | {
         position: values_of(column, cells[:, j])
         for j, (position, column) in enumerate(zip(schema.positions, schema.columns, strict=True))
     }
