@@ -268,6 +268,10 @@ class Univariate(Member):
         """
         return None
 
+    def _survival_derivatives(self, x: Floats) -> Derivatives | None:
+        """The same for `_log_survival`, which speeds up right-censoring and late entry."""
+        return None
+
     @cached_property
     def _integral(self) -> Integral:
         return Integral(self)

@@ -69,3 +69,6 @@ class Exponential(Univariate):
 
     def _derivatives(self, x: Floats) -> Derivatives:
         return [1 - self.rate * x], [[-self.rate * x]]
+
+    def _survival_derivatives(self, x: Floats) -> Derivatives:
+        return [-self.rate * x], [[-self.rate * x]]

@@ -72,3 +72,10 @@ class LogLogistic(Univariate):
         bend = (1 - pull * pull) / 2
         mixed = pull + t * bend
         return [1 - t * pull, shape * pull], [[-t * mixed], [shape * mixed, -(shape**2) * bend]]
+
+    def _survival_derivatives(self, x: Floats) -> Derivatives:
+        shape, t = self.shape, self._log_odds(x)
+        pull = special.expit(t)
+        bend = pull * (1 - pull)
+        mixed = pull + t * bend
+        return [-t * pull, shape * pull], [[-t * mixed], [shape * mixed, -(shape**2) * bend]]

@@ -73,3 +73,6 @@ class LogNormal(Univariate):
 
     def _derivatives(self, x: Floats) -> Derivatives:
         return self._of_log._derivatives(np.log(x))
+
+    def _survival_derivatives(self, x: Floats) -> Derivatives:
+        return self._of_log._survival_derivatives(np.log(x))

@@ -64,3 +64,14 @@ class Normal(Univariate):
         pull = (x - self.mean) / self.variance
         half_square = pull * (x - self.mean) / 2
         return [pull, half_square - 0.5], [[-1 / self.variance], [-pull, -half_square]]
+
+    def _survival_derivatives(self, x: Floats) -> Derivatives:
+        spread = np.sqrt(self.variance)
+        z = (x - self.mean) / spread
+        hazard = np.sqrt(2 / np.pi) / special.erfcx(z / np.sqrt(2))
+        bend = hazard * (hazard - z)
+        mixed = (hazard + z * bend) / 2
+        return [hazard / spread, z * hazard / 2], [
+            [-bend / self.variance],
+            [-mixed / spread, -z * mixed / 2],
+        ]

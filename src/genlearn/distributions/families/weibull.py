@@ -86,3 +86,10 @@ class Weibull(Univariate):
             [-t * mixed],
             [shape * mixed, -(shape**2) * hazard],
         ]
+
+    def _survival_derivatives(self, x: Floats) -> Derivatives:
+        shape = self.shape
+        t = shape * np.log(x / self.scale)
+        hazard = np.exp(t)
+        mixed = hazard * (1 + t)
+        return [-t * hazard, shape * hazard], [[-t * mixed], [shape * mixed, -(shape**2) * hazard]]
