@@ -21,6 +21,7 @@ from genlearn.estimators.gan import TabularGAN
 from genlearn.estimators.mixture import MixtureModel
 from genlearn.estimators.mixture_discriminant import MixtureDiscriminant
 from genlearn.estimators.naive_bayes import NaiveBayes
+from genlearn.estimators.regressor import AutoRegressor
 from genlearn.estimators.rule import BayesRule
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.models.abilities import ClassScorer
@@ -38,6 +39,7 @@ ESTIMATORS: dict[str, type[FittedModel]] = {
         MixtureModel,
         AutoClassifier,
         AutoDensity,
+        AutoRegressor,
         TabularGAN,
         ThresholdClassifier,
         BayesRule,

@@ -27,6 +27,7 @@ from genlearn.models.links.links import Links
 from genlearn.models.links.rules import Blank, Identity, Lookup, Order
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
+from genlearn.models.regression import NumericLoss, Regression
 from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller
 from genlearn.models.surprise import AnomalyScale, Scale
 from genlearn.models.synthesis.chain import Step
@@ -79,6 +80,8 @@ RECORDS: dict[str, type[Any]] = {
     "additive": Additive,
     "effect": Effect,
     "forest": Forest,
+    "regression": Regression,
+    "numeric_loss": NumericLoss,
     "pooled_filler": PooledFiller,
     "number_pool": NumberPool,
     "level_pool": LevelPool,
