@@ -169,5 +169,8 @@ def level_array(levels: tuple[Level, ...], dtype: str | None = None) -> NDArray[
     """An array of levels; of objects where NumPy would otherwise change their types."""
     types = {type(level) for level in levels}
     if dtype or types in ({str}, {int}, {float}, {bool}, {int, float}):
-        return np.array(levels, dtype=dtype)
+        array = np.array(levels, dtype=dtype)
+        # Floats, which NumPy falls back on, would change a huge whole number.
+        if dtype or array.tolist() == list(levels):
+            return array
     return np.fromiter(levels, dtype=object, count=len(levels))
