@@ -7,6 +7,7 @@ import numpy as np
 
 import genlearn as gl
 from genlearn.core import Floats
+from genlearn.distributions.families import find_family
 from genlearn.distributions.families.normal_mixture import NormalMixture2
 
 MEMBERS = {
@@ -30,7 +31,14 @@ MEMBERS = {
         gl.GeneralizedPareto(shape=0.2, scale=2),
         gl.Beta(a=2, b=5),
         gl.Uniform(low=1, high=3),
+        gl.GeneralizedExtreme(location=1, scale=2, shape=0.15),
+        gl.Pareto(shape=3.5, scale=2),
+        gl.Burr(shape=2, power=3, scale=2),
+        gl.Gompertz(shape=0.5, rate=0.1),
+        gl.ShiftedWeibull(shape=3.2, scale=2, shift=5),
         NormalMixture2.of([0.4, 0.6], [0, 6], [1, 2]),
+        find_family("gamma_mixture_2").of([0.4, 0.6], [3, 20], [2, 3]),
+        find_family("poisson_mixture_3").of([0.3, 0.3, 0.4], [2, 12, 30]),
     )
 }
 

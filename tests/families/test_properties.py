@@ -33,7 +33,12 @@ def test_agrees_with_scipy(member):
     assert_allclose(member.cdf(x), frozen.cdf(x), rtol=1e-11)
     assert_allclose(np.exp(member.log_survival(x)), frozen.sf(x), atol=1e-13)
     assert_allclose(member.quantile(p), frozen.ppf(p), rtol=1e-9)
-    assert_allclose([member.mean, member.variance], frozen.stats(), rtol=1e-11)
+    moments = frozen.stats()
+    if member.name == "gompertz":
+        # SciPy has no formula for these, and by default integrates less exactly.
+        mean = frozen.expect(lambda x: x, ub=50, epsabs=0, epsrel=1e-13)
+        moments = mean, frozen.expect(lambda x: (x - mean) ** 2, ub=50, epsabs=0, epsrel=1e-13)
+    assert_allclose([member.mean, member.variance], moments, rtol=1e-11)
 
 
 @every
