@@ -1,12 +1,16 @@
 """The price of each action under each true class, and class priors, as users write them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from genlearn.core import formulas
 from genlearn.core.arrays import Floats, Ints, require_shape
 from genlearn.core.levels import Level, plain, positions
 from genlearn.core.messages import show, show_all, suggest
@@ -14,23 +18,90 @@ from genlearn.core.messages import show, show_all, suggest
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """`table[g, a]` is the loss of `actions[a]` when the truth is `classes[g]`."""
+    """`table[g, a]` is the loss of `actions[a]` when the truth is `classes[g]`.
+
+    An entry `(g, a, cost)` of `by_row` stands in for a 0 there. Its cost is an array or a formula
+    of columns, and `queries.costs.priced` turns all into arrays for the rows at hand.
+    """
 
     classes: tuple[Level, ...]
     actions: tuple[Level, ...]
     table: Floats
+    by_row: tuple[tuple[int, int, Any], ...] = ()
 
     def __post_init__(self) -> None:
         require_shape("loss", self.table, len(self.classes), len(self.actions))
+        for g, a, cost in self.by_row:
+            inside = g in range(len(self.classes)) and a in range(len(self.actions))
+            if not inside or not (isinstance(cost, str) or np.ndim(cost) == 1):
+                raise ValueError("A cost by row is not that of a cell of the loss.")
 
     @cached_property
     def class_actions(self) -> Ints:
         """For each class, the action that names it, or -1."""
         return positions(self.classes, self.actions)
 
-    def labelled(self) -> dict[Level, dict[Level, float]]:
-        lines = zip(self.classes, self.table.tolist(), strict=True)
+    def lines(self, array: Callable[[Floats], Any] = lambda _: "by row") -> list[list[Any]]:
+        """`table` as it was written, with what `array` makes of an array of costs."""
+        lines: list[list[Any]] = self.table.tolist()
+        for g, a, cost in self.by_row:
+            lines[g][a] = cost if isinstance(cost, str) else array(cost)
+        return lines
+
+    def labelled(self) -> dict[Level, dict[Level, Any]]:
+        lines = zip(self.classes, self.lines(np.ndarray.tolist), strict=True)
         return {label: dict(zip(self.actions, line, strict=True)) for label, line in lines}
+
+    def take(self, rows: Any) -> Self:
+        """A priced loss for some of its rows."""
+        by_row = tuple((g, a, costs[rows]) for g, a, costs in self.by_row)
+        return dataclasses.replace(self, by_row=by_row) if by_row else self
+
+    def incurred(self, true: Ints) -> Floats:
+        """What each action of a priced loss costs for rows of these classes, (n, actions)."""
+        costs: Floats = self.table[true]
+        for g, a, own in self.by_row:
+            costs[:, a] += own * (true == g)
+        return costs
+
+
+def cell_name(label: Level, action: Level) -> str:
+    return f"loss[{show(label)}][{show(action)}]"
+
+
+def _cost(written: Any, name: str) -> Any:
+    """One cell of a loss: a number, a formula of columns, or an array with a cost for each row."""
+    if isinstance(written, str):
+        with contextlib.suppress(ValueError):
+            return float(written)
+        with contextlib.suppress(ValueError):
+            return float(formulas.evaluate(written, [], str))
+        if any(map(str.isalpha, written)):
+            return written
+        raise ValueError(f"{name} is {show(written)}, and not a number or a column.")
+    if np.ndim(written) == 0:
+        return written
+    if hasattr(written, "iloc"):
+        written = written.to_numpy(na_value=np.nan)
+    try:
+        costs = np.array(written, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold only numbers: {error}") from None
+    if costs.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} has the shape {costs.shape}. Give one cost for each row.")
+    return costs.ravel()
+
+
+def _loss_of_cells(lines: Any, classes: tuple[Level, ...], actions: tuple[Level, ...]) -> Loss:
+    cells = [
+        (g, a, _cost(written, cell_name(classes[g], actions[a])))
+        for g, line in enumerate(lines)
+        for a, written in enumerate(line)
+    ]
+    varies = [isinstance(cost, str) or np.ndim(cost) > 0 for _, _, cost in cells]
+    fixed = [0.0 if own else cell[2] for cell, own in zip(cells, varies, strict=True)]
+    table = _numbers(fixed, "loss").reshape(len(classes), len(actions))
+    return Loss(classes, actions, table, tuple(itertools.compress(cells, varies)))
 
 
 def _numbers(values: Any, option: str) -> Floats:
@@ -77,7 +148,11 @@ def _labelled_loss(loss: Mapping[Any, Any], classes: tuple[Level, ...]) -> Loss:
                 f"loss[{show(label)}] has no entry for the action {show_all(absent)}. "
                 "Every class needs a loss for every action."
             )
-    return Loss(classes, actions, _numbers([[line[a] for a in actions] for line in lines], "loss"))
+    return _loss_of_cells([[line[a] for a in actions] for line in lines], classes, actions)
+
+
+def _lists_actions(heading: Any, cell: Any) -> bool:
+    return isinstance(cell, str) and str(heading).casefold() in ("action", "decision")
 
 
 def loss_of_rows(
@@ -92,7 +167,8 @@ def loss_of_rows(
             raise ValueError(f"{name} has two rows for {show(true)}. {layout}")
         loss[true] = dict(zip(actions, prices, strict=True))
         for action, price in loss[true].items():
-            if not isinstance(price, int | float):
+            # Text is a cost by row, except in a list with a line for each class and action.
+            if not isinstance(price, int | float | str) or _lists_actions(action, price):
                 found = "no loss" if price is None else f"{show(price)} and not a number"
                 raise ValueError(
                     f"{name} has {found} for the action {show(action)} when {show(label)} is "
@@ -108,32 +184,42 @@ def _has_no_labels(values: Any) -> bool:
     return all(getattr(axis, "start", None) == 0 and axis.step == 1 for axis in values.axes)
 
 
-def _loss_of_pandas(frame: Any) -> Any:
+def _loss_of_pandas(frame: Any, classes: tuple[Level, ...]) -> Any:
     if _has_no_labels(frame) and frame.shape[0] == frame.shape[1]:
         return frame.to_numpy()
-    if frame.dtypes.iloc[0].kind not in "iuf" or frame.columns[0] == "Unnamed: 0":
+    indexed = not _has_no_labels(frame.iloc[:, 0]) and positions(frame.index, classes).min() >= 0
+    named = frame.dtypes.iloc[0].kind not in "iuf" and not indexed
+    if named or frame.columns[0] == "Unnamed: 0":
         return loss_of_rows(frame.columns, frame.itertuples(index=False))
     return frame.to_dict(orient="index")
 
 
-def as_loss(loss: Any, classes: tuple[Level, ...]) -> Loss:
-    """Read `loss[true class][action]`: a square array, nested mappings or a frame.
+def _is_square_of_cells(loss: Any, size: int) -> bool:
+    """Whether it has the right shape, and cells that may be more than numbers."""
+    lists = list | tuple | np.ndarray
+    if not isinstance(loss, lists) or getattr(loss, "dtype", np.dtype(object)).kind in "iuf":
+        return False
+    return len(loss) == size and all(isinstance(own, lists) and len(own) == size for own in loss)
 
-    None costs 1 for every mistake.
-    """
+
+def _read_loss(loss: Any, classes: tuple[Level, ...]) -> Loss:
     size = len(classes)
     if loss is None:
         return Loss(classes, classes, 1 - np.eye(size))
     if isinstance(loss, Loss):
+        if loss.classes == classes:
+            return loss
         loss = loss.labelled()
     elif hasattr(loss, "iloc") and loss.ndim == 2:
-        loss = _loss_of_pandas(loss)
+        loss = _loss_of_pandas(loss, classes)
     elif hasattr(loss, "iter_rows"):
         first = loss.columns[0]
         if loss.shape != (size, size) or (first != "column_0" and positions([first], classes) < 0):
             loss = loss_of_rows(loss.columns, loss.iter_rows())
     if isinstance(loss, Mapping):
         return _labelled_loss(loss, classes)
+    if _is_square_of_cells(loss, size):
+        return _loss_of_cells(loss, classes, classes)
     table = _numbers(loss, "loss")
     if table.shape != (size, size):
         raise ValueError(
@@ -142,6 +228,21 @@ def as_loss(loss: Any, classes: tuple[Level, ...]) -> Loss:
             "{true class: {action: loss}}."
         )
     return Loss(classes, classes, table)
+
+
+def as_loss(loss: Any, classes: tuple[Level, ...], *, by_row: bool = False) -> Loss:
+    """Read `loss[true class][action]`: a square array, nested mappings or a frame.
+
+    None costs 1 for every mistake. Only with `by_row` may a cost differ from row to row.
+    """
+    found = _read_loss(loss, classes)
+    if found.by_row and not by_row:
+        g, a, _ = found.by_row[0]
+        raise ValueError(
+            f"{cell_name(classes[g], found.actions[a])} is {show(found.lines()[g][a])}, but here "
+            "a loss must hold only numbers. Costs by row are for a classifier with probabilities."
+        )
+    return found
 
 
 def as_priors(priors: Any, classes: tuple[Level, ...]) -> Floats:

@@ -22,7 +22,7 @@ def _options(estimator: IncrementalClassifier) -> dict[str, Any]:
         shares = np.round(as_priors(options["priors"], classes), 14).tolist()
         options["priors"] = dict(zip(classes, shares, strict=True))
     if options["loss"] is not None:
-        options["loss"] = as_loss(options["loss"], classes).labelled()
+        options["loss"] = as_loss(options["loss"], classes, by_row=True).labelled()
     return {
         name: dict(value) if isinstance(value, Mapping) else value
         for name, value in options.items()

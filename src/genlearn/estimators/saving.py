@@ -68,7 +68,7 @@ def _says(option: Any, read: Callable[[Any], Any], meaning: Any) -> bool:
 def _decision_options(options: dict[str, Any], model: Model) -> dict[str, Any]:
     """The loss and priors by which `model` decides: as they were written, or else as mappings."""
     classes, loss = model.classes, options["loss"]
-    read = functools.partial(as_loss, classes=classes)
+    read = functools.partial(as_loss, classes=classes, by_row=True)
     if not model.has(ClassScorer):
         # A rule without posteriors has used its loss up in the fit.
         return {"loss": loss if _says(loss, read, read(loss)) else read(loss).labelled()}
