@@ -1,0 +1,98 @@
+"""Rows whose columns are revealed one by one, in several orders."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from genlearn.core.arrays import Bools, Floats, Ints, safe_log
+from genlearn.factors import CellFactor, take_columns
+from genlearn.kernels.compiling import read_only
+from genlearn.kernels.prefixes import pool_prefixes
+from genlearn.models.joint import Joint
+from genlearn.sources.base import block_rows
+
+# So many terms stay in cache while every order goes over them.
+_CACHED_TERMS = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Prefixes:
+    """Each line of `orders` is an order of the columns. A flag is revealed with its column.
+
+    A row has a prefix for each order and each column that is `seen` (n, columns), since an empty
+    one changes nothing. Scores have a column a prefix: by order, then by row, then by length.
+    """
+
+    cells: Floats
+    seen: Bools
+    orders: Ints
+
+    @classmethod
+    def of(cls, cells: Floats, orders: Ints) -> Self:
+        return cls(cells, ~np.isnan(cells).reshape(len(cells), -1, orders.shape[1]).all(1), orders)
+
+    def through(self, view: Callable[[Floats], Floats]) -> Self:
+        """The same prefixes under a map that takes each cell by itself."""
+        return dataclasses.replace(self, cells=view(self.cells))
+
+    @cached_property
+    def places(self) -> tuple[Ints, Ints, Ints]:
+        """Each prefix's order, its row, and the place in that order of its last column."""
+        orders, rows, steps = np.nonzero(self.seen[:, self.orders].swapaxes(0, 1))
+        return orders, rows, steps
+
+    @cached_property
+    def _ranks(self) -> Ints:
+        """Where each cell comes in each order."""
+        return np.tile(self.orders.argsort(axis=1), self.cells.shape[1] // self.orders.shape[1])
+
+    def observed_share(self) -> Floats:
+        (n, width), (orders, rows, steps) = self.cells.shape, self.places
+        counts = (~np.isnan(self.cells)).reshape(n, -1, self.orders.shape[1]).sum(axis=1)
+        return np.asarray(counts[:, self.orders].cumsum(axis=2)[rows, orders, steps] / width)
+
+    def scored(self, score: Callable[[Floats], Floats]) -> Floats:
+        """The way that suits any scorer: each prefix as a row, with its later cells empty."""
+        orders, rows, steps = self.places
+        size, parts = block_rows(self.cells.shape[1]), []
+        for start in range(0, len(rows), size):
+            at = slice(start, start + size)
+            known = self._ranks[orders[at]] <= steps[at, None]
+            parts.append(score(read_only(np.where(known, self.cells[rows[at]], np.nan))))
+        return np.concatenate(parts, axis=-1)
+
+    def _add_terms(self, terms: Floats, factor: CellFactor, cells: Floats, o: int) -> Floats:
+        """`terms` (n, columns, k) plus the factor's own, in order number `o`."""
+        x, d = take_columns(cells, factor.columns), terms.shape[1]
+        own = factor.chain_log_prob(x, self._ranks[o, factor.columns].argsort())
+        if len(factor.columns) == cells.shape[1] == d:
+            return own
+        terms = terms.copy()
+        for kept in (factor.columns < d, factor.columns >= d):
+            terms[:, factor.columns[kept] % d] += own[:, kept]
+        return terms
+
+    def class_log_prob(self, joint: Joint) -> Floats:
+        """log p(prefix | class), of shape (classes, prefixes)."""
+        d, classes, bias = self.orders.shape[1], len(joint.priors), safe_log(joint.weights)
+        size, parts = max(1, _CACHED_TERMS // (d * joint.k)), []
+        for start in range(0, len(self.cells), size):
+            cells, seen = self.cells[start : start + size], self.seen[start : start + size]
+            fixed = np.zeros((len(cells), d, joint.k))
+            for factor in joint.cell_factors:
+                fixed = self._add_terms(fixed, factor, cells, 0) if factor.independent else fixed
+            pooled = np.empty((len(self.orders), 2, classes, int(seen.sum())))
+            for o, order in enumerate(self.orders):
+                terms = fixed
+                for factor in joint.cell_factors:
+                    terms = (
+                        terms if factor.independent else self._add_terms(terms, factor, cells, o)
+                    )
+                pool_prefixes(terms, seen, order, joint.bounds, bias, pooled[o])
+            tops, totals = pooled.transpose(1, 2, 0, 3)
+            parts.append(tops if joint.k == classes else tops + safe_log(totals))
+        return np.concatenate(parts, axis=2).reshape(classes, -1)
