@@ -159,6 +159,14 @@ class CellFactor(Factor):
         """The log probability of each of the `independent` cells; 0 if it counts as empty."""
         raise NotImplementedError
 
+    def chain_log_prob(self, x: Floats, order: Ints) -> Floats:
+        """log p(cell | the cells before it in `order`, component), (n, d, k); 0 if it is empty."""
+        return np.stack([self.cell_log_prob(c, self.supported(x)) for c in range(self.k)], axis=2)
+
+    def empty_moments(self, x: Floats) -> tuple[Floats, Floats]:
+        """Unless `independent`: the normal mean and variance of each empty cell, (k, n, d)."""
+        raise NotImplementedError
+
     def complete(self, x: Floats, components: Ints, free: Floats) -> Floats:
         """Draws of the empty cells of `x` given its others, from `free` draws that ignore those."""
         return free

@@ -81,6 +81,14 @@ class Tabulated(CellFactor):
         places = np.where(np.isnan(x), -1, x + self.offsets[:-1]).astype(np.int64)
         return np.append(self._table[:, c], 0.0)[places]
 
+    def chain_log_prob(self, x: Floats, order: Ints) -> Floats:
+        places = np.where(np.isnan(x), -1, x + self.offsets[:-1]).astype(np.int64)
+        return self._with_empty[places]
+
+    @cached_property
+    def _with_empty(self) -> Floats:
+        return pad(self._table[:, : self.k], len(self._table) + 1, self.k)
+
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
         return _Levels(self, c, given)
 

@@ -14,6 +14,7 @@ import numpy as np
 from genlearn.core import Floats, Ints
 from genlearn.distributions import Domain
 from genlearn.models.given import Given
+from genlearn.models.prefixes import Prefixes
 from genlearn.sources.base import block_rows
 
 # From a count and a random stream to so many rows' cells, Fortran-ordered, and their labels.
@@ -70,6 +71,10 @@ class ClassScorer(Part):
     @abstractmethod
     def class_scores(self, cells: Floats) -> Floats:
         """What the posterior is made of: log p(x | class) up to a constant a row, (classes, n)."""
+
+    def prefix_scores(self, prefixes: Prefixes) -> Floats:
+        """`class_scores` of rows whose columns are revealed one by one, for explanations."""
+        return prefixes.scored(self.class_scores)
 
 
 class Density(Part):

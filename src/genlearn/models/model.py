@@ -153,7 +153,7 @@ class Model:
             shares = as_priors(priors, self.classes)
             changes["parts"] = tuple(part.with_priors(shares) for part in self.parts)
         if loss is not None:
-            changes["loss"] = as_loss(loss, self.classes)
+            changes["loss"] = as_loss(loss, self.classes, by_row=True)
         return dataclasses.replace(self, **changes) if changes else self
 
     def __getstate__(self) -> dict[str, Any]:

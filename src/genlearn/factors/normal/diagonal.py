@@ -7,13 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, ratio, require_shape
+from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape
 from genlearn.core.reach import Reach
 from genlearn.factors.base import Allowed, Conditional, Inverses, average
 from genlearn.factors.normal.base import NormalFactor, warped_mean
 from genlearn.factors.normal.conditional import NormalConditional
 from genlearn.factors.normal.forms import VVI, Form
 from genlearn.kernels.diagonal import add_diagonal_log_density
+from genlearn.kernels.prefixes import diagonal_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,15 @@ class DiagonalGaussian(NormalFactor):
         with np.errstate(over="ignore"):
             logs = -0.5 * ((x - self.mean[c]) ** 2 / variance + np.log(2 * np.pi * variance))
         return np.where(self.varying & ~np.isnan(x), logs, 0.0)
+
+    def chain_log_prob(self, x: Floats, order: Ints) -> Floats:
+        out = np.zeros((*x.shape, self.k))
+        diagonal_terms(x, self._by_column, out)
+        return out
+
+    @cached_property
+    def _by_column(self) -> Floats:
+        return np.ascontiguousarray(self._terms.T)
 
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
         variance = self.variance[c % len(self.variance)]

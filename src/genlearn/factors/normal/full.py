@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from genlearn.factors.normal.base import NormalFactor, warped_mean
 from genlearn.factors.normal.conditional import NormalConditional
 from genlearn.factors.normal.forms import VVV, Form
 from genlearn.kernels.compiling import read_only
+from genlearn.kernels.prefixes import in_vectors, normal_chain
 
 # A component with less of a row than this is not worth a quadrature of its own.
 _SLIGHT = 1e-6
@@ -68,6 +70,22 @@ class Gaussian(NormalDensities, NormalFactor):
                 )
                 variances[part[:, None], columns] = np.diagonal(covariance, axis1=1, axis2=2)
         return variances
+
+    def empty_moments(self, x: Floats) -> tuple[Floats, Floats]:
+        means = np.zeros((self.k, *x.shape))
+        means[:, np.isnan(x)] = self._conditional_means(x, everywhere(len(x), self.k)).T
+        components, rows = np.indices((len(self.covariance), len(x))).reshape(2, -1)
+        variances = self._conditional_variances(x, rows, components).reshape(-1, *x.shape)
+        return means, np.broadcast_to(variances, means.shape)
+
+    @cached_property
+    def _by_vector(self) -> tuple[Floats, Floats]:
+        return in_vectors(self.mean), in_vectors(self.covariance)
+
+    def chain_log_prob(self, x: Floats, order: Ints) -> Floats:
+        out = np.zeros((*x.shape, self.k))
+        normal_chain(x, order[self.varying[order]], *self._by_vector, out)
+        return out
 
     def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
         empty, guess = np.isnan(x), np.zeros(x.shape)
