@@ -1,5 +1,6 @@
 """Several generative models, and perhaps boosted trees, tempered and multiplied together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from genlearn.core.arrays import Floats, Ints, require_finite, require_shape
 from genlearn.models.abilities import ClassScorer
 from genlearn.models.bins import Bins
 from genlearn.models.joint import Joint
+from genlearn.models.prefixes import Prefixes
 from genlearn.models.trees.bins import LevelBins
 from genlearn.models.trees.conditional import Conditional
 from genlearn.models.trees.forecast import Forecast
@@ -37,10 +39,14 @@ def opinion(joints: tuple[Joint, ...], cells: Floats) -> Floats:
     A normal tail gives odds of thousands to a row that is merely unusual. Damping them lets the
     other models outvote one that is sure and wrong.
     """
-    if len(joints) == 1:
-        scores = joints[0].class_log_prob(cells, relative=True)
+    return _damped([joint.class_log_prob(cells, relative=len(joints) == 1) for joint in joints])
+
+
+def _damped(runs: list[Floats]) -> Floats:
+    if len(runs) == 1:
+        scores = runs[0]
     else:
-        each = np.array([joint.class_log_prob(cells) for joint in joints])
+        each = np.array(runs)
         top = np.fmax(each.max(axis=0), -1e300)
         scores = top + np.log(np.exp(np.fmax(each - top, -700)).sum(axis=0))
     with np.errstate(invalid="ignore"):
@@ -118,7 +124,28 @@ class Blend(ClassScorer):
 
     def class_scores(self, cells: Floats) -> Floats:
         seen = {name: view.forward(cells) for name, view in self.views.items()}
-        observed, trees = observed_share(cells), self.trees
+        return self._blended(
+            observed_share(cells),
+            lambda voter: opinion(voter.joints, seen[voter.view]),
+            lambda score: score(cells),
+        )
+
+    def prefix_scores(self, prefixes: Prefixes) -> Floats:
+        seen = {name: prefixes.through(view.forward) for name, view in self.views.items()}
+        return self._blended(
+            prefixes.observed_share(),
+            lambda voter: _damped(list(map(seen[voter.view].class_log_prob, voter.joints))),
+            prefixes.scored,
+        )
+
+    def _blended(
+        self,
+        observed: Floats,
+        opinion_of: Callable[[Voter], Floats],
+        scored: Callable[[Callable[[Floats], Floats]], Floats],
+    ) -> Floats:
+        """`scored` applies a function of cells to the rows at hand."""
+        trees = self.trees
         weights, scores = np.array([[own.weight] for own in self.voters]), self.offsets[:, None]
         if trees is None:
             scores = scores * observed
@@ -126,10 +153,11 @@ class Blend(ClassScorer):
             trust = np.minimum(observed / trees.usual, 1)
             weights = weights.reshape(-1, 1) * (1 - trust) + trees.weights[:-1, None] * trust
             scores = (scores * (1 - trust) + trees.offsets[:, None] * trust) * observed
-            scores += trees.weights[-1] * trust * tree_opinion(trees.conditional.forecast(cells))
+            grown = scored(lambda cells: tree_opinion(trees.conditional.forecast(cells)))
+            scores += trees.weights[-1] * trust * grown
         for voter, weight in zip(self.voters, weights, strict=True):
             if weight.any():
-                scores += weight * opinion(voter.joints, seen[voter.view])
+                scores += weight * opinion_of(voter)
         return np.asarray(scores)
 
     def families(self, width: int) -> dict[int, str]:
