@@ -46,11 +46,15 @@ def posterior(rows: Rows, priors: Any = None) -> Floats:
 
 
 def log_posterior(rows: Rows, priors: Any = None) -> Floats:
-    """The logarithm of `posterior`, which stays exact where that rounds to zero."""
-    bias, failed = _log_priors(rows.model, priors), []
+    return log_normalised(rows, rows.model.scorer.class_scores, _log_priors(rows.model, priors))
+
+
+def log_normalised(rows: Rows, scored: Callable[[Floats], Floats], bias: Floats) -> Floats:
+    """The logarithm of `normalised`, which stays exact where that rounds to zero."""
+    failed = []
 
     def answer(cells: Floats) -> Floats:
-        scores = rows.model.scorer.class_scores(cells)
+        scores = scored(cells)
         impossible = ~np.isfinite(log_total(scores, bias))
         failed.append(int(impossible.sum()))
         scores[:, impossible] = 0.0
