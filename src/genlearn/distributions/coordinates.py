@@ -93,6 +93,10 @@ class Coordinates:
         own = at._derivatives(x)
         if own is None:
             return self.differentiate(at, lambda member: member._log_prob(x))
+        return self.converted(own)
+
+    def converted(self, own: Derivatives) -> Derivatives:
+        """Derivatives along the family's own directions, as derivatives in these coordinates."""
         if self._mixture is None:
             return own
         score, hessian = own

@@ -45,7 +45,7 @@ class Request:
     def central(self) -> float:
         return central_level(self.level, self.one_sided)
 
-    def around(self, estimates: ArrayLike, errors: ArrayLike) -> Floats:
+    def around(self, estimates: Floats | float, errors: Floats | float) -> Floats:
         return np.asarray(
             estimates + np.multiply.outer([-1, 1], errors) * normal_point(self.central)
         )

@@ -215,14 +215,15 @@ class Design:
     def of(cls, columns: Sequence[Covariate], rows: Bools) -> tuple[Self, Floats]:
         """With the `lines` of `rows`."""
         terms = [term for column in columns for term in column.terms]
-        if len(terms) > (most := min(int(np.count_nonzero(rows)) - 1, _MOST_TERMS)):
+        n = int(np.count_nonzero(rows))
+        if len(terms) > (most := min(n - 1, _MOST_TERMS)):
             widest = max(columns, key=lambda column: len(column.terms))
             levels = widest.levels and f" {show(widest.name)} has {len(widest.levels):,} levels."
             raise ValueError(
-                f"{len(terms):,} terms are too many: {np.count_nonzero(rows):,} rows allow {most:,}."
+                f"{len(terms):,} terms are too many: {n:,} rows allow {most:,}."
                 f"{levels or ''} Leave out covariates, or merge levels."
             )
-        lines, stop = np.ones((len(terms) + 1, np.count_nonzero(rows))), 1
+        lines, stop = np.ones((len(terms) + 1, n)), 1
         for column in columns:
             values = column.values if rows.all() else column.values[rows]
             if np.ptp(values) <= 1e-14 * abs(values[0]):
@@ -260,7 +261,7 @@ def _whitening(covariance: Floats, terms: Sequence[str]) -> Floats:
     correlation = covariance / np.outer(spread, spread)
     root, failed = scipy.linalg.lapack.dpotrf(correlation, lower=True)
     done = failed - 1 if failed else len(terms)
-    j = next(iter(np.flatnonzero(np.diagonal(root)[:done] ** 2 < _UNEXPLAINED)), done)
+    j = next((j for j in range(done) if root[j, j] ** 2 < _UNEXPLAINED), done)
     if j < len(terms):
         shares = np.linalg.solve(correlation[:j, :j], correlation[:j, j])
         others = [term for term, share in zip(terms, shares, strict=False) if abs(share) > 1e-5]

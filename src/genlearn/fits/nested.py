@@ -138,12 +138,12 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
     >>> round(likelihood_ratio(fit(faults, "poisson"), by_site).p_value, 4)
     0.0022
     """
-    parts = list(larger) if isinstance(larger, list | tuple) else [larger]
+    parts = list(larger) if isinstance(larger, Sequence) else [larger]
     if not parts or not all(isinstance(own, Fit) for own in (smaller, *parts)):
         raise ValueError("likelihood_ratio takes two results of gl.fit, the smaller first.")
     if not all(own.converged for own in (smaller, *parts)):
         raise ValueError("A fit that did not converge has no maximum to compare.")
-    totals = _totals(smaller), sum(map(_totals, parts))
+    totals = _totals(smaller), np.sum([_totals(own) for own in parts], axis=0)
     if not np.allclose(*totals, rtol=1e-9, atol=0):
         raise ValueError(
             f"The fits are not to the same values (n = {totals[0][0]:,.10g} and "

@@ -15,8 +15,8 @@ from genlearn.fits.covariates import Covariate, Design, stem, usual_parameters
 from genlearn.fits.observations import Observations
 from genlearn.fits.regression_fit import RegressionFit, labelled_terms
 from genlearn.likelihood.coefficients import Coefficients, maximize_regression
-from genlearn.likelihood.diagnosis import KINKED, NoEstimateError, at_limit, degeneracy
-from genlearn.likelihood.ends import has_threshold, irregularity
+from genlearn.likelihood.diagnosis import KINKED, UNBOUNDED, NoEstimateError, at_limit, degeneracy
+from genlearn.likelihood.ends import has_threshold, irregularity, meets_a_pole
 from genlearn.likelihood.guesses import first_guess
 from genlearn.likelihood.regression import Rows
 from genlearn.likelihood.sample import Sample
@@ -69,10 +69,10 @@ def _empty_level(
             return None
         distinct, codes = np.unique(values, return_inverse=True)
     else:
-        distinct, codes = np.arange(len(column.levels)), values.astype(np.intp)
+        distinct, codes = np.arange(len(column.levels), dtype=float), values.astype(np.intp)
     for rows, words in _one_sided_rows(sample, member):
         if not rows.all() and (lost := distinct[np.bincount(codes, ~rows) == 0]).size:
-            levels = show_all(column.levels[j] if column.levels else j for j in lost.tolist())
+            levels = show_all(column.levels[int(j)] if column.levels else j for j in lost.tolist())
             return (
                 f"{'the level' if lost.size == 1 else 'each of the levels'} {levels} of "
                 f"{show(column.name)} has {words}, so its effect has no finite estimate. Merge it "
@@ -85,7 +85,11 @@ def _runaway(top: Coefficients, designs: dict[str, Design]) -> str:
     """Why the search found no maximum, naming the terms that went farthest."""
     if not top.log_likelihood > -np.inf:
         return "some values are impossible under all the parameters that were tried."
-    drifts = {}
+    if top.collapsed:
+        return "one component is left with only a few rows. Choose fewer components."
+    if meets_a_pole(top.objective.sample, top.objective.coordinates, top.members):
+        return UNBOUNDED
+    drifts: dict[str, float] = {}
     for name, place in top.objective.places.items():
         moved = (top.point - top.start)[place]
         if name in designs:
@@ -177,6 +181,6 @@ def _reading(
         link = "log" if np.isinf(domain.high - domain.low) else "logit"
         bases = [f"{own.name}={own.levels[0]}" for own in design.columns if own.levels]
         against = f", with {', '.join(bases)} as the base" if bases else ""
-        total = f"{link}({name})" if domain.bounded else name
-        yield f"The terms of {name} add up to {total}{against}."
+        if domain.bounded or bases:
+            yield f"Terms add up to {f'{link}({name})' if domain.bounded else name}{against}."
     yield from (f"{name} is per unit of exposure." for name in exposed)

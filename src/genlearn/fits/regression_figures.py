@@ -82,7 +82,7 @@ class _Panels:
 
 
 def draw_residual_qq(axes: Axes, rivals: Sequence[RegressionFit]) -> None:
-    points = {}
+    points: dict[str, fits.Curve] = {}
     for fit in rivals:
         points |= FitPanels(residuals(fit._top), {fit.family: STANDARD}, None).qq_points()
     fits.draw_qq(axes, points, "residual", against="normal quantile")

@@ -166,7 +166,9 @@ class RegressionFit(Fit):
 
     def _profile(self, level: float) -> Floats:
         def coefficient(j: int) -> PointFunction:
-            return lambda points: self._linear(points)[:, j]
+            # Other parameters' coordinates may be infinite.
+            used = np.flatnonzero(self._matrix[j])
+            return lambda points: points[:, used] @ self._matrix[j, used]
 
         return self._constrained(self._extremes([*map(coefficient, range(len(self.free)))], level))
 
@@ -196,7 +198,7 @@ class RegressionFit(Fit):
             points, found = self._region.refitted(again, count)
             return np.where(found[:, None], measure(points), np.nan)
 
-        return percentiles(replicate(draw, repeats, len(self._sample.x)), level)
+        return percentiles(replicate(draw, repeats, objective.cells), level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -209,10 +211,10 @@ class FitAt(Displayed, Answers):
 
     @cached_property
     def _rows(self) -> Rows:
-        given = {**self._settings, None: np.ones(1) if self._exposure is None else self._exposure}
-        if len({len(values) for values in given.values()} - {1}) > 1:
+        given = [*self._settings.values(), np.ones(1) if self._exposure is None else self._exposure]
+        if len({len(values) for values in given} - {1}) > 1:
             raise ValueError("Give one exposure, or one for each row of covariates.")
-        *columns, exposure = np.broadcast_arrays(*given.values())
+        *columns, exposure = np.broadcast_arrays(*given)
         values = dict(zip(self._settings, columns, strict=True))
         terms = {name: design.lines(values) for name, design in self._fit._designs.items()}
         return Rows(terms, exposure, self._fit._top.objective.rows.exposed)

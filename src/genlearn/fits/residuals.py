@@ -23,7 +23,7 @@ from genlearn.likelihood.coefficients import Coefficients
 from genlearn.likelihood.region import Region
 from genlearn.likelihood.sample import Sample, log_between
 
-STANDARD = Normal(mean=0.0, variance=1.0)
+STANDARD = Normal(mean=np.zeros(()), variance=np.ones(()))
 
 
 @np.errstate(all="ignore")
@@ -54,8 +54,7 @@ def normal_scores(sample: Sample, members: Univariate, rng: np.random.Generator)
 
 
 def residuals(top: Coefficients, rng: np.random.Generator | None = None) -> Sample:
-    members = top.objective.members(top.point[None], top.objective.rows)
-    return normal_scores(top.objective.sample, members, rng or np.random.default_rng(0))
+    return normal_scores(top.objective.sample, top.members, rng or np.random.default_rng(0))
 
 
 @np.errstate(all="ignore")
@@ -80,4 +79,6 @@ def check_regression(
         return np.where(found[:, None], measure(scores, STANDARD), np.nan)
 
     repeats = default_repeats(10 * len(rows), 499) if repeats is None else repeats
-    return compare(names, measure(observed, STANDARD)[0], replicate(draw, repeats, len(rows)), main)
+    return compare(
+        names, measure(observed, STANDARD)[0], replicate(draw, repeats, like.cells), main
+    )

@@ -157,7 +157,7 @@ class Fit(Displayed, Answers, ABC):
 
     @property
     def _window(self) -> Window | None:
-        return self._sample and self._sample.window
+        return None if self._sample is None else self._sample.window
 
     @abstractmethod
     def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> Goodness:

@@ -63,13 +63,35 @@ class Coefficients:
         return np.where(np.outer(free, free), inverse, 0.0)
 
     @property
+    def members(self) -> Univariate:
+        """Each row's own, (n, 1)."""
+        return self.objective.members(self.point[None], self.objective.rows)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def collapsed(self) -> bool:
+        """Whether a mixture has a component on so few rows that its terms can all but meet them."""
+        if not issubclass(self.objective.family, Mixed):
+            return False
+        mixture: Any = self.members
+        sample = dataclasses.replace(self.objective.sample, floor=None, ceiling=None)
+        shares = mixture._shares([sample.terms(own) for own in mixture._members])[1]
+        return bool(
+            (shares * sample.frequencies).sum(axis=1).min() < 3 * len(self.point) / mixture.k
+        )
+
+    @property
     def converged(self) -> bool:
         # Rounding alone can make a top, on the plain where some rows are all but certain.
         flat = _FLAT * max(1.0, 1 / self.objective.sample.total[0])
-        return self.arrived and bool(np.diagonal(self.covariance()).max() < flat)
+        return (
+            self.arrived
+            and bool(np.diagonal(self.covariance()).max() < flat)
+            and not self.collapsed
+        )
 
 
-def _climb(objective: Regression, start: Floats, max_iter: int = 200) -> Coefficients:
+def _climb(objective: Regression, start: Floats, max_iter: int = 100) -> Coefficients:
     points, value, arrived = ascent_for(objective.family)(objective, start[None], max_iter)
     return Coefficients(objective, start, points[0], float(value[0]), bool(arrived[0]))
 

@@ -9,7 +9,7 @@ import numpy as np
 from genlearn.core.messages import show
 from genlearn.core.newton import newton_step
 from genlearn.distributions import Univariate
-from genlearn.likelihood.ends import Wall, has_threshold, irregularity
+from genlearn.likelihood.ends import irregularity, meets_a_pole
 from genlearn.likelihood.guesses import first_guess
 from genlearn.likelihood.maximum import RUNAWAY, Maximum
 from genlearn.likelihood.members import on_spike
@@ -21,6 +21,10 @@ _LIMITS = {
     ("zero_inflated_poisson", "zero"): "there are no more zeros than Poisson counts have",
 }
 KINKED = "The likelihood has kinks, so expected information stands in for the observed."
+UNBOUNDED = (
+    "the likelihood has no maximum: it grows without bound as an infinite density moves on to one "
+    "of the values. Fix the parameter that moves it, such as a shift, or choose another family."
+)
 _SINGULAR = (
     "The information matrix is singular: the data do not tell these parameters from others that "
     "fit as well, so there are no standard errors. Fix a parameter, or choose a simpler family."
@@ -76,13 +80,10 @@ def explain_failure(top: Maximum, subject: str) -> str:
             f"some values{example} are impossible under all the parameters that were "
             f"tried. Check the fixed parameters{held}, and the family's support."
         )
-    wall = Wall.of(sample, coordinates, at) if has_threshold(at, coordinates.names) else None
-    if (wall and wall.bars(at)[0]) or (not at.smooth and on_spike(sample, at, coordinates)[0]):
-        raise failure(
-            "the likelihood has no maximum: it grows without bound as an infinite density moves "
-            f"on to one of the values (the search ended at {_listed(at, coordinates.names)}). Fix "
-            "the parameter that moves it, such as a shift, or choose another family."
-        )
+    if meets_a_pole(sample, coordinates, at) or (
+        not at.smooth and on_spike(sample, at, coordinates)[0]
+    ):
+        raise failure(f"{UNBOUNDED} The search ended at {_listed(at, coordinates.names)}.")
     drift = coordinates.drift(first_guess(type(at), sample, fixed), at)[0]
     courses = [
         f"{name} goes to {domain.high if moved > 0 else domain.low:g}"

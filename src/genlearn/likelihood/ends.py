@@ -72,3 +72,9 @@ class Wall:
             # Over so short a way, a density that stays finite hardly changes.
             barred |= near - far > 1e-6 + 1e3 * abs(gap) / self.spread
         return barred
+
+
+def meets_a_pole(sample: Sample, coordinates: Coordinates, at: Univariate) -> bool:
+    """Whether a search has ended with an infinite density at a threshold that is free to move."""
+    wall = Wall.of(sample, coordinates, at) if has_threshold(at, coordinates.names) else None
+    return wall is not None and bool(wall.bars(at).any())

@@ -13,6 +13,8 @@ from genlearn.likelihood.coefficients import Coefficients, ascent_for
 from genlearn.likelihood.contour import crossing, greatest_on_contour
 from genlearn.likelihood.regression import Regression
 
+_BATCH_CELLS = 2**18
+
 # From points (m, p) to values (m,).
 PointFunction = Callable[[Floats], Floats]
 
@@ -101,27 +103,33 @@ class Region:
     @np.errstate(all="ignore")
     def ranges(self, functions: Sequence[PointFunction], drop: float) -> Floats:
         """(2, k): the least and the greatest value of each function within `drop` of the top."""
-        top, (centre, covariance), k = self.top, self._centre, len(functions)
-        errors, wanted = (
-            np.sqrt(np.diagonal(covariance)),
-            [(f, s) for s in (-1, 1) for f in functions],
-        )
+        wanted, limits = [(own, side) for side in (-1, 1) for own in functions], []
+        batch = max(_BATCH_CELLS // self.top.objective.cells, 1)
+        with progress.task("Profiling", len(wanted)) as advance:
+            for start in range(0, len(wanted), batch):
+                part = wanted[start : start + batch]
+                for (own, side), point, found in zip(
+                    part, *self._on_contour(part, drop), strict=True
+                ):
+                    limits.append(own(point[None])[0] if found else self._walk(own, side, drop))
+                    advance()
+        return np.reshape(limits, (2, -1))
+
+    def _on_contour(
+        self, wanted: Sequence[tuple[PointFunction, int]], drop: float
+    ) -> tuple[Floats, Bools]:
+        """`greatest_on_contour`, of which a kink or a boundary lets it find none."""
+        top, (centre, covariance) = self.top, self._centre
+        errors, points = np.sqrt(np.diagonal(covariance)), np.tile(centre, (len(wanted), 1))
+        if ascent_for(top.objective.family) is not newton_ascent or np.isinf(top.point).any():
+            return points, np.zeros(len(wanted), dtype=bool)
 
         def gradients(points: Floats, which: Ints) -> Floats:
             pairs = zip(points, (wanted[j] for j in which), strict=True)
             return np.array([side * slopes(own, point, errors) for point, (own, side) in pairs])
 
-        points, found, limits = np.tile(centre, (2 * k, 1)), np.zeros(2 * k, dtype=bool), []
-        with progress.task("Profiling", 2 * k) as advance:
-            if ascent_for(top.objective.family) is newton_ascent and np.isfinite(top.point).all():
-                peak = top.log_likelihood, covariance[None]
-                points, found = greatest_on_contour(top.objective, *peak, drop, gradients, points)
-            for j, (function, side) in enumerate(wanted):
-                limits.append(
-                    function(points[[j]])[0] if found[j] else self._walk(function, side, drop)
-                )
-                advance()
-        return np.reshape(limits, (2, k))
+        peak = top.log_likelihood, covariance[None]
+        return greatest_on_contour(top.objective, *peak, drop, gradients, points)
 
     def _walk(self, function: PointFunction, side: int, drop: float) -> float:
         """The same for one limit, along its profile: that may never fall so far, or have kinks."""
@@ -139,7 +147,7 @@ class Region:
             target = origin + side * distance
             pulled = _Pulled(top.objective, function, target, 30 / error**2, errors)
             start = likely[max(own for own in likely if own <= distance)]
-            points, value, arrived = ascend(pulled, start[None], 200)
+            points, value, arrived = ascend(pulled, start[None], 60)
             gap = pulled.stretch(points)[0]
             fall = top.log_likelihood - value[0] - pulled.stiffness * gap**2 / 2
             values[distance] = target + gap

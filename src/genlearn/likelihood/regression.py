@@ -26,7 +26,7 @@ from genlearn.likelihood.ascent import Objective
 from genlearn.likelihood.sample import THREADED_ROWS, Sample
 
 # With their covariates, so many cells stay in cache.
-_PIECE_CELLS = 2**14
+_PIECE_CELLS = 2**13
 
 
 class _RowCoordinates(Coordinates):
@@ -58,7 +58,11 @@ class Rows:
 
     def take(self, which: Any) -> Self:
         exposure = None if self.exposure is None else self.exposure[which]
-        terms = {name: lines[:, which] for name, lines in self.terms.items()}
+        # Indexing by numbers would leave the lines strided, which halves the speed of all products.
+        terms = {
+            name: lines[:, which] if isinstance(which, slice) else lines.take(which, axis=1)
+            for name, lines in self.terms.items()
+        }
         return dataclasses.replace(self, terms=terms, exposure=exposure)
 
 
@@ -94,6 +98,11 @@ class Regression(Objective):
     @property
     def size(self) -> tuple[int, Floats]:
         return len(self.sample.x), self.sample.total
+
+    @property
+    def cells(self) -> int:
+        """What working on one more point at a time costs in memory."""
+        return max(len(self.sample.x), len(self.unitless) ** 2)
 
     def on_boundary(self, points: Floats) -> Bools:
         return np.asarray(np.isinf(points).any(axis=1))

@@ -40,6 +40,23 @@ def log_between(member: Univariate, lower: Floats, upper: Floats) -> Floats:
     return np.where(level, (first + 4 * middle + last) / 6 + np.log(upper - lower), between)
 
 
+def _entrywise(function: Callable[..., Any], *parts: Derivatives) -> Derivatives:
+    rows = zip(*([score, *hessian] for score, hessian in parts), strict=True)
+    first, *second = (list(map(function, *row)) for row in rows)
+    return first, second
+
+
+def _survival_derivatives(
+    at: Univariate, coordinates: Coordinates, x: Floats
+) -> Derivatives | None:
+    """By formula, if the family has one. Below the support, survival is certain."""
+    if (own := at._survival_derivatives(x)) is None:
+        return None
+    if (certain := x <= at.support.low - at.support.whole).any():
+        own = _entrywise(lambda entry: np.where(certain, 0.0, entry), own)
+    return coordinates.converted(own)
+
+
 def _differentiate_chances(
     at: Univariate, coordinates: Coordinates, terms: Callable[[Univariate], Floats]
 ) -> Derivatives:
@@ -49,8 +66,8 @@ def _differentiate_chances(
     A step that changed them as much as it should a log density would be far too long.
     """
     size = np.clip(np.fmin(abs(terms(at)), 100).mean(axis=0), 1e-6, 1)
-    score, hessian = coordinates.differentiate(at, lambda member: terms(member) / size)
-    return [size * own for own in score], [[size * own for own in row] for row in hessian]
+    scaled = coordinates.differentiate(at, lambda member: terms(member) / size)
+    return _entrywise(lambda entry: size * entry, scaled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,17 +203,24 @@ class Sample:
     @np.errstate(all="ignore")
     def derivatives(self, at: Univariate, coordinates: Coordinates) -> Derivatives:
         if self.upper is None:
-            score, hessian = coordinates.derivatives(at, self.x)
+            own = coordinates.derivatives(at, self.x)
+        elif self.right_censored and (beyond := _survival_derivatives(at, coordinates, self.x)):
+            own, exact = beyond, self.x == self.upper
+            if exact.any():
+                density = coordinates.derivatives(at, self.x)
+                own = _entrywise(functools.partial(np.where, exact), density, beyond)
         else:
-            score, hessian = _differentiate_chances(at, coordinates, self._recorded)
-        if self.floor is None:
-            return score, hessian
-        lost_score, lost_hessian = _differentiate_chances(at, coordinates, self._recordable)
-        first, *second = (
-            list(map(operator.sub, own, lost))
-            for own, lost in zip([score, *hessian], [lost_score, *lost_hessian], strict=True)
+            own = _differentiate_chances(at, coordinates, self._recorded)
+        if self.floor is None or self.ceiling is None:
+            return own
+        lost = (
+            _survival_derivatives(at, coordinates, self.floor)
+            if np.isposinf(self.ceiling).all()
+            else None
         )
-        return first, second
+        return _entrywise(
+            operator.sub, own, lost or _differentiate_chances(at, coordinates, self._recordable)
+        )
 
     @np.errstate(all="ignore")
     def log_likelihood(self, at: Univariate) -> Floats:

@@ -11,12 +11,17 @@ from genlearn.plots.fits import Curve
 from genlearn.plots.style import COLOURS, INK, MUTED, label, legend
 
 
+class _PlainLogFormatter(LogFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
 def _logarithmic(axes: Axes, which: str) -> None:
     """With plain numbers, and between the powers of ten where there are few of those."""
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.3)))
+    axis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1, 0.3)))
     axes.tick_params(which="minor", colors=MUTED, labelcolor=INK, labelsize=9)
 
 
@@ -122,7 +127,7 @@ def draw_quantiles(
     if logarithmic:
         _logarithmic(axes, "y")
     label(axes, "Quantiles, with 95% limits", *names)
-    legend(axes, fontsize=8, ncols=2)
+    legend(axes, fontsize=8, frameon=True, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def draw_residuals(axes: Axes, points: Curve, sides: Floats, *, logarithmic: bool) -> None:
@@ -133,4 +138,4 @@ def draw_residuals(axes: Axes, points: Curve, sides: Floats, *, logarithmic: boo
         _logarithmic(axes, "x")
     label(axes, "Residuals", "fitted median", "normal score")
     if sides.any():
-        legend(axes)
+        legend(axes, frameon=True)

@@ -26,9 +26,9 @@ class Method(StrEnum):
 
 
 class Side(StrEnum):
-    both = "both"
-    lower = "lower"
-    upper = "upper"
+    BOTH = "both"
+    LOWER = "lower"
+    UPPER = "upper"
 
 
 class Kind(StrEnum):
@@ -146,11 +146,11 @@ def fit(
     exposure: Annotated[str | None, _column("What the rate of counts is proportional to.")] = None,
     at: Annotated[
         list[str] | None,
-        Option(metavar="COL=VALUE,...", help="The covariates that the answers are for."),
+        Option(metavar="COL=VALUE,...", help="The covariates, and exposure, to answer for."),
     ] = None,
     level: Annotated[float, Option(metavar="SHARE", help="Of the intervals.")] = 0.95,
     method: Annotated[Method, Option(help="Of the intervals.")] = Method.profile,
-    side: Annotated[Side, Option(help="Both limits, or one alone.")] = Side.both,
+    side: Annotated[Side, Option(help="Both limits, or one alone.")] = Side.BOTH,
     quantile: Annotated[
         list[float] | None, Option(metavar="P", help="Also estimate this quantile; repeatable.")
     ] = None,
@@ -193,7 +193,8 @@ def fit(
     best = ranking[0] if ranking else gl.fit(x, families[0], **options)
     how: dict[str, Any] = {"level": level, "side": side.value, "method": method.value, "rng": seed}
     settings = assignments(at, "--at", "COL=VALUE")
-    place = best.at(settings) if settings else None
+    amount = number(settings[exposure], "--at") if exposure and exposure in settings else None
+    place = best.at(settings, exposure=amount) if settings else None
     estimates = estimates_of(place or best, quantile or [], survival or [], mean, how)
     limits = best.interval(**how)
     goodness = best.goodness_of_fit(rng=seed) if test else None
