@@ -51,7 +51,8 @@ def test_priors_at_prediction_equal_priors_at_fit():
 
 
 def test_log_posteriors_stay_exact_in_the_tails():
-    assert_allclose(gl.NaiveBayes().fit(X, y).predict_log_proba([[1000.0]]), [[0, -2000]])
+    with pytest.warns(UserWarning, match="far outside"):
+        assert_allclose(gl.NaiveBayes().fit(X, y).predict_log_proba([[1000.0]]), [[0, -2000]])
 
 
 @pytest.mark.parametrize("method", ["predict_proba", "predict_log_proba"])

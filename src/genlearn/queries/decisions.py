@@ -14,6 +14,7 @@ from genlearn.kernels.softmax import softmax
 from genlearn.models.abilities import Density
 from genlearn.models.joint import log_total
 from genlearn.models.model import Model, level_array
+from genlearn.queries.extrapolation import RangeWatch
 from genlearn.queries.rows import Rows
 
 
@@ -21,35 +22,47 @@ def _log_priors(model: Model, priors: Any) -> Floats:
     return model.log_priors if priors is None else safe_log(as_priors(priors, model.classes))
 
 
-def _warn_of_impossible(count: int) -> None:
-    if count:
+def _warn(impossible: int, watch: RangeWatch | None) -> None:
+    """Once, of the rows that no class allows, and of those far outside the training range."""
+    if impossible:
         message = (
-            f"{count:,} row(s) have probability zero under every class, through values far "
-            "beyond the training data or levels that smoothing=0 rules out. They get the priors."
+            f"{impossible:,} row(s) have probability zero under every class, through values far "
+            "beyond the training data or levels that smoothing=0 rules out. They get the priors. "
+            f"{watch.findings() if watch else ''}"
         )
-        warn(BatchWarning(message, "impossible rows"))
+        warn(BatchWarning(message.strip(), "impossible rows"))
+    elif watch:
+        watch.warn()
 
 
-def normalised(rows: Rows, scores: Callable[[Floats], Floats], bias: Floats) -> Floats:
+def normalised(
+    rows: Rows, scores: Callable[[Floats], Floats], bias: Floats, watch: RangeWatch | None = None
+) -> Floats:
     """The softmax of `scores(cells) + bias` for each row, of shape (n, len(bias))."""
     out, failed = np.empty((rows.n, len(bias))), []
-    rows.each_block(lambda cells, at: failed.append(softmax(scores(cells), bias, out[at])))
+    rows.each_block(
+        lambda cells, at: failed.append(softmax(scores(cells), bias, out[at])), None, watch
+    )
     if any(failed):
         out[np.isnan(out[:, 0])] = np.exp(bias)
-        _warn_of_impossible(sum(failed))
+    _warn(sum(failed), watch)
     return out
 
 
 def posterior(rows: Rows, priors: Any = None) -> Floats:
     """p(class | observed cells), of shape (n, classes)."""
-    return normalised(rows, rows.model.scorer.class_scores, _log_priors(rows.model, priors))
+    bias = _log_priors(rows.model, priors)
+    return normalised(rows, rows.model.scorer.class_scores, bias, RangeWatch(rows.model))
 
 
 def log_posterior(rows: Rows, priors: Any = None) -> Floats:
-    return log_normalised(rows, rows.model.scorer.class_scores, _log_priors(rows.model, priors))
+    bias = _log_priors(rows.model, priors)
+    return log_normalised(rows, rows.model.scorer.class_scores, bias, RangeWatch(rows.model))
 
 
-def log_normalised(rows: Rows, scored: Callable[[Floats], Floats], bias: Floats) -> Floats:
+def log_normalised(
+    rows: Rows, scored: Callable[[Floats], Floats], bias: Floats, watch: RangeWatch | None = None
+) -> Floats:
     """The logarithm of `normalised`, which stays exact where that rounds to zero."""
     failed = []
 
@@ -64,20 +77,28 @@ def log_normalised(rows: Rows, scored: Callable[[Floats], Floats], bias: Floats)
         scores -= scores.max(axis=0)
         return np.asarray((scores - log_total(scores, np.zeros(len(bias)))).T)
 
-    out: Floats = rows.collect(answer, len(bias))
-    _warn_of_impossible(sum(failed))
+    out: Floats = rows.collect(answer, len(bias), watch=watch)
+    _warn(sum(failed), watch)
     return out
 
 
 def loss_of(model: Model, loss: Any = None) -> Loss:
     """The given loss, or else the model's own, or else 1 for every mistake."""
-    return model.loss if loss is None and model.loss else as_loss(loss, model.classes)
+    return model.loss if loss is None and model.loss else as_loss(loss, model.classes, by_row=True)
+
+
+def class_loss(model: Model) -> Loss | None:
+    """The loss by which `predict` chooses: the model's own, if every class is an action."""
+    return model.loss if model.loss and model.loss.class_actions.min() >= 0 else None
 
 
 def expected_loss(probabilities: Floats, loss: Loss) -> Floats:
-    """Of shape (n, actions)."""
+    """Of shape (n, actions). A loss that goes by row must be priced for these rows."""
     # Unlike a matrix product, this gives a row the same bits whatever rows come with it.
-    return np.asarray(np.einsum("nc,ca->na", probabilities, loss.table))
+    risks: Floats = np.einsum("nc,ca->na", probabilities, loss.table)
+    for g, a, costs in loss.by_row:
+        risks[:, a] += probabilities[:, g] * costs
+    return risks
 
 
 def actions_of(model: Model, loss: Loss) -> NDArray[Any]:

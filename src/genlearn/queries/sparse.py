@@ -1,18 +1,16 @@
 """Running a query over the rows of a sparse matrix."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from genlearn.core import Floats
 from genlearn.core.messages import show_all, warn
 from genlearn.core.threads import ordered_map
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.models.sparse import SparseJoint
-from genlearn.queries.rows import Rows
+from genlearn.queries.extrapolation import RangeWatch
+from genlearn.queries.rows import Rows, Visit
 from genlearn.sources.sparse import ONLY_COUNTS, SparseTable
 from genlearn.tables.schema import match_columns
 
@@ -39,7 +37,9 @@ class SparseRows(Rows):
             present = self._cells.columns[self._cells.values > 0]
             self._unseen = self._unseen[np.isin(self._unseen, present)]
 
-    def each_block(self, visit: Callable[[Floats, slice], Any], size: int | None = None) -> None:
+    def each_block(
+        self, visit: Visit, size: int | None = None, watch: RangeWatch | None = None
+    ) -> None:
         size = size or _BLOCK_ROWS
         blocks = [slice(start, min(start + size, self.n)) for start in range(0, self.n, size)]
         for _ in ordered_map(lambda at: visit(self._cells.stretch(at), at), blocks, self.n_threads):
