@@ -57,9 +57,9 @@ class Loss:
         by_row = tuple((g, a, costs[rows]) for g, a, costs in self.by_row)
         return dataclasses.replace(self, by_row=by_row) if by_row else self
 
-    def incurred(self, true: Ints) -> Floats:
-        """What each action of a priced loss costs for rows of these classes, (n, actions)."""
-        costs: Floats = self.table[true]
+    def own_costs(self, true: Ints) -> Floats:
+        """What a priced loss adds to `table[true]` for rows of these classes, (n, actions)."""
+        costs = np.zeros((len(true), len(self.actions)))
         for g, a, own in self.by_row:
             costs[:, a] += own * (true == g)
         return costs

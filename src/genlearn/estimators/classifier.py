@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
-from genlearn.core import Floats
+from genlearn.core import Floats, Ints
+from genlearn.core.levels import Level
 from genlearn.core.limits import REGRESSION
-from genlearn.core.loss import as_loss, as_priors
+from genlearn.core.loss import Loss, as_loss, as_priors
 from genlearn.core.messages import show, warn
 from genlearn.core.options import require_choice, setting
 from genlearn.estimators.density import DensityEstimator
@@ -20,11 +21,14 @@ from genlearn.evaluation.quality import Truth
 from genlearn.files.tables import open_table
 from genlearn.models.model import Model
 from genlearn.queries import decisions
+from genlearn.queries.budgets import Allocation, allocate, as_budget
+from genlearn.queries.costs import opened_once, priced
 from genlearn.queries.explanations import explanation_table
+from genlearn.queries.information import information_table
 from genlearn.queries.shift import estimate_priors
 from genlearn.sources.base import Source
 from genlearn.sources.unlabeled import first_unlabeled
-from genlearn.tables.libraries import backend_of
+from genlearn.tables.libraries import backend_of, is_dask
 from genlearn.tables.schema import Column, Reading
 
 _FEW_CLASSES = 20
@@ -122,7 +126,7 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
             assert source.target is not None
             warn_of_quantity(source.target)
             # A wrong loss or priors should be refused before a long fit, and not after it.
-            as_loss(self.loss, source.target.levels)
+            as_loss(self.loss, source.target.levels, by_row=True)
             if self.priors is not None:
                 as_priors(self.priors, source.target.levels)
             model = self._learn(source)
@@ -140,33 +144,119 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
     def predict_log_proba(self, X: Any, priors: Any = None) -> Floats:
         return decisions.log_posterior(self._rows(X), priors)
 
+    def _priced(self, X: Any, loss: Loss) -> tuple[Any, Loss]:
+        """The rows, and the loss with their own costs."""
+        if not loss.by_row or is_dask(X):
+            return X, loss
+        X = opened_once(X)
+        return X, priced(loss, X, self._fitted.schema)
+
+    def _best_class(self, X: Any) -> Ints:
+        if loss := decisions.class_loss(self._fitted):
+            X, loss = self._priced(X, loss)
+        return decisions.best_class(self.predict_proba(X), loss)
+
+    def _risks(self, X: Any, loss: Loss, priors: Any) -> Floats:
+        X, loss = self._priced(X, loss)
+        return decisions.expected_loss(self.predict_proba(X, priors), loss)
+
+    def _allocate(self, X: Any, loss: Loss, priors: Any, budget: Any) -> Allocation:
+        if is_dask(X):
+            raise ValueError(
+                "A budget weighs all rows against each other, and would gather them from the "
+                "cluster. Take budget_prices of a sample, and add those to the loss."
+            )
+        shares = as_budget(budget, loss.actions)
+        return allocate(self._risks(X, loss, priors), loss.actions, shares)
+
     @rowwise
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of least expected loss; the likeliest if some class is not an action."""
-        best = decisions.best_class(self.predict_proba(X), self._fitted.loss)
+        best = self._best_class(X)
         return self.classes_[best]
 
     @rowwise
     def expected_loss(self, X: Any, loss: Any = None, priors: Any = None) -> Floats:
         """Each action's expected loss. Columns follow the loss's own order of actions."""
-        table = decisions.loss_of(self._fitted, loss)
-        return decisions.expected_loss(self.predict_proba(X, priors), table)
+        return self._risks(X, decisions.loss_of(self._fitted, loss), priors)
 
     @rowwise
-    def decide(self, X: Any, loss: Any = None, priors: Any = None) -> NDArray[Any]:
-        """The action of least expected loss, which need not be a class. Ties go to the first."""
-        table = decisions.loss_of(self._fitted, loss)
-        risks = decisions.expected_loss(self.predict_proba(X, priors), table)
-        return np.asarray(decisions.actions_of(self._fitted, table)[risks.argmin(axis=1)])
+    def _cheapest(self, X: Any, loss: Loss, priors: Any) -> NDArray[Any]:
+        best = self._risks(X, loss, priors).argmin(axis=1)
+        return np.asarray(decisions.actions_of(self._fitted, loss)[best])
 
-    def explain(self, X: Any, *, classes: bool = False, rng: Any = 0) -> Any:
-        """Each column's share of the log-odds of `predict`'s class against the likeliest other.
+    def decide(
+        self, X: Any, loss: Any = None, priors: Any = None, *, budget: Any = None
+    ) -> NDArray[Any]:
+        """The action of least expected loss, which need not be a class. Ties go to the first.
+
+        Parameters
+        ----------
+        loss, priors : optional
+            In place of the model's own. A cell of a loss is a number, an array with a cost for
+            each row, or a formula of the columns of `X`, such as ``"0.08 * amount"``.
+        budget : mapping, optional
+            The largest share of these rows that may get an action, as in ``{"refer": 0.05}``.
+            It goes to those for which it saves most, and among equals to the first.
+
+        Examples
+        --------
+        >>> from genlearn import NaiveBayes
+        >>> model = NaiveBayes().fit({"debt": [1, 2, 3, 3, 4, 5]}, ["good"] * 3 + ["bad"] * 3)
+        >>> loss = {"bad": {"lend": "amount", "deny": 0}, "good": {"lend": 0, "deny": 50}}
+        >>> loans = {"debt": [2, 2, 1], "amount": [100, 9000, 100]}
+        >>> model.decide(loans, loss).tolist()
+        ['lend', 'deny', 'lend']
+        >>> model.decide(loans, loss, budget={"lend": 0.4}).tolist()
+        ['deny', 'deny', 'lend']
+        """
+        table = decisions.loss_of(self._fitted, loss)
+        if budget is None:
+            return self._cheapest(X, table, priors)
+        chosen = self._allocate(X, table, priors, budget).chosen
+        return np.asarray(decisions.actions_of(self._fitted, table)[chosen])
+
+    def budget_prices(
+        self, X: Any, budget: Any, loss: Any = None, priors: Any = None
+    ) -> dict[Level, float]:
+        """The cut-offs of a budget: what each limited action must save for a row to get it.
+
+        Add them to the actions' losses, and `decide` treats later rows, one at a time, as the
+        budget treats these. A price is 0 where the budget has room to spare. Otherwise it lies
+        between the last row that gets the action and the first that does not.
+        """
+        return self._allocate(X, decisions.loss_of(self._fitted, loss), priors, budget).prices
+
+    def value_of_information(self, X: Any, loss: Any = None, priors: Any = None) -> Any:
+        """A table like `X`: how far the expected loss would fall if each empty cell were measured.
+
+        It is in the units of the loss, so a cell is worth measuring if that costs less. It is
+        never negative, and 0 for an observed cell. Each cell is valued as the only one measured.
+        """
+        X, table = self._priced(X, decisions.loss_of(self._fitted, loss))
+        rows = self._rows(X)
+        rows.model = rows.model.deciding_by(priors)
+        return information_table(rows, table)
+
+    def explain(self, X: Any, *, toward: Any = None, classes: bool = False, rng: Any = 0) -> Any:
+        """Each column's share of the log-odds of one class against another, or against the rest.
 
         The table has a column for each input and then "prior"; each row adds up to its log-odds.
-        With `classes`, the columns "chosen" and "runner_up" follow. Shares are Shapley values,
-        which `rng` samples for more than ten columns, unless the model is naive Bayes.
+
+        Parameters
+        ----------
+        toward : class, optional
+            A positive share then speaks for this class against all others, in every row. By
+            default it speaks for the class that `predict` gives against the likeliest other.
+        classes : bool
+            Whether to add those two classes, as the columns "chosen" and "runner_up".
+        rng : int or numpy.random.Generator
+            Shares are Shapley values. For more than ten columns they are sampled, unless they
+            simply add up, as those of naive Bayes between two classes do.
         """
-        return explanation_table(self._rows(X), classes=classes, rng=rng)
+        if loss := decisions.class_loss(self._fitted) if toward is None else None:
+            X, loss = self._priced(X, loss)
+        return explanation_table(self._rows(X), loss, toward, classes=classes, rng=rng)
 
     def estimate_priors(self, X: Any) -> Floats:
         """The class shares of unlabelled rows, assuming that only the shares have changed."""
@@ -177,5 +267,4 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         """The accuracy of `predict` over the rows that have a label."""
         table, model = open_table(X), self._fitted
         truth = Truth.beside(table, y, sample_weight)
-        best = decisions.best_class(self.predict_proba(table), model.loss)
-        return truth.accuracy(best, model.classes)
+        return truth.accuracy(self._best_class(table), model.classes)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from genlearn.core.messages import held_warnings
 from genlearn.evaluation.quality import Truth
 from genlearn.sources.partitions import aligned, partitions
 from genlearn.sources.row_order import require_fixed_order
@@ -71,7 +72,10 @@ def _answer(ask: Callable[[Any], Any], no_rows: Any, rows: Any) -> Any:
 
 
 def _stand_in(frame: Any) -> Any:
-    return frame._meta.reset_index(drop=True).reindex([0])
+    """A row that is empty but for its numbers, since those may be costs."""
+    row = frame._meta.reset_index(drop=True).reindex([0])
+    row[row.select_dtypes(["number", "bool"], exclude="timedelta").columns] = np.pi
+    return row
 
 
 def _lazily(ask: Callable[[Any], Any], X: Any) -> Any:
@@ -82,7 +86,8 @@ def _lazily(ask: Callable[[Any], Any], X: Any) -> Any:
     is_frame = hasattr(X, "columns")
     # One row shows the answer's shape and type, and raises now at a wrong option or column.
     blank = _stand_in(X) if is_frame else np.full((1, *X.shape[1:]), np.nan)
-    no_rows = ask(blank)[:0]
+    with held_warnings():
+        no_rows = ask(blank)[:0]
     require_fixed_order(X, "the answers", "add them to each part within X.map_partitions")
     answer = functools.partial(_answer, ask, no_rows)
     parts = partitions(X)

@@ -15,6 +15,7 @@ from genlearn.factors.base import Allowed
 from genlearn.models.abilities import ClassScorer, Density, Draw, Filler, RowDrawer
 from genlearn.models.given import Condition, Given, impossible
 from genlearn.models.joint import Joint, log_total
+from genlearn.models.prefixes import Prefixes
 from genlearn.models.sampler import Sampler
 from genlearn.models.warp import Curve, Warp
 
@@ -78,6 +79,9 @@ class Mixture(ClassScorer, Density, RowDrawer, Filler):
 
     def class_scores(self, cells: Floats) -> Floats:
         return self.joint.class_log_prob(self.latent(cells), relative=True)
+
+    def prefix_scores(self, prefixes: Prefixes) -> Floats:
+        return prefixes.through(self.latent).class_log_prob(self.joint)
 
     def log_prob(self, cells: Floats) -> Floats:
         total = log_total(self.joint.class_log_prob(self.latent(cells)), safe_log(self.priors))

@@ -1,15 +1,22 @@
-"""Each column's share of the log-odds of the chosen class against the runner-up."""
+"""Each column's share of the log-odds of one class against another, or against all others."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core import Bools, Floats, Ints
-from genlearn.core.options import seed_of
+from genlearn.core import Floats, Ints
+from genlearn.core.levels import positions
+from genlearn.core.loss import Loss
+from genlearn.core.messages import show, suggest
+from genlearn.core.options import option_name, seed_of
 from genlearn.kernels.compiling import read_only
+from genlearn.models.joint import log_total
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
+from genlearn.models.prefixes import Prefixes
 from genlearn.queries.decisions import best_class
 from genlearn.queries.rows import Rows
 from genlearn.sources.base import block_rows
@@ -18,6 +25,9 @@ from genlearn.tables.decoding import Values, free_name, numbers_by_column, table
 # Up to this many columns every subset is scored. Beyond it, about as many subsets are sampled.
 MOST_EXACT = 10
 _LEAST_PAIRS = 8
+_SUBSETS_A_BLOCK = 2**15
+# As a runner-up, this stands for all other classes together.
+ALL_OTHERS = -1
 
 
 class Explanation(NamedTuple):
@@ -32,37 +42,42 @@ class Explanation(NamedTuple):
     shares: Floats
 
 
-class _Game(NamedTuple):
-    """`subsets` (s, d) of the columns, from the empty one on, and the steps between them.
+class _Contest(NamedTuple):
+    """The two sides in each row of a block. Either all rows face `ALL_OTHERS`, or none does."""
 
-    Column `j` joins subset `before[j, i]` to make `after[j, i]`, a step of weight `weights[j, i]`.
-    """
+    model: Model
+    chosen: Ints
+    runner_up: Ints
 
-    subsets: Bools
-    before: Ints
-    after: Ints
-    weights: Floats
+    def odds(self, scores: Floats, rows: Ints) -> Floats:
+        """The log-odds, less `head_start`, by columns of `scores` that belong to these `rows`."""
+        at, own = np.arange(len(rows)), self.chosen[rows]
+        if self.runner_up[0] == ALL_OTHERS:
+            priors = self.model.log_priors
+            others = np.where(np.arange(len(priors)) == self.chosen[0], -np.inf, priors)
+            against = log_total(np.ascontiguousarray(scores), others)
+        else:
+            against = scores[self.runner_up[rows], at]
+        with np.errstate(invalid="ignore"):
+            return np.asarray(scores[own, at] - against)
+
+    def blind(self) -> Floats:
+        """`odds` of each row with none of its cells."""
+        nothing, n = np.full((1, len(self.model.schema.widths)), np.nan), len(self.chosen)
+        scores = self.model.scorer.class_scores(read_only(nothing))
+        return self.odds(scores.repeat(n, axis=1), np.arange(n))
+
+    def head_start(self) -> Floats:
+        """What the priors add. It is kept out of the shares, since it may be infinite."""
+        priors = np.append(self.model.log_priors, 0.0)
+        return np.asarray(priors[self.chosen] - priors[self.runner_up])
 
 
-def _every_subset(d: int) -> _Game:
-    codes, bits = np.arange(2**d), 1 << np.arange(d)
-    subsets = (codes[:, None] & bits) > 0
-    before = np.array([codes[~inside] for inside in subsets.T])
-    by_size = np.array([1 / (d * math.comb(d - 1, size)) for size in range(d)])
-    return _Game(subsets, before, before + bits[:, None], by_size[subsets.sum(axis=1)[before]])
-
-
-def _some_orders(d: int, rng: np.random.Generator) -> _Game:
-    """Random orders and their reversals, which together are exact for all effects of two columns.
-
-    The steps along one order add up to the whole, so the shares do too.
-    """
-    pairs = max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d))
-    ranks = rng.permuted(np.tile(np.arange(d), (pairs, 1)), axis=1)
-    ranks = np.concatenate([ranks, d - 1 - ranks])
-    subsets = ranks[:, None, :] < np.arange(d + 1)[:, None]
-    before = ranks.T + (d + 1) * np.arange(len(ranks))
-    return _Game(subsets.reshape(-1, d), before, before + 1, np.full(before.shape, 0.5 / pairs))
+def _gains(after: Floats, before: Floats) -> Floats:
+    # Once a cell has ruled one side out, the odds are infinite and later cells add nothing.
+    with np.errstate(invalid="ignore"):
+        gains = after - before
+    return np.where(np.isnan(gains), 0.0, gains)
 
 
 def _is_additive(model: Model) -> bool:
@@ -72,10 +87,10 @@ def _is_additive(model: Model) -> bool:
     return joint.k == len(joint.priors) and all(factor.independent for factor in joint.factors)
 
 
-def _additive_shares(model: Model, cells: Floats, chosen: Ints, runner_up: Ints) -> Floats:
-    joint = model.mixture.joint
+def _additive_shares(contest: _Contest, cells: Floats) -> Floats:
+    model, joint = contest.model, contest.model.mixture.joint
     latent, shares = model.mixture.latent(joint.supported(cells)), np.zeros(cells.shape)
-    for classes, sign in ((chosen, 1), (runner_up, -1)):
+    for classes, sign in ((contest.chosen, 1), (contest.runner_up, -1)):
         for c in np.unique(classes).tolist():
             for factor in joint.cell_factors:
                 where = np.ix_(classes == c, factor.columns)
@@ -84,67 +99,110 @@ def _additive_shares(model: Model, cells: Floats, chosen: Ints, runner_up: Ints)
     return np.asarray(shares.reshape(len(cells), -1, len(model.schema.columns)).sum(axis=1))
 
 
-def _shapley_shares(
-    model: Model, cells: Floats, chosen: Ints, runner_up: Ints, game: _Game
-) -> Floats:
+def _exact_shares(contest: _Contest, cells: Floats) -> Floats:
     """Shapley values of the log-odds, with the columns outside a subset integrated out."""
-    (n, width), count = cells.shape, len(game.subsets)
-    odds, rows = np.empty((n, count)), np.arange(n)
+    model, (n, width), d = contest.model, cells.shape, len(contest.model.schema.columns)
+    codes, bits = np.arange(2**d), 1 << np.arange(d)
+    subsets, odds = (codes[:, None] & bits) > 0, np.empty((n, len(codes)))
     step = max(1, block_rows(width + model.size) // n)
-    for start in range(0, count, step):
-        known = np.tile(game.subsets[start : start + step], 1 + model.schema.flags)
+    for start in range(0, len(codes), step):
+        known = np.tile(subsets[start : start + step], 1 + model.schema.flags)
         masked = np.where(known, cells[:, None, :], np.nan).reshape(-1, width)
-        scores = model.scorer.class_scores(read_only(masked)).reshape(-1, n, len(known))
-        odds[:, start : start + step] = scores[chosen, rows] - scores[runner_up, rows]
-    # Once a cell has ruled the runner-up out, the odds are infinite and later cells add nothing.
-    with np.errstate(invalid="ignore"):
-        gains = odds[:, game.after] - odds[:, game.before]
-    return np.asarray((np.where(np.isnan(gains), 0.0, gains) * game.weights).sum(axis=2))
+        scores, rows = model.scorer.class_scores(read_only(masked)), np.arange(n).repeat(len(known))
+        odds[:, start : start + step] = contest.odds(scores, rows).reshape(n, -1)
+    before = np.array([codes[~inside] for inside in subsets.T])
+    by_size = np.array([1 / (d * math.comb(d - 1, size)) for size in range(d)])
+    gains = _gains(odds[:, before + bits[:, None]], odds[:, before])
+    return np.asarray((gains * by_size[subsets.sum(axis=1)[before]]).sum(axis=2))
 
 
-def _rivals(model: Model, cells: Floats) -> tuple[Floats, Ints, Ints]:
-    """The cells that count, the class that `predict` gives, and the likeliest of the others."""
+def _some_orders(d: int, rng: np.random.Generator) -> Ints:
+    """Random orders and their reversals, which together are exact for effects of two columns."""
+    pairs = max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d))
+    orders = rng.permuted(np.tile(np.arange(d), (pairs, 1)), axis=1).argsort(axis=1)
+    return np.concatenate([orders, orders[:, ::-1]])
+
+
+def _sampled_shares(orders: Ints, contest: _Contest, cells: Floats) -> Floats:
+    """The mean gains along some orders. Those of one order add up to the whole, so these do too."""
+    prefixes, (n, d) = Prefixes.of(cells, orders), (len(cells), orders.shape[1])
+    own, rows, steps = prefixes.places
+    if not len(rows):
+        return np.zeros((n, d))
+    odds = contest.odds(contest.model.scorer.prefix_scores(prefixes), rows)
+    opens = np.diff(own * n + rows, prepend=-1) != 0
+    gains = _gains(odds, np.where(opens, contest.blind()[rows], np.roll(odds, 1)))
+    return np.bincount(rows * d + orders[own, steps], gains, n * d).reshape(n, d) / len(orders)
+
+
+def _contest(
+    model: Model, cells: Floats, loss: Loss | None, toward: int | None
+) -> tuple[_Contest, Floats]:
+    """The sides, by default `predict`'s class and the likeliest other; and the cells that count."""
     scores = model.scorer.class_scores(cells) + model.log_priors[:, None]
     impossible = ~np.isfinite(scores.max(axis=0))
-    scores[:, impossible] = model.log_priors[:, None]
-    odds = np.exp(scores - scores.max(axis=0))
-    chosen = best_class((odds / odds.sum(axis=0)).T, model.loss)
-    scores = np.maximum(scores, np.finfo(np.float64).min)
-    scores[chosen, np.arange(len(chosen))] = -np.inf
-    return np.where(impossible[:, None], np.nan, cells), chosen, scores.argmax(axis=0)
+    if toward is None:
+        scores[:, impossible] = model.log_priors[:, None]
+        odds = np.exp(scores - scores.max(axis=0))
+        chosen = best_class((odds / odds.sum(axis=0)).T, loss)
+        scores = np.maximum(scores, np.finfo(np.float64).min)
+        scores[chosen, np.arange(len(chosen))] = -np.inf
+        runner_up = scores.argmax(axis=0)
+    else:
+        chosen = np.full(len(cells), toward)
+        runner_up = np.full(len(cells), 1 - toward if len(scores) == 2 else ALL_OTHERS)
+    return _Contest(model, chosen, runner_up), np.where(impossible[:, None], np.nan, cells)
 
 
-def explain(rows: Rows, rng: Any = 0) -> Explanation:
-    """The same subsets serve every row, so a row's shares don't depend on the other rows."""
+def class_toward(model: Model, toward: Any) -> int | None:
+    """The position of the class that the option `toward` names."""
+    if toward is None:
+        return None
+    if np.ndim(toward) or (g := int(positions([toward], model.classes)[0])) < 0:
+        raise ValueError(
+            f"{option_name('toward')} names {show(toward)}, which is not a class. "
+            f"{suggest(toward, model.classes)}"
+        )
+    return g
+
+
+def explain(rows: Rows, loss: Loss | None, toward: Any = None, rng: Any = 0) -> Explanation:
+    """`loss` is the priced one of `predict`. A row's shares don't depend on the other rows."""
     model, n, d = rows.model, rows.n, len(rows.model.schema.columns)
     model.require_cells()
     if len(model.classes) < 2:
         raise ValueError("An explanation sets two classes against each other; the model has fewer.")
-    generator, game, size = np.random.default_rng(seed_of(rng, "rng")), None, None
-    if not _is_additive(model):
-        game = _every_subset(d) if d <= MOST_EXACT else _some_orders(d, generator)
-        size = max(1, 2**15 // len(game.subsets))
-    chosen, runner_up = np.empty((2, n), np.int64)
-    shares = np.empty((n, d))
+    g, generator = class_toward(model, toward), np.random.default_rng(seed_of(rng, "rng"))
+    shares_of: Callable[[_Contest, Floats], Floats]
+    if _is_additive(model) and (g is None or len(model.classes) == 2):
+        shares_of, size = _additive_shares, block_rows(len(model.schema.widths) + model.size)
+    elif d <= MOST_EXACT:
+        shares_of, size = _exact_shares, max(1, _SUBSETS_A_BLOCK // 2**d)
+    else:
+        orders = _some_orders(d, generator)
+        shares_of = functools.partial(_sampled_shares, orders)
+        size = max(1, _SUBSETS_A_BLOCK // orders.size)
+    found = Explanation(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty((n, d)))
 
     def visit(cells: Floats, at: slice) -> None:
-        _, chosen[at], runner_up[at] = rivals = _rivals(model, cells)
-        shares[at] = (
-            _shapley_shares(model, *rivals, game) if game else _additive_shares(model, *rivals)
-        )
+        contest, cells = _contest(model, cells, loss and loss.take(at), g)
+        found.chosen[at], found.runner_up[at] = contest.chosen, contest.runner_up
+        found.prior[at] = contest.blind() + contest.head_start()
+        found.shares[at] = shares_of(contest, cells)
 
-    rows.each_block(visit, size)
-    nothing = np.full((1, len(model.schema.widths)), np.nan)
-    base = model.scorer.class_scores(read_only(nothing))[:, 0] + model.log_priors
-    return Explanation(chosen, runner_up, base[chosen] - base[runner_up], shares)
+    rows.each_slow_block("Explaining rows", visit, size)
+    return found
 
 
-def explanation_table(rows: Rows, *, classes: bool = False, rng: Any = 0) -> Any:
+def explanation_table(
+    rows: Rows, loss: Loss | None, toward: Any = None, *, classes: bool = False, rng: Any = 0
+) -> Any:
     """A column for each input, then "prior", and with `classes` "chosen" and "runner_up"."""
-    found, model = explain(rows, rng), rows.model
+    found, model = explain(rows, loss, toward, rng), rows.model
     columns = numbers_by_column(model.schema, found.shares, rows.table)
     columns[free_name("prior", columns)] = Values(found.prior)
     if classes and model.target is not None:
-        for name, positions in (("chosen", found.chosen), ("runner_up", found.runner_up)):
-            columns[free_name(name, columns)] = values_of(model.target, positions.astype(float))
+        for name, own in (("chosen", found.chosen), ("runner_up", found.runner_up)):
+            codes = np.where(own == ALL_OTHERS, np.nan, own)
+            columns[free_name(name, columns)] = values_of(model.target, codes)
     return table_like(rows.table, columns)

@@ -1,0 +1,134 @@
+"""Costs by row, budgets, explanations, and what asking the right questions saves.
+
+python -m benchmarks.decisions [costs] [explain] [ask] [--data FOLDER] [--cpu]
+"""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
+
+import genlearn as gl
+from benchmarks.harness import duration, print_machine, print_table, race
+
+# Missing a diabetic costs three times a needless treatment.
+PIMA_LOSS = {"neg": {"neg": 0, "pos": 1}, "pos": {"neg": 3, "pos": 0}}
+
+
+def processor_race(*calls, repeats=3):
+    """`race` in processor time, for a machine that is busy with other work."""
+
+    def seconds(call):
+        start = time.process_time()
+        call()
+        return time.process_time() - start
+
+    return np.min([[seconds(call) for call in calls] for _ in range(repeats)], axis=0)
+
+
+def costs(timer, _):
+    rng, n = np.random.default_rng(0), 1_000_000
+    bad = rng.random(n) < 0.3
+    table = pd.DataFrame(rng.normal(size=(n, 10)) + 0.4 * bad[:, None]).add_prefix("x")
+    model = gl.NaiveBayes().fit(table, np.where(bad, "bad", "good"))
+    table["amount"] = rng.integers(100, 5000, n)
+    fixed = {"bad": {"lend": 1000, "deny": 0}, "good": {"lend": 0, "deny": 80}}
+    by_row = {"bad": {"lend": "amount", "deny": 0}, "good": {"lend": 0, "deny": "0.08 * amount"}}
+    calls = {
+        "a fixed loss": lambda: model.decide(table, fixed),
+        "costs by row": lambda: model.decide(table, by_row),
+        "costs by row and a budget": lambda: model.decide(table, by_row, budget={"deny": 0.2}),
+    }
+    times = timer(*calls.values())
+    rows = zip(calls, map(duration, times), (f"{own / times[0]:.2f}" for own in times), strict=True)
+    print_table(["a million decisions with", "time", "against a fixed loss"], rows)
+
+
+def _explained(timer, name, X, y):
+    model = gl.AutoClassifier(random_state=0, n_threads=1).fit(X, y)
+    holes = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)[:4000]
+    calls = model.predict_proba, model.explain, model.explain
+    tables = holes, holes[:96], X[:96]
+    times = timer(*(lambda f=f, rows=rows: f(rows) for f, rows in zip(calls, tables, strict=True)))
+    unit, *each = (own / len(rows) for own, rows in zip(times, tables, strict=True))
+    return [name, X.shape[1], duration(unit), *(f"{own / unit:.0f}" for own in each)]
+
+
+def explain(timer, data):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=4000)
+    hidden = rng.normal(size=(3, 8))[y] * 0.5 + rng.normal(size=(4000, 8))
+    tables = {
+        "made up": (
+            np.tanh(hidden @ rng.normal(size=(8, 50)) / 3) + 0.3 * rng.normal(size=(4000, 50)),
+            y,
+        )
+    }
+    for name in ("satellite", "sonar"):
+        if (path := data / "classification" / f"{name}.csv").exists():
+            table = pd.read_csv(path)
+            tables[name] = table.iloc[:, :-1].to_numpy(float), table.iloc[:, -1]
+    header = ["table", "columns", "predict_proba a row, 30% holes", "explain, 30% holes", "whole"]
+    print_table(header, (_explained(timer, name, *own) for name, own in tables.items()))
+
+
+def interview(estimator, table, repeats=20):
+    """The held-out cost a row when all cells are hidden and two are asked for in turn.
+
+    A cell that the table lacks stays empty when asked for, and that question is spent.
+    """
+    X, y = table.drop(columns="class").to_numpy(float), table["class"].to_numpy()
+    rng, totals = np.random.default_rng(0), {}
+    for training, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+        model = clone(estimator).set_params(loss=PIMA_LOSS).fit(X[training], y[training])
+        cells, asked = X[test], np.zeros(X[test].shape, bool)
+        for _ in range(2):
+            values = model.value_of_information(np.where(asked, cells, np.nan))
+            asked[np.arange(len(test)), np.where(asked, -1, values).argmax(axis=1)] = True
+        plans = {
+            "none": [np.zeros_like(asked)],
+            "at random": [rng.permuted(asked, axis=1) for _ in range(repeats)],
+            "most valuable": [asked],
+            "all": [np.ones_like(asked)],
+        }
+        for name, masks in plans.items():
+            for known in masks:
+                pairs = zip(y[test], model.decide(np.where(known, cells, np.nan)), strict=True)
+                cost = sum(PIMA_LOSS[true][action] for true, action in pairs)
+                totals[name] = totals.get(name, 0) + cost / len(masks) / len(X)
+    return totals
+
+
+def ask(_, data):
+    table = pd.read_csv(data / "classification" / "pima.csv")
+    models = gl.NaiveBayes(), gl.GaussianDiscriminant(), gl.AutoClassifier(random_state=0)
+    rows = (
+        [type(own).__name__, *(f"{cost:.3f}" for cost in interview(own, table).values())]
+        for own in models
+    )
+    print_table(
+        ["cost a row on pima", "no cell", "two at random", "the two most valuable", "all"], rows
+    )
+
+
+def main():
+    parts = {"costs": costs, "explain": explain, "ask": ask}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("GENLEARN_DATA", "../shared/data")
+    )
+    parser.add_argument("--cpu", action="store_true", help="compare processor time")
+    options = parser.parse_args()
+    print_machine()
+    for name in options.parts:
+        parts[name](processor_race if options.cpu else race, options.data)
+
+
+if __name__ == "__main__":
+    main()
