@@ -1,17 +1,23 @@
 """A model's answers for a batch of rows, as commands write them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
 from genlearn.cli.outputs import after_kept
 from genlearn.core import Floats, Ints
 from genlearn.core.levels import Level
+from genlearn.core.loss import Loss
+from genlearn.core.messages import show, warn
 from genlearn.evaluation.quality import Quality, assess
 from genlearn.models.model import Model
 from genlearn.queries import decisions
+from genlearn.queries.budgets import allocate
 from genlearn.queries.clusters import membership
+from genlearn.queries.costs import priced
 from genlearn.queries.explanations import explain
+from genlearn.queries.information import value_of_information
 from genlearn.queries.rows import Rows
 from genlearn.tables.schema import find_column
 
@@ -26,24 +32,81 @@ def _picked(levels: Sequence[Level], positions: Ints) -> pl.Series:
     return pl.Series(levels if numeric else [str(level) for level in levels]).gather(positions)
 
 
+def _risks(rows: Rows, loss: Loss) -> tuple[Floats, Floats]:
+    probabilities = decisions.posterior(rows)
+    return probabilities, decisions.expected_loss(probabilities, loss)
+
+
+def _own_loss(rows: Rows) -> Loss:
+    return priced(decisions.loss_of(rows.model), rows.table, rows.model.schema)
+
+
+def _choices(actions: Sequence[Level], risks: Floats, chosen: Ints) -> pl.DataFrame:
+    own = risks[np.arange(len(chosen)), chosen]
+    return pl.DataFrame({"decision": _picked(actions, chosen), "expected_loss": own})
+
+
 def decided(rows: Rows) -> pl.DataFrame:
     """The action of least expected loss, that loss, and each class's posterior."""
-    loss, probabilities = decisions.loss_of(rows.model), decisions.posterior(rows)
-    risks = decisions.expected_loss(probabilities, loss)
-    best = {"decision": _picked(loss.actions, risks.argmin(axis=1)), "expected_loss": risks.min(1)}
-    return pl.DataFrame(best | _probabilities(loss.classes, probabilities))
+    probabilities, risks = _risks(rows, loss := _own_loss(rows))
+    posteriors = pl.DataFrame(_probabilities(loss.classes, probabilities))
+    return _choices(loss.actions, risks, risks.argmin(axis=1)).hstack(posteriors)
 
 
-def explained(rows: Rows, seed: int) -> pl.DataFrame:
-    """Two classes, and what the priors and each column add to the log-odds between them."""
-    found, model = explain(rows, seed), rows.model
-    rivals = {
-        "chosen": _picked(model.classes, found.chosen),
-        "runner_up": _picked(model.classes, found.runner_up),
-        "prior_log_odds": found.prior,
-    }
+def expected_losses(frame: pl.DataFrame, *, model: Model, threads: int | None) -> Floats:
+    rows = Rows(model, frame, threads)
+    return _risks(rows, _own_loss(rows))[1]
+
+
+def within_budget(
+    answers: Iterable[pl.DataFrame],
+    risks: Iterable[Floats],
+    actions: tuple[Level, ...],
+    shares: dict[int, float],
+) -> Iterator[pl.DataFrame]:
+    """`answers` with the decisions of a budget, which needs the `risks` of all rows first."""
+    whole, start = np.concatenate(list(risks)), 0
+    chosen, prices = allocate(whole, actions, shares)
+    for a, (action, price) in zip(shares, prices.items(), strict=True):
+        cut = f"The cut-off is {price:.10g}: add that to its loss, to decide later rows alike."
+        warn(
+            f"{np.count_nonzero(chosen == a):,} of {len(chosen):,} rows get {show(action)}. "
+            f"{cut if price else 'No more would gain by it, so the cut-off is 0.'}"
+        )
+    for frame in answers:
+        at, start = slice(start, start + frame.height), start + frame.height
+        yield frame.with_columns(_choices(actions, whole[at], chosen[at]))
+
+
+def asked(rows: Rows) -> pl.DataFrame:
+    """The empty column that is most worth measuring, if any is worth anything, and its value."""
+    values = value_of_information(rows, _own_loss(rows))
+    names = pl.Series([column.name for column in rows.model.schema.columns])
+    best = names.gather(values.argmax(axis=1)).scatter(np.flatnonzero(~values.any(axis=1)), None)
+    return pl.DataFrame({"ask": best, "ask_value": values.max(axis=1)})
+
+
+def direction_of_shares(model: Model, toward: int | None) -> str:
+    if toward is not None:
+        rival = show(model.classes[1 - toward]) if len(model.classes) == 2 else "all other classes"
+        return f"A positive why_ share speaks for {show(model.classes[toward])}, against {rival}."
+    return (
+        "A positive why_ share speaks for the class in the column chosen, against runner_up. That "
+        "class changes from row to row, and need not be the reason for the decision: --toward "
+        "CLASS points all shares one way."
+    )
+
+
+def explained(rows: Rows, toward: Level | None, seed: int) -> pl.DataFrame:
+    """Which way the shares point, and what the priors and each column add to the log-odds."""
+    model = rows.model
+    found = explain(rows, model.loss and _own_loss(rows), toward, seed)
+    sides = {"toward": found.chosen}
+    if toward is None:
+        sides = {"chosen": found.chosen, "runner_up": found.runner_up}
+    labels = {name: _picked(model.classes, own) for name, own in sides.items()}
     shares = {f"why_{own.name}": found.shares[:, j] for j, own in enumerate(model.schema.columns)}
-    return pl.DataFrame(rivals | shares)
+    return pl.DataFrame(labels | {"prior_log_odds": found.prior} | shares)
 
 
 def clustered(rows: Rows) -> pl.DataFrame:
@@ -60,12 +123,20 @@ def predictions(
     keep: list[str] | None,
     threads: int | None,
     why: bool = False,
+    toward: Level | None = None,
+    ask: bool = False,
     seed: int = 0,
 ) -> pl.DataFrame:
     """What `genlearn predict` writes for a batch."""
     rows = Rows(model, frame, threads)
-    answers = clustered(rows) if model.target is None else decided(rows)
-    return after_kept(answers.hstack(explained(rows, seed)) if why else answers, frame, keep)
+    if model.target is None:
+        return after_kept(clustered(rows), frame, keep)
+    answers = decided(rows)
+    if ask:
+        answers = answers.hstack(asked(rows))
+    if why:
+        answers = answers.hstack(explained(rows, toward, seed))
+    return after_kept(answers, frame, keep)
 
 
 def scores(

@@ -8,25 +8,17 @@ import numpy as np
 from genlearn.core import Floats, Ints, Seed
 from genlearn.evaluation.predictions import Predictions
 from genlearn.evaluation.quality import Truth
+from genlearn.evaluation.validation import input_columns
 from genlearn.files.tables import open_table
+from genlearn.queries.costs import opened_once, priced, schema_with_costs
+from genlearn.queries.decisions import loss_of
 from genlearn.sources.sparse import SparseTable
 from genlearn.tables.frames import Table, take_rows
 from genlearn.tables.libraries import is_dask, is_scan, is_sparse
 from genlearn.tables.names import locate
-from genlearn.tables.schema import Schema, find_column, match_columns
 
 # More rows than this change no plot visibly.
 MOST_ROWS = 20_000
-
-
-def _inputs(schema: Schema, table: Table, *sides: Any) -> list[int]:
-    """The model's own columns. A refit would learn from any other, even a copy of the labels."""
-    names = table.names or ()
-    if schema.named and names:
-        match_columns(schema, table)
-        return [j for j in locate([own.name for own in schema.inputs], names) if j is not None]
-    apart = [find_column(side, names) for side in sides if isinstance(side, str)]
-    return [j for j in range(table.width) if j not in apart]
 
 
 def _opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, int]:
@@ -37,12 +29,15 @@ def _opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, in
         return SparseTable(X, estimator.n_threads), X.shape[0]
     if is_scan(X):
         return open_table(X.sample(MOST_ROWS, rng)), estimator._rows(X).n
-    table = open_table(X, estimator._fitted.schema)
+    schema, loss = estimator._fitted.schema, estimator._fitted.loss
+    if loss and loss.by_row and is_scan(X := opened_once(X)):
+        schema = schema_with_costs(schema, loss, X.columns)
+    table = open_table(X, schema)
     return table, table.n_rows
 
 
 class ShownRows:
-    """`features` are at most `MOST_ROWS` of the `n_given` rows, drawn at random.
+    """`features` are at most `MOST_ROWS` of the `n_given` rows of `table`, drawn at random.
 
     Without `y`, the labels are the table's column of the target's name. If there are none at all,
     `y` is None and `truth` has only weights.
@@ -63,8 +58,10 @@ class ShownRows:
         self.n_given -= table.n_rows - len(rows)
         if len(rows) > MOST_ROWS:
             rows = np.sort(rng.choice(rows, MOST_ROWS, replace=False))
-        self.features = take_rows(table, rows, _inputs(self.model.schema, table, self.y, weights))
-        self.truth = Truth(whole.codes[rows], whole.labels, whole.weights[rows])
+        self.features = take_rows(
+            table, rows, input_columns(self.model.schema, table, self.y, weights)
+        )
+        self.truth, self.table, self.weights, self._kept = whole.take(rows), table, weights, rows
         self.n, self.sparse = len(rows), is_sparse(X)
 
     @cached_property
@@ -131,4 +128,6 @@ class ShownRows:
 
     def predictions(self) -> Predictions:
         """Those of the model as it is."""
-        return Predictions(self.model, self.estimator.predict_log_proba(self.features), self.truth)
+        loss = priced(loss_of(self.model), self.table, self.model.schema).take(self._kept)
+        logs = self.estimator.predict_log_proba(self.features)
+        return Predictions(self.model, logs, self.truth, loss)

@@ -9,10 +9,10 @@ import numpy as np
 from genlearn.core import Bools, Floats, Ints
 from genlearn.core.loss import Loss
 from genlearn.evaluation.quality import Quality, Truth, quality_of
+from genlearn.evaluation.tallies import Reliability
 from genlearn.models.model import Model
 from genlearn.queries import decisions
 
-_BINS = 10
 _Z95 = 1.959963984540054
 
 
@@ -25,22 +25,13 @@ def wilson(share: Floats | float, n: Floats | float) -> Floats:
 
 def referrals(loss: Loss) -> Bools:
     """The actions that only doubt can justify: they name no class, and are the best for none."""
-    hedges = (loss.table > loss.table.min(axis=1, keepdims=True)).all(axis=0)
+    table = loss.table.copy()
+    # Costs by row, which must be priced, count by their mean.
+    for g, a, costs in loss.by_row:
+        table[g, a] = costs.mean()
+    hedges = (table > table.min(axis=1, keepdims=True)).all(axis=0)
     hedges[loss.class_actions[loss.class_actions >= 0]] = False
     return np.asarray(hedges)
-
-
-class Reliability(NamedTuple):
-    """For each tenth of the scale that holds rows: the mean claim, and how often it came true."""
-
-    claimed: Floats
-    observed: Floats
-    weight: Floats
-
-    @property
-    def error(self) -> float:
-        """The expected calibration error."""
-        return float(np.average(abs(self.claimed - self.observed), weights=self.weight))
 
 
 class Referral(NamedTuple):
@@ -57,43 +48,39 @@ class Referral(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Log posteriors over the classes of `model`, from that model or from refits of it."""
+    """Log posteriors over the classes of `model`, from that model or from refits of it.
+
+    `loss` is the model's, priced for these rows.
+    """
 
     model: Model
     logs: Floats
     truth: Truth
+    loss: Loss
 
     @cached_property
     def quality(self) -> Quality:
-        return quality_of(self.model, self.logs, self.truth).checked()
+        return quality_of(self.model, self.logs, self.truth, self.loss).checked()
 
     @cached_property
-    def _scored(self) -> tuple[Floats, Ints, Floats]:
-        """The posteriors, classes and weights of the rows whose class the model knows."""
+    def _scored(self) -> tuple[Floats, Ints, Floats, Loss]:
+        """The posteriors, classes, weights and loss of the rows whose class the model knows."""
         true, weights = self.truth.among(self.quality.loss.classes), self.truth.weights
         kept = (true >= 0) & (weights > 0)
-        return np.exp(self.logs[kept]), true[kept], weights[kept]
+        return np.exp(self.logs[kept]), true[kept], weights[kept], self.loss.take(kept)
 
     def reliability(self) -> Reliability:
-        """Of the second class if there are two, and otherwise of each row's likeliest."""
-        probabilities, true, weights = self._scored
-        named = np.ones_like(true) if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
-        claims = probabilities[np.arange(len(true)), named]
-        bins = np.minimum((claims * _BINS).astype(np.int64), _BINS - 1)
-        weight, claimed, observed = (
-            np.bincount(bins, weights * term)[np.unique(bins)].astype(np.float64)
-            for term in (1.0, claims, named == true)
-        )
-        return Reliability(claimed / weight, observed / weight, weight)
+        return self.quality.reliability
 
     def referral(self) -> Referral:
-        (probabilities, true, weights), loss = self._scored, self.quality.loss
-        risks, hedges = decisions.expected_loss(probabilities, loss), referrals(loss)
+        probabilities, true, weights, loss = self._scored
+        incurred, rows = loss.table[true] + loss.own_costs(true), np.arange(len(true))
+        risks, hedges = decisions.expected_loss(probabilities, loss), referrals(self.loss)
 
         def best_among(actions: Bools) -> tuple[Floats, Floats]:
             """What the best of these actions is expected to cost, and what it does cost."""
             chosen = np.where(actions, risks, np.inf).argmin(axis=1)
-            return risks[np.arange(len(true)), chosen], loss.table[true, chosen]
+            return risks[rows, chosen], incurred[rows, chosen]
 
         doubt, decided = best_among(~hedges)
         risk, referred = best_among(hedges) if hedges.any() else np.zeros((2, len(true)))

@@ -1,4 +1,4 @@
-"""Stratified cross-validation of a fitted classifier's recipe."""
+"""Cross-validation of a fitted classifier's recipe."""
 
 import warnings
 from dataclasses import dataclass
@@ -8,37 +8,46 @@ import numpy as np
 from sklearn.base import clone
 
 from genlearn.core import Floats, progress
-from genlearn.core.folds import deal
 from genlearn.core.levels import positions
 from genlearn.core.messages import show_all, warn
 from genlearn.evaluation.predictions import Predictions
 from genlearn.evaluation.quality import Quality, Truth
+from genlearn.evaluation.splits import is_splitter, scheme_of, split_by, stratified
 from genlearn.files.tables import open_table
+from genlearn.queries.costs import priced
+from genlearn.queries.decisions import loss_of
 from genlearn.sources.sparse import SparseTable
-from genlearn.tables.frames import take_rows
+from genlearn.tables.frames import Table, take_rows
 from genlearn.tables.libraries import is_sparse
-from genlearn.tables.schema import find_column
+from genlearn.tables.names import locate
+from genlearn.tables.schema import Schema, find_column, match_columns
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """The held-out posteriors over `folds` folds, in which `n_rows` took part."""
+    """The held-out posteriors over `folds` folds, in which `n_rows` took part.
+
+    `scheme` says how the folds were made, unless at random, in words that follow "folds".
+    """
 
     predictions: Predictions
     folds: int
     n_rows: int
+    scheme: str = ""
 
     @property
     def quality(self) -> Quality:
         return self.predictions.quality
 
 
-def _held_out(truth: Truth, folds: int, rng: np.random.Generator) -> Floats:
-    """The weight that each fold holds out of each row, of shape (folds, n)."""
-    # A whole weight is that many rows, so that a table of counts is validated like its rows.
-    counted = (truth.weights % 1 == 0).all() and truth.weights.sum() < 2**53
-    cards = (truth.weights if counted else truth.weights > 0).astype(np.int64)
-    return np.asarray(deal(truth.codes, cards, folds, rng) * (1.0 if counted else truth.weights))
+def input_columns(schema: Schema, table: Table, *sides: Any) -> list[int]:
+    """The model's own columns. A refit would learn from any other, even a copy of the labels."""
+    names = table.names or ()
+    if schema.named and names:
+        match_columns(schema, table)
+        return [j for j in locate([own.name for own in schema.inputs], names) if j is not None]
+    apart = [find_column(side, names) for side in sides if isinstance(side, str)]
+    return [j for j in range(table.width) if j not in apart]
 
 
 def _log_posteriors(fitted: Any, training: Any, truth: Truth, held_out: Any) -> Floats:
@@ -62,29 +71,33 @@ def cross_validate(
     y: Any,
     weights: Any = None,
     *,
-    folds: int = 5,
+    folds: Any = 5,
+    groups: Any = None,
     most_rows: int = 100_000,
     rng: Any = 0,
 ) -> Validation:
     """Refit a classifier's options without each fold, and score that fold under its loss.
 
-    `X`, `y` and `weights` are as they were given to `fit`. A table of more than `most_rows` is
-    validated on a random sample of that many. Unlabelled rows are always learnt from.
+    `X`, `y` and `weights` are as they were given to `fit`. `folds` is a scikit-learn splitter or
+    a number, of stratified folds unless there are `groups`. A table of more than `most_rows` is
+    validated on a random sample of that many. Unlabelled rows are never scored.
     """
-    if folds < 2:
+    if not is_splitter(folds) and folds < 2:
         raise ValueError(f"Cross-validation needs two or more folds, not {folds}.")
+    fitted, model, rng = fitted._as_fitted(), fitted._fitted, np.random.default_rng(rng)
     table = SparseTable(X, fitted.n_threads) if is_sparse(X) else open_table(X)
-    rng, names = np.random.default_rng(rng), table.names or ()
-    whole = Truth.beside(table, y, weights)
-    apart = [find_column(side, names) for side in (y, weights) if isinstance(side, str)]
-    columns = [j for j in range(table.width) if j not in apart]
+    whole, columns = (
+        Truth.beside(table, y, weights),
+        input_columns(model.schema, table, y, weights, groups),
+    )
     rows = np.flatnonzero(whole.weights)
     if len(rows) > most_rows:
         rows = np.sort(rng.choice(rows, most_rows, replace=False))
-    truth = Truth(whole.codes[rows], whole.labels, whole.weights[rows])
-    shares = [held for held in _held_out(truth, folds, rng) if held.any()]
-    if not shares:
-        raise ValueError("No class has two rows, so none can be held out.")
+    truth, loss = whole.take(rows), priced(loss_of(model), table, model.schema).take(rows)
+    if is_splitter(folds) or groups is not None:
+        parts = split_by(folds, table, whole, groups, rows)
+    else:
+        parts = stratified(truth, folds, rng)
 
     def part(own: Floats) -> tuple[Any, Truth]:
         kept = np.flatnonzero(own)
@@ -92,17 +105,18 @@ def cross_validate(
         return features, Truth(truth.codes[kept], truth.labels, own[kept])
 
     scores = []
-    with progress.task("Cross-validating", len(shares)) as advance, warnings.catch_warnings():
+    with progress.task("Cross-validating", len(parts)) as advance, warnings.catch_warnings():
         # The whole fit has had its say. A fold would add only that it lacks some rare level.
         warnings.simplefilter("ignore")
-        for held in shares:
+        for training, held in parts:
             held_out, answers = part(held)
-            logs = _log_posteriors(fitted, *part(truth.weights - held), held_out)
-            scores.append((logs, answers.codes, answers.weights))
+            logs = _log_posteriors(fitted, *part(training), held_out)
+            scores.append((logs, answers.weights, np.flatnonzero(held)))
             advance()
-    logs, codes, held = map(np.concatenate, zip(*scores, strict=True))
-    predictions = Predictions(fitted._fitted, logs, Truth(codes, truth.labels, held))
+    logs, held, scored = map(np.concatenate, zip(*scores, strict=True))
+    answers = Truth(truth.codes[scored], truth.labels, held)
+    predictions = Predictions(model, logs, answers, loss.take(scored))
     unscored = fitted.classes_[predictions.quality.confusion.sum(axis=1) == 0]
     if len(unscored):
-        warn(f"Cross-validation scores no row of {show_all(unscored)}: too few to hold one out.")
-    return Validation(predictions, len(shares), len(rows))
+        warn(f"Cross-validation scores no row of {show_all(unscored)}: no fold holds one out.")
+    return Validation(predictions, len(parts), len(rows), scheme_of(folds, groups))

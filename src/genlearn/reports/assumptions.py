@@ -77,7 +77,7 @@ def _on_decisions(model: Model) -> tuple[list[str], list[Content]]:
         points.append("No loss was given, so every mistake costs 1.")
     else:
         points.append("Each decision is the action of least expected loss, by the table below.")
-        tables.append(by_action("Loss", model.loss, model.loss.table))
+        tables.append(by_action("Loss", model.loss, model.loss.lines()))
     points.append("The fit is taken for the truth, so a decision is only as good as the model.")
     return points, tables
 

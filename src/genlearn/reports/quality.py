@@ -1,14 +1,18 @@
 """The section on how well a classifier does, and on which rows that was measured."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
-from genlearn.core import Floats, Seed
+from genlearn.core import Seed
 from genlearn.core.display import Display, number
 from genlearn.core.loss import Loss
 from genlearn.estimators.figures import quality_figure
-from genlearn.estimators.shown_rows import ShownRows
+from genlearn.estimators.shown_rows import MOST_ROWS, ShownRows
 from genlearn.evaluation.predictions import Predictions, referrals, wilson
 from genlearn.evaluation.quality import Quality
+from genlearn.evaluation.splits import group_values
 from genlearn.evaluation.validation import Validation, cross_validate
 from genlearn.reports.parts import (
     Caution,
@@ -29,32 +33,48 @@ NOT_KNOWN_TO_BE_NEW = (
 _MOST_ACTIONS = 30
 
 
-def by_action(title: str, loss: Loss, table: Floats) -> Content:
+def by_action(title: str, loss: Loss, table: Iterable[Iterable[Any]]) -> Content:
     """A table with a line for each true class and a column for each action."""
     if len(loss.actions) > _MOST_ACTIONS:
         return f"{title}: left out, as there are {len(loss.actions):,} actions."
-    rows = [[str(own), *map(amount, line)] for own, line in zip(loss.classes, table, strict=True)]
+    rows = [
+        [str(label), *(cell if isinstance(cell, str) else amount(cell) for cell in line)]
+        for label, line in zip(loss.classes, table, strict=True)
+    ]
     return Display(title, ["true class", *map(str, loss.actions)], rows)
+
+
+def _share(value: float) -> str:
+    return "n/a" if np.isnan(value) else f"{value:.3f}"
 
 
 def _scores(predictions: Predictions) -> Scores:
     quality = predictions.quality
     low, high = wilson(quality.accuracy, quality.weight)
     commonest = quality.confusion.sum(axis=1).max() / quality.weight
+    whose = "mean over the classes"
+    if quality.sought is not None:
+        whose = f"of {quality.loss.classes[quality.sought]}, the rarer class"
     scores = [
         Score("Accuracy", f"{quality.accuracy:.1%}", f"95% interval {low:.1%} to {high:.1%}"),
         Score("Baseline", f"{commonest:.1%}", "always naming the commonest class"),
+        Score("ROC AUC", _share(quality.roc_auc), "0.5 is chance, and 1 a perfect order"),
+        Score("Average precision", _share(quality.average_precision), whose),
         Score("Log-loss", f"{quality.log_loss:.3f}", "mean of -log p(true class)"),
         Score("Calibration error", f"{predictions.reliability().error:.3f}", "stated against true"),
     ]
     if predictions.model.loss is not None:
         cost = number(quality.expected_cost, digits=3)
         scores.append(Score("Cost a row", cost, "of the decisions, under the loss"))
+        action, flat = quality.best_single_action
+        scores.append(
+            Score("Best single action", number(flat, digits=3), f"{action} for every row")
+        )
     return Scores(scores)
 
 
 def _plots(predictions: Predictions, basis: str) -> Gallery:
-    priced = referrals(predictions.quality.loss).any()
+    priced = referrals(predictions.loss).any()
     captions = {
         "confusion": "Rows by their true and predicted class, shaded by share of the true class.",
         "reliability": "Honest probabilities lie along the diagonal.",
@@ -77,10 +97,14 @@ def _by_class(quality: Quality) -> Display:
         [str(label), amount(total), *(f"{hits / n:.1%}" if n else "n/a" for n in (total, called))]
         for label, hits, total, called in zip(quality.loss.classes, right, true, named, strict=True)
     ]
+    for row, own in zip(rows, quality.separations, strict=True):
+        row += [_share(own.roc_auc), _share(own.average_precision)]
     remark = (
-        "Recall is the share of a class that is found; precision, how often naming it is right."
+        "Recall is the share of a class that is found; precision, how often naming it is right. "
+        "The last two judge how the probabilities order a class against the rest."
     )
-    return Display("By class", ["class", "rows", "recall", "precision"], rows, [remark])
+    header = ["class", "rows", "recall", "precision", "ROC AUC", "average precision"]
+    return Display("By class", header, rows, [remark])
 
 
 def _figures(predictions: Predictions, basis: str) -> list[Content]:
@@ -96,25 +120,28 @@ def described(rows: ShownRows, used: int) -> str:
     return whole if used >= rows.n_given else f"a random {used:,} of {whole}"
 
 
-def _cross_validated(rows: ShownRows, folds: int | Validation, rng: Seed) -> Section:
+def _cross_validated(rows: ShownRows, folds: Any, groups: Any, rng: Seed) -> Section:
     if isinstance(folds, Validation):
         found = folds
     else:
-        labels = np.array([*rows.truth.labels, None], dtype=object)[rows.truth.codes]
-        data = rows.features, labels, rows.truth.weights
+        data = rows.estimator, rows.table, rows.y, rows.weights
+        if groups is not None:
+            # A mistake in an option is an error, and no fault of the rows.
+            group_values(rows.table, groups)
         try:
-            found = cross_validate(rows.estimator, *data, folds=folds, rng=rng)
+            found = cross_validate(*data, folds=folds, groups=groups, most_rows=MOST_ROWS, rng=rng)
         except ValueError as error:
             text = f"Quality is left out, as these rows do not allow cross-validation. {error}"
             return Section("Quality", [Caution(text)])
     text = (
-        f"Cross-validated in {found.folds} folds on {described(rows, found.n_rows)}: each row was "
-        "scored by a refit, with the same options, that had not seen it."
+        f"Cross-validated in {found.folds} folds{found.scheme} on {described(rows, found.n_rows)}: "
+        "each row was scored by a refit, with the same options, that had not seen it."
     )
     return Section("Held-out quality", [text, *_figures(found.predictions, "cross-validated")])
 
 
-def quality_section(rows: ShownRows | None, folds: int | Validation | None, rng: Seed) -> Section:
+def quality_section(rows: ShownRows | None, folds: Any, rng: Seed, groups: Any = None) -> Section:
+    """`folds` is None, a number, a splitter, or a `Validation` that has been run."""
     if rows is None or rows.y is None:
         text = (
             "Left out: held-out quality, the confusion matrix, the reliability diagram and cost "
@@ -122,8 +149,8 @@ def quality_section(rows: ShownRows | None, folds: int | Validation | None, rng:
             "y to gl.report, or use genlearn evaluate with --report."
         )
         return Section("Quality", [Caution(text)])
-    if folds or (folds is None and rows.trained_on):
-        return _cross_validated(rows, folds or DEFAULT_FOLDS, rng)
+    if folds or (folds is None and (rows.trained_on or groups is not None)):
+        return _cross_validated(rows, folds or DEFAULT_FOLDS, groups, rng)
     scored = f"The model was scored as it is on {described(rows, rows.n)}, not cross-validated."
     opening: Content = f"{scored} {NOT_KNOWN_TO_BE_NEW}"
     if rows.trained_on:

@@ -42,7 +42,8 @@ def evaluate(
 ) -> None:
     """Score a classifier on rows whose classes are known.
 
-    Prints the accuracy, log-loss, expected cost and confusion matrix.
+    Prints the accuracy, log-loss, ROC AUC, average precision, calibration error and confusion
+    matrix, and the expected cost beside that of the best single action.
     """
     from genlearn.cli.answers import scores
     from genlearn.cli.inputs import deciding_model, scanned
@@ -51,6 +52,7 @@ def evaluate(
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
     from genlearn.models.abilities import Density
+    from genlearn.queries.costs import schema_with_costs
     from genlearn.storage.file import read_model
     from genlearn.tables.names import locate
 
@@ -64,8 +66,9 @@ def evaluate(
             f"The table has no column {show(target)}. Name that of the true classes with --target."
         )
     model = deciding_model(saved.model, table, loss, priors, files)
+    schema = schema_with_costs(model.schema, model.loss, table.columns)
     question = functools.partial(scores, model=model, y=target, weights=weights, threads=threads)
-    parts = answered(question, table.frames(model.schema), scheduler)
+    parts = answered(question, table.frames(schema), scheduler)
     quality = functools.reduce(operator.add, with_progress("Scoring rows", parts)).checked()
     if report is not None:
         from genlearn.estimators.saving import from_saved

@@ -1,7 +1,7 @@
 """`genlearn predict`."""
 
 import functools
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -27,9 +27,20 @@ def predict(
     *,
     loss: LossFile = None,
     priors: Priors = None,
+    budget: Annotated[
+        list[str] | None,
+        Option(metavar="ACTION=SHARE,...", help="The largest share of the rows to get an action."),
+    ] = None,
+    ask: Annotated[
+        bool, Option("--ask", help="Add the empty column most worth measuring, and its worth.")
+    ] = False,
     explain: Annotated[
         bool, Option("--explain", help="Add each column's share of the log-odds.")
     ] = False,
+    toward: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="Explain, with every positive share speaking for this class."),
+    ] = None,
     keep: Keep = None,
     output: Output = None,
     seed: Seed = 0,
@@ -43,21 +54,40 @@ def predict(
     `--priors estimate`, the class shares are estimated from these rows. A model from `cluster`
     gives each row its cluster.
     """
-    from genlearn.cli.answers import predictions
+    from genlearn.cli import answers
     from genlearn.cli.inputs import deciding_model, scanned
-    from genlearn.cli.outputs import write_rows
+    from genlearn.cli.outputs import with_progress, write_rows
+    from genlearn.cli.values import assignments, number
     from genlearn.cli.workers import answered
+    from genlearn.core.messages import warn
     from genlearn.models.abilities import Density
+    from genlearn.queries.budgets import as_budget
+    from genlearn.queries.costs import schema_with_costs
+    from genlearn.queries.decisions import loss_of
+    from genlearn.queries.explanations import class_toward
     from genlearn.storage.file import read_model
 
     model, table = read_model(model_file, Density).model, scanned(data, files)
+    why, limits = explain or toward is not None, assignments(budget, "--budget", "ACTION=SHARE")
     if model.target is not None:
         model = deciding_model(model, table, loss, priors, files)
-    elif loss or priors or explain:
+    elif loss or priors or why or limits or ask:
         raise ValueError(
-            f"{model_file} has only clusters, so --loss, --priors and --explain do not apply."
+            f"{model_file} has only clusters, so --loss, --priors, --budget, --ask and --explain "
+            "do not apply."
         )
+    schema = schema_with_costs(model.schema, model.loss, table.columns)
+    options: dict[str, Any] = {"model": model, "threads": threads}
     question = functools.partial(
-        predictions, model=model, keep=keep, why=explain, seed=seed or 0, threads=threads
+        answers.predictions, keep=keep, why=why, toward=toward, ask=ask, seed=seed or 0, **options
     )
-    write_rows(answered(question, table.frames(model.schema), scheduler), output)
+    if why:
+        warn(answers.direction_of_shares(model, class_toward(model, toward)))
+    rows = answered(question, table.frames(schema), scheduler)
+    if limits:
+        actions = loss_of(model).actions
+        shares = as_budget({name: number(own, "--budget") for name, own in limits.items()}, actions)
+        weigh = functools.partial(answers.expected_losses, **options)
+        risks = with_progress("Weighing rows", answered(weigh, table.frames(schema), scheduler))
+        rows = answers.within_budget(rows, risks, actions, shares)
+    write_rows(rows, output)
