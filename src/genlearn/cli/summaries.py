@@ -38,7 +38,7 @@ def _values(column: Record) -> str:
 
 
 def say_loss(loss: Loss) -> None:
-    _say_by_class("loss", loss.classes, loss.actions, loss.table)
+    _say_by_class("loss", loss.classes, loss.actions, loss.lines())
 
 
 def _say_clusters(record: Record) -> None:
@@ -110,11 +110,19 @@ def say_parameters(table: pl.DataFrame) -> None:
 
 
 def quality_record(quality: Quality) -> Record:
+    action, cost = quality.best_single_action
     return {
         "rows": int(quality.weight) if quality.weight.is_integer() else quality.weight,
         "accuracy": quality.accuracy,
         "log_loss": quality.log_loss,
         "expected_cost": quality.expected_cost,
+        "best_single_action": action,
+        "best_single_action_cost": cost,
+        "roc_auc": quality.roc_auc,
+        "average_precision": quality.average_precision,
+        "calibration_error": round(quality.reliability.error, 10),
+        "roc_auc_by_class": [own.roc_auc for own in quality.separations],
+        "average_precision_by_class": [own.average_precision for own in quality.separations],
         "classes": list(quality.loss.classes),
         "confusion": _counts(quality.confusion),
         "actions": list(quality.loss.actions),
@@ -126,8 +134,8 @@ def _counts(weights: Floats) -> Any:
     return weights.astype(np.int64) if (weights % 1 == 0).all() else weights
 
 
-def _say_by_class(corner: str, classes: Any, header: Any, table: Floats) -> None:
-    lines = zip(classes, table.tolist(), strict=True)
+def _say_by_class(corner: str, classes: Any, header: Any, table: list[list[Any]]) -> None:
+    lines = zip(classes, table, strict=True)
     say_table([corner, *header], ([str(label), *line] for label, line in lines))
 
 
@@ -135,11 +143,18 @@ def say_quality(quality: Quality) -> None:
     loss = quality.loss
     say(f"  accuracy       {quality.accuracy:.4f}")
     say(f"  log-loss       {quality.log_loss:.4f}")
+    if not np.isnan(quality.roc_auc):
+        whose = "" if quality.sought is None else f" for {show(loss.classes[quality.sought])}"
+        precision = f"average precision {quality.average_precision:.4f}{whose}"
+        say(f"  ROC AUC        {quality.roc_auc:.4f}, {precision}")
+    say(f"  calibration    off by {quality.reliability.error:.4f} on average")
+    action, cost = quality.best_single_action
     say(f"  expected cost  {figure(quality.expected_cost)} a row")
+    say(f"  against        {figure(cost)} for the best single action, {show(action)}")
     say()
     say("Confusion matrix")
-    _say_by_class("true \\ predicted", loss.classes, loss.classes, quality.confusion)
+    _say_by_class("true \\ predicted", loss.classes, loss.classes, quality.confusion.tolist())
     if set(loss.actions) != set(loss.classes):
         say()
         say("Decisions")
-        _say_by_class("true \\ action", loss.classes, loss.actions, quality.decisions)
+        _say_by_class("true \\ action", loss.classes, loss.actions, quality.decisions.tolist())

@@ -8,10 +8,12 @@ import polars as pl
 from genlearn.core import Seed
 from genlearn.core.display import Display, number
 from genlearn.core.messages import held_warnings, show
+from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.figures import ColumnFigures
 from genlearn.estimators.shown_rows import ShownRows
 from genlearn.estimators.threshold import ThresholdClassifier
+from genlearn.evaluation.splits import is_splitter
 from genlearn.evaluation.validation import Validation
 from genlearn.models.blend import Blend
 from genlearn.models.known import Known
@@ -132,7 +134,7 @@ def _chosen(model: Model) -> Section:
     return Section("What it chose", [text, Display("", ["model", "weight"], rows)])
 
 
-def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any) -> None:
+def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any) -> None:
     if not isinstance(estimator, DensityEstimator | ThresholdClassifier):
         kind = type(estimator).__name__
         remedy = {
@@ -142,20 +144,22 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any) -> None:
             kind, "Pass a fitted classifier, a MixtureModel, a fit, ranking, study or comparison."
         )
         raise ValueError(f"There is no report for a {kind}. {remedy}")
-    if X is None and not (y is weights is None and not folds):
-        raise ValueError("y, sample_weight and folds need their rows. Pass X as well.")
+    if X is None and not (y is weights is groups is None and not folds):
+        raise ValueError("y, sample_weight, folds and groups need their rows. Pass X as well.")
+    if groups is not None and (folds == 0 or not isinstance(estimator, GenerativeClassifier)):
+        raise ValueError("groups are for the folds of a classifier with probabilities.")
     # The command line hands over the validation that it has already run.
-    if folds is None or isinstance(folds, Validation):
+    if folds is None or isinstance(folds, Validation) or is_splitter(folds):
         return
     if not isinstance(folds, int | np.integer) or folds < 0 or folds == 1:
         raise ValueError(
-            f"folds must be 2 or more, or 0 to score the rows as they are, not {show(folds)}."
+            f"folds must be 2 or more, a splitter, or 0 to skip refitting, not {show(folds)}."
         )
 
 
 def _rule_page(rule: Any, X: Any, y: Any, weights: Any, rng: Seed) -> Page:
     model = rule._fitted
-    loss = [by_action("Loss", model.loss, model.loss.table)] if model.loss else []
+    loss = [by_action("Loss", model.loss, model.loss.lines())] if model.loss else []
     with held_warnings() as notes:
         rows = None if X is None else ShownRows(rule, X, y, weights, rng)
         sections = [Section("The rule", [rule_table(model), *loss]), _densities(model, rows)]
@@ -165,8 +169,11 @@ def _rule_page(rule: Any, X: Any, y: Any, weights: Any, rng: Seed) -> Page:
     return Page("BayesRule", lead, [Section("Notes", found), *sections] if found else sections)
 
 
-def model_page(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, rng: Seed) -> Page:
-    _check(estimator, X, y, weights, folds)
+def model_page(
+    estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng: Seed
+) -> Page:
+    _check(estimator, X, y, weights, folds, groups)
+    estimator = estimator._as_fitted()
     if isinstance(estimator, ThresholdClassifier):
         return threshold_page(estimator, X, y, weights, folds)
     model: Model = estimator._fitted
@@ -177,7 +184,7 @@ def model_page(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, rng: Se
         usable = rows is not None and (rows.y is not None or model.target is None)
         data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
         sections = [
-            quality_section(rows, folds, rng) if model.target else _clusters(model, rows),
+            quality_section(rows, folds, rng, groups) if model.target else _clusters(model, rows),
             _densities(model, rows),
             _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
             assumptions_section(model, estimator.get_params()),

@@ -30,13 +30,13 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _page(thing: Any, X: Any, y: Any, weights: Any, folds: int | None, rng: Seed) -> Page:
+def _page(thing: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng: Seed) -> Page:
     if not isinstance(thing, Displayed):
         # Only a model's page needs scikit-learn, which takes seconds to import.
         from genlearn.reports.models import model_page
 
-        return model_page(thing, X, y, weights, folds, rng)
-    if not (X is y is weights is folds is None):
+        return model_page(thing, X, y, weights, folds, groups, rng)
+    if not (X is y is weights is folds is groups is None):
         raise ValueError(
             "X, y, sample_weight and folds are for a model's report. A fit, a ranking, a study "
             "and a comparison have all that they need, so leave them out."
@@ -51,7 +51,8 @@ def report(
     y: Any = None,
     *,
     sample_weight: Any = None,
-    folds: int | None = None,
+    folds: Any = None,
+    groups: Any = None,
     rng: Seed = 0,
 ) -> None:
     """Write a self-contained page on a model, a fit, a ranking, a study, a comparison or an audit.
@@ -65,9 +66,11 @@ def report(
     X, y, sample_weight : optional
         Rows for a model, as for `fit`. A model holds none, so without them its page has no
         quality and no data under the densities, and says so.
-    folds : int, optional
+    folds : int or scikit-learn splitter, optional
         0 scores the rows as they are, and 2 or more cross-validates on them. By default the
         training rows are cross-validated in 5 folds, and any others are scored as they are.
+    groups : values or the name of a column, optional
+        For a splitter such as ``GroupKFold``. With a number of folds, each group stays in one.
     rng : int or numpy.random.Generator, optional
         For the folds, and for the sample of 20,000 rows that stands in for a larger table.
 
@@ -82,5 +85,5 @@ def report(
     """
     # The file is opened first, so that a wrong path is refused before a long cross-validation.
     with replacing(path) as file:
-        page = _page(thing, X, y, sample_weight, folds, rng)
+        page = _page(thing, X, y, sample_weight, folds, groups, rng)
         file.write(_template().render(page=page, version=genlearn.__version__).encode())

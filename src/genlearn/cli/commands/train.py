@@ -130,6 +130,12 @@ def train(
         int | None,
         Option(metavar="N", min=0, max=1000, help="Folds of cross-validation (5); 0 skips it."),
     ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Keep each of this column's groups in one fold.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Test each fold on a later time than it learns.")
+    ] = None,
     json: Json = False,
     report: Report = None,
     seed: Seed = 0,
@@ -141,11 +147,10 @@ def train(
     from genlearn.cli.inputs import read_loss, scanned
     from genlearn.cli.outputs import write_report
     from genlearn.cli.summaries import model_record, quality_record, say_model, say_quality
+    from genlearn.cli.validating import Validator
     from genlearn.cli.values import class_shares
     from genlearn.cli.workers import rows_to_fit
-    from genlearn.core.messages import warn
     from genlearn.estimators.saving import as_saved
-    from genlearn.evaluation.validation import cross_validate
 
     own = {
         "families": families,
@@ -163,6 +168,8 @@ def train(
             missing=missing != Missing.ignore,
             unlabeled=unlabeled != Unlabeled.error,
             folds=folds,
+            group=group,
+            time=time,
             report=report,
         )
         gan = gl.TabularGAN(
@@ -187,17 +194,13 @@ def train(
     )
     # Mixtures take longer to refit for each fold, so they are validated on fewer rows.
     most_rows = 20_000 if model in (Kind.auto, Kind.mixture) else 100_000
-    table = scanned(data, files)
-    with rows_to_fit(table, scheduler) as rows:
+    validate = Validator(scanned(data, files), classifier.loss, folds, group, time)
+    with rows_to_fit(validate.inputs, scheduler) as rows:
         classifier.fit(rows, target, weights)
     gl.save(classifier, output)
-    sample = table.sample(most_rows, seed) if folds or report else None
-    saved, validation = as_saved(classifier), None
-    if folds:
-        try:
-            validation = cross_validate(classifier, sample, target, weights, folds=folds, rng=seed)
-        except ValueError as error:
-            warn(f"The model is saved, but these rows do not allow cross-validation. {error}")
+    sample = validate.sample(most_rows, seed) if folds or report else None
+    saved = as_saved(classifier)
+    validation = validate(classifier, sample, target, weights, seed=seed)
     write_report(
         classifier, report, sample, target, sample_weight=weights, folds=validation or folds
     )
@@ -212,6 +215,6 @@ def train(
     say_model(saved)
     if validation:
         on = f" on a random sample of {counted(validation.n_rows, 'row')}" if sampled else ""
-        say(f"\nCross-validated in {validation.folds} folds{on}")
+        say(f"\nCross-validated in {validation.folds} folds{validation.scheme}{on}")
         say_quality(validation.quality)
     say(f"\nSaved to {output}")
