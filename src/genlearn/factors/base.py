@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints
-from genlearn.core.reach import Reach
+from genlearn.core.reach import Reach, everywhere
 from genlearn.distributions import Domain
 from genlearn.kernels.compiling import read_only
 
@@ -161,11 +161,20 @@ class CellFactor(Factor):
 
     def chain_log_prob(self, x: Floats, order: Ints) -> Floats:
         """log p(cell | the cells before it in `order`, component), (n, d, k); 0 if it is empty."""
-        return np.stack([self.cell_log_prob(c, self.supported(x)) for c in range(self.k)], axis=2)
+        x, ranks = self.supported(x), order.argsort()
+        if self.independent:
+            return np.stack([self.cell_log_prob(c, x) for c in range(self.k)], axis=2)
+        known = ranks < np.arange(len(order) + 1)[:, None]
+        masked = np.where(known, x[:, None], np.nan).reshape(-1, len(order))
+        scores = np.zeros((self.k, len(masked)))
+        self.add_log_prob(masked, everywhere(len(masked), self.k), scores)
+        with np.errstate(invalid="ignore"):
+            gains = np.diff(scores.T.reshape(len(x), -1, self.k), axis=1)
+        return np.ascontiguousarray(np.where(np.isnan(gains), 0.0, gains)[:, ranks])
 
     def empty_moments(self, x: Floats) -> tuple[Floats, Floats]:
         """Unless `independent`: the normal mean and variance of each empty cell, (k, n, d)."""
-        raise NotImplementedError
+        raise ValueError(f"There is no value of information for {self.family} columns.")
 
     def complete(self, x: Floats, components: Ints, free: Floats) -> Floats:
         """Draws of the empty cells of `x` given its others, from `free` draws that ignore those."""

@@ -10,12 +10,12 @@ import scipy
 
 from genlearn.core import Floats, Ints
 from genlearn.core.arrays import safe_log
+from genlearn.core.loss import as_loss
 from genlearn.distributions import Univariate
 from genlearn.distributions.families import Categorical, Multinomial, MultivariateNormal, Normal
 from genlearn.factors.stated import Term
 from genlearn.models.known import Known
 from genlearn.models.model import Model
-from genlearn.queries.decisions import loss_of
 
 _MOST_CELLS = 2**22
 _SCRAMBLES, _POINTS = 8, 2**14
@@ -30,7 +30,7 @@ class Risk(NamedTuple):
 
 def prices(model: Model) -> Floats:
     """The loss of each action in each class, (classes, actions)."""
-    return loss_of(model).table
+    return as_loss(model.loss, model.classes).table
 
 
 def width_of(terms: Sequence[Term]) -> int:
