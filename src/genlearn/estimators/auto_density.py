@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from sklearn.base import DensityMixin
 
-from genlearn.core.options import is_auto, require_choice, seed_of
+from genlearn.core.options import require_choice, seed_of
 from genlearn.estimators.density import DensityEstimator
 from genlearn.files.scanning import scan_table
 from genlearn.learning.links.finding import stated_rules
@@ -74,13 +74,13 @@ class AutoDensity(DensityMixin, DensityEstimator):
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
         self.links_ = model.part(Links).texts
-        self.generator_ = model.part(Synthesizer).facts()["generator"]
+        self.generator_ = model.part(Synthesizer).generator
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
         stated_rules(self.links)
-        trees = wants_trees(self.trees) and ("auto" if is_auto(self.trees) else True)
+        trees = wants_trees(self.trees) and self.trees
         seed, backend = seed_of(self.random_state), backend_of(X)
         # Identifiers are read apart from the cells, which only a scan allows of standard input.
         X = scan_table(X) if isinstance(X, str) and X == "-" else X

@@ -23,7 +23,9 @@ from genlearn.tables.possible import make_possible
 
 
 def _drawer(model: Model) -> RowDrawer:
-    if model.has(Synthesizer) or not (model.has(Links) and model.part(Links).rules):
+    if model.has(Synthesizer):
+        return model.part(Synthesizer)
+    if not (model.has(Links) and model.part(Links).rules):
         return model.part(RowDrawer)
     return Synthesizer(Layout(len(model.schema.widths), model.part(Links)), model.mixture)
 

@@ -22,6 +22,13 @@ Bounds = Annotated[
     list[str] | None,
     Option("--bounds", metavar="COL=LOW..HIGH", help="The values that a column can hold."),
 ]
+EmptyCells = Annotated[
+    bool,
+    Option(
+        "--empty-cells/--no-empty-cells",
+        help="Leave cells empty as the table does, if it learnt to.",
+    ),
+]
 
 
 def sample(
@@ -30,13 +37,14 @@ def sample(
     rows: Count,
     given: Given = None,
     bounds: Bounds = None,
+    empty_cells: EmptyCells = True,
     seed: Seed = None,
     output: Output = None,
     threads: Threads = None,
 ) -> None:
     """Draw new rows. They carry no guarantee of privacy.
 
-    Writes the training table's columns, and last the class or the component.
+    Writes the training table's columns, and last the class or the component, if there is one.
     """
     from genlearn.cli.conditions import conditions
     from genlearn.cli.outputs import write_rows
@@ -52,6 +60,7 @@ def sample(
         rows,
         given=conditions(given, columns, "--given"),
         bounds=conditions(bounds, columns, "--bounds"),
+        empty=empty_cells,
         rng=seed,
         n_threads=threads,
     )

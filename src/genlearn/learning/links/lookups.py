@@ -109,6 +109,7 @@ def _emptying(columns: Columns, key: int, empty: Bools, is_key: bool) -> tuple[B
     always = (np.bincount(codes[empty], minlength=len(keys)) == counts) & (
         np.isnan(keys) & (key != LABEL) | ~np.isnan(keys) & is_key
     )
+    always &= (counts >= _LEAST_BLANK_ROWS) | np.isnan(keys)
     tests = len(columns.by_cell) ** 2 * len(keys)
     # Those that account for every empty cell are judged together. Otherwise each must stand out
     # by itself, or a mostly empty column would collect many by luck.

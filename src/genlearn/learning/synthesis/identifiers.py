@@ -61,7 +61,11 @@ def _spelling(texts: list[str], name: str) -> Spelling | None:
         return None
     varied = set().union(*(own for own in seen if len(own) > 1))
     is_hex = varied <= set(string.hexdigits)
-    alphabets = [_alphabet(own, is_hex) if len(own) > 1 else min(own) for own in seen]
+    # A place that has shown each of its characters often has shown all that it can hold.
+    alphabets = [
+        _alphabet(own, is_hex) if 1 < len(own) > len(alike) / 20 else "".join(sorted(own))
+        for own in seen
+    ]
     # A counter's leading digits belong to it, though no row has reached them yet.
     for run in re.finditer(r"\d+", "".join("0" if own.isdigit() else "x" for own in alphabets)):
         if len(alphabets[run.end() - 1]) > 1 and (

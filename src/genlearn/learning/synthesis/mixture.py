@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from genlearn.core.arrays import Floats, Ints, safe_log
+from genlearn.core.threads import serial_blas
 from genlearn.learning.auto.candidates import DENSITY, Local, ViewedRows
 from genlearn.learning.auto.selection import averaged
 from genlearn.learning.auto.views import views_of
@@ -16,7 +17,7 @@ from genlearn.sources.base import Block
 
 # Components of fewer rows would draw rows too near the real ones.
 _DRAWING = dataclasses.replace(DENSITY, rows_each=40, steps=3)
-_MATCHED_ROWS = 20_000
+MIXTURE_ROWS, _MATCHED_ROWS = 32_000, 20_000
 
 
 def _joint(
@@ -44,8 +45,9 @@ def _warp(rows: Block, widths: Ints) -> Warp:
 
 def scoring_mixture(widths: Ints, rows: Block, rng: np.random.Generator) -> Mixture:
     """The density of `AutoClassifier`, for rows with no class."""
-    warp = _warp(rows, widths)
-    return Mixture(_joint(rows, warp.forward(rows.cells), widths, 1, DENSITY, rng), warp)
+    with serial_blas():
+        warp = _warp(rows, widths)
+        return Mixture(_joint(rows, warp.forward(rows.cells), widths, 1, DENSITY, rng), warp)
 
 
 def _spread_scores(warp: Warp, cells: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:

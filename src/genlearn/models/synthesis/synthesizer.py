@@ -49,7 +49,14 @@ class Synthesizer(RowDrawer):
         return dataclasses.replace(self, mixture=self.mixture.with_priors(priors))
 
     def facts(self) -> dict[str, Any]:
-        return {"generator": "chain" if self.chain else "mixture"}
+        return {"generator": self.generator} if len(self.mixture.priors) == 1 else {}
+
+    @property
+    def generator(self) -> str:
+        return "chain" if self.chain else "mixture"
+
+    def families(self, width: int) -> dict[int, str]:
+        return {own.cell: "boosted trees" if own.value else "link" for own in self.chain}
 
     def block_rows(self, width: int) -> int:
         return min(super().block_rows(self.layout.size), 16_384)

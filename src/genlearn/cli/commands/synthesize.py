@@ -1,0 +1,78 @@
+"""`genlearn synthesize`."""
+
+import contextlib
+import sys
+from typing import Annotated
+
+from typer import Option
+
+import genlearn as gl
+from genlearn.cli.commands.sample import Bounds, EmptyCells, Given
+from genlearn.cli.link_options import Link, NoLinks, links_option
+from genlearn.cli.options import Data, FileOptions, Output, Report, Seed, Threads
+from genlearn.cli.terminal import counted, say
+
+ORDER = 55
+
+Count = Annotated[
+    int | None,
+    Option("--rows", "-n", metavar="N", min=1, help="How many rows to draw; as many as DATA has."),
+]
+
+
+def synthesize(
+    data: Data,
+    *,
+    output: Output = None,
+    rows: Count = None,
+    link: Link = None,
+    no_links: NoLinks = False,
+    given: Given = None,
+    bounds: Bounds = None,
+    empty_cells: EmptyCells = True,
+    report: Report = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    files: FileOptions,
+) -> None:
+    """Write a synthetic stand-in for a table, and audit it. There is no guarantee of privacy.
+
+    A fifth of the rows, or at most 5,000, are held out, to tell whether the new rows pass for
+    real and whether they lie too near those that were learnt from.
+    """
+    from genlearn.cli.conditions import conditions
+    from genlearn.cli.inputs import scanned
+    from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
+    from genlearn.cli.summaries import say_synthesis
+    from genlearn.core.messages import held_warnings, warn
+    from genlearn.evaluation.stand_in import StandIn
+    from genlearn.queries.description import describe
+    from genlearn.queries.sampling import sample_frames
+
+    stand_in = StandIn.of(scanned(data, files), links_option(link, no_links), seed, threads)
+    model = stand_in.model
+    n = rows or model.survey.n_rows
+    frames = sample_frames(
+        model,
+        n,
+        given=conditions(given, model.schema.inputs, "--given"),
+        bounds=conditions(bounds, model.schema.inputs, "--bounds"),
+        empty=empty_cells,
+        rng=seed,
+        n_threads=threads,
+    )
+    write_rows(frames, output)
+    # The fit has already said which columns it leaves out.
+    with held_warnings():
+        result = gl.audit(stand_in.learnt, stand_in.audited(n, seed, threads), stand_in.held, seed)
+    write_report(result, report)
+    for sentence in (*result.warnings, *stand_in.warnings):
+        warn(sentence)
+    piped = goes_to_stdout(output)
+    with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
+        held = 0 if stand_in.held is None else len(stand_in.held)
+        say(f"Learnt from {counted(len(stand_in.learnt), 'row')}, with {held:,} held out.")
+        say_synthesis(describe(model))
+        say(f"\n{result}")
+        say(f"\nWrote {counted(n, 'row')}{'' if piped else f' to {output}'}.")
+        say("They carry no guarantee of privacy.")
