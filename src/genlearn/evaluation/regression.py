@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from genlearn.core import Floats
+from genlearn.core import Bools, Floats, Ints
 from genlearn.core.arrays import ratio
 from genlearn.core.messages import RowError, show, warn
 from genlearn.models.regression import NumericLoss, Regression
@@ -41,6 +41,9 @@ class Known(NamedTuple):
         if weights is None:
             return cls(values, np.ones(len(values)))
         return cls(values, as_weights(side_column(table, weights, "sample_weight")[0]))
+
+    def take(self, rows: Ints | Bools) -> "Known":
+        return Known(self.values[rows], self.weights[rows])
 
     @property
     def counted(self) -> Floats:

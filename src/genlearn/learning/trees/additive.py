@@ -12,7 +12,7 @@ _KNOTS = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1)
 # Numbers get bends up to so many of them, and the solve has at most so many terms.
 _MOST_BENT, _MOST_TERMS = 32, 600
 # A category with more levels is fitted to the residuals, which needs no solve.
-_MOST_LEVELS = 24
+_MOST_LEVELS, _MOST_PROFILED = 24, 200
 _LINE, _BEND, _LEVEL = range(3)
 # The penalties on those three kinds of term, of which cross-validation picks one line.
 _PENALTIES = np.array(
@@ -121,6 +121,14 @@ class Ridge:
         grams = np.array([part.T @ part for part in parts])
         self.grams = grams.sum(axis=0) - grams[1:]
         self.kept = weights[:, None] * (folds[:, None] != np.arange(FOLDS))
+
+    def profile(self, n: int) -> Floats:
+        """What describes the first `n` rows: the terms, and the common levels of wide inputs."""
+        parts = [self.design[:n, 1:]]
+        for codes in self.wide.values():
+            common = np.argsort(-np.bincount(codes), kind="stable")
+            parts.append(codes[:n, None] == common[: _MOST_PROFILED // len(self.wide)])
+        return np.hstack(parts)
 
     def _solve(self, penalty: Floats, sums: Floats) -> Floats:
         diagonal = np.concatenate([[1e-9], *(penalty[own.kinds] for own in self.terms)])

@@ -65,7 +65,8 @@ class _Rows(NamedTuple):
 class Learnt:
     """A conditional, with what is needed to judge it on rows that its trees never saw.
 
-    `held` has the positions of those rows among all that were given.
+    `held` has the positions of those rows among all that were given. The bins were cut on all
+    rows, which flatters a mean log likelihood by up to their number over that of the rows.
     """
 
     conditional: Conditional
@@ -138,8 +139,8 @@ class _Fit:
         values, weights = (own[self.seen.original] for own in (self.seen.values, self.seen.weights))
         if width:
             ridge = self.ridge if width > 2 else None
-            profile = np.empty((len(values), 0)) if ridge is None else ridge.design[:, 1:]
-            return level_bins(values, weights, width, profile[: len(values)])
+            profile = np.empty((len(values), 0)) if ridge is None else ridge.profile(len(values))
+            return level_bins(values, weights, width, profile)
         # A column with no value is always empty, so any one value can stand for its others.
         if not len(values):
             values, weights = np.zeros(1), np.ones(1)
