@@ -50,10 +50,9 @@ def fit(name):
     """Print the processor time of a fit, and the peak memory of this process, table included."""
     (x, y), start = table(ROWS), time.process_time()
     getattr(gl, name)(random_state=0).fit(x, y if name == "AutoRegressor" else y > 0)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        f"{time.process_time() - start:.0f} s|{peak / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB"
-    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    print(f"{time.process_time() - start:.0f} s|{peak / 1e9:.2f} GB")
 
 
 def memory_rows():
