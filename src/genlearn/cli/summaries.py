@@ -14,6 +14,7 @@ from genlearn.models.known import Known
 from genlearn.queries.description import describe, own_options
 from genlearn.queries.risk import bayes_risk
 from genlearn.queries.stated import rule_table
+from genlearn.queries.synthesis import synthesis_sentences
 from genlearn.storage.file import Saved
 
 Record = dict[str, Any]
@@ -61,6 +62,15 @@ def _say_classes(record: Record) -> None:
     say_table(list(columns), zip(*columns.values(), strict=True))
 
 
+def say_synthesis(record: Record) -> None:
+    for sentence in synthesis_sentences(record):
+        say(sentence)
+    if record.get("links"):
+        say("\nLinks, which every draw and fill keeps")
+        for link in record["links"]:
+            say(f"  {link}")
+
+
 def say_model(saved: Saved) -> None:
     if saved.model.has(Known):
         say(rule_table(saved.model, f"{saved.estimator}, from known distributions").text())
@@ -79,6 +89,9 @@ def say_model(saved: Saved) -> None:
         ([own["name"], own["kind"], own.get("empty"), _values(own)] for own in record["columns"]),
     )
     say()
+    if "generator" in record:
+        say_synthesis(record)
+        return
     if model.target is None:
         _say_clusters(record)
         return
@@ -86,6 +99,7 @@ def say_model(saved: Saved) -> None:
     if record.get("blend"):
         say()
         say_table(["blend of", "weight"], record["blend"].items())
+    say_synthesis(record)
     if model.loss is not None:
         say()
         say_loss(model.loss)

@@ -5,8 +5,10 @@ from typing import Any, Self
 from genlearn.core.options import seed_of
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.learning.auto.selection import fit_blend
+from genlearn.learning.synthesis.linking import with_gaps_learnt
 from genlearn.learning.trees.boosting import wants_trees
 from genlearn.models.blend import Blend
+from genlearn.models.links.links import Links
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.sources.base import Source
@@ -29,9 +31,14 @@ class AutoClassifier(GenerativeClassifier):
         Whether boosted trees vote too. They are discriminative: they model the class given the
         row, and learn from a sample of at most 60,000 rows. "auto" keeps them where held-out rows
         show that they help. False leaves only generative voters.
+    links : "auto", None or list of str
+        "auto" finds the rules that all rows keep, for draws and fills to keep too, and None keeps
+        none. A list adds to those found, as in ``["start <= end", "total = a + b"]``.
 
     Attributes
     ----------
+    links_ : list of str
+        The rules that every draw and fill keeps.
     weights_ : dict
         The weight of each chosen model for a complete row, by name, largest first.
 
@@ -49,6 +56,7 @@ class AutoClassifier(GenerativeClassifier):
         self,
         *,
         trees: bool | str = "auto",
+        links: Any = "auto",
         priors: Any = None,
         loss: Any = None,
         missing: str = "ignore",
@@ -57,13 +65,16 @@ class AutoClassifier(GenerativeClassifier):
         n_threads: int | None = None,
     ) -> None:
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
-        self.trees, self.random_state, self.n_threads = trees, random_state, n_threads
+        self.trees, self.links = trees, links
+        self.random_state, self.n_threads = random_state, n_threads
 
     def _learn(self, source: Source) -> Model:
         boosted = wants_trees(self.trees) and self.trees
-        return fit_blend(source, seed_of(self.random_state), boosted)
+        seed = seed_of(self.random_state)
+        return with_gaps_learnt(fit_blend(source, seed, boosted, self.links), source, seed)
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
         self.weights_ = model.part(Blend).weights()
+        self.links_ = model.part(Links).texts if model.has(Links) else []
         return self

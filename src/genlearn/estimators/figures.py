@@ -15,6 +15,7 @@ from genlearn.plots import quality as draw
 from genlearn.plots.groups import MOST_OVERLAID, draw_densities, draw_key, draw_masses
 from genlearn.plots.names import all_short, short
 from genlearn.plots.style import label, new_figure, styled
+from genlearn.queries.given import has_labels
 from genlearn.queries.marginals import Densities, Marginals, Masses
 from genlearn.tables.decoding import values_of
 from genlearn.tables.possible import by_cell
@@ -37,6 +38,7 @@ class ColumnFigures:
         sizes = self.marginals.sizes
         self.groups = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
         names = model.classes or [f"cluster {c}" for c in range(len(sizes))]
+        names = names if has_labels(model) else ["all rows"]
         self.names = all_short([names[g] for g in self.groups])
         self.stacked = len(self.groups) > MOST_OVERLAID
         self.cells = ([-1] if self.marginals.counted else []) + self.marginals.cells.tolist()

@@ -7,6 +7,7 @@ import numpy as np
 from genlearn.models.abilities import Density
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
+from genlearn.queries.given import has_labels
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column
 
@@ -103,7 +104,7 @@ def describe(model: Model) -> dict[str, Any]:
             "priors": model.priors,
         }
     if model.has(Mixture) and model.target is None:
-        record |= _clusters(model)
+        record |= _clusters(model) if has_labels(model) else {}
     elif model.has(Mixture):
         loss, sizes = model.loss and model.loss.labelled(), np.diff(model.mixture.joint.bounds)
         record |= {"loss": loss, "components": sizes, "blend": None}

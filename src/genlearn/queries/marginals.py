@@ -12,6 +12,7 @@ from genlearn.core import Floats, Ints
 from genlearn.factors import CellFactor
 from genlearn.factors.multinomial import Proportions
 from genlearn.models.model import Model
+from genlearn.queries.given import has_labels
 
 _MOST_LEVELS = 12
 
@@ -44,7 +45,7 @@ def _shares(totals: Floats, among: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
-    """The groups are the model's classes, or its components if it has none.
+    """The groups are the model's classes, or else its clusters, or else all rows are one.
 
     Methods that take a column's `values` also take `weights`, of shape (n, groups): how much of
     each row belongs to each group. Without rows, both are None.
@@ -52,17 +53,21 @@ class Marginals:
 
     model: Model
 
+    @property
+    def _by_component(self) -> bool:
+        return self.model.target is None and has_labels(self.model)
+
     @cached_property
     def _mixing(self) -> Floats:
         joint = self.model.mixture.joint
-        if self.model.target is None:
+        if self._by_component:
             return np.eye(joint.k)
         return np.asarray((joint.owners == np.arange(len(joint.priors))[:, None]) * joint.weights)
 
     @cached_property
     def sizes(self) -> Floats:
         """Each group's share of the training rows."""
-        mass = self.model.training.mass if self.model.target else self.model.mixture.joint.weights
+        mass = self.model.mixture.joint.weights if self._by_component else self.model.training.mass
         return np.asarray(mass / mass.sum())
 
     @property

@@ -19,6 +19,7 @@ from genlearn.models.blend import Blend
 from genlearn.models.known import Known
 from genlearn.models.model import Model
 from genlearn.queries.description import describe
+from genlearn.queries.given import has_labels
 from genlearn.queries.stated import rule_table
 from genlearn.reports.assumptions import assumptions_section
 from genlearn.reports.parts import (
@@ -34,6 +35,7 @@ from genlearn.reports.parts import (
     cautions,
 )
 from genlearn.reports.quality import by_action, described, quality_section
+from genlearn.reports.synthesis import synthesis_sections
 from genlearn.reports.threshold import threshold_page
 
 # These keep a page to seconds and to a megabyte or two. A line for each class takes more of both.
@@ -65,6 +67,9 @@ def _clusters(model: Model, rows: ShownRows | None) -> Section:
 
 def _on_data(model: Model, rows: ShownRows | None) -> Content:
     fitted = f"Lines and marks are the fit within each {'class' if model.target else 'cluster'}"
+    if not has_labels(model):
+        bars = "" if rows is None else f", and pale bars are {described(rows, rows.n)}"
+        return f"Lines and marks are the mixture that scores rows{bars}."
     if rows is None:
         return f"{fitted}. The data are left out, as no rows were given."
     split = ", shared out by their posteriors" if rows.y is None else ""
@@ -183,12 +188,23 @@ def model_page(
         rows = None if X is None else ShownRows(estimator, X, y, weights, rng)
         usable = rows is not None and (rows.y is not None or model.target is None)
         data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
+<<<<<<< Updated upstream
         sections = [
             quality_section(rows, folds, rng, groups) if model.target else _clusters(model, rows),
             _densities(model, rows),
             _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
             assumptions_section(model, estimator.get_params()),
         ]
+=======
+        sections = [*synthesis_sections(model), _densities(model, rows)]
+        if has_labels(model):
+            sections = [
+                quality_section(rows, folds, rng) if model.target else _clusters(model, rows),
+                *sections,
+                _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
+            ]
+        sections.append(assumptions_section(model, estimator.get_params()))
+>>>>>>> Stashed changes
     found = cautions(notes)
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))

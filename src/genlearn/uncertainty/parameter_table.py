@@ -10,7 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.models.blend import Blend
+from genlearn.models.links.links import Links
 from genlearn.models.model import Model
+from genlearn.models.synthesis.synthesizer import Synthesizer
+from genlearn.queries.given import has_labels
+from genlearn.queries.synthesis import GENERATORS
 from genlearn.tables.decoding import Values, table_of, values_of
 from genlearn.uncertainty.groups import Lines
 
@@ -59,7 +63,11 @@ def tabulate(model: Model, parts: Sequence[Lines], left_out: str = "") -> Parame
         columns = {"class": _text(np.full(len(lines), ""))}
     else:
         columns = {"class": values_of(model.target, np.where(shared, np.nan, owners))}
-    if not model.has(Blend) and (model.target is None or joint.k > len(joint.priors)):
+    if (
+        not model.has(Blend)
+        and has_labels(model)
+        and (model.target is None or joint.k > len(joint.priors))
+    ):
         whole = is_prior | shared
         within = np.where(whole, 0, lines.component - joint.bounds[owners])
         columns["component"] = Values(within, empty=whole if whole.any() else None)
@@ -81,10 +89,23 @@ def blend_parameters(model: Model, priors: Lines) -> Parameters:
         ]
     view = "values" if model.mixture.warp is None else "normal scores"
     note = f"samples, imputations and anomaly scores come from this mixture, on {view}"
-    names, estimates, notes = zip(
-        *chosen, ("components[density]", model.mixture.joint.k, note), strict=True
-    )
+    return tabulate(model, [priors, _choices(model, chosen, note)])
+
+
+def synthesis_parameters(model: Model) -> Parameters:
+    """What the automatic model of a table with no target chose."""
+    synthesizer = model.part(Synthesizer)
+    size = sum(step.value is not None for step in synthesizer.chain)
+    chosen = [("conditionals", size, f"new rows come from {GENERATORS[synthesizer.generator]}")]
+    return tabulate(model, [_choices(model, chosen, "anomaly scores come from this mixture")])
+
+
+def _choices(model: Model, chosen: Sequence[tuple[str, Any, str]], density_note: str) -> Lines:
+    """Names, figures and notes, followed by the density's size and the links."""
+    links = [
+        ("link", np.nan, text) for text in (model.part(Links).texts if model.has(Links) else ())
+    ]
+    density = "components[density]", model.mixture.joint.k, density_note
+    names, estimates, notes = zip(*chosen, density, *links, strict=True)
     lines = Lines.of(-1, -1, names, np.array(estimates, dtype=np.float64))
-    return tabulate(
-        model, [priors, dataclasses.replace(lines, lacks=np.array(notes, dtype=object))]
-    )
+    return dataclasses.replace(lines, lacks=np.array(notes, dtype=object))

@@ -21,6 +21,7 @@ from genlearn.models.blend import Blend
 from genlearn.models.joint import Joint
 from genlearn.models.known import Known
 from genlearn.models.model import Model
+from genlearn.queries.given import has_labels
 from genlearn.queries.stated import stated_parameters
 from genlearn.sources.base import Block, Source
 from genlearn.sources.surveyor import Surveyor
@@ -36,7 +37,12 @@ from genlearn.uncertainty.groups import (
     Mixing,
 )
 from genlearn.uncertainty.normal_groups import Covariances, Variances
-from genlearn.uncertainty.parameter_table import Parameters, blend_parameters, tabulate
+from genlearn.uncertainty.parameter_table import (
+    Parameters,
+    blend_parameters,
+    synthesis_parameters,
+    tabulate,
+)
 from genlearn.uncertainty.row_information import SINGULAR, JointInformation, mean_errors
 
 # Inverting the information of more parameters than this takes minutes and gigabytes.
@@ -203,6 +209,8 @@ def parameters(
     model: Model, options: Mapping[str, Any], source: Source | None = None
 ) -> Parameters:
     """`options` are those of the model's estimator, and `source` has its training rows."""
+    if not has_labels(model):
+        return synthesis_parameters(model)
     if model.has(Known):
         priors = Mixing.priors(model.mixture.joint)
         stated = Lines.of(*zip(*stated_parameters(model), strict=True))

@@ -14,6 +14,7 @@ from genlearn.cli.estimator_options import (
     Shrinkage,
     estimator_options,
 )
+from genlearn.cli.link_options import Link, NoLinks, links_option
 from genlearn.cli.options import (
     Data,
     FileOptions,
@@ -24,7 +25,6 @@ from genlearn.cli.options import (
     Report,
     Scheduler,
     Seed,
-    Target,
     Threads,
     Weights,
     refuse_likelihood_options,
@@ -54,7 +54,7 @@ class Unlabeled(StrEnum):
 
 
 _OWN_OPTIONS = {
-    Kind.auto: (),
+    Kind.auto: ("link", "no-links"),
     Kind.naive: ("families", "smoothing"),
     Kind.lda: ("shrinkage",),
     Kind.qda: ("shrinkage",),
@@ -70,6 +70,12 @@ def _require_own_options(kind: Kind, own: dict[str, Any]) -> None:
             raise ValueError(f"--{option} is for --model {takers}, and not for {kind}.")
 
 
+def _require_no_target_options(**given: object) -> None:
+    for option, value in given.items():
+        if value:
+            raise ValueError(f"--{option} needs a column to predict. Name it with --target.")
+
+
 def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
     options = estimator_options(**own) | common
     if kind in (Kind.lda, Kind.qda):
@@ -79,22 +85,25 @@ def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
     return (gl.AutoClassifier if kind == Kind.auto else gl.MixtureDiscriminant)(**options)
 
 
-def _save_gan(gan: Any, output: Path, json: bool) -> None:
+def _save(fitted: Any, output: Path, json: bool) -> None:
     from genlearn.cli.summaries import model_record, say_model
     from genlearn.estimators.saving import as_saved
 
-    gl.save(gan, output)
+    gl.save(fitted, output)
     if json:
-        say_json(model_record(as_saved(gan)) | {"output": output})
+        say_json(model_record(as_saved(fitted)) | {"output": output})
     else:
-        say_model(as_saved(gan))
+        say_model(as_saved(fitted))
         say(f"\nSaved to {output}")
 
 
 def train(
     data: Data,
     *,
-    target: Target,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COL", help="The column to predict, if there is one."),
+    ] = None,
     output: ModelOutput,
     model: Annotated[
         Kind,
@@ -109,6 +118,8 @@ def train(
     unlabeled: Annotated[
         Unlabeled, Option(help="use lets rows with an empty target help the fit.")
     ] = Unlabeled.error,
+    link: Link = None,
+    no_links: NoLinks = False,
     families: Annotated[
         list[str] | None,
         Option(metavar="COL=FAMILY,...", help="For naive: by column, or one name, or auto."),
@@ -143,9 +154,12 @@ def train(
     scheduler: Scheduler = None,
     files: FileOptions,
 ) -> None:
-    """Fit a classifier to a table, save it and cross-validate it."""
+    """Fit a classifier to a table, save it and cross-validate it.
+
+    With no --target, fit a model of the whole table, for sample, impute and anomalies.
+    """
     from genlearn.cli.inputs import read_loss, scanned
-    from genlearn.cli.outputs import write_report
+    from genlearn.cli.outputs import REPORTED_ROWS, write_report
     from genlearn.cli.summaries import model_record, quality_record, say_model, say_quality
     from genlearn.cli.validating import Validator
     from genlearn.cli.values import class_shares
@@ -161,6 +175,29 @@ def train(
         "shared": shared,
     }
     _require_own_options(model, own | {"steps": steps, "device": device})
+    _require_own_options(model, {"link": link or None, "no-links": no_links or None})
+    links = {"links": links_option(link, no_links)} if model == Kind.auto else {}
+    if target is None:
+        _require_no_target_options(
+            model=model != Kind.auto,
+            loss=loss,
+            priors=priors,
+            missing=missing != Missing.ignore,
+            unlabeled=unlabeled != Unlabeled.error,
+            folds=folds,
+        )
+        density, table = (
+            gl.AutoDensity(**links, random_state=seed, n_threads=threads),
+            scanned(data, files),
+        )
+        warn("With no --target, this fits a model of the whole table: an AutoDensity.")
+        with rows_to_fit(table, scheduler) as rows:
+            density.fit(rows, sample_weight=weights)
+        _save(density, output, json)
+        write_report(
+            density, report, report and table.sample(REPORTED_ROWS, seed), sample_weight=weights
+        )
+        return
     if model == Kind.gan:
         refuse_likelihood_options(
             loss=loss,
@@ -177,7 +214,7 @@ def train(
         )
         with rows_to_fit(scanned(data, files), scheduler) as rows:
             gan.fit(rows, target, weights)
-        _save_gan(gan, output, json)
+        _save(gan, output, json)
         return
     folds = 5 if folds is None else folds
     if folds == 1:
@@ -191,6 +228,7 @@ def train(
         unlabeled=unlabeled.value,
         random_state=seed,
         n_threads=threads,
+        **links,
     )
     # Mixtures take longer to refit for each fold, so they are validated on fewer rows.
     most_rows = 20_000 if model in (Kind.auto, Kind.mixture) else 100_000

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from genlearn.learning.auto.candidates import (
 )
 from genlearn.learning.auto.views import views_of
 from genlearn.learning.classes import first_pass
+from genlearn.learning.links.finding import links_of
 from genlearn.learning.recipes import Naive
 from genlearn.models.blend import Blend, TreeVoter, View, Voter, observed_share, opinion
 from genlearn.models.joint import Joint
@@ -216,11 +217,12 @@ def _refit(widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator) 
     return Mixture(averaged([run.joint for run in runs], priors), view.warp)
 
 
-def fit_blend(source: Source, seed: int, boosted: bool | str = False) -> Model:
-    """With `boosted` True, trees vote too; with "auto", where they help."""
+def fit_blend(source: Source, seed: int, boosted: bool | str = False, links: Any = None) -> Model:
+    """With `boosted` True, trees vote too; with "auto", where they help. `links` is the option."""
     schema, n_classes, widths = source.schema, source.n_classes, source.schema.widths
     with serial_blas():
         first = first_pass(source, Naive().plan(schema, n_classes))
+        found = links_of(source, first.survey, links)
         sizes = source.fold(functools.partial(class_sizes, n_classes=n_classes))
         shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
         boosting = pick_at_most(sizes, trees.most_rows(len(widths), n_classes), 100, seed)
@@ -238,6 +240,6 @@ def fit_blend(source: Source, seed: int, boosted: bool | str = False) -> Model:
     views = {own.view: choice.views[own.view] for own in voters}
     mass, warp = first.summary.mass, choice.views[DENSITY.view].warp
     joint = averaged([run.joint for run in choice.density.runs], mass / mass.sum())
-    parts = Blend(views, voters, choice.offsets, choice.trees), Mixture(joint, warp)
+    parts = Blend(views, voters, choice.offsets, choice.trees), Mixture(joint, warp), found
     model = Model(schema, source.target, first.survey, Training(mass), parts)
     return with_anomaly_scale(model, source, functools.partial(_refit, widths, joint.priors), seed)
