@@ -137,8 +137,8 @@ if TYPE_CHECKING:
     from genlearn.estimators.mixture import MixtureModel as MixtureModel
     from genlearn.estimators.mixture_discriminant import MixtureDiscriminant as MixtureDiscriminant
     from genlearn.estimators.naive_bayes import NaiveBayes as NaiveBayes
-    from genlearn.estimators.rule import bayes_rule as bayes_rule
     from genlearn.estimators.regressor import AutoRegressor as AutoRegressor
+    from genlearn.estimators.rule import bayes_rule as bayes_rule
     from genlearn.estimators.saving import load as load, save as save
     from genlearn.estimators.threshold import ThresholdClassifier as ThresholdClassifier
     from genlearn.evaluation.audit.auditing import audit as audit

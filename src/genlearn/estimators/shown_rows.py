@@ -10,12 +10,9 @@ from genlearn.evaluation.predictions import Predictions
 from genlearn.evaluation.quality import Truth
 from genlearn.evaluation.validation import input_columns
 from genlearn.files.tables import open_table
-<<<<<<< Updated upstream
 from genlearn.queries.costs import opened_once, priced, schema_with_costs
 from genlearn.queries.decisions import loss_of
-=======
 from genlearn.queries.given import has_labels
->>>>>>> Stashed changes
 from genlearn.sources.sparse import SparseTable
 from genlearn.tables.frames import Table, take_rows
 from genlearn.tables.libraries import is_dask, is_scan, is_sparse

@@ -188,23 +188,16 @@ def model_page(
         rows = None if X is None else ShownRows(estimator, X, y, weights, rng)
         usable = rows is not None and (rows.y is not None or model.target is None)
         data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
-<<<<<<< Updated upstream
-        sections = [
-            quality_section(rows, folds, rng, groups) if model.target else _clusters(model, rows),
-            _densities(model, rows),
-            _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
-            assumptions_section(model, estimator.get_params()),
-        ]
-=======
         sections = [*synthesis_sections(model), _densities(model, rows)]
         if has_labels(model):
             sections = [
-                quality_section(rows, folds, rng) if model.target else _clusters(model, rows),
+                quality_section(rows, folds, rng, groups)
+                if model.target
+                else _clusters(model, rows),
                 *sections,
                 _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
             ]
         sections.append(assumptions_section(model, estimator.get_params()))
->>>>>>> Stashed changes
     found = cautions(notes)
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))

@@ -27,8 +27,8 @@ from genlearn.models.links.links import Links
 from genlearn.models.links.rules import Blank, Identity, Lookup, Order
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
-from genlearn.models.regression import NumericLoss, Regression
 from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller
+from genlearn.models.regression import NumericLoss, Regression
 from genlearn.models.surprise import AnomalyScale, Scale
 from genlearn.models.synthesis.chain import Step
 from genlearn.models.synthesis.heaps import Heaps
