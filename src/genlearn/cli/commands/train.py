@@ -164,6 +164,7 @@ def train(
     from genlearn.cli.validating import Validator
     from genlearn.cli.values import class_shares
     from genlearn.cli.workers import rows_to_fit
+    from genlearn.core.messages import warn
     from genlearn.estimators.saving import as_saved
 
     own = {
