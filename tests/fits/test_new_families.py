@@ -114,7 +114,7 @@ def test_a_mixture_with_censoring_truncation_and_weights():
 )
 def test_a_mixture_is_found(name, weights, columns, known):
     truth = find_family(name).of(weights, *columns, **known)
-    x = truth.sample(500, rng=0)
+    x = truth.sample(500 if truth.smooth else 200, rng=0)
     fit = gl.fit(x, name, fixed=known)
     assert 0 <= fit.log_likelihood - truth.log_prob(x).sum() < 10
     assert_allclose(np.sort(fit.distribution.weights), np.sort(weights), atol=0.08)

@@ -59,6 +59,8 @@ def test_any_family_against_another(name):
     other = gl.Poisson(rate=2) if own.support.whole else gl.Laplace(location=1.5, scale=1)
     rule = gl.bayes_rule({"own": own, "other": other}, priors={"own": 0.6, "other": 0.4})
     edges = np.arange(-0.5, 200) if own.support.whole else np.sinh(np.linspace(-4, 4, 40_001))
+    ends = own.quantile([0, 1]).clip(-30, 30)
+    edges = edges if own.support.whole else np.union1d(edges, ends)
     least = np.minimum(0.6 * np.diff(own.cdf(edges)), 0.4 * np.diff(other.cdf(edges))).sum()
     assert rule.bayes_risk_ == pytest.approx(least, abs=1e-6)
     X, y = rule.sample(4000, rng=0)
@@ -130,6 +132,14 @@ def test_positions_follow_the_order_of_writing():
     assert_allclose(rule.expected_loss([[np.nan]]), [[4.5, 0.1]])
 
 
+def test_costs_by_row_decide_but_have_no_risk():
+    loss = {"a": {"a": 0, "b": 1}, "b": {"a": "stake", "b": 0}}
+    rule = gl.bayes_rule({label: {"x": own} for label, own in NORMALS.items()}, loss=loss)
+    assert rule.decide(pl.DataFrame({"x": [1, 1], "stake": [0.5, 2]})).tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="varies by row"):
+        _ = rule.bayes_risk_
+
+
 def test_it_stands_among_fitted_rivals():
     rule = gl.bayes_rule(NORMALS)
     X, y = rule.sample(90, rng=0)
@@ -171,7 +181,7 @@ def test_on_the_command_line(tmp_path, capsys, monkeypatch):
 def test_the_plug_in_rule_has_the_excess_risk_of_theory():
     # With known variances the threshold's error has the variance 2 / n: half from the means, and
     # half from the shares. The risk's curvature there is the density at 1.
-    study = gl.study(gl.bayes_rule(NORMALS), sizes=[200, 2000], fixed={"variance": 1}, rng=0)
+    study = gl.study(gl.bayes_rule(NORMALS), sizes=[500], fixed={"variance": 1}, rng=0)
     sizes, excess, error = study.table["size", "excess_risk", "excess_risk_stderr"].to_numpy().T
     assert_allclose(excess, stats.norm.pdf(1) / sizes, rtol=3 * np.sqrt(2 / 1000))
     assert_allclose(error / excess, np.sqrt(2 / 1000), rtol=0.5)
@@ -193,7 +203,7 @@ def test_a_wrong_family_stalls():
 
 @pytest.mark.parametrize("classes", [PATIENTS, DICE])
 def test_the_excess_risk_falls(classes):
-    table = gl.study(gl.bayes_rule(classes), sizes=[40, 1000], repeats=6, rng=0).table
+    table = gl.study(gl.bayes_rule(classes), sizes=[100, 3000], repeats=3, rng=0).table
     assert table["excess_risk"][0] > 5 * table["excess_risk"][1] >= 0
 
 

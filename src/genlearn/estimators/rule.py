@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +13,7 @@ from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.learning.stating import stated_model
 from genlearn.models.known import Known
 from genlearn.models.model import Model, Training
-from genlearn.queries.risk import Risk, bayes_risk
+from genlearn.queries.risk import NO_RISK, Risk, bayes_risk
 
 
 class BayesRule(GenerativeClassifier):
@@ -52,7 +53,9 @@ class BayesRule(GenerativeClassifier):
 
     @cached_property
     def _risk(self) -> Risk:
-        return bayes_risk(self._fitted)
+        if math.isnan((risk := bayes_risk(self._fitted)).value):
+            raise ValueError(NO_RISK)
+        return risk
 
     @property
     def bayes_risk_(self) -> float:

@@ -125,7 +125,8 @@ def _described(names: list[str], members: list[Any]) -> tuple[list[Column], list
     if isinstance(members[0], Categorical):
         levels = in_order(level for own in members for level in own.levels)
         tables = (dict(zip(own.levels, own.probabilities, strict=True)) for own in members)
-        coded = [Categorical(probabilities=[own.get(at, 0.0) for at in levels]) for own in tables]
+        shares = np.array([[own.get(level, 0.0) for level in levels] for own in tables])
+        coded = [Categorical(probabilities=own) for own in shares]
         return [_categories(names[0], levels)], coded, np.array([[0.0], [len(levels) - 1]])
     first = members[0]
     whole = first.support.whole if isinstance(first, Univariate) else isinstance(first, Multinomial)

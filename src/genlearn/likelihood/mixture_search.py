@@ -170,7 +170,9 @@ def _search(sample: Sample, family: type[Mixed], fixed: dict[str, Any]) -> Maxim
     top = _ascent(pilot, _starts(pilot, family, fixed, shares), coordinates, 20)
     # In the pilot a row stands for many, so its likelihoods are only roughly in order.
     within = 5 + (0 if pilot is sample else 1e-3 * sample.total[0])
-    for rows, count, rounds in (pilot, 5, 30), (sample, 3, 40):
+    # A simplex runs to its end the first time, and is slow.
+    stages = [(pilot, 5, 30), (sample, 3, 40)] if family.smooth else [(sample, 1, 0)]
+    for rows, count, rounds in stages:
         if not (leaders := _leaders(top, within, count)).size:
             return None
         top = _ascent(rows, columns_of(_at_limits(top), leaders), coordinates, rounds)

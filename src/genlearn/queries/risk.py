@@ -13,10 +13,12 @@ from genlearn.core.arrays import safe_log
 from genlearn.core.loss import as_loss
 from genlearn.distributions import Univariate
 from genlearn.distributions.families import Categorical, Multinomial, MultivariateNormal, Normal
+from genlearn.distributions.families.mixed import Mixed
 from genlearn.factors.stated import Term
 from genlearn.models.known import Known
 from genlearn.models.model import Model
 
+NO_RISK = "A loss that varies by row has no Bayes risk. For that, give a number for each cost."
 _MOST_CELLS = 2**22
 _SCRAMBLES, _POINTS = 8, 2**14
 
@@ -30,11 +32,29 @@ class Risk(NamedTuple):
 
 def prices(model: Model) -> Floats:
     """The loss of each action in each class, (classes, actions)."""
+    if model.loss and model.loss.by_row:
+        raise ValueError(NO_RISK)
     return as_loss(model.loss, model.classes).table
 
 
 def width_of(terms: Sequence[Term]) -> int:
     return sum(len(term.columns) for term in terms)
+
+
+def _number_from(member: Any, u: Floats) -> Floats:
+    """Distributed as `member.quantile(u)`, but without a bisection for each value."""
+    if isinstance(member, Mixed):
+        x, starts = np.empty(len(u)), np.cumsum([0.0, *member.weights[:-1]])
+        chosen = np.searchsorted(starts, u, side="right") - 1
+        for c, (weight, own) in enumerate(zip(member.weights, member.components, strict=True)):
+            within = (u[chosen == c] - starts[c]) / weight
+            x[chosen == c] = _number_from(own, within.clip(1e-16, 1 - 1e-16))
+        return x
+    if isinstance(member, Univariate) and member.support.whole and len(u):
+        low, high = member.quantile([u.min(), u.max()])
+        if high - low < len(u):
+            return np.asarray(low + np.searchsorted(member.cdf(np.arange(low, high)), u))
+    return np.asarray(member.quantile(u))
 
 
 def from_uniform(terms: Sequence[Term], c: int, u: Floats, rng: np.random.Generator) -> Floats:
@@ -48,7 +68,7 @@ def from_uniform(terms: Sequence[Term], c: int, u: Floats, rng: np.random.Genera
             case Multinomial():
                 cells[:, columns] = own.sample(len(u), rng=rng)
             case _:
-                cells[:, columns] = own.quantile(u[:, columns])
+                cells[:, columns[0]] = _number_from(own, u[:, columns[0]])
     return cells
 
 
@@ -126,7 +146,7 @@ def _outcomes(members: Sequence[Any]) -> Floats | None:
                 for n in totals
                 for own in itertools.combinations(range(n + d - 1), d - 1)
             ]
-            return np.diff(bars) - 1.0
+            return np.asarray(np.diff(bars) - 1, dtype=np.float64)
         case Univariate(support=support) if support.whole:
             ends = np.array([own.quantile([1e-14, 1 - 1e-14]) for own in members])
             if np.ptp(ends) < _MOST_CELLS:
@@ -160,7 +180,9 @@ def _by_sobol_points(known: Known, table: Floats) -> Risk:
 
 
 def bayes_risk(model: Model) -> Risk:
-    """Under the model's own priors and loss."""
+    """Under the model's own priors and loss. NaN if that varies by row."""
+    if model.loss and model.loss.by_row:
+        return Risk(np.nan, np.nan)
     known, priors, table = model.part(Known), model.priors, prices(model)
     terms = known.terms
     alone = len(terms) == 1 and isinstance(terms[0].members[0], Univariate)

@@ -9,7 +9,7 @@ from genlearn.core.display import Display, number
 from genlearn.distributions.families import Categorical
 from genlearn.models.known import Known
 from genlearn.models.model import Model
-from genlearn.queries.risk import Risk, bayes_risk
+from genlearn.queries.risk import NO_RISK, Risk, bayes_risk
 
 
 def _terms(model: Model, c: int) -> Iterator[tuple[list[int], Any]]:
@@ -38,8 +38,11 @@ def stated_parameters(model: Model) -> Iterator[tuple[int, int, str, float]]:
                         yield c, cells[at[0]], pair, entry
 
 
-def risk_text(risk: Risk) -> str:
-    return f"{risk.value:.6g}" + (f" ± {risk.error:.1g}" if risk.error else "")
+def _risk_text(risk: Risk) -> str:
+    if np.isnan(risk.value):
+        return NO_RISK
+    error = f" ± {risk.error:.1g}" if risk.error else ""
+    return f"Bayes risk {risk.value:.6g}{error}: no rule has a lower mean loss."
 
 
 def rule_table(model: Model, title: str = "") -> Display:
@@ -53,5 +56,5 @@ def rule_table(model: Model, title: str = "") -> Display:
         for c, label in enumerate(model.classes)
         for cells, member in _terms(model, c)
     ]
-    remark = f"Bayes risk {risk_text(bayes_risk(model))}: no rule has a lower mean loss."
+    remark = _risk_text(bayes_risk(model))
     return Display(title, ["class", "prior", "columns", "distribution"], rows, [remark], (0, 2, 3))

@@ -42,7 +42,7 @@ def _rows(known: Known, c: int, n: int, rng: np.random.Generator) -> Floats:
 
 def _test_rows(known: Known, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """A Latin hypercube for each class, and the weights that make them the whole population."""
-    classes = np.flatnonzero(known.priors)
+    classes = np.flatnonzero(known.priors).tolist()
     n, d = max(_TEST_ROWS // len(classes), 256), width_of(known.terms)
     strata = np.broadcast_to(np.arange(n)[:, None], (n, d))
     cubes = ((rng.permuted(strata, axis=0) + rng.random((n, d))) / n for _ in classes)
@@ -61,8 +61,8 @@ class _Learner:
 
     def actions(self, drawn: list[Drawn], at: Floats) -> tuple[Ints, Any]:
         if isinstance(self.how, PlugIn):
-            log_joint, failed = self.how.log_joint(drawn, at)
-            return action_losses(log_joint, prices(self.model)).argmin(axis=0), failed
+            log_joint, lacking = self.how.log_joint(drawn, at)
+            return action_losses(log_joint, prices(self.model)).argmin(axis=0), lacking
         table, actions, failed = self._table(at), [], []
         for r in range(drawn[0].used.shape[1]):
             parts = [own.cells[own.used[:, r] > 0, r] for own in drawn]
@@ -162,8 +162,10 @@ def study_rule(
     batches = {size: _simulate(model, learners, size, repeats, seed) for size in sizes}
     rows, notes = [], []
     for j, learner in enumerate(learners):
-        keys = ({"estimator": learner.name, "size": size} for size in sizes)
-        own = [key | dict(_figures(batches[key["size"]][:, j], risk.value)) for key in keys]
+        own = [
+            {"estimator": learner.name, "size": size, **_figures(found[:, j], risk.value)}
+            for size, found in batches.items()
+        ]
         rows += own
         if learner.error:
             notes.append(

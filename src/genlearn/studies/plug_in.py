@@ -8,7 +8,7 @@ import scipy
 
 from genlearn.core import Bools, Floats
 from genlearn.core.arrays import ratio, safe_log
-from genlearn.core.messages import show_all
+from genlearn.core.messages import show, show_all
 from genlearn.core.newton import least_curvature
 from genlearn.distributions import Univariate
 from genlearn.distributions.families import (
@@ -62,11 +62,9 @@ class PlugIn:
             raise ValueError("Another family can be studied only among families of one number.")
         fitted = [self.family or type(own) for own in numbers]
         if any(a.support.whole > b.support.whole for a, b in zip(fitted, numbers, strict=True)):
-            raise ValueError(
-                f"The {self.family.name} family cannot be fitted to continuous values."
-            )
+            raise ValueError(f"The {fitted[0].name} family cannot be fitted to continuous values.")
         if not isinstance(self.fixed, Mapping):
-            fixed_values(Univariate, fixed)
+            raise ValueError(f"fixed must map parameters' names to values, not {show(fixed)}.")
         if unknown := [n for n in self.fixed if not any(n in own.domains() for own in fitted)]:
             raise ValueError(
                 f"No family of one number has the fixed parameter {show_all(unknown)}."

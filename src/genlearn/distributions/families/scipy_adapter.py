@@ -2,22 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from genlearn.core import Floats
-from genlearn.core.averages import average, extremes
 from genlearn.core.messages import show
-from genlearn.core.options import setting
 from genlearn.distributions import POSITIVE, REAL, Domain, Univariate, parameter
-from genlearn.distributions.families.special import special
-from genlearn.distributions.quadrature import invert
+from genlearn.distributions.families.scipy_cases import CUTS, Cut, VonMises
+from genlearn.distributions.families.scipy_member import Adapter, Support
 
-# SciPy does not say whose likelihood has kinks, or whose shapes are ends of the support.
+# SciPy does not say whose likelihood has kinks.
 _KINKED = {
     "laplace",
     "laplace_asymmetric",
@@ -27,145 +22,9 @@ _KINKED = {
     "dgamma",
     "dweibull",
 }
-_CUT = {"truncexpon", "truncnorm", "truncpareto", "truncweibull_min", "loguniform", "reciprocal"}
 # It gives these the whole line, but their shapes do the work of `loc`, or of `scale` too.
 _ENDS = {"loguniform": (0, 1), "reciprocal": (0, 1), "truncweibull_min": (0, np.inf)}
 _WHOLE = Domain("whole numbers", whole=True)
-
-
-class _Support:
-    """The family's support is that at `loc` 0, and a member's follows its own `loc`."""
-
-    def __get__(self, member: "_Adapter | None", family: "type[_Adapter]") -> Domain:
-        return family._support_given({} if member is None else vars(member))
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Adapter(Univariate):
-    """Passes each hook on to `source`, whose arguments are the parameters."""
-
-    source: ClassVar[Any]
-    from_zero: ClassVar[bool]
-
-    @classmethod
-    def _support_given(cls, fixed: Mapping[str, Any]) -> Domain:
-        whole = hasattr(cls.source, "pmf")
-        kind = "whole numbers" if whole else "numbers"
-        if cls.from_zero and np.all(np.greater_equal(fixed.get("loc", 0), 0)):
-            return Domain(f"{kind} from 0", low=0.0, has_low=True, whole=whole)
-        return Domain(kind, whole=whole)
-
-    def _check(self) -> None:
-        if np.isnan(self._bounds()[0]).any():
-            raise ValueError(
-                f"{self.name}: SciPy does not allow these parameters together: {self}. See the "
-                f"help of scipy.stats.{self.source.name}."
-            )
-
-    @property
-    def mean(self) -> Floats:
-        return self._call("mean")
-
-    @property
-    def variance(self) -> Floats:
-        return self._call("var")
-
-    def _call(self, method: str, *arguments: Floats) -> Floats:
-        return np.asarray(getattr(self.source, method)(*arguments, **self.params))[()]
-
-    def _log_prob(self, x: Floats) -> Floats:
-        return self._call("logpmf" if self.support.whole else "logpdf", x)
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._call("cdf", x)
-
-    def _log_survival(self, x: Floats) -> Floats:
-        return self._call("logsf", x)
-
-    def _quantile(self, p: Floats) -> Floats:
-        return self._call("ppf", p)
-
-    def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
-        return np.asarray(self._to_scipy(None).rvs(size=size, random_state=rng))
-
-    def _bounds(self) -> tuple[ArrayLike, ArrayLike]:
-        low, high = self.source.support(**self.params)
-        return low, high
-
-    @np.errstate(all="ignore")
-    def _irregularity(self) -> str | None:
-        """An end that moves with the parameters is regular only if the density meets it flatly."""
-        if not self.regular or self.support.whole:
-            return super()._irregularity()
-        ends = self._bounds()
-        nudged = (self._with(**{n: self.params[n] * 1.001 + 1e-3}) for n in self.estimable())
-        others = [own._bounds() for own in nudged]
-        for side, method in enumerate(("ppf", "isf")):
-            end = np.asarray(ends[side])
-            moves = np.isfinite(end) & np.any([abs(own[side] - end) > 0 for own in others], axis=0)
-            if moves.any():
-                far, near = (abs(self._call(method, np.array(p)) - end) for p in (1e-8, 1e-10))
-                # The share within a distance of the end must fall faster than its square.
-                if (moves & (far >= 9.99 * near)).any():
-                    return (
-                        "The support ends abruptly at a point that depends on the parameters, so "
-                        "standard errors, intervals and the Cramér-Rao bound do not apply."
-                    )
-        return None
-
-    def _to_scipy(self, stats: Any) -> Any:
-        known, params = self.known(), self.params.items()
-        whole = {name for name, domain in self.domains().items() if domain.whole and name in known}
-        return self.source(**{n: v.astype(np.int64) if n in whole else v for n, v in params})
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _VonMises(_Adapter):
-    """Angles. The density repeats every turn, and all else refers to the turn centred on `loc`."""
-
-    def _within_turn(self, x: Floats) -> Floats:
-        loc, turn = self.params["loc"], 2 * np.pi * self.params["scale"]
-        return np.asarray(x - turn * np.round((x - loc) / turn))
-
-    @property
-    def mean(self) -> Floats:
-        return np.broadcast_to(self.params["loc"], self.shape_of_parameters).copy()[()]
-
-    @property
-    def variance(self) -> Floats:
-        return self._expect(lambda x: (x - self.params["loc"]) ** 2)
-
-    def _cdf(self, x: Floats) -> Floats:
-        return super()._cdf(self._within_turn(x)).clip(0, 1)
-
-    def _log_survival(self, x: Floats) -> Floats:
-        return np.log(self._cdf(2 * self.params["loc"] - x))
-
-    def _quantile(self, p: Floats) -> Floats:
-        loc, half = self.params["loc"], np.pi * self.params["scale"]
-        shares = p + np.zeros(self.shape_of_parameters)
-        return invert(lambda x: self._call("cdf", x.clip(loc - half, loc + half)), shares, REAL)
-
-    def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
-        kappa, loc, scale = self.params.values()
-        return np.asarray(loc + scale * rng.vonmises(0, kappa, size))
-
-    @classmethod
-    def _estimate(cls, x: Floats, weights: Floats | None, **fixed: Any) -> Self:
-        scale, (least, greatest) = fixed["scale"], extremes(x, weights)
-        # Rounding may take angles a little beyond both ends.
-        if np.any(greatest - least > 2.04 * np.pi * scale):
-            raise ValueError(
-                "The values span more than one turn, so they are not angles in radians. For "
-                f"degrees, give {setting('fixed', {'scale': round(180 / np.pi, 6)})}."
-            )
-        middle = (least + greatest) / 2
-        sine, cosine = (average(part((x - middle) / scale), weights) for part in (np.sin, np.cos))
-        loc = fixed.get("loc", middle + scale * np.arctan2(sine, cosine))
-        length = average(np.cos((x - loc) / scale), weights)
-        kappa = invert(lambda k: special.i1e(k) / special.i0e(k), length, REAL).clip(0)
-        kappa = np.where(length < 1, kappa, np.inf)
-        return cls(**{"kappa": kappa, "loc": loc} | fixed)
 
 
 def _shapes(source: Any) -> dict[str, Any]:
@@ -200,20 +59,20 @@ def _adapted(source: Any, shifted: bool) -> type[Univariate]:
     stretched = (shifted or len(ends) < 2) and not angular
     if not whole:
         fields["scale"] = parameter(POSITIVE, known=not stretched, default=1.0)
-    regular = whole or not ((shifted and ends) or (stretched and any(ends)) or source.name in _CUT)
+    regular = whole or not ((shifted and ends) or (stretched and any(ends)) or source.name in CUTS)
     namespace = {
         "__module__": __name__,
         "name": f"scipy_{source.name}{'_shifted' if shifted else ''}",
         "source": source,
         "from_zero": source.a >= 0 and held,
-        "support": _Support(),
+        "support": Support(),
         "regular": regular,
         "smooth": regular and source.name not in _KINKED,
     }
     return dataclasses.make_dataclass(
         namespace["name"],
         [(name, Floats, field) for name, field in fields.items()],
-        bases=(_VonMises if angular else _Adapter,),
+        bases=(VonMises if angular else Cut if source.name in CUTS else Adapter,),
         namespace=namespace,
         frozen=True,
         kw_only=True,

@@ -65,7 +65,7 @@ class ShiftedWeibull(Univariate):
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         draws = self.shift + np.asarray(self._unshifted._sample(size, rng))
-        return np.maximum(draws, np.nextafter(self.shift, np.inf))
+        return np.asarray(np.maximum(draws, np.nextafter(self.shift, np.inf)))
 
     def _bounds(self) -> tuple[ArrayLike, ArrayLike]:
         return self.shift, np.inf
