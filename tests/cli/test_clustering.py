@@ -33,3 +33,12 @@ def test_a_saved_mixture_serves_other_commands(genlearn, blobs):
     assert "no classes" in genlearn("evaluate m.json blobs.csv").error
     assert "do not apply" in genlearn("predict m.json blobs.csv --explain").error
     assert "--save m.json" in genlearn("cluster blobs.csv -o m.json").error
+
+
+def test_a_form_is_named_or_chosen(genlearn, blobs):
+    record = genlearn("cluster blobs.csv --ignore side --covariance auto -k 2 --json").json
+    assert record["covariance_form"] == record["best_fits"][0]["form"] in ("EII", "VII")
+    assert record["best_fits"][0]["bic"] == pytest.approx(record["bic"])
+    assert "VEV: varying volume" in genlearn("cluster blobs.csv --covariance vev -k 2").err
+    assert "--shared does not go" in genlearn("cluster blobs.csv --covariance EEE --shared").error
+    assert "--covariance cannot be" in genlearn("cluster blobs.csv --covariance round").error

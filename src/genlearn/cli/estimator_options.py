@@ -1,22 +1,21 @@
 """The options of the estimators that `train` and `cluster` fit."""
 
-from enum import StrEnum
 from typing import Annotated, Any
 
 from typer import Option
-
-
-class Shape(StrEnum):
-    full = "full"
-    diagonal = "diagonal"
-
 
 Components = Annotated[
     str | None,
     Option("--components", "-k", metavar="N", help="A mixture's components; by default, by BIC."),
 ]
 Covariance = Annotated[
-    Shape | None, Option("--covariance", help="A mixture's covariances; by default, full.")
+    str | None,
+    Option(
+        "--covariance",
+        metavar="FORM",
+        help="A mixture's covariances: full (the default), diagonal, a code of mclust such as "
+        "VVE, or auto, which chooses among the 14 codes by BIC.",
+    ),
 ]
 Shared = Annotated[
     bool | None, Option("--shared", help="One covariance for all of a mixture's components.")
@@ -34,7 +33,7 @@ Shrinkage = Annotated[
 def estimator_options(
     *,
     components: str | None,
-    covariance: Shape | None,
+    covariance: str | None,
     shared: bool | None,
     shrinkage: str | None,
     families: list[str] | None = None,
@@ -45,7 +44,7 @@ def estimator_options(
 
     options: dict[str, Any] = {
         "n_components": auto_or_number(components, "--components"),
-        "covariance": covariance and covariance.value,
+        "covariance": covariance and (covariance.upper() if len(covariance) == 3 else covariance),
         "shared": shared,
         "shrinkage": auto_or_number(shrinkage, "--shrinkage"),
         "smoothing": smoothing,

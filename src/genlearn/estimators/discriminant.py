@@ -2,12 +2,22 @@
 
 from typing import Any
 
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from genlearn.core import Floats
 from genlearn.estimators.incremental import IncrementalClassifier
+from genlearn.estimators.normal import NormalComponents
+from genlearn.estimators.on_dask import rowwise
+from genlearn.estimators.options import CLASSIFIER_ATTRIBUTES, NORMAL_ATTRIBUTES
 from genlearn.learning.cuts import plug_in_threshold
 from genlearn.learning.recipes import Discriminant
+from genlearn.queries.clusters import form_of
+from genlearn.queries.geometry import Groups, linear_rule
 
 
-class GaussianDiscriminant(IncrementalClassifier):
+class GaussianDiscriminant(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, IncrementalClassifier, NormalComponents
+):
     """Numbers are jointly normal within a class; categories ride along as independent columns.
 
     Parameters
@@ -18,12 +28,22 @@ class GaussianDiscriminant(IncrementalClassifier):
         The share by which correlations shrink toward zero; 0 is pure maximum likelihood. "auto"
         estimates it, and pulls each class's covariance toward the pooled one by three rows.
 
+    Attributes
+    ----------
+    coef_, intercept_ : arrays, (classes, numeric columns) and (classes,)
+        Of LDA: the log posterior of a whole row is ``coef_ @ x + intercept_``, plus a term for
+        each category, up to a constant. Two classes have one line, the second's log-odds.
+
     Examples
     --------
     >>> model = GaussianDiscriminant().fit([[0.0], [1.0], [4.0], [5.0]], [-1, -1, 1, 1])
     >>> model.predict_proba([[2.5], [float("nan")]]).tolist()
     [[0.5, 0.5], [0.5, 0.5]]
+    >>> model.coef_.tolist(), model.intercept_.tolist(), model.transform([[4.5]]).tolist()
+    ([[16.0]], [-40.0], [[9.0]])
     """
+
+    _attributes = NORMAL_ATTRIBUTES | CLASSIFIER_ATTRIBUTES
 
     def __init__(
         self,
@@ -43,6 +63,34 @@ class GaussianDiscriminant(IncrementalClassifier):
 
     def _recipe(self) -> Discriminant:
         return Discriminant(self.shared, self.shrinkage)
+
+    def _linear_rule(self) -> tuple[Floats, Floats]:
+        model = self._fitted
+        if form_of(model) == "VVV":
+            raise AttributeError("QDA's rule is not linear, so it has no coef_ and no intercept_.")
+        return linear_rule(model)
+
+    @property
+    def coef_(self) -> Floats:
+        return self._linear_rule()[0]
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._linear_rule()[1]
+
+    @property
+    def _n_features_out(self) -> int:
+        return min(len(self._fitted.classes) - 1, len(Groups.of(self._fitted).columns))
+
+    @rowwise
+    def transform(self, X: Any) -> Floats:
+        """The numeric columns along Fisher's directions, of which there is one less than classes.
+
+        Within the classes these are uncorrelated and of variance 1, on average for QDA. An empty
+        cell counts as its mean given the rest of its row.
+        """
+        groups = Groups.of(self._fitted)
+        return groups.project(self._rows(X), groups.directions(self._n_features_out))
 
     @property
     def threshold_(self) -> float:

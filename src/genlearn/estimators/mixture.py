@@ -7,11 +7,12 @@ from sklearn.base import DensityMixin
 
 from genlearn.core import Floats, Ints
 from genlearn.core.options import seed_of
-from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.normal import ChosenMixture
 from genlearn.estimators.on_dask import rowwise
+from genlearn.estimators.options import ATTRIBUTES, MIXTURE_ATTRIBUTES
 from genlearn.learning.mixtures import MixtureOptions, fit_mixture
 from genlearn.models.model import Model
-from genlearn.queries.clusters import membership
+from genlearn.queries.clusters import log_membership, membership
 from genlearn.tables.libraries import backend_of
 from genlearn.tables.schema import Reading
 
@@ -24,13 +25,13 @@ def mixture_options(estimator: Any) -> MixtureOptions:
     )
 
 
-class MixtureModel(DensityMixin, DensityEstimator):
+class MixtureModel(DensityMixin, ChosenMixture):
     """Clusters and a density: in each component numbers are normal and categories independent.
 
     Parameters
     ----------
     n_components : "auto" or int
-        "auto" chooses up to 20 by BIC, on at most about 4,000 of the rows.
+        "auto" chooses up to 20 by BIC.
 
     Attributes
     ----------
@@ -45,7 +46,12 @@ class MixtureModel(DensityMixin, DensityEstimator):
     >>> rows = [[0.1], [0.3], [0.2], [0.0], [9.0], [9.4], [9.1], [9.3]]
     >>> MixtureModel(n_components=2, random_state=0).fit(rows).weights_.tolist()
     [0.5, 0.5]
+    >>> model = MixtureModel(covariance="auto", random_state=0).fit(rows)
+    >>> model.covariance_form_, sorted(model.means_[:, 0].round(2).tolist())
+    ('EII', [0.15, 9.2])
     """
+
+    _attributes = MIXTURE_ATTRIBUTES | ATTRIBUTES
 
     def __init__(
         self,
@@ -87,8 +93,7 @@ class MixtureModel(DensityMixin, DensityEstimator):
 
     @rowwise
     def predict_log_proba(self, X: Any) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return log_membership(self._rows(X))
 
     @rowwise
     def predict(self, X: Any) -> Ints:

@@ -7,12 +7,14 @@ import numpy as np
 from genlearn.core.options import seed_of
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.mixture import NOT_CONVERGED, mixture_options
+from genlearn.estimators.normal import ChosenMixture
+from genlearn.estimators.options import CLASSIFIER_ATTRIBUTES, MIXTURE_ATTRIBUTES
 from genlearn.learning.mixtures import fit_mixture
 from genlearn.models.model import Model
 from genlearn.sources.base import Source
 
 
-class MixtureDiscriminant(GenerativeClassifier):
+class MixtureDiscriminant(GenerativeClassifier, ChosenMixture):
     """Each class is a mixture, so its shape need not be an ellipsoid.
 
     Attributes
@@ -27,6 +29,8 @@ class MixtureDiscriminant(GenerativeClassifier):
     >>> model.fit(rows, ["outer"] * 6 + ["inner"] * 4).predict([[0.1], [4.5], [9.1]]).tolist()
     ['outer', 'inner', 'outer']
     """
+
+    _attributes = MIXTURE_ATTRIBUTES | CLASSIFIER_ATTRIBUTES
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """Fitting a model with one component a class."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Self
@@ -9,7 +10,7 @@ from genlearn.core.threads import serial_blas
 from genlearn.factors.statistics import Summary
 from genlearn.learning.driver import complete, estimate
 from genlearn.learning.plan import Plan
-from genlearn.learning.recipes import Recipe
+from genlearn.learning.recipes import RULE, Recipe
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.sources.base import Block, Source
@@ -54,6 +55,7 @@ def fit_model(source: Source, recipe: Recipe) -> Model:
             run = complete(source, plan, summary)
             plan, joint, kept = run.plan, run.joint, None
             training = Training(summary.mass, run.n_iter, run.converged, run.log_likelihood)
+        training = dataclasses.replace(training, unlabeled=source.has_unlabeled, rule=RULE)
         classes = source.target.levels if source.target else ()
         for learner, factor in zip(plan.learners, joint.factors, strict=True):
             for doubt in learner.doubts(summary.statistics[learner.name], factor, classes):

@@ -51,10 +51,16 @@ def stretched(points: Floats, weights: Floats, k: int, rng: np.random.Generator)
 def _around_centres(
     points: Floats, weights: Floats, draws: Floats, spread: bool, rounds: int
 ) -> Ints:
-    centres, nearest = np.empty((len(draws), points.shape[1])), np.zeros(len(points), np.int64)
+    centres, parts = np.empty((len(draws), points.shape[1])), np.zeros(len(points), np.int64)
     seed_centres(points, weights, draws, spread, centres)
-    lloyd(points, weights, centres, rounds, nearest)
-    return nearest
+    lloyd(points, weights, centres, rounds, parts)
+    return parts
+
+
+def nearest(points: Floats, centres: Floats) -> Ints:
+    parts = np.zeros(len(points), np.int64)
+    lloyd(points, np.ones(len(points)), centres, 0, parts)
+    return parts
 
 
 def quick_means(points: Floats, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
@@ -76,9 +82,6 @@ def tree_leaves(points: Floats, labels: Ints, k: int, rows: int, rng: np.random.
     # scikit-learn warns of many classes among few rows, so the smallest go as one.
     common = np.where(np.bincount(labels)[labels] > 2, labels, -1)
     return np.asarray(tree.fit(single, common, check_input=False).apply(single, check_input=False))
-
-
-PARTITIONS = (k_means, random_rows, stretched)
 
 
 def start_from(plan: Plan, block: Block, parts: Ints) -> Joint:

@@ -1,16 +1,49 @@
-"""Which component a row belongs to."""
+"""Which component a row belongs to, and how a mixture was chosen."""
+
+import functools
+
+import numpy as np
 
 from genlearn.core import Floats
 from genlearn.core.reach import everywhere
-from genlearn.queries.decisions import normalised
+from genlearn.models.choice import Choice
+from genlearn.models.mixture import Mixture
+from genlearn.models.model import Model
+from genlearn.queries.decisions import log_normalised, normalised
+from genlearn.queries.geometry import normal_factor
 from genlearn.queries.rows import Rows
+
+
+def _scores(mixture: Mixture, cells: Floats) -> Floats:
+    joint = mixture.joint
+    return joint.log_prob(mixture.latent(cells), everywhere(len(cells), joint.k), relative=True)
 
 
 def membership(rows: Rows) -> Floats:
     """p(component | observed cells), of shape (n, k)."""
-    mixture, joint = rows.model.mixture, rows.model.mixture.joint
+    mixture = rows.model.mixture
+    return normalised(rows, functools.partial(_scores, mixture), mixture.joint.log_weights)
 
-    def scores(cells: Floats) -> Floats:
-        return joint.log_prob(mixture.latent(cells), everywhere(len(cells), joint.k), True)
 
-    return normalised(rows, scores, joint.log_weights)
+def log_membership(rows: Rows) -> Floats:
+    """The logarithm of `membership`, which stays exact where that rounds to zero."""
+    mixture = rows.model.mixture
+    return log_normalised(rows, functools.partial(_scores, mixture), mixture.joint.log_weights)
+
+
+def form_of(model: Model) -> str | None:
+    """The code of the covariances, if there are any."""
+    factor = normal_factor(model)
+    return None if factor is None else factor.form.code
+
+
+def choice_of(model: Model) -> Choice:
+    """A model that kept no record of its search knows at most its own BIC."""
+    training, joint = model.training, model.mixture.joint
+    if training.choice is not None:
+        return training.choice
+    total = np.nan if training.log_likelihood is None else training.log_likelihood
+    bic, size = joint.bic(total, training.mass.sum()), np.diff(joint.bounds).max()
+    return Choice(
+        (form_of(model) or "VVV",), np.array([size]), np.array([[bic]]), model.survey.n_rows
+    )

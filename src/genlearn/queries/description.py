@@ -8,6 +8,7 @@ from genlearn.models.abilities import Density
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.queries.given import has_labels
+from genlearn.queries.clusters import choice_of, form_of
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column
 
@@ -70,6 +71,18 @@ def own_options(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _chosen(model: Model) -> dict[str, Any]:
+    """A mixture's form, and the three fits of least BIC."""
+    choice = choice_of(model)
+    order = np.argsort(choice.bic.round(6), axis=None, kind="stable")[:3]
+    best = [
+        {"form": choice.forms[j], "components": int(choice.sizes[i]), "bic": choice.bic[i, j]}
+        for i, j in zip(*np.unravel_index(order, choice.bic.shape), strict=True)
+        if np.isfinite(choice.bic[i, j])
+    ]
+    return {"covariance_form": form_of(model), "best_fits": best}
+
+
 def _clusters(model: Model) -> dict[str, Any]:
     joint, total, columns = model.mixture.joint, model.training.log_likelihood, model.schema.columns
     centres = {
@@ -84,6 +97,7 @@ def _clusters(model: Model) -> dict[str, Any]:
         "centres": {columns[j].name: centres[j] for j in sorted(centres)},
         "log_likelihood": total,
         "bic": total and joint.bic(total, model.training.mass.sum()),
+        **_chosen(model),
     }
 
 
@@ -108,6 +122,7 @@ def describe(model: Model) -> dict[str, Any]:
     elif model.has(Mixture):
         loss, sizes = model.loss and model.loss.labelled(), np.diff(model.mixture.joint.bounds)
         record |= {"loss": loss, "components": sizes, "blend": None}
+        record |= _chosen(model) if model.training.choice else {}
     for part in model.parts:
         record |= part.facts()
     return record

@@ -15,11 +15,13 @@ from genlearn.factors import Independent, Tabulated
 from genlearn.factors.multinomial import Proportions
 from genlearn.models.joint import Joint
 from genlearn.tables.schema import Schema
+from genlearn.uncertainty.constraints import Constraint
 
 BOUNDARY = "on a boundary, where no standard error holds"
 CONSTANT = "the column has no spread, and is ignored"
 BORROWED = "the class's own cells give no estimate, so it borrows from the other classes"
 GIVEN = "given, not estimated"
+TIED = "the same as in the component before, since the column does not tell them apart"
 IRREGULAR = "the regularity conditions fail, so no standard error holds"
 # EM approaches a share of 0 without ever reaching it.
 _VANISHING = 1e-8
@@ -80,6 +82,8 @@ class Group(ABC):
     # The learner's name in a model's summary, and the option that moves it off the maximum.
     statistics = ""
     penalty = ""
+    # What binds its last lines to each other.
+    constraint: Constraint | None = None
 
     def places(self, c: int) -> Ints:
         """The lines that the component depends on, in the order of its derivatives."""
@@ -149,7 +153,13 @@ class LevelShares(Group):
         names = [f"probability[{level}]" for j in factor.columns for level in levels[j]]
         cells = factor.columns.repeat(factor.widths)
         lines = Lines.of(each_component(self.k), cells, names, factor.probabilities, cells)
-        self.lines = _off_boundary(lines)
+        tied = False if factor.tied is None else factor.tied.repeat(factor.widths, axis=1)
+        self.lines = _off_boundary(lines.withhold(tied, TIED))
+        own = np.arange(len(lines)).reshape(self.k, -1)
+        self._places = np.maximum.accumulate(np.where(tied, 0, own))
+
+    def places(self, c: int) -> Ints:
+        return np.asarray(self._places[c])
 
     def errors(self, count: Floats) -> Floats:
         return _share_errors(self.factor.probabilities, count.repeat(self.factor.widths, axis=1))

@@ -9,6 +9,7 @@ from genlearn.factors import DiagonalGaussian, Gaussian
 from genlearn.factors.normal.base import NormalFactor
 from genlearn.likelihood.normal_information import observed_information, row_scores
 from genlearn.tables.schema import Schema
+from genlearn.uncertainty.constraints import Constraint
 from genlearn.uncertainty.groups import CONSTANT, Group, Lines, each_component
 
 
@@ -29,6 +30,8 @@ class _Normal(Group):
         spreads = Lines.of(owners, self.columns[self.first], names, self.spread)
         self.lines = Lines.joined([means, spreads])
         self.withhold(np.broadcast_to(~self.varying, self.mean.shape), CONSTANT)
+        if not factor.form.plain and self.varying.any():
+            self.constraint = Constraint(factor, first, second)
 
     def withhold(self, which: Bools, reason: str) -> None:
         """Leave out the errors that involve the marked columns (k, d) of each component."""

@@ -16,6 +16,7 @@ from genlearn.factors.multinomial import Proportions, Totals
 from genlearn.factors.normal.diagonal_learner import moments_of
 from genlearn.factors.statistics import Counts, Moments, Scatter
 from genlearn.learning.assignment import posterior_weights
+from genlearn.learning.clusters.options import shrinkage_in_effect
 from genlearn.learning.plan import reach_of
 from genlearn.models.blend import Blend
 from genlearn.models.joint import Joint
@@ -141,7 +142,7 @@ def _with_fitted_priors(joint: Joint, mass: Floats, source: Source) -> Joint:
 
 def _record_from_rows(joint: Joint, groups: list[Group], source: Source) -> None:
     classes = np.arange(len(joint.priors))
-    shared = any((group.lines.component < 0).any() for group in groups)
+    shared = any(group.constraint or (group.lines.component < 0).any() for group in groups)
     parts = [classes] if shared or source.has_unlabeled else list(classes[:, None])
     blocks = [JointInformation(joint, groups, part) for part in parts]
     if sum(block.size**3 for block in blocks) <= MOST_DEPENDENT**3:
@@ -154,11 +155,14 @@ def _record_from_rows(joint: Joint, groups: list[Group], source: Source) -> None
 
 
 def _had_unlabeled(model: Model, options: Mapping[str, Any]) -> bool:
-    """A model does not record it, but such rows move the priors off the labels' shares."""
-    if options.get("unlabeled") != "use" or model.summary is not None:
+    training = model.training
+    if training.unlabeled is not None:
+        return training.unlabeled
+    # Not on record. But such rows are missing from the classes' weight, and move the priors.
+    total = training.mass.sum()
+    if options.get("unlabeled") != "use" or model.summary or total == model.survey.n_rows:
         return False
-    shares = model.training.mass / model.training.mass.sum()
-    return not np.allclose(model.priors, shares, rtol=1e-12, atol=0)
+    return not np.allclose(model.priors, training.mass / total, rtol=1e-9, atol=0)
 
 
 def _remark_on_penalty(group: Group, options: Mapping[str, Any], has_target: bool) -> None:
@@ -185,8 +189,8 @@ def _groups(
     groups += [_GROUPS[type(factor)](factor, model.schema) for factor in joint.factors]
     if not unlabeled:
         priors.lines.record(priors.errors(mass))
-    if unlabeled or mixed:
-        cause = "unlabelled rows" if unlabeled else "mixtures"
+    if unlabeled or mixed or any(group.constraint for group in groups):
+        cause = "unlabelled rows" if unlabeled else "mixtures" if mixed else "this covariance form"
         dependent = [[priors, *groups] if unlabeled else groups]
     else:
         for group in groups:
@@ -216,6 +220,9 @@ def parameters(
         stated = Lines.of(*zip(*stated_parameters(model), strict=True))
         return tabulate(model, [own.withhold(True, GIVEN) for own in (priors.lines, stated)])
     unlabeled = source.has_unlabeled if source else _had_unlabeled(model, options)
+    if "covariance" in options:
+        shrinkage = shrinkage_in_effect(options["covariance"], options["shrinkage"])
+        options = {**options, "shrinkage": shrinkage}
     if model.has(Blend):
         priors = Mixing.priors(model.mixture.joint)
         priors.lines.record(priors.errors(model.training.mass))

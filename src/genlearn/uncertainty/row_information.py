@@ -62,15 +62,18 @@ class JointInformation:
 
     @np.errstate(all="ignore")
     def _summarize(self, block: Block) -> Floats:
-        """The observed information, and the outer product of the scores."""
+        """The observed information, the outer product of the scores, and last their sum."""
         if block.labels is not None and len(self.classes) < len(self.joint.priors):
             block = part_of(block, np.isin(block.labels, self.classes))
-        total, step = np.zeros((2, self.size, self.size)), _CHUNK_CELLS // self.size
+        total, step = np.zeros((2 * self.size + 1, self.size)), _CHUNK_CELLS // self.size
         for start in range(0, len(block.cells), step):
-            self._add(part_of(block, slice(start, start + step)), *total)
+            self._add(part_of(block, slice(start, start + step)), *self._parts(total))
         return total
 
-    def _add(self, block: Block, observed: Floats, outer: Floats) -> None:
+    def _parts(self, total: Floats) -> tuple[Floats, Floats, Floats]:
+        return total[: self.size], total[self.size : -1], total[-1]
+
+    def _add(self, block: Block, observed: Floats, outer: Floats, gradient: Floats) -> None:
         split = posterior_weights(self.joint, block)
         weights, scores = split.sum(axis=0), np.zeros((len(block.cells), self.size))
         for c in self.components:
@@ -88,6 +91,7 @@ class JointInformation:
         product = (weights * scores.T) @ scores
         observed += product
         outer += product
+        gradient += weights @ scores
 
     def _basis(self, free: Bools) -> Floats:
         """(size, q): the moves of the free lines that keep each set of shares adding up to 1."""
@@ -102,13 +106,27 @@ class JointInformation:
                 basis[largest, start + members], free[largest] = -1.0, False
         return basis[:, free]
 
+    def _constrained(self, free: Bools, gradient: Floats) -> tuple[Floats, Floats]:
+        """The `_basis`, with bound lines moving together, and the curvature that this adds."""
+        for group, stop in zip(self.groups, self._starts[1:], strict=True):
+            if group.constraint is not None:
+                moves = group.constraint.basis()
+                bound = np.isin(np.arange(self.size), np.arange(stop - len(moves), stop))
+                rest = self._basis(free & ~bound)
+                basis = np.hstack([np.zeros((self.size, moves.shape[1])), rest])
+                basis[bound, : moves.shape[1]] = moves
+                curvature = group.constraint.curvature(gradient[bound])
+                return basis, np.pad(curvature, (0, rest.shape[1]))
+        return self._basis(free), np.zeros(1)
+
     def record_errors(self, source: Source) -> None:
         """Fill in the groups' lines."""
-        observed, outer = source.fold(self._summarize)
+        observed, outer, gradient = self._parts(source.fold(self._summarize))
         pairs = list(zip(self.groups, self.places, strict=True))
         informed = np.diagonal(outer) > 0
-        basis = self._basis(informed & np.concatenate([g.lines.open[own] for g, own in pairs]))
-        inverse = inverse_information(basis.T @ observed @ basis)
+        free = informed & np.concatenate([g.lines.open[own] for g, own in pairs])
+        basis, curvature = self._constrained(free, gradient)
+        inverse = inverse_information(basis.T @ observed @ basis - curvature)
         # Away from the maximum, where shrinkage puts an estimate, the likelihood may be convex.
         convex = bool(np.isnan(inverse).any())
         if convex:

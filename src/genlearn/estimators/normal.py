@@ -1,0 +1,34 @@
+"""What the estimators of normal components show of them."""
+
+from typing import Any
+
+from genlearn.core import Floats
+from genlearn.estimators.density import DensityEstimator
+from genlearn.queries import geometry
+from genlearn.queries.clusters import choice_of, form_of
+from genlearn.tables.decoding import Values, table_of
+
+
+class NormalComponents(DensityEstimator):
+    @property
+    def means_(self) -> Floats:
+        return geometry.means(self._fitted)
+
+    @property
+    def covariances_(self) -> Floats:
+        return geometry.covariances(self._fitted)
+
+
+class ChosenMixture(NormalComponents):
+    @property
+    def covariance_form_(self) -> str | None:
+        return form_of(self._fitted)
+
+    @property
+    def bic_table_(self) -> Any:
+        choice, library = choice_of(self._fitted), self._backend.library
+        columns = {"components": Values(choice.sizes.copy())}
+        for form, line in zip(choice.forms, choice.bic.T, strict=True):
+            columns[form] = Values(line.copy())
+        # An array has no names for its columns.
+        return table_of(columns, "polars" if library == "numpy" else library)

@@ -1,0 +1,1 @@
+"""Choosing the form, the size and the start of a mixture."""
