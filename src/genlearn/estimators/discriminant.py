@@ -11,7 +11,7 @@ from genlearn.estimators.on_dask import rowwise
 from genlearn.estimators.options import CLASSIFIER_ATTRIBUTES, NORMAL_ATTRIBUTES
 from genlearn.learning.cuts import plug_in_threshold
 from genlearn.learning.recipes import Discriminant
-from genlearn.queries.clusters import form_of
+from genlearn.queries.description import form_of
 from genlearn.queries.geometry import Groups, linear_rule
 
 

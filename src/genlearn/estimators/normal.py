@@ -5,7 +5,8 @@ from typing import Any
 from genlearn.core import Floats
 from genlearn.estimators.density import DensityEstimator
 from genlearn.queries import geometry
-from genlearn.queries.clusters import choice_of, form_of
+from genlearn.queries.clusters import choice_of
+from genlearn.queries.description import form_of
 from genlearn.tables.decoding import Values, table_of
 
 

@@ -13,7 +13,8 @@ from genlearn.plots.clusters import draw_bics, draw_ellipses, draw_points, name_
 from genlearn.plots.names import all_short, short
 from genlearn.plots.style import label, panels
 from genlearn.queries.clusters import choice_of
-from genlearn.queries.geometry import Groups, normal_factor
+from genlearn.queries.description import normal_factor
+from genlearn.queries.geometry import Groups
 
 # These keep a figure quick to make, and small as vectors.
 _MOST_COLUMNS, _MOST_POINTS, _MOST_ELLIPSES = 100, 1500, 8

@@ -10,7 +10,7 @@ from genlearn.models.choice import Choice
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.queries.decisions import log_normalised, normalised
-from genlearn.queries.geometry import normal_factor
+from genlearn.queries.description import form_of
 from genlearn.queries.rows import Rows
 
 
@@ -29,12 +29,6 @@ def log_membership(rows: Rows) -> Floats:
     """The logarithm of `membership`, which stays exact where that rounds to zero."""
     mixture = rows.model.mixture
     return log_normalised(rows, functools.partial(_scores, mixture), mixture.joint.log_weights)
-
-
-def form_of(model: Model) -> str | None:
-    """The code of the covariances, if there are any."""
-    factor = normal_factor(model)
-    return None if factor is None else factor.form.code
 
 
 def choice_of(model: Model) -> Choice:

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from genlearn.factors.normal.base import NormalFactor
 from genlearn.models.abilities import Density
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.queries.given import has_labels
-from genlearn.queries.clusters import choice_of, form_of
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column
 
@@ -71,9 +71,20 @@ def own_options(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def normal_factor(model: Model) -> NormalFactor | None:
+    return next((f for f in model.mixture.joint.factors if isinstance(f, NormalFactor)), None)
+
+
+def form_of(model: Model) -> str | None:
+    """The code of the covariances, if there are any."""
+    factor = normal_factor(model)
+    return None if factor is None else factor.form.code
+
+
 def _chosen(model: Model) -> dict[str, Any]:
     """A mixture's form, and the three fits of least BIC."""
-    choice = choice_of(model)
+    if (choice := model.training.choice) is None:
+        return {}
     order = np.argsort(choice.bic.round(6), axis=None, kind="stable")[:3]
     best = [
         {"form": choice.forms[j], "components": int(choice.sizes[i]), "bic": choice.bic[i, j]}
@@ -122,7 +133,7 @@ def describe(model: Model) -> dict[str, Any]:
     elif model.has(Mixture):
         loss, sizes = model.loss and model.loss.labelled(), np.diff(model.mixture.joint.bounds)
         record |= {"loss": loss, "components": sizes, "blend": None}
-        record |= _chosen(model) if model.training.choice else {}
+        record |= _chosen(model)
     for part in model.parts:
         record |= part.facts()
     return record

@@ -9,13 +9,9 @@ import numpy as np
 from genlearn.core.arrays import Floats, Ints, ratio
 from genlearn.core.threads import serial_blas
 from genlearn.distributions.normal_densities import whiten
-from genlearn.factors.normal.base import NormalFactor
 from genlearn.models.model import Model
+from genlearn.queries.description import normal_factor
 from genlearn.queries.rows import Rows
-
-
-def normal_factor(model: Model) -> NormalFactor | None:
-    return next((f for f in model.mixture.joint.factors if isinstance(f, NormalFactor)), None)
 
 
 def means(model: Model) -> Floats:

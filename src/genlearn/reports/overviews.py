@@ -8,7 +8,7 @@ from genlearn.estimators.shown_rows import ShownRows
 from genlearn.factors.normal.forms import Form
 from genlearn.models.choice import Choice
 from genlearn.models.model import Model
-from genlearn.queries.clusters import form_of
+from genlearn.queries.description import form_of
 from genlearn.reports.parts import Gallery, Picture, Section
 
 
