@@ -10,6 +10,7 @@ from genlearn.core import Floats
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.evaluation.quality import Quality
+from genlearn.factors.normal.forms import Form
 from genlearn.models.known import Known
 from genlearn.queries.description import describe, own_options
 from genlearn.queries.risk import bayes_risk
@@ -42,6 +43,15 @@ def say_loss(loss: Loss) -> None:
     _say_by_class("loss", loss.classes, loss.actions, loss.lines())
 
 
+def _say_form(record: Record) -> None:
+    if code := record.get("covariance_form"):
+        say(f"Covariance form {code}: {Form(code).meaning}")
+    if len(best := record.get("best_fits", ())) > 1:
+        say()
+        lines = ([own["form"], own["components"], f"{own['bic']:,.2f}"] for own in best)
+        say_table(["best fits", "components", "BIC"], lines)
+
+
 def _say_clusters(record: Record) -> None:
     lines = [["share", *(f"{share:.3f}" for share in record["shares"])]]
     lines += [[name, *centres] for name, centres in record["centres"].items()]
@@ -49,6 +59,7 @@ def _say_clusters(record: Record) -> None:
     say_table(["cluster", *range(record["components"])], lines)
     if record["bic"] is not None:
         say(f"\nLog likelihood {record['log_likelihood']:,.2f}, BIC {record['bic']:,.2f}")
+    _say_form(record)
 
 
 def _say_classes(record: Record) -> None:
@@ -60,6 +71,9 @@ def _say_classes(record: Record) -> None:
     if record["estimator"] == "MixtureDiscriminant":
         columns["components"] = record["components"].tolist()
     say_table(list(columns), zip(*columns.values(), strict=True))
+    if "best_fits" in record:
+        say()
+        _say_form(record)
 
 
 def say_synthesis(record: Record) -> None:

@@ -92,20 +92,26 @@ class DensityEstimator(FittedModel):
         ----------
         X, y, sample_weight : optional
             Rows as for `fit`. They are scored as they are, so judge quality on held-out ones.
-        panel : "density", "confusion", "reliability" or "referral"
+        panel : "density", "projection", "bic", "confusion", "reliability" or "referral"
             "density" is each column's fitted density by class, over the rows if there are any.
-            The others are a classifier's, and need labelled rows.
+            "projection" has the classes or clusters in their best two directions, and "bic" what
+            a mixture was chosen among. The others are a classifier's, and need labelled rows.
         column : name, position or a list of those, optional
             Whose density. By default, the twelve that tell the classes apart best.
         """
         from genlearn.estimators.figures import QUALITY_PANELS, ColumnFigures, quality_figure
+        from genlearn.estimators.overviews import OVERVIEWS
         from genlearn.estimators.shown_rows import ShownRows
 
         model = self._fitted
-        require_choice("panel", panel, ["density", *(QUALITY_PANELS if model.target else ())])
+        require_choice(
+            "panel", panel, ["density", *OVERVIEWS, *(QUALITY_PANELS if model.target else ())]
+        )
         rows = None if X is None else ShownRows(self, X, y, sample_weight)
         if panel == "density":
             return ColumnFigures(model, rows).named(column)
+        if panel in OVERVIEWS:
+            return OVERVIEWS[panel](model, rows)
         if rows is None or rows.y is None:
             raise ValueError(f"The {panel} panel needs rows and their labels: pass X and y.")
         return quality_figure(rows.predictions(), panel, rows.basis)

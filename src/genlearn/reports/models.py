@@ -22,6 +22,7 @@ from genlearn.queries.description import describe
 from genlearn.queries.given import has_labels
 from genlearn.queries.stated import rule_table
 from genlearn.reports.assumptions import assumptions_section
+from genlearn.reports.overviews import overview_sections
 from genlearn.reports.parts import (
     Caution,
     Content,
@@ -194,6 +195,7 @@ def model_page(
                 quality_section(rows, folds, rng, groups)
                 if model.target
                 else _clusters(model, rows),
+                *overview_sections(model, rows),
                 *sections,
                 _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
             ]
