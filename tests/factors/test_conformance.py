@@ -11,6 +11,7 @@ from genlearn.factors import CellFactor, DiagonalGaussian, Factor, Gaussian, Ind
 from genlearn.factors.base import take_columns
 from genlearn.factors.multinomial import Proportions
 from genlearn.factors.normal.forms import EEE, EEI
+from genlearn.factors.stated import StatedColumn, StatedCounts
 from genlearn.storage.codec import RECORDS, decode, encode
 
 COLUMNS, MEAN = np.arange(2), np.array([[0.0, 1.0], [2.0, -1.0]])
@@ -26,6 +27,11 @@ FACTORS = {
     "gamma": (Independent(COLUMNS, gl.Gamma(shape=MEAN + 3, rate=MEAN + 2)), 8),
     "poisson": (Independent(COLUMNS, gl.Poisson(rate=MEAN + 2)), 4),
     "proportions": (Proportions(COLUMNS, LEVELS[:, :2]), 2),
+    "stated": (
+        StatedColumn(np.array([1]), (gl.Exponential(rate=1), gl.Normal(mean=1, variance=2))),
+        0,
+    ),
+    "stated counts": (StatedCounts(COLUMNS, np.array([4.0, 4.0]), LEVELS[:, :2]), 0),
 }
 every_factor = pytest.mark.parametrize("name", FACTORS)
 by_cell = pytest.mark.parametrize(
@@ -36,7 +42,9 @@ N = 20_000
 
 def scores(factor, x):
     out = np.zeros((factor.k, len(x)))
-    factor.add_log_prob(take_columns(np.array(x, order="C"), COLUMNS), everywhere(len(x), 2), out)
+    factor.add_log_prob(
+        take_columns(np.array(x, order="C"), factor.columns), everywhere(len(x), 2), out
+    )
     return out
 
 
@@ -64,7 +72,7 @@ def test_an_empty_row_has_probability_one(name):
 @by_cell
 def test_draws_follow_the_cdf(factor):
     values = np.array([0.0, 1.0, 2.0])
-    for c, at in np.ndindex(2, 2):
+    for c, at in np.ndindex(2, len(factor.columns)):
         found = (drawn(factor, c)[:, [at]] <= values).mean(axis=0)
         assert_allclose(found, factor.cdf(at, values)[c], atol=2 / N**0.5)
 
@@ -80,8 +88,8 @@ def test_the_density_is_that_of_the_draws(factor):
 @by_cell
 def test_independent_cells_add_up_and_marginals_agree(factor):
     x = drawn(factor, 0)[:20]
-    x[:, 0] = np.nan
-    reduced, out = factor.without(np.array([True, False])), np.zeros((2, 20))
+    x[:, factor.columns == 0] = np.nan
+    reduced, out = factor.without(factor.columns == 0), np.zeros((2, 20))
     reduced.add_log_prob(take_columns(x.copy("C"), reduced.columns), everywhere(20, 2), out)
     assert_allclose(out, scores(factor, x))
     if factor.independent:
