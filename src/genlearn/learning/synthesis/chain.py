@@ -7,18 +7,21 @@ import numpy as np
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.threads import ordered_map
-from genlearn.learning.synthesis.heaps import heaps_of
+from genlearn.learning.synthesis.margins import matched
 from genlearn.learning.trees.boosting import FOLDS, Effort
 from genlearn.learning.trees.conditional import Recipe, fit_conditional
 from genlearn.models.links.links import Links
-from genlearn.models.links.rules import Keyed
-from genlearn.models.synthesis.chain import Step
+from genlearn.models.links.rules import Keyed, Limits
+from genlearn.models.synthesis.chain import Drawing, Step
 from genlearn.models.synthesis.layout import Layout
+from genlearn.models.trees.conditional import Conditional
 from genlearn.sources.base import Block
 
 # Up to so many rows every fold is held out in turn, since none can be spared.
-_FEW_ROWS = 2000
-_MANY_LEVELS = 8
+_FEW_ROWS = 1500
+_MANY_ROWS, _MANY_LEVELS, _FEW_VALUES = 5000, 8, 32
+# The fewest and the most drawn rows on which margins are matched.
+_MATCHED = 8000, 24_000
 
 
 class Task(NamedTuple):
@@ -96,11 +99,13 @@ def _tasks(layout: Layout, order: list[int], wide: Floats) -> list[Task]:
 
 
 def recipe_for(values: Floats, width: int, last: bool) -> Recipe:
+    """The last column, which is often what the table is about, also gets a boosted mean."""
     folds = FOLDS if len(values) <= _FEW_ROWS else 1
-    trees = Effort(rate=0.15, leaves=31, rounds=150, folds=folds)
-    many = not width and len(np.unique(values)) > 8
-    mean = Effort(rate=0.2, leaves=31, rounds=300 if last else 60) if many else None
-    return Recipe(bins=32, mean=mean, trees=trees)
+    few = width or len(np.unique(values)) <= _FEW_VALUES
+    # Few bins make few examples, which leaves time for larger trees.
+    leaves = 63 if few and len(values) >= _MANY_ROWS else 31
+    trees = Effort(rate=0.2, leaves=leaves, rounds=200 if last else 100, folds=folds)
+    return Recipe(mean=Effort(rate=0.15, rounds=400) if last and not few else None, trees=trees)
 
 
 def fit_chain(
@@ -111,7 +116,7 @@ def fit_chain(
     tasks = _tasks(layout, order, wide)
     all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
 
-    def fit(task: Task) -> tuple[dict[str, Any], float]:
+    def fit(task: Task) -> tuple[Conditional, float]:
         j, inputs = task.column, np.array(task.inputs, dtype=np.int64)
         recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1])
         weights = all_weights * ~np.isnan(task.of(wide))
@@ -122,18 +127,24 @@ def fit_chain(
             units[j]
         )
         mean = np.average(each, weights=weights[learnt.held]) if len(each) else 0.0
-        fields: dict[str, Any] = {task.field: learnt.conditional}
-        if task.field == "value":
-            fields["heaps"] = heaps_of(
-                learnt.conditional, wide[weights > 0], np.random.default_rng(seed + j)
-            )
-        return fields, float(mean * weights.sum() / all_weights.sum())
+        return learnt.conditional, float(mean * weights.sum() / all_weights.sum())
 
     fields: dict[int, dict[str, Any]] = {j: {} for j in order}
     total = 0.0
     with progress.task("Learning each column from those before it", len(tasks)) as advance:
         for task, (found, log_prob) in zip(tasks, ordered_map(fit, tasks, n_threads), strict=True):
-            fields[task.cell] |= found
+            fields[task.cell][task.field] = found
             total += log_prob
             advance()
     return Chain(tuple(Step(j, **fields[j]) for j in order), tasks, total)
+
+
+def with_margins(
+    chain: Chain, layout: Layout, rows: Block, limits: Limits, rng: np.random.Generator
+) -> tuple[Step, ...]:
+    """The steps, each matched on rows that those before it have drawn."""
+    n = len(rows.cells)
+    drawing = Drawing(layout, layout.capped(limits), True, int(np.clip(4 * n, *_MATCHED)), rng)
+    real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
+    weights = np.ones(n) if rows.weights is None else rows.weights
+    return tuple(matched(own, drawing, real.get(own.cell), weights) for own in chain.steps)

@@ -16,7 +16,7 @@ from genlearn.learning.classes import first_pass
 from genlearn.learning.filling.pooling import fit_filler
 from genlearn.learning.links.finding import links_of
 from genlearn.learning.recipes import Naive
-from genlearn.learning.synthesis.chain import Chain, fit_chain
+from genlearn.learning.synthesis.chain import Chain, fit_chain, with_margins
 from genlearn.learning.synthesis.linking import with_spikes
 from genlearn.learning.synthesis.mixture import (
     MIXTURE_ROWS,
@@ -90,7 +90,8 @@ class _Fit:
             chain = fit_chain(layout, wide, widths, units, self.seed, self.n_threads)
             if is_auto(self.trees) and self.mixture_is_better(chain, fewer, widths, units):
                 return synthesizer
-        return dataclasses.replace(synthesizer, chain=chain.steps)
+            steps = with_margins(chain, layout, wide, self.limits, rng)
+        return dataclasses.replace(synthesizer, chain=steps)
 
 
 class Split(NamedTuple):

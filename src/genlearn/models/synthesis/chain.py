@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.models.links.completion import Completion, Misfits
 from genlearn.models.links.rules import LABEL, Limits
-from genlearn.models.synthesis.heaps import Heaps
 from genlearn.models.synthesis.layout import Layout
+from genlearn.models.synthesis.margin import Margin
 from genlearn.models.trees.conditional import Conditional
 
 # A value that a link rules out is drawn again so often, before it is moved instead.
@@ -22,14 +22,15 @@ class Step:
 
     `empty` draws its flag, and is None if the cell is never empty or a link says when it is.
     `value` draws the cell or a gap that leads to it, and is None if the cell follows from others.
-    Before that, `spike` draws whether a cell that would follow from this one is at its spike.
+    Before that, `spike` draws whether a cell that would follow from this one is at its spike;
+    after it, `margin` matches the value to its real distribution.
     """
 
     cell: int
     empty: Conditional | None = None
     value: Conditional | None = None
     spike: Conditional | None = None
-    heaps: Heaps | None = None
+    margin: Margin | None = None
 
     def check(self, layout: Layout, widths: Ints) -> None:
         gaps = [place for order, place in layout.gaps.items() if self.cell in order.cells]
@@ -39,21 +40,24 @@ class Step:
                 conditional.check(widths)
                 if conditional.column not in allowed:
                     raise ValueError("A step of the chain draws another column.")
-        if self.heaps is not None:
-            self.heaps.check()
+        if self.margin is not None:
+            self.margin.check()
         if not 0 <= self.cell < layout.width:
             raise ValueError("A step of the chain draws no column.")
 
 
-class _Drawing:
+class Drawing:
     """Some rows on their way through the chain.
 
     Every cell gets a value, since others may follow from it. Later steps go by `seen`, in which
     the cells that are to be empty are so, as they were in training.
     """
 
-    def __init__(self, layout: Layout, limits: Limits, n: int, rng: np.random.Generator) -> None:
-        self.layout, self.limits, self.rng = layout, limits, rng
+    def __init__(
+        self, layout: Layout, limits: Limits, empty: bool, n: int, rng: np.random.Generator
+    ) -> None:
+        self.layout, self.limits, self.empty, self.rng = layout, limits, empty, rng
+        self.hidden = np.zeros((n, layout.width), bool, order="F")
         self.seen = np.full((n, layout.size), np.nan, order="F")
         rows = np.full((n, layout.width + 1), np.nan, order="F")
         self.completion = Completion(layout.links.rules, rows, limits, rng)
@@ -63,7 +67,7 @@ class _Drawing:
         if conditional is None:
             return np.full(len(self.seen[at]), np.nan)
         x = conditional.draw(self.seen[at], self.rng)
-        x = x if step.heaps is None else step.heaps.apply(x, self.rng)
+        x = x if step.margin is None else step.margin.apply(x, self.rng)
         for order, place in self.layout.gaps.items():
             if place == conditional.column:
                 return order.at_gap(self.completion.rows[at], j, x)
@@ -91,18 +95,23 @@ class _Drawing:
         )
         self.completion.commit(spike.cell, np.where(hit, spike.value, np.nan))
 
-    def take(self, step: Step, empty: bool) -> None:
+    def prepare(self, step: Step) -> Bools:
+        """Draw whether the cell is empty or at its spike, and say which rows show a drawn value."""
         j, hidden = step.cell, np.zeros(len(self.seen), bool)
         if step.empty is not None:
             hidden = step.empty.draw(self.seen, self.rng) == 1
         for blank in self.layout.links.blanks:
             if blank.cells[1] == j:
                 hidden = blank.empties(self.seen, hidden)
-        self.completion.hidden[:, j] = hidden & empty
+        self.hidden[:, j], self.completion.hidden[:, j] = hidden, hidden & self.empty
         if step.spike is not None:
             self.settle_spike(step.spike)
+        return np.asarray(~hidden & np.isnan(self.completion.rows[:, j]))
+
+    def settle(self, step: Step) -> None:
+        j = step.cell
         self.completion.commit(j, self.values(step))
-        self.seen[:, j] = np.where(hidden, np.nan, self.completion.rows[:, j])
+        self.seen[:, j] = np.where(self.hidden[:, j], np.nan, self.completion.rows[:, j])
         for order, place in self.layout.gaps.items():
             if j in order.cells:
                 self.seen[:, place] = self.layout.gap(order, self.seen)
@@ -117,9 +126,10 @@ def draw_chain(
     rng: np.random.Generator,
 ) -> Floats:
     """`n` rows as links see them. Unless `empty`, cells keep the values that they would lose."""
-    drawing = _Drawing(layout, limits, n, rng)
+    drawing = Drawing(layout, limits, empty, n, rng)
     for step in steps:
-        drawing.take(step, empty)
+        drawing.prepare(step)
+        drawing.settle(step)
     rows = drawing.completion.rows
     if empty:
         rows[:, :LABEL] = drawing.seen[:, : layout.width]

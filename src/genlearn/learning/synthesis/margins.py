@@ -1,0 +1,91 @@
+"""Matching each number that a chain draws to its column's own distribution.
+
+A bin's smooth density knows nothing of round sums and other values on which rows heap up. A map
+by rank puts draws on them without changing any row's place. Copying a histogram's chance bumps
+would give the rows away too, so only a share of the draws is mapped.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from genlearn.core.arrays import Floats, Ints, ratio
+from genlearn.models.synthesis.chain import Drawing, Step
+from genlearn.models.synthesis.margin import Margin, spread
+from genlearn.models.trees.bins import NumberBins
+
+# A column of so few values is a set of codes, and a value with this share is a case of its own.
+# Neither may be traded for its neighbour.
+_FEW_VALUES, _OWN_CASE = 20, 0.15
+# Between heaps there are at most so many points, with at least so many rows from one to the next.
+_POINTS, _ROWS_A_POINT = 300, 5
+_NEIGHBOURS = 20
+
+
+def _chances(bins: NumberBins, values: Floats, drawn: Floats, rng: np.random.Generator) -> Floats:
+    """The probability of drawing each value, by the density of the nearest draws."""
+    points, step = bins.low[bins.points], bins.unit / 2
+    on_point, ranked = np.isin(drawn, points), np.sort(drawn)
+    counts = np.searchsorted(ranked, values, "right") - np.searchsorted(ranked, values) + 0.5
+    smooth = np.sort(spread(drawn[~on_point], bins.unit, rng))
+    if len(smooth) > 1:
+        first = np.maximum(np.searchsorted(smooth, values - step) - _NEIGHBOURS // 2, 0)
+        last = np.minimum(
+            np.searchsorted(smooth, values + step) + _NEIGHBOURS // 2, len(smooth) - 1
+        )
+        nearby = ratio((last - first) * bins.unit, smooth[last] - smooth[first])
+        counts = np.where(np.isin(values, points), counts, nearby)
+    return np.asarray(counts / len(drawn) + 1e-12)
+
+
+def _trust(counts: Ints, chances: Floats) -> float:
+    """The weight of the real values' own shares beside the draws', by leave-one-out likelihood."""
+    weights = np.linspace(0, 0.999, 40)[:, None]
+    own = (counts - 1) / (counts.sum() - 1)
+    return float(weights[(np.log(weights * own + (1 - weights) * chances) @ counts).argmax(), 0])
+
+
+def margin_of(
+    bins: NumberBins, real: Floats, weights: Floats, drawn: Floats, rng: np.random.Generator
+) -> Margin | None:
+    """The share of values seen once goes to new ones, so no single row's value is stored."""
+    values, codes, counts = np.unique(real, return_inverse=True, return_counts=True)
+    mass = np.bincount(codes, weights) / weights.sum()
+    free = mass < _OWN_CASE
+    fixed, values, counts, mass = values[~free], values[free], counts[free], mass[free]
+    drawn = drawn[~np.isin(drawn, fixed)]
+    if len(values) <= _FEW_VALUES or len(drawn) < counts.sum() / 4:
+        return None
+    heaps, trust = counts > 1, _trust(counts, _chances(bins, values, drawn, rng))
+    if not trust:
+        return None
+    share = min(trust * counts.sum() / counts[heaps].sum(), 1.0)
+    above = np.cumsum(mass) / mass.sum()
+    # The other points lie halfway between two values, and leave the extremes to the drawn tails.
+    rows = np.cumsum(counts)[:-1]
+    turns = np.diff(rows // max(counts.sum() // _POINTS, _ROWS_A_POINT), prepend=0) > 0
+    between = turns & (rows <= counts.sum() - _ROWS_A_POINT) & ~heaps[1:] & ~heaps[:-1]
+    below = np.append(0, above[:-1])
+    levels = np.concatenate([below[heaps], above[heaps], above[:-1][between]])
+    points = np.concatenate(
+        [values[heaps], values[heaps], (values[:-1] / 2 + values[1:] / 2)[between]]
+    )
+    if len(points) < 2:
+        return None
+    order, width = np.lexsort((levels, points)), bins.unit or 1e-9 * float(np.ptp(values))
+    ranked = np.sort(spread(drawn, width, rng))
+    ends = np.interp(levels[order], np.linspace(0, 1, len(ranked)), ranked)
+    # A heap at either end is a floor or a cap, and takes all that lies beyond it.
+    ends[[0, -1]] += np.array([-1e6, 1e6]) * np.ptp(ranked) * heaps[[0, -1]]
+    return Margin(ends, points[order], fixed, float(share), width, bins.step, bins.scale)
+
+
+def matched(step: Step, drawing: Drawing, real: Floats | None, weights: Floats) -> Step:
+    """Take the step in `drawing`, with a margin for `real`, its conditional's training values."""
+    open_rows = drawing.prepare(step)
+    if real is not None and step.value and isinstance(step.value.bins, NumberBins):
+        drawn, told = step.value.draw(drawing.seen[open_rows], drawing.rng), ~np.isnan(real)
+        margin = margin_of(step.value.bins, real[told], weights[told], drawn, drawing.rng)
+        step = dataclasses.replace(step, margin=margin)
+    drawing.settle(step)
+    return step
