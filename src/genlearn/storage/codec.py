@@ -31,9 +31,9 @@ from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller
 from genlearn.models.regression import NumericLoss, Regression
 from genlearn.models.surprise import AnomalyScale, Scale
 from genlearn.models.synthesis.chain import Step
-from genlearn.models.synthesis.heaps import Heaps
 from genlearn.models.synthesis.identifiers import Identifier, Identifiers, Spelling
 from genlearn.models.synthesis.layout import Layout, Spike
+from genlearn.models.synthesis.margin import Margin
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.models.threshold import ThresholdRule
 from genlearn.models.trees.bins import LevelBins, NumberBins
@@ -95,7 +95,7 @@ RECORDS: dict[str, type[Any]] = {
     "synthesizer": Synthesizer,
     "layout": Layout,
     "spike": Spike,
-    "heaps": Heaps,
+    "margin": Margin,
     "step": Step,
     "identifiers": Identifiers,
     "identifier": Identifier,
