@@ -26,8 +26,9 @@ def test_few_failures_among_many():
 
 def test_an_infinite_density_is_no_estimate():
     x = stats.gamma.rvs(0.4, 10, size=30, random_state=0)
-    with pytest.raises(ValueError, match="grows without bound"):
-        gl.fit(x, gl.from_scipy(stats.gamma, shifted=True))
+    for covariates in (None, np.arange(30)):
+        with pytest.raises(ValueError, match="grows without bound"):
+            gl.fit(x, "shifted_weibull", covariates=covariates)
 
 
 @pytest.mark.parametrize("family", ["uniform", "pareto", "shifted_weibull"])

@@ -76,11 +76,10 @@ def test_glm():
 
 
 def test_limits_of_quantiles_and_survival():
-    expected, table = entry("genfan", "weibull, right-censored" + ": ")
+    expected, table = entry("genfan", "shifted_weibull")
     life = gl.Censored.right(table.hours, table.status)
-    for family in ("shifted_weibull", gl.from_scipy(stats.weibull_min, shifted=True)):
-        with pytest.raises(ValueError, match="grows without bound"):
-            gl.fit(life, family)
+    with pytest.raises(ValueError, match="grows without bound"):
+        gl.fit(life, gl.from_scipy(stats.weibull_min, shifted=True))
     for shift, height in zip(expected["shift"][:5], expected["profile_loglik"], strict=False):
         fit = gl.fit(life, "shifted_weibull", fixed={"shift": shift})
         assert fit.log_likelihood == pytest.approx(height, rel=1e-6) and fit.stderr["shape"] > 0

@@ -30,11 +30,8 @@ def test_a_fit(report):
 def test_a_ranking(report):
     ranking = gl.rank(WAITS, families=["normal", "exponential", "beta"])
     page = report(ranking)
-    assert page.row(*ranking.display().rows[0]) is not None
-    assert (
-        "exponential paper" in str(page.pictures)
-        and page.headings[-1] == "The best fit: exponential"
-    )
+    assert shown_alike(page, ranking) and page.headings[-1] == "The best fit: exponential"
+    assert "exponential paper" in str(page.pictures)
     assert "No fit of beta" in page.text
 
 
@@ -61,6 +58,8 @@ def test_covariates_curves_and_a_fit_without_failures(report):
     site = pd.Series(["<i>$a$", "b"] * 25, name="site")
     fit = gl.fit(WAITS, "exponential", covariates=site)
     assert shown_alike(page := report(fit), fit) and "<i>$a$" in page.text
+    ranking = gl.rank(WAITS, covariates=site, families=["exponential", "gamma"])
+    assert shown_alike(report(ranking), ranking)
     running = gl.fit(gl.Censored(WAITS, None), "exponential")
     assert shown_alike(report(running), running)
     assert len(report(gl.kaplan_meier(WAITS, groups=site)).pictures) == 1

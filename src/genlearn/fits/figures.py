@@ -25,6 +25,8 @@ from genlearn.plots import fits as draw, lifetimes
 from genlearn.plots.style import panels
 
 MOST_POINTS = 1500
+# Programs unpack the axes of a whole figure, so it keeps its released panels.
+_ON_REQUEST = ("probability", "tail")
 # The shares to mark on probability paper, of which the later ones give way where they would crowd.
 _TICKS = np.array(
     [
@@ -51,7 +53,7 @@ _TICKS = np.array(
 
 def chosen_panels(panel: str | None, offered: Sequence[str]) -> list[str]:
     if panel is None:
-        return list(offered)
+        return [name for name in offered if name not in _ON_REQUEST]
     require_choice("panel", panel, offered)
     return [panel]
 
@@ -246,7 +248,7 @@ def plot_column(fit: Fit, profile: Profile, panel: str | None) -> Figure:
 def plot_rivals(fits: Sequence[Fit], sample: Sample, names: Sequence[str]) -> Figure:
     members = {fit.family: fit.distribution for fit in fits}
     drawn = FitPanels(sample, members, fits[0].column)
-    figure, axes = panels(len(names), 2 if len(names) == 4 else 3)
+    figure, axes = panels(len(names), 3)
     for name, own in zip(names, axes, strict=True):
         getattr(drawn, name)(own)
     return figure

@@ -136,7 +136,7 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
     >>> faults, site = [2, 4, 3, 9, 7, 11], list("aaabbb")
     >>> by_site = fit(faults, "poisson", covariates={"site": site})
     >>> round(likelihood_ratio(fit(faults, "poisson"), by_site).p_value, 4)
-    0.0022
+    0.0021
     """
     parts = list(larger) if isinstance(larger, Sequence) else [larger]
     if not parts or not all(isinstance(own, Fit) for own in (smaller, *parts)):

@@ -85,19 +85,20 @@ class Ranking(Displayed, Sequence[Fit]):
 
     @property
     def panels(self) -> tuple[str, ...]:
-        return ("qq",) if self._conditional else ("density", "cdf", "qq")
+        return tuple(name for name in self.fits[0].panels if name != "profile")
 
     def plot(self, *, panel: str | None = None) -> "Figure":
         """The best three fits against the data; with covariates, their residuals.
 
-        For positive values `panel` may also be "tail".
+        Of the `panels`, "probability", "quantiles" and "residuals" show the best fit alone.
         """
         from genlearn.fits.figures import chosen_panels, plot_rivals
         from genlearn.fits.regression_figures import plot_rival_regressions
 
         best: Any = self.fits[:3]
-        tail = panel == "tail" and panel in best[0].panels
-        names = ["tail"] if tail else chosen_panels(panel, self.panels)
+        names = chosen_panels(panel, self.panels)
+        if panel in ("probability", "quantiles", "residuals"):
+            return self.fits[0].plot(panel=panel)
         if self._conditional:
             return plot_rival_regressions(best)
         return plot_rivals(best, best[0]._sample, names)

@@ -16,7 +16,7 @@ from genlearn.fits.observations import Observations
 from genlearn.fits.regression_fit import RegressionFit, labelled_terms
 from genlearn.likelihood.coefficients import Coefficients, maximize_regression
 from genlearn.likelihood.diagnosis import KINKED, UNBOUNDED, NoEstimateError, at_limit, degeneracy
-from genlearn.likelihood.ends import has_threshold, irregularity, meets_a_pole
+from genlearn.likelihood.ends import has_threshold, irregularity
 from genlearn.likelihood.guesses import first_guess
 from genlearn.likelihood.regression import Rows
 from genlearn.likelihood.sample import Sample
@@ -87,7 +87,7 @@ def _runaway(top: Coefficients, designs: dict[str, Design]) -> str:
         return "some values are impossible under all the parameters that were tried."
     if top.collapsed:
         return "one component is left with only a few rows. Choose fewer components."
-    if meets_a_pole(top.objective.sample, top.objective.coordinates, top.members):
+    if top.at_pole:
         return UNBOUNDED
     drifts: dict[str, float] = {}
     for name, place in top.objective.places.items():

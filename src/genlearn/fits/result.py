@@ -170,7 +170,10 @@ class Fit(Displayed, Answers, ABC):
 
     @abstractmethod
     def plot(self, *, panel: str | None = None) -> "Figure":
-        """A figure of the fit against the data, or one of its `panels` alone."""
+        """A figure of the fit against the data, or one of its `panels` alone.
+
+        "probability" and "tail" are drawn only when named.
+        """
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as plain values, ready for strict JSON."""

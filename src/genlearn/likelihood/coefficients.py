@@ -16,6 +16,7 @@ from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.families.mixed import Mixed
 from genlearn.likelihood.ascent import Ascent, kinked_ascent, newton_ascent
 from genlearn.likelihood.diagnosis import NoEstimateError
+from genlearn.likelihood.ends import FIRST_ROUNDS, Wall
 from genlearn.likelihood.guesses import first_guess
 from genlearn.likelihood.maximum import maximize
 from genlearn.likelihood.mixture_search import best_mixture
@@ -67,6 +68,12 @@ class Coefficients:
         """Each row's own, (n, 1)."""
         return self.objective.members(self.point[None], self.objective.rows)
 
+    @property
+    def at_pole(self) -> bool:
+        """Whether some row has an infinite density at an end of the support that can move."""
+        wall = Wall.of(self.objective.sample, self.objective.coordinates, self.members)
+        return wall is not None and bool(wall.bars(self.members).any())
+
     @cached_property
     @np.errstate(all="ignore")
     def collapsed(self) -> bool:
@@ -92,8 +99,14 @@ class Coefficients:
 
 
 def _climb(objective: Regression, start: Floats, max_iter: int = 100) -> Coefficients:
-    points, value, arrived = ascent_for(objective.family)(objective, start[None], max_iter)
-    return Coefficients(objective, start, points[0], float(value[0]), bool(arrived[0]))
+    def after(point: Floats, rounds: int) -> Coefficients:
+        points, value, arrived = ascent_for(objective.family)(objective, point[None], rounds)
+        return Coefficients(objective, start, points[0], float(value[0]), bool(arrived[0]))
+
+    top = after(start, FIRST_ROUNDS)
+    if top.arrived or top.at_pole:
+        return top
+    return after(top.point, max_iter)
 
 
 def _with_ends(top: Coefficients) -> Coefficients:
@@ -142,7 +155,7 @@ def maximize_regression(
         units = _units(sample.rows(few), member, coordinates)
         objective = Regression(sample, rows, family, fixed, units)
         point = constant = objective.point_of(member)
-        if n > 4 * _PILOT_ROWS and (pilot := _climb(objective.take(few), point, 40)).converged:
+        if n > 4 * _PILOT_ROWS and (pilot := _climb(objective.take(few), point, 15)).converged:
             point = pilot.point
         top = _with_ends(_climb(objective, point))
         if top.converged:

@@ -68,7 +68,12 @@ def greatest_on_contour(
 
 
 def crossing(
-    loss: Callable[[float], float], drop: float, guess: float, farthest: float, stride: float
+    loss: Callable[[float], float],
+    drop: float,
+    guess: float,
+    farthest: float,
+    stride: float,
+    tolerance: float = 1e-9,
 ) -> float:
     """The distance at which `loss` reaches `drop`, sought in steps of at most `stride`.
 
@@ -93,7 +98,9 @@ def crossing(
         near, far = far, min(far * 1.2 / max(progress(far), 0.3), far + stride, farthest)
     if progress(near) >= 1:
         return near
-    found = scipy.optimize.brentq(lambda d: progress(d) - 1, near, far, xtol=1e-13 * far, rtol=1e-9)
+    found = scipy.optimize.brentq(
+        lambda d: progress(d) - 1, near, far, xtol=1e-13 * far, rtol=tolerance
+    )
     return float(found)
 
 

@@ -16,6 +16,13 @@ from genlearn.distributions import Univariate
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.likelihood.sample import Sample
 
+# After so many rounds, a search that has not arrived is checked for having run into a pole.
+FIRST_ROUNDS = 25
+
+
+def states_ends(member: Univariate) -> bool:
+    return type(member)._bounds is not Univariate._bounds
+
 
 @np.errstate(all="ignore")
 def _moves(at: Univariate, coordinates: Coordinates) -> list[bool]:
@@ -26,8 +33,10 @@ def _moves(at: Univariate, coordinates: Coordinates) -> list[bool]:
 
 def irregularity(member: Univariate, coordinates: Coordinates) -> str | None:
     """The member's own, unless the ends that cause it are fixed, as a Pareto's usually is."""
-    reason, stated = member._irregularity(), type(member)._bounds is not Univariate._bounds
-    return None if reason and stated and not any(_moves(member, coordinates)) else reason
+    reason = member._irregularity()
+    return (
+        None if reason and states_ends(member) and not any(_moves(member, coordinates)) else reason
+    )
 
 
 @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from genlearn.core.newton import Expansion
 from genlearn.distributions import Univariate
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.likelihood.ascent import Objective, newton_ascent
-from genlearn.likelihood.ends import Wall
+from genlearn.likelihood.ends import FIRST_ROUNDS, Wall, states_ends
 from genlearn.likelihood.sample import Sample
 from genlearn.likelihood.simplex import minimize_each
 
@@ -133,23 +133,26 @@ def ascend(
     sample: Sample, start: Univariate, coordinates: Coordinates, wall: Wall | None = None
 ) -> tuple[Univariate, Floats, Bools]:
     """By Newton's method where that serves, and otherwise by the simplex."""
-    if start.regular and wall is None:
+    usual = start.regular and wall is None
+    if usual and not (start.smooth and states_ends(start)):
         return (smooth_ascent if start.smooth else simplex_ascent)(sample, start, coordinates)
     if wall is not None and wall.bars(start).all():
         return simplex_ascent(sample, start, coordinates, wall)
     # While the ends of the support stay clear of the values, the likelihood is usually smooth.
-    at, value, converged = smooth_ascent(sample, start, coordinates, 25)
+    at, value, converged = smooth_ascent(sample, start, coordinates, FIRST_ROUNDS)
     if not start.smooth and converged.any():
         converged &= falls(sample, at, coordinates, 1e-5).min(axis=(0, 1)) > -1e-9
     unsettled = ~converged
     if wall is not None:
         unsettled |= wall.bars(at)
-    elif poles := Wall.of(sample, coordinates, start):
-        # From there the simplex would only climb the spike.
+    elif unsettled.any() and (poles := Wall.of(sample, coordinates, at)):
+        # From there any search would only climb the spike.
         unsettled &= ~poles.bars(at)
     if (rest := np.flatnonzero(unsettled)).size:
-        part, value[rest], converged[rest] = simplex_ascent(
-            sample.columns(rest), columns_of(start, rest), coordinates, wall
+        part, value[rest], converged[rest] = (
+            smooth_ascent(sample.columns(rest), columns_of(at, rest), coordinates)
+            if usual
+            else simplex_ascent(sample.columns(rest), columns_of(start, rest), coordinates, wall)
         )
         at = with_columns(at, rest, part)
     return at, value, converged

@@ -102,7 +102,9 @@ class Profile:
                 likely[distance] = best.distribution
             return fall
 
-        distance = crossing(loss, drop, min(guess, farthest / 2), farthest, stride)
+        # A wall is found by halving, and each step beside it is a slow search.
+        tolerance = 1e-9 if self._wall is None else 1e-5
+        distance = crossing(loss, drop, min(guess, farthest / 2), farthest, stride, tolerance)
         path = [likely[own] for own in sorted(likely)]
         if distance == np.inf:
             return ProfileLimit(end, path, open=True)

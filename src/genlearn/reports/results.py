@@ -1,7 +1,6 @@
 """The pages of fits, rankings, studies and comparisons, from their own tables and figures."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 from genlearn.core.display import Display, Displayed
@@ -35,9 +34,9 @@ _CAPTIONS = {
 }
 
 
-def _plots(result: Any, panels: Sequence[str] = (), **options: Any) -> Gallery:
+def _plots(result: Any, **options: Any) -> Gallery:
     pictures = []
-    for name in panels or result.panels:
+    for name in result.panels:
         figure = result.plot(panel=name, **options)
         if len(figure.axes) == 1 and name != "shares":
             # Three of these fit across a page, and one across a telephone.
@@ -68,15 +67,11 @@ def _fit_page(fit: Fit) -> Page:
 
 
 def _ranking_page(ranking: Ranking) -> Page:
-    table, best = ranking.display(), ranking[0]
-    own = [name for name in best.panels if name not in (*ranking.panels, "profile")]
+    table = ranking.display()
     sections = [
         Section("Ranking", [_untitled(table)]),
         Section("The leading fits against the data", [_plots(ranking)]),
-        Section(
-            f"The best fit: {best.family}",
-            [*_estimates(best), *([_plots(best, own)] if own else [])],
-        ),
+        Section(f"The best fit: {ranking[0].family}", _estimates(ranking[0])),
     ]
     lead = (
         "Each family is fitted by maximum likelihood. An Akaike weight is a family's share of the "
