@@ -9,6 +9,7 @@ import pytest
 
 import genlearn as gl
 from genlearn.cli import demo, main
+from tests.support import data_path
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,8 @@ def examples(page):
 def test_examples_run(page, tmp_path, monkeypatch):
     if page.name == "gan.md":
         pytest.importorskip("torch")
+    if page.name == "lifetimes.md":
+        shutil.copy(data_path("lifetimes/imotor.csv"), tmp_path)
     monkeypatch.chdir(tmp_path)
     for table in (demo.PENGUINS, demo.LOSS):
         shutil.copy(table, tmp_path)
