@@ -3,9 +3,18 @@
 import numpy as np
 
 from genlearn.kernels.compiling import Bools, Floats, Ints, kernel
-from genlearn.kernels.vectors import WIDE, if_empty, if_less, load_first, splat, store_first
+from genlearn.kernels.vectors import (
+    WIDE,
+    if_empty,
+    if_less,
+    load_first,
+    prefetch,
+    splat,
+    store_first,
+)
 
 MOST_DECIMALS = 12
+_TILE = 64
 _POWERS = 10.0 ** np.arange(MOST_DECIMALS + 1)
 
 
@@ -13,15 +22,21 @@ _POWERS = 10.0 ** np.arange(MOST_DECIMALS + 1)
 def measure(x: Floats, out: Floats) -> None:
     """Write each column's least value, greatest value and number of empty cells to `out`."""
     n, d = x.shape
-    for j in range(0, d, WIDE):
-        low, high, empty = splat(np.inf, WIDE), splat(-np.inf, WIDE), splat(0.0, WIDE)
-        for i in range(n):
-            cell = load_first(x, (i, j), WIDE, d - j)
-            low = if_less(cell, low, cell, low)
-            high = if_less(high, cell, cell, high)
-            empty = if_empty(cell, empty + 1.0, empty)
-        for line, value in enumerate((low, high, empty)):
-            store_first(out, (line, j), value, d - j)
+    for j in range(d):
+        out[0, j], out[1, j], out[2, j] = np.inf, -np.inf, 0.0
+    # A few rows at a time, so that memory is read once and in order.
+    for start in range(0, n, _TILE):
+        for j in range(0, d, WIDE):
+            low, high = load_first(out, (0, j), WIDE, d - j), load_first(out, (1, j), WIDE, d - j)
+            empty = load_first(out, (2, j), WIDE, d - j)
+            for i in range(start, min(start + _TILE, n)):
+                prefetch(x, (min(i + _TILE, n - 1), j))
+                cell = load_first(x, (i, j), WIDE, d - j)
+                low = if_less(cell, low, cell, low)
+                high = if_less(high, cell, cell, high)
+                empty = if_empty(cell, empty + 1.0, empty)
+            for line, value in enumerate((low, high, empty)):
+                store_first(out, (line, j), value, d - j)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from genlearn.core import Floats
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.extents import find_decimals, measure, sum_powers
 from genlearn.sources.base import Block
@@ -24,10 +25,11 @@ class Surveyor:
         self.fractional = np.array(fractional, dtype=np.int64)
         self.numbers = schema.cells_of("number")
 
-    def __call__(self, block: Block) -> Survey:
-        cells = read_only(block.cells)
-        extents, decimals = np.empty((3, cells.shape[1])), np.zeros(cells.shape[1], np.int64)
-        measure(cells, extents)
+    def __call__(self, block: Block, extents: Floats | None = None) -> Survey:
+        """`extents` is what `measure` gives, if another pass has found it on its way."""
+        cells, decimals = read_only(block.cells), np.zeros(block.cells.shape[1], np.int64)
+        if extents is None:
+            measure(cells, extents := np.empty((3, cells.shape[1])))
         low, high, empty = extents
         largest = max(-low.min(), high.max())
         if largest == np.inf:
