@@ -85,10 +85,6 @@ class Regression(Part):
         if self.gappy.dtype != np.bool_ or not isinstance(self.loss, NumericLoss):
             raise ValueError("A part of the regression is of the wrong type.")
 
-    @property
-    def size(self) -> int:
-        return 4 * len(self.whole.bins.shares)
-
     def families(self, width: int) -> dict[int, str]:
         return dict.fromkeys(range(width), "input")
 

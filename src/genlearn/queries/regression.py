@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core import Bools, Floats, Ints, progress
+from genlearn.core import Bools, Floats, Ints
 from genlearn.core.arrays import ratio
 from genlearn.core.messages import show
 from genlearn.core.options import option_name, seed_of
@@ -15,9 +15,11 @@ from genlearn.models.trees.forecast import Forecast
 from genlearn.queries.rows import Rows
 from genlearn.sources.memory import as_target, side_column
 from genlearn.tables.decoding import Values, free_name, numbers_by_column, table_like
+from genlearn.tables.frames import as_column
 
-# An explanation tries about so many subsets of the columns on each row, and a block has so many.
-_SUBSETS, _SUBSETS_A_BLOCK = 160, 8192
+# An explanation tries about so many subsets of the columns on each row. A block of rows has a
+# number for each of their bins in cache.
+_SUBSETS, _BLOCK_ROWS = 160, 2048
 
 
 def as_levels(levels: Any, option: str) -> Floats:
@@ -42,10 +44,20 @@ def interval_levels(level: Any) -> Floats:
     return np.array([1 - share, 1 + share]) / 2
 
 
+def _answers(rows: Rows, ask: Callable[[Forecast, Ints], Floats], *shape: int) -> Floats:
+    """`ask` also gets the numbers of the forecast's rows."""
+    part, out = rows.model.part(Regression), np.empty((rows.n, *shape))
+
+    def visit(cells: Floats, at: slice) -> None:
+        out[at] = part.answer(cells, lambda own, some: ask(own, at.start + np.flatnonzero(some)))
+
+    rows.each_slow_block("Predicting", visit, _BLOCK_ROWS)
+    return out
+
+
 def answers(rows: Rows, ask: Callable[[Forecast], Floats], *shape: int) -> Floats:
     """`ask` of the rows' forecasts, where each row's answer has `shape`."""
-    part = rows.model.part(Regression)
-    return np.asarray(rows.collect(lambda cells: part.answer(cells, lambda f, _: ask(f)), *shape))
+    return _answers(rows, lambda forecast, _: ask(forecast), *shape)
 
 
 def loss_of(rows: Rows, loss: Any) -> NumericLoss:
@@ -54,19 +66,20 @@ def loss_of(rows: Rows, loss: Any) -> NumericLoss:
 
 def cdf(rows: Rows, values: Any) -> Floats:
     """P(target <= value), for one value, one a row, or the name of a column of them."""
-    part, out = rows.model.part(Regression), np.empty(rows.n)
-    if isinstance(values, str) or np.ndim(values):
-        raw, name, _ = side_column(rows.table, values, "values")
-        limits = as_target(raw, name or "values")
+    if isinstance(values, str):
+        limits = as_target(side_column(rows.table, values, "values")[0], values)
     else:
-        limits = np.full(rows.n, values, dtype=np.float64)
-
-    def visit(cells: Floats, at: slice) -> None:
-        known = np.where(np.isnan(limits[at]), 0.0, limits[at])
-        out[at] = part.answer(cells, lambda forecast, own: forecast.cdf(known[own]))
-
-    rows.each_block(visit)
-    return np.where(np.isnan(limits), np.nan, out)
+        limits = as_target(
+            as_column(values if np.ndim(values) else [values], "values")[0], "values"
+        )
+    if len(limits) not in (1, rows.n):
+        raise ValueError(
+            f"values has {len(limits)} values, but the table has {rows.n} rows. Give one for each "
+            "row, or one for all."
+        )
+    known = np.broadcast_to(np.where(np.isnan(limits), 0.0, limits), rows.n)
+    found = _answers(rows, lambda forecast, own: forecast.cdf(known[own]))
+    return np.where(np.isnan(limits), np.nan, found)
 
 
 class Reasons(NamedTuple):
@@ -93,7 +106,7 @@ def explain(rows: Rows, rng: Any = 0) -> Reasons:
     along = which.reshape(len(ranks), d + 1)
     before, after = (np.take_along_axis(along, ranks + joined, axis=1) for joined in (0, 1))
     baseline = float(part.holed.forecast(np.full((1, d), np.nan)).mean()[0])
-    shares, size = np.empty((rows.n, d)), max(_SUBSETS_A_BLOCK // len(subsets), 1)
+    shares, size = np.empty((rows.n, d)), max(4 * _BLOCK_ROWS // len(subsets), 1)
 
     def visit(cells: Floats, at: slice) -> None:
         masked = np.where(subsets, cells[:, None, :], np.nan).reshape(-1, d)
@@ -102,10 +115,8 @@ def explain(rows: Rows, rng: Any = 0) -> Reasons:
         # What the sharper conditional of a whole row adds goes to the columns that mattered.
         rest = part.answer(cells, lambda forecast, _: forecast.mean()) - baseline - own.sum(axis=1)
         shares[at] = own + rest[:, None] * ratio(abs(own), abs(own).sum(axis=1)[:, None], 1 / d)
-        advance()
 
-    with progress.task("Explaining rows", -(-rows.n // size)) as advance:
-        rows.each_block(visit, size)
+    rows.each_slow_block("Explaining rows", visit, size)
     return Reasons(baseline, shares)
 
 

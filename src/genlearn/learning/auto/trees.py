@@ -16,15 +16,16 @@ from genlearn.sources.base import Block, part_of
 # The trees learn from at most so many rows, and of a wide table from so many cells.
 _MOST_ROWS, _MOST_CELLS = 60_000, 4_000_000
 # With fewer rows, held-out ones could not tell a gain from luck.
-_LEAST_ROWS = 400
-# Rows get two copies with hidden cells, but only one where that makes more examples than this.
-_MOST_EXAMPLES = 120_000
-# A quick trial is judged on about so many rows, and must earn this weight.
-_TRIAL_ROWS, _LEAST_WEIGHT = 1200, 0.15
-# The log likelihood that the trees must add, in all and for each held-out row.
-_LEAST_GAIN, _LEAST_GAIN_A_ROW = 3.0, 5e-4
+_LEAST_ROWS = 800
+# Up to so many rows of two classes get two copies with hidden cells, and any others get one.
+_TWICE_COPIED = 40_000
+# A quick trial is judged on about so many rows.
+_TRIAL_ROWS = 2400
+# The log likelihood that the trees must add to the held-out rows, so as not to be luck; and what
+# the trial must add to each row and halving of the classes, for the trees to be worth their time.
+_LEAST_GAIN, _LEAST_PROMISE = 3.0, 0.002
 
-_TRIAL = Effort(rate=0.25, leaves=16, rounds=60, least=10, columns=0.5, grouped=False)
+_TRIAL = Effort(rate=0.3, leaves=16, rounds=40, columns=0.5, grouped=False, thresholds=63)
 _FULL = Effort(rate=0.12, leaves=31, rounds=500, folds=FOLDS, least=40, columns=0.5, grouped=False)
 
 
@@ -85,16 +86,20 @@ class Hearing:
 
     def voter(self, rows: Block, forced: bool) -> TreeVoter | None:
         """The trees of labelled `rows`. Unless `forced`, only if they help."""
-        n, examples = len(rows.cells), len(rows.cells) * np.log2(len(self.ballot.log_priors))
-        if not len(self.ballot.rows) or (n < _LEAST_ROWS and not forced):
+        n, halvings = len(rows.cells), np.log2(len(self.ballot.log_priors))
+        same = np.isin(rows.rows, self.ballot.rows)
+        if not same.any() or (n < _LEAST_ROWS and not forced):
             return None
         if not forced:
             # The trial has the rows that the generative voters had, so it is a fair one.
-            same = part_of(rows, np.isin(rows.rows, self.ballot.rows))
-            folds = min(-(-_TRIAL_ROWS * FOLDS // len(same.cells)), FOLDS)
-            trial = self.tried(same, dataclasses.replace(_TRIAL, folds=folds), 0)
-            if trial.voter.weights[-1] < _LEAST_WEIGHT:
+            folds = min(max(round(_TRIAL_ROWS * FOLDS / same.sum()), 1), FOLDS)
+            _, gain, held = self.tried(
+                part_of(rows, same), dataclasses.replace(_TRIAL, folds=folds), 0
+            )
+            if gain < max(_LEAST_GAIN / held, _LEAST_PROMISE * halvings):
                 return None
-        effort = dataclasses.replace(_FULL, least=int(np.clip(n / 50, 10, _FULL.least)))
-        voter, gain, held = self.tried(rows, effort, 2 if 3 * examples <= _MOST_EXAMPLES else 1)
-        return voter if forced or gain > max(_LEAST_GAIN / held, _LEAST_GAIN_A_ROW) else None
+        # More classes make more examples, and longer steps keep the time in bounds.
+        rate, least = _FULL.rate * min(np.sqrt(halvings), 2), int(np.clip(n / 50, 10, _FULL.least))
+        effort = dataclasses.replace(_FULL, rate=rate, least=least)
+        voter, gain, held = self.tried(rows, effort, 1 + (halvings == 1 and n <= _TWICE_COPIED))
+        return voter if forced or gain * held > _LEAST_GAIN else None

@@ -54,8 +54,9 @@ class Effort:
 
     The first `folds` of `FOLDS` folds are held out in turn, and their boosters are averaged. With
     `refit`, one booster on all examples, of their mean length, takes their place. Each split
-    chooses among a share `columns` of the features, and `ridge` shrinks the leaves. Unless
-    `grouped`, a split sets one level against all others, which overfits rare levels far less.
+    chooses among a share `columns` of the features, and up to so many `thresholds` of a number.
+    `ridge` shrinks the leaves. Unless `grouped`, a split sets one level against all others, which
+    overfits rare levels far less.
     """
 
     rate: float = 0.1
@@ -67,6 +68,7 @@ class Effort:
     columns: float = 0.7
     ridge: float = 5.0
     grouped: bool = True
+    thresholds: int = 255
 
 
 class Examples(NamedTuple):
@@ -107,6 +109,7 @@ def _parameters(objective: str, effort: Effort, seed: int) -> dict[str, Any]:
         "max_delta_step": 4.0,
         "min_data_per_group": effort.least,
         "max_cat_to_onehot": 4 if effort.grouped else 2**30,
+        "max_bin": effort.thresholds,
         "bin_construct_sample_cnt": 20_000,
         "feature_pre_filter": False,
         "boost_from_average": False,

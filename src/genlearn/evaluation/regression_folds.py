@@ -1,0 +1,63 @@
+"""Cross-validation of a fitted regressor's recipe."""
+
+import functools
+import operator
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from genlearn.core import Ints, progress
+from genlearn.evaluation.quality import Truth
+from genlearn.evaluation.regression import Estimates, Known
+from genlearn.evaluation.splits import is_splitter, scheme_of, split_by, stratified
+from genlearn.evaluation.validation import input_columns
+from genlearn.tables.frames import Table, take_rows
+
+
+class HeldOut(NamedTuple):
+    """What refits said of `n_rows` rows over `folds` folds. `scheme` says how those were made."""
+
+    estimates: Estimates
+    folds: int
+    n_rows: int
+    scheme: str
+
+
+def _strata(known: Known) -> Truth:
+    """Up to ten classes of neighbouring values, so that every fold spans the target's range."""
+    count = min(len(known.values) // 20 + 1, 10)
+    codes = known.values.argsort(kind="stable").argsort() * count // len(known.values)
+    return Truth(np.where(np.isnan(known.values), -1, codes), list(range(count)), known.counted)
+
+
+def cross_validate(
+    fitted: Any, table: Table, sides: tuple[Any, Any, Any], rows: Ints, folds: Any, rng: Any
+) -> HeldOut:
+    """Refit without each fold of `rows`. `sides` are the target, the weights and the groups."""
+    fitted, (y, weights, groups) = fitted._as_fitted(), sides
+    known, columns = (
+        Known.beside(table, y, weights),
+        input_columns(fitted._fitted.schema, table, *sides),
+    )
+    if is_splitter(folds) or groups is not None:
+        parts = split_by(folds, table, _strata(known), groups, rows)
+    else:
+        parts = stratified(_strata(known.take(rows)), folds, np.random.default_rng(rng))
+    found = []
+    with progress.task("Cross-validating", len(parts)) as advance, warnings.catch_warnings():
+        # The whole fit has had its say. A fold would add only that it lacks some rare level.
+        warnings.simplefilter("ignore")
+        for fold in parts:
+            (X, training), (held, truth) = (
+                (
+                    take_rows(table, rows[own > 0], columns),
+                    Known(known.values[rows], own).take(own > 0),
+                )
+                for own in fold
+            )
+            found.append(Estimates.of(clone(fitted).fit(X, *training)._rows(held), truth))
+            advance()
+    estimates = functools.reduce(operator.add, found)
+    return HeldOut(estimates, len(parts), len(rows), scheme_of(folds, groups))
