@@ -24,7 +24,7 @@ LossFile = Annotated[
         "--loss",
         metavar="FILE",
         help="The price of each action: a table with a row a true class and a column an action, "
-        "or JSON as {class: {action: loss}}.",
+        "or JSON as {class: {action: loss}}. For a number: absolute, or under=4,over=1.",
     ),
 ]
 Priors = Annotated[

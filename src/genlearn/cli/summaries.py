@@ -12,6 +12,7 @@ from genlearn.core.messages import show
 from genlearn.evaluation.quality import Quality
 from genlearn.factors.normal.forms import Form
 from genlearn.models.known import Known
+from genlearn.models.regression import Regression
 from genlearn.queries.description import describe, own_options
 from genlearn.queries.risk import bayes_risk
 from genlearn.queries.stated import rule_table
@@ -85,6 +86,14 @@ def say_synthesis(record: Record) -> None:
             say(f"  {link}")
 
 
+def _say_regression(record: Record) -> None:
+    say_table(["target", *record["values"]], [[record["target"], *record["values"].values()]])
+    rows = counted(record["rows_learnt_from"], "row")
+    say(f"\nIts distribution has {record['bins']} bins, from {record['trees']:,} trees on {rows}.")
+    if isinstance(prices := record["loss"], dict):
+        say(f"A unit too few costs {figure(prices['under'])}; too many, {figure(prices['over'])}.")
+
+
 def say_model(saved: Saved) -> None:
     if saved.model.has(Known):
         say(rule_table(saved.model, f"{saved.estimator}, from known distributions").text())
@@ -105,6 +114,9 @@ def say_model(saved: Saved) -> None:
     say()
     if "generator" in record:
         say_synthesis(record)
+        return
+    if model.has(Regression):
+        _say_regression(record)
         return
     if model.target is None:
         _say_clusters(record)

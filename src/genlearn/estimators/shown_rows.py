@@ -22,7 +22,7 @@ from genlearn.tables.names import locate
 MOST_ROWS = 20_000
 
 
-def _opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, int]:
+def opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, int]:
     """The table, or a sample if it is on disk, and its whole number of rows."""
     if is_dask(X):
         raise ValueError("Plots need their rows in one place. Pass a sample, or X.compute().")
@@ -47,7 +47,7 @@ class ShownRows:
     def __init__(self, estimator: Any, X: Any, y: Any, weights: Any, rng: Seed = 0) -> None:
         self.estimator, self.model = estimator, estimator._fitted
         rng, target = np.random.default_rng(rng), self.model.target
-        table, self.n_given = _opened(estimator, X, rng)
+        table, self.n_given = opened(estimator, X, rng)
         if y is None and target and locate([target.name], table.names or ()) != [None]:
             y = target.name
         self.y = y if target else None

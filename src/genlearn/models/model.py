@@ -50,7 +50,8 @@ class UnableError(ValueError):
 class Model:
     """A table's columns, and the `parts` that were learnt. The first with an ability answers.
 
-    `target` has the classes as its levels, and is None for a model without any. `summary` is
+    `target` has the classes as its levels, and is None for a model without any. That of a
+    regression is a number. `summary` is
     kept where it does not depend on the estimate, for adding rows and for standard errors.
     """
 
@@ -95,6 +96,8 @@ class Model:
             if isinstance(part, kind):
                 return part
         why = "" if self.has(Density) else " has no likelihood, so it"
+        if self.target is not None and self.target.kind == "number":
+            why = " models only its target, so it"
         raise UnableError(
             f"{subject}{why} cannot {kind.does}. Train another kind of model, such as the default."
         )

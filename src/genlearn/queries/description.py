@@ -8,6 +8,7 @@ from genlearn.factors.normal.base import NormalFactor
 from genlearn.models.abilities import Density
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
+from genlearn.models.regression import Regression
 from genlearn.queries.given import has_labels
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column
@@ -115,6 +116,9 @@ def _clusters(model: Model) -> dict[str, Any]:
 def describe(model: Model) -> dict[str, Any]:
     """The rows, the columns, the classes or clusters, and whatever the parts add."""
     record: dict[str, Any] = {"rows": model.survey.n_rows}
+    if model.target is not None and model.has(Regression):
+        record |= {"columns": [facts.record() for facts in column_facts(model)]}
+        return record | {"target": model.target.name} | model.part(Regression).facts()
     # Without a likelihood, nothing says when a fit has converged.
     if model.has(Density):
         record["converged"] = model.training.converged

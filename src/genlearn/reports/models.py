@@ -11,8 +11,10 @@ from genlearn.core.messages import held_warnings, show
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.figures import ColumnFigures
+from genlearn.estimators.regressor import AutoRegressor
 from genlearn.estimators.shown_rows import ShownRows
 from genlearn.estimators.threshold import ThresholdClassifier
+from genlearn.evaluation.regression_folds import HeldOut
 from genlearn.evaluation.splits import is_splitter
 from genlearn.evaluation.validation import Validation
 from genlearn.models.blend import Blend
@@ -36,6 +38,7 @@ from genlearn.reports.parts import (
     cautions,
 )
 from genlearn.reports.quality import by_action, described, quality_section
+from genlearn.reports.regression import regression_page
 from genlearn.reports.synthesis import synthesis_sections
 from genlearn.reports.threshold import threshold_page
 
@@ -141,7 +144,7 @@ def _chosen(model: Model) -> Section:
 
 
 def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any) -> None:
-    if not isinstance(estimator, DensityEstimator | ThresholdClassifier):
+    if not isinstance(estimator, DensityEstimator | ThresholdClassifier | AutoRegressor):
         kind = type(estimator).__name__
         remedy = {
             "TabularGAN": "It has no density or parameters to show. Fit a MixtureModel to compare.",
@@ -152,10 +155,14 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any
         raise ValueError(f"There is no report for a {kind}. {remedy}")
     if X is None and not (y is weights is groups is None and not folds):
         raise ValueError("y, sample_weight, folds and groups need their rows. Pass X as well.")
-    if groups is not None and (folds == 0 or not isinstance(estimator, GenerativeClassifier)):
-        raise ValueError("groups are for the folds of a classifier with probabilities.")
+    if groups is not None and (
+        folds == 0 or not isinstance(estimator, GenerativeClassifier | AutoRegressor)
+    ):
+        raise ValueError(
+            "groups are for the folds of a classifier with probabilities, or a regressor."
+        )
     # The command line hands over the validation that it has already run.
-    if folds is None or isinstance(folds, Validation) or is_splitter(folds):
+    if folds is None or isinstance(folds, Validation | HeldOut) or is_splitter(folds):
         return
     if not isinstance(folds, int | np.integer) or folds < 0 or folds == 1:
         raise ValueError(
@@ -182,6 +189,8 @@ def model_page(
     estimator = estimator._as_fitted()
     if isinstance(estimator, ThresholdClassifier):
         return threshold_page(estimator, X, y, weights, folds)
+    if isinstance(estimator, AutoRegressor):
+        return regression_page(estimator, X, y, weights, folds, groups, rng)
     model: Model = estimator._fitted
     if model.has(Known):
         return _rule_page(estimator, X, y, weights, rng)

@@ -115,8 +115,9 @@ def read_saved(path: str | os.PathLike[str], families: Iterable[type[Univariate]
     return Saved(str(document["estimator"]), options, model)
 
 
-def read_model(path: str | os.PathLike[str], needs: Callable[..., Part]) -> Saved:
-    """`read_saved`, for a command that `needs` an ability."""
+def read_model(path: str | os.PathLike[str], *needs: Callable[..., Part]) -> Saved:
+    """`read_saved`, for a command that `needs` one of some abilities."""
     saved = read_saved(path)
-    saved.model.part(needs, f"{path} holds a {show(saved.estimator)}, which")
+    if not any(map(saved.model.has, needs)):
+        saved.model.part(needs[0], f"{path} holds a {show(saved.estimator)}, which")
     return saved

@@ -29,7 +29,7 @@ def evaluate(
     *,
     target: Annotated[
         str | None,
-        Option("--target", "-t", metavar="COL", help="The true classes; by default, as trained."),
+        Option("--target", "-t", metavar="COL", help="The true targets; by default, as trained."),
     ] = None,
     loss: LossFile = None,
     priors: Priors = None,
@@ -40,10 +40,11 @@ def evaluate(
     scheduler: Scheduler = None,
     files: FileOptions,
 ) -> None:
-    """Score a classifier on rows whose classes are known.
+    """Score a classifier or a regression on rows whose targets are known.
 
     Prints the accuracy, log-loss, ROC AUC, average precision, calibration error and confusion
-    matrix, and the expected cost beside that of the best single action.
+    matrix, and the expected cost beside that of the best single action. For a number, prints
+    the errors, the CRPS and the coverage of intervals.
     """
     from genlearn.cli.answers import scores
     from genlearn.cli.inputs import deciding_model, scanned
@@ -52,14 +53,32 @@ def evaluate(
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
     from genlearn.models.abilities import Density
+    from genlearn.models.regression import Regression
     from genlearn.queries.costs import schema_with_costs
     from genlearn.storage.file import read_model
     from genlearn.tables.names import locate
 
-    saved = read_model(model_file, Density)
+    saved = read_model(model_file, Density, Regression)
     if saved.model.target is None:
         raise ValueError(f"{model_file} has clusters and no classes, so there is nothing to score.")
     target = target or saved.model.target.name
+    if saved.model.has(Regression):
+        from genlearn.cli.regression import evaluate_regressor, refuse_class_options
+
+        refuse_class_options(priors=priors)
+        evaluate_regressor(
+            saved,
+            data,
+            files,
+            target,
+            weights,
+            loss=loss,
+            json=json,
+            report=report,
+            threads=threads,
+            scheduler=scheduler,
+        )
+        return
     table = scanned(data, files, {target: "category"} | ({weights: "number"} if weights else {}))
     if locate([target], table.columns) == [None]:
         raise ValueError(

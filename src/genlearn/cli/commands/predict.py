@@ -41,6 +41,12 @@ def predict(
         str | None,
         Option(metavar="CLASS", help="Explain, with every positive share speaking for this class."),
     ] = None,
+    level: Annotated[
+        float | None, Option(metavar="X", help="For a number: the interval's share (0.9).")
+    ] = None,
+    quantiles: Annotated[
+        list[str] | None, Option(metavar="X,...", help="For a number: add these quantiles.")
+    ] = None,
     keep: Keep = None,
     output: Output = None,
     seed: Seed = 0,
@@ -52,7 +58,7 @@ def predict(
 
     Writes the columns decision, expected_loss and one p_<class> for each class. With
     `--priors estimate`, the class shares are estimated from these rows. A model from `cluster`
-    gives each row its cluster.
+    gives each row its cluster, and a regression its mean and the interval from low to high.
     """
     from genlearn.cli import answers
     from genlearn.cli.inputs import deciding_model, scanned
@@ -61,14 +67,32 @@ def predict(
     from genlearn.cli.workers import answered
     from genlearn.core.messages import warn
     from genlearn.models.abilities import Density
+    from genlearn.models.regression import Regression
     from genlearn.queries.budgets import as_budget
     from genlearn.queries.costs import schema_with_costs
     from genlearn.queries.decisions import loss_of
     from genlearn.queries.explanations import class_toward
     from genlearn.storage.file import read_model
 
-    model, table = read_model(model_file, Density).model, scanned(data, files)
+    model, table = read_model(model_file, Density, Regression).model, scanned(data, files)
     why, limits = explain or toward is not None, assignments(budget, "--budget", "ACTION=SHARE")
+    if model.has(Regression):
+        from genlearn.cli.regression import number_question, refuse_class_options
+
+        refuse_class_options(priors=priors, budget=budget, ask=ask, toward=toward)
+        asked = number_question(
+            model,
+            loss,
+            level,
+            quantiles,
+            why=(seed or 0) if why else None,
+            keep=keep,
+            threads=threads,
+        )
+        write_rows(answered(asked, table.frames(model.schema), scheduler), output)
+        return
+    if level is not None or quantiles:
+        raise ValueError("--level and --quantiles are for a model from --model regression.")
     if model.target is not None:
         model = deciding_model(model, table, loss, priors, files)
     elif loss or priors or why or limits or ask:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import genlearn as gl
 from genlearn.cli.options import Json, ModelFile, Report, refuse_likelihood_options
 from genlearn.cli.terminal import say, say_json
 
@@ -25,12 +26,17 @@ def show(
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model, say_parameters
     from genlearn.models.abilities import Density, RowDrawer
+    from genlearn.models.regression import Regression
     from genlearn.storage.file import read_model
     from genlearn.uncertainty.parameters import parameters
 
-    saved = read_model(model_file, RowDrawer)
+    saved = read_model(model_file, RowDrawer, Regression)
     if not saved.model.has(Density):
-        refuse_likelihood_options(output=output, report=report)
+        if not saved.model.has(Regression):
+            refuse_likelihood_options(output=output, report=report)
+        elif output:
+            raise ValueError("Boosted trees have no table of parameters. Leave --output out.")
+        write_report(report and gl.load(model_file), report)
         if json:
             say_json(model_record(saved))
         else:

@@ -41,6 +41,7 @@ class Kind(StrEnum):
     qda = "qda"
     mixture = "mixture"
     gan = "gan"
+    regression = "regression"
 
 
 class Missing(StrEnum):
@@ -60,6 +61,7 @@ _OWN_OPTIONS = {
     Kind.qda: ("shrinkage",),
     Kind.mixture: ("components", "covariance", "shared", "shrinkage"),
     Kind.gan: ("steps", "device"),
+    Kind.regression: (),
 }
 
 
@@ -107,7 +109,10 @@ def train(
     output: ModelOutput,
     model: Annotated[
         Kind,
-        Option("--model", help="auto is a calibrated blend of the next four. gan only samples."),
+        Option(
+            "--model",
+            help="auto blends the next four and trees. gan only samples. regression: a number.",
+        ),
     ] = Kind.auto,
     loss: LossFile = None,
     priors: Priors = None,
@@ -154,7 +159,7 @@ def train(
     scheduler: Scheduler = None,
     files: FileOptions,
 ) -> None:
-    """Fit a classifier to a table, save it and cross-validate it.
+    """Fit a classifier or a regression to a table, save it and cross-validate it.
 
     With no --target, fit a model of the whole table, for sample, impute and anomalies.
     """
@@ -220,6 +225,18 @@ def train(
     folds = 5 if folds is None else folds
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
+    if model == Kind.regression:
+        from genlearn.cli.regression import refuse_class_options, train_regressor
+
+        refuse_class_options(
+            priors=priors, missing=missing != Missing.ignore, unlabeled=unlabeled != Unlabeled.error
+        )
+        validate = Validator(scanned(data, files), None, folds, group, time)
+        work: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler}
+        train_regressor(
+            validate, target, weights, output=output, loss=loss, json=json, report=report, **work
+        )
+        return
     classifier = _classifier(
         model,
         own,
