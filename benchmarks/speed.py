@@ -166,24 +166,21 @@ def weibull():
     print_table(["work", "genlearn", "peer", "ratio"], [["Weibull fit", *versus(*calls)[1]]])
 
 
-def relative_rows(variants, fitted=OURS):
+def relative_rows(variants):
     """Each model's time on some forms of the table, as a multiple of that on the plain one."""
     X, y = table()
     for name, kind in OURS.items():
         model, forms = kind().fit(X, y), [X, *variants]
-        steps = {"fit": lambda form, kind=kind: kind().fit(form, y)} if name in fitted else {}
+        steps = {"fit": lambda form, kind=kind: kind().fit(form, y)}
         for step, call in (steps | {"predict_proba": model.predict_proba}).items():
             plain, *others = race(*(functools.partial(call, form) for form in forms))
             yield [f"{name} {step}", duration(plain), *(f"{t / plain:.2f}x" for t in others)]
 
 
 def holes():
-    X, y = table()
+    X = table()[0]
     holed = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
-    print_table(["work", "complete", "10% of cells empty"], relative_rows([holed], ["naive Bayes"]))
-    began = time.perf_counter()
-    steps = OURS["QDA"]().fit(holed, y).n_iter_
-    print(f"\nQDA fit by EM, once: {duration(time.perf_counter() - began)}, {steps} steps.")
+    print_table(["work", "complete", "10% of cells empty"], relative_rows([holed]))
 
 
 def layouts():

@@ -10,9 +10,11 @@ from genlearn.core.arrays import Bools, Floats, Ints, pad
 from genlearn.core.reach import Reach, Shares, everywhere
 from genlearn.core.threads import serial_blas
 from genlearn.kernels.cholesky import invert_cholesky
+from genlearn.kernels.compiling import read_only
 from genlearn.kernels.extents import count_unusual
 from genlearn.kernels.gaussian import add_linear, add_quadratic
 from genlearn.kernels.holes import add_marginal_terms, count_holes, expect_holes
+from genlearn.kernels.known_holes import solve_holes
 from genlearn.kernels.vectors import LANES
 
 
@@ -127,6 +129,23 @@ class NormalDensities:
         pull = pad(self._linear[0].T, d, self.k + LANES)
         return self._whitened.centre, np.ascontiguousarray(lanes.transpose(1, 2, 0)), pull
 
+    @cached_property
+    def _by_row(self) -> tuple[Floats, Floats, Floats]:
+        """The same, laid out for rows that have one component each."""
+        precision = self.precision + np.diag(2 * np.pi * ~self.varying)
+        padded = pad(precision, *self._whitened.whitener.shape)
+        return self._whitened.centre, padded, self._linear[0]
+
+    def filled(self, x: Floats, shares: Shares) -> tuple[Floats, Floats, Floats]:
+        """For rows of one component each: `x[reach.rows]` filled in, its weights, and `spread`.
+
+        A row with no observed cell loses its weight.
+        """
+        reach, weights, d = shares.reach, shares.weights.copy(), x.shape[1]
+        rows, lower = np.empty((len(reach.rows), d)), np.zeros((self.k, d, d))
+        solve_holes(x, reach.rows, reach.spans, weights, *self._by_row, rows, lower)
+        return read_only(rows), weights, symmetric(lower) * np.outer(self.varying, self.varying)
+
     def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
         centre, whitener, shift, peak = self._whitened
         where = x, reach.rows, reach.spans
@@ -139,7 +158,9 @@ class NormalDensities:
                 spans = everywhere(len(reach.rows), 1).spans
                 add_quadratic(x, reach.rows, spans, centre, whitener, origin, np.zeros(1), common)
                 out += common
-        if has_holes:
+        if has_holes and reach.shape[0] == 1:
+            solve_holes(*where, out, *self._by_row, out, np.empty((0, 0, 0)))
+        elif has_holes:
             add_marginal_terms(*where, *self._in_lanes, out)
 
     def holes(self, x: Floats, shares: Shares, offsets: Ints) -> Holes:

@@ -22,7 +22,7 @@ _MOST_COLUMNS, _MOST_POINTS, _MOST_ELLIPSES = 100, 1500, 8
 
 def has_plane(model: Model) -> bool:
     factor = normal_factor(model)
-    return factor is not None and factor.varying.sum() >= 2
+    return factor is not None and bool(factor.varying.sum() >= 2)
 
 
 def _axis_name(groups: Groups, direction: Floats, number: int) -> str:

@@ -11,7 +11,7 @@ from genlearn.core.levels import Level
 from genlearn.core.reach import Shares
 from genlearn.factors.base import Factor
 from genlearn.factors.statistics import Statistics
-from genlearn.sources.base import Source
+from genlearn.sources.base import Block, Source
 
 S = TypeVar("S", bound=Statistics)
 F = TypeVar("F", bound=Factor)
@@ -40,6 +40,10 @@ class Learner(ABC, Generic[S, F]):
     @abstractmethod
     def estimate(self, statistics: S, at: F | None) -> F:
         """The factor that maximises the penalised likelihood, or a step toward it."""
+
+    def survey(self, block: Block, k: int) -> tuple[Floats, Floats, S] | None:
+        """The columns' extents, the classes' weights and the first statistics, if one pass can."""
+        return None
 
     def refine(self, rows: Source, statistics: S, at: F) -> F:
         """The maximum, from the estimate `at`. The labels of `rows` are components."""

@@ -22,6 +22,8 @@ from genlearn.kernels.vectors import (
 )
 
 _BATCH = 64
+# Lines of products summed at once. Eight would not fit into registers of half a vector.
+_LINES = 8 if WIDE > LANES else 4
 
 
 @step
@@ -104,7 +106,7 @@ def add_linear(
 @step
 def _add_products(batch: Floats, size: int, products: Floats, c: int) -> None:
     """Add the lower triangle of `batch[:size].T @ batch[:size]` to `products[c]`."""
-    for a in range(0, batch.shape[1], LANES):
+    for a in range(0, batch.shape[1], _LINES):
         for b in range(0, a + 1, LANES):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, LANES)
             for i in range(size):
@@ -113,12 +115,13 @@ def _add_products(batch: Floats, size: int, products: Floats, c: int) -> None:
                 s1 += z * batch[i, a + 1]
                 s2 += z * batch[i, a + 2]
                 s3 += z * batch[i, a + 3]
-                s4 += z * batch[i, a + 4]
-                s5 += z * batch[i, a + 5]
-                s6 += z * batch[i, a + 6]
-                s7 += z * batch[i, a + 7]
+                if _LINES > 4:
+                    s4 += z * batch[i, a + 4]
+                    s5 += z * batch[i, a + 5]
+                    s6 += z * batch[i, a + 6]
+                    s7 += z * batch[i, a + 7]
             square = (s0, s1, s2, s3, s4, s5, s6, s7)
-            for offset in range(LANES):
+            for offset in range(_LINES):
                 index = (c, a + offset, b)
                 store(products, index, load(products, index, LANES) + square[offset])
 

@@ -8,6 +8,7 @@ from typing import Self
 from genlearn.core.messages import warn
 from genlearn.core.threads import serial_blas
 from genlearn.factors.statistics import Summary
+from genlearn.learning import gaps
 from genlearn.learning.driver import complete, estimate
 from genlearn.learning.plan import Plan
 from genlearn.learning.recipes import RULE, Recipe
@@ -30,7 +31,11 @@ class FirstPass:
 
 
 def _first_of(surveyor: Surveyor, plan: Plan, block: Block) -> FirstPass:
-    return FirstPass(surveyor(block), plan.summarize(block))
+    learner = plan.learners[0]
+    if len(plan.learners) > 1 or not (found := learner.survey(block, len(plan.owners))):
+        return FirstPass(surveyor(block), plan.summarize(block))
+    extents, mass, statistics = found
+    return FirstPass(surveyor(block, extents), Summary(mass, {learner.name: statistics}))
 
 
 def first_pass(source: Source, plan: Plan) -> FirstPass:
@@ -52,7 +57,8 @@ def fit_model(source: Source, recipe: Recipe) -> Model:
             plan = plan.settled(summary)
             joint, training, kept = estimate(source, plan, summary), Training(summary.mass), summary
         else:
-            run = complete(source, plan, summary)
+            iterate = gaps.fill_gaps if gaps.suits(source, plan, summary) else complete
+            run = iterate(source, plan, summary)
             plan, joint, kept = run.plan, run.joint, None
             training = Training(summary.mass, run.n_iter, run.converged, run.log_likelihood)
         training = dataclasses.replace(training, unlabeled=source.has_unlabeled, rule=RULE)

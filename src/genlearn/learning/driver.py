@@ -79,7 +79,7 @@ def _distance(new: Joint, old: Joint) -> float:
     )
 
 
-def _close_enough(mass: float) -> float:
+def close_enough(mass: float) -> float:
     """A step too small to matter. Passes over many rows are dear, and their errors far larger."""
     return float(np.clip(1e-18 * mass**2, 1e-10, 1e-6))
 
@@ -101,7 +101,7 @@ def climb(
             gain = abs(step.objective - before.objective) / step.summary.mass.sum()
             if gain < tol:
                 moved, earlier = _distance(step.joint, before.joint) if exact else 0.0, moved
-                if moved < _close_enough(step.summary.mass.sum()) or moved >= earlier:
+                if moved < close_enough(step.summary.mass.sum()) or moved >= earlier:
                     break
     log_likelihood = step.summary.log_likelihood
     return Run(plan, step.joint, log_likelihood, step.objective, n_iter, bool(gain < tol))

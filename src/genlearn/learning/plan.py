@@ -46,15 +46,20 @@ class Plan:
 
     def summarize(self, block: Block, at: Joint | None = None) -> Summary:
         """With no estimate, each class must have one component, and unlabelled rows wait."""
-        reach, weights = reach_of(block, self.bounds)
         if at is None:
-            if block.labels is not None:
-                reach = Reach(reach.rows, reach.spans[:-1], reach.k, (1, len(weights)))
-            return self.summarize_shares(block.cells, Shares(reach, weights[None]))
+            return self.summarize_known(block)
+        reach, weights = reach_of(block, self.bounds)
         shares, log_likelihood = at.assign(block.cells, reach, weights)
         # A row that no component allows has no shares, and must not hide the others' progress.
         total = np.sum(weights * log_likelihood, where=np.isfinite(log_likelihood))
         return self.summarize_shares(block.cells, shares, at, float(total))
+
+    def summarize_known(self, block: Block, at: Joint | None = None) -> Summary:
+        """Of the rows whose label gives their component, without scoring them."""
+        reach, weights = reach_of(block, self.bounds)
+        if block.labels is not None:
+            reach = Reach(reach.rows, reach.spans[:-1], reach.k, (1, len(weights)))
+        return self.summarize_shares(block.cells, Shares(reach, weights[None]), at)
 
     def summarize_shares(
         self, cells: Floats, shares: Shares, at: Joint | None = None, log_likelihood: float = 0.0

@@ -13,7 +13,14 @@ from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal import DiagonalGaussian
 from genlearn.factors.normal.forms import VVI, Form
 from genlearn.factors.statistics import Moments
+from genlearn.kernels.compiling import read_only
 from genlearn.kernels.diagonal import add_moments
+from genlearn.kernels.first_moments import add_first_moments
+from genlearn.kernels.vectors import LANES
+from genlearn.sources.base import Block
+
+# The sums of more classes times columns than this would not stay in cache from row to row.
+_MOST_IN_CACHE = 8192
 
 
 def moments_of(x: Floats, shares: Shares, near: Floats | None = None) -> Moments:
@@ -22,7 +29,10 @@ def moments_of(x: Floats, shares: Shares, near: Floats | None = None) -> Moments
     origin = np.full((reach.k, x.shape[1]), np.nan) if near is None else near.copy()
     sums = np.zeros((3, *origin.shape))
     add_moments(x, reach.rows, reach.spans, weights, origin, sums)
-    count, total, square = sums
+    return _centred(origin, *sums)
+
+
+def _centred(origin: Floats, count: Floats, total: Floats, square: Floats) -> Moments:
     shift = ratio(total, count)
     mean = np.where(count > 0, origin + shift, 0.0)
     return Moments(count, mean, np.maximum(square - total * shift, 0.0))
@@ -73,6 +83,22 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
 
     def summarize(self, x: Floats, shares: Shares, at: DiagonalGaussian | None) -> Moments:
         return moments_of(x, shares, None if at is None else at.mean)
+
+    def survey(self, block: Block, k: int) -> tuple[Floats, Floats, Moments] | None:
+        n, d = block.cells.shape
+        if d > len(self.columns) or k * d > _MOST_IN_CACHE:
+            return None
+        size = -(-d // LANES) * LANES
+        # Unlabelled rows go to one more class, which is dropped.
+        mass, sums, extents = np.zeros(k + 1), np.zeros((k + 1, 4, size)), np.zeros((3, size))
+        sums[:, 0], extents[0], extents[1] = np.nan, np.inf, -np.inf
+        labels = np.zeros(n, np.int64) if block.labels is None else block.labels
+        weights = np.ones(n) if block.weights is None else block.weights
+        add_first_moments(*map(read_only, (block.cells, labels, weights)), mass, sums, extents)
+        # An infinite cell is refused by whoever reads the extents.
+        with np.errstate(all="ignore"):
+            moments = _centred(*np.ascontiguousarray(sums[:k, :, :d].swapaxes(0, 1)))
+        return extents[:, :d].copy(), mass[:k], moments
 
     def _prior(self, moments: Moments) -> _Prior:
         least = least_variance(moments, self.floor)

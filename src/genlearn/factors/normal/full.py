@@ -1,7 +1,7 @@
 """Jointly normal columns."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_finite, require_shape
 from genlearn.core.reach import Reach, Shares, by_label, everywhere
-from genlearn.distributions.normal_densities import NormalDensities, hole_offsets
+from genlearn.distributions.normal_densities import NormalDensities, hole_offsets, whiten
 from genlearn.factors.base import Allowed, Conditional, Inverses
 from genlearn.factors.normal.base import NormalFactor, warped_mean
 from genlearn.factors.normal.conditional import NormalConditional
@@ -123,8 +123,21 @@ class Gaussian(NormalDensities, NormalFactor):
             covariance=self.matrices(kept),
         )
 
-    def distance(self, other: Self) -> float:
+    def change_from(self, other: Self) -> Floats:
+        """That of every mean and covariance, free of units."""
         spread = np.sqrt(self.variance)
-        shift = ratio(abs(self.mean - other.mean), spread)
-        scale = spread[:, :, None] * spread[:, None, :]
-        return float(max(shift.max(), ratio(abs(self.covariance - other.covariance), scale).max()))
+        stretch = ratio(self.covariance - other.covariance, spread[:, :, None] * spread[:, None, :])
+        return np.append(ratio(self.mean - other.mean, spread), stretch)
+
+    def distance(self, other: Self) -> float:
+        return float(abs(self.change_from(other)).max())
+
+    def moved_toward(self, others: Sequence[Self], shares: Floats) -> Self | None:
+        """By a share of the way to each, of either sign; None if that leaves no covariance."""
+        mean, covariance = self.mean.copy(), self.covariance.copy()
+        for other, share in zip(others, shares, strict=True):
+            mean += share * (other.mean - self.mean)
+            covariance += share * (other.covariance - self.covariance)
+        if np.isnan(whiten(covariance)[1]).any():
+            return None
+        return dataclasses.replace(self, mean=mean, covariance=covariance)

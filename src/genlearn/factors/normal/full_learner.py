@@ -25,6 +25,7 @@ from genlearn.factors.normal.forms import EEE, VVV, Form
 from genlearn.factors.normal.full import Gaussian
 from genlearn.factors.normal.shrinkage import RULES, Shrinkage
 from genlearn.factors.statistics import Scatter
+from genlearn.kernels.extents import count_unusual
 from genlearn.kernels.gaussian import add_scatter, centre_scatter
 from genlearn.kernels.vectors import LANES
 
@@ -67,9 +68,11 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
 
     def summarize(self, x: Floats, shares: Shares, at: Gaussian | None) -> Scatter:
         (reach, weights), d = shares, x.shape[1]
-        offsets = hole_offsets(x, reach)
         fills, spread, partial = np.empty((0, LANES)), None, None
-        if offsets[-1]:
+        if at is not None and reach.shape[0] == 1 and count_unusual(x)[0]:
+            x, weights, spread = at.filled(x, shares)
+            reach, offsets = reach._replace(rows=np.arange(len(x))), np.zeros(1, np.int64)
+        elif (offsets := hole_offsets(x, reach))[-1]:
             # A row with no observed cell says nothing, and would only slow EM down.
             empty = np.diff(offsets)
             weights = weights * (empty < d)

@@ -39,7 +39,7 @@ class Partitions:
         self.points, self.weights = coordinates(rows, widths), weights
         self.d = int((widths == 0).sum())
         self._trees: dict[float, tuple[Floats, Floats]] = {}
-        self._cuts: dict[tuple[int, int], Ints] = {}
+        self._cuts: dict[tuple[int, int, float], Ints] = {}
 
     @cached_property
     def _round(self) -> Floats:
@@ -57,14 +57,24 @@ class Partitions:
             return nearest(points, _centres(points[some], self.weights[some], parts))
         return parts
 
-    def fresh(self, k: int, number: int, rng: np.random.Generator) -> Ints:
+    def _cut(self, k: int, power: float, least: float, rng: np.random.Generator) -> Ints:
+        """A tree sets stray rows apart. If those are too few, the most even of some k-means."""
+
+        def smallest(parts: Ints) -> float:
+            return float(np.bincount(parts, self.weights, k).min())
+
+        if smallest(parts := self._from_tree(k, power)) >= least:
+            return parts
+        return max((k_means(self.points, self.weights, k, rng) for _ in range(8)), key=smallest)
+
+    def fresh(self, k: int, number: int, least: float, rng: np.random.Generator) -> Ints:
         """The start of that number: from the trees, and then of several kinds in turn."""
         if k == 1:
             return np.zeros(len(self.points), np.int64)
         if number in (0, 2):
-            if (k, number) not in self._cuts:
-                self._cuts[k, number] = self._from_tree(k, 1.0 if number else 0.5)
-            return self._cuts[k, number]
+            if (key := (k, number, least)) not in self._cuts:
+                self._cuts[key] = self._cut(k, 1.0 if number else 0.5, least, rng)
+            return self._cuts[key]
         kind = (stretched, k_means, random_rows, k_means, stretched)[number % 5]
         return kind(self._round if number % 5 in (0, 3) else self.points, self.weights, k, rng)
 

@@ -94,7 +94,8 @@ class Search:
             self._tried[cell], self._tried[cell] + (count if cell.k > 1 else min(count, 1))
         )
         self._tried[cell] += len(numbers)
-        return [(cell, self.partitions.fresh(cell.k, number, self._rng)) for number in numbers]
+        least = self.track.recipe.least_rows(cell.form, self.track.mass)
+        return [(cell, self.partitions.fresh(cell.k, own, least, self._rng)) for own in numbers]
 
     def _sizes(self) -> Sequence[int]:
         n, wanted = len(self.track.weights), self.options.n_components
