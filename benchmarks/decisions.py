@@ -1,12 +1,13 @@
 """Costs by row, budgets, explanations, and what asking the right questions saves.
 
-python -m benchmarks.decisions [costs] [explain] [ask] [--data FOLDER] [--cpu]
+python -m benchmarks.decisions [costs] [explain] [error] [ask] [--data FOLDER] [--cpu]
 """
 
 import argparse
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
+from genlearn.queries import explanations
 
 # Missing a diabetic costs three times a needless treatment.
 PIMA_LOSS = {"neg": {"neg": 0, "pos": 1}, "pos": {"neg": 3, "pos": 0}}
@@ -77,6 +79,40 @@ def explain(timer, data):
     print_table(header, (_explained(timer, name, *own) for name, own in tables.items()))
 
 
+def _plain_orders(d, rng):
+    """Independent random orders and their reversals, for about 1,000 subsets."""
+    orders = rng.random((max(8, 512 // d), d)).argsort(axis=1)
+    return np.concatenate([orders, orders[:, ::-1]])
+
+
+def _errors(name, X, y):
+    model, rows = gl.AutoClassifier(random_state=0).fit(X, y), X[:: len(X) // 6]
+
+    def shares(seed, **settings):
+        with mock.patch.multiple(explanations, **settings):
+            return model.explain(rows, rng=seed)[:, :-1]
+
+    # Every subset of many columns is out of reach, but 600 orders come close.
+    d = X.shape[1]
+    exact = shares(99, MOST_EXACT=13, _PREFIXES=600 * d)
+    errors = (
+        np.mean([(shares(seed, _some_orders=orders) - exact) ** 2 for seed in range(10)])
+        for orders in (explanations._some_orders, _plain_orders)
+    )
+    ratios = (f"{np.sqrt(own / np.mean(exact**2)):.3f}" for own in errors)
+    return [name, d, "every subset" if d <= 13 else "600 orders", *ratios]
+
+
+def error(_, data):
+    names = "wine", "breast_cancer", "sonar"
+    tables = {name: pd.read_csv(data / "classification" / f"{name}.csv") for name in names}
+    rows = (
+        _errors(name, own.iloc[:, :-1].to_numpy(float), own.iloc[:, -1])
+        for name, own in tables.items()
+    )
+    print_table(["table", "columns", "against", "relative error", "of unstratified orders"], rows)
+
+
 def interview(estimator, table, repeats=20):
     """The held-out cost a row when all cells are hidden and two are asked for in turn.
 
@@ -117,7 +153,7 @@ def ask(_, data):
 
 
 def main():
-    parts = {"costs": costs, "explain": explain, "ask": ask}
+    parts = {"costs": costs, "explain": explain, "error": error, "ask": ask}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument(

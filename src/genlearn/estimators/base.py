@@ -77,7 +77,7 @@ class FittedModel(BaseEstimator):
     def _as_fitted(self) -> Self:
         """A copy whose options are those that gave its model, whatever has been set since."""
         _, fitted = self._fitted, copy.copy(self)
-        vars(fitted).update(self._options, n_threads=self.n_threads)
+        fitted.__dict__.update(self._options, n_threads=self.n_threads)
         return fitted
 
     def _adopt(self, model: Model) -> Self:

@@ -13,10 +13,10 @@ from genlearn.factors import CellFactor, take_columns
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.prefixes import pool_prefixes
 from genlearn.models.joint import Joint
-from genlearn.sources.base import block_rows
 
 # So many terms stay in cache while every order goes over them.
 _CACHED_TERMS = 2**17
+_LEAST_MASKED = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,8 @@ class Prefixes:
 
     @classmethod
     def of(cls, cells: Floats, orders: Ints) -> Self:
-        return cls(cells, ~np.isnan(cells).reshape(len(cells), -1, orders.shape[1]).all(1), orders)
+        empty = np.isnan(cells).reshape(len(cells), -1, orders.shape[1])
+        return cls(cells, np.asarray(~empty.all(axis=1)), orders)
 
     def through(self, view: Callable[[Floats], Floats]) -> Self:
         """The same prefixes under a map that takes each cell by itself."""
@@ -58,7 +59,7 @@ class Prefixes:
     def scored(self, score: Callable[[Floats], Floats]) -> Floats:
         """The way that suits any scorer: each prefix as a row, with its later cells empty."""
         orders, rows, steps = self.places
-        size, parts = block_rows(self.cells.shape[1]), []
+        size, parts = max(_LEAST_MASKED, _CACHED_TERMS // self.cells.shape[1]), []
         for start in range(0, len(rows), size):
             at = slice(start, start + size)
             known = self._ranks[orders[at]] <= steps[at, None]

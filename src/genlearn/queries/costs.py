@@ -1,6 +1,7 @@
 """The costs by row of a loss, read from the rows that are to be decided."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from genlearn.core.messages import RowError, show
 from genlearn.tables.encoding import Encoder
 from genlearn.tables.frames import Table, as_table
 from genlearn.tables.libraries import is_scan, is_sparse
+from genlearn.tables.raw import TIME_UNITS, Numbers
 from genlearn.tables.schema import Column, Schema, find_column
 
 
@@ -56,7 +58,10 @@ def schema_with_costs(schema: Schema, loss: Loss | None, names: Sequence[str]) -
 
 
 def _column(table: Table, j: int) -> Floats:
-    alone = Table(np.empty((table.n_rows, 1)), "numpy", None, lambda *_: table.column(j))
+    if isinstance(raw := table.column(j), Numbers) and raw.dtype not in TIME_UNITS:
+        return raw.floats()
+    # The encoder reads text that spells numbers, and names any cell that does not.
+    alone = Table(np.empty((table.n_rows, 1)), "numpy", None, lambda *_: raw)
     return Encoder(Schema(_numbers([table.name(j)]), False), alone).cells(slice(None))[:, 0]
 
 
@@ -88,7 +93,8 @@ def priced(loss: Loss, X: Any, schema: Schema) -> Loss:
     else:
         table = as_table(_read_costs(loss, X, schema) if is_scan(X) else X)
         names = table.names or [table.name(j) for j in range(table.width * (not schema.named))]
-        found, n = _evaluated(loss, names, lambda j: _column(table, j)), table.n_rows
+        column = functools.cache(functools.partial(_column, table))
+        found, n = _evaluated(loss, names, column), table.n_rows
     for (g, a, costs), (_, _, written) in zip(found.by_row, loss.by_row, strict=True):
         subject = cell_name(loss.classes[g], loss.actions[a])
         if len(costs) != n:

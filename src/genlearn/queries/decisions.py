@@ -17,6 +17,8 @@ from genlearn.models.model import Model, level_array
 from genlearn.queries.extrapolation import RangeWatch
 from genlearn.queries.rows import Rows
 
+_CACHED_ROWS = 8192
+
 
 def _log_priors(model: Model, priors: Any) -> Floats:
     return model.log_priors if priors is None else safe_log(as_priors(priors, model.classes))
@@ -96,8 +98,10 @@ def expected_loss(probabilities: Floats, loss: Loss) -> Floats:
     """Of shape (n, actions). A loss that goes by row must be priced for these rows."""
     # Unlike a matrix product, this gives a row the same bits whatever rows come with it.
     risks: Floats = np.einsum("nc,ca->na", probabilities, loss.table)
-    for g, a, costs in loss.by_row:
-        risks[:, a] += probabilities[:, g] * costs
+    for start in range(0, len(risks) if loss.by_row else 0, _CACHED_ROWS):
+        at = slice(start, start + _CACHED_ROWS)
+        for g, a, costs in loss.by_row:
+            risks[at, a] += probabilities[at, g] * costs[at]
     return risks
 
 

@@ -22,9 +22,9 @@ from genlearn.queries.rows import Rows
 from genlearn.sources.base import block_rows
 from genlearn.tables.decoding import Values, free_name, numbers_by_column, table_like, values_of
 
-# Up to this many columns every subset is scored. Beyond it, about as many subsets are sampled.
+# Up to this many columns every subset is scored. Beyond it, the prefixes of some orders are.
 MOST_EXACT = 10
-_LEAST_PAIRS = 8
+_PREFIXES, _LEAST_PAIRS = 820, 7
 _SUBSETS_A_BLOCK = 2**15
 # As a runner-up, this stands for all other classes together.
 ALL_OTHERS = -1
@@ -117,9 +117,14 @@ def _exact_shares(contest: _Contest, cells: Floats) -> Floats:
 
 
 def _some_orders(d: int, rng: np.random.Generator) -> Ints:
-    """Random orders and their reversals, which together are exact for effects of two columns."""
-    pairs = max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d))
-    orders = rng.permuted(np.tile(np.arange(d), (pairs, 1)), axis=1).argsort(axis=1)
+    """Random orders and their reversals, which together are exact for effects of two columns.
+
+    A column gains most when it comes early, so its places are stratified: a Latin hypercube.
+    """
+    pairs = max(_LEAST_PAIRS, _PREFIXES // (2 * d))
+    strata = rng.permuted(np.arange(pairs).repeat(d).reshape(pairs, d), axis=0)
+    places = (strata + rng.random(strata.shape)) * rng.choice([-1, 1], strata.shape)
+    orders = places.argsort(axis=1)
     return np.concatenate([orders, orders[:, ::-1]])
 
 

@@ -64,6 +64,7 @@ def normal_forecast(mean: Floats, variance: Floats, shares: Floats) -> Forecast:
 
     def cdf(values: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return np.nan_to_num(scipy.special.ndtr((values - mean[..., None]) / spread[..., None]))
+            below: Floats = scipy.special.ndtr((values - mean[..., None]) / spread[..., None])
+        return np.nan_to_num(below, copy=False)
 
     return Forecast(np.sort(np.concatenate(marks, axis=1), axis=1), cdf)
