@@ -42,6 +42,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for table in (demo.PENGUINS, demo.LOSS):
         shutil.copy(table, tmp_path)
+    if page.name == "deciding.md":
+        shutil.copy(data_path("larger/credit.csv"), tmp_path)
+        loss = re.findall(r"^```csv\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)[0]
+        Path("credit_loss.csv").write_text(loss)
     namespace = {"__name__": "__main__"}
     for example in examples(page):
         if isinstance(example, str):
