@@ -130,11 +130,13 @@ def test_late_entry_is_exposure():
 
 def test_a_long_sample_is_fitted_on_all_its_rows():
     rng = np.random.default_rng(0)
-    group, years = rng.integers(2, size=40_000), rng.uniform(1, 2, 40_000)
+    group, years = rng.integers(2, size=110_000), rng.uniform(1, 2, 110_000)
     counts = rng.poisson(years * (1 + group))
     rates = np.bincount(group, counts) / np.bincount(group, years)
     fit = gl.fit(counts, "poisson", covariates=group, exposure=years)
     assert_allclose(fit.at([0, 1]).distribution.rate, rates, rtol=1e-7)
+    error = np.sqrt((1 / np.bincount(group, counts)).sum())
+    assert fit.stderr["rate[x0]"] == pytest.approx(error, rel=1e-5)
 
 
 def test_a_parameter_on_its_boundary():

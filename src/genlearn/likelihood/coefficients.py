@@ -52,7 +52,7 @@ class Coefficients:
         )
         expected = sample.plain and member._derivatives(sample.x[:1]) is not None
         if expected or ascent_for(objective.family) is newton_ascent:
-            return inverse_information(-objective.expand(self.point[None]).hessian[0])
+            return inverse_information(objective.information(self.point))
         # Differences across a kink say nothing of curvature, but the scores' scatter does.
         return inverse_information(objective.score_scatter(self.point) + 2 * np.diag(held))
 

@@ -81,7 +81,7 @@ class Region:
             trials[:, j] = np.sign(centre[j]) * np.arange(-4, 24)
             likely = top.objective.expand(trials).value > top.log_likelihood - 0.02
             centre = trials[np.argmax(likely) if likely.any() else -1]
-        information = -top.objective.expand(centre[None]).hessian[0]
+        information = top.objective.information(centre)
         held = np.isinf(top.point)
         information = np.where(np.outer(~held, ~held), information, np.diag(held))
         return centre, inverse_information(information)

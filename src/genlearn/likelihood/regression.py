@@ -26,7 +26,7 @@ from genlearn.likelihood.ascent import Objective
 from genlearn.likelihood.sample import THREADED_ROWS, Sample
 
 # With their covariates, so many cells stay in cache.
-_PIECE_CELLS = 2**13
+_PIECE_CELLS = 2**14
 
 
 class _RowCoordinates(Coordinates):
@@ -180,7 +180,11 @@ class Regression(Objective):
         for a, here in enumerate(self.places.values()):
             score[:, here] = weighted(first[a]) @ lines[a].T * self.units[a]
             for b, there in enumerate(list(self.places.values())[: a + 1]):
-                block = (weighted(second[a][b])[:, None] * lines[a]) @ lines[b].T
+                bend = weighted(second[a][b])[:, None]
+                if len(lines[a]) < len(lines[b]):
+                    block = (bend * lines[a]) @ lines[b].T
+                else:
+                    block = ((bend * lines[b]) @ lines[a].T).mT
                 hessian[:, here, there] = block * (self.units[a] * self.units[b])
                 hessian[:, there, here] = hessian[:, here, there].mT
         return Expansion(weighted_sum(terms, piece.weights, shape), score, hessian)
@@ -201,7 +205,27 @@ class Regression(Objective):
             return functools.reduce(operator.add, parts).without(np.isinf(points))
 
     def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
-        return self._total(points, which, scatter=False)
+        expansion = self._total(points, which, scatter=False)
+        if len(points) == 1:
+            self._latest[:] = [(points[0].copy(), -expansion.hessian[0])]
+        return expansion
+
+    @cached_property
+    def _latest(self) -> list[tuple[Floats, Floats]]:
+        """The last single point that was expanded, and the information there."""
+        return []
+
+    @np.errstate(all="ignore")
+    def information(self, point: Floats) -> Floats:
+        """The observed information, (p, p).
+
+        Where many rows make it dear, that of the search's last round serves if it is good to five
+        digits, as it is after a step that changes a row's log likelihood by no more than that.
+        """
+        for near, information in self._latest if len(self.sample.x) > 10**5 else ():
+            if abs((point - near) @ information @ (point - near)) < 1e-10 * self.sample.total[0]:
+                return information
+        return np.asarray(-self.expand(point[None]).hessian[0])
 
     def score_scatter(self, point: Floats) -> Floats:
         """The weighted sum of each row's score times itself, (p, p)."""
