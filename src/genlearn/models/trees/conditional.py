@@ -31,6 +31,13 @@ def descend(bins: OrderedBins, n: int, turn: Callable[[Ints, Ints], Bools]) -> I
     return ~at
 
 
+def _systematic(chances: Floats, nodes: Ints, rng: np.random.Generator) -> Bools:
+    """Each event has its chance, but of like ones at a node, just the expected number happen."""
+    order, happen = np.argsort(nodes + chances / 2 + 1e-7 * rng.random(len(nodes))), chances > 0
+    happen[order] = np.diff(np.floor(np.append(0, np.cumsum(chances[order])) + rng.random())) > 0
+    return happen
+
+
 def paths(bins: OrderedBins, values: Floats, empty: bool) -> tuple[Ints, Ints, Bools]:
     """The examples that lead to each value: their rows, their nodes, and which turn right."""
     filled, asked = np.flatnonzero(~np.isnan(values)), np.arange(len(values) if empty else 0)
@@ -114,9 +121,10 @@ class Outlook:
         total[filled] += log_density_within(self.bins, *rest)
         return total
 
-    def draw(self, rng: np.random.Generator, empty: bool) -> Floats:
+    def draw(self, rng: np.random.Generator, empty: bool, balanced: bool = False) -> Floats:
         def turn(rows: Ints, nodes: Ints) -> Bools:
-            return rng.random(len(rows)) < logistic.cdf(self._log_odds(rows, nodes))
+            chances = logistic.cdf(self._log_odds(rows, nodes))
+            return _systematic(chances, nodes, rng) if balanced else rng.random(len(rows)) < chances
 
         n = len(self.centre)
         found = descend(self.bins, n, turn)
@@ -179,6 +187,11 @@ class Conditional:
         """
         return self.outlook(cells).log_prob(cells[:, self.column])
 
-    def draw(self, cells: Floats, rng: np.random.Generator, empty: bool = True) -> Floats:
-        """A value for each row, at about log2(bins) evaluations. Without `empty`, never NaN."""
-        return self.outlook(cells).draw(rng, empty)
+    def draw(
+        self, cells: Floats, rng: np.random.Generator, empty: bool = True, balanced: bool = False
+    ) -> Floats:
+        """A value for each row, at about log2(bins) evaluations. Without `empty`, never NaN.
+
+        If `balanced`, the rows together have nearly the expected count in each bin.
+        """
+        return self.outlook(cells).draw(rng, empty, balanced)
