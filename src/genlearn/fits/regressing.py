@@ -65,7 +65,8 @@ def _empty_level(
 ) -> str | None:
     """A level, or one of a column's two numbers, whose coefficient would be infinite."""
     if column.levels is None:
-        if not np.isin(values, [values.min(), values.max()]).all():
+        # The first few values settle it for most columns.
+        if any(len(np.unique(part)) > 2 for part in (values[:50], values)):
             return None
         distinct, codes = np.unique(values, return_inverse=True)
     else:
@@ -129,10 +130,11 @@ def fit_regression(
         return NoEstimateError.of(observations.subject, family.name, reason)
 
     designs, terms = {}, {}
+    rows: Any = slice(None) if counted.all() else counted
     for name, own in columns.items():
         designs[name], terms[name] = Design.of(own, counted)
         for column in own:
-            if reason := _empty_level(sample, guess, column, column.values[counted]):
+            if reason := _empty_level(sample, guess, column, column.values[rows]):
                 raise failure(reason)
     labels = labelled_terms(coordinates.names, designs)
     exposure = None if observations.exposure is None else observations.exposure[counted]
