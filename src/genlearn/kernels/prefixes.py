@@ -36,6 +36,16 @@ def in_vectors(values: Floats) -> Floats:
 
 
 @kernel
+def mask_rows(x: Floats, ranks: Ints, orders: Ints, rows: Ints, steps: Ints, out: Floats) -> None:
+    """Write `x[rows]` to `out`, with the cells emptied that `ranks[orders]` puts after `steps`."""
+    for p in range(len(rows)):
+        order, row, last = orders[p], rows[p], steps[p]
+        for j in range(x.shape[1]):
+            cell = x[row, j]
+            out[p, j] = cell if ranks[order, j] <= last else np.nan
+
+
+@kernel
 def diagonal_terms(x: Floats, terms: Floats, out: Floats) -> None:
     """Write `peak - ((x - mean) * scale)**2` to `out` (n, d, k); `terms` is those, (3, d, k)."""
     for i in range(len(x)):

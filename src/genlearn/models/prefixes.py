@@ -11,12 +11,12 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints, safe_log
 from genlearn.factors import CellFactor, take_columns
 from genlearn.kernels.compiling import read_only
-from genlearn.kernels.prefixes import pool_prefixes
+from genlearn.kernels.prefixes import mask_rows, pool_prefixes
 from genlearn.models.joint import Joint
 
 # So many terms stay in cache while every order goes over them.
 _CACHED_TERMS = 2**17
-_LEAST_MASKED = 4096
+_LEAST_MASKED = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,8 @@ class Prefixes:
     @cached_property
     def places(self) -> tuple[Ints, Ints, Ints]:
         """Each prefix's order, its row, and the place in that order of its last column."""
-        orders, rows, steps = np.nonzero(self.seen[:, self.orders].swapaxes(0, 1))
+        found = np.nonzero(self.seen[:, self.orders].swapaxes(0, 1))
+        orders, rows, steps = map(np.ascontiguousarray, found)
         return orders, rows, steps
 
     @cached_property
@@ -58,12 +59,12 @@ class Prefixes:
 
     def scored(self, score: Callable[[Floats], Floats]) -> Floats:
         """The way that suits any scorer: each prefix as a row, with its later cells empty."""
-        orders, rows, steps = self.places
-        size, parts = max(_LEAST_MASKED, _CACHED_TERMS // self.cells.shape[1]), []
-        for start in range(0, len(rows), size):
-            at = slice(start, start + size)
-            known = self._ranks[orders[at]] <= steps[at, None]
-            parts.append(score(read_only(np.where(known, self.cells[rows[at]], np.nan))))
+        count, width, parts = len(self.places[0]), self.cells.shape[1], []
+        buffer = np.empty((max(_LEAST_MASKED, _CACHED_TERMS // width), width))
+        for start in range(0, count, len(buffer)):
+            orders, rows, steps = (own[start : start + len(buffer)] for own in self.places)
+            mask_rows(read_only(self.cells), self._ranks, orders, rows, steps, buffer)
+            parts.append(np.array(score(read_only(buffer[: len(rows)]))))
         return np.concatenate(parts, axis=-1)
 
     def _add_terms(self, terms: Floats, factor: CellFactor, cells: Floats, o: int) -> Floats:
