@@ -29,7 +29,7 @@ def _strata(known: Known) -> Truth:
     """Up to ten classes of neighbouring values, so that every fold spans the target's range."""
     count = min(len(known.values) // 20 + 1, 10)
     codes = known.values.argsort(kind="stable").argsort() * count // len(known.values)
-    return Truth(np.where(np.isnan(known.values), -1, codes), list(range(count)), known.counted)
+    return Truth(np.where(np.isnan(known.values), -1, codes), tuple(range(count)), known.counted)
 
 
 def cross_validate(

@@ -41,7 +41,7 @@ def interval_levels(level: Any) -> Floats:
     share, *others = as_levels(level, "level")
     if others:
         raise ValueError(f"{option_name('level')} must be one number, not {show(level)}.")
-    return np.array([1 - share, 1 + share]) / 2
+    return np.array([(1 - share) / 2, (1 + share) / 2])
 
 
 def _answers(rows: Rows, ask: Callable[[Forecast, Ints], Floats], *shape: int) -> Floats:

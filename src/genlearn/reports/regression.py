@@ -89,7 +89,7 @@ def _reliance(estimator: Any, X: Any) -> Section:
 
 def _look_like_training(model: Model, known: Known, n_given: int) -> bool:
     """Whether there are as many rows, with the same mean but for any sampling."""
-    part, n = model.part(Regression), np.count_nonzero(known.counted)
+    part, n = model.part(Regression), int(np.count_nonzero(known.counted))
     exact = n == part.n_rows and n_given == len(known.values)
     mean = np.average(np.nan_to_num(known.values), weights=known.counted)
     leeway = part.moments[2] * (1e-6 if exact else 5 / np.sqrt(min(n, part.n_rows)))

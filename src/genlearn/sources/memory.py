@@ -87,7 +87,7 @@ def as_target(raw: Raw, name: str) -> Floats:
                 f"The target {show(name)} holds text, such as {show(level)}, where numbers are "
                 "needed. Correct or empty such cells. If they are classes, fit a classifier."
             ) from None
-    return values[raw.codes]
+    return values.take(raw.codes)
 
 
 class LabelledRows:

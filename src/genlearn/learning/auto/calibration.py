@@ -56,7 +56,7 @@ class Ballot(NamedTuple):
     rows: Ints
 
     def part(self, chosen: Bools) -> "Ballot":
-        by_row = (own[chosen] for own in (self.observed, self.labels, self.weights))
+        by_row = self.observed[chosen], self.labels[chosen], self.weights[chosen]
         return Ballot(self.opinions[:, :, chosen], *by_row, self.log_priors, self.rows[chosen])
 
     def calibrated(self) -> tuple[Floats, Floats]:

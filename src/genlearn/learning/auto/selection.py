@@ -116,7 +116,7 @@ class _Selection:
             for _ in ordered_map(hold_out, range(FOLDS), self.threads(rows)):
                 advance()
         weights = np.ones(len(labels)) if rows.weights is None else rows.weights
-        held = folds.any(axis=0)
+        held = np.asarray(folds.any(axis=0))
         mass = np.bincount(labels[labels >= 0], weights[labels >= 0], self.n_classes)
         rest = observed_share(rows.cells), labels, weights, safe_log(mass), np.asarray(rows.rows)
         return Ballot(opinions, *rest).part(held)

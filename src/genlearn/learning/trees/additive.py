@@ -98,7 +98,7 @@ class Ridge:
     ) -> None:
         """Of too many inputs, those are kept that go most with `guide`."""
         self.widths, self.weights, self.folds = widths, weights, folds
-        bent = np.count_nonzero(widths == 0) <= _MOST_BENT
+        bent = int(np.count_nonzero(widths == 0)) <= _MOST_BENT
         found = (
             _level_terms(j, x[:, j], width) if width else _number_terms(j, x[:, j], bent)
             for j, width in enumerate(widths.tolist())

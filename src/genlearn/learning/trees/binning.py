@@ -86,7 +86,7 @@ def number_bins(column: Floats, weights: Floats, most: int) -> NumberBins:
     values, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
     if len(values) == 1:
         return NumberBins(np.ones(1), np.empty(0), values, values, np.ones(2), 0.0, 1.0)
-    shares, common = _shares(np.bincount(codes, weights)), _common(counts, most)
+    shares, common = _shares(np.bincount(codes, weights).astype(np.float64)), _common(counts, most)
     first = _firsts(shares, common, len(column), most)
     last, point = np.append(first[1:], len(values)) - 1, common[first]
     step, scale = _grid(values[~common] if (~common).sum() >= 12 else values)

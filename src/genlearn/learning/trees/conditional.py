@@ -234,11 +234,10 @@ def fit_conditional(
     weights = weights / weights.mean() if len(used) else weights
     empty = min(float(weights @ np.isnan(values)) / max(len(used), 1), 1 - 1e-12)
     copies = [hidden(x, rng) for _ in range(recipe.copies + (not recipe.whole))]
-    rows = _Rows(
-        with_emptiness(np.vstack([x, *copies] if recipe.whole else copies)),
-        *(np.tile(own, recipe.copies + 1) for own in (values, weights, folds_of(values, rng))),
-        np.arange(len(x) * (recipe.copies + 1)) < len(x),
-    )
+    features = with_emptiness(np.vstack([x, *copies] if recipe.whole else copies))
+    source = np.tile(np.arange(len(x)), recipe.copies + 1)
+    folds, original = folds_of(values, rng), np.arange(len(source)) < len(x)
+    rows = _Rows(features, values[source], weights[source], folds[source], original)
     fit = _Fit(rows, widths[inputs], recipe, seed, n_threads)
     with serial_blas():
         bins, start, centre, spread = fit.begin(fit.bins(int(widths[column])))

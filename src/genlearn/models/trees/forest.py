@@ -105,7 +105,8 @@ class Forest:
         """For examples whose first features are those of `rows` of `shared`, and the rest `own`."""
         require_shape("the examples", own, len(rows), len(self.marks) - len(shared))
         out = np.zeros(len(rows))
-        add_trees(shared, rows, self.codes(own, len(shared)), *self._tables, out)
+        sizes, splits, members, values = self._tables
+        add_trees(shared, rows, self.codes(own, len(shared)), sizes, splits, members, values, out)
         return out
 
     def __call__(self, x: Floats) -> Floats:
