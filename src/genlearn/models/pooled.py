@@ -11,7 +11,7 @@ from genlearn.models.abilities import Filler
 from genlearn.models.mixture import Mixture
 from genlearn.models.opinions import Opinions
 from genlearn.models.trees.conditional import Conditional
-from genlearn.models.trees.forest import Forest, require_finite
+from genlearn.models.trees.forest import Forest, require_floats
 
 # No opinion may put a level further below its share of the column than this.
 _LEAST_LIFT = 0.02
@@ -36,8 +36,8 @@ class NumberPool:
     trees: Forest | None
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
-        require_finite("a pool's weights", self.weights, n_panels)
-        require_finite("a pool's units", np.array([self.centre, self.spread], dtype=float), 2)
+        require_floats("a pool's weights", self.weights, n_panels)
+        require_floats("a pool's units", np.array([self.centre, self.spread], dtype=float), 2)
         if widths[j]:
             raise ValueError("A category is pooled as a number.")
         if self.trees is not None:
@@ -66,8 +66,8 @@ class LevelPool:
     trees: Conditional | None
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
-        require_finite("a pool's weights", self.weights, n_panels + (self.trees is not None))
-        require_finite("a pool's shares", self.shares, int(widths[j]) or 1)
+        require_floats("a pool's weights", self.weights, n_panels + (self.trees is not None))
+        require_floats("a pool's shares", self.shares, int(widths[j]) or 1)
         if not widths[j] or self.shares.min() <= 0 or (self.trees and self.trees.column != j):
             raise ValueError("A pool does not match its column's levels.")
         if self.trees is not None:

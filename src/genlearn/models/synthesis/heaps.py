@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genlearn.core.arrays import Floats
-from genlearn.models.trees.forest import require_finite
+from genlearn.models.trees.forest import require_floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Heaps:
 
     def check(self) -> None:
         for own in (self.values, self.low, self.high):
-            require_finite("the heaps", own, max(len(self.values), 1))
+            require_floats("the heaps", own, max(len(self.values), 1))
 
     def apply(self, x: Floats, rng: np.random.Generator) -> Floats:
         spread = x + self.unit * (rng.random(len(x)) - 0.5)

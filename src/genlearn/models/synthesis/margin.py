@@ -6,7 +6,7 @@ import numpy as np
 
 from genlearn.core.arrays import Floats
 from genlearn.models.links.rules import rounded
-from genlearn.models.trees.forest import require_finite
+from genlearn.models.trees.forest import require_floats
 from genlearn.tables.possible import Limit
 
 
@@ -34,7 +34,7 @@ class Margin:
 
     def check(self) -> None:
         for own in (self.drawn, self.real):
-            require_finite("a margin's points", own, max(len(self.drawn), 2))
+            require_floats("a margin's points", own, max(len(self.drawn), 2))
         if not (0 <= self.step < np.inf and 0 < self.scale < np.inf and 0 <= self.width < np.inf):
             raise ValueError("A margin has no steps.")
 
