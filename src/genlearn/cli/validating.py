@@ -1,5 +1,6 @@
 """How `genlearn train` cross-validates: at random, by group or forward in time."""
 
+import contextlib
 import copy
 import dataclasses
 from typing import Any
@@ -47,11 +48,13 @@ class Validator:
         self.by = (by := group or time) and table.columns[find_column(by, table.columns)]
         self.folds = folds and (Forward(folds) if time else folds)
         self.inputs = _with_kinds(table, {self.by: "ignored"}) if self.by else table
+        # Even a column that --ignore keeps from the model may hold costs or groups.
         self._sides: dict[str, str | None] = {}
-        if folds:
-            # Even a column that --ignore keeps from the model may hold costs or groups.
-            prices = _formulas_of(loss)
+        prices = _formulas_of(loss)
+        # Without folds, only the rows that are decided later need to have their costs.
+        with contextlib.nullcontext() if folds else contextlib.suppress(ValueError):
             self._sides = dict.fromkeys(cost_columns(prices, table.columns), "number")
+        if folds:
             priced(prices, table, Schema((), named=True))
         if folds and self.by:
             self._sides[self.by] = "category" if group else None

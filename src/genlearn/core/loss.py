@@ -240,7 +240,7 @@ def as_loss(loss: Any, classes: tuple[Level, ...], *, by_row: bool = False) -> L
         g, a, _ = found.by_row[0]
         raise ValueError(
             f"{cell_name(classes[g], found.actions[a])} is {show(found.lines()[g][a])}, but here "
-            "a loss must hold only numbers. Costs by row are for a classifier with probabilities."
+            "a loss must hold only numbers. Give a typical cost in its place."
         )
     return found
 

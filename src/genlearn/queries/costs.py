@@ -80,7 +80,8 @@ def _read_costs(loss: Loss, scan: Any, schema: Schema) -> Any:
 
     used = cost_columns(loss, scan.columns)
     only = dataclasses.replace(schema, inputs=_numbers(used), named=True, flags=False)
-    return pl.concat(frame.select(used or scan.columns[:1]) for frame in scan.frames(only))
+    parts = (map(frame.get_column, used or scan.columns[:1]) for frame in scan.frames(only))
+    return pl.concat(pl.DataFrame(list(columns)) for columns in parts)
 
 
 def priced(loss: Loss, X: Any, schema: Schema) -> Loss:
