@@ -117,7 +117,7 @@ class DensityEstimator(FittedModel):
         return quality_figure(rows.predictions(), panel, rows.basis)
 
     def _parameters(self, X: Any = None, y: Any = None, weights: Any = None) -> Parameters:
-        model, options = self._fitted, self.get_params()
+        model, options = self._fitted, self._as_fitted().get_params()
         found = parameters(model, options)
         if X is None or is_sparse(X) or not found.omissions:
             return found

@@ -191,6 +191,8 @@ def train(
             missing=missing != Missing.ignore,
             unlabeled=unlabeled != Unlabeled.error,
             folds=folds,
+            group=group,
+            time=time,
         )
         density, table = (
             gl.AutoDensity(**links, random_state=seed, n_threads=threads),

@@ -173,7 +173,7 @@ class Conditional:
         return sum(len(own.sizes) for own in forests if own is not None)
 
     def outlook(self, cells: Floats) -> Outlook:
-        features = with_emptiness(cells[:, self.inputs])
+        features = with_emptiness(cells.take(self.inputs, axis=1))
         return Outlook(self.bins, self.empty, self.forest, features, *self.start(features))
 
     def forecast(self, cells: Floats) -> Forecast:
