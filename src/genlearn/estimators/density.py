@@ -59,21 +59,27 @@ class DensityEstimator(FittedModel):
         y : values or the name of a column, optional
             The classes, which may be empty where they are unknown.
         draws : int, optional
-            Return a list of so many tables, each completed by a draw: multiple imputation.
+            Return a list of so many tables, each completed by a draw. The parameters stay fixed,
+            so for valid intervals use `genlearn.impute`.
         rng : int or numpy.random.Generator, optional
         """
         return imputation.impute(self._rows(X), y, draws=draws, rng=rng)
 
     @rowwise
     def anomaly_scores(self, X: Any) -> Floats:
-        """The share of the model's own rows that are likelier, with the same cells empty."""
+        """The share of ordinary rows that are likelier, with as many cells empty.
+
+        Those are held-out training rows for an automatic model, and else the model's own draws.
+        A row that breaks a link, or holds an impossible value, scores high.
+        """
         return anomalies.anomaly_scores(self._rows(X))
 
     def anomaly_blame(self, X: Any) -> Any:
         """A table of how odd each cell is, given the rest of its row. The largest is to blame.
 
         A figure is -log p(cell | other cells) less its usual value: about 0 for an ordinary cell,
-        and 4 for a normal one that is three standard deviations out.
+        and 4 for a normal one that is three standard deviations out. An impossible value, or the
+        cells of a broken link, come before all others.
         """
         return anomalies.blame_table(self._rows(X))
 

@@ -103,7 +103,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             rows = Rows(self._filling or self.model_._fitted, X, self.model_.n_threads)
         except WidthError as error:
             raise error.of(type(self).__name__) from None
-        table = impute(rows, bounded=self._filling is not None)
+        table = impute(rows, every=self._filling is not None)
         if rows.table.names is None or not rows.model.schema.named:
             return table
         names = list(self.feature_names_in_)

@@ -61,7 +61,7 @@ def complete(
     model = Model(source.schema, None, first.survey, Training(first.summary.mass), parts)
     rows = Rows(model, table, n_threads)
     if guessing:
-        return imputation.impute(rows, bounded=True), model
+        return imputation.impute(rows, every=True), model
     tables = imputation.written(rows, _drawn(rows, draws or 1, seed))
     return tables if draws else tables[0], model
 

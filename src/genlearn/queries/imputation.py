@@ -38,9 +38,11 @@ def _known_classes(rows: Rows, y: Any) -> Ints:
     return positions([*labels.levels, None], classes).take(labels.codes)
 
 
-def _guesser(model: Model, bounded: bool) -> _Completer:
+def _guesser(model: Model, every: bool) -> _Completer:
     schema, filler, links = model.schema, model.part(Filler), links_in(model)
     limits = limits_of(schema, model.survey)
+    # A model that the user chose gives its own conditional means, possible or not.
+    bounded = every or not isinstance(filler, Mixture) or filler.warp is not None
     # A mean is not rounded, but a time has only the precision of its column, and yes or no takes
     # the likelier.
     rounded = {
@@ -56,7 +58,7 @@ def _guesser(model: Model, bounded: bool) -> _Completer:
         make_possible(guessed, rounded)
         for j, limit in limits.items() if bounded else ():
             np.clip(guessed[:, j], limit.low, limit.high, out=guessed[:, j])
-        return [links.mend(known, guessed, limits, classes, blanks=False)]
+        return [links.mend(known, guessed, limits, classes, blanks=not every)]
 
     return guess
 
@@ -71,7 +73,7 @@ def _drawer(model: Model, draws: int, rng: Any) -> _Completer:
         for table in tables:
             make_possible(table, limits)
         pairs = zip(tables, streams, strict=True)
-        return [links.mend(known, own, limits, classes, at, blanks=False) for own, at in pairs]
+        return [links.mend(known, own, limits, classes, at) for own, at in pairs]
 
     return draw
 
@@ -85,19 +87,17 @@ def written(rows: Rows, filled: Iterable[Floats]) -> list[Any]:
 
 
 def impute(
-    rows: Rows, y: Any = None, *, draws: int | None = None, rng: Any = None, bounded: bool = False
+    rows: Rows, y: Any = None, *, draws: int | None = None, rng: Any = None, every: bool = False
 ) -> Any:
     """The table with its empty cells filled, or with `draws` a list of so many such tables.
 
-    Unless `bounded`, a model that the user chose gives its own conditional means, possible or not.
+    With `every`, each gap gets a possible guess, even where a link says that the cell is empty.
     """
     model, schema = rows.model, rows.model.schema
     model.require_cells()
     if draws is not None:
         require_count("draws", draws, 1)
-    filler = model.part(Filler)
-    bounded = bounded or not isinstance(filler, Mixture) or filler.warp is not None
-    complete = _guesser(model, bounded) if draws is None else _drawer(model, draws, rng)
+    complete = _guesser(model, every) if draws is None else _drawer(model, draws, rng)
     classes, d = _known_classes(rows, y), len(schema.columns)
     filled = np.full((draws or 1, rows.n, d), np.nan)
 

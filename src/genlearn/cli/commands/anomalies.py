@@ -35,8 +35,8 @@ def anomalies(
 ) -> None:
     """Score how odd each row is, and name the cells most to blame.
 
-    Writes the columns anomaly_score and blame_1, blame_2 and so on. About 1% of the model's own
-    rows score above 0.99, whichever of their cells are empty.
+    Writes the columns anomaly_score and blame_1, blame_2 and so on. About 1% of ordinary rows
+    score above 0.99, whichever of their cells are empty.
     """
     import numpy as np
     import polars as pl

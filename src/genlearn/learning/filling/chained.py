@@ -66,7 +66,7 @@ def _regression(x: Floats, y: Floats, weights: Floats) -> Floats:
 
 
 def _strata(x: Floats, residuals: Floats, seed: int) -> Any:
-    """A tree of the residuals, with only the splits that gain more than the best would by chance."""
+    """A tree of the residuals, with only the splits that gain more than chance would."""
     from sklearn.tree import DecisionTreeRegressor
 
     (n, p), outputs = x.shape, len(residuals.T)
@@ -120,20 +120,22 @@ class _Equation:
 
         n, x = len(self.donors), design[np.ix_(np.append(self.donors, self.gaps), self.inputs)]
         weights = rng.standard_exponential(n)
-        means = x @ _regression(x[:n], self.y, weights)
+        # With drawn coefficients on both sides, matching would undo what they were drawn for.
+        fitted = x[:n] @ _regression(x[:n], self.y, np.ones(n))
+        means = np.vstack([fitted, x[n:] @ _regression(x[:n], self.y, weights)])
         leaves = np.zeros(len(x)) if self.tree is None else self.tree.tree_.apply(np.float32(x))
         points = np.column_stack([means @ self.axes, 1e3 * leaves])
         # Among equal predictions, as of a few categories, every donor must have its chance.
         points += 1e-7 * rng.random(points.shape)
         near = cKDTree(points[:n]).query(points[n:], np.arange(min(_DONORS, n)) + 1)[1]
         # The least of exponentials falls on each with a chance in proportion to its rate.
-        clocks = rng.standard_exponential(near.shape) / weights[near]
+        clocks = rng.standard_exponential(near.shape) / rng.standard_exponential(n)[near]
         donors = near[np.arange(len(near)), clocks.argmin(axis=1)]
         given = self.values[donors]
         if not self.is_number:
             return given
         # Fitted residuals are smaller than those of new rows.
-        residuals = (self.y - means[:n])[donors, 0] * np.sqrt(n / max(n - len(self.inputs), 1))
+        residuals = (self.y - fitted)[donors, 0] * np.sqrt(n / max(n - len(self.inputs), 1))
         centre, spread = np.ravel(self.terms.centre)[0], np.ravel(self.terms.spread)[0]
         moved = centre + spread * (means[n:, 0] + residuals)
         possible = (moved >= self.limit.low) & (moved <= self.limit.high)

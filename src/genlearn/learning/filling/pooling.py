@@ -20,10 +20,12 @@ from genlearn.sources.subsample import Pick
 _FOLDS, _MOST_ROWS = 4, 20_000
 # With fewer rows or values, weights that held-out rows choose are noise.
 _FEWEST_ROWS, _FEWEST_VALUES = 60, 30
-_NUMBER_TREES = Effort(rate=0.15, leaves=12, columns=0.5)
-_LEVEL_TREES = Effort(rate=0.15, leaves=20, columns=0.5, least=10, refit=True)
-# Below this many values, averaging the boosters of all folds is cheap, and gains most.
+_NUMBER_TREES = Effort(rate=0.2, leaves=12, columns=0.5)
+_LEVEL_TREES = Effort(rate=0.2, leaves=20, columns=0.5, least=10, refit=True)
+# Below this many values, averaging the boosters of several folds is cheap, and gains most.
 _FEW_VALUES = 1500
+# Past so many pairs of an example and a feature, a second fit gains little and costs much.
+_MUCH_WORK = 200_000
 # Trees would hardly ever overturn a level that is this common.
 _FOREGONE = 0.99
 # Where fewer cells are empty, trees see too few holes to cope with those of later rows.
@@ -88,7 +90,7 @@ class _Pooling:
         spread = float((values - pooled).std()) or spread
         features, misses = beside(self.cells[rows], j, pooled), (values - pooled) / spread
         examples = Examples(features, self.widths > 0, misses, weights, folds, np.zeros(len(rows)))
-        trees = boost(examples, "regression", _effort(_NUMBER_TREES, rows), self.seed).forest
+        trees = boost(examples, "regression", _effort(_NUMBER_TREES, len(rows)), self.seed).forest
         return dataclasses.replace(pool, spread=spread, trees=trees)
 
     def category(self, j: int, rows: Ints) -> LevelPool:
@@ -99,7 +101,9 @@ class _Pooling:
             return LevelPool(shares, np.full(len(self.panels), 1 / len(self.panels)), None)
         trees, forecasts, most = None, [], max(_MOST_PROBABILITIES // len(shares), 100)
         if self.boosted[j] and shares.max() < _FOREGONE:
-            recipe = Recipe(trees=_effort(_LEVEL_TREES, rows), linear=len(shares) <= 2)
+            # A row gives an example for each halving of the levels, and so about their entropy.
+            work = len(rows) * len(self.widths) * max(-shares @ np.log2(shares), 1)
+            recipe = Recipe(trees=_effort(_LEVEL_TREES, len(rows), work), linear=len(shares) <= 2)
             learnt = fit_conditional(
                 self.cells, self.widths, j, weights=self.weights, recipe=recipe, seed=self.seed
             )
@@ -115,8 +119,12 @@ class _Pooling:
         return self.category(j, rows) if self.widths[j] else self.number(j, rows)
 
 
-def _effort(usual: Effort, rows: Ints) -> Effort:
-    return dataclasses.replace(usual, folds=5, refit=False) if len(rows) < _FEW_VALUES else usual
+def _effort(usual: Effort, n_values: int, work: float = 0.0) -> Effort:
+    if n_values < _FEW_VALUES:
+        return dataclasses.replace(usual, folds=3, refit=False)
+    if work < _MUCH_WORK:
+        return usual
+    return dataclasses.replace(usual, refit=False, rate=0.2 if work < 3 * _MUCH_WORK else 0.4)
 
 
 def _fit(
