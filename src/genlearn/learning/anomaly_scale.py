@@ -28,7 +28,7 @@ _FOLDS, _KNOTS = 5, 128
 # So many held-out rows place the 1% threshold to within 0.2%; a long table needs few folds.
 _HELD_ROWS, _MOST_ROWS = 3000, 40_000
 # The shares of a row's cells that are hidden, and on what share of the rows each is tried.
-_HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.7, 0.35))
+_HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.5, 0.5), (0.75, 0.35))
 # Holes are dear under many components, so only so many pairs of a row and a component get them.
 _MOST_PAIRS, _FEWEST_ROWS = 3_000_000, 1500
 
@@ -65,7 +65,8 @@ class _Calibration:
         rng, counted = np.random.default_rng([self.seed, fold]), counted_cells(self.model)
         mixture, scored = self.refit(part_of(rows, ~held), rng), part_of(rows, held)
         whole = max(min(len(scored.cells), _HELD_ROWS // n_folds), _FEWEST_ROWS // n_folds)
-        holed = min(whole, max(_MOST_PAIRS // mixture.size, _FEWEST_ROWS) // n_folds)
+        holed = int(np.clip(_MOST_PAIRS // mixture.size, _FEWEST_ROWS, _HELD_ROWS)) // n_folds
+        holed = min(holed, 5 * len(scored.cells))
         levels = []
         # Held-out surprise falls as 1 / rows, and that of fitted rows rises alike to meet it.
         # Between the two lies that of new rows under a model of the whole of a long table.

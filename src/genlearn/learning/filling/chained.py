@@ -125,9 +125,12 @@ class _Equation:
         means = np.vstack([fitted, x[n:] @ _regression(x[:n], self.y, weights)])
         leaves = np.zeros(len(x)) if self.tree is None else self.tree.tree_.apply(np.float32(x))
         points = np.column_stack([means @ self.axes, 1e3 * leaves])
-        # Among equal predictions, as of a few categories, every donor must have its chance.
-        points += 1e-7 * rng.random(points.shape)
-        near = cKDTree(points[:n]).query(points[n:], np.arange(min(_DONORS, n)) + 1)[1]
+        # Among equal predictions, as of a few categories, every donor must have its chance. So
+        # each gap looks around the nearest prediction, and all points are shaken a little.
+        donating = cKDTree(points[:n] + 1e-7 * rng.random(points[:n].shape))
+        nearest = points[donating.query(points[n:])[1]]
+        ranks = np.arange(min(_DONORS, n)) + 1
+        near = donating.query(nearest + 1e-7 * rng.random(nearest.shape), ranks)[1]
         # The least of exponentials falls on each with a chance in proportion to its rate.
         clocks = rng.standard_exponential(near.shape) / rng.standard_exponential(n)[near]
         donors = near[np.arange(len(near)), clocks.argmin(axis=1)]
