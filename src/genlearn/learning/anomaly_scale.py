@@ -27,6 +27,8 @@ Refit = Callable[[Block, np.random.Generator], Mixture]
 _FOLDS, _KNOTS = 5, 128
 # So many held-out rows place the 1% threshold to within 0.2%; a long table needs few folds.
 _HELD_ROWS, _MOST_ROWS = 3000, 40_000
+# With so many rows, a fifth more hardly changes what a model makes of new ones.
+_PLENTY = 5000
 # The shares of a row's cells that are hidden, and on what share of the rows each is tried.
 _HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.5, 0.5), (0.75, 0.35))
 # Holes are dear under many components, so only so many pairs of a row and a component get them.
@@ -69,13 +71,14 @@ class _Calibration:
         holed = min(holed, 5 * len(scored.cells))
         levels = []
         # Held-out surprise falls as 1 / rows, and that of fitted rows rises alike to meet it.
-        # Between the two lies that of new rows under a model of the whole of a long table.
-        trust = min(1, 2.25 / (1 + self.model.survey.n_rows / (~held).sum()))
+        # Between the two lies that of new rows under the model of all rows.
+        fitted, n = int((~held).sum()), self.model.survey.n_rows
+        trust = 1.0 if fitted > max(_PLENTY, 0.7 * n) else 2 * fitted / (fitted + n)
         for share, part in _HIDDEN:
             cells = scored.cells[_spread_over(scored, int(part * holed) if share else whole, rng)]
             cells = _hidden(np.where(counted, cells, np.nan), share, rng)
             surprises, empty = self.surprise(mixture, cells), np.isnan(cells)
-            if trust < 0.99:
+            if trust < 1:
                 surprises *= trust
                 surprises += (1 - trust) * self.surprise(self.model.mixture, cells)
             shares = ratio(empty[:, counted].sum(axis=1), counted.sum(), 1.0)
