@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pandas as pd
+
+from tests.synthesis.tables import ORDER_LINKS, assert_keeps_order_links, orders
+
+
+def test_synthesize_writes_rows_and_an_audit(genlearn):
+    table = orders(200)
+    table.loc[0, ["town", "county"]] = "t13", "c4"
+    table.to_csv("orders.csv", index=False)
+    result = genlearn("synthesize orders.csv -o new.csv --report a.html -n 700 --link", "parts > 0")
+    new = pd.read_csv("new.csv")
+    assert len(new) == 700 and list(new) == list(table)
+    assert_keeps_order_links(new)
+    assert all(link in result.out for link in (*ORDER_LINKS, "parts > 0"))
+    assert "held out" in result.out and "no guarantee of privacy" in result.out
+    assert "fewer than 5 real rows have the level 't13'" in result.err
+    assert "closer" in Path("a.html").read_text().lower()
+
+
+def test_synthesize_pipes_rows_alone_and_spares_none_of_few(genlearn):
+    orders(30)[["parts", "labour"]].to_csv("few.csv", index=False)
+    result = genlearn("synthesize few.csv")
+    assert result.rows.shape == (30, 2) and "none are held out" in result.err
+    assert "is broken: in row" in genlearn("synthesize few.csv --link parts<=labour").error
+
+
+def test_train_with_no_target(genlearn):
+    orders(80).to_csv("orders.csv", index=False)
+    result = genlearn("train orders.csv -o density.json")
+    assert "no --target" in result.err and "AutoDensity, fitted on 80 rows" in result.out
+    assert set(genlearn("show density.json --json").json["links"]) == ORDER_LINKS
+    assert_keeps_order_links(genlearn("sample density.json -n 50").rows)
+    assert_keeps_order_links(genlearn("sample density.json -n 50 --no-empty-cells").rows, False)
+    assert "--target" in genlearn("train orders.csv -o x.json --model lda").error

@@ -1,0 +1,140 @@
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from genlearn.learning.links import finding
+from genlearn.sources.base import joined
+from genlearn.sources.opening import open_source
+from genlearn.sources.surveyor import Surveyor
+from genlearn.tables.possible import limits_of
+from genlearn.tables.schema import Reading
+from tests.synthesis.tables import ORDER_LINKS, orders
+
+
+def opened(table, option="auto"):
+    with contextlib.closing(open_source(table, None, None, Reading(), 1)) as source:
+        survey = source.fold(Surveyor(source.schema))
+        cells = joined(list(source.blocks)).cells
+        return finding.links_of(source, survey, option), cells, limits_of(source.schema, survey)
+
+
+def texts(table, option="auto"):
+    return opened(table, option)[0].texts
+
+
+def test_finds_each_kind_and_reads_its_own_texts():
+    assert set(texts(orders())) == ORDER_LINKS
+    assert sorted(texts(orders(), sorted(ORDER_LINKS))) == sorted(ORDER_LINKS)
+    assert texts(orders(), None) == []
+
+
+def test_formulas_are_written_plainly():
+    rng = np.random.default_rng(0)
+    minutes, celsius = rng.gamma(9, 20, 200).round(1), rng.normal(-200, 9, 200).round(1)
+    table = {
+        "day minutes": minutes,
+        "charge": (0.17 * minutes).round(2),
+        "celsius": celsius,
+        "fahrenheit": (1.8 * celsius + 32).round(2),
+    }
+    found = texts(table)
+    assert "charge = 0.17 * `day minutes`" in found
+    assert "fahrenheit = 1.8 * celsius + 32" in found
+    assert sorted(texts(table, found)) == sorted(found)
+
+
+def test_times_count_in_days():
+    table = orders().assign(days=lambda t: (t.closed - t.opened).dt.days)
+    assert "closed = opened + days" in texts(table)
+    assert "days = closed - opened" in texts(table, ["days = closed - opened"])
+
+
+def test_random_holes_hide_no_link():
+    table = orders(600).drop(columns=["insured", "excess"])
+    holed = table.mask(np.random.default_rng(1).random(table.shape) < 0.2)
+    assert set(texts(holed)) == {own for own in ORDER_LINKS if "empty" not in own}
+
+
+def independent(n, seed):
+    rng = np.random.default_rng(seed)
+    draws = {
+        "normal": lambda: rng.normal(size=n),
+        "rounded": lambda: rng.normal(rng.integers(9), 2, n).round(1),
+        "count": lambda: rng.poisson(rng.choice([0.05, 1, 8]), n),
+        "flag": lambda: rng.random(n) < rng.choice([0.03, 0.5]),
+        "level": lambda: pd.Categorical(rng.integers(rng.choice([2, 5, 14]), size=n)),
+        "gappy": lambda: np.where(rng.random(n) < rng.choice([0.1, 0.9]), np.nan, rng.random(n)),
+    }
+    return pd.DataFrame({f"{name}{k}": draw() for name, draw in draws.items() for k in range(3)})
+
+
+@pytest.mark.parametrize(("n", "seeds"), [(30, 30), (300, 5), (30_000, 1)])
+def test_independent_columns_have_no_link(n, seeds):
+    assert [texts(independent(n, seed)) for seed in range(seeds)] == [[]] * seeds
+
+
+def test_repeated_rows_are_no_more_evidence():
+    assert texts(pd.concat([independent(30, 0)] * 20)) == []
+
+
+def test_a_link_must_hold_beyond_the_rows_searched(monkeypatch):
+    monkeypatch.setattr(finding, "_SEARCHED_ROWS", 200)
+    table = orders(4000)
+    table.loc[3001, "total"] += 1
+    table.loc[3002, ["town", "county"]] = "t99", "c2"
+    links, cells, limits = opened(table)
+    assert set(links.texts) == ORDER_LINKS - {"total = parts + labour"} | (
+        set(links.texts) & {"parts <= total", "labour <= total"}
+    )
+    row = cells[[3002]].copy()
+    row[0, 4] = np.nan
+    assert links.deduce(row, limits)[0, 4] == cells[3002, 4]
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("closed <= opened", r"broken: in row 0 \(counting from 0\) and 299 more; there opened is"),
+        ("county -> town", "there town is 't.*' and county is 'c.*', but elsewhere 't"),
+        ("totl = parts + labour", "names no column of the table: 'totl'. Did you mean 'total'"),
+        ("total = parts * labour", "not linear"),
+        ("total = parts / 0", "divides by zero"),
+        ("total = parts +", "ends, where a column should be"),
+        ("total ! parts", "has '! parts' at character 7"),
+        ("town <= county", "holds categories"),
+        ("1 <= 2", "must compare columns"),
+        ("excess is empty when insured is nope", "needs a row where 'insured' is 'nope'"),
+        ("__import__('os').getcwd() = 1", "names no column"),
+        ("(" * 99 + "total", "nested too deeply"),
+    ],
+)
+def test_a_wrong_rule_says_where(rule, message):
+    with pytest.raises(ValueError, match=message):
+        texts(orders(), [rule])
+
+
+def test_a_sum_that_one_row_misses_by_a_unit_is_broken():
+    a, b = np.random.default_rng(0).integers(100, size=(2, 80))
+    with pytest.raises(ValueError, match=r"in row 7 \("):
+        texts({"a": a, "b": b, "c": a + b + (np.arange(80) == 7)}, ["c = a + b"])
+
+
+def test_stated_rules_take_several_forms():
+    rules = ["0 < parts < Total", "closed >= 2022-01-01", "excess is empty unless insured is yes"]
+    assert {"0 < parts", "parts < Total", *rules[1:]} <= set(texts(orders(), rules))
+
+
+@pytest.mark.parametrize("rng", [None, np.random.default_rng(0)])
+def test_mending_keeps_links_and_observed_cells(rng):
+    links, cells, limits = opened(orders())
+    chance = np.random.default_rng(1)
+    holed = np.where(chance.random(cells.shape) < 0.35, np.nan, cells)
+    blind = np.column_stack([chance.choice(x[~np.isnan(x)], len(x)) for x in cells.T])
+    mended, seen = links.mend(holed, blind, limits, rng=rng), ~np.isnan(holed)
+    assert not links.blamed(holed).any() and not links.broken(mended).any()
+    np.testing.assert_array_equal(mended[seen], holed[seen])
+    one_gap = (~seen[:, :3]).sum(axis=1) == 1
+    np.testing.assert_array_equal(mended[one_gap, :3], cells[one_gap, :3])
+    assert (mended[:, :3] > 0).all()
