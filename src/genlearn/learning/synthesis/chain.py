@@ -18,7 +18,7 @@ from genlearn.models.trees.conditional import Conditional
 from genlearn.sources.base import Block
 
 # Up to so many rows every fold is held out in turn, since none can be spared.
-_FEW_ROWS = 1500
+_FEW_ROWS = 300
 _MANY_ROWS, _MANY_LEVELS, _FEW_VALUES = 5000, 8, 32
 # The fewest and the most drawn rows on which margins are matched.
 _MATCHED = 8000, 24_000

@@ -22,27 +22,23 @@ _POINTS, _ROWS_A_POINT = 300, 5
 _NEIGHBOURS = 20
 
 
-def _chances(bins: NumberBins, values: Floats, drawn: Floats, rng: np.random.Generator) -> Floats:
-    """The probability of drawing each value, by the density of the nearest draws."""
-    points, step = bins.low[bins.points], bins.unit / 2
-    on_point, ranked = np.isin(drawn, points), np.sort(drawn)
-    counts = np.searchsorted(ranked, values, "right") - np.searchsorted(ranked, values) + 0.5
-    smooth = np.sort(spread(drawn[~on_point], bins.unit, rng))
-    if len(smooth) > 1:
-        first = np.maximum(np.searchsorted(smooth, values - step) - _NEIGHBOURS // 2, 0)
-        last = np.minimum(
-            np.searchsorted(smooth, values + step) + _NEIGHBOURS // 2, len(smooth) - 1
-        )
-        nearby = ratio((last - first) * bins.unit, smooth[last] - smooth[first])
-        counts = np.where(np.isin(values, points), counts, nearby)
-    return np.asarray(counts / len(drawn) + 1e-12)
-
-
-def _trust(counts: Ints, chances: Floats) -> float:
-    """The weight of the real values' own shares beside the draws', by leave-one-out likelihood."""
-    weights = np.linspace(0, 0.999, 40)[:, None]
-    own = (counts - 1) / (counts.sum() - 1)
-    return float(weights[(np.log(weights * own + (1 - weights) * chances) @ counts).argmax(), 0])
+def _share(bins: NumberBins, values: Floats, counts: Ints, drawn: Floats) -> float:
+    """The share of draws to map, by the leave-one-out likelihood of the values without a bin."""
+    points = bins.low[bins.points]
+    binless, ranked = ~np.isin(values, points), np.sort(drawn[~np.isin(drawn, points)])
+    values, counts = values[binless], counts[binless]
+    if len(ranked) <= _NEIGHBOURS or not (counts > 1).any():
+        return 0.0
+    # The chance of drawing a value goes by the density of the nearest draws.
+    first = np.maximum(np.searchsorted(ranked, values) - _NEIGHBOURS // 2, 0)
+    last = np.minimum(np.searchsorted(ranked, values, "right") + _NEIGHBOURS // 2, len(ranked) - 1)
+    low, high = ranked[first], ranked[last]
+    near = np.searchsorted(ranked, high, "right") - np.searchsorted(ranked, low)
+    chances = ratio(near * bins.unit, high - low + bins.unit) / len(ranked) + 1e-12
+    own, weights = (counts - 1) / (counts.sum() - 1), np.linspace(0, 0.999, 40)[:, None]
+    best = weights[(np.log(weights * own + (1 - weights) * chances) @ counts).argmax(), 0]
+    # Mapped draws give the share of the values seen once back to new ones.
+    return float(min(best * counts.sum() / counts[counts > 1].sum(), 1.0))
 
 
 def margin_of(
@@ -56,10 +52,9 @@ def margin_of(
     drawn = drawn[~np.isin(drawn, fixed)]
     if len(values) <= _FEW_VALUES or len(drawn) < counts.sum() / 4:
         return None
-    heaps, trust = counts > 1, _trust(counts, _chances(bins, values, drawn, rng))
-    if not trust:
+    heaps, share = counts > 1, _share(bins, values, counts, drawn)
+    if not share:
         return None
-    share = min(trust * counts.sum() / counts[heaps].sum(), 1.0)
     above = np.cumsum(mass) / mass.sum()
     # The other points lie halfway between two values, and leave the extremes to the drawn tails.
     rows = np.cumsum(counts)[:-1]
@@ -77,14 +72,14 @@ def margin_of(
     ends = np.interp(levels[order], np.linspace(0, 1, len(ranked)), ranked)
     # A heap at either end is a floor or a cap, and takes all that lies beyond it.
     ends[[0, -1]] += np.array([-1e6, 1e6]) * np.ptp(ranked) * heaps[[0, -1]]
-    return Margin(ends, points[order], fixed, float(share), width, bins.step, bins.scale)
+    return Margin(ends, points[order], fixed, share, width, bins.step, bins.scale)
 
 
 def matched(step: Step, drawing: Drawing, real: Floats | None, weights: Floats) -> Step:
     """Take the step in `drawing`, with a margin for `real`, its conditional's training values."""
     open_rows = drawing.prepare(step)
     if real is not None and step.value and isinstance(step.value.bins, NumberBins):
-        drawn, told = step.value.draw(drawing.seen[open_rows], drawing.rng), ~np.isnan(real)
+        drawn, told = drawing.drawn(step.value, open_rows), ~np.isnan(real)
         margin = margin_of(step.value.bins, real[told], weights[told], drawn, drawing.rng)
         step = dataclasses.replace(step, margin=margin)
     drawing.settle(step)

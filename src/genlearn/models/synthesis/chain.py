@@ -62,11 +62,15 @@ class Drawing:
         rows = np.full((n, layout.width + 1), np.nan, order="F")
         self.completion = Completion(layout.links.rules, rows, limits, rng)
 
+    def drawn(self, conditional: Conditional, at: Ints | Bools | slice = slice(None)) -> Floats:
+        """Balanced, or new rows would add their own sampling error to that of the real ones."""
+        return conditional.draw(self.seen[at], self.rng, balanced=True)
+
     def proposed(self, step: Step, at: Ints | slice) -> Floats:
         j, conditional = step.cell, step.value
         if conditional is None:
             return np.full(len(self.seen[at]), np.nan)
-        x = conditional.draw(self.seen[at], self.rng)
+        x = self.drawn(conditional, at)
         x = x if step.margin is None else step.margin.apply(x, self.rng)
         for order, place in self.layout.gaps.items():
             if place == conditional.column:
@@ -88,18 +92,14 @@ class Drawing:
     def settle_spike(self, conditional: Conditional) -> None:
         spike = next(own for own, at in self.layout.spikes.items() if at == conditional.column)
         low, high = self.completion.reach(spike.cell)
-        hit = (
-            (conditional.draw(self.seen, self.rng) == 1)
-            & (low <= spike.value)
-            & (spike.value <= high)
-        )
+        hit = (self.drawn(conditional) == 1) & (low <= spike.value) & (spike.value <= high)
         self.completion.commit(spike.cell, np.where(hit, spike.value, np.nan))
 
     def prepare(self, step: Step) -> Bools:
         """Draw whether the cell is empty or at its spike, and say which rows show a drawn value."""
         j, hidden = step.cell, np.zeros(len(self.seen), bool)
         if step.empty is not None:
-            hidden = step.empty.draw(self.seen, self.rng) == 1
+            hidden = self.drawn(step.empty) == 1
         for blank in self.layout.links.blanks:
             if blank.cells[1] == j:
                 hidden = blank.empties(self.seen, hidden)

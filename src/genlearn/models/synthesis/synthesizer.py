@@ -93,10 +93,12 @@ class Synthesizer(RowDrawer):
 
     def _from_mixture(self, given: Given) -> _Propose:
         needed = [j for j, own in given.conditions.items() if own.option != "bounds"]
+        # Where a link says when a cell is empty, its key sees to that.
+        settled = {own.cells[1] for own in self.layout.links.blanks if own.exact}
         filled = {
             self.layout.flags[j]: Condition(np.array([True, False]), *given.conditions[j][1:])
             for j in needed
-            if j in self.layout.flags
+            if j in self.layout.flags and j not in settled
         }
         labels = given.labels if given.by_class else np.ones(self.mixture.n_groups, bool)
         draw = self.mixture.sampler(
