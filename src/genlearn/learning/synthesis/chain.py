@@ -19,7 +19,8 @@ from genlearn.sources.base import Block
 
 # Up to so many rows every fold is held out in turn, since none can be spared.
 _FEW_ROWS = 300
-_MANY_ROWS, _MANY_LEVELS, _FEW_VALUES = 5000, 8, 32
+_SOME_ROWS, _MANY_ROWS = 1000, 5000
+_MANY_LEVELS, _MOST_LEVELS, _FEW_VALUES = 8, 60, 32
 # The fewest and the most drawn rows on which margins are matched.
 _MATCHED = 8000, 24_000
 
@@ -54,7 +55,8 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
     """The table's own order, except that a cell waits for those that it follows from.
 
     A table's outcome tends to come last, and is then learnt given all else. But a category of
-    many levels goes first: it is far easier to learn a row from its group than the reverse.
+    many levels goes first: it is far easier to learn a row from its group than the reverse. One
+    of very many goes late, since trees that see it fit its noise and stop before all else.
     """
     order: list[int] = []
 
@@ -70,7 +72,9 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
                 if fixed not in order and fixed not in waiting:
                     visit(fixed, waiting)
 
-    for j in np.argsort(widths <= _MANY_LEVELS, kind="stable").tolist():
+    turns = np.select([widths > _MOST_LEVELS, widths > _MANY_LEVELS], [2, 0], 1)
+    turns[-1] *= 3
+    for j in np.argsort(turns, kind="stable").tolist():
         visit(j, frozenset())
     return order
 
@@ -98,13 +102,15 @@ def _tasks(layout: Layout, order: list[int], wide: Floats) -> list[Task]:
     return tasks
 
 
-def recipe_for(values: Floats, width: int, last: bool) -> Recipe:
+def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Recipe:
     """The last column, which is often what the table is about, also gets a boosted mean."""
     folds = FOLDS if len(values) <= _FEW_ROWS else 1
     few = width or len(np.unique(values)) <= _FEW_VALUES
     # Few bins make few examples, which leaves time for larger trees.
     leaves = 63 if few and len(values) >= _MANY_ROWS else 31
-    trees = Effort(rate=0.2, leaves=leaves, rounds=200 if last else 100, folds=folds)
+    # Small leaves would learn the rows of a short table, or of a rare level, by heart.
+    least = 60 if len(values) < _SOME_ROWS or widest_input > _MOST_LEVELS else 20
+    trees = Effort(rate=0.2, leaves=leaves, least=least, rounds=200 if last else 100, folds=folds)
     return Recipe(mean=Effort(rate=0.15, rounds=400) if last and not few else None, trees=trees)
 
 
@@ -118,7 +124,8 @@ def fit_chain(
 
     def fit(task: Task) -> tuple[Conditional, float]:
         j, inputs = task.column, np.array(task.inputs, dtype=np.int64)
-        recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1])
+        widest = int(widths[inputs].max(initial=0))
+        recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1], widest)
         weights = all_weights * ~np.isnan(task.of(wide))
         with progress.shown_by(None):
             learnt = fit_conditional(wide, widths, j, inputs, weights, recipe, seed + j)
