@@ -97,8 +97,14 @@ class FileOptions:
     ] = None
 
 
-def refuse_likelihood_options(**given: object) -> None:
-    """Raise at the first of these options that the user gave for a GAN."""
+# Why an option does not apply, for `refuse`.
+NO_LIKELIHOOD = "A GAN has no likelihood, which {} needs. Leave that out."
+NO_CLASSES = "{} does not apply where the target is a number. Leave it out."
+NO_TARGET = "{} needs a column to predict. Name it with --target."
+
+
+def refuse(why: str, /, **given: object) -> None:
+    """Raise at the first of these options that the user gave, with its flag in `why`'s braces."""
     for option, value in given.items():
         if value:
-            raise ValueError(f"A GAN has no likelihood, which --{option} needs. Leave that out.")
+            raise ValueError(why.format(f"--{option}"))

@@ -4,21 +4,19 @@ import dataclasses
 import functools
 import operator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-import genlearn as gl
 from genlearn.cli.inputs import read_loss, scanned
 from genlearn.cli.options import FileOptions
-from genlearn.cli.outputs import REPORTED_ROWS, after_kept, with_progress, write_report
-from genlearn.cli.summaries import model_record, say_model
+from genlearn.cli.outputs import after_kept, with_progress, write_report
 from genlearn.cli.terminal import counted, figure, say, say_json, say_table
 from genlearn.cli.values import assignments, number
-from genlearn.cli.workers import answered, rows_to_fit
+from genlearn.cli.workers import answered
 from genlearn.core import Floats
-from genlearn.core.messages import show, warn
+from genlearn.core.messages import show
 from genlearn.evaluation.regression import Accuracy, Estimates, Known
 from genlearn.models.model import Model
 from genlearn.models.regression import NumericLoss, Regression
@@ -30,23 +28,10 @@ from genlearn.tables.frames import as_table
 from genlearn.tables.names import locate
 from genlearn.tables.schema import find_column
 
-if TYPE_CHECKING:
-    # It imports scikit-learn, which `predict` does without.
-    from genlearn.cli.validating import Validator
-
 _SAID_LEVELS = (0.5, 0.8, 0.9, 0.95)
 
 
-def refuse_class_options(**given: object) -> None:
-    """Raise at the first of these options that the user gave for a regression."""
-    for option, value in given.items():
-        if value:
-            raise ValueError(
-                f"--{option} does not apply where the target is a number. Leave it out."
-            )
-
-
-def _loss(path: Path | None) -> Any:
+def numeric_loss(path: Path | None) -> Any:
     """`--loss`, which is a word, two prices, or a JSON file of those."""
     if path is None or path.suffix.lower() == ".json":
         return read_loss(path)
@@ -59,11 +44,11 @@ def _loss(path: Path | None) -> Any:
 def _under_loss(model: Model, loss: Path | None) -> Model:
     if loss is None:
         return model
-    part = dataclasses.replace(model.part(Regression), loss=NumericLoss.of(_loss(loss)))
+    part = dataclasses.replace(model.part(Regression), loss=NumericLoss.of(numeric_loss(loss)))
     return dataclasses.replace(model, parts=(part,))
 
 
-def _say_accuracy(record: dict[str, Any], loss: NumericLoss) -> None:
+def say_accuracy(record: dict[str, Any], loss: NumericLoss) -> None:
     say(f"  RMSE            {figure(record['rmse'])}")
     say(f"  R squared       {record['r2']:.4f}")
     say(f"  absolute error  {figure(record['mae'])} (of the median)")
@@ -74,51 +59,6 @@ def _say_accuracy(record: dict[str, Any], loss: NumericLoss) -> None:
     said = (own for own in record["intervals"] if own["level"] in _SAID_LEVELS)
     lines = ([f"{own['level']:.0%}", f"{own['coverage']:.1%}", own["width"]] for own in said)
     say_table(["interval", "covers", "mean width"], lines)
-
-
-def train_regressor(
-    validator: "Validator",
-    target: str,
-    weights: str | None,
-    *,
-    output: Path,
-    loss: Path | None,
-    json: bool,
-    report: Path | None,
-    seed: int | None,
-    threads: int | None,
-    scheduler: str | None,
-) -> None:
-    """`validator` has the table, and says how to fold it."""
-    from genlearn.estimators.saving import as_saved
-    from genlearn.evaluation.regression_folds import cross_validate
-
-    regressor = gl.AutoRegressor(loss=_loss(loss), random_state=seed, n_threads=threads)
-    with rows_to_fit(validator.inputs, scheduler) as rows:
-        regressor.fit(rows, target, weights)
-    gl.save(regressor, output)
-    sample = validator.sample(REPORTED_ROWS, seed) if validator.folds or report else None
-    saved, found, scores = as_saved(regressor), None, None
-    if validator.folds:
-        table, sides = as_table(sample), (target, weights, validator.by)
-        known = np.flatnonzero(Known.beside(table, target, weights).counted)
-        try:
-            found = cross_validate(regressor, table, sides, known, validator.folds, seed)
-        except ValueError as error:
-            warn(f"The model is saved, but these rows do not allow cross-validation. {error}")
-    write_report(regressor, report, sample, target, sample_weight=weights, folds=found or 0)
-    sampled = saved.model.survey.n_rows > REPORTED_ROWS
-    if found:
-        scores = found.estimates.accuracy().record() | {"folds": found.folds, "sampled": sampled}
-    if json:
-        say_json(model_record(saved) | {"output": output, "cross_validation": scores})
-        return
-    say_model(saved)
-    if found and scores:
-        on = f" on a random sample of {counted(found.n_rows, 'row')}" if sampled else ""
-        say(f"\nCross-validated in {found.folds} folds{found.scheme}{on}")
-        _say_accuracy(scores, found.estimates.loss)
-    say(f"\nSaved to {output}")
 
 
 def _predictions(
@@ -201,4 +141,4 @@ def evaluate_regressor(
         say_json(record)
     else:
         say(f"{saved.estimator} on {counted(record['rows'], 'row')}")
-        _say_accuracy(record, model.part(Regression).loss)
+        say_accuracy(record, model.part(Regression).loss)

@@ -8,9 +8,7 @@ from typing import Any
 import polars as pl
 
 from genlearn.core.loss import as_loss
-from genlearn.core.messages import warn
 from genlearn.evaluation.splits import Forward, group_values
-from genlearn.evaluation.validation import Validation, cross_validate
 from genlearn.files.scanning import Scan
 from genlearn.queries.costs import cost_columns, priced
 from genlearn.tables.frames import as_table
@@ -67,13 +65,3 @@ class Validator:
         ignored = {names[find_column(key, names)] for key, kind in kinds if kind == "ignored"}
         back = {name: kind for name, kind in self._sides.items() if name in ignored}
         return (_with_kinds(self.inputs, back) if back else self.inputs).sample(n, seed)
-
-    def __call__(self, classifier: Any, *data: Any, seed: int | None) -> Validation | None:
-        """`data` are the sample, the target and the weights."""
-        if not self.folds:
-            return None
-        try:
-            return cross_validate(classifier, *data, folds=self.folds, groups=self.by, rng=seed)
-        except ValueError as error:
-            warn(f"The model is saved, but these rows do not allow cross-validation. {error}")
-            return None

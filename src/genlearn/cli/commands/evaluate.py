@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from genlearn.cli.options import (
+    NO_CLASSES,
     Data,
     FileOptions,
     Json,
@@ -17,6 +18,7 @@ from genlearn.cli.options import (
     Scheduler,
     Threads,
     Weights,
+    refuse,
 )
 from genlearn.cli.terminal import counted, say, say_json
 
@@ -63,9 +65,9 @@ def evaluate(
         raise ValueError(f"{model_file} has clusters and no classes, so there is nothing to score.")
     target = target or saved.model.target.name
     if saved.model.has(Regression):
-        from genlearn.cli.regression import evaluate_regressor, refuse_class_options
+        from genlearn.cli.regression import evaluate_regressor
 
-        refuse_class_options(priors=priors)
+        refuse(NO_CLASSES, priors=priors)
         evaluate_regressor(
             saved,
             data,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from genlearn.cli.options import (
+    NO_CLASSES,
     Data,
     FileOptions,
     Keep,
@@ -16,6 +17,7 @@ from genlearn.cli.options import (
     Scheduler,
     Seed,
     Threads,
+    refuse,
 )
 
 ORDER = 20
@@ -77,9 +79,9 @@ def predict(
     model, table = read_model(model_file, Density, Regression).model, scanned(data, files)
     why, limits = explain or toward is not None, assignments(budget, "--budget", "ACTION=SHARE")
     if model.has(Regression):
-        from genlearn.cli.regression import number_question, refuse_class_options
+        from genlearn.cli.regression import number_question
 
-        refuse_class_options(priors=priors, budget=budget, ask=ask, toward=toward)
+        refuse(NO_CLASSES, priors=priors, budget=budget, ask=ask, toward=toward)
         asked = number_question(
             model,
             loss,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.options import Json, ModelFile, Report, refuse_likelihood_options
+from genlearn.cli.options import NO_LIKELIHOOD, Json, ModelFile, Report, refuse
 from genlearn.cli.terminal import say, say_json
 
 ORDER = 40
@@ -33,7 +33,7 @@ def show(
     saved = read_model(model_file, RowDrawer, Regression)
     if not saved.model.has(Density):
         if not saved.model.has(Regression):
-            refuse_likelihood_options(output=output, report=report)
+            refuse(NO_LIKELIHOOD, output=output, report=report)
         elif output:
             raise ValueError("Boosted trees have no table of parameters. Leave --output out.")
         write_report(report and gl.load(model_file), report)

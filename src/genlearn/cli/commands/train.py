@@ -1,7 +1,6 @@
 """`genlearn train`."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -16,6 +15,9 @@ from genlearn.cli.estimator_options import (
 )
 from genlearn.cli.link_options import Link, NoLinks, links_option
 from genlearn.cli.options import (
+    NO_CLASSES,
+    NO_LIKELIHOOD,
+    NO_TARGET,
     Data,
     FileOptions,
     Json,
@@ -27,9 +29,8 @@ from genlearn.cli.options import (
     Seed,
     Threads,
     Weights,
-    refuse_likelihood_options,
+    refuse,
 )
-from genlearn.cli.terminal import counted, say, say_json
 
 ORDER = 10
 
@@ -72,12 +73,6 @@ def _require_own_options(kind: Kind, own: dict[str, Any]) -> None:
             raise ValueError(f"--{option} is for --model {takers}, and not for {kind}.")
 
 
-def _require_no_target_options(**given: object) -> None:
-    for option, value in given.items():
-        if value:
-            raise ValueError(f"--{option} needs a column to predict. Name it with --target.")
-
-
 def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
     options = estimator_options(**own) | common
     if kind in (Kind.lda, Kind.qda):
@@ -85,18 +80,6 @@ def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
     if kind == Kind.naive:
         return gl.NaiveBayes(**options)
     return (gl.AutoClassifier if kind == Kind.auto else gl.MixtureDiscriminant)(**options)
-
-
-def _save(fitted: Any, output: Path, json: bool) -> None:
-    from genlearn.cli.summaries import model_record, say_model
-    from genlearn.estimators.saving import as_saved
-
-    gl.save(fitted, output)
-    if json:
-        say_json(model_record(as_saved(fitted)) | {"output": output})
-    else:
-        say_model(as_saved(fitted))
-        say(f"\nSaved to {output}")
 
 
 def train(
@@ -163,14 +146,10 @@ def train(
 
     With no --target, fit a model of the whole table, for sample, impute and anomalies.
     """
-    from genlearn.cli.inputs import read_loss, scanned
-    from genlearn.cli.outputs import REPORTED_ROWS, write_report
-    from genlearn.cli.summaries import model_record, quality_record, say_model, say_quality
-    from genlearn.cli.validating import Validator
+    from genlearn.cli import training
+    from genlearn.cli.inputs import read_loss
+    from genlearn.cli.regression import numeric_loss
     from genlearn.cli.values import class_shares
-    from genlearn.cli.workers import rows_to_fit
-    from genlearn.core.messages import warn
-    from genlearn.estimators.saving import as_saved
 
     own = {
         "families": families,
@@ -182,97 +161,42 @@ def train(
     }
     _require_own_options(model, own | {"steps": steps, "device": device})
     _require_own_options(model, {"link": link or None, "no-links": no_links or None})
-    links = {"links": links_option(link, no_links)} if model == Kind.auto else {}
-    if target is None:
-        _require_no_target_options(
-            model=model != Kind.auto,
-            loss=loss,
-            priors=priors,
-            missing=missing != Missing.ignore,
-            unlabeled=unlabeled != Unlabeled.error,
-            folds=folds,
-            group=group,
-            time=time,
-        )
-        density, table = (
-            gl.AutoDensity(**links, random_state=seed, n_threads=threads),
-            scanned(data, files),
-        )
-        warn("With no --target, this fits a model of the whole table: an AutoDensity.")
-        with rows_to_fit(table, scheduler) as rows:
-            density.fit(rows, sample_weight=weights)
-        _save(density, output, json)
-        write_report(
-            density, report, report and table.sample(REPORTED_ROWS, seed), sample_weight=weights
-        )
-        return
-    if model == Kind.gan:
-        refuse_likelihood_options(
-            loss=loss,
-            priors=priors,
-            missing=missing != Missing.ignore,
-            unlabeled=unlabeled != Unlabeled.error,
-            folds=folds,
-            group=group,
-            time=time,
-            report=report,
-        )
-        gan = gl.TabularGAN(
-            steps=steps or "auto", device=device or "cpu", random_state=seed, n_threads=threads
-        )
-        with rows_to_fit(scanned(data, files), scheduler) as rows:
-            gan.fit(rows, target, weights)
-        _save(gan, output, json)
-        return
-    folds = 5 if folds is None else folds
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
-    if model == Kind.regression:
-        from genlearn.cli.regression import refuse_class_options, train_regressor
-
-        refuse_class_options(
-            priors=priors, missing=missing != Missing.ignore, unlabeled=unlabeled != Unlabeled.error
-        )
-        validate = Validator(scanned(data, files), None, folds, group, time)
-        work: dict[str, Any] = {"seed": seed, "threads": threads, "scheduler": scheduler}
-        train_regressor(
-            validate, target, weights, output=output, loss=loss, json=json, report=report, **work
-        )
-        return
-    classifier = _classifier(
-        model,
-        own,
-        priors=class_shares(priors),
-        loss=read_loss(loss, files),
-        missing=missing.value,
-        unlabeled=unlabeled.value,
-        random_state=seed,
-        n_threads=threads,
-        **links,
+    job = training.Job(
+        data=data,
+        files=files,
+        target=target,
+        weights=weights,
+        output=output,
+        folds=5 if folds is None else folds,
+        group=group,
+        time=time,
+        json=json,
+        report=report,
+        seed=seed,
+        scheduler=scheduler,
     )
-    # Mixtures take longer to refit for each fold, so they are validated on fewer rows.
-    most_rows = 20_000 if model in (Kind.auto, Kind.mixture) else 100_000
-    validate = Validator(scanned(data, files), classifier.loss, folds, group, time)
-    with rows_to_fit(validate.inputs, scheduler) as rows:
-        classifier.fit(rows, target, weights)
-    gl.save(classifier, output)
-    sample = validate.sample(most_rows, seed) if folds or report else None
-    saved = as_saved(classifier)
-    validation = validate(classifier, sample, target, weights, seed=seed)
-    write_report(
-        classifier, report, sample, target, sample_weight=weights, folds=validation or folds
-    )
-    n_rows = saved.model.survey.n_rows
-    sampled = validation is not None and n_rows > most_rows
-    if json:
-        scores = validation and quality_record(validation.quality)
-        if validation and scores:
-            scores |= {"folds": validation.folds, "sampled": sampled}
-        say_json(model_record(saved) | {"output": output, "cross_validation": scores})
-        return
-    say_model(saved)
-    if validation:
-        on = f" on a random sample of {counted(validation.n_rows, 'row')}" if sampled else ""
-        say(f"\nCross-validated in {validation.folds} folds{validation.scheme}{on}")
-        say_quality(validation.quality)
-    say(f"\nSaved to {output}")
+    common: dict[str, Any] = {"random_state": seed, "n_threads": threads}
+    if model == Kind.auto:
+        common["links"] = links_option(link, no_links)
+    for_classes = {
+        "priors": priors,
+        "missing": missing != Missing.ignore,
+        "unlabeled": unlabeled != Unlabeled.error,
+    }
+    for_predictors = {"loss": loss, **for_classes, "folds": folds, "group": group, "time": time}
+    if target is None:
+        refuse(NO_TARGET, model=model != Kind.auto, **for_predictors)
+        training.train_density(job, gl.AutoDensity(**common))
+    elif model == Kind.gan:
+        refuse(NO_LIKELIHOOD, **for_predictors, report=report)
+        gan = gl.TabularGAN(steps=steps or "auto", device=device or "cpu", **common)
+        training.train_gan(job, gan)
+    elif model == Kind.regression:
+        refuse(NO_CLASSES, **for_classes)
+        training.train_regressor(job, gl.AutoRegressor(loss=numeric_loss(loss), **common))
+    else:
+        common |= {"priors": class_shares(priors), "loss": read_loss(loss, files)}
+        common |= {"missing": missing.value, "unlabeled": unlabeled.value}
+        training.train_classifier(job, _classifier(model, own, **common))
