@@ -1,6 +1,7 @@
-"""The numbers behind the `plot` of a fit with covariates."""
+"""The numbers behind the `plot` of a fit with covariates. Each `fit` is a `RegressionFit`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy
@@ -9,9 +10,9 @@ from matplotlib.figure import Figure
 
 from genlearn.core import Floats
 from genlearn.distributions import Univariate
+from genlearn.fits.answers import Answers
 from genlearn.fits.covariates import Covariate
 from genlearn.fits.figures import MOST_POINTS, FitPanels, band_of, chosen_panels, on_log_scale
-from genlearn.fits.regression_fit import FitAt, RegressionFit
 from genlearn.fits.residuals import STANDARD, residuals
 from genlearn.plain import printable
 from genlearn.plots import fits, lifetimes
@@ -21,10 +22,10 @@ _SHARES = (0.1, 0.5, 0.9)
 _MOST_COVARIATES = 12
 
 
-class _Panels:
+class _RegressionPanels:
     """Some of the rows, each as its residual."""
 
-    def __init__(self, fit: RegressionFit) -> None:
+    def __init__(self, fit: Any) -> None:
         self.fit, scores = fit, residuals(fit._top)
         n = len(scores.x)
         self.rows = np.sort(np.random.default_rng(0).choice(n, min(n, MOST_POINTS), replace=False))
@@ -47,8 +48,9 @@ class _Panels:
         fit, values = self.fit, column.values[self.fit._counted]
         typical = {own.name: self._typical(own) for own in fit._covariates}
 
-        def along(x: Floats) -> FitAt:
-            return FitAt(fit, typical | {column.name: x}, self.exposure)
+        def along(x: Floats) -> Answers:
+            at: Answers = fit._at(typical | {column.name: x}, self.exposure)
+            return at
 
         grid = np.unique(values) if column.levels else np.linspace(values.min(), values.max(), 25)
         curve, x = along(grid), values[self.rows]
@@ -81,22 +83,22 @@ class _Panels:
         lifetimes.draw_residuals(axes, points, self.sides, logarithmic=on_log_scale(members))
 
 
-def draw_residual_qq(axes: Axes, rivals: Sequence[RegressionFit]) -> None:
+def draw_residual_qq(axes: Axes, rivals: Sequence[Any]) -> None:
     points: dict[str, fits.Curve] = {}
     for fit in rivals:
         points |= FitPanels(residuals(fit._top), {fit.family: STANDARD}, None).qq_points()
     fits.draw_qq(axes, points, "residual", against="normal quantile")
 
 
-def plot_rival_regressions(rivals: Sequence[RegressionFit]) -> Figure:
+def plot_rival_regressions(rivals: Sequence[Any]) -> Figure:
     figure, (axes,) = panels()
     draw_residual_qq(axes, rivals)
     return figure
 
 
-def plot_regression(fit: RegressionFit, panel: str | None) -> Figure:
+def plot_regression(fit: Any, panel: str | None) -> Figure:
     """The panel "quantiles" is one for each covariate."""
-    names, drawn = chosen_panels(panel, fit.panels), _Panels(fit)
+    names, drawn = chosen_panels(panel, fit.panels), _RegressionPanels(fit)
     columns = fit._covariates[:_MOST_COVARIATES] if "quantiles" in names else []
     count = len(columns) + len(set(names) - {"quantiles"})
     figure, axes = panels(count, 2 if count == 4 else 3)

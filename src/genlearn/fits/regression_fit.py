@@ -86,6 +86,9 @@ class RegressionFit(Fit):
             exposure = np.atleast_1d(np.asarray(exposure, dtype=np.float64))
             if not ((exposure > 0) & (exposure < np.inf)).all():
                 raise ValueError("exposure must be above 0, and finite.")
+        return self._at(settings, exposure)
+
+    def _at(self, settings: dict[str, Floats], exposure: Floats | None) -> "FitAt":
         return FitAt(self, settings, exposure)
 
     def _member(self) -> Univariate:
