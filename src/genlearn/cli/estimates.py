@@ -8,7 +8,7 @@ from genlearn.core.display import Display, number
 from genlearn.fits.answers import Answers
 
 
-class Estimates(NamedTuple):
+class EstimateTable(NamedTuple):
     """`key` is their name in JSON."""
 
     key: str
@@ -26,7 +26,7 @@ def _rows(**columns: Any) -> list[dict[str, float]]:
 
 def estimates_of(
     fit: Answers, shares: list[float], ages: list[float], mean: bool, how: dict[str, Any]
-) -> list[Estimates]:
+) -> list[EstimateTable]:
     """A truncated fit answers for all values, and again for those that could be recorded."""
     window, found = fit._window, []
     scopes = {"": " of all values, before truncation" if window else ""}
@@ -43,10 +43,10 @@ def estimates_of(
                 lows, highs = interval(asked, truncated=bool(prefix), **how)
                 values = estimate(asked, truncated=bool(prefix))
                 rows = _rows(**{name: asked}, estimate=values, low=lows, high=highs)
-            found.append(Estimates(prefix + key, key.capitalize() + scope, rows))
+            found.append(EstimateTable(prefix + key, key.capitalize() + scope, rows))
     rows = []
     if mean:
         low, high = fit.mean_interval(**how)
         with np.errstate(divide="ignore"):
             rows = [{"estimate": float(fit._member().mean), "low": low, "high": high}]
-    return [*found, Estimates("mean", "Mean" + scopes[""], rows)]
+    return [*found, EstimateTable("mean", "Mean" + scopes[""], rows)]

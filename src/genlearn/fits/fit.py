@@ -9,7 +9,7 @@ from genlearn.distributions.families import MultivariateNormal, find_family
 from genlearn.fits.censoring import Censored
 from genlearn.fits.no_failures import fit_without_failures
 from genlearn.fits.observations import Observations
-from genlearn.fits.regressing import fit_regression
+from genlearn.fits.regressing import fit_with_covariates
 from genlearn.fits.result import Fit
 from genlearn.fits.univariate_fit import fit_column, single_values
 
@@ -18,7 +18,7 @@ def fit_observed(observations: Observations, family: type[Univariate], fixed: An
     """The fit of one family, with the observations' covariates and exposure if they have any."""
     if not observations.conditional:
         return fit_column(observations, family, fixed)
-    return fit_regression(observations, family, single_values(family, fixed))
+    return fit_with_covariates(observations, family, single_values(family, fixed))
 
 
 def fit(

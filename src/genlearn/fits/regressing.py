@@ -18,7 +18,7 @@ from genlearn.likelihood.coefficients import Coefficients, maximize_regression
 from genlearn.likelihood.diagnosis import KINKED, UNBOUNDED, NoEstimateError, at_limit, degeneracy
 from genlearn.likelihood.ends import has_threshold, irregularity
 from genlearn.likelihood.guesses import first_guess
-from genlearn.likelihood.regression import Rows
+from genlearn.likelihood.regression import RowTerms
 from genlearn.likelihood.sample import Sample
 
 
@@ -110,7 +110,7 @@ def _runaway(top: Coefficients, designs: dict[str, Design]) -> str:
 
 
 @np.errstate(all="ignore")
-def fit_regression(
+def fit_with_covariates(
     observations: Observations, family: type[Univariate], fixed: dict[str, Any]
 ) -> RegressionFit:
     """`fixed` is complete and checked."""
@@ -139,7 +139,7 @@ def fit_regression(
     labels = labelled_terms(coordinates.names, designs)
     exposure = None if observations.exposure is None else observations.exposure[counted]
     with progress.task("Fitting coefficients"):
-        top = maximize_regression(sample, Rows(terms, exposure, exposed), family, fixed)
+        top = maximize_regression(sample, RowTerms(terms, exposure, exposed), family, fixed)
     if not top.converged:
         cause = degeneracy(sample)
         raise failure(f"{cause}. Add data." if cause else _runaway(top, designs))
@@ -148,7 +148,7 @@ def fit_regression(
             name: own.lines({c.name: c.values for c in own.columns})
             for name, own in designs.items()
         }
-    params = top.objective.members(top.point[None], Rows(terms)).params
+    params = top.objective.members(top.point[None], RowTerms(terms)).params
     member = unchecked(family)(**{name: np.squeeze(value) for name, value in params.items()})
     fitted = member._with(**{n: v[counted] for n, v in member.params.items() if np.ndim(v)})
     irregular, remarks = irregularity(fitted, coordinates), observations.notes()

@@ -25,7 +25,7 @@ from genlearn.likelihood.coefficients import Coefficients
 from genlearn.likelihood.contour import likely_drop
 from genlearn.likelihood.profile import Function
 from genlearn.likelihood.region import PointFunction, Region
-from genlearn.likelihood.regression import Rows
+from genlearn.likelihood.regression import RowTerms
 from genlearn.likelihood.sample import Sample
 from genlearn.plain import json_ready
 
@@ -213,14 +213,14 @@ class FitAt(Displayed, Answers):
     _exposure: Floats | None = None
 
     @cached_property
-    def _rows(self) -> Rows:
+    def _rows(self) -> RowTerms:
         given = [*self._settings.values(), np.ones(1) if self._exposure is None else self._exposure]
         if len({len(values) for values in given} - {1}) > 1:
             raise ValueError("Give one exposure, or one for each row of covariates.")
         *columns, exposure = np.broadcast_arrays(*given)
         values = dict(zip(self._settings, columns, strict=True))
         terms = {name: design.lines(values) for name, design in self._fit._designs.items()}
-        return Rows(terms, exposure, self._fit._top.objective.rows.exposed)
+        return RowTerms(terms, exposure, self._fit._top.objective.rows.exposed)
 
     @cached_property
     def distribution(self) -> Univariate:

@@ -20,7 +20,7 @@ from genlearn.likelihood.ends import FIRST_ROUNDS, Wall
 from genlearn.likelihood.guesses import first_guess
 from genlearn.likelihood.maximum import maximize
 from genlearn.likelihood.mixture_search import best_mixture
-from genlearn.likelihood.regression import Regression, Rows
+from genlearn.likelihood.regression import RegressionLikelihood, RowTerms
 from genlearn.likelihood.sample import Sample
 
 # A long sample is first fitted on this many rows, which leaves two or three steps on them all.
@@ -37,7 +37,7 @@ def ascent_for(family: type[Univariate]) -> Ascent:
 class Coefficients:
     """Where the search on `objective` ended, having set out from `start`."""
 
-    objective: Regression
+    objective: RegressionLikelihood
     start: Floats
     point: Floats
     log_likelihood: float
@@ -98,7 +98,7 @@ class Coefficients:
         )
 
 
-def _climb(objective: Regression, start: Floats, max_iter: int = 100) -> Coefficients:
+def _climb(objective: RegressionLikelihood, start: Floats, max_iter: int = 100) -> Coefficients:
     def after(point: Floats, rounds: int) -> Coefficients:
         points, value, arrived = ascent_for(objective.family)(objective, point[None], rounds)
         return Coefficients(objective, start, points[0], float(value[0]), bool(arrived[0]))
@@ -143,7 +143,7 @@ def _units(sample: Sample, member: Univariate, coordinates: Coordinates) -> Floa
 @np.errstate(all="ignore")
 def maximize_regression(
     sample: Sample,
-    rows: Rows,
+    rows: RowTerms,
     family: type[Univariate],
     fixed: dict[str, Any],
 ) -> Coefficients:
@@ -153,7 +153,7 @@ def maximize_regression(
         few = np.sort(np.random.default_rng(0).integers(n, size=_PILOT_ROWS))
     for member in _constant_members(sample.rows(few), family, fixed):
         units = _units(sample.rows(few), member, coordinates)
-        objective = Regression(sample, rows, family, fixed, units)
+        objective = RegressionLikelihood(sample, rows, family, fixed, units)
         point = constant = objective.point_of(member)
         if n > 4 * _PILOT_ROWS and (pilot := _climb(objective.take(few), point, 15)).converged:
             point = pilot.point

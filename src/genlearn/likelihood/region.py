@@ -11,7 +11,7 @@ from genlearn.core.newton import Expansion, inverse_information
 from genlearn.likelihood.ascent import Objective, newton_ascent
 from genlearn.likelihood.coefficients import Coefficients, ascent_for
 from genlearn.likelihood.contour import crossing, greatest_on_contour
-from genlearn.likelihood.regression import Regression
+from genlearn.likelihood.regression import RegressionLikelihood
 
 _BATCH_CELLS = 2**18
 
@@ -87,7 +87,7 @@ class Region:
         return centre, inverse_information(information)
 
     @np.errstate(all="ignore")
-    def refitted(self, objective: Regression, count: int) -> tuple[Floats, Bools]:
+    def refitted(self, objective: RegressionLikelihood, count: int) -> tuple[Floats, Bools]:
         """The maxima for `count` samples like the top's own, and which of them were found."""
         ascend = ascent_for(objective.family)
         points, value, found = ascend(objective, np.tile(self._centre[0], (count, 1)), 60)

@@ -45,7 +45,7 @@ class _RowCoordinates(Coordinates):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowTerms:
     """What sets the rows' parameters apart.
 
     `terms` has (p, n) for each parameter with covariates: a line of ones, then lines that are
@@ -67,7 +67,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression(Objective):
+class RegressionLikelihood(Objective):
     """A point has each free parameter's coefficients in turn, counted in that parameter's `units`.
 
     So a step of 1 is a large one in any coordinate, whatever the units of values and covariates.
@@ -75,7 +75,7 @@ class Regression(Objective):
     """
 
     sample: Sample
-    rows: Rows
+    rows: RowTerms
     family: type[Univariate]
     fixed: dict[str, Any]
     units: Floats
@@ -135,7 +135,7 @@ class Regression(Objective):
         return point
 
     @np.errstate(all="ignore")
-    def members(self, points: Floats, rows: Rows) -> Univariate:
+    def members(self, points: Floats, rows: RowTerms) -> Univariate:
         """For m points and n rows, parameters that broadcast to (n, m)."""
         params, coordinates = dict(self.fixed), self.coordinates
         for name, domain, unit in zip(
@@ -150,12 +150,12 @@ class Regression(Objective):
         return unchecked(self.family)(**params)
 
     @cached_property
-    def _kinds(self) -> list[tuple[Sample, Rows]]:
+    def _kinds(self) -> list[tuple[Sample, RowTerms]]:
         if self.sample.upper is None:
             return [(self.sample, self.rows)]
         return [(kind, self.rows.take(which)) for which, kind in self.sample.by_kind()]
 
-    def _pieces(self, m: int, which: Ints | None) -> Iterator[tuple[Sample, Rows]]:
+    def _pieces(self, m: int, which: Ints | None) -> Iterator[tuple[Sample, RowTerms]]:
         size = max(_PIECE_CELLS // m, 256)
         for kind, rows in self._kinds:
             sample = kind if which is None else kind.columns(which)
@@ -164,7 +164,7 @@ class Regression(Objective):
                 yield sample.rows(part), rows.take(part)
 
     def _gathered(
-        self, terms: Floats, derivatives: Derivatives, piece: Sample, rows: Rows
+        self, terms: Floats, derivatives: Derivatives, piece: Sample, rows: RowTerms
     ) -> Expansion:
         """The chain rule, added up over the rows."""
         shape = np.broadcast_shapes(terms.shape, piece.frequencies.shape)
@@ -192,7 +192,7 @@ class Regression(Objective):
     def _total(self, points: Floats, which: Ints | None, *, scatter: bool) -> Expansion:
         # Each thread has its own floating-point settings.
         @np.errstate(all="ignore")
-        def of(part: tuple[Sample, Rows]) -> Expansion:
+        def of(part: tuple[Sample, RowTerms]) -> Expansion:
             piece, at = part[0], self.members(points, part[1])
             first, second = piece.derivatives(at, self.coordinates)
             if scatter:

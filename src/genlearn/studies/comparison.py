@@ -17,7 +17,7 @@ from genlearn.core.messages import show, show_all, warn
 from genlearn.estimators.classifier import require_classes
 from genlearn.sources.base import joined
 from genlearn.sources.memory import from_memory
-from genlearn.studies.contenders import Answers, Contender, TrainingSet, as_contenders
+from genlearn.studies.contenders import Contender, TrainingSet, Verdicts, as_contenders
 from genlearn.studies.options import as_count, as_sizes
 from genlearn.studies.results import Comparison
 from genlearn.tables.encoding import infinite_value
@@ -60,7 +60,7 @@ def _training_sizes(sizes: Any, least: int, most: int) -> list[int]:
     return listed
 
 
-def _scores(answers: Answers, labels: Ints, loss: Loss, priced: bool) -> list[float]:
+def _scores(answers: Verdicts, labels: Ints, loss: Loss, priced: bool) -> list[float]:
     error, surprise = float(np.mean(answers.classes != labels)), np.nan
     if answers.probabilities is not None:
         own = answers.probabilities[np.arange(len(labels)), labels]

@@ -62,7 +62,7 @@ class TrainingSet:
         return pl.DataFrame(columns)
 
 
-class Answers(NamedTuple):
+class Verdicts(NamedTuple):
     """For each test row: a class, an action of the loss, and posteriors if the model has any."""
 
     classes: Ints
@@ -70,7 +70,7 @@ class Answers(NamedTuple):
     probabilities: Floats | None = None
 
 
-Predictor = Callable[[Floats], Answers]
+Predictor = Callable[[Floats], Verdicts]
 
 
 class Contender(NamedTuple):
@@ -78,14 +78,14 @@ class Contender(NamedTuple):
     learn: Callable[[TrainingSet], Predictor]
 
 
-def _plug_in(probabilities: Floats, loss: Loss) -> Answers:
+def _plug_in(probabilities: Floats, loss: Loss) -> Verdicts:
     actions = expected_loss(probabilities, loss).argmin(axis=1)
-    return Answers(probabilities.argmax(axis=1), actions, probabilities)
+    return Verdicts(probabilities.argmax(axis=1), actions, probabilities)
 
 
-def _as_called(classes: Ints, loss: Loss) -> Answers:
+def _as_called(classes: Ints, loss: Loss) -> Verdicts:
     """Without posteriors, a model acts as if the class that it calls were certain."""
-    return Answers(classes, loss.table.argmin(axis=1)[classes])
+    return Verdicts(classes, loss.table.argmin(axis=1)[classes])
 
 
 def _seeded(estimator: Any, training: TrainingSet) -> Any:
@@ -166,7 +166,7 @@ def _least_risk(training: TrainingSet, costs: Floats) -> Callable[[Floats], Ints
 def _threshold(training: TrainingSet) -> Predictor:
     call = _least_risk(training, 1 - np.eye(len(training.loss.classes)))
     act = _least_risk(training, training.loss.table)
-    return lambda cells: Answers(call(cells), act(cells))
+    return lambda cells: Verdicts(call(cells), act(cells))
 
 
 def _contender(estimator: Any, kind: str = "other") -> Contender:

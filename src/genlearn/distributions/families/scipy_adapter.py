@@ -9,7 +9,7 @@ import numpy as np
 from genlearn.core import Floats
 from genlearn.core.messages import show
 from genlearn.distributions import POSITIVE, REAL, Domain, Univariate, parameter
-from genlearn.distributions.families.scipy_cases import CUTS, Cut, VonMises
+from genlearn.distributions.families.scipy_cases import CUTS, Truncated, VonMises
 from genlearn.distributions.families.scipy_member import Adapter, Support
 
 # SciPy does not say whose likelihood has kinks.
@@ -72,7 +72,7 @@ def _adapted(source: Any, shifted: bool) -> type[Univariate]:
     return dataclasses.make_dataclass(
         namespace["name"],
         [(name, Floats, field) for name, field in fields.items()],
-        bases=(VonMises if angular else Cut if source.name in CUTS else Adapter,),
+        bases=(VonMises if angular else Truncated if source.name in CUTS else Adapter,),
         namespace=namespace,
         frozen=True,
         kw_only=True,

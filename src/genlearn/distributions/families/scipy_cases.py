@@ -27,7 +27,7 @@ CUTS = {
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Cut(Adapter):
+class Truncated(Adapter):
     """A family whose shapes cut its support, in units of the scale.
 
     At the maximum the ends lie on the extreme values. A search cannot slide along two such cliffs

@@ -13,7 +13,7 @@ from genlearn.evaluation.audit import columns
 from genlearn.evaluation.audit.detection import Detection, detect
 from genlearn.evaluation.audit.nearness import Nearness, copied_share, nearness, repeated_share
 from genlearn.evaluation.audit.result import Audit
-from genlearn.evaluation.audit.tables import Tables, read_alike, some
+from genlearn.evaluation.audit.tables import AuditedTables, read_alike, sample_of
 from genlearn.learning.links.finding import find_links
 from genlearn.sources.base import Block
 
@@ -24,10 +24,10 @@ _SLIGHT_AUC, _SLIGHT_DISTANCE, _SLIGHT_SHARE, _SLIGHT_ASSOCIATION = 0.1, 0.05, 0
 _LINKED_ROWS = 20_000
 
 
-def _pairs(tables: Tables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
+def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
     kept = np.sort(order[: columns.MOST_PAIRED])
     real, other = (
-        some(own, columns.PAIRED_ROWS, rng)[:, kept] for own in (tables.real, tables.other)
+        sample_of(own, columns.PAIRED_ROWS, rng)[:, kept] for own in (tables.real, tables.other)
     )
     widths, names = tables.schema.widths[kept], [tables.schema.cell_name(j) for j in kept]
     found = (columns.associations(real, own, widths) for own in (real, other))
@@ -42,9 +42,9 @@ def _pairs(tables: Tables, order: Ints, rng: np.random.Generator) -> pl.DataFram
     return table.with_columns(gap=gap, rows=rows).sort("gap", descending=True, maintain_order=True)
 
 
-def _links(tables: Tables, rng: np.random.Generator) -> pl.DataFrame:
+def _links(tables: AuditedTables, rng: np.random.Generator) -> pl.DataFrame:
     """The real table's links, with the shares of other and of held-out rows that break each."""
-    rows = some(tables.real, _LINKED_ROWS, rng)
+    rows = sample_of(tables.real, _LINKED_ROWS, rng)
     links = find_links(Block(rows, None, None, range(len(rows))), tables.schema)
     real, other, baseline = (
         links.broken(cells).mean(axis=1) for cells in (tables.real, tables.other, tables.baseline)
@@ -178,6 +178,6 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
         rows=rows,
         warnings=tuple(warnings),
         remarks=tuple(remarks),
-        _shares=tuple(columns.shares_of(*own) for own in lines),
+        _histograms=tuple(columns.histograms_of(*own) for own in lines),
         _nearness=near,
     )

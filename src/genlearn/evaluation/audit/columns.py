@@ -75,7 +75,7 @@ def compare_column(column: Column, real: Floats, other: Floats) -> dict[str, Any
     }
 
 
-class Shares(NamedTuple):
+class Histograms(NamedTuple):
     """Both tables' `shares` (2, bars) of a column: of `levels`, or else between `edges`."""
 
     column: Column
@@ -84,20 +84,22 @@ class Shares(NamedTuple):
     edges: Floats
 
 
-def shares_of(column: Column, real: Floats, other: Floats) -> Shares:
+def histograms_of(column: Column, real: Floats, other: Floats) -> Histograms:
     lines = _filled(real), _filled(other)
     sizes, both = np.array([[len(own)] for own in lines]), np.concatenate(lines)
     if column.kind == "category":
         shares = ratio(_counts(len(column.levels), *lines), sizes)
         kept = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_MOST_LEVELS])
-        return Shares(column, shares[:, kept], [str(column.levels[j]) for j in kept], np.empty(0))
+        return Histograms(
+            column, shares[:, kept], [str(column.levels[j]) for j in kept], np.empty(0)
+        )
     # The far tails go into the outer bars, and each bar holds as many of the values that occur.
     low, high = np.quantile(both, [0.005, 0.995], method="nearest") if len(both) else (0.0, 0.0)
     step = np.median(gaps) if len(gaps := np.diff(np.unique(both))) else 1.0
     width = step * max(np.ceil((high - low) / _BINS / step), 1)
     edges = low - step / 2 + width * np.arange((high - low + step / 2) // width + 2)
     codes = (np.searchsorted(edges[1:-1], own).astype(np.float64) for own in lines)
-    return Shares(column, ratio(_counts(len(edges) - 1, *codes), sizes), [], edges)
+    return Histograms(column, ratio(_counts(len(edges) - 1, *codes), sizes), [], edges)
 
 
 def _groups(real: Floats, line: Floats, width: int) -> Ints:

@@ -9,7 +9,7 @@ from genlearn.core import Floats, Ints, progress
 from genlearn.core.arrays import ratio
 from genlearn.core.folds import deal
 from genlearn.core.threads import ordered_map
-from genlearn.evaluation.audit.tables import some
+from genlearn.evaluation.audit.tables import sample_of
 from genlearn.learning.trees.boosting import lightgbm
 
 _MOST_ROWS, _FOLDS, _ROUNDS = 20_000, 3, 100
@@ -25,7 +25,10 @@ class Detection(NamedTuple):
 
 def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator) -> Detection:
     library, n = lightgbm(), min(len(first), len(second), _MOST_ROWS)
-    cells, labels = np.vstack([some(first, n, rng), some(second, n, rng)]), np.arange(2).repeat(n)
+    cells, labels = (
+        np.vstack([sample_of(first, n, rng), sample_of(second, n, rng)]),
+        np.arange(2).repeat(n),
+    )
     options = {"objective": "binary", "verbose": -1, "num_threads": 1, "lambda_l2": 1}
     options |= {"min_data_in_leaf": int(np.clip(n // 10, 2, 20)), "force_col_wise": True}
     scores, gains = np.empty(2 * n), np.zeros(len(widths))

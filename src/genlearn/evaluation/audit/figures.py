@@ -7,14 +7,14 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from genlearn.evaluation.audit.columns import Shares
+from genlearn.evaluation.audit.columns import Histograms
 from genlearn.evaluation.audit.nearness import Nearness
 from genlearn.plots.names import all_short, short
 from genlearn.plots.style import COLOURS, MUTED, label, legend, new_figure, panels, styled
 from genlearn.queries.description import plain_value
 
 
-def _draw_column(axes: Axes, found: Shares) -> None:
+def _draw_column(axes: Axes, found: Histograms) -> None:
     column, (real, other), levels, edges = found
     if column.kind == "category":
         places = np.arange(len(levels))
@@ -33,11 +33,11 @@ def _draw_column(axes: Axes, found: Shares) -> None:
         axes.set_xticks(ticks, [plain_value(column, own)[:16].replace("T", " ") for own in ticks])
 
 
-def columns(shares: Sequence[Shares]) -> Figure:
-    across = min(len(shares), 3)
-    down = -(-len(shares) // across)
+def columns(histograms: Sequence[Histograms]) -> Figure:
+    across = min(len(histograms), 3)
+    down = -(-len(histograms) // across)
     figure = new_figure((4.0 * across, 2.7 * down))
-    for at, own in enumerate(shares):
+    for at, own in enumerate(histograms):
         _draw_column(styled(figure.add_subplot(down, across, at + 1)), own)
     key = figure.axes[0].get_legend_handles_labels()
     figure.legend(*key, loc="outside upper center", ncols=2, frameon=False, fontsize=9)

@@ -7,7 +7,7 @@ import scipy
 
 from genlearn.core import Floats, Ints, progress
 from genlearn.core.threads import ordered_map
-from genlearn.evaluation.audit.tables import some
+from genlearn.evaluation.audit.tables import sample_of
 
 # So many rows are looked up, among at most so many real ones.
 _ASKED, _SEARCHED = 2000, 40_000
@@ -82,12 +82,12 @@ class _Metric:
 def nearness(
     real: Floats, other: Floats, holdout: Floats | None, widths: Ints, rng: np.random.Generator
 ) -> Nearness:
-    asked, searched = some(other, _ASKED, rng), some(real, _SEARCHED, rng)
+    asked, searched = sample_of(other, _ASKED, rng), sample_of(real, _SEARCHED, rng)
     if holdout is None:
         metric, (fresh, rest) = _Metric(searched, widths), np.split(searched, [_few(searched)])
         return Nearness(metric.nearest(asked, rest), metric.nearest(fresh, rest))
     # More rows are nearer by chance alone, so the holdout meets equally many at a time.
-    held = some(holdout, min(len(searched), _SEARCHED // 2), rng)
+    held = sample_of(holdout, min(len(searched), _SEARCHED // 2), rng)
     parts = np.split(searched[: len(searched) // len(held) * len(held)], len(searched) // len(held))
     metric = _Metric(np.vstack([searched, held]), widths)
     with progress.task("Finding the nearest rows", 3) as advance:

@@ -7,7 +7,7 @@ import polars as pl
 
 from genlearn.core.display import Display, Displayed
 from genlearn.core.options import require_choice
-from genlearn.evaluation.audit.columns import Shares
+from genlearn.evaluation.audit.columns import Histograms
 from genlearn.evaluation.audit.nearness import Nearness
 from genlearn.plain import json_ready
 
@@ -35,7 +35,7 @@ class Audit(Displayed):
     rows: dict[str, int]
     warnings: tuple[str, ...]
     remarks: tuple[str, ...]
-    _shares: tuple[Shares, ...]
+    _histograms: tuple[Histograms, ...]
     _nearness: Nearness
 
     @property
@@ -60,10 +60,10 @@ class Audit(Displayed):
             return figures.pairs(self.pairs)
         if panel == "nearness":
             return figures.nearness(self._nearness)
-        by_name = {own.column.name: own for own in self._shares}
+        by_name = {own.column.name: own for own in self._histograms}
         if column is not None:
             require_choice("column", column, by_name)
-        return figures.columns(self._shares[:12] if column is None else [by_name[column]])
+        return figures.columns(self._histograms[:12] if column is None else [by_name[column]])
 
     def to_dict(self) -> dict[str, Any]:
         """The audit as plain values, ready for strict JSON."""

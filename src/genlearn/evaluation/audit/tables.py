@@ -21,7 +21,7 @@ from genlearn.tables.screening import screen
 MOST_ROWS, FEWEST_ROWS = 1_000_000, 10
 
 
-class Tables(NamedTuple):
+class AuditedTables(NamedTuple):
     """Cells by one `schema`, whose levels are those of all the tables."""
 
     schema: Schema
@@ -36,7 +36,7 @@ class Tables(NamedTuple):
         return self.real if self.holdout is None else self.holdout
 
 
-def some(cells: Floats, most: int, rng: np.random.Generator) -> Floats:
+def sample_of(cells: Floats, most: int, rng: np.random.Generator) -> Floats:
     """At most so many of the rows, in a random order."""
     return cells[rng.choice(len(cells), min(most, len(cells)), replace=False)]
 
@@ -109,7 +109,7 @@ def _cells(schema: Schema, table: Table, name: str) -> Floats:
         raise ValueError(f"In the {name} table: {error}") from None
 
 
-def read_alike(real: Any, other: Any, holdout: Any, rng: np.random.Generator) -> Tables:
+def read_alike(real: Any, other: Any, holdout: Any, rng: np.random.Generator) -> AuditedTables:
     first, notes = _opened("real", real, None, rng), list[str]()
     with held_warnings():
         schema = infer_schema(first, screen(first, Reading()))
@@ -127,4 +127,4 @@ def read_alike(real: Any, other: Any, holdout: Any, rng: np.random.Generator) ->
             f"At most {MOST_ROWS:,} rows of a table are compared, so copies may be missed."
         )
     cells = {name: _cells(schema, table, name) for name, table in tables.items()}
-    return Tables(schema, cells["real"], cells["other"], cells.get("holdout"), notes)
+    return AuditedTables(schema, cells["real"], cells["other"], cells.get("holdout"), notes)
