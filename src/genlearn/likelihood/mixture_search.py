@@ -5,6 +5,7 @@ all of them at once, on the likelihood itself: weights, censoring and truncation
 """
 
 import dataclasses
+import operator
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from genlearn.likelihood.diagnosis import NoEstimateError
 from genlearn.likelihood.guesses import first_guess, spread_over
 from genlearn.likelihood.maximum import Maximum, maximize
 from genlearn.likelihood.members import FamilyObjective, as_points, columns_of, simplex_ascent
-from genlearn.likelihood.sample import Sample
+from genlearn.likelihood.sample import Sample, entrywise
 
 # A longer sample is searched on about this many rows a component, which stand for the rest.
 _PILOT_ROWS = 150
@@ -45,13 +46,10 @@ class _MixedSample(Sample):
             )
             return found
 
-        score, hessian = of(Sample(self.x, upper=self.upper))
+        recorded = of(Sample(self.x, upper=self.upper))
         if self.floor is None:
-            return score, hessian
-        lost_score, lost_hessian = of(Sample(self.floor, upper=self.ceiling))
-        pairs = zip([score, *hessian], [lost_score, *lost_hessian], strict=True)
-        first, *second = ([a - b for a, b in zip(*pair, strict=True)] for pair in pairs)
-        return first, second
+            return recorded
+        return entrywise(operator.sub, recorded, of(Sample(self.floor, upper=self.ceiling)))
 
 
 def _sorted(sample: Sample) -> Sample:

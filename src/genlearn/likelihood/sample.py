@@ -40,7 +40,8 @@ def log_between(member: Univariate, lower: Floats, upper: Floats) -> Floats:
     return np.where(level, (first + 4 * middle + last) / 6 + np.log(upper - lower), between)
 
 
-def _entrywise(function: Callable[..., Any], *parts: Derivatives) -> Derivatives:
+def entrywise(function: Callable[..., Any], *parts: Derivatives) -> Derivatives:
+    """`function` of the parts' corresponding entries."""
     rows = zip(*([score, *hessian] for score, hessian in parts), strict=True)
     first, *second = (list(map(function, *row)) for row in rows)
     return first, second
@@ -53,7 +54,7 @@ def _survival_derivatives(
     if (own := at._survival_derivatives(x)) is None:
         return None
     if (certain := x <= at.support.low - at.support.whole).any():
-        own = _entrywise(lambda entry: np.where(certain, 0.0, entry), own)
+        own = entrywise(lambda entry: np.where(certain, 0.0, entry), own)
     return coordinates.converted(own)
 
 
@@ -67,7 +68,7 @@ def _differentiate_chances(
     """
     size = np.clip(np.fmin(abs(terms(at)), 100).mean(axis=0), 1e-6, 1)
     scaled = coordinates.differentiate(at, lambda member: terms(member) / size)
-    return _entrywise(lambda entry: size * entry, scaled)
+    return entrywise(lambda entry: size * entry, scaled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,7 +209,7 @@ class Sample:
             own, exact = beyond, self.x == self.upper
             if exact.any():
                 density = coordinates.derivatives(at, self.x)
-                own = _entrywise(functools.partial(np.where, exact), density, beyond)
+                own = entrywise(functools.partial(np.where, exact), density, beyond)
         else:
             own = _differentiate_chances(at, coordinates, self._recorded)
         if self.floor is None or self.ceiling is None:
@@ -218,7 +219,7 @@ class Sample:
             if np.isposinf(self.ceiling).all()
             else None
         )
-        return _entrywise(
+        return entrywise(
             operator.sub, own, lost or _differentiate_chances(at, coordinates, self._recordable)
         )
 

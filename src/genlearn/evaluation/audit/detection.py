@@ -10,6 +10,7 @@ from genlearn.core.arrays import ratio
 from genlearn.core.folds import deal
 from genlearn.core.threads import ordered_map
 from genlearn.evaluation.audit.tables import sample_of
+from genlearn.evaluation.tallies import Separation
 from genlearn.learning.trees.boosting import lightgbm
 
 _MOST_ROWS, _FOLDS, _ROUNDS = 20_000, 3, 100
@@ -47,6 +48,6 @@ def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator
         for gain in ordered_map(hold_out, deal(labels, np.ones_like(labels), _FOLDS, rng), None):
             gains += gain
             advance()
-    auc = (scipy.stats.rankdata(scores)[n:].mean() - (n + 1) / 2) / n
+    auc = Separation.of(scores, labels * 1.0, 1.0 - labels, most=2 * n).roc_auc
     # Folds share training rows, which adds about half to the Mann-Whitney variance.
-    return Detection(float(auc), (4 * n) ** -0.5, ratio(gains, gains.sum()))
+    return Detection(auc, (4 * n) ** -0.5, ratio(gains, gains.sum()))
