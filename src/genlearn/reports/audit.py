@@ -1,7 +1,7 @@
 """The page of an audit."""
 
 from genlearn.core.display import Display
-from genlearn.evaluation.audit.result import Audit, percent
+from genlearn.evaluation.audit.result import Audit, column_table, percent
 from genlearn.reports.parts import (
     Caution,
     Content,
@@ -48,7 +48,7 @@ def _columns(audit: Audit) -> Section:
         "Those that the trees use most come first. The distance is the largest gap between two "
         "shares of rows, from 0 to 1. Each table has its median and quartiles, or commonest level."
     )
-    return Section("Columns", [text, audit.column_table(_MOST_LINES), Gallery(pictures)])
+    return Section("Columns", [text, column_table(audit.columns, _MOST_LINES), Gallery(pictures)])
 
 
 def audit_page(audit: Audit) -> Page:

@@ -21,6 +21,23 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 
 
+def column_table(columns: pl.DataFrame, most: int) -> Display:
+    """The first `most` rows of an audit's `columns`, as they are printed."""
+    header = ["column", "importance", "distance", "real", "other", "real empty", "other empty"]
+    lines = [
+        [
+            row["column"],
+            percent(row["importance"]),
+            "n/a" if row["distance"] is None else f"{row['distance']:.3f}",
+            *(row[table] or "" for table in ("real", "other")),
+            *(percent(row[f"{table}_empty"]) for table in ("real", "other")),
+        ]
+        for row in columns.head(most).iter_rows(named=True)
+    ]
+    more = [f"And {rest:,} more columns."] if (rest := len(columns) - len(lines)) else []
+    return Display("", header, lines, more, left=(0, 3, 4))
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit(Displayed):
     """The result of `audit`, which describes these fields."""
@@ -71,26 +88,11 @@ class Audit(Displayed):
         tables = {name: getattr(self, name).to_dicts() for name in ("columns", "pairs", "links")}
         return dict(json_ready({name: getattr(self, name) for name in names} | tables))
 
-    def column_table(self, most: int) -> Display:
-        header = ["column", "importance", "distance", "real", "other", "real empty", "other empty"]
-        lines = [
-            [
-                row["column"],
-                percent(row["importance"]),
-                "n/a" if row["distance"] is None else f"{row['distance']:.3f}",
-                *(row[table] or "" for table in ("real", "other")),
-                *(percent(row[f"{table}_empty"]) for table in ("real", "other")),
-            ]
-            for row in self.columns.head(most).iter_rows(named=True)
-        ]
-        more = [f"And {rest:,} more columns."] if (rest := len(self.columns) - len(lines)) else []
-        return Display("", header, lines, more, left=(0, 3, 4))
-
     def display(self) -> Display:
         closer = "no holdout" if self.closer is None else f"{self.closer:.3f}"
         title = (
             f"Detected {self.detected:.3f}, closer {closer} (0.5 is ideal for both), copies "
             f"{self.copies:.1%} ({self.chance_copies:.1%} by chance)"
         )
-        table = self.column_table(_MOST_PRINTED)
+        table = column_table(self.columns, _MOST_PRINTED)
         return Display(title, table.header, table.rows, [*table.remarks, *self.notes], table.left)
