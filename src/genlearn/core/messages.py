@@ -67,10 +67,12 @@ def show_all(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(map(show, listed[:most])) + rest
 
 
-def suggest(value: object, choices: Iterable[object]) -> str:
-    """A sentence that offers the nearest of `choices`, or else lists them."""
+def suggest(value: object, choices: Iterable[object], otherwise: str = "") -> str:
+    """A sentence that offers the nearest of `choices`, or else says `otherwise` or lists them."""
     by_text = {str(choice).casefold(): choice for choice in choices}
     near = difflib.get_close_matches(str(value).casefold(), by_text, n=1, cutoff=0.7)
     if near:
         return f"Did you mean {show(by_text[near[0]])}?"
+    if otherwise:
+        return otherwise
     return f"Choose from {show_all(by_text.values(), most=24)}."

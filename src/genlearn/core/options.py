@@ -25,8 +25,9 @@ def spelled_as(flags: Mapping[str, str]) -> Iterator[None]:
         _flags.clear()
 
 
-def option_name(name: str) -> str:
-    return _flags.get(name, name)
+def option_name(name: str, in_python: str | None = None) -> str:
+    """Its flag on the command line, and else `in_python` or the name itself."""
+    return _flags.get(name, in_python or name)
 
 
 def _as_flag(flag: str, value: Any) -> str:

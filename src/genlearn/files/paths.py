@@ -44,9 +44,9 @@ def find_files(text: str) -> tuple[Path, list[Path]]:
     found = _within(root) if root == path else _globbed(root, path.relative_to(root))
     files = {part for part in found if part.is_file()}
     if not files:
-        beside = [part.name for part in path.parent.iterdir()] if path.parent.is_dir() else []
-        near = suggest(path.name, beside)
-        hint = near if near.startswith("Did") and not path.is_dir() else "Check the path."
+        misspelt = path.parent.is_dir() and not path.is_dir()
+        beside = [part.name for part in path.parent.iterdir()] if misspelt else []
+        hint = suggest(path.name, beside, otherwise="Check the path.")
         raise NoSuchTableError(f"There is no file at {text!r}. {hint}")
     # Part 2 comes before part 10.
     return root, sorted(files, key=lambda f: (re.sub(r"\d+", lambda m: m[0].zfill(20), str(f)), f))

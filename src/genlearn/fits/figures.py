@@ -28,27 +28,8 @@ MOST_POINTS = 1500
 # Programs unpack the axes of a whole figure, so it keeps its released panels.
 _ON_REQUEST = ("probability", "tail")
 # The shares to mark on probability paper, of which the later ones give way where they would crowd.
-_TICKS = np.array(
-    [
-        0.5,
-        0.1,
-        0.9,
-        0.01,
-        0.99,
-        1e-3,
-        0.999,
-        1e-4,
-        0.9999,
-        1e-5,
-        0.3,
-        0.7,
-        0.03,
-        0.05,
-        0.2,
-        3e-3,
-        3e-4,
-    ]
-)
+_MAIN_TICKS = 0.5, 0.1, 0.9, 0.01, 0.99, 1e-3, 0.999, 1e-4, 0.9999, 1e-5
+_TICKS = np.array([*_MAIN_TICKS, 0.3, 0.7, 0.03, 0.05, 0.2, 3e-3, 3e-4])
 
 
 def chosen_panels(panel: str | None, offered: Sequence[str]) -> list[str]:

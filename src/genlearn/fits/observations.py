@@ -9,7 +9,7 @@ import numpy as np
 
 from genlearn.core import Bools, Floats
 from genlearn.core.messages import show, show_all
-from genlearn.distributions import Domain, Univariate
+from genlearn.distributions import UNIT_INTERVAL, Domain, Univariate
 from genlearn.files.tables import open_table
 from genlearn.fits.censoring import (
     Censored,
@@ -84,7 +84,7 @@ def _read_exposure(exposure: Any, n: int) -> Floats | None:
 
 
 def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +216,7 @@ class Observations:
         self, family: type[Univariate], fixed: dict[str, Any], *, tally: bool = True
     ) -> Sample:
         support = family._support_given(fixed)
-        verb = "lie" if "between" in support.description and not support.whole else "be"
+        verb = "lie" if support == UNIT_INTERVAL else "be"
         self._refuse(
             self.outside(support),
             f"for the {family.name} family, values must {verb} {support.description}",

@@ -93,7 +93,7 @@ class RegressionFit(Fit):
 
     def _member(self) -> Univariate:
         if self._designs:
-            ask = option_name("at") if option_name("at") != "at" else "fit.at({...})"
+            ask = option_name("at", in_python="fit.at({...})")
             raise ValueError(
                 f"The distribution depends on {show_all(own.name for own in self._covariates)}. "
                 f"Give their values with {ask}."
