@@ -142,6 +142,12 @@ def test_tables_of_one_column_of_none_and_of_more_than_rows():
     assert adjusted_rand_score(side, gl.MixtureModel(**options).fit_predict(wide)) == 1
 
 
+def test_counts_do_not_become_a_spike_for_each_value():
+    counts = np.random.default_rng(0).poisson(2, size=(200, 2))
+    model = gl.MixtureModel(covariance="auto", n_init=1, random_state=0).fit(counts)
+    assert np.linalg.eigvalsh(model.covariances_).min() > 0.03
+
+
 @pytest.mark.parametrize("covariance", ["auto", "EEE", "VVI"])
 def test_shared_does_not_go_with_a_code(covariance):
     with pytest.raises(ValueError, match="shared=True does not go with"):

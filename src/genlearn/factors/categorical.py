@@ -203,7 +203,7 @@ class CategoricalLearner(Learner[Counts, Tabulated]):
         counts = statistics.counts
         pooled = counts.sum(axis=0)
         if (tied := self._ties(counts) if self.tied is None else self.tied) is not None:
-            common = (self._by_class(tied * 1.0) > 0).repeat(self.widths, axis=1)
+            common = (self._by_class(tied.astype(np.float64)) > 0).repeat(self.widths, axis=1)
             counts = np.where(common, self._by_class(counts), counts)
         if at is None or not np.any(self.smoothing):
             # Under EM the penalty alone must set such a component, or the objective could fall.

@@ -17,7 +17,7 @@ from genlearn.factors.statistics import Counts
 from genlearn.learning.classes import FirstPass, first_pass
 from genlearn.learning.clusters.options import MixtureOptions
 from genlearn.learning.clusters.races import Cell, Entry, Track
-from genlearn.learning.clusters.recipe import MixtureRecipe, resolution_floor
+from genlearn.learning.clusters.recipe import MixtureRecipe
 from genlearn.learning.clusters.search import Search
 from genlearn.learning.driver import Run, climb, resettle
 from genlearn.learning.plan import Plan
@@ -153,8 +153,7 @@ class _Chooser:
         return sorted(starts, key=lambda start: (not start.sound, round(start.bic, 6)))
 
     def __call__(self, sample: Block) -> _Found:
-        floor = resolution_floor(sample.cells[:, self.recipe.numbers])
-        chooser = dataclasses.replace(self, recipe=dataclasses.replace(self.recipe, floor=floor))
+        chooser = dataclasses.replace(self, recipe=self.recipe.resolved(sample))
         with serial_blas(), progress.task("Searching for clusters") as advance:
             starts = chooser._starts(sample, advance)
         bics = {start.cell: start.bic for start in starts if start.sound}

@@ -1,6 +1,7 @@
 """Panels of groups in a plane, and of the BIC of mixtures."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ _MARKERS = "osD^vP<X>*"
 _RADIUS = np.sqrt(-2 * np.log(0.05))
 
 
-def _look(place: int) -> dict[str, str]:
+def _look(place: int) -> dict[str, Any]:
     return {"color": LINE_COLOURS[place % len(LINE_COLOURS)], "marker": _MARKERS[place % 10]}
 
 

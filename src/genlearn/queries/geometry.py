@@ -94,7 +94,7 @@ class Groups:
             whitener = whiten(within[None])[0][0, :d, :d]
             gaps = (mean - shares @ mean) @ whitener.T
             axes = np.linalg.eigh((shares * gaps.T) @ gaps)[1][:, ::-1].T @ whitener
-            if count > (rank := min(np.count_nonzero(shares) - 1, d)) and rank < d:
+            if count > (rank := min(int(np.count_nonzero(shares)) - 1, d)) and rank < d:
                 rest = axes[rank:]
                 excess = rest @ (covariance - within) @ rest.T
                 narrowness = (rest * np.diagonal(within)) @ rest.T

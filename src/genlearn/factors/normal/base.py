@@ -67,6 +67,10 @@ class NormalFactor(CellFactor):
         """The `form`'s covariance matrices, over some of the columns."""
         return self.variance[:, places, None] * np.eye(len(places))
 
+    def narrower_than(self, least: Floats) -> Bools:
+        """Which matrices have a direction of less than these variances, in columns that vary."""
+        return np.asarray(((self.variance < least) & self.varying).any(axis=1))
+
     def centres(self) -> Floats:
         return self.mean
 

@@ -94,7 +94,8 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
         sums[:, 0], extents[0], extents[1] = np.nan, np.inf, -np.inf
         labels = np.zeros(n, np.int64) if block.labels is None else block.labels
         weights = np.ones(n) if block.weights is None else block.weights
-        add_first_moments(*map(read_only, (block.cells, labels, weights)), mass, sums, extents)
+        cells, labels, weights = map(read_only, (block.cells, labels, weights))
+        add_first_moments(cells, labels, weights, mass, sums, extents)
         # An infinite cell is refused by whoever reads the extents.
         with np.errstate(all="ignore"):
             moments = _centred(*np.ascontiguousarray(sums[:k, :, :d].swapaxes(0, 1)))
@@ -116,7 +117,8 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
         prior = self.prior or self._prior(statistics)
         count, scatter = self.form.pooled(statistics.count, statistics.scatter)
         count, scatter = count + prior.rows, scatter + prior.scatter
-        variance = self.form.estimate(count, scatter, prior.least[0], at and at.variance)
+        near = None if at is None else at.variance
+        variance = self.form.estimate(count, scatter, prior.least[0], near)
         variance = np.maximum(variance, prior.least) * (prior.least > 0)
         return DiagonalGaussian(self.columns, means_or_pooled(statistics), variance, self.form)
 

@@ -14,6 +14,7 @@ from genlearn.distributions.normal_densities import NormalDensities, hole_offset
 from genlearn.factors.base import Allowed, Conditional, Inverses
 from genlearn.factors.normal.base import NormalFactor, warped_mean
 from genlearn.factors.normal.conditional import NormalConditional
+from genlearn.factors.normal.floors import reaches
 from genlearn.factors.normal.forms import VVV, Form
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.prefixes import in_vectors, normal_chain
@@ -46,6 +47,9 @@ class Gaussian(NormalDensities, NormalFactor):
 
     def matrices(self, places: Ints) -> Floats:
         return self.covariance[:, places[:, None], places]
+
+    def narrower_than(self, least: Floats) -> Bools:
+        return reaches(self.covariance, least * self.varying)
 
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
         covariance = self.covariance[c % len(self.covariance)]

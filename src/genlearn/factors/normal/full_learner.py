@@ -160,7 +160,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
         prior = self.prior or self._prior(statistics)
         count, scatter = self.form.pooled(statistics.count, statistics.scatter)
         rows, mean = count + prior.rows, statistics.mean
-        near = at and at.covariance
+        near = None if at is None else at.covariance
         covariance = self.form.estimate(rows, scatter + prior.scatter, prior.least, near)
         if not statistics.count.all():
             moments = statistics.moments()

@@ -52,7 +52,7 @@ class Maximiser:
 
     def _weights(self, count: Floats) -> Floats:
         """An empty component keeps a trace of weight, which changes no other's estimate."""
-        return np.maximum(count, _LEAST_WEIGHT * count.max())
+        return np.maximum(count, _LEAST_WEIGHT * float(count.max()))
 
     def _scaled(self, count: Floats, own: Floats, volumes: Floats, turns: int) -> Floats:
         """The variances along given axes, or the matrices, nearest to the components' `own`."""
@@ -100,7 +100,8 @@ class Maximiser:
         if self.code in ("VEE", "EVV"):
             # These two keep their form under any units, and are exact only in comparable ones.
             unit = np.outer(np.sqrt(least), np.sqrt(least))
-            return self._rescaled(rows, own / unit, None if near is None else near / unit) * unit
+            near = None if near is None else near / unit
+            return np.asarray(self._rescaled(rows, own / unit, near) * unit)
         tiny = _BELOW * least.min()
         if self.code[2] == "V":
             values, axes = np.linalg.eigh(own)

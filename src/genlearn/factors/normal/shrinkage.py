@@ -27,7 +27,7 @@ class Shrinkage(NamedTuple):
     def toward(self, variance: Floats) -> Floats:
         """The target for columns of these variances."""
         root = np.sqrt(variance)
-        return self.target * (root[:, :, None] * root[:, None, :])
+        return np.asarray(self.target * (root[:, :, None] * root[:, None, :]))
 
 
 def _correlations(covariance: Floats) -> tuple[Floats, Floats]:
@@ -57,7 +57,7 @@ def held_out(covariance: Floats, count: Floats, means: Floats) -> Shrinkage:
     """
     (correlations, d), size = _correlations(covariance), covariance.shape[-1]
     # Constant columns count as uncorrelated ones, and are taken off again below.
-    correlations[:, *np.diag_indices(size)] = 1.0
+    correlations[:, np.arange(size), np.arange(size)] = 1.0
     values = np.maximum(np.linalg.eigvalsh(correlations), 0.0)[:, None]
     # Each mean uses up a row.
     n, shares = np.maximum(count - means, 1.0)[:, None], _SHARES[:, None]

@@ -107,7 +107,7 @@ class Partitions:
         each = _misfit(count, total, squares)
         loss = _misfit(*(own[a] + own[b] for own in (count, total, squares))) - each[a] - each[b]
         pair = np.argsort(loss, kind="stable")[min(rng.geometric(0.7), len(loss)) - 1]
-        return np.where(parts == b[pair], a[pair], parts - (parts > b[pair]))
+        return np.asarray(np.where(parts == b[pair], a[pair], parts - (parts > b[pair])))
 
 
 def _misfit(count: Floats, total: Floats, squares: Floats) -> Floats:

@@ -95,7 +95,7 @@ class Track:
                 (each + d * d / 12_000) * (3 if self._has_holes else 1),
                 fixed + d**3 / 3000,
             )
-        return cell.k * (fixed + n * each)
+        return float(cell.k * (fixed + n * each))
 
     def race(self, runs: Sequence[tuple[Cell, Joint | Ints]], steps: int) -> list[Entry]:
         """Up to `steps` more for runs of one form, which all start from estimates or partitions."""

@@ -1,8 +1,9 @@
 """The plan of a mixture of any form and size, and what makes a fit of it sound."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from genlearn.learning.clusters.options import MixtureOptions
 from genlearn.learning.plan import Plan
 from genlearn.learning.recipes import POOLED_ROWS, RULE, assemble
 from genlearn.models.joint import Joint
+from genlearn.sources.base import Block
 from genlearn.tables.schema import Schema
 
 
-def resolution_floor(numbers: Floats) -> Floats:
-    """The least variance of a component, as a share of each column's.
+def resolution(numbers: Floats) -> tuple[Floats, Floats]:
+    """The least variance of a component as a share of each column's, and each column's own.
 
     Values that come in steps, such as counts, would let a component collapse on to one of them.
     At this variance the density over one step is at most 1, as a probability must be.
@@ -32,12 +34,12 @@ def resolution_floor(numbers: Floats) -> Floats:
     centred = numbers - ratio(np.nansum(numbers, axis=0), seen.sum(axis=0))
     variance = ratio(np.nansum(centred**2, axis=0), seen.sum(axis=0))
     share = ratio(np.where(np.isfinite(step), step, 0.0) ** 2 / (2 * np.pi), variance)
-    return np.clip(share, 1e-6, 0.25)
+    return np.minimum(share, 0.25), variance
 
 
 @dataclass(frozen=True, eq=False)
 class MixtureRecipe:
-    """`d` columns of numbers vary, and `floor` is their `resolution_floor`."""
+    """`d` columns of numbers vary. `floor` and `spike` follow from their `resolution`."""
 
     options: MixtureOptions
     schema: Schema
@@ -45,6 +47,13 @@ class MixtureRecipe:
     level_shares: Floats
     d: int
     floor: float | Floats = 1e-6
+    spike: Floats | None = None
+
+    def resolved(self, sample: Block) -> Self:
+        share, variance = resolution(sample.cells[:, self.numbers])
+        # Rounding alone leaves twice this variance in any direction.
+        spike = share * variance / 4 if self.options.coded and self.d else None
+        return dataclasses.replace(self, floor=np.maximum(share, 1e-6), spike=spike)
 
     @cached_property
     def forms(self) -> tuple[Form, ...]:
@@ -86,13 +95,18 @@ class MixtureRecipe:
         options, d = self.options, self.d
         if options.coded and d:
             # Without correlations, a wide table needs no more rows than columns.
-            return min(d + 1, max(mass / 10, 2)) if form.diagonal else d + 1
+            return min(d + 1, max(mass / 10, 5)) if form.diagonal else d + 1
         if options.shrinks or options.shared or not d:
             return 0.9 if options.shared else 1.5
         return (1 if form.diagonal else d) + 2
 
     def collapsed(self, plan: Plan, joint: Joint, form: Form) -> Bools:
-        return np.zeros(joint.k, bool) if self._floored(form) else plan.collapsed(joint)
+        """Without a floor, so is a component that has gone between the steps of the values."""
+        if self._floored(form):
+            return np.zeros(joint.k, bool)
+        normal: Any = joint.factors[0]
+        spiked = self.spike is not None and self.chooses and normal.narrower_than(self.spike)
+        return np.asarray(plan.collapsed(joint) | spiked)
 
     def optimism(self, form: Form, rows: Floats) -> float:
         """What components of so many rows owe to chance, beyond what all fits of a size do.

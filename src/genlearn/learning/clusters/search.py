@@ -28,7 +28,8 @@ _MARGIN, _HORIZON = 10.0, 40
 # In microseconds a step: the work of one race, and that of a round of starts.
 _RACE, _ROUND = 4000, 16_000
 # For each round among several forms: how many cells take part, and their most starts.
-_ROUNDS = ((18, 3), (6, 8), (3, 12))
+_ROUNDS = ((14, 3), (5, 8), (2, 12))
+_SPREAD_FORMS = 7
 
 Start = tuple[Cell, Joint | Ints]
 
@@ -183,22 +184,26 @@ class Search:
             self._explore()
 
     def _spread(self, n_sizes: int) -> None:
-        """Try the best partition of each of the best sizes under every form, unless done before."""
+        """Try the best partition of each of the best sizes under the best forms, if it is new."""
+        forms = list(dict.fromkeys(own.cell.form for own in self.ranked() if own.cell.k > 1))
         leaders: dict[int, Entry] = {}
         for entry in self.ranked():
             leaders.setdefault(entry.cell.k, entry)
         starts: list[Start] = []
         for k, leader in list(leaders.items())[:n_sizes]:
             if leader.sound and k > 1 and leader.bic < self._spread_at.get(k, np.inf) - 1:
+                # Every form gets the first of the very best size, which evens out the table.
+                takers = forms[: _SPREAD_FORMS if starts or k in self._spread_at else None]
+                cells = (Cell(form, k) for form in takers if form != leader.cell.form)
+                starts += [(cell, leader.parts) for cell in cells if cell in self.runs]
                 self._spread_at[k] = leader.bic
-                cells = [cell for cell in self.runs if cell.k == k and cell != leader.cell]
-                starts += [(cell, leader.parts) for cell in cells]
             if sum(self.track.work(cell) for cell, _ in starts) > _ROUND:
                 break
         self._run(starts, _GLANCE)
 
     def _polish(self, legs: int) -> None:
         """Go on with the runs that might yet be the best, or with all if there is one cell."""
+        budget = legs * _RACE
         for _ in range(min(legs, self.options.max_iter // _LEG)):
             best = self.ranked()[0]
             goal = best.bic + (_MARGIN if self.track.recipe.chooses else np.inf)
@@ -215,10 +220,12 @@ class Search:
             # The most promising come first, and the others as far as the work allows.
             hopeful.sort(key=lambda entry: entry.bic - _LEG * entry.pace)
             work = np.cumsum([self.track.work(entry.cell) for entry in hopeful])
-            hopeful = hopeful[: np.clip(np.searchsorted(work, _ROUND), 2, _MOST_HOPEFUL)]
+            hopeful = hopeful[: np.clip(np.searchsorted(work, _ROUND / 2), 2, _MOST_HOPEFUL)]
             for entry in hopeful:
                 self.runs[entry.cell] = [own for own in self.runs[entry.cell] if own is not entry]
             self._run([(entry.cell, entry.joint) for entry in hopeful], _LEG)
+            if (budget := budget - work[len(hopeful) - 1]) < 0:
+                return
 
     def _finish(self) -> None:
         self._polish(_MOST_LEGS)
@@ -233,7 +240,7 @@ class Search:
                 self._descend()
                 self._improve(n_cells, most)
                 self._polish(1)
-                self._spread(1 + n_cells // 6)
+                self._spread(1 + n_cells // 5)
                 self._explore()
             self._follow()
         self._finish()
