@@ -31,5 +31,5 @@ def test_a_refusal_names_regression_too(y):
 
 def test_codes_and_text_are_classes():
     codes = np.arange(6000) % 100
-    for y in (codes, (500 * codes).astype(str)):
+    for y in (codes, 1000 + codes, (500 * codes).astype(str)):
         assert len(gl.NaiveBayes().fit(X, y).classes_) == 100

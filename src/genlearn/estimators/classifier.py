@@ -31,7 +31,7 @@ from genlearn.sources.unlabeled import first_unlabeled
 from genlearn.tables.libraries import backend_of, is_dask
 from genlearn.tables.schema import Column, Reading
 
-_FEW_CLASSES = 20
+_FEW_CLASSES, _MANY_CLASSES = 20, 100
 
 
 def require_target(y: Any, estimator: object) -> None:
@@ -66,11 +66,13 @@ def require_classes(target: Column, n_rows: int, least: int = 2) -> None:
 
 
 def warn_of_quantity(target: Column) -> None:
-    """Many numbers are classes only if they look like codes, which are small and whole."""
+    """Many numbers are classes only if they look like codes: whole, and close together."""
     values, count = np.array(target.levels), len(target.levels)
     if count <= _FEW_CLASSES or values.dtype.kind not in "iuf":
         return
-    if (values % 1).any() or abs(values).max() > 3 * count:
+    # Hundreds of codes are counted from about zero, and hundreds of prices are not.
+    first = 0.0 if count > _MANY_CLASSES and values.min() > 0 else float(values.min())
+    if (values % 1).any() or float(values.max()) - first > 3 * count:
         warn(
             f"The target {show(target.name)} has {count:,} different numbers, from "
             f"{show(values.min())} to {show(values.max())}, and each is taken for a class. If it "
