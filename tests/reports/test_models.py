@@ -65,7 +65,7 @@ def test_without_rows_the_page_has_the_assumptions_and_says_what_it_lacks(report
         "at random",
     ):
         assert said in page.text
-    assert len(page.pictures) == 3 and page.row("id")[0] == "left out"
+    assert len(page.pictures) == 4 and page.row("id")[0] == "left out"
     assert page.row("colour")[:3] == ["category", "categorical", str(X["colour"].isna().sum())]
     assert page.row("flat")[-1] == "always 1"
     assert ["ash", "100", "0.333", "0.500"] in page.rows and ["ash", "0", "0.25"] in page.rows
