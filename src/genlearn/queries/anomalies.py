@@ -100,8 +100,10 @@ class _ByDraws(_Scorer):
 
     @functools.cached_property
     def reference(self) -> Floats:
+        # Another part may be the model's drawer, with other groups than the components.
+        given = self.given._replace(by_class=False, labels=np.ones(self.joint.k, bool))
         with serial_blas():
-            drawn = self.mixture.sampler(self.given)(_REFERENCE_ROWS, np.random.default_rng(0))[0]
+            drawn = self.mixture.sampler(given)(_REFERENCE_ROWS, np.random.default_rng(0))[0]
         make_possible(drawn, self.given.limits)
         return self.prepared(np.ascontiguousarray(drawn))
 
