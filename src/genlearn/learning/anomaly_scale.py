@@ -47,7 +47,7 @@ def _spread_over(rows: Block, size: int, rng: np.random.Generator) -> Ints:
     """The places of `size` rows, which come as often as their weights say."""
     order = rng.permutation(len(rows.cells))
     total = np.cumsum(np.ones(len(order)) if rows.weights is None else rows.weights[order])
-    return order[np.searchsorted(total, (np.arange(size) + 0.5) / size * total[-1])]
+    return np.asarray(order[np.searchsorted(total, (np.arange(size) + 0.5) / size * total[-1])])
 
 
 @dataclass(frozen=True, eq=False)
