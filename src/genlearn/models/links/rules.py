@@ -95,7 +95,7 @@ class Lookup(Keyed):
         values, first, counts = np.unique(self.values, return_index=True, return_counts=True)
         alone = (counts == 1) & ~np.isnan(self.values).any()
         return Lookup(
-            "", self.cells[::-1], values, np.where(alone, self.keys[first], np.nan), counts
+            "", self.cells[::-1], values, np.where(alone, self.keys[first], np.nan), counts * 1.0
         )
 
     def deduce(self, rows: Floats, limits: Limits) -> list[int]:
