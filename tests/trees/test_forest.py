@@ -29,7 +29,7 @@ def trained():
     return booster, forest_of(trees_of(booster, 40), NOMINAL)
 
 
-@pytest.mark.parametrize("n", [1, 513, 2000])
+@pytest.mark.parametrize("n", [1, 15, 513, 2000])
 def test_the_kernel_agrees_with_lightgbm(trained, n):
     booster, forest = trained
     rng = np.random.default_rng(n)

@@ -17,6 +17,8 @@ Codes = NDArray[np.int16]
 
 MOST_CODES = 2**15 - 2
 _TILE = 512
+# Fewer examples than this leave the lanes idle, and go one at a time.
+_FEW = 16
 
 
 @kernel
@@ -63,6 +65,19 @@ def _split_levels(
             leaves[i] = source if (leaf == goal) & (tile[j, i] == code) else leaf
 
 
+@step
+def _leaf_of(tile: Codes, i: int, splits: Ints, at: int, size: int, members: Ints) -> int:
+    leaf = 0
+    for s in range(at, at + size):
+        if splits[s, 0] == leaf:
+            code, rule, stop = tile[splits[s, 1], i], splits[s, 2], splits[s, 3]
+            passes = stop >= 0 or code > rule // 2 + 1 or code == rule % 2 - 1
+            for place in range(rule, stop):
+                passes &= code != members[place] + 1
+            leaf = s - at + 1 if passes else leaf
+    return leaf
+
+
 @kernel
 def add_trees(
     shared: Codes,
@@ -93,8 +108,8 @@ def add_trees(
         at = 0
         for tree in range(len(sizes)):
             for i in range(n):
-                leaves[i] = 0
-            for s in range(sizes[tree]):
+                leaves[i] = _leaf_of(tile, i, splits, at, sizes[tree], members) if n < _FEW else 0
+            for s in range(0 if n < _FEW else sizes[tree]):
                 old, j, rule = splits[at + s, 0], splits[at + s, 1], splits[at + s, 2]
                 stop = splits[at + s, 3]
                 if stop < 0:

@@ -13,10 +13,17 @@ _KNOTS = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1)
 _MOST_BENT, _MOST_TERMS = 32, 600
 # A category with more levels is fitted to the residuals, which needs no solve.
 _MOST_LEVELS, _MOST_PROFILED = 24, 200
-_LINE, _BEND, _LEVEL = range(3)
-# The penalties on those three kinds of term, of which cross-validation picks one line.
+_LINE, _RANK, _BEND, _LEVEL = range(4)
+# The penalties on those kinds of term, of which cross-validation picks one line.
 _PENALTIES = np.array(
-    [[1e-6, 1e6, 1e-3], [1e-3, 0.3, 0.3], [0.3, 5, 2], [5, 60, 10], [100, 1e3, 100], [1e9] * 3]
+    [
+        [1e-6, 1e9, 1e9, 1e-3],
+        [1e-3, 1e-3, 0.3, 0.3],
+        [0.3, 0.3, 5, 2],
+        [5, 5, 60, 10],
+        [100, 100, 1e3, 100],
+        [1e9, 1e9, 1e9, 1e9],
+    ]
 )
 
 
@@ -49,11 +56,11 @@ def _number_terms(j: int, x: Floats, bent: bool) -> _Terms | None:
     ramps = np.tri(len(knots), len(inner) - 1, -2)
     lines = [(knots - inner[0]) / span] + [ramps.sum(axis=1)] * (len(inner) > 2)
     values = np.column_stack([*lines, ramps] if bent and len(inner) > 2 else lines)
-    kinds = np.where(np.arange(values.shape[1]) < len(lines), _LINE, _BEND)
+    kinds = np.minimum(np.arange(values.shape[1]), _BEND)
     design = _Terms(j, knots, np.vstack([values, values[:1]]), kinds).of(
         seen[:: 1 + len(seen) // 4000]
     )
-    scales = np.where(kinds == _LINE, np.maximum(design.std(axis=0), 0.01), 1.0)
+    scales = np.where(kinds < _BEND, np.maximum(design.std(axis=0), 0.01), 1.0)
     values = np.vstack([(values - design.mean(axis=0)) / scales, np.zeros(len(kinds))])
     if len(seen) < len(x):
         values = np.column_stack([values, np.arange(len(values)) == len(knots)])

@@ -71,9 +71,11 @@ def _grid(values: Floats) -> tuple[float, float]:
 def _firsts(shares: Floats, common: Bools, n: int, most: int) -> Ints:
     """The first distinct value of each bin. Bins weigh alike, but halve toward the extremes."""
     light = np.where(common, 0.0, shares)
-    count = int(np.clip(light.sum() * n / (2 * _FEW), 2, max(most * light.sum(), most / 4)))
+    rows = light.sum() * n
+    count = int(min(max(rows / (2 * _FEW), min(rows / 2.5, 5)), most * max(light.sum(), 0.25)))
+    count = max(count, 2)
     tail = 0.5 ** np.arange(1, 5) / count
-    tail = tail[tail * light.sum() * n >= _FEW]
+    tail = tail[tail * rows >= _FEW]
     levels = np.sort(np.concatenate([np.arange(1, count) / count, tail, 1 - tail]))
     groups = np.searchsorted(levels * light.sum(), np.cumsum(light) - light / 2)
     starts = (np.diff(groups) > 0) | common[1:] | common[:-1]

@@ -23,6 +23,7 @@ from genlearn.models.trees.start import Additive, Start, with_emptiness
 _MOST_HIDDEN = 0.6
 # Fewer rows say nothing of how a column depends on others.
 _LEAST_ROWS = 2 * FOLDS
+_CHOICES = 4
 _FLAT = Start(Additive(0.0, np.empty(0, dtype=np.int64), ()), None, None, 1.0, 1.0)
 
 
@@ -243,6 +244,10 @@ def fit_conditional(
         bins, start, centre, spread = fit.begin(fit.bins(int(widths[column])))
         seen = (own[fit.filled] for own in (rows.values, rows.weights, centre, spread))
         bins = scores.with_tails(bins, *seen)
+        if start is not _FLAT and not bins.points.all():
+            # The folds also chose the axis and the penalty, so on few rows their misses run small.
+            wider = 1 + _CHOICES / fit.seen.original.sum()
+            start, spread = dataclasses.replace(start, width=start.width * wider), spread * wider
         forest, by_fold = fit.corrections(Outlook(bins, empty, None, rows.features, centre, spread))
     held = [np.flatnonzero(rows.original & (rows.folds == k)) for k in range(len(by_fold))]
     outlooks = [

@@ -24,6 +24,8 @@ _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 60_000, 2_000_000, 2000
 _HOLED_ROWS, _MOST_COPIES = 9000, 8
 # A column must be empty in so many rows for their like to count as known.
 _KNOWN_GAPS = 30
+# With fewer rows, a fold is too small to say when boosting should stop.
+_BOOSTED_ROWS = 100
 _DISTINCT_ROWS = 200
 
 
@@ -106,13 +108,13 @@ def _canonical(rows: Block) -> tuple[Floats, Floats]:
 def _recipes(n: int) -> tuple[Recipe, Recipe]:
     """For whole rows, and for rows with holes. More rows afford larger trees, and need fewer."""
     leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_HOLED_ROWS // n), _MOST_COPIES)
-    mean = Effort(leaves=leaves, rounds=max(20_000 // leaves, 200), least=min(10, n // 10 + 2))
+    mean = Effort(leaves=leaves, rounds=max(20_000 // leaves, 200), least=10)
     spread = Effort(rate=0.15, leaves=8, rounds=80, least=40)
     nodes = Effort(rate=0.15, leaves=15, rounds=200, least=40, folds=3 if n < 5000 else 1)
     copied = Effort(rate=0.15, leaves=leaves, rounds=mean.rounds // 2, least=15 + 3 * copies)
     quick = dataclasses.replace(nodes, rate=0.2, folds=1)
     return (
-        Recipe(mean=mean, spread=spread, trees=nodes),
+        Recipe(mean=mean if n >= _BOOSTED_ROWS else None, spread=spread, trees=nodes),
         Recipe(copies=copies - 1, whole=False, mean=copied, spread=spread, trees=quick),
     )
 
