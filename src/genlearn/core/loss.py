@@ -196,7 +196,7 @@ def _loss_of_pandas(frame: Any, classes: tuple[Level, ...]) -> Any:
 
 def _is_square_of_cells(loss: Any, size: int) -> bool:
     """Whether it has the right shape, and cells that may be more than numbers."""
-    lists = list | tuple | np.ndarray
+    lists = list, tuple, np.ndarray
     if not isinstance(loss, lists) or getattr(loss, "dtype", np.dtype(object)).kind in "iuf":
         return False
     return len(loss) == size and all(isinstance(own, lists) and len(own) == size for own in loss)

@@ -30,7 +30,7 @@ class Separation:
         while True:
             rounded = (np.ascontiguousarray(scores).view(np.int64) >> bits << bits).view(np.float64)
             scores, at = np.unique(rounded, return_inverse=True)
-            hits, misses = (np.bincount(at, own, len(scores)) for own in (hits, misses))
+            hits, misses = (np.bincount(at, own).astype(np.float64) for own in (hits, misses))
             if len(scores) <= most or bits == 52:
                 return cls(scores, hits, misses, most, bits)
             bits = max(bits + 1, 32)
