@@ -1,7 +1,6 @@
 """How `genlearn train` cross-validates: at random, by group or forward in time."""
 
 import contextlib
-import copy
 import dataclasses
 from typing import Any
 
@@ -17,12 +16,10 @@ from genlearn.tables.schema import Schema, find_column
 
 def _with_kinds(table: Scan, kinds: dict[str, str | None]) -> Scan:
     """The same files with other kinds for some columns; None leaves one to its cells."""
-    names, scan = table.columns, copy.copy(table)
+    names = table.columns
     given = {names[find_column(key, names)]: kind for key, kind in table.options.kinds.items()}
     kept = {name: kind for name, kind in (given | kinds).items() if kind}
-    scan.options = dataclasses.replace(table.options, kinds=kept)
-    vars(scan).pop("_own_reader", None)
-    return scan
+    return table._reread(dataclasses.replace(table.options, kinds=kept))
 
 
 def _formulas_of(loss: Any) -> Any:

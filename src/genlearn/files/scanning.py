@@ -43,10 +43,12 @@ class Scan:
 
     def _recalling(self, settings: Settings) -> "Scan":
         """The same files, to be read as earlier ones were."""
-        if not settings:
-            return self
+        return self._reread(self.options, settings) if settings else self
+
+    def _reread(self, options: ReadOptions, recalled: Settings | None = None) -> "Scan":
+        """The same files, with other options for their cells."""
         scan = copy.copy(self)
-        scan._recalled = settings
+        scan.options, scan._recalled = options, self._recalled if recalled is None else recalled
         vars(scan).pop("_own_reader", None)
         return scan
 
