@@ -147,6 +147,12 @@ def coverage(options):
     print_table(["study", "method", "covered, %, intercept first", "relative width"], lines())
 
 
+def read_typed(path):
+    """Text as categories, since codes such as 250 beside V58 would be refused as spoilt numbers."""
+    table = read(path)
+    return table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+
+
 def with_holes(table):
     return table.mask(np.random.default_rng(0).random(table.shape) < 0.3)
 
@@ -159,7 +165,7 @@ def anomalies(options):
         for path in sorted((options.data / "larger").glob("*.csv")):
             if options.names and path.stem not in options.names:
                 continue
-            table = read(path)
+            table = read_typed(path)
             X, y, cut = table.iloc[:, :-1], table.iloc[:, -1], len(table) * 3 // 4
             odd, tests = (y == y.value_counts().idxmin()).to_numpy(), (X[cut:], with_holes(X[cut:]))
             model = gl.AutoClassifier(trees=False, random_state=0).fit(X[:cut], y[:cut])
@@ -174,7 +180,7 @@ def anomalies(options):
 def speed(options):
     """`anomaly_scores` against `predict_proba`, on 1,000 rows of 48 columns with 30% holes."""
     warnings.filterwarnings("ignore", "Unseen categories")
-    table = read(options.data / "larger" / "readmission.csv")
+    table = read_typed(options.data / "larger" / "readmission.csv")
     X, y, rows = table.iloc[:5000, :-1], table.iloc[:5000, -1], with_holes(table.iloc[-1000:, :-1])
     model = gl.AutoClassifier(random_state=0).fit(X, y)
     # A copy has none of what the first call works out.
