@@ -14,9 +14,13 @@ from genlearn.core.messages import warn
 from genlearn.files.options import ReadOptions
 from genlearn.files.reading import read_table
 from genlearn.files.scanning import Scan, scan_table
+from genlearn.models.abilities import ClassScorer, Density
 from genlearn.models.model import Model
+from genlearn.models.regression import Regression
+from genlearn.queries.given import has_labels
 from genlearn.queries.rows import Rows
 from genlearn.queries.shift import estimate_priors
+from genlearn.storage.file import Saved, read_model
 from genlearn.tables.schema import Schema
 
 
@@ -67,6 +71,17 @@ def read_loss(path: Path | None, files: FileOptions | None = None) -> Any:
     if not isinstance(loss, dict | list):
         raise ValueError(f"{path} must hold {{class: {{action: loss}}}}, or a square array.")
     return loss
+
+
+def answering(path: Path) -> Saved:
+    """A model that gives each row a class, a cluster or a number."""
+    saved = read_model(path, ClassScorer, Density, Regression)
+    if not has_labels(saved.model):
+        raise ValueError(
+            f"{path} models a whole table and has no target. Use it with sample, impute or "
+            "anomalies. To predict a column, train with --target; for clusters, use cluster."
+        )
+    return saved
 
 
 def deciding_model(

@@ -92,6 +92,13 @@ def _stoppable() -> Iterator[None]:
 
 
 def _explain(error: Exception) -> str:
+    from genlearn.tables.schema import WidthError
+
+    if isinstance(error, WidthError):
+        return (
+            f"{error} The model's columns have no names, so they are matched by position. Give a "
+            "table of just those columns."
+        )
     if isinstance(error, ModuleNotFoundError):
         extra = _EXTRAS.get(str(error.name).partition(".")[0])
         if extra:

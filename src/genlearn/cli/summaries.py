@@ -13,7 +13,8 @@ from genlearn.evaluation.quality import Quality
 from genlearn.factors.normal.forms import Form
 from genlearn.models.known import Known
 from genlearn.models.regression import Regression
-from genlearn.queries.description import describe, own_options
+from genlearn.models.threshold import ThresholdRule
+from genlearn.queries.description import describe, own_options, threshold_sentences
 from genlearn.queries.risk import bayes_risk
 from genlearn.queries.stated import rule_table
 from genlearn.queries.synthesis import synthesis_sentences
@@ -103,6 +104,11 @@ def say_model(saved: Saved) -> None:
         return
     model, record = saved.model, model_record(saved)
     subject = f" of {show(model.target.name)}" if model.target else ""
+    if model.has(ThresholdRule):
+        say(f"{saved.estimator}{subject}, of mean loss {figure(record['risk'])} in training\n")
+        for sentence in threshold_sentences(model):
+            say(sentence)
+        return
     say(f"{saved.estimator}{subject}, fitted on {counted(record['rows'], 'row')}")
     if not record.get("converged", True):
         say("The fit had not converged.")

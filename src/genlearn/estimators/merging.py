@@ -38,9 +38,9 @@ def _aggregate(estimator: Any, number: int) -> Aggregate:
         )
     if not isinstance(estimator, IncrementalClassifier):
         raise ValueError(
-            f"Model {number} ({name}) cannot be merged exactly: what it learns comes "
-            "from a search over its own rows, and not from statistics that add up. Only "
-            "NaiveBayes and GaussianDiscriminant merge. Fit others on all the rows."
+            f"Model {number} ({name}) cannot be merged exactly: it does not come from statistics "
+            "that add up. Only NaiveBayes and GaussianDiscriminant merge. Fit others on all the "
+            "rows."
         )
     if estimator._fitted.summary is None:
         raise ValueError(

@@ -88,7 +88,10 @@ def _decision_options(options: dict[str, Any], model: Model) -> dict[str, Any]:
 def as_saved(model: Any) -> Saved:
     name = next((name for name, kind in ESTIMATORS.items() if isinstance(model, kind)), None)
     if name is None:
-        raise ValueError(f"Only genlearn's own models can be saved, not a {type(model).__name__}.")
+        raise ValueError(
+            f"Only genlearn's own models of a table can be saved, and this "
+            f"{type(model).__name__} is none. Keep it with pickle."
+        )
     fitted = model._as_fitted()
     options = {key: getattr(fitted, key) for key in ESTIMATORS[name]._get_param_names()}
     if is_classifier(model):

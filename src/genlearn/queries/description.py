@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from genlearn.core.messages import show
 from genlearn.factors.normal.base import NormalFactor
 from genlearn.models.abilities import Density
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.models.regression import Regression
+from genlearn.models.threshold import ThresholdRule
 from genlearn.queries.given import has_labels
 from genlearn.tables.raw import TIME_UNITS
 from genlearn.tables.schema import Column
@@ -113,12 +115,27 @@ def _clusters(model: Model) -> dict[str, Any]:
     }
 
 
+def threshold_sentences(model: Model) -> list[str]:
+    rule, column = model.part(ThresholdRule), show(model.schema.cell_name(0))
+    side, classes = "above" if rule.direction > 0 else "below", list(map(show, model.classes))
+    return [
+        f"A row is {classes[1]} where {column} is {side} {rule.threshold:.10g}, and "
+        f"otherwise {classes[0]}.",
+        f"A row whose {column} is empty is {classes[rule.otherwise]}.",
+        "All other columns are left out, and nothing is assumed of this one's distribution.",
+    ]
+
+
 def describe(model: Model) -> dict[str, Any]:
     """The rows, the columns, the classes or clusters, and whatever the parts add."""
     record: dict[str, Any] = {"rows": model.survey.n_rows}
     if model.target is not None and model.has(Regression):
         record |= {"columns": [facts.record() for facts in column_facts(model)]}
         return record | {"target": model.target.name} | model.part(Regression).facts()
+    if model.target is not None and model.has(ThresholdRule):
+        # One of release 1 kept nothing of its rows, so only the rule is described.
+        names = {"column": model.schema.cell_name(0), "target": model.target.name}
+        return names | {"classes": list(model.classes)} | model.part(ThresholdRule).cut._asdict()
     # Without a likelihood, nothing says when a fit has converged.
     if model.has(Density):
         record["converged"] = model.training.converged

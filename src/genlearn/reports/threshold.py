@@ -4,26 +4,15 @@ from typing import Any
 
 from genlearn.core.display import number
 from genlearn.core.loss import Loss
-from genlearn.core.messages import show
 from genlearn.models.model import Model
 from genlearn.models.threshold import ThresholdRule
+from genlearn.queries.description import threshold_sentences
 from genlearn.reports.parts import Caution, Content, Page, Points, Score, Scores, Section, amount
 from genlearn.reports.quality import NOT_KNOWN_TO_BE_NEW, by_action
 
 
 def _rule(model: Model, bound: float) -> Section:
-    rule, column, classes = (
-        model.part(ThresholdRule),
-        show(model.schema.cell_name(0)),
-        model.classes,
-    )
-    side = "above" if rule.direction > 0 else "below"
-    points = [
-        f"A row is {show(classes[1])} where {column} is {side} {rule.threshold:.10g}, and "
-        f"otherwise {show(classes[0])}.",
-        f"A row whose {column} is empty is {show(classes[rule.otherwise])}.",
-        "All other columns are left out, and nothing is assumed of this one's distribution.",
-    ]
+    rule, classes, points = model.part(ThresholdRule), model.classes, threshold_sentences(model)
     scores = [
         Score("Threshold", number(rule.threshold)),
         Score("Training risk", number(rule.risk, digits=3), "mean loss; not held out"),

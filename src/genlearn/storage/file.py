@@ -119,5 +119,5 @@ def read_model(path: str | os.PathLike[str], *needs: Callable[..., Part]) -> Sav
     """`read_saved`, for a command that `needs` one of some abilities."""
     saved = read_saved(path)
     if not any(map(saved.model.has, needs)):
-        saved.model.part(needs[0], f"{path} holds a {show(saved.estimator)}, which")
+        saved.model.part(needs[0], f"The {show(saved.estimator)} in {path}")
     return saved

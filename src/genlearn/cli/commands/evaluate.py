@@ -49,18 +49,16 @@ def evaluate(
     the errors, the CRPS and the coverage of intervals.
     """
     from genlearn.cli.answers import scores
-    from genlearn.cli.inputs import deciding_model, scanned
+    from genlearn.cli.inputs import answering, deciding_model, scanned
     from genlearn.cli.outputs import REPORTED_ROWS, with_progress, write_report
     from genlearn.cli.summaries import quality_record, say_quality
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
-    from genlearn.models.abilities import Density
     from genlearn.models.regression import Regression
     from genlearn.queries.costs import schema_with_costs
-    from genlearn.storage.file import read_model
     from genlearn.tables.names import locate
 
-    saved = read_model(model_file, Density, Regression)
+    saved = answering(model_file)
     if saved.model.target is None:
         raise ValueError(f"{model_file} has clusters and no classes, so there is nothing to score.")
     target = target or saved.model.target.name

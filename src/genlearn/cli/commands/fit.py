@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.options import Data, FileOptions, Json, Report, Seed, Weights
+from genlearn.cli.options import Data, FileOptions, Json, Report, Seed, Weights, refuse
 from genlearn.cli.terminal import say, say_json
 from genlearn.cli.values import assignments, column_names, number
 
@@ -176,6 +176,10 @@ def fit(
     columns = column_names(column, table.columns)
     if len(columns) > 1 and len(families) != 1:
         raise ValueError("Several columns need --family multivariate_normal or multinomial.")
+    if covariates and not at:
+        # A ranking may take long, and should not be lost for want of an option.
+        why = "{} depends on the covariates. Give their values with --at."
+        refuse(why, quantile=quantile, survival=survival, mean=mean)
     x = _values(table, columns, lower, upper, observed, left)
     held = assignments(fixed, "--fixed", "NAME=VALUE")
     window = truncate_below, truncate_above

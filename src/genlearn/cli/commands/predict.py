@@ -63,20 +63,18 @@ def predict(
     gives each row its cluster, and a regression its mean and the interval from low to high.
     """
     from genlearn.cli import answers
-    from genlearn.cli.inputs import deciding_model, scanned
+    from genlearn.cli.inputs import answering, deciding_model, scanned
     from genlearn.cli.outputs import with_progress, write_rows
     from genlearn.cli.values import assignments, number
     from genlearn.cli.workers import answered
     from genlearn.core.messages import warn
-    from genlearn.models.abilities import Density
     from genlearn.models.regression import Regression
     from genlearn.queries.budgets import as_budget
     from genlearn.queries.costs import schema_with_costs
     from genlearn.queries.decisions import loss_of
     from genlearn.queries.explanations import class_toward
-    from genlearn.storage.file import read_model
 
-    model, table = read_model(model_file, Density, Regression).model, scanned(data, files)
+    model, table = answering(model_file).model, scanned(data, files)
     why, limits = explain or toward is not None, assignments(budget, "--budget", "ACTION=SHARE")
     if model.has(Regression):
         from genlearn.cli.regression import number_question
