@@ -4,25 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter
 
 from genlearn.core import Bools, Floats
 from genlearn.plots.fits import Curve
-from genlearn.plots.style import COLOURS, INK, MUTED, label, legend
-
-
-class _PlainLogFormatter(LogFormatter):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return super().__call__(x, pos) and f"{x:g}"
-
-
-def _logarithmic(axes: Axes, which: str) -> None:
-    """With plain numbers, and between the powers of ten where there are few of those."""
-    axes.set(**{f"{which}scale": "log"})
-    axis = axes.xaxis if which == "x" else axes.yaxis
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1, 0.3)))
-    axes.tick_params(which="minor", colors=MUTED, labelcolor=INK, labelsize=9)
+from genlearn.plots.style import COLOURS, INK, MUTED, label, legend, logarithmic
 
 
 def draw_probability(
@@ -42,7 +27,7 @@ def draw_probability(
     axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
     axes.plot(*line, color=COLOURS[0], label="fit")
     if logarithmic:
-        _logarithmic(axes, "x")
+        logarithmic(axes, "x")
     # A band without end must not set the scale.
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     if band is not None:
@@ -61,8 +46,8 @@ def draw_tail(axes: Axes, points: Curve, fitted: Mapping[str, Curve], subject: s
     axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
     for name, curve in fitted.items():
         axes.plot(*curve, label=name)
-    _logarithmic(axes, "x")
-    _logarithmic(axes, "y")
+    logarithmic(axes, "x")
+    logarithmic(axes, "y")
     # A light tail plunges out of sight.
     axes.set_ylim(points[1].min(initial=0.5) / 3, 1.2)
     label(axes, "Tail", subject, "share above")
@@ -125,7 +110,7 @@ def draw_quantiles(
     if levels is not None:
         axes.set_xticks(grid, levels, parse_math=False, rotation=90 if len(levels) > 5 else 0)
     if logarithmic:
-        _logarithmic(axes, "y")
+        logarithmic(axes, "y")
     label(axes, "Quantiles, with 95% limits", *names)
     legend(axes, fontsize=8, frameon=True, loc="center left", bbox_to_anchor=(1, 0.5))
 
@@ -135,7 +120,7 @@ def draw_residuals(axes: Axes, points: Curve, sides: Floats, *, logarithmic: boo
     for height in (-1.96, 0, 1.96):
         axes.axhline(height, color=MUTED, lw=1, linestyle="--" if height else "-")
     if logarithmic:
-        _logarithmic(axes, "x")
+        logarithmic(axes, "x")
     label(axes, "Residuals", "fitted median", "normal score")
     if sides.any():
         legend(axes, frameon=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 # The palette of Okabe and Ito, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000")
@@ -38,6 +39,20 @@ def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:
     rows = -(-count // columns)
     figure = new_figure((5.6, 3.8) if count == 1 else (4.4 * columns, 3.2 * rows))
     return figure, [styled(figure.add_subplot(rows, columns, at + 1)) for at in range(count)]
+
+
+class _PlainLogFormatter(LogFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
+def logarithmic(axes: Axes, which: str) -> None:
+    """With plain numbers, and between the powers of ten where there are few of those."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1, 0.3)))
+    axes.tick_params(which="minor", colors=MUTED, labelcolor=INK, labelsize=9)
 
 
 def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:

@@ -86,17 +86,21 @@ def _densities(model: Model, rows: ShownRows | None) -> Section:
     if model.has(Blend):
         parts.append("This is the density that samples and imputes. Decisions come from the blend.")
     if len(cells) < len(figures.cells):
+        which = str(len(cells))
+        if len(figures.groups) > 1:
+            which = f"the {which} whose means differ most between the groups"
         parts.append(
-            f"Of {len(figures.cells):,} columns, these are the {len(cells)} whose means differ "
-            "most between the groups. model.plot(X, y, column=...) draws any other."
+            f"Of {len(figures.cells):,} columns, these are {which}. "
+            "model.plot(X, y, column=...) draws any other."
         )
     if len(figures.groups) < (count := len(figures.marginals.sizes)):
         parts.append(f"Only the largest {len(figures.groups)} of {count:,} groups are drawn.")
-    pictures = [
-        Picture.of(figures.figure([cell]), f"The fitted distribution of {figures.subject(cell)}")
-        for cell in cells
-    ]
-    return Section("Each column's fitted density", [*parts, Gallery(pictures)])
+
+    def picture(cell: int) -> Picture:
+        subject = figures.subject(cell)
+        return Picture.of(figures.figure([cell]), f"The fitted distribution of {subject}")
+
+    return Section("Each column's fitted density", [*parts, Gallery.of(picture, cells)])
 
 
 def _parameter_table(table: pl.DataFrame) -> Display:
@@ -150,7 +154,7 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any
             "TabularGAN": "It has no density or parameters to show. Fit a MixtureModel to compare.",
             "Pipeline": "Pass its last step, with rows that the others have transformed.",
         }.get(
-            kind, "Pass a fitted classifier, a MixtureModel, a fit, ranking, study or comparison."
+            kind, "Pass a fitted model of a table, or a fit, ranking, study, comparison or audit."
         )
         raise ValueError(f"There is no report for a {kind}. {remedy}")
     if X is None and not (y is weights is groups is None and not folds):

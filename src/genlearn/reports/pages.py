@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 import genlearn
-from genlearn.core import Seed
+from genlearn.core import Seed, progress
 from genlearn.core.display import Displayed
 from genlearn.evaluation.audit.result import Audit
 from genlearn.files.atomic import replacing
@@ -84,6 +84,6 @@ def report(
     True
     """
     # The file is opened first, so that a wrong path is refused before a long cross-validation.
-    with replacing(path) as file:
+    with replacing(path) as file, progress.task("Writing the report"):
         page = _page(thing, X, y, sample_weight, folds, groups, rng)
         file.write(_template().render(page=page, version=genlearn.__version__).encode())

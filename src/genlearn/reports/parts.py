@@ -3,13 +3,14 @@
 import base64
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import matplotlib
 from matplotlib.figure import Figure
 
+from genlearn.core import progress
 from genlearn.core.display import Display
 
 # The browser sets the text, and so has fonts for every script. The salt makes pages repeatable.
@@ -39,6 +40,16 @@ class Picture:
 @dataclass(frozen=True)
 class Gallery:
     pictures: Sequence[Picture]
+
+    @classmethod
+    def of(cls, draw: Callable[[Any], Picture], subjects: Sequence[Any]) -> Self:
+        """A picture of each subject. Dozens take seconds, so it shows how far it is."""
+        pictures = []
+        with progress.task("Drawing plots", len(subjects)) as advance:
+            for subject in subjects:
+                pictures.append(draw(subject))
+                advance()
+        return cls(pictures)
 
 
 class Score(NamedTuple):
