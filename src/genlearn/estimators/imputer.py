@@ -1,5 +1,6 @@
 """The imputing step of a pipeline."""
 
+import contextlib
 import dataclasses
 from typing import Any, Self
 
@@ -9,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 from genlearn.core.messages import held_warnings
 from genlearn.core.options import require_choice, seed_of
 from genlearn.estimators.mixture import MixtureModel
+from genlearn.learning.filling.pooling import fit_filler
+from genlearn.learning.links.finding import links_of
 from genlearn.learning.trees.boosting import wants_trees
 from genlearn.models.model import Model
-from genlearn.queries.completion import filling_parts
 from genlearn.queries.imputation import impute
 from genlearn.queries.rows import Rows
 from genlearn.storage import legacy
@@ -30,8 +32,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     model : MixtureModel, optional
         An unfitted model, of which a copy is fitted and fills alone, with no trees and no links.
     trees : "auto", True or False
-        False leaves the filling to ``MixtureModel()`` and the links, which is several times
-        faster. "auto" does so too, with a warning, where LightGBM cannot be loaded.
+        False leaves the filling to ``MixtureModel()`` and the links. "auto"
+        does so too, with a warning, where LightGBM cannot be loaded.
     random_state : int, optional
         Unless None, it replaces the model's own.
     n_threads : int, optional
@@ -40,6 +42,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     Attributes
     ----------
     model_ : MixtureModel
+        Where pooled mixtures and trees do the filling, it gets only a few steps of EM.
 
     Examples
     --------
@@ -79,14 +82,23 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         for name in ("random_state", "n_threads"):
             if getattr(self, name) is not None:
                 model.set_params(**{name: getattr(self, name)})
-        filling = model.fit(X)._fitted
-        if self.model is None:
-            # The fit has given the table's warnings once.
-            with held_warnings(), model._source(X, None, None, Reading()) as source:
-                parts = filling_parts(source, filling.survey, seed_of(self.random_state), trees)
-            filling = dataclasses.replace(filling, parts=(*parts, *filling.parts))
+        filling = model.fit(X)._fitted if self.model is not None else self._pooled(model, X, trees)
         self.model_, self._filling = model, filling
         return self
+
+    def _pooled(self, mixture: MixtureModel, X: Any, trees: bool) -> Model:
+        """Fits `mixture`, and returns its model with the links and any pooled filler before it."""
+        with contextlib.ExitStack() as stack:
+            # The mixture's fit gives the table's warnings.
+            with held_warnings():
+                source = stack.enter_context(mixture._source(X, None, None, Reading()))
+            filler = fit_filler(source, seed_of(self.random_state), True) if trees else None
+            if filler is not None:
+                # A full search would take longer than all that fills.
+                mixture.set_params(n_init=1, max_iter=4, tol=0)
+            model = mixture.fit(X)._fitted
+            parts = filler, links_of(source, model.survey, "auto"), *model.parts
+        return dataclasses.replace(model, parts=tuple(own for own in parts if own is not None))
 
     @property
     def n_features_in_(self) -> int:

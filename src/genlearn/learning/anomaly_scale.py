@@ -28,11 +28,12 @@ _FOLDS, _KNOTS = 5, 128
 # So many held-out rows place the 1% threshold to within 0.2%; a long table needs few folds.
 _HELD_ROWS, _MOST_ROWS = 3000, 40_000
 # With so many rows, a fifth more hardly changes what a model makes of new ones.
+# A large mixture goes without that correction too, which would double the work.
 _PLENTY = 5000
 # The shares of a row's cells that are hidden, and on what share of the rows each is tried.
-_HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.5, 0.5), (0.75, 0.35))
-# Holes are dear under many components, so only so many pairs of a row and a component get them.
-_MOST_PAIRS, _FEWEST_ROWS = 3_000_000, 1500
+_HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.5, 0.35), (0.75, 0.2))
+# A row with holes costs about components x numbers^2, and all at one share may cost this much.
+_MOST_WORK, _FEWEST_ROWS = 2e8, 1200
 
 
 def _hidden(cells: Floats, share: float, rng: np.random.Generator) -> Floats:
@@ -58,6 +59,12 @@ class _Calibration:
     seed: int
     n_threads: int | None
 
+    @property
+    def affordable(self) -> int:
+        """How many rows can be scored with holes."""
+        work = self.model.mixture.size * max(int((self.model.schema.widths == 0).sum()), 1) ** 2
+        return int(np.clip(_MOST_WORK / work, _FEWEST_ROWS, _HELD_ROWS))
+
     def surprise(self, mixture: Mixture, cells: Floats) -> Floats:
         joint = dataclasses.replace(mixture.joint, priors=self.model.mixture.priors)
         return surprise(joint, mixture.latent(cells))
@@ -66,16 +73,19 @@ class _Calibration:
         """At each share of holes, a line of rarities and one of shares of empty cells."""
         rng, counted = np.random.default_rng([self.seed, fold]), counted_cells(self.model)
         mixture, scored = self.refit(part_of(rows, ~held), rng), part_of(rows, held)
-        whole = max(min(len(scored.cells), _HELD_ROWS // n_folds), _FEWEST_ROWS // n_folds)
-        holed = int(np.clip(_MOST_PAIRS // mixture.size, _FEWEST_ROWS, _HELD_ROWS)) // n_folds
-        holed = min(holed, 5 * len(scored.cells))
+        # A weighted row stands for several, and any row may be tried with several patterns.
+        several, most = 3 * len(scored.cells), self.affordable // n_folds
+        whole = min(len(scored.cells) if rows.weights is None else several, 2 * most, _HELD_ROWS)
+        holed = min(several, most)
         levels = []
         # Held-out surprise falls as 1 / rows, and that of fitted rows rises alike to meet it.
         # Between the two lies that of new rows under the model of all rows.
         fitted, n = int((~held).sum()), self.model.survey.n_rows
-        trust = 1.0 if fitted > max(_PLENTY, 0.7 * n) else 2 * fitted / (fitted + n)
+        enough = 0 if self.affordable < _HELD_ROWS else _PLENTY
+        trust = 1.0 if fitted > max(enough, 0.7 * n) else 2 * fitted / (fitted + n)
         for share, part in _HIDDEN:
-            cells = scored.cells[_spread_over(scored, int(part * holed) if share else whole, rng)]
+            size = math.ceil(part * holed) if share else whole
+            cells = scored.cells[_spread_over(scored, size, rng)]
             cells = _hidden(np.where(counted, cells, np.nan), share, rng)
             surprises, empty = self.surprise(mixture, cells), np.isnan(cells)
             if trust < 1:
@@ -114,7 +124,7 @@ class _Calibration:
         n, rng = len(rows.cells), np.random.default_rng(self.seed)
         labels = np.zeros(n, np.int64) if rows.labels is None else rows.labels
         dealt = deal(labels, np.ones_like(labels), _FOLDS, rng) > 0
-        n_folds = min(math.ceil(0.9 * _HELD_ROWS / max(dealt[0].sum(), 1)), _FOLDS)
+        n_folds = min(math.ceil(0.9 * self.affordable / max(dealt[0].sum(), 1)), _FOLDS)
         folds, found = [own for own in dealt[:n_folds] if own.any()], []
         with serial_blas(), progress.task("Calibrating anomaly scores", len(folds)) as advance:
             for levels in ordered_map(

@@ -17,23 +17,15 @@ from genlearn.learning.links.finding import links_of
 from genlearn.learning.mixtures import MixtureOptions, fit_mixture
 from genlearn.learning.recipes import Naive
 from genlearn.learning.trees.boosting import wants_trees
-from genlearn.models.abilities import Filler, Part
+from genlearn.models.abilities import Part
 from genlearn.models.model import Model, Training
 from genlearn.models.rules import links_in
 from genlearn.queries import imputation
 from genlearn.queries.rows import Rows
-from genlearn.sources.base import Source
 from genlearn.sources.opening import open_source
 from genlearn.tables.libraries import is_dask, is_scan
 from genlearn.tables.possible import limits_of
 from genlearn.tables.schema import Reading
-from genlearn.tables.survey import Survey
-
-
-def filling_parts(source: Source, survey: Survey, seed: int, trees: bool) -> tuple[Part, ...]:
-    """The links, and with `trees` the pooled filler if the table suits one."""
-    links, filler = links_of(source, survey, "auto"), trees and fit_filler(source, seed, trees)
-    return (filler, links) if isinstance(filler, Filler) else (links,)
 
 
 def _drawn(rows: Rows, draws: int, seed: int) -> Iterator[Floats]:
@@ -55,9 +47,10 @@ def complete(
     with contextlib.closing(open_source(table, None, None, Reading(), n_threads)) as source:
         first = first_pass(source, Naive().plan(source.schema, 1))
         guessing = draws is None and bool(first.survey.empty.any())
-        parts = filling_parts(source, first.survey, seed, guessing and wants_trees(trees))
-        if guessing and not isinstance(parts[0], Filler):
-            parts += fit_mixture(source, MixtureOptions(), seed).parts
+        parts: tuple[Part, ...] = (links_of(source, first.survey, "auto"),)
+        if guessing:
+            filler = fit_filler(source, seed, True) if wants_trees(trees) else None
+            parts += (filler,) if filler else fit_mixture(source, MixtureOptions(), seed).parts
     model = Model(source.schema, None, first.survey, Training(first.summary.mass), parts)
     rows = Rows(model, table, n_threads)
     if guessing:

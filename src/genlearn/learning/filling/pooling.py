@@ -21,7 +21,7 @@ _FOLDS, _MOST_ROWS = 4, 20_000
 # With fewer rows or values, weights that held-out rows choose are noise.
 _FEWEST_ROWS, _FEWEST_VALUES = 60, 30
 _NUMBER_TREES = Effort(rate=0.2, leaves=12, columns=0.5)
-_LEVEL_TREES = Effort(rate=0.2, leaves=20, columns=0.5, least=10, refit=True)
+_LEVEL_TREES = Effort(rate=0.15, leaves=20, columns=0.5, least=10, refit=True)
 # Below this many values, averaging the boosters of several folds is cheap, and gains most.
 _FEW_VALUES = 1500
 # Past so many pairs of an example and a feature, a second fit gains little and costs much.
