@@ -138,3 +138,17 @@ def test_mending_keeps_links_and_observed_cells(rng):
     one_gap = (~seen[:, :3]).sum(axis=1) == 1
     np.testing.assert_array_equal(mended[one_gap, :3], cells[one_gap, :3])
     assert (mended[:, :3] > 0).all()
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_fills_keep_an_order_between_the_parts_of_a_total(seed):
+    rng = np.random.default_rng(1)
+    low, high = np.sort(rng.integers(0, 500, (2, 400)), axis=0)
+    links, cells, limits = opened(pd.DataFrame({"low": low, "high": high, "total": low + high}))
+    assert sorted(links.texts) == ["low <= high", "total = low + high"]
+    holed = np.where(rng.random(cells.shape) < 0.5, np.nan, cells)
+    guesses = rng.uniform(0, 500, cells.shape)
+    draws = None if seed is None else np.random.default_rng(seed)
+    low, high, total = links.mend(holed, guesses, limits, rng=draws).T
+    assert (low <= high).all()
+    assert (total == low + high).all()

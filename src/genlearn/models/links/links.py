@@ -10,7 +10,7 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.models.abilities import Part
 from genlearn.models.links.completion import Completion
-from genlearn.models.links.rules import LABEL, Blank, Limits, Link, Order
+from genlearn.models.links.rules import LABEL, Blank, Identity, Limits, Link, Order
 
 
 def with_labels(cells: Floats, labels: Ints | None) -> Floats:
@@ -56,6 +56,14 @@ class Links(Part):
     @cached_property
     def gapped(self) -> tuple[Order, ...]:
         return tuple(rule for rule in self.rules if isinstance(rule, Order) and len(rule.gaps))
+
+    @cached_property
+    def _with_implied(self) -> tuple[Link, ...]:
+        """An unfit draw can be replaced, but a fill must foresee what its later cells need."""
+        identities = [rule for rule in self.rules if isinstance(rule, Identity)]
+        orders = (rule for rule in self.rules if isinstance(rule, Order))
+        implied = (own for order in orders for rule in identities for own in order.through(rule))
+        return *self.rules, *implied
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -118,7 +126,7 @@ class Links(Part):
         `filled` has draws if there is an `rng`, and else best guesses. With `blanks`, a cell stays
         empty where a link says that it is.
         """
-        completion = Completion(self.rules, with_labels(cells, labels), limits, rng)
+        completion = Completion(self._with_implied, with_labels(cells, labels), limits, rng)
         rows = completion.rows
         for j in self.order:
             proposed = filled[:, j]
