@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from genlearn.learning.links import finding
+from genlearn.models.links.rules import Lookup
 from genlearn.sources.base import joined
 from genlearn.sources.opening import open_source
 from genlearn.sources.surveyor import Surveyor
@@ -152,3 +153,10 @@ def test_fills_keep_an_order_between_the_parts_of_a_total(seed):
     low, high, total = links.mend(holed, guesses, limits, rng=draws).T
     assert (low <= high).all()
     assert (total == low + high).all()
+
+
+def test_a_lookup_cannot_lead_beyond_a_single_level():
+    lookup = Lookup("a -> b", (0, 1), np.arange(2.0), np.arange(2.0), np.ones(2))
+    lookup.check(np.array([2, 2, 1]))
+    with pytest.raises(ValueError, match="level that its column lacks"):
+        lookup.check(np.array([2, 1, 1]))

@@ -54,6 +54,11 @@ class Link(ABC):
             raise ValueError("A link names a cell that the table lacks.")
 
 
+def _require_levels(codes: Floats, width: int) -> None:
+    if width and ((codes < 0) | (codes >= width)).any():
+        raise ValueError("A lookup holds a level that its column lacks.")
+
+
 @dataclass(frozen=True, eq=False)
 class Keyed(Link):
     """Each of the ascending `keys` of the first cell says something of the second: `values`.
@@ -76,9 +81,7 @@ class Keyed(Link):
             raise ValueError("A lookup needs two cells and a key.")
         require_shape("values", self.values, len(self.keys))
         require_shape("counts", self.counts, len(self.keys))
-        for j, codes in zip(self.cells, (self.keys, self.values), strict=True):
-            if widths[j] and ((codes < 0) | (codes >= max(widths[j], 2))).any():
-                raise ValueError("A lookup holds a level that its column lacks.")
+        _require_levels(self.keys, widths[self.cells[0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,10 @@ class Lookup(Keyed):
     def broken(self, rows: Floats) -> Bools:
         key, cell = self.cells
         return np.asarray(abs(self.value_of(rows[:, key]) - rows[:, cell]) > 0)
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        _require_levels(self.values, widths[self.cells[1]])
 
     @cached_property
     def _inverse(self) -> "Lookup":
@@ -128,6 +135,10 @@ class Blank(Keyed):
     def value_of(self, keys: Floats) -> Floats:
         said = super().value_of(keys)
         return np.where(np.isnan(said) & ~np.isnan(keys), 0.0, said) if self.exact else said
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        _require_levels(self.values, 2)
 
     def empties(self, rows: Floats, otherwise: Bools) -> Bools:
         """In which rows the cell is empty, with `otherwise` for those where that is open."""
