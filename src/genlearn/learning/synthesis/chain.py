@@ -154,4 +154,9 @@ def with_margins(
     drawing = Drawing(layout, layout.capped(limits), True, int(np.clip(4 * n, *_MATCHED)), rng)
     real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
     weights = np.ones(n) if rows.weights is None else rows.weights
-    return tuple(matched(own, drawing, real.get(own.cell), weights) for own in chain.steps)
+    steps = []
+    with progress.task("Matching each column's distribution", len(chain.steps)) as advance:
+        for own in chain.steps:
+            steps.append(matched(own, drawing, real.get(own.cell), weights))
+            advance()
+    return tuple(steps)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import warn
 from genlearn.core.options import is_auto
@@ -134,7 +135,8 @@ def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: Split)
     gappy = np.flatnonzero((survey.empty > 0) & (survey.empty < survey.n_rows))
     layout, limits = Layout(d, found, tuple(gappy.tolist())), limits_of(schema, survey)
     fit = _Fit(layout, schema.widths, limits, trees, split.seed, source.n_threads)
-    parts = source.on_sample(fit, split), found
+    with progress.task("Learning to draw rows"):
+        parts = source.on_sample(fit, split), found
     return Model(schema, None, survey, Training(first.summary.mass), parts)
 
 
@@ -143,7 +145,8 @@ def fit_density(source: Source, links: Any, trees: bool | str, seed: int) -> Mod
     model = fit_synthesizer(source, links, trees, Split.of(source, seed))
     refit = functools.partial(scoring_mixture, source.schema.widths)
     pick = Pick(np.array([MIXTURE_ROWS / source.n_rows]), seed)
-    mixture = source.on_sample(functools.partial(refit, rng=np.random.default_rng(seed)), pick)
+    with progress.task("Learning to score rows"):
+        mixture = source.on_sample(functools.partial(refit, rng=np.random.default_rng(seed)), pick)
     filler = fit_filler(source, seed, bool(trees)) if model.survey.empty.any() else None
     parts = (*model.parts, *([] if filler is None else [filler]), mixture)
     return with_anomaly_scale(dataclasses.replace(model, parts=parts), source, refit, seed)
