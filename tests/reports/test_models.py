@@ -90,7 +90,7 @@ def test_many_classes_and_columns_are_cut_down_to_the_telling_ones(report, monke
     X = np.random.default_rng(0).normal(size=(520, 200))
     X[:, 123] += y
     page = report(gl.NaiveBayes().fit(X, y + 100))
-    (picture,) = page.pictures
+    _plane, picture = page.pictures
     assert {"x123", *map(str, range(100, 126))} <= set(picture)
     assert "Of 200 columns" in page.text and "1,000 of 10,426 parameters" in page.text
 

@@ -26,7 +26,7 @@ _MOST_PARAMETERS = 200
 
 
 def model_record(saved: Saved) -> Record:
-    head = {"estimator": saved.estimator, "options": own_options(saved.options)}
+    head: Record = {"estimator": saved.estimator, "options": own_options(saved.options)}
     if saved.model.has(Known):
         head["bayes_risk"], head["bayes_risk_error"] = bayes_risk(saved.model)
     return head | describe(saved.model)
