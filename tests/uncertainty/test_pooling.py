@@ -38,8 +38,8 @@ def test_terms_keep_their_names_in_any_form():
     plain, names = gl.pool(ESTIMATES, VARIANCES), ["dose", "age"]
     series = [[pd.Series(row, names) for row in own] for own in (ESTIMATES, VARIANCES)]
     expected = plain.insert_column(0, pl.Series("term", names))
-    assert gl.pool(*series).equals(expected)
-    assert gl.pool(series[0], list(map(np.diag, VARIANCES))).equals(expected)
+    assert gl.pool(*series).to_dict("list") == expected.to_dict(as_series=False)
+    assert gl.pool(series[0], list(map(np.diag, VARIANCES))).equals(gl.pool(*series))
     pooled = gl.pool(pd.DataFrame(series[0]), pd.DataFrame(series[1])[names[::-1]])
     assert_allclose(pooled.set_index("term").loc[names], expected.drop("term"))
 

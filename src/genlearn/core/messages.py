@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-_PACKAGE = str(Path(__file__).parents[1])
+# A context manager of the package runs under a frame of contextlib.
+_NOT_THE_USERS = str(Path(__file__).parents[1]), inspect.getfile(contextmanager)
 
 
 class BatchWarning(UserWarning):
@@ -39,7 +40,7 @@ def counting_from(start: int) -> Iterator[None]:
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn at the first line of the call stack that is the user's own."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

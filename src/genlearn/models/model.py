@@ -96,11 +96,10 @@ class Model:
             if isinstance(part, kind):
                 return part
         why = "" if self.has(Density) else " has no likelihood, so it"
+        remedy = "Train another kind of model, such as the default."
         if self.target is not None and self.target.kind == "number":
-            why = " models only its target, so it"
-        raise UnableError(
-            f"{subject}{why} cannot {kind.does}. Train another kind of model, such as the default."
-        )
+            why, remedy = " models only its target, so it", "Train a model with no target for that."
+        raise UnableError(f"{subject}{why} cannot {kind.does}. {remedy}")
 
     @cached_property
     def mixture(self) -> Mixture:

@@ -40,23 +40,29 @@ def _verdict(audit: Audit) -> Section:
 
 
 def _columns(audit: Audit) -> Section:
-    pictures = [
-        Picture.of(audit.plot(column=name), f"{name} in both tables")
-        for name in audit.columns["column"][:_MOST_PANELS]
-    ]
+    def picture(name: str) -> Picture:
+        return Picture.of(audit.plot(column=name), f"{name} in both tables")
+
+    pictures = Gallery.of(picture, audit.columns["column"][:_MOST_PANELS].to_list())
     text = (
         "Those that the trees use most come first. The distance is the largest gap between two "
         "shares of rows, from 0 to 1. Each table has its median and quartiles, or commonest level."
     )
-    return Section("Columns", [text, column_table(audit.columns, _MOST_LINES), Gallery(pictures)])
+    return Section("Columns", [text, column_table(audit.columns, _MOST_LINES), pictures])
+
+
+def _links(audit: Audit) -> Section:
+    header = ["link", "other rows", "held-out rows"][: 3 if audit.rows["holdout"] else 2]
+    found = audit.links.sort("broken", descending=True, maintain_order=True).iter_rows()
+    lines = [[link, *map(percent, shares)][: len(header)] for link, *shares in found]
+    text = "The real table keeps these rules. The shares are of the rows that break them."
+    return Section("Links", [text, Display("", header, lines)])
 
 
 def audit_page(audit: Audit) -> Page:
     sections = [_verdict(audit)]
     if len(audit.links):
-        lines = [[link, *map(percent, shares)] for link, *shares in audit.links.iter_rows()]
-        table = Display("", ["link", "other rows that break it", "held-out rows"], lines)
-        sections.append(Section("Links", ["These are rules that all real rows keep.", table]))
+        sections.append(_links(audit))
     sections.append(_columns(audit))
     if len(audit.pairs):
         lines = [

@@ -15,7 +15,18 @@ from genlearn.tables.libraries import backend_of, is_loaded
 
 
 def _by_name(row: Any) -> Any:
+    """A pandas series, or a frame of one row such as Polars' means, as a mapping."""
+    if hasattr(row, "columns") and len(row) == 1:
+        return dict(zip(row.columns, row.to_numpy()[0], strict=True))
     return row.to_dict() if is_loaded("pandas", "Series", row) else row
+
+
+def _library(estimates: Any) -> str:
+    first = estimates[0] if isinstance(estimates, list | tuple) else estimates
+    if any(is_loaded("pandas", kind, first) for kind in ("Series", "DataFrame")):
+        return "pandas"
+    library = backend_of(estimates).library
+    return "polars" if library == "numpy" else library
 
 
 def _numbers(values: Any, option: str) -> tuple[Floats, list[Any] | None]:
@@ -89,7 +100,7 @@ def pool(estimates: Any, variances: Any, level: float = 0.95, df: float | None =
     table
         A row for each term: estimate, stderr, df, low, high and missing_information, which is the
         share of information that the gaps cost. Named terms come first, in a column term. It is
-        of Polars, unless `estimates` is a frame of another library.
+        of Polars, unless `estimates` or its rows are of another library.
 
     Examples
     --------
@@ -124,6 +135,5 @@ def pool(estimates: Any, variances: Any, level: float = 0.95, df: float | None =
         "missing_information": owed + (1 - owed) * 2 / (freedom + 3),
     }
     terms = {"term": Values(np.arange(len(names)), tuple(map(str, names)))} if names else {}
-    library = backend_of(estimates).library
     columns = terms | {name: Values(values) for name, values in figures.items()}
-    return table_of(columns, "polars" if library == "numpy" else library)
+    return table_of(columns, _library(estimates))

@@ -43,12 +43,12 @@ def anomalies(
 
     from genlearn.cli.inputs import batches
     from genlearn.cli.outputs import after_kept, write_rows
-    from genlearn.models.mixture import Mixture
+    from genlearn.models.abilities import Density
     from genlearn.queries.anomalies import worst_cells
     from genlearn.queries.rows import Rows
     from genlearn.storage.file import read_model
 
-    model = read_model(model_file, Mixture).model
+    model = read_model(model_file, Density).model
     names = pl.Series([*(column.name for column in model.schema.columns), None])
 
     def scored() -> Iterator[pl.DataFrame]:
