@@ -12,6 +12,7 @@ from genlearn.core.arrays import ratio
 from genlearn.core.folds import deal
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.learning.links.finding import find_links
+from genlearn.models.joint import Joint
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.models.rules import impossible_cells, links_in
@@ -34,6 +35,7 @@ _PLENTY = 5000
 _HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.5, 0.35), (0.75, 0.2))
 # A row with holes costs about components x numbers^2, and all at one share may cost this much.
 _MOST_WORK, _FEWEST_ROWS = 2e8, 1200
+_CACHED_NUMBERS = 40_000
 
 
 def _hidden(cells: Floats, share: float, rng: np.random.Generator) -> Floats:
@@ -60,14 +62,25 @@ class _Calibration:
     n_threads: int | None
 
     @property
+    def n_numbers(self) -> int:
+        return max(int((self.model.schema.widths == 0).sum()), 1)
+
+    @property
     def affordable(self) -> int:
         """How many rows can be scored with holes."""
-        work = self.model.mixture.size * max(int((self.model.schema.widths == 0).sum()), 1) ** 2
+        work = self.model.mixture.size * self.n_numbers**2
         return int(np.clip(_MOST_WORK / work, _FEWEST_ROWS, _HELD_ROWS))
 
     def surprise(self, mixture: Mixture, cells: Floats) -> Floats:
+        """Worked out for a few components at a time, whose matrices then stay in cache."""
         joint = dataclasses.replace(mixture.joint, priors=self.model.mixture.priors)
-        return surprise(joint, mixture.latent(cells))
+        latent, weights, total = mixture.latent(cells), np.exp(joint.log_weights), -np.inf
+        size = 8 * max(_CACHED_NUMBERS // (8 * self.n_numbers**2), 2)
+        for some in np.split(np.arange(joint.k), range(size, joint.k - 1, size)):
+            factors = tuple(own.stacked([], some) for own in joint.factors)
+            few = Joint(np.ones(1), np.zeros_like(some), weights[some], factors)
+            total = np.logaddexp(total, -surprise(few, latent))
+        return -np.asarray(total)
 
     def held_out(self, rows: Block, held: Bools, n_folds: int, fold: int) -> list[Floats]:
         """At each share of holes, a line of rarities and one of shares of empty cells."""
