@@ -37,10 +37,8 @@ def cross_validate(
 ) -> HeldOut:
     """Refit without each fold of `rows`. `sides` are the target, the weights and the groups."""
     fitted, (y, weights, groups) = fitted._as_fitted(), sides
-    known, columns = (
-        Known.beside(table, y, weights),
-        input_columns(fitted._fitted.schema, table, *sides),
-    )
+    known = Known.beside(table, y, weights)
+    columns = input_columns(fitted._fitted.schema, table, *sides)
     if is_splitter(folds) or groups is not None:
         parts = split_by(folds, table, _strata(known), groups, rows)
     else:

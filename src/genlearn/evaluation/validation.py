@@ -86,10 +86,8 @@ def cross_validate(
         raise ValueError(f"Cross-validation needs two or more folds, not {folds}.")
     fitted, model, rng = fitted._as_fitted(), fitted._fitted, np.random.default_rng(rng)
     table = SparseTable(X, fitted.n_threads) if is_sparse(X) else open_table(X)
-    whole, columns = (
-        Truth.beside(table, y, weights),
-        input_columns(model.schema, table, y, weights, groups),
-    )
+    whole = Truth.beside(table, y, weights)
+    columns = input_columns(model.schema, table, y, weights, groups)
     rows = np.flatnonzero(whole.weights)
     if len(rows) > most_rows:
         rows = np.sort(rng.choice(rows, most_rows, replace=False))

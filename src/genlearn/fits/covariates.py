@@ -123,10 +123,8 @@ class Covariate:
             values = _in_days(raw)
         else:
             labels = as_labels(raw)
-            cells, (codes, places) = (
-                [*labels.levels, None],
-                np.unique(labels.codes, return_inverse=True),
-            )
+            cells = [*labels.levels, None]
+            codes, places = np.unique(labels.codes, return_inverse=True)
             values = np.array([self._one(cells[code], subject) for code in codes])[places]
         if not np.isfinite(values).all():
             raise ValueError(f"{subject} is empty or infinite. Give it a value in every row.")

@@ -46,10 +46,8 @@ class Coefficients:
     @cached_property
     def _inverse_information(self) -> Floats:
         objective, held = self.objective, np.isinf(self.point)
-        sample, member = (
-            objective.sample,
-            objective.members(self.point[None], objective.rows.take([0])),
-        )
+        sample = objective.sample
+        member = objective.members(self.point[None], objective.rows.take([0]))
         expected = sample.plain and member._derivatives(sample.x[:1]) is not None
         if expected or ascent_for(objective.family) is newton_ascent:
             return inverse_information(objective.information(self.point))

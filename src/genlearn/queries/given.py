@@ -91,10 +91,8 @@ def read_given(model: Model, given: Any = None, bounds: Any = None) -> Given:
     for j, support in families.items():
         # Rounding must not take a value onto an end that the support leaves out.
         unit = limits[j].unit
-        low, high = (
-            support.low + unit * (not support.has_low),
-            support.high - unit * (not support.has_high),
-        )
+        low = support.low + unit * (not support.has_low)
+        high = support.high - unit * (not support.has_high)
         limits[j] = limits[j].within(low, high) if limits[j].low < limits[j].high else limits[j]
     for j, ends in by_cell(schema, bounds, "bounds").items():
         # Bounds that cut into the training range select rows, and would reflect too many.

@@ -82,10 +82,8 @@ def _exact_value(model: Model, j: int, forecast: Forecast, shares: Floats, loss:
         risks = _risks(masses, loss)
         if left:
             cuts = _cuts_at_borders(edges, masses, risks)
-            edges, below = (
-                np.hstack([edges, cuts]),
-                np.hstack([below, by_class(forecast.cdf(cuts))]),
-            )
+            edges = np.hstack([edges, cuts])
+            below = np.hstack([below, by_class(forecast.cdf(cuts))])
             order = np.arange(len(edges))[:, None], edges.argsort(axis=1)
             edges, below = edges[order], below[order]
     return _saving(risks, risks.sum(axis=1).argmin(axis=1))

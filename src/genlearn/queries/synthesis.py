@@ -14,10 +14,8 @@ def synthesis_sentences(record: dict[str, Any]) -> list[str]:
     """From the record of `describe`."""
     if "generator" not in record:
         return []
-    sentences, fresh = (
-        [f"New rows come from {GENERATORS[record['generator']]}."],
-        record["identifiers"],
-    )
+    sentences = [f"New rows come from {GENERATORS[record['generator']]}."]
+    fresh = record["identifiers"]
     if fresh:
         sentences.append(f"Identifiers, which get fresh values: {show_all(fresh)}.")
     names = [own["name"] for own in record["columns"] if own["kind"] == "ignored"]

@@ -109,10 +109,8 @@ class GeneralizedExtreme(Univariate):
         )
         rough = super()._start(x, weights)
         assert rough is not None
-        own, usable = (
-            {"location": location, "scale": scale, "shape": shape},
-            (low < location) & (location < high),
-        )
+        own = {"location": location, "scale": scale, "shape": shape}
+        usable = (low < location) & (location < high)
         return cls(**{name: np.where(usable, own[name], rough.params[name]) for name in own})
 
     def _derivatives(self, x: Floats) -> Derivatives:

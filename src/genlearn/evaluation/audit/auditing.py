@@ -152,10 +152,8 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
     table.insert_column(1, pl.Series("importance", found.importance[order]))
     pairs, links = _pairs(tables, order, generator), _links(tables, generator)
-    near, copies = (
-        nearness(first, second, held, schema.widths, generator),
-        copied_share(second, first),
-    )
+    near = nearness(first, second, held, schema.widths, generator)
+    copies = copied_share(second, first)
     by_chance = repeated_share(first) if held is None else copied_share(held, first)
     n = min(len(first), len(second))
     warnings = _on_nearness(near, copies, by_chance, min(n, len(tables.baseline)))

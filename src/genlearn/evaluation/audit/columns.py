@@ -54,10 +54,8 @@ def compare_column(column: Column, real: Floats, other: Floats) -> dict[str, Any
     unseen = None
     if filled.all() and column.kind == "category":
         counts = _counts(len(column.levels), first, second)
-        distance, p_value = (
-            abs(counts[0] / filled[0] - counts[1] / filled[1]).sum() / 2,
-            _p_value(counts),
-        )
+        distance = abs(counts[0] / filled[0] - counts[1] / filled[1]).sum() / 2
+        p_value = _p_value(counts)
         unseen = counts[1, counts[0] == 0].sum() / filled[1]
     elif filled.all():
         distance, p_value = scipy.stats.ks_2samp(first, second, method="asymp")

@@ -26,10 +26,8 @@ class Detection(NamedTuple):
 
 def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator) -> Detection:
     library, n = lightgbm(), min(len(first), len(second), _MOST_ROWS)
-    cells, labels = (
-        np.vstack([sample_of(first, n, rng), sample_of(second, n, rng)]),
-        np.arange(2).repeat(n),
-    )
+    cells = np.vstack([sample_of(first, n, rng), sample_of(second, n, rng)])
+    labels = np.arange(2).repeat(n)
     options = {"objective": "binary", "verbose": -1, "num_threads": 1, "lambda_l2": 1}
     options |= {"min_data_in_leaf": int(np.clip(n // 10, 2, 20)), "force_col_wise": True}
     scores, gains = np.empty(2 * n), np.zeros(len(widths))

@@ -91,10 +91,8 @@ class Track:
         (n, width), d = self.rows.cells.shape, len(self.recipe.numbers)
         each, fixed = 0.02 + width / 2000, 6 + self._n_levels / 20
         if not cell.form.diagonal:
-            each, fixed = (
-                (each + d * d / 12_000) * (3 if self._has_holes else 1),
-                fixed + d**3 / 3000,
-            )
+            each = (each + d * d / 12_000) * (3 if self._has_holes else 1)
+            fixed = fixed + d**3 / 3000
         return float(cell.k * (fixed + n * each))
 
     def race(self, runs: Sequence[tuple[Cell, Joint | Ints]], steps: int) -> list[Entry]:
@@ -105,10 +103,8 @@ class Track:
         plan = self.recipe.plan(places.repeat(sizes), SideBySide(form.code, bounds))
         spans = np.column_stack([places * n, (places + 1) * n, bounds[:-1], bounds[1:]])
         shape, weights = (max(sizes), len(runs) * n), np.tile(self.weights, len(runs))
-        reach, x = (
-            Reach(np.tile(np.arange(n), len(runs)), spans, sum(sizes), shape),
-            self.rows.cells,
-        )
+        reach = Reach(np.tile(np.arange(n), len(runs)), spans, sum(sizes), shape)
+        x = self.rows.cells
         if isinstance(starts[0], Joint):
             joint = _together(starts, plan.owners)
         else:

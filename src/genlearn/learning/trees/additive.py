@@ -144,10 +144,8 @@ class Ridge:
         )
 
     def fit(self, target: Floats) -> RidgeFit:
-        sums, own = (
-            self.design.T @ (self.kept * target[:, None]),
-            (np.arange(len(target)), self.folds),
-        )
+        sums = self.design.T @ (self.kept * target[:, None])
+        own = np.arange(len(target)), self.folds
         tried = [self._solve(penalty, sums) for penalty in _PENALTIES]
         losses = [self.weights @ (target - (self.design @ each)[own]) ** 2 for each in tried]
         best = int(np.argmin(losses))

@@ -183,10 +183,8 @@ def boost(
         for run in ordered_map(booster.stopped_early, range(effort.folds), n_threads):
             runs.append(run)
             advance()
-    by_fold, held_out = (
-        [booster.averaged([run]) for run in runs],
-        np.full(len(examples.folds), np.nan),
-    )
+    by_fold = [booster.averaged([run]) for run in runs]
+    held_out = np.full(len(examples.folds), np.nan)
     for fold, forest in enumerate(by_fold):
         held = examples.folds == fold
         held_out[held] = 0.0 if forest is None else forest(examples.features[held])

@@ -46,10 +46,8 @@ class Spelling:
         for place in self.counting[::-1]:
             alphabet = np.array(list(self.alphabets[place]))
             digits = np.minimum(np.searchsorted(alphabet, letters[:, place]), len(alphabet) - 1)
-            numbers, fits = (
-                numbers * len(alphabet) + digits,
-                fits & (alphabet[digits] == letters[:, place]),
-            )
+            numbers = numbers * len(alphabet) + digits
+            fits = fits & (alphabet[digits] == letters[:, place])
         return numbers[fits]
 
     def texts(self, numbers: Ints, seed: int) -> NDArray[Any]:

@@ -172,10 +172,8 @@ class Synthesizer(RowDrawer):
         unfit = np.flatnonzero(~self._fit(given, rows))
         labels = rows[unfit, LABEL]
         for label in np.unique(labels):
-            own, at = (
-                given._replace(labels=np.arange(len(given.labels)) == label),
-                unfit[labels == label],
-            )
+            own = given._replace(labels=np.arange(len(given.labels)) == label)
+            at = unfit[labels == label]
             rows[at] = self._filtered(own, self._from_mixture(own), len(at), rng)
         return rows
 
