@@ -91,7 +91,7 @@ class AutoDensity(DensityMixin, DensityEstimator):
         self._backend = backend
         return self
 
-    def sample(  # type: ignore[override]
+    def sample(
         self,
         n: int = 1,
         given: Any = None,

@@ -86,4 +86,5 @@ class StandIn:
     def audited(self, n: int, seed: int | None, n_threads: int | None) -> pl.DataFrame:
         """About `n` new rows, under no condition, but enough to judge by and not too many."""
         n = min(max(n, _FEWEST_AUDITED), _MOST_AUDITED)
-        return pl.concat(sample_frames(self.model, n, rng=seed, n_threads=n_threads))
+        frames: list[pl.DataFrame] = [*sample_frames(self.model, n, rng=seed, n_threads=n_threads)]
+        return pl.concat(frames)

@@ -46,6 +46,7 @@ def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator
         for gain in ordered_map(hold_out, deal(labels, np.ones_like(labels), _FOLDS, rng), None):
             gains += gain
             advance()
-    auc = Separation.of(scores, labels * 1.0, 1.0 - labels, most=2 * n).roc_auc
+    hits = labels.astype(np.float64)
+    auc = Separation.of(scores, hits, 1 - hits, most=2 * n).roc_auc
     # Folds share training rows, which adds about half to the Mann-Whitney variance.
     return Detection(auc, (4 * n) ** -0.5, ratio(gains, gains.sum()))

@@ -121,8 +121,8 @@ def _records(links: Sequence[Link], block: Block) -> _Records:
         if isinstance(link, Lookup):
             pairs = rows[np.isnan(link.value_of(rows[:, link.cells[0]]))][:, link.cells]
             pairs = np.unique(pairs[~np.isnan(pairs).any(axis=1)], axis=0)
-        first = (int(block.rows[broken[0]]), rows[broken[0]]) if len(broken) else (0, None)
-        each.append(_Record(len(broken), *first, pairs))
+        number, row = (int(block.rows[broken[0]]), rows[broken[0]]) if len(broken) else (0, None)
+        each.append(_Record(len(broken), number, row, pairs))
     return _Records(each)
 
 

@@ -63,7 +63,8 @@ def _candidates(columns: Columns, key: int) -> Iterator[int]:
     order = np.argsort(codes, kind="stable")
     pairs = np.flatnonzero((np.diff(codes[order]) == 0) & ~np.isnan(keys[codes[order[1:]]]))
     pairs = pairs[:: len(pairs) // _SCREENED_ROWS + 1]
-    differs = (abs(columns.rows[order[pairs]] - columns.rows[order[pairs + 1]]) > 0).any(axis=0)
+    gaps = abs(columns.rows[order[pairs]] - columns.rows[order[pairs + 1]])
+    differs = np.asarray((gaps > 0).any(axis=0))
     return (j for j in columns.by_cell if j != key and not differs[j] and columns.n_values(j) > 1)
 
 
@@ -82,7 +83,7 @@ def find_lookups(columns: Columns, known: Sequence[Link]) -> list[Lookup]:
         # Of two columns that fix each other, the class or else a category is the key.
         return j != LABEL, columns.by_cell[j].kind != "category", -columns.n_values(j)
 
-    rows, found = columns.rows, []
+    rows, found = columns.rows, list[Lookup]()
     stated = [own for own in known if isinstance(own, Lookup)]
     said = [set(own.cells) for own in known if own.derived is not None]
     for key in sorted((j for j in columns.by_cell if _is_key(columns, j)), key=rank):

@@ -121,7 +121,7 @@ class _Parser:
 
     def comparisons(self, known: list[Link]) -> list[Link]:
         """One link for each sign, so two for a <= b <= c."""
-        start, left, links = 0, self.sum(), []
+        start, left, links = 0, self.sum(), list[Link]()
         while sign := self.take("<=|>=|==|[<>=≤≥]"):
             middle, right = self.at, self.sum()
             terms, constant = right.plus(left.times(-1)).times(-1 if sign[0] in ">≥" else 1)

@@ -104,4 +104,4 @@ def held_out_log_prob(
     for j, curve in zip(warp.columns, warp.curves, strict=True):
         spread = ~np.isin(held[:, j], curve.values[curve.upper > curve.lower])
         total += (spread & ~np.isnan(held[:, j])) * np.log(units[j])
-    return total
+    return np.asarray(total)

@@ -118,7 +118,7 @@ class Completion:
         cell = link.cells[1]
         if isinstance(link, Blank):
             return np.where(self.given[at, cell], 0.0, np.nan)
-        return self.rows[at, cell]
+        return np.asarray(self.rows[at, cell])
 
     def _chosen(self, keys: Floats, counts: Floats, n: int) -> Floats:
         if self.rng is None:

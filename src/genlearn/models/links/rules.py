@@ -102,7 +102,11 @@ class Lookup(Keyed):
         values, first, counts = np.unique(self.values, return_index=True, return_counts=True)
         alone = (counts == 1) & ~np.isnan(self.values).any()
         return Lookup(
-            "", self.cells[::-1], values, np.where(alone, self.keys[first], np.nan), counts * 1.0
+            "",
+            self.cells[::-1],
+            values,
+            np.where(alone, self.keys[first], np.nan),
+            counts.astype(float),
         )
 
     def deduce(self, rows: Floats, limits: Limits) -> list[int]:

@@ -34,6 +34,7 @@ class Step:
 
     def check(self, layout: Layout, widths: Ints) -> None:
         gaps = [place for order, place in layout.gaps.items() if self.cell in order.cells]
+        places: tuple[Sequence[int | None], ...]
         places = [layout.flags.get(self.cell)], [self.cell, *gaps], list(layout.spikes.values())
         for conditional, allowed in zip((self.empty, self.value, self.spike), places, strict=True):
             if conditional is not None:

@@ -125,8 +125,10 @@ class Synthesizer(RowDrawer):
         order = sorted(links.order, key=lambda j: j not in given.conditions)
         for at, j in enumerate(order):
             gap = links.gap_to(j, order[:at] + links.following(order[:at]))
-            size = None if gap is None else np.maximum(wide[:, layout.gaps[gap]], 0)
-            completion.commit(j, wide[:, j] if gap is None else gap.at_gap(rows, j, size))
+            if gap is None:
+                completion.commit(j, wide[:, j])
+            else:
+                completion.commit(j, gap.at_gap(rows, j, np.maximum(wide[:, layout.gaps[gap]], 0)))
         self._hidden(rows, wide, given.empty)
         return rows
 
