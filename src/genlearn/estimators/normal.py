@@ -7,7 +7,7 @@ from genlearn.estimators.density import DensityEstimator
 from genlearn.queries import geometry
 from genlearn.queries.clusters import choice_of
 from genlearn.queries.description import form_of
-from genlearn.tables.decoding import Values, table_of
+from genlearn.tables.decoding import Values, named_table
 
 
 class NormalComponents(DensityEstimator):
@@ -31,5 +31,4 @@ class ChosenMixture(NormalComponents):
         columns = {"components": Values(choice.sizes.copy())}
         for form, line in zip(choice.forms, choice.bic.T, strict=True):
             columns[form] = Values(line.copy())
-        # An array has no names for its columns.
-        return table_of(columns, "polars" if library == "numpy" else library)
+        return named_table(columns, library)

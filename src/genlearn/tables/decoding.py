@@ -149,6 +149,11 @@ def numbers_by_column(schema: Schema, numbers: Floats, table: Table) -> dict[Any
     return dict(zip(names, map(Values, lines), strict=True))
 
 
+def named_table(columns: Mapping[Any, Values], backend: str) -> Any:
+    """`table_of`, except that Polars stands in for an array, which has no names for its columns."""
+    return table_of(columns, "polars" if backend == "numpy" else backend)
+
+
 def table_like(table: Table, columns: Mapping[Any, Values]) -> Any:
     """A table of the same kind as `table`, with a row for each of its rows."""
     return table_of(

@@ -15,7 +15,7 @@ from genlearn.models.model import Model
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.queries.given import has_labels
 from genlearn.queries.synthesis import GENERATORS
-from genlearn.tables.decoding import Values, table_of, values_of
+from genlearn.tables.decoding import Values, named_table, values_of
 from genlearn.uncertainty.groups import Lines
 
 
@@ -29,7 +29,7 @@ class Parameters:
 
     def table(self, backend: str = "polars") -> Any:
         # An array has no names for its columns.
-        return table_of(self.columns, "polars" if backend == "numpy" else backend)
+        return named_table(self.columns, backend)
 
     @property
     def notes(self) -> dict[str, int]:
