@@ -1,13 +1,14 @@
 """Panels for lifetimes and tails, and for distributions that depend on covariates."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from genlearn.core import Bools, Floats
 from genlearn.plots.fits import Curve
-from genlearn.plots.style import COLOURS, INK, MUTED, label, legend, logarithmic
+from genlearn.plots.style import COLOURS, INK, MUTED, label, legend, log_axis
 
 
 def draw_probability(
@@ -27,7 +28,7 @@ def draw_probability(
     axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
     axes.plot(*line, color=COLOURS[0], label="fit")
     if logarithmic:
-        logarithmic(axes, "x")
+        log_axis(axes, "x")
     # A band without end must not set the scale.
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     if band is not None:
@@ -46,8 +47,8 @@ def draw_tail(axes: Axes, points: Curve, fitted: Mapping[str, Curve], subject: s
     axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
     for name, curve in fitted.items():
         axes.plot(*curve, label=name)
-    logarithmic(axes, "x")
-    logarithmic(axes, "y")
+    log_axis(axes, "x")
+    log_axis(axes, "y")
     # A light tail plunges out of sight.
     axes.set_ylim(points[1].min(initial=0.5) / 3, 1.2)
     label(axes, "Tail", subject, "share above")
@@ -81,7 +82,11 @@ def _draw_values(axes: Axes, points: Curve, sides: Floats) -> None:
     """`sides` is 0 for an exact value, 1 for one that lies above its point, and -1 for below."""
     for side, marker, name in ((0, "o", "data"), (1, "^", "at least"), (-1, "v", "at most")):
         if (rows := sides == side).any():
-            style = {"color": INK, "fillstyle": "none" if side else "full", "alpha": 0.6}
+            style: dict[str, Any] = {
+                "color": INK,
+                "fillstyle": "none" if side else "full",
+                "alpha": 0.6,
+            }
             axes.plot(points[0][rows], points[1][rows], marker, markersize=3.5, label=name, **style)
 
 
@@ -110,7 +115,7 @@ def draw_quantiles(
     if levels is not None:
         axes.set_xticks(grid, levels, parse_math=False, rotation=90 if len(levels) > 5 else 0)
     if logarithmic:
-        logarithmic(axes, "y")
+        log_axis(axes, "y")
     label(axes, "Quantiles, with 95% limits", *names)
     legend(axes, fontsize=8, frameon=True, loc="center left", bbox_to_anchor=(1, 0.5))
 
@@ -120,7 +125,7 @@ def draw_residuals(axes: Axes, points: Curve, sides: Floats, *, logarithmic: boo
     for height in (-1.96, 0, 1.96):
         axes.axhline(height, color=MUTED, lw=1, linestyle="--" if height else "-")
     if logarithmic:
-        logarithmic(axes, "x")
+        log_axis(axes, "x")
     label(axes, "Residuals", "fitted median", "normal score")
     if sides.any():
         legend(axes, frameon=True)

@@ -46,7 +46,7 @@ class _PlainLogFormatter(LogFormatter):
         return super().__call__(x, pos) and f"{x:g}"
 
 
-def logarithmic(axes: Axes, which: str) -> None:
+def log_axis(axes: Axes, which: str) -> None:
     """With plain numbers, and between the powers of ten where there are few of those."""
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis

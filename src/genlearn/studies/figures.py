@@ -13,7 +13,7 @@ from genlearn.core.messages import show, show_all
 from genlearn.core.options import require_choice
 from genlearn.fits.figures import chosen_panels
 from genlearn.plots.curves import Measured, draw_histograms, draw_measured, draw_theory
-from genlearn.plots.style import MUTED, PALE, label, legend, logarithmic, panels
+from genlearn.plots.style import MUTED, PALE, label, legend, log_axis, panels
 
 _SCORES = {"error": "Error", "log_loss": "Log-loss", "cost": "Cost"}
 _DASHES = {"generative": "-", "semi-generative": "--", "discriminative": ":"}
@@ -66,7 +66,7 @@ def _by_size(axes: Axes, study: Any, rows: pl.DataFrame, panel: str) -> None:
         bounded = rows["cramer_rao"].is_not_null().any()
         draw_theory(axes, sizes, variances, "Cramér-Rao bound" if bounded else "sandwich variance")
         if (rows["variance"] > 0).any():
-            logarithmic(axes, "y")
+            log_axis(axes, "y")
         label(axes, f"Variance of {name}", "sample size", "variance")
     elif panel == "miss_rate":
         epsilon = study.epsilon[name]
@@ -113,7 +113,7 @@ def plot_rule_study(study: Any, panel: str | None) -> Figure:
         else:
             if last > 0 and len(sizes) > 1:
                 draw_theory(axes, sizes, last * sizes[-1] / sizes, "in proportion to 1 / rows")
-                logarithmic(axes, "y")
+                log_axis(axes, "y")
             label(axes, "Excess risk", "training rows", "mean loss above the Bayes risk")
         legend(axes)
     return figure
