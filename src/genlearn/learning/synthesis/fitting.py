@@ -112,7 +112,7 @@ class Split(NamedTuple):
         place = uniform(np.asarray(numbers), self.seed) - self.spared
         return (place >= 0) & (place < self.learnt), place < 0
 
-    def __call__(self, block: Block) -> Block:
+    def pick(self, block: Block) -> Block:
         return part_of(block, self.masks(block.rows)[0])
 
 
@@ -136,7 +136,7 @@ def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: Split)
     layout, limits = Layout(d, found, tuple(gappy.tolist())), limits_of(schema, survey)
     fit = _Fit(layout, schema.widths, limits, trees, split.seed, source.n_threads)
     with progress.task("Learning to draw rows"):
-        parts = source.on_sample(fit, split), found
+        parts = source.on_sample(fit, split.pick), found
     return Model(schema, None, survey, Training(first.summary.mass), parts)
 
 
