@@ -1,13 +1,48 @@
-"""Long work reports its steps here. Nothing is shown unless a caller installs a display."""
+"""Long work reports its steps here, to a display that a caller may replace."""
 
+import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
+from genlearn.plain import printable
+
 Advance = Callable[[], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]
 
-_display: ContextVar[Display | None] = ContextVar("display", default=None)
+# Seconds, after which someone who waits in a terminal or a notebook is told how far work is.
+_PATIENCE = 5.0
+
+
+@contextmanager
+def _line(description: str, steps: int | None) -> Iterator[Advance]:
+    start, done, shown, text = time.monotonic(), 0, -1, ""
+
+    def advance() -> None:
+        nonlocal done, shown, text
+        done, seconds = done + 1, time.monotonic() - start
+        if seconds > _PATIENCE and int(seconds) > shown:
+            count = f"{done:,} of {steps:,}" if steps else f"step {done:,}"
+            shown, text = int(seconds), f"{printable(description)}: {count}".ljust(len(text))
+            print(text, end="\r", file=sys.stderr, flush=True)
+
+    try:
+        yield advance
+    finally:
+        if text:
+            print(" " * len(text), end="\r", file=sys.stderr, flush=True)
+
+
+def _if_watched(description: str, steps: int | None) -> AbstractContextManager[Advance]:
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if watched and threading.current_thread() is threading.main_thread():
+        return _line(description, steps)
+    return nullcontext(lambda: None)
+
+
+_display: ContextVar[Display | None] = ContextVar("display", default=_if_watched)
 
 
 def task(description: str, steps: int | None = None) -> AbstractContextManager[Advance]:

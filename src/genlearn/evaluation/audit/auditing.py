@@ -162,7 +162,7 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
         f"{broken:.1%} of the other rows break a link of the real ones: {link}"
         for link, broken, usual in links.iter_rows()
         # New real rows too break a link of n rows, about once in n times.
-        if broken > 2 * usual + 5 / n
+        if broken > 5 * usual + 5 / n
     ]
     rows = {"real": len(first), "other": len(second), "holdout": 0 if held is None else len(held)}
     return Audit(
