@@ -74,13 +74,14 @@ class _Calibration:
     def surprise(self, mixture: Mixture, cells: Floats) -> Floats:
         """Worked out for a few components at a time, whose matrices then stay in cache."""
         joint = dataclasses.replace(mixture.joint, priors=self.model.mixture.priors)
-        latent, weights, total = mixture.latent(cells), np.exp(joint.log_weights), -np.inf
+        latent, weights = mixture.latent(cells), np.exp(joint.log_weights)
+        total = np.full(len(cells), -np.inf)
         size = 8 * max(_CACHED_NUMBERS // (8 * self.n_numbers**2), 2)
         for some in np.split(np.arange(joint.k), range(size, joint.k - 1, size)):
             factors = tuple(own.stacked([], some) for own in joint.factors)
             few = Joint(np.ones(1), np.zeros_like(some), weights[some], factors)
             total = np.logaddexp(total, -surprise(few, latent))
-        return -np.asarray(total)
+        return -total
 
     def held_out(self, rows: Block, held: Bools, n_folds: int, fold: int) -> list[Floats]:
         """At each share of holes, a line of rarities and one of shares of empty cells."""
