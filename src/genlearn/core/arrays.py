@@ -43,6 +43,19 @@ def require_finite(name: str, array: ArrayLike, least: float = -np.inf) -> None:
         raise ValueError(f"There is a value of {values[wrong][0]} in {name}.")
 
 
+def require_indices(name: str, indices: NDArray[Any], count: Any) -> None:
+    """Raise unless these are whole numbers from 0 and below `count`, which may be one for each."""
+    if indices.dtype != np.int64 or indices.ndim != 1 or ((indices < 0) | (indices >= count)).any():
+        raise ValueError(f"Some of {name} are out of range.")
+
+
+def require_floats(name: str, values: NDArray[Any], *shape: int) -> None:
+    require_shape(name, values, *shape)
+    require_finite(name, values)
+    if values.dtype != np.float64:
+        raise ValueError(f"Some of {name} are of the wrong type.")
+
+
 def require_shares(name: str, shares: Floats, totals: Any, or_none: bool = False) -> None:
     """Raise unless no share is negative and all their `totals` are 1, or with `or_none` 0."""
     require_finite(name, shares, least=0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, require_finite, require_shape
+from genlearn.core.arrays import Floats, Ints, require_finite, require_floats, require_shape
 from genlearn.models.abilities import ClassScorer
 from genlearn.models.bins import Bins
 from genlearn.models.joint import Joint
@@ -14,7 +14,6 @@ from genlearn.models.prefixes import Prefixes
 from genlearn.models.trees.bins import LevelBins
 from genlearn.models.trees.conditional import Conditional
 from genlearn.models.trees.forecast import Forecast
-from genlearn.models.trees.forest import require_floats
 from genlearn.models.warp import Warp
 
 # Log-odds up to about this size count in full, and larger ones only by their logarithm.

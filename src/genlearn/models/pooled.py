@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Floats, Ints, require_floats
 from genlearn.factors import Gaussian, Tabulated
 from genlearn.models.abilities import Filler
 from genlearn.models.mixture import Mixture
 from genlearn.models.opinions import Opinions
 from genlearn.models.trees.conditional import Conditional
-from genlearn.models.trees.forest import Forest, require_floats
+from genlearn.models.trees.forest import Forest
 
 # No opinion may put a level further below its share of the column than this.
 _LEAST_LIFT = 0.02

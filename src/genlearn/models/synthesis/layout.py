@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Floats, Ints, require_indices
 from genlearn.models.links.links import Links
 from genlearn.models.links.rules import Limits, Order
-from genlearn.models.trees.forest import require_indices
 
 
 @dataclass(frozen=True)

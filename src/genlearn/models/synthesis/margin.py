@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Floats
+from genlearn.core.arrays import Floats, require_floats
 from genlearn.models.links.rules import rounded
-from genlearn.models.trees.forest import require_floats
 from genlearn.tables.possible import Limit
 
 

@@ -6,8 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape
-from genlearn.models.trees.forest import require_floats, require_indices
+from genlearn.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    ratio,
+    require_floats,
+    require_indices,
+    require_shape,
+)
 
 
 def middle(shares: Floats) -> int:

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.kernels.trees import Codes
 from genlearn.models.trees import logistic
 from genlearn.models.trees.bins import OrderedBins
 from genlearn.models.trees.forecast import Forecast, log_density_within, value_within
-from genlearn.models.trees.forest import Forest, require_indices
+from genlearn.models.trees.forest import Forest
 from genlearn.models.trees.start import Start, with_emptiness
 
 # How many features of an example come from its node and its row's start.

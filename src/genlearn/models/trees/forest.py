@@ -7,22 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genlearn.core.arrays import Bools, Floats, Ints, require_finite, require_shape
+from genlearn.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    require_floats,
+    require_indices,
+    require_shape,
+)
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.trees import MOST_CODES, Codes, add_trees, encode
-
-
-def require_indices(name: str, indices: NDArray[Any], count: Any) -> None:
-    """Raise unless these are whole numbers from 0 and below `count`, which may be one for each."""
-    if indices.dtype != np.int64 or indices.ndim != 1 or ((indices < 0) | (indices >= count)).any():
-        raise ValueError(f"Some of {name} are out of range.")
-
-
-def require_floats(name: str, values: NDArray[Any], *shape: int) -> None:
-    require_shape(name, values, *shape)
-    require_finite(name, values)
-    if values.dtype != np.float64:
-        raise ValueError(f"Some of {name} are of the wrong type.")
 
 
 def starts_of(sizes: Any) -> Ints:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints
-from genlearn.models.trees.forest import Forest, require_floats, require_indices
+from genlearn.core.arrays import Floats, Ints, require_floats, require_indices
+from genlearn.models.trees.forest import Forest
 
 
 def with_emptiness(x: Floats) -> Floats:
