@@ -8,7 +8,7 @@ from genlearn.learning.auto.selection import fit_blend
 from genlearn.learning.synthesis.linking import with_gaps_learnt
 from genlearn.learning.trees.boosting import wants_trees
 from genlearn.models.blend import Blend
-from genlearn.models.links.links import Links
+from genlearn.models.links.links import links_in
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.sources.base import Source
@@ -76,5 +76,5 @@ class AutoClassifier(GenerativeClassifier):
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
         self.weights_ = model.part(Blend).weights()
-        self.links_ = model.part(Links).texts if model.has(Links) else []
+        self.links_ = links_in(model).texts
         return self

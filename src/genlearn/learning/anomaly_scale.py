@@ -13,14 +13,14 @@ from genlearn.core.folds import deal
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.learning.links.finding import find_links
 from genlearn.models.joint import Joint
+from genlearn.models.links.links import links_in
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
-from genlearn.models.rules import impossible_cells, links_in
 from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
 from genlearn.sources.base import Block, Source, part_of
 from genlearn.sources.subsample import Pick
 from genlearn.sources.surveyor import Surveyor
-from genlearn.tables.possible import limits_of
+from genlearn.tables.possible import impossible_cells, limits_of
 
 # Fits a model's mixture anew, to some of its training rows.
 Refit = Callable[[Block, np.random.Generator], Mixture]

@@ -16,13 +16,13 @@ import numpy as np
 from genlearn.core import Bools, Floats, Ints
 from genlearn.core.arrays import ratio
 from genlearn.core.threads import serial_blas
+from genlearn.models.links.links import links_in
 from genlearn.models.model import Model
-from genlearn.models.rules import impossible_cells, links_in
 from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
 from genlearn.queries.given import read_given
 from genlearn.queries.rows import Rows
 from genlearn.tables.decoding import numbers_by_column, table_like
-from genlearn.tables.possible import make_possible
+from genlearn.tables.possible import impossible_cells, make_possible
 
 # So many drawn rows place the 1% threshold to within about 0.08%.
 _REFERENCE_ROWS = 2**14

@@ -18,8 +18,8 @@ from genlearn.learning.mixtures import MixtureOptions, fit_mixture
 from genlearn.learning.recipes import Naive
 from genlearn.learning.trees.boosting import wants_trees
 from genlearn.models.abilities import Part
+from genlearn.models.links.links import links_in
 from genlearn.models.model import Model, Training
-from genlearn.models.rules import links_in
 from genlearn.queries import imputation
 from genlearn.queries.rows import Rows
 from genlearn.sources.opening import open_source

@@ -11,9 +11,9 @@ from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import require_count, seed_of
 from genlearn.core.threads import serial_blas
 from genlearn.models.abilities import Filler
+from genlearn.models.links.links import links_in
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
-from genlearn.models.rules import links_in
 from genlearn.queries.given import read_given
 from genlearn.queries.rows import Rows
 from genlearn.sources.base import block_rows

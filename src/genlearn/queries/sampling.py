@@ -11,7 +11,7 @@ from genlearn.core.options import require_count, seed_of
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.models.abilities import RowDrawer
 from genlearn.models.given import Given
-from genlearn.models.links.links import Links
+from genlearn.models.links.links import links_in
 from genlearn.models.model import Model
 from genlearn.models.synthesis.identifiers import Identifiers
 from genlearn.models.synthesis.layout import Layout
@@ -25,9 +25,9 @@ from genlearn.tables.possible import make_possible
 def _drawer(model: Model) -> RowDrawer:
     if model.has(Synthesizer):
         return model.part(Synthesizer)
-    if not (model.has(Links) and model.part(Links).rules):
+    if not (links := links_in(model)).rules:
         return model.part(RowDrawer)
-    return Synthesizer(Layout(len(model.schema.widths), model.part(Links)), model.mixture)
+    return Synthesizer(Layout(len(model.schema.widths), links), model.mixture)
 
 
 def _blocks(

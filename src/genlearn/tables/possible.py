@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core import Floats
+from genlearn.core import Bools, Floats
 from genlearn.core.messages import show
 from genlearn.tables.raw import TIME_UNITS, Numbers
 from genlearn.tables.schema import Column, Schema, find_column
@@ -216,3 +216,20 @@ def make_possible(cells: Floats, limits: Mapping[int, Limit]) -> None:
     """Apply each limit to its column in place, which is fastest for Fortran-ordered `cells`."""
     for j, limit in limits.items():
         limit.apply(cells[:, j])
+
+
+def impossible_cells(
+    schema: Schema, limits: Mapping[int, Limit], cells: Floats, fractions: bool
+) -> Bools:
+    """Values outside their `limits`, and with `fractions` those too in a column of whole numbers.
+
+    More decimal places than usual are no fault.
+    """
+    found = np.zeros(cells.shape, bool)
+    for j, limit in limits.items():
+        x, (low, high) = cells[:, j], limit.edges
+        # A limit that was met in single precision may be just missed in double.
+        found[:, j] = (x < low - 1e-6 * abs(low)) | (x > high + 1e-6 * abs(high))
+        if fractions and limit.unit == 1 and schema.columns[j].dtype not in TIME_UNITS:
+            found[:, j] |= abs(x - np.rint(x)) > 1e-6
+    return found

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.models.blend import Blend
-from genlearn.models.links.links import Links
+from genlearn.models.links.links import links_in
 from genlearn.models.model import Model
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.queries.given import has_labels
@@ -102,9 +102,7 @@ def synthesis_parameters(model: Model) -> Parameters:
 
 def _choices(model: Model, chosen: Sequence[tuple[str, Any, str]], density_note: str) -> Lines:
     """Names, figures and notes, followed by the density's size and the links."""
-    links = [
-        ("link", np.nan, text) for text in (model.part(Links).texts if model.has(Links) else ())
-    ]
+    links = [("link", np.nan, text) for text in links_in(model).texts]
     density = "components[density]", model.mixture.joint.k, density_note
     names, estimates, notes = zip(*chosen, density, *links, strict=True)
     lines = Lines.of(-1, -1, names, np.array(estimates, dtype=np.float64))

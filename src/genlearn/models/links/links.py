@@ -11,6 +11,7 @@ from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.models.abilities import Part
 from genlearn.models.links.completion import Completion
 from genlearn.models.links.rules import LABEL, Blank, Identity, Limits, Link, Order
+from genlearn.models.model import Model
 
 
 def with_labels(cells: Floats, labels: Ints | None) -> Floats:
@@ -140,6 +141,10 @@ class Links(Part):
             empty = (blank.value_of(rows[:, key]) == 1) & ~completion.given[:, cell]
             rows[empty, cell] = np.nan
         return np.ascontiguousarray(rows[:, :LABEL])
+
+
+def links_in(model: Model) -> Links:
+    return model.part(Links) if model.has(Links) else Links()
 
 
 def _at_usual_gap(
