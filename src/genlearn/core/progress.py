@@ -3,11 +3,14 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from typing import TypeVar
 
 from genlearn.plain import printable
+
+_Result = TypeVar("_Result")
 
 Advance = Callable[[], None]
 Display = Callable[[str, int | None], AbstractContextManager[Advance]]
@@ -49,6 +52,16 @@ def task(description: str, steps: int | None = None) -> AbstractContextManager[A
     """A stretch of work; call what it yields after each step."""
     display = _display.get()
     return display(description, steps) if display else nullcontext(lambda: None)
+
+
+def collected(description: str, results: Iterable[_Result], steps: int) -> list[_Result]:
+    """Take `results`, which are worked out as they are taken, each as one step of a task."""
+    found = []
+    with task(description, steps) as advance:
+        for result in results:
+            found.append(result)
+            advance()
+    return found
 
 
 @contextmanager

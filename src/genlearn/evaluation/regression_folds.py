@@ -2,16 +2,15 @@
 
 import functools
 import operator
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from genlearn.core import Ints, progress
+from genlearn.core import Floats, Ints
 from genlearn.evaluation.quality import Truth
 from genlearn.evaluation.regression import Estimates, Known
-from genlearn.evaluation.splits import is_splitter, scheme_of, split_by, stratified
+from genlearn.evaluation.splits import each_fold, is_splitter, scheme_of, split_by, stratified
 from genlearn.evaluation.validation import input_columns
 from genlearn.tables.frames import Table, take_rows
 
@@ -43,19 +42,14 @@ def cross_validate(
         parts = split_by(folds, table, _strata(known), groups, rows)
     else:
         parts = stratified(_strata(known.take(rows)), folds, np.random.default_rng(rng))
-    found = []
-    with progress.task("Cross-validating", len(parts)) as advance, warnings.catch_warnings():
-        # The whole fit has had its say. A fold would add only that it lacks some rare level.
-        warnings.simplefilter("ignore")
-        for fold in parts:
-            (X, training), (held, truth) = (
-                (
-                    take_rows(table, rows[own > 0], columns),
-                    Known(known.values[rows], own).take(own > 0),
-                )
-                for own in fold
-            )
-            found.append(Estimates.of(clone(fitted).fit(X, *training)._rows(held), truth))
-            advance()
-    estimates = functools.reduce(operator.add, found)
+
+    def part(own: Floats) -> tuple[Any, Known]:
+        used = own > 0
+        return take_rows(table, rows[used], columns), Known(known.values[rows], own).take(used)
+
+    def score(training: Floats, held: Floats) -> Estimates:
+        (X, learnt), (held_out, truth) = part(training), part(held)
+        return Estimates.of(clone(fitted).fit(X, *learnt)._rows(held_out), truth)
+
+    estimates = functools.reduce(operator.add, each_fold(score, parts))
     return HeldOut(estimates, len(parts), len(rows), scheme_of(folds, groups))

@@ -1,13 +1,15 @@
 """Which rows each fold learns from and holds out."""
 
-from collections.abc import Iterator
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
-from genlearn.core import Floats, Ints
+from genlearn.core import Floats, Ints, progress
 from genlearn.core.folds import deal
 from genlearn.core.messages import RowError, show
 from genlearn.evaluation.quality import Truth
@@ -17,6 +19,7 @@ from genlearn.tables.raw import Labels, as_labels
 
 # The weight with which each row is learnt from, and that with which it is held out.
 Fold = tuple[Floats, Floats]
+_Score = TypeVar("_Score")
 
 
 @dataclass(frozen=True)
@@ -95,3 +98,10 @@ def split_by(folds: Any, table: Table, truth: Truth, groups: Any, rows: Ints) ->
     if not (found := [fold for fold in found if fold[1].any()]):
         raise ValueError("No fold holds out a row with a label.")
     return found
+
+
+def each_fold(score: Callable[[Floats, Floats], _Score], folds: list[Fold]) -> list[_Score]:
+    """`score(training, held)` refits a model and judges it."""
+    # The whole fit has had its say. A fold would add only that it lacks some rare level.
+    with warnings.catch_warnings(action="ignore"):
+        return progress.collected("Cross-validating", itertools.starmap(score, folds), len(folds))

@@ -1,18 +1,17 @@
 """Cross-validation of a fitted classifier's recipe."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from genlearn.core import Floats, progress
+from genlearn.core import Floats, Ints
 from genlearn.core.levels import positions
 from genlearn.core.messages import show_all, warn
 from genlearn.evaluation.predictions import Predictions
 from genlearn.evaluation.quality import Quality, Truth
-from genlearn.evaluation.splits import is_splitter, scheme_of, split_by, stratified
+from genlearn.evaluation.splits import each_fold, is_splitter, scheme_of, split_by, stratified
 from genlearn.files.tables import open_table
 from genlearn.queries.costs import priced
 from genlearn.queries.decisions import loss_of
@@ -102,16 +101,12 @@ def cross_validate(
         features = take_rows(table, rows[kept], columns)
         return features, Truth(truth.codes[kept], truth.labels, own[kept])
 
-    scores = []
-    with progress.task("Cross-validating", len(parts)) as advance, warnings.catch_warnings():
-        # The whole fit has had its say. A fold would add only that it lacks some rare level.
-        warnings.simplefilter("ignore")
-        for training, held in parts:
-            held_out, answers = part(held)
-            logs = _log_posteriors(fitted, *part(training), held_out)
-            scores.append((logs, answers.weights, np.flatnonzero(held)))
-            advance()
-    logs, held, scored = map(np.concatenate, zip(*scores, strict=True))
+    def score(training: Floats, held: Floats) -> tuple[Floats, Floats, Ints]:
+        held_out, answers = part(held)
+        logs = _log_posteriors(fitted, *part(training), held_out)
+        return logs, answers.weights, np.flatnonzero(held)
+
+    logs, held, scored = map(np.concatenate, zip(*each_fold(score, parts), strict=True))
     answers = Truth(truth.codes[scored], truth.labels, held)
     predictions = Predictions(model, logs, answers, loss.take(scored))
     unscored = fitted.classes_[predictions.quality.confusion.sum(axis=1) == 0]

@@ -1,6 +1,7 @@
 """Calibrating anomaly scores on the training rows, each scored by a model that left it out."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -83,8 +84,9 @@ class _Calibration:
             total = np.logaddexp(total, -surprise(few, latent))
         return -total
 
-    def held_out(self, rows: Block, held: Bools, n_folds: int, fold: int) -> list[Floats]:
+    def held_out(self, rows: Block, folds: list[Bools], fold: int) -> list[Floats]:
         """At each share of holes, a line of rarities and one of shares of empty cells."""
+        held, n_folds = folds[fold], len(folds)
         rng, counted = np.random.default_rng([self.seed, fold]), counted_cells(self.model)
         mixture, scored = self.refit(part_of(rows, ~held), rng), part_of(rows, held)
         # A weighted row stands for several, and any row may be tried with several patterns.
@@ -139,15 +141,11 @@ class _Calibration:
         labels = np.zeros(n, np.int64) if rows.labels is None else rows.labels
         dealt = deal(labels, np.ones_like(labels), _FOLDS, rng) > 0
         n_folds = min(math.ceil(0.9 * self.affordable / max(dealt[0].sum(), 1)), _FOLDS)
-        folds, found = [own for own in dealt[:n_folds] if own.any()], []
-        with serial_blas(), progress.task("Calibrating anomaly scores", len(folds)) as advance:
-            for levels in ordered_map(
-                lambda at: self.held_out(rows, folds[at], len(folds), at),
-                range(len(folds)),
-                self.n_threads,
-            ):
-                found.append(levels)
-                advance()
+        folds = [own for own in dealt[:n_folds] if own.any()]
+        score = functools.partial(self.held_out, rows, folds)
+        with serial_blas():
+            levels = ordered_map(score, range(len(folds)), self.n_threads)
+            found = progress.collected("Calibrating anomaly scores", levels, len(folds))
         pooled = [np.concatenate(own, axis=1) for own in zip(*found, strict=True)]
         if not pooled or not all(own.size for own in pooled):
             return None

@@ -127,12 +127,8 @@ def _simulate(model: Model, learners: list[_Learner], size: int, repeats: int, s
 
     # Another library's classifier need not be safe on threads.
     threads = None if all(isinstance(own.how, PlugIn) for own in learners) else 1
-    totals = []
-    with progress.task(f"Samples of {size:,}", len(starts)) as advance:
-        for part in ordered_map(batch, starts, threads):
-            totals.append(part)
-            advance()
-    return np.array(totals)
+    totals = ordered_map(batch, starts, threads)
+    return np.array(progress.collected(f"Samples of {size:,}", totals, len(starts)))
 
 
 def _figures(batches: Floats, risk: float) -> Mapping[str, Any]:

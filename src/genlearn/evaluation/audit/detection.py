@@ -30,7 +30,7 @@ def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator
     labels = np.arange(2).repeat(n)
     options = {"objective": "binary", "verbose": -1, "num_threads": 1, "lambda_l2": 1}
     options |= {"min_data_in_leaf": int(np.clip(n // 10, 2, 20)), "force_col_wise": True}
-    scores, gains = np.empty(2 * n), np.zeros(len(widths))
+    scores = np.empty(2 * n)
 
     def hold_out(held: Floats) -> Floats:
         rows = library.Dataset(
@@ -42,10 +42,8 @@ def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator
         scores[held > 0] = (ranks - 0.5) / len(ranks)
         return np.asarray(trees.feature_importance("gain"))
 
-    with progress.task("Telling the tables apart", _FOLDS) as advance:
-        for gain in ordered_map(hold_out, deal(labels, np.ones_like(labels), _FOLDS, rng), None):
-            gains += gain
-            advance()
+    by_fold = ordered_map(hold_out, deal(labels, np.ones_like(labels), _FOLDS, rng), None)
+    gains = np.sum(progress.collected("Telling the tables apart", by_fold, _FOLDS), axis=0)
     hits = labels.astype(np.float64)
     auc = Separation.of(scores, hits, 1 - hits, most=2 * n).roc_auc
     # Folds share training rows, which adds about half to the Mann-Whitney variance.

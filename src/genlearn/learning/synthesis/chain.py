@@ -138,11 +138,11 @@ def fit_chain(
 
     fields: dict[int, dict[str, Any]] = {j: {} for j in order}
     total = 0.0
-    with progress.task("Learning each column from those before it", len(tasks)) as advance:
-        for task, (found, log_prob) in zip(tasks, ordered_map(fit, tasks, n_threads), strict=True):
-            fields[task.cell][task.field] = found
-            total += log_prob
-            advance()
+    fits = ordered_map(fit, tasks, n_threads)
+    fitted = progress.collected("Learning each column from those before it", fits, len(tasks))
+    for task, (found, log_prob) in zip(tasks, fitted, strict=True):
+        fields[task.cell][task.field] = found
+        total += log_prob
     return Chain(tuple(Step(j, **fields[j]) for j in order), tasks, total)
 
 

@@ -175,14 +175,11 @@ def boost(
 ) -> Boosted:
     """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
     booster = _Booster(examples, _parameters(objective, effort, seed), effort)
-    runs = []
     if effort.rounds and len(examples.target) > 2 * effort.least:
         # Threads share the binned examples, so they are made first.
         _ = booster.binned
-    with progress.task("Boosting trees", effort.folds) as advance:
-        for run in ordered_map(booster.stopped_early, range(effort.folds), n_threads):
-            runs.append(run)
-            advance()
+    stopped = ordered_map(booster.stopped_early, range(effort.folds), n_threads)
+    runs = progress.collected("Boosting trees", stopped, effort.folds)
     by_fold = [booster.averaged([run]) for run in runs]
     held_out = np.full(len(examples.folds), np.nan)
     for fold, forest in enumerate(by_fold):

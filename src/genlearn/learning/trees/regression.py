@@ -126,17 +126,13 @@ def _fitted(
     fit = functools.partial(
         fit_conditional, cells, np.append(widths, 0), len(widths), None, weights
     )
-    conditionals = []
-    with progress.task("Learning the target's distribution", 2) as advance:
-        for recipe in _recipes(len(cells)):
-            conditionals.append(fit(recipe, seed, n_threads).conditional)
-            advance()
+    fits = (fit(recipe, seed, n_threads).conditional for recipe in _recipes(len(cells)))
+    whole, holed = progress.collected("Learning the target's distribution", fits, 2)
     empty, values = np.isnan(cells[:, :-1]), cells[:, -1]
     gappy, most = empty.sum(axis=0) >= _KNOWN_GAPS, int(np.quantile(empty.sum(axis=1), 0.99))
     mean = np.average(values, weights=weights)
     deviation = np.sqrt(np.average((values - mean) ** 2, weights=weights))
     moments = np.array([values.min(), mean, deviation, values.max()])
-    whole, holed = conditionals
     return Regression(whole, holed, gappy, most, len(rows.cells), moments, loss)
 
 
