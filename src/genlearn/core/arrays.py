@@ -31,6 +31,12 @@ def pad(array: Floats, *shape: int) -> Floats:
     return out
 
 
+def row_keys(cells: Floats) -> NDArray[np.void]:
+    """Each row as bytes, which equal rows share whatever the sign of a 0 or the bits of a NaN."""
+    plain = np.ascontiguousarray(np.where(np.isnan(cells), np.nan, cells + 0.0))
+    return plain.view(f"V{plain.itemsize * plain.shape[1]}")[:, 0]
+
+
 def require_shape(name: str, array: NDArray[Any], *shape: int) -> None:
     """Kernels check no bounds, so every value that reaches one has its shape checked here."""
     if array.shape != shape:

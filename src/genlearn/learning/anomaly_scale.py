@@ -19,7 +19,7 @@ from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
 from genlearn.sources.base import Block, Source, part_of
-from genlearn.sources.subsample import Pick
+from genlearn.sources.subsample import pick_evenly
 from genlearn.sources.surveyor import Surveyor
 from genlearn.tables.possible import impossible_cells, limits_of
 
@@ -157,7 +157,7 @@ class _Calibration:
 
 def with_anomaly_scale(model: Model, source: Source, refit: Refit, seed: int) -> Model:
     """`model` with a scale for its anomaly scores, unless no row can be held out."""
-    pick = Pick(np.full(source.n_classes + 1, _MOST_ROWS / source.n_rows), seed + 2)
+    pick = pick_evenly(source, _MOST_ROWS, seed + 2)
     typical = Expectation.sampled(model.mixture.joint)
     scale = source.on_sample(_Calibration(model, typical, refit, seed, source.n_threads), pick)
     return model if scale is None else dataclasses.replace(model, parts=(*model.parts, scale))

@@ -116,16 +116,14 @@ def _exact_shares(contest: _Contest, cells: Floats) -> Floats:
     return np.asarray((gains * by_size[subsets.sum(axis=1)[before]]).sum(axis=2))
 
 
-def _some_orders(d: int, rng: np.random.Generator) -> Ints:
-    """Random orders and their reversals, which together are exact for effects of two columns.
+def paired_ranks(d: int, pairs: int, rng: np.random.Generator) -> Ints:
+    """The columns' ranks in random orders and their reversals: exact for effects of two columns."""
+    ranks = rng.permuted(np.tile(np.arange(d), (pairs, 1)), axis=1)
+    return np.concatenate([ranks, d - 1 - ranks])
 
-    A column gains most when it comes early, so its places are stratified: a Latin hypercube.
-    """
-    pairs = max(_LEAST_PAIRS, _PREFIXES // (2 * d))
-    strata = rng.permuted(np.arange(pairs).repeat(d).reshape(pairs, d), axis=0)
-    places = (strata + rng.random(strata.shape)) * rng.choice([-1, 1], strata.shape)
-    orders = places.argsort(axis=1)
-    return np.concatenate([orders, orders[:, ::-1]])
+
+def _some_orders(d: int, rng: np.random.Generator) -> Ints:
+    return paired_ranks(d, max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d)), rng).argsort(axis=1)
 
 
 def _sampled_shares(orders: Ints, contest: _Contest, cells: Floats) -> Floats:

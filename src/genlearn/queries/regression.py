@@ -12,6 +12,7 @@ from genlearn.core.messages import show
 from genlearn.core.options import option_name, seed_of
 from genlearn.models.regression import NumericLoss, Regression
 from genlearn.models.trees.forecast import Forecast
+from genlearn.queries.explanations import paired_ranks
 from genlearn.queries.rows import Rows
 from genlearn.sources.memory import as_target, side_column
 from genlearn.tables.decoding import Values, free_name, numbers_by_column, table_like
@@ -93,8 +94,7 @@ def _orders(d: int, rng: np.random.Generator) -> Ints:
     """All orders of a few columns; else random ones and their reversals, exact for pairs."""
     if d <= 5:
         return np.array(list(itertools.permutations(range(d))))
-    some = rng.permuted(np.tile(np.arange(d), (max(_SUBSETS // (2 * d), 2), 1)), axis=1)
-    return np.concatenate([some, d - 1 - some])
+    return paired_ranks(d, max(_SUBSETS // (2 * d), 2), rng)
 
 
 def explain(rows: Rows, rng: Any = 0) -> Reasons:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genlearn.core import Floats, Ints
-from genlearn.sources.base import Block, part_of
+from genlearn.sources.base import Block, Source, part_of
 
 
 def uniform(rows: Ints, seed: int) -> Floats:
@@ -41,6 +41,11 @@ def class_sizes(block: Block, n_classes: int) -> Ints:
     if block.labels is None:
         return np.array([len(block.cells), 0])
     return np.bincount(block.labels % (n_classes + 1), minlength=n_classes + 1)
+
+
+def pick_evenly(source: Source, total: int, seed: int) -> Pick:
+    """About `total` rows, each as likely as any other, whatever its class."""
+    return Pick(np.full(source.n_classes + 1, total / source.n_rows), seed)
 
 
 def pick_at_most(sizes: Ints, total: int, each: int, seed: int, unlabeled: int = 0) -> Pick:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from genlearn.core import Floats, Ints, progress
+from genlearn.core.arrays import row_keys
 from genlearn.core.threads import ordered_map
 from genlearn.evaluation.audit.tables import sample_of
 
@@ -33,19 +34,14 @@ class Nearness(NamedTuple):
         return float((self.other < np.quantile(self.fresh, 0.05)).mean())
 
 
-def _keys(cells: Floats) -> list[bytes]:
-    # Equal rows must have equal bytes, whatever the sign of a zero or the bits of a NaN.
-    return [row.tobytes() for row in np.where(np.isnan(cells), np.inf, cells + 0.0)]
-
-
 def copied_share(cells: Floats, among: Floats) -> float:
-    known = set(_keys(among))
-    return sum(key in known for key in _keys(cells)) / len(cells)
+    known = set(row_keys(among).tolist())
+    return sum(key in known for key in row_keys(cells).tolist()) / len(cells)
 
 
 def repeated_share(cells: Floats) -> float:
     """The share of rows that another row of the same table equals."""
-    counts = np.unique(np.array(_keys(cells)), return_counts=True)[1]
+    counts = np.unique(row_keys(cells), return_counts=True)[1]
     return float(counts[counts > 1].sum() / len(cells))
 
 

@@ -26,7 +26,7 @@ from genlearn.learning.auto.candidates import (
     Plain,
     ViewedRows,
 )
-from genlearn.learning.auto.views import views_of
+from genlearn.learning.auto.views import normal_scores, views_of
 from genlearn.learning.classes import first_pass
 from genlearn.learning.links.finding import links_of
 from genlearn.learning.recipes import Naive
@@ -211,10 +211,10 @@ def averaged(joints: list[Joint], priors: Floats) -> Joint:
 
 def _refit(widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator) -> Mixture:
     """The density alone, of some of the rows."""
-    view = views_of(rows, widths, len(priors))[DENSITY.view]
-    viewed = ViewedRows(rows._replace(cells=view.forward(rows.cells)), widths, len(priors))
+    warp = normal_scores(rows, widths)
+    viewed = ViewedRows(rows._replace(cells=warp.forward(rows.cells)), widths, len(priors))
     runs = _density(viewed).fit(viewed, rng)
-    return Mixture(averaged([run.joint for run in runs], priors), view.warp)
+    return Mixture(averaged([run.joint for run in runs], priors), warp)
 
 
 def fit_blend(source: Source, seed: int, boosted: bool | str = False, links: Any = None) -> Model:

@@ -1,5 +1,7 @@
 """Other ways to see a table's numbers: as normal scores, and as bins."""
 
+from typing import Any
+
 import numpy as np
 
 from genlearn.core import Floats, Ints
@@ -54,10 +56,21 @@ def _edges(values: Floats, shares: Floats, most: int) -> Floats:
     return np.asarray(((values[1:] + values[:-1]) / 2)[cut])
 
 
+def _curves(found: dict[int, Any]) -> dict[int, Curve]:
+    return {j: _curve(*parts) for j, parts in found.items() if len(parts[0]) > 1}
+
+
+def normal_scores(block: Block, widths: Ints) -> Warp:
+    """The density's view alone: each number that varies, by its rank."""
+    found = {j: _distinct(block, j) for j in np.flatnonzero(widths == 0).tolist()}
+    curves = _curves(found)
+    return Warp(np.array(list(curves), dtype=np.int64), tuple(curves.values()))
+
+
 def views_of(block: Block, widths: Ints, n_classes: int) -> dict[str, View]:
     """The views that candidates name. All but the density's take two values for two categories."""
     found = {j: _distinct(block, j) for j in np.flatnonzero(widths == 0).tolist()}
-    curves = {j: _curve(*parts) for j, parts in found.items() if len(parts[0]) > 1}
+    curves = _curves(found)
     pairs = [j for j, parts in found.items() if len(parts[0]) == 2]
 
     def bins(columns: list[int], most: int) -> Bins:

@@ -16,7 +16,8 @@ import numpy as np
 
 from genlearn.core import Bools, Floats, Ints, progress
 from genlearn.core.threads import ordered_map, serial_blas
-from genlearn.learning.filling.panels import FINE, fit_member, normal_scores
+from genlearn.learning.auto.views import normal_scores
+from genlearn.learning.filling.panels import FINE, fit_member
 from genlearn.models.warp import Curve
 from genlearn.sources.base import Block, block_rows, part_of
 from genlearn.tables.possible import Limit, make_possible

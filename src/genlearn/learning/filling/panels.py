@@ -7,7 +7,6 @@ import numpy as np
 
 from genlearn.core import Floats, Ints
 from genlearn.learning.auto.candidates import DENSITY, Local, Partition, ViewedRows
-from genlearn.learning.auto.views import views_of
 from genlearn.learning.starts import quick_means
 from genlearn.models.mixture import Mixture
 from genlearn.models.warp import Warp
@@ -58,10 +57,6 @@ COARSE = dataclasses.replace(DENSITY, view="values", most=12, rows_each=50, spli
 
 def one_class(rows: Block) -> Block:
     return rows._replace(labels=np.zeros(len(rows.cells), np.int64))
-
-
-def normal_scores(rows: Block, widths: Ints) -> Warp | None:
-    return views_of(rows, widths, 1)[DENSITY.view].warp
 
 
 def fit_member(

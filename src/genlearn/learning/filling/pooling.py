@@ -9,13 +9,14 @@ import numpy as np
 from genlearn.core import Floats, Ints, progress
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.learning.auto.candidates import ViewedRows
-from genlearn.learning.filling.panels import COARSE, FINE, fit_member, normal_scores, one_class
+from genlearn.learning.auto.views import normal_scores
+from genlearn.learning.filling.panels import COARSE, FINE, fit_member, one_class
 from genlearn.learning.trees.boosting import Effort, Examples, boost
 from genlearn.learning.trees.conditional import Recipe, fit_conditional, folds_of, hidden
 from genlearn.models.opinions import Opinions
 from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller, beside, log_lifts
 from genlearn.sources.base import Block, Source, part_of
-from genlearn.sources.subsample import Pick
+from genlearn.sources.subsample import pick_evenly
 
 _FOLDS, _MOST_ROWS = 4, 20_000
 # With fewer rows or values, weights that held-out rows choose are noise.
@@ -166,5 +167,5 @@ def fit_filler(source: Source, seed: int, trees: bool) -> PooledFiller | None:
     """With `trees` for each column that has gaps. None if the table is too short or too wide."""
     gaps = (trees & (source.fold(_empty_cells) > 0)).tolist()
     fit = functools.partial(_fit, source.schema.widths, gaps, seed, source.n_threads)
-    pick = Pick(np.full(source.n_classes + 1, _MOST_ROWS / source.n_rows), seed)
+    pick = pick_evenly(source, _MOST_ROWS, seed)
     return source.on_sample(fit, pick)

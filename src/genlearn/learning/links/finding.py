@@ -19,7 +19,7 @@ from genlearn.learning.links.parsing import parse
 from genlearn.models.links.links import Links, with_labels
 from genlearn.models.links.rules import Blank, Link, Lookup
 from genlearn.sources.base import Block, Source
-from genlearn.sources.subsample import Pick
+from genlearn.sources.subsample import pick_evenly
 from genlearn.sources.surveyor import Surveyor
 from genlearn.tables.possible import limits_of
 from genlearn.tables.schema import Column, Schema
@@ -148,7 +148,7 @@ def links_of(source: Source, survey: Survey, option: Any) -> Links:
     rules, schema, target = stated_rules(option), source.schema, source.target
     if rules is None or (not rules and len(schema.columns) > MOST_COLUMNS):
         return Links()
-    pick = Pick(np.full(source.n_classes + 1, _SEARCHED_ROWS / source.n_rows), 0)
+    pick = pick_evenly(source, _SEARCHED_ROWS, 0)
     stated, found = source.on_sample(
         functools.partial(_search, schema, target, survey, rules), pick
     )

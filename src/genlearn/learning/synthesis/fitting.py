@@ -31,7 +31,7 @@ from genlearn.models.model import Model, Training
 from genlearn.models.synthesis.layout import Layout
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.sources.base import Block, Source, part_of
-from genlearn.sources.subsample import Pick, uniform
+from genlearn.sources.subsample import Pick, pick_evenly, uniform
 from genlearn.tables.possible import limits_of
 
 # The chain learns from at most so many rows and cells.
@@ -144,7 +144,7 @@ def fit_density(source: Source, links: Any, trees: bool | str, seed: int) -> Mod
     """A synthesizer, with the parts that score rows and fill them."""
     model = fit_synthesizer(source, links, trees, Split.of(source, seed))
     refit = functools.partial(scoring_mixture, source.schema.widths)
-    pick = Pick(np.array([MIXTURE_ROWS / source.n_rows]), seed)
+    pick = pick_evenly(source, MIXTURE_ROWS, seed)
     with progress.task("Learning to score rows"):
         mixture = source.on_sample(functools.partial(refit, rng=np.random.default_rng(seed)), pick)
     filler = fit_filler(source, seed, bool(trees)) if model.survey.empty.any() else None

@@ -8,7 +8,7 @@ from genlearn.core.arrays import Floats, Ints, safe_log
 from genlearn.core.threads import serial_blas
 from genlearn.learning.auto.candidates import DENSITY, Local, ViewedRows
 from genlearn.learning.auto.selection import averaged
-from genlearn.learning.auto.views import views_of
+from genlearn.learning.auto.views import normal_scores
 from genlearn.models.joint import Joint, log_total
 from genlearn.models.mixture import Mixture
 from genlearn.models.sampler import Sampler
@@ -37,16 +37,10 @@ def _joint(
     return averaged([run.joint for run in runs], mass / mass.sum())
 
 
-def _warp(rows: Block, widths: Ints) -> Warp:
-    warp = views_of(rows, widths, 1)[DENSITY.view].warp
-    assert warp is not None
-    return warp
-
-
 def scoring_mixture(widths: Ints, rows: Block, rng: np.random.Generator) -> Mixture:
     """The density of `AutoClassifier`, for rows with no class."""
     with serial_blas():
-        warp = _warp(rows, widths)
+        warp = normal_scores(rows, widths)
         return Mixture(_joint(rows, warp.forward(rows.cells), widths, 1, DENSITY, rng), warp)
 
 
@@ -81,7 +75,7 @@ def _matched(curve: Curve, drawn: Floats) -> Curve:
 
 def drawing_mixture(rows: Block, widths: Ints, n_classes: int, rng: np.random.Generator) -> Mixture:
     """A mixture whose draws have each number's distribution, with its spikes and caps."""
-    warp = _warp(rows, widths)
+    warp = normal_scores(rows, widths)
     joint = _joint(rows, _spread_scores(warp, rows.cells, rng)[0], widths, n_classes, _DRAWING, rng)
     size = min(_MATCHED_ROWS, 2**21 // len(widths))
     drawn = Sampler(joint, np.ones(joint.k, bool), {}).draw(size, rng)[0]
@@ -96,7 +90,7 @@ def held_out_log_prob(
 
     Over the scores drawn for common values, its mean is a lower bound.
     """
-    warp = _warp(fitted, widths)
+    warp = normal_scores(fitted, widths)
     scores = _spread_scores(warp, fitted.cells, rng)[0]
     joint = _joint(fitted, scores, widths, 1, _DRAWING, rng)
     scores, slopes = _spread_scores(warp, held, rng)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from genlearn.core import Floats, Ints, progress
+from genlearn.core.arrays import row_keys
 from genlearn.core.messages import RowError, show, warn
 from genlearn.learning.trees.boosting import Effort
 from genlearn.learning.trees.conditional import Recipe, fit_conditional
@@ -80,9 +81,7 @@ def _with_target(pick: Pick, block: Block) -> Block:
 
 def _distinct(cells: Floats) -> tuple[Ints, Ints]:
     """A row of each kind, in an order that depends only on the values, and each row's kind."""
-    plain = np.ascontiguousarray(np.where(np.isnan(cells), np.nan, cells + 0.0))
-    whole_rows = plain.view(f"V{plain.strides[0]}")[:, 0]
-    _, first, kinds = np.unique(whole_rows, return_index=True, return_inverse=True)
+    _, first, kinds = np.unique(row_keys(cells), return_index=True, return_inverse=True)
     return first, kinds
 
 
