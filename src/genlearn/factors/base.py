@@ -17,6 +17,8 @@ from genlearn.kernels.compiling import read_only
 Allowed = Bools | tuple[float, float]
 # By a factor's column, the map from the factor's scale to the table's.
 Inverses = Mapping[int, Callable[[Floats], Floats]]
+# From a factor's column and some rows: a number's means, or a category's probabilities.
+Expected = Callable[[int, Ints], Floats]
 
 
 def take_columns(cells: Floats, columns: Ints) -> Floats:
@@ -171,6 +173,16 @@ class CellFactor(Factor):
         with np.errstate(invalid="ignore"):
             gains = np.diff(scores.T.reshape(len(x), -1, self.k), axis=1)
         return np.ascontiguousarray(np.where(np.isnan(gains), 0.0, gains)[:, ranks])
+
+    def given_others(
+        self, x: Floats, scores: Floats, weights: Floats, inverses: Inverses
+    ) -> Expected:
+        """What a mixture expects of each cell from the rest of its row, be it empty or not.
+
+        `scores` (k, n) are log p(component, observed cells), less each row's largest, and
+        `weights` those of the components.
+        """
+        raise NotImplementedError
 
     def empty_moments(self, x: Floats) -> tuple[Floats, Floats]:
         """Unless `independent`: the normal mean and variance of each empty cell, (k, n, d)."""

@@ -20,7 +20,7 @@ from genlearn.core.arrays import (
     safe_log,
 )
 from genlearn.core.reach import Reach, Shares
-from genlearn.factors.base import Allowed, CellFactor, Conditional, Inverses, average
+from genlearn.factors.base import Allowed, CellFactor, Conditional, Expected, Inverses, average
 from genlearn.factors.learner import Learner
 from genlearn.factors.statistics import Counts, level_offsets
 from genlearn.kernels.categories import add_counts, add_looked_up
@@ -88,6 +88,20 @@ class Tabulated(CellFactor):
     @cached_property
     def _with_empty(self) -> Floats:
         return pad(self._table[:, : self.k], len(self._table) + 1, self.k)
+
+    def given_others(
+        self, x: Floats, scores: Floats, weights: Floats, inverses: Inverses
+    ) -> Expected:
+        given_all = np.exp(scores)
+
+        def expected(at: int, rows: Ints) -> Floats:
+            table, codes = self.of_column(at), np.nan_to_num(x[rows, at], nan=-1)
+            # Dividing by the probability of the cell's own level leaves that of the other cells.
+            inverse = np.column_stack([ratio(1.0, table, 1.0), np.ones(len(table))])
+            shares = given_all[:, rows] * inverse[:, codes.astype(np.int64)]
+            return average(shares / shares.sum(axis=0), table)
+
+        return expected
 
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
         return _Levels(self, c, given)

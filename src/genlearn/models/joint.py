@@ -70,17 +70,20 @@ class Joint:
         return sum(len(factor.columns) for factor in self.factors)
 
     @cached_property
+    def separable(self) -> list[CellFactor]:
+        """The factors whose cells can be taken one by one."""
+        return [factor for factor in self.factors if isinstance(factor, CellFactor)]
+
+    @cached_property
     def cell_factors(self) -> list[CellFactor]:
-        """The factors, or an error if the cells of one cannot be taken one by one."""
-        found = []
+        """The factors, or an error if one is not `separable`."""
         for factor in self.factors:
-            if not isinstance(factor, CellFactor):
+            if factor not in self.separable:
                 raise ValueError(
                     f"A model with {factor.family} columns cannot sample, impute, score anomalies "
                     "or explain. Fit those columns with another family, such as poisson."
                 )
-            found.append(factor)
-        return found
+        return self.separable
 
     @cached_property
     def bounds(self) -> Ints:

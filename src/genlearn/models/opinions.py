@@ -5,16 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, ratio
+from genlearn.core.arrays import Floats, Ints
 from genlearn.core.reach import everywhere
-from genlearn.factors import Gaussian, Tabulated, take_columns
-from genlearn.factors.base import average
-from genlearn.factors.normal.base import warped_mean
-from genlearn.kernels.each_cell import mix_given_others
-from genlearn.kernels.vectors import LANES
+from genlearn.factors import take_columns
+from genlearn.factors.base import Expected
 from genlearn.models.mixture import Mixture
-
-_SLICES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,34 +32,17 @@ class Opinions:
         return np.asarray(scores - scores.max(axis=0))
 
     @cached_property
-    def _shares(self) -> Floats:
-        return np.exp(self._scores)
-
-    @cached_property
-    def _moments(self) -> Floats:
-        """The means and variances of the numbers' scores, of shape (2, n, numbers)."""
-        normal = self.mixture.joint.factors[0]
-        assert isinstance(normal, Gaussian)
-        x, k = take_columns(self._latent, normal.columns), normal.k
-        scores, out = np.full((len(x), k + -k % LANES), -np.inf), np.empty((2, *x.shape))
-        scores[:, :k] = self._scores.T
-        mix_given_others(x, scores, *normal._in_lanes, out)
-        # Beside a value whose square overflows, only the column's mean is left.
-        usual, sound = self.mixture.joint.weights @ normal.mean, np.isfinite(out).all(axis=0)
-        return np.array([np.where(sound, out[0], usual), np.where(sound, abs(out[1]), 0)])
+    def _by_factor(self) -> dict[int, Expected]:
+        """Only a factor that is asked of a cell does its work."""
+        return {}
 
     def of(self, j: int, rows: Ints) -> Floats:
-        """A category's probabilities, (rows, levels), or a number's mean.
-
-        Under a warp, that is the mean if the score were normal with the mixture's moments.
-        """
-        factor = next(own for own in self.mixture.joint.factors if j in own.columns)
-        at = int(np.searchsorted(factor.columns, j))
-        if not isinstance(factor, Tabulated):
-            (mean, variance), curve = self._moments[:, rows, at], self.mixture.curves.get(j)
-            return mean if curve is None else warped_mean(curve.inverse, mean, variance, _SLICES)
-        table, codes = factor.of_column(at), np.nan_to_num(self.cells[rows, j], nan=-1)
-        # Dividing by the probability of the cell's own level leaves that of the other cells.
-        inverse = np.column_stack([ratio(1.0, table, 1.0), np.ones(len(table))])
-        shares = self._shares[:, rows] * inverse[:, codes.astype(np.int64)]
-        return average(shares / shares.sum(axis=0), table)
+        """A category's probabilities, (rows, levels), or a number's mean."""
+        joint, curves = self.mixture.joint, self.mixture.curves
+        f, factor = next(own for own in enumerate(joint.cell_factors) if j in own[1].columns)
+        columns = factor.columns.tolist()
+        if f not in self._by_factor:
+            inverses = {at: curves[own].inverse for at, own in enumerate(columns) if own in curves}
+            x = take_columns(self._latent, factor.columns)
+            self._by_factor[f] = factor.given_others(x, self._scores, joint.weights, inverses)
+        return self._by_factor[f](columns.index(j), rows)

@@ -77,12 +77,10 @@ class Marginals:
             (f for f in self.model.mixture.joint.factors if isinstance(f, Proportions)), None
         )
 
-    @cached_property
-    def _factors(self) -> list[CellFactor]:
-        return [own for own in self.model.mixture.joint.factors if isinstance(own, CellFactor)]
-
     def _find(self, cell: int) -> tuple[CellFactor, int]:
-        factor = next(factor for factor in self._factors if cell in factor.columns)
+        factor = next(
+            factor for factor in self.model.mixture.joint.separable if cell in factor.columns
+        )
         return factor, int(np.searchsorted(factor.columns, cell))
 
     @np.errstate(all="ignore")
@@ -100,7 +98,7 @@ class Marginals:
         """The cells that vary and have a distribution, those that tell the groups apart first."""
         survey = self.model.survey
         scores = np.full(len(survey.low), -1.0)
-        for factor in self._factors:
+        for factor in self.model.mixture.joint.separable:
             scores[factor.columns] = self._explained(factor)
         order = np.argsort(-scores.round(12), kind="stable")
         return order[((scores >= 0) & (survey.low < survey.high))[order]]

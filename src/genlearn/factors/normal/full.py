@@ -11,16 +11,20 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_finite, require_shape
 from genlearn.core.reach import Reach, Shares, by_label, everywhere
 from genlearn.distributions.normal_densities import NormalDensities, hole_offsets, whiten
-from genlearn.factors.base import Allowed, Conditional, Inverses
+from genlearn.factors.base import Allowed, Conditional, Expected, Inverses
 from genlearn.factors.normal.base import NormalFactor, warped_mean
 from genlearn.factors.normal.conditional import NormalConditional
 from genlearn.factors.normal.floors import reaches
 from genlearn.factors.normal.forms import VVV, Form
 from genlearn.kernels.compiling import read_only
+from genlearn.kernels.each_cell import mix_given_others
 from genlearn.kernels.prefixes import in_vectors, normal_chain
+from genlearn.kernels.vectors import LANES
 
 # A component with less of a row than this is not worth a quadrature of its own.
 _SLIGHT = 1e-6
+# So many slices of a normal score give its mean well enough for an opinion that is pooled.
+_SLICES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,25 @@ class Gaussian(NormalDensities, NormalFactor):
                 )
                 variances[part[:, None], columns] = np.diagonal(covariance, axis1=1, axis2=2)
         return variances
+
+    def given_others(
+        self, x: Floats, scores: Floats, weights: Floats, inverses: Inverses
+    ) -> Expected:
+        """Under a warp, the mean is that of a normal score with the mixture's moments."""
+        padded, out = np.full((len(x), self.k + -self.k % LANES), -np.inf), np.empty((2, *x.shape))
+        padded[:, : self.k] = scores.T
+        mix_given_others(x, padded, *self._in_lanes, out)
+        # Beside a value whose square overflows, only the column's mean is left.
+        sound = np.isfinite(out).all(axis=0)
+        means = np.where(sound, out[0], weights @ self.mean)
+        variances = np.where(sound, abs(out[1]), 0)
+
+        def expected(at: int, rows: Ints) -> Floats:
+            if at not in inverses:
+                return np.asarray(means[rows, at])
+            return warped_mean(inverses[at], means[rows, at], variances[rows, at], _SLICES)
+
+        return expected
 
     def empty_moments(self, x: Floats) -> tuple[Floats, Floats]:
         means = np.zeros((self.k, *x.shape))
