@@ -85,6 +85,11 @@ def require_number(
         raise _refused(option, f"a number {wanted}", value, auto)
 
 
+def require_level(level: Any) -> None:
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {show(level)}.")
+
+
 def require_choice(option: str, value: object, choices: Iterable[object]) -> None:
     listed = list(choices)
     if not isinstance(value, str | bool | np.bool_ | None) or value not in listed:

@@ -6,7 +6,6 @@ limits together, for the price of one maximisation.
 """
 
 import functools
-import numbers
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +14,7 @@ import scipy
 from genlearn.core import Bools, Floats, Ints
 from genlearn.core.messages import show
 from genlearn.core.newton import inverse_information, limited
+from genlearn.core.options import require_level
 from genlearn.likelihood.ascent import Objective
 
 # The squared length, in standard errors, of a step that is the last.
@@ -106,8 +106,7 @@ def crossing(
 
 def normal_point(level: float) -> float:
     """How many standard errors hold the share `level` of a normal distribution."""
-    if not (isinstance(level, numbers.Real) and 0 < level < 1):
-        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {show(level)}.")
+    require_level(level)
     return float(scipy.special.ndtri((1 + level) / 2))
 
 

@@ -8,7 +8,7 @@ import scipy
 from genlearn.core import Floats
 from genlearn.core.arrays import ratio
 from genlearn.core.messages import show, show_all
-from genlearn.core.options import require_number
+from genlearn.core.options import require_level, require_number
 from genlearn.tables.decoding import Values, table_of
 from genlearn.tables.frames import as_table
 from genlearn.tables.libraries import backend_of, is_loaded
@@ -108,9 +108,7 @@ def pool(estimates: Any, variances: Any, level: float = 0.95, df: float | None =
     >>> [round(pooled[name][0], 2) for name in ("estimate", "stderr", "df")]
     [2.1, 0.31, 4.46]
     """
-    require_number("level", level, 0, 1)
-    if level in (0, 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not be {show(level)}.")
+    require_level(level)
     if df is not None and df != np.inf:
         require_number("df", df, 0)
         if df == 0:
