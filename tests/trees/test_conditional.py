@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from genlearn.learning.trees.boosting import Effort
-from genlearn.learning.trees.conditional import Recipe, fit_conditional
+from genlearn.learning.trees.conditional import ConditionalRecipe, fit_conditional
 from genlearn.models.trees import logistic
 
 WIDTHS = np.zeros(2, dtype=np.int64)
@@ -61,7 +61,7 @@ def test_draws_quantiles_means_and_probabilities_agree(name):
 
 def test_the_likelihood_is_near_the_true_one_on_new_and_on_held_out_rows():
     rows, new = table("normal", 1500), table("normal", 4000, seed=1)
-    learnt = fit_conditional(rows, WIDTHS, 1, recipe=Recipe(trees=Effort(folds=5)))
+    learnt = fit_conditional(rows, WIDTHS, 1, recipe=ConditionalRecipe(trees=Effort(folds=5)))
     assert sorted(learnt.held) == list(range(1500))
     for some, found in (new, learnt.conditional.log_prob(new)), (rows, learnt.log_prob()):
         truth = stats.norm.logpdf(some[:, 1], 2 * some[:, 0]).mean()
@@ -87,7 +87,9 @@ def test_many_levels_and_being_empty_are_learnt():
         county < 3, np.nan, rng.permutation(300)[10 * county + rng.integers(10, size=4000)]
     )
     cells, widths = np.column_stack([county, town]), np.array([30, 300])
-    conditional = fit_conditional(cells[:3500], widths, 1, recipe=Recipe(empty=True)).conditional
+    conditional = fit_conditional(
+        cells[:3500], widths, 1, recipe=ConditionalRecipe(empty=True)
+    ).conditional
     new, forecast = cells[3500:], conditional.forecast(cells[3500:])
     assert_allclose(forecast.by_level().sum(axis=1), 1)
     assert abs(forecast.empty - (new[:, 0] < 3)).mean() < 0.01
@@ -98,7 +100,7 @@ def test_many_levels_and_being_empty_are_learnt():
 @pytest.mark.parametrize("n", [1, 2, 5, 12, 45])
 @pytest.mark.parametrize("name", ["normal", "counts", "zeros"])
 def test_any_few_rows_give_a_valid_distribution(name, n):
-    recipe = Recipe(copies=1, mean=Effort(), spread=Effort())
+    recipe = ConditionalRecipe(copies=1, mean=Effort(), spread=Effort())
     conditional = fit_conditional(table(name, n), WIDTHS, 1, recipe=recipe).conditional
     conditional.check(WIDTHS)
     new = table(name, 20, seed=1)

@@ -13,14 +13,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import genlearn as gl
 from genlearn.learning.trees import regression
 from genlearn.learning.trees.boosting import Effort
-from genlearn.learning.trees.conditional import Recipe
+from genlearn.learning.trees.conditional import ConditionalRecipe
 
 
 @parametrize_with_checks([gl.AutoRegressor(n_threads=1)])
 def test_estimator_checks(estimator, check, monkeypatch):
     # The checks fit a hundred times, and are about the interface and not about the trees.
-    quick = Recipe(trees=Effort(rounds=2))
-    monkeypatch.setattr(regression, "_recipes", lambda n: (quick, Recipe(linear=False, trees=None)))
+    quick = ConditionalRecipe(trees=Effort(rounds=2))
+    monkeypatch.setattr(
+        regression, "_recipes", lambda n: (quick, ConditionalRecipe(linear=False, trees=None))
+    )
     check(estimator)
 
 

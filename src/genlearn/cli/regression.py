@@ -17,7 +17,7 @@ from genlearn.cli.values import assignments, number
 from genlearn.cli.workers import answered
 from genlearn.core import Floats
 from genlearn.core.messages import show
-from genlearn.evaluation.regression import Accuracy, Estimates, Known
+from genlearn.evaluation.regression import Accuracy, NumericPredictions, TrueValues
 from genlearn.models.model import Model
 from genlearn.models.regression import NumericLoss, Regression
 from genlearn.models.trees.forecast import Forecast
@@ -107,7 +107,7 @@ def _accuracy(
     sides = [frame.columns[find_column(name, frame.columns)] for name in (y, weights) if name]
     # A model that was fitted on an array takes all other columns, by position.
     rows = Rows(model, frame if model.schema.named else frame.drop(sides), threads)
-    return Estimates.of(rows, Known.beside(as_table(frame), y, weights)).accuracy()
+    return NumericPredictions.of(rows, TrueValues.beside(as_table(frame), y, weights)).accuracy()
 
 
 def evaluate_regressor(

@@ -21,7 +21,7 @@ from genlearn.cli.workers import rows_to_fit
 from genlearn.core.messages import warn
 from genlearn.estimators.saving import as_saved
 from genlearn.evaluation import regression_folds, validation
-from genlearn.evaluation.regression import Known
+from genlearn.evaluation.regression import TrueValues
 from genlearn.files.scanning import Scan
 from genlearn.tables.frames import as_table
 
@@ -84,7 +84,7 @@ def _class_scores(job: Job, fitted: Any, sample: pl.DataFrame, by: Validator) ->
 
 def _number_scores(job: Job, fitted: Any, sample: pl.DataFrame, by: Validator) -> _Scores:
     table, sides = as_table(sample), (job.target, job.weights, by.by)
-    known = np.flatnonzero(Known.beside(table, job.target, job.weights).counted)
+    known = np.flatnonzero(TrueValues.beside(table, job.target, job.weights).counted)
     found = regression_folds.cross_validate(fitted, table, sides, known, by.folds, job.seed)
     record = found.estimates.accuracy().record()
     return _Scores(found, record, lambda: say_accuracy(record, found.estimates.loss))

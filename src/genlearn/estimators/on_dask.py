@@ -27,7 +27,7 @@ def rowwise(method: _Method) -> _Method:
     def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
             return method(self, X, *args, **options)
-        return _lazily(functools.partial(_call, _sent(self), method.__name__, args, options), X)
+        return _lazily(functools.partial(_call, sent(self), method.__name__, args, options), X)
 
     return cast(_Method, wrapper)
 
@@ -41,7 +41,7 @@ def averaged(score: _Method) -> _Method:
             return score(self, X, y, sample_weight)
         import dask
 
-        task = dask.delayed(functools.partial(_score_and_mass, _sent(self)))
+        task = dask.delayed(functools.partial(_score_and_mass, sent(self)))
         parts = aligned(X, y=y, sample_weight=sample_weight)
         scores, masses = zip(*dask.compute(*[task(*part) for part in parts]), strict=True)
         if not any(masses):
@@ -51,7 +51,7 @@ def averaged(score: _Method) -> _Method:
     return cast(_Method, wrapper)
 
 
-def _sent(estimator: Any) -> Any:
+def sent(estimator: Any) -> Any:
     """A copy for tasks, which start no threads, and whose answers a later fit must not change."""
     sent = copy.copy(estimator)
     sent.n_threads = 1

@@ -11,8 +11,8 @@ from genlearn.core import Floats
 from genlearn.core.options import seed_of
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import require_target
-from genlearn.estimators.on_dask import _sent, rowwise
-from genlearn.evaluation.regression import Fit, Known
+from genlearn.estimators.on_dask import rowwise, sent
+from genlearn.evaluation.regression import SumsOfSquares, TrueValues
 from genlearn.files.tables import open_table
 from genlearn.learning.trees.boosting import lightgbm
 from genlearn.learning.trees.regression import fit_regression
@@ -118,15 +118,15 @@ class AutoRegressor(RegressorMixin, FittedModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of `predict` over the rows whose target has a value."""
         if not is_dask(X):
-            return _fit_of(self, open_table(X), y, sample_weight).r2
+            return _sums_of_squares(self, open_table(X), y, sample_weight).r2
         import dask
 
-        task = dask.delayed(functools.partial(_fit_of, _sent(self)))
+        task = dask.delayed(functools.partial(_sums_of_squares, sent(self)))
         parts = dask.compute(*[task(*own) for own in aligned(X, y=y, sample_weight=sample_weight)])
         return float(functools.reduce(operator.add, parts).r2)
 
 
-def _fit_of(model: AutoRegressor, X: Any, y: Any, weights: Any) -> Fit:
+def _sums_of_squares(model: AutoRegressor, X: Any, y: Any, weights: Any) -> SumsOfSquares:
     table = open_table(X)
     means = model.predict(table) if table.n_rows else np.empty(0)
-    return Fit.of(Known.beside(table, y, weights), means)
+    return SumsOfSquares.of(TrueValues.beside(table, y, weights), means)

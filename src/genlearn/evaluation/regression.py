@@ -22,14 +22,14 @@ LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 _ENDS = np.concatenate([1 - LEVELS, 1 + LEVELS]) / 2
 
 
-class Known(NamedTuple):
+class TrueValues(NamedTuple):
     """The true `values` of some rows, NaN where unknown, and their weights."""
 
     values: Floats
     weights: Floats
 
     @classmethod
-    def beside(cls, table: Table, y: Any, weights: Any = None) -> "Known":
+    def beside(cls, table: Table, y: Any, weights: Any = None) -> "TrueValues":
         """`y` and `weights` are values, or names of columns of `table`."""
         raw, name, _ = side_column(table, y, "y")
         values = as_target(raw, name or "y")
@@ -42,8 +42,8 @@ class Known(NamedTuple):
             return cls(values, np.ones(len(values)))
         return cls(values, as_weights(side_column(table, weights, "sample_weight")[0]))
 
-    def take(self, rows: Ints | Bools) -> "Known":
-        return Known(self.values[rows], self.weights[rows])
+    def take(self, rows: Ints | Bools) -> "TrueValues":
+        return TrueValues(self.values[rows], self.weights[rows])
 
     @property
     def counted(self) -> Floats:
@@ -52,7 +52,7 @@ class Known(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class SumsOfSquares:
     """Weighted totals from which R² follows. They add up over batches."""
 
     weight: float
@@ -61,7 +61,7 @@ class Fit:
     squares: float
 
     @classmethod
-    def of(cls, known: Known, means: Floats) -> "Fit":
+    def of(cls, known: TrueValues, means: Floats) -> "SumsOfSquares":
         weights, values = known.counted, np.nan_to_num(known.values)
         mean = float(ratio(weights @ values, weights.sum()))
         squares = (float(weights @ (values - centre) ** 2) for centre in (mean, means))
@@ -83,29 +83,29 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """`fit`, and the weighted `totals` of other measures. They add up over batches and folds.
+    """`sums`, and the weighted `totals` of other measures. They add up over batches and folds.
 
     The totals are of the median's absolute error, the CRPS and the loss of the decision, and then
     for each of `LEVELS` of being inside the interval, and of its width.
     """
 
-    fit: Fit
+    sums: SumsOfSquares
     totals: Floats
     unknown: int
 
     def __add__(self, other: Self) -> Self:
-        parts = self.fit + other.fit, self.totals + other.totals
+        parts = self.sums + other.sums, self.totals + other.totals
         return type(self)(*parts, self.unknown + other.unknown)
 
     def record(self) -> dict[str, Any]:
         """The figures by name. Warns of rows that had no value."""
-        r2, weight = self.fit.r2, self.fit.weight
+        r2, weight = self.sums.r2, self.sums.weight
         if self.unknown:
             warn(f"{self.unknown:,} row(s) have no value of the target, and are not scored.")
         (error, crps, cost), inside, widths = np.split(self.totals / weight, [3, 3 + len(LEVELS)])
         return {
             "rows": int(weight) if weight.is_integer() else weight,
-            "rmse": float(np.sqrt(self.fit.squares / weight)),
+            "rmse": float(np.sqrt(self.sums.squares / weight)),
             "mae": float(error),
             "r2": r2,
             "crps": float(crps),
@@ -118,21 +118,21 @@ class Accuracy:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class NumericPredictions:
     """What a model said of some rows: `lines` (n, ...) has `_line` of each, beside the truth."""
 
-    known: Known
+    known: TrueValues
     lines: Floats
     loss: NumericLoss
 
     @classmethod
-    def of(cls, rows: Rows, known: Known) -> "Estimates":
+    def of(cls, rows: Rows, known: TrueValues) -> "NumericPredictions":
         loss = rows.model.part(Regression).loss
         lines = answers(rows, lambda own: _line(own, loss), 3 + len(QUANTILES) + len(_ENDS))
         return cls(known, lines, loss)
 
     def __add__(self, other: Self) -> Self:
-        known = Known(*map(np.concatenate, zip(self.known, other.known, strict=True)))
+        known = TrueValues(*map(np.concatenate, zip(self.known, other.known, strict=True)))
         return dataclasses.replace(self, known=known, lines=np.vstack([self.lines, other.lines]))
 
     @property
@@ -147,7 +147,9 @@ class Estimates:
         inside = (low <= values[:, None]) & (values[:, None] <= high)
         measures = abs(values - medians), crps, self.loss(chosen, values), inside, high - low
         totals = self.known.counted @ np.column_stack(measures)
-        return Accuracy(Fit.of(self.known, means), totals, int(np.isnan(self.known.values).sum()))
+        return Accuracy(
+            SumsOfSquares.of(self.known, means), totals, int(np.isnan(self.known.values).sum())
+        )
 
 
 def _line(forecast: Forecast, loss: NumericLoss) -> Floats:

@@ -14,7 +14,7 @@ from genlearn.core.messages import show, show_all
 from genlearn.core.options import seed_of
 from genlearn.core.threads import thread_count
 from genlearn.files.scanning import Scan
-from genlearn.learning.synthesis.fitting import Split, fit_synthesizer
+from genlearn.learning.synthesis.fitting import RowSplit, fit_synthesizer
 from genlearn.learning.synthesis.identifiers import identifiers_of
 from genlearn.learning.trees.boosting import wants_trees
 from genlearn.models.model import Model
@@ -66,7 +66,7 @@ class StandIn:
         with contextlib.closing(source):
             n, warnings = source.n_rows, _rare_levels(source)
             spared = min(_HELD_SHARE, _MOST_HELD / n) if n >= _LEAST_ROWS else 0.0
-            split = Split.of(source, seed_of(seed), spared)
+            split = RowSplit.of(source, seed_of(seed), spared)
             model = fit_synthesizer(source, links, wants_trees("auto") and "auto", split)
         parts = *model.parts, identifiers_of(table, model.schema, n)
         start, pairs = 0, []

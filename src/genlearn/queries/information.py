@@ -18,10 +18,10 @@ from genlearn.kernels.compiling import read_only
 from genlearn.kernels.softmax import softmax
 from genlearn.models.model import Model
 from genlearn.queries.decisions import expected_loss
-from genlearn.queries.forecasts import (
-    Forecast,
-    independent_forecast,
-    normal_forecast,
+from genlearn.queries.measurements import (
+    Measurement,
+    independent_measurement,
+    normal_measurement,
     quantile_marks,
 )
 from genlearn.queries.rows import Rows
@@ -64,7 +64,9 @@ def _cuts_at_borders(edges: Floats, masses: Floats, risks: Floats) -> Floats:
     return np.asarray(low + (high - low) * np.arange(1, _PIECES) / _PIECES).reshape(n, -1)
 
 
-def _exact_value(model: Model, j: int, forecast: Forecast, shares: Floats, loss: Loss) -> Floats:
+def _exact_value(
+    model: Model, j: int, measurement: Measurement, shares: Floats, loss: Loss
+) -> Floats:
     """Where the mixture decides. A bin's probability under each class is then exact.
 
     Knowing only the bin loses nothing unless the best action changes within it, so those few
@@ -75,15 +77,15 @@ def _exact_value(model: Model, j: int, forecast: Forecast, shares: Floats, loss:
     def by_class(cdf: Floats) -> Floats:
         return np.add.reduceat(shares[..., None] * cdf, starts).transpose(1, 2, 0)
 
-    edges, whole = forecast.marks, by_class(np.ones(1))
-    below = by_class(forecast.cdf(edges))
+    edges, whole = measurement.marks, by_class(np.ones(1))
+    below = by_class(measurement.cdf(edges))
     for left in range(0 if model.schema.widths[j] else _ROUNDS, -1, -1):
         masses = np.maximum(np.diff(below, axis=1, prepend=0, append=whole), 0)
         risks = _risks(masses, loss)
         if left:
             cuts = _cuts_at_borders(edges, masses, risks)
             edges = np.hstack([edges, cuts])
-            below = np.hstack([below, by_class(forecast.cdf(cuts))])
+            below = np.hstack([below, by_class(measurement.cdf(cuts))])
             order = np.arange(len(edges))[:, None], edges.argsort(axis=1)
             edges, below = edges[order], below[order]
     return _saving(risks, risks.sum(axis=1).argmin(axis=1))
@@ -95,10 +97,12 @@ def _posterior(model: Model, cells: Floats) -> Floats:
     return np.where(np.isnan(out), model.priors, out)
 
 
-def _outcomes(model: Model, j: int, forecast: Forecast, shares: Floats) -> tuple[Floats, Floats]:
+def _outcomes(
+    model: Model, j: int, measurement: Measurement, shares: Floats
+) -> tuple[Floats, Floats]:
     """Values of the cell and their probabilities, (n, m): every level, or evenly spread numbers."""
-    marks = forecast.marks
-    below = np.einsum("kn,knm->nm", shares, forecast.cdf(marks))
+    marks = measurement.marks
+    below = np.einsum("kn,knm->nm", shares, measurement.cdf(marks))
     if model.schema.widths[j]:
         return marks, np.maximum(np.diff(below, axis=1, prepend=0), 0)
     middles = (_STRATA[1:] + _STRATA[:-1]) / 2
@@ -134,9 +138,9 @@ class _Valuer:
         levels = self.model.schema.widths[factor.columns[at]]
         return np.arange(float(levels)) if levels else quantile_marks(factor, at)
 
-    def _forecasts(
+    def _measurements(
         self, latent: Floats, wanted: Bools, shares: Floats
-    ) -> Iterator[tuple[int, Ints, Forecast]]:
+    ) -> Iterator[tuple[int, Ints, Measurement]]:
         """For each column with `wanted` cells: their rows, and what those cells might be."""
         for f, factor in enumerate(self.joint.cell_factors):
             asked = [(at, j) for at, j in enumerate(factor.columns.tolist()) if wanted[:, j].any()]
@@ -145,22 +149,26 @@ class _Valuer:
             for at, j in asked:
                 rows = np.flatnonzero(wanted[:, j])
                 if factor.independent:
-                    yield j, rows, independent_forecast(factor, at, self._marks(f, at), len(rows))
+                    yield (
+                        j,
+                        rows,
+                        independent_measurement(factor, at, self._marks(f, at), len(rows)),
+                    )
                 else:
                     mean, variance = (own[:, rows, at] for own in moments)
-                    yield j, rows, normal_forecast(mean, variance, shares[:, rows])
+                    yield j, rows, normal_measurement(mean, variance, shares[:, rows])
 
     def __call__(self, cells: Floats, wanted: Bools, loss: Loss) -> Floats:
         model, values = self.model, np.zeros(cells.shape)
         latent = model.mixture.latent(cells)
         shares = self.joint.responsibilities(latent, self.joint.log_weights[:, None])
         present = expected_loss(_posterior(model, cells), loss).argmin(axis=1)
-        for j, rows, forecast in self._forecasts(latent, wanted, shares):
+        for j, rows, measurement in self._measurements(latent, wanted, shares):
             own, priced = shares[:, rows], loss.take(rows)
             if model.scorer is model.mixture:
-                values[rows, j] = _exact_value(model, j, forecast, own, priced)
+                values[rows, j] = _exact_value(model, j, measurement, own, priced)
             else:
-                outcomes = _outcomes(model, j, forecast, own)
+                outcomes = _outcomes(model, j, measurement, own)
                 values[rows, j] = _scored_value(
                     model, j, outcomes, cells[rows], priced, present[rows]
                 )

@@ -9,7 +9,7 @@ from genlearn.core.display import Display, number
 from genlearn.core.messages import held_warnings
 from genlearn.estimators.shown_rows import MOST_ROWS, opened
 from genlearn.evaluation.predictions import wilson
-from genlearn.evaluation.regression import LEVELS, Estimates, Known
+from genlearn.evaluation.regression import LEVELS, NumericPredictions, TrueValues
 from genlearn.evaluation.regression_folds import HeldOut, cross_validate
 from genlearn.models.model import Model
 from genlearn.models.regression import Regression
@@ -39,7 +39,7 @@ def _short(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else number(value, digits=4)
 
 
-def _pictures(name: str, estimates: Estimates, covered: Any) -> Gallery:
+def _pictures(name: str, estimates: NumericPredictions, covered: Any) -> Gallery:
     scored, pictures = estimates.known.counted > 0, []
     figure, (axes,) = panels()
     draw_agreement(axes, estimates.means[scored], *estimates.known.take(scored))
@@ -54,7 +54,7 @@ def _pictures(name: str, estimates: Estimates, covered: Any) -> Gallery:
     return Gallery([*pictures, Picture.of(figure, "Coverage by level", caption)])
 
 
-def _figures(name: str, estimates: Estimates) -> list[Content]:
+def _figures(name: str, estimates: NumericPredictions) -> list[Content]:
     record = estimates.accuracy().record()
     intervals = record["intervals"]
     ninety = next(own for own in intervals if own["level"] == 0.9)
@@ -87,7 +87,7 @@ def _reliance(estimator: Any, X: Any) -> Section:
     return Section("What it relies on", [text, Display("", ["column", "mean effect"], rows)])
 
 
-def _look_like_training(model: Model, known: Known, n_given: int) -> bool:
+def _look_like_training(model: Model, known: TrueValues, n_given: int) -> bool:
     """Whether there are as many rows, with the same mean but for any sampling."""
     part, n = model.part(Regression), int(np.count_nonzero(known.counted))
     exact = n == part.n_rows and n_given == len(known.values)
@@ -104,7 +104,7 @@ def _on_rows(
     if sides[0] is None and locate([name], table.names or ()) == [None]:
         return []
     sides = (name if sides[0] is None else sides[0], *sides[1:])
-    known = Known.beside(table, *sides[:2])
+    known = TrueValues.beside(table, *sides[:2])
     if not known.counted.any():
         raise ValueError("No row has both a value of the target and a weight to score.")
     rows = np.sort(rng.permutation(np.flatnonzero(known.counted))[:MOST_ROWS])
@@ -118,7 +118,7 @@ def _on_rows(
         text = f"The model was scored as it is on {len(rows):,} rows, not cross-validated."
         flattered = "They look like its training rows, so these figures flatter it."
         opening = Caution(f"{text} {flattered}") if trained_on else f"{text} {NOT_KNOWN_TO_BE_NEW}"
-        estimates = Estimates.of(estimator._rows(take_rows(table, rows)), known.take(rows))
+        estimates = NumericPredictions.of(estimator._rows(take_rows(table, rows)), known.take(rows))
         return [Section("Quality", [opening, *_figures(name, estimates)]), reliance]
     try:
         found = (

@@ -45,7 +45,7 @@ def calibrate(
     return best[:m], best[m:]
 
 
-class Ballot(NamedTuple):
+class HeldOutOpinions(NamedTuple):
     """The arguments of `calibrate` for some rows, with the numbers of those `rows`."""
 
     opinions: Floats
@@ -55,9 +55,11 @@ class Ballot(NamedTuple):
     log_priors: Floats
     rows: Ints
 
-    def part(self, chosen: Bools) -> "Ballot":
+    def part(self, chosen: Bools) -> "HeldOutOpinions":
         by_row = self.observed[chosen], self.labels[chosen], self.weights[chosen]
-        return Ballot(self.opinions[:, :, chosen], *by_row, self.log_priors, self.rows[chosen])
+        return HeldOutOpinions(
+            self.opinions[:, :, chosen], *by_row, self.log_priors, self.rows[chosen]
+        )
 
     def calibrated(self) -> tuple[Floats, Floats]:
         return calibrate(*self[:5])

@@ -16,7 +16,7 @@ from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.factors.statistics import Summary
 from genlearn.learning.anomaly_scale import with_anomaly_scale
 from genlearn.learning.auto import trees
-from genlearn.learning.auto.calibration import Ballot
+from genlearn.learning.auto.calibration import HeldOutOpinions
 from genlearn.learning.auto.candidates import (
     CANDIDATES,
     DENSITY,
@@ -96,7 +96,9 @@ class _Selection:
         rng = np.random.default_rng([self.seed, stream, *candidate.name.encode()])
         return Member(candidate, candidate.fit(viewed[candidate.view], rng))
 
-    def ballot(self, candidates: list[Candidate], views: dict[str, View], rows: Block) -> Ballot:
+    def held_out(
+        self, candidates: list[Candidate], views: dict[str, View], rows: Block
+    ) -> HeldOutOpinions:
         """Each candidate's opinion of rows that it never saw, by stratified cross-validation."""
         assert rows.labels is not None
         labels = rows.labels
@@ -119,7 +121,7 @@ class _Selection:
         held = np.asarray(folds.any(axis=0))
         mass = np.bincount(labels[labels >= 0], weights[labels >= 0], self.n_classes)
         rest = observed_share(rows.cells), labels, weights, safe_log(mass), np.asarray(rows.rows)
-        return Ballot(opinions, *rest).part(held)
+        return HeldOutOpinions(opinions, *rest).part(held)
 
     def threads(self, rows: Block) -> int | None:
         return self.n_threads if rows.cells.size > _THREADED_CELLS else 1
@@ -128,11 +130,11 @@ class _Selection:
         with serial_blas():
             return self._choose(rows)
 
-    def _trees(self, sample: Block, ballot: Ballot) -> TreeVoter | None:
+    def _trees(self, sample: Block, held_out: HeldOutOpinions) -> TreeVoter | None:
         if self.boosting is None:
             return None
-        hearing = trees.Hearing(ballot, self.widths, self.seed, self.n_threads)
-        return hearing.voter(self.boosting(sample), self.forced)
+        trial = trees.TreeTrial(held_out, self.widths, self.seed, self.n_threads)
+        return trial.voter(self.boosting(sample), self.forced)
 
     def _choose(self, sample: Block) -> Choice:
         rows = self.shaping(sample)
@@ -149,12 +151,12 @@ class _Selection:
             ]
         fewer = pick_at_most(sizes, SELECTION_ROWS, 20, self.seed + 1, SELECTION_ROWS)(rows)
         voting = {name: view for name, view in views.items() if name != DENSITY.view}
-        ballot = self.ballot(candidates, voting, fewer)
-        weights, offsets = ballot.calibrated()
+        held_out = self.held_out(candidates, voting, fewer)
+        weights, offsets = held_out.calibrated()
         kept = (weights > 0) & (weights >= _LEAST_SHARE * weights.sum())
-        ballot = ballot._replace(opinions=ballot.opinions[kept])
+        held_out = held_out._replace(opinions=held_out.opinions[kept])
         if not kept.all():
-            weights, offsets = ballot.calibrated() if kept.any() else (weights[kept], offsets)
+            weights, offsets = held_out.calibrated() if kept.any() else (weights[kept], offsets)
         chosen = list(itertools.compress(candidates, kept))
         density = _density(viewed[DENSITY.view])
         fit = functools.partial(self.member, viewed=viewed, stream=FOLDS)
@@ -162,7 +164,7 @@ class _Selection:
         pairs = zip(voters, weights.tolist(), strict=True)
         used = {own.view: views[own.view] for own in (*chosen, density)}
         voters = [own._replace(weight=weight) for own, weight in pairs]
-        return Choice(used, voters, offsets, last, self._trees(sample, ballot))
+        return Choice(used, voters, offsets, last, self._trees(sample, held_out))
 
 
 @dataclass(frozen=True, eq=False)

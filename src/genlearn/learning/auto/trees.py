@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from genlearn.core import Floats, Ints
-from genlearn.learning.auto.calibration import Ballot
+from genlearn.learning.auto.calibration import HeldOutOpinions
 from genlearn.learning.trees.boosting import FOLDS, Effort
-from genlearn.learning.trees.conditional import Recipe, fit_conditional
+from genlearn.learning.trees.conditional import ConditionalRecipe, fit_conditional
 from genlearn.models.blend import TreeVoter, tree_opinion
 from genlearn.sources.base import Block, part_of
 
@@ -55,10 +55,10 @@ class _Tried(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Hearing:
-    """Sets trees against the generative voters, whose held-out opinions are the `ballot`."""
+class TreeTrial:
+    """Sets trees against the generative voters, by their opinions of `held_out` rows."""
 
-    ballot: Ballot
+    held_out: HeldOutOpinions
     widths: Ints
     seed: int
     n_threads: int | None
@@ -68,26 +68,29 @@ class Hearing:
         seen = evenly_empty(rows.cells, rows.labels, np.random.default_rng([self.seed, copies]))
         learnt = fit_conditional(
             np.column_stack([seen, rows.labels]),
-            np.append(self.widths, len(self.ballot.log_priors)),
+            np.append(self.widths, len(self.held_out.log_priors)),
             len(self.widths),
             weights=rows.weights,
-            recipe=Recipe(copies=copies, linear=False, trees=effort),
+            recipe=ConditionalRecipe(copies=copies, linear=False, trees=effort),
             seed=self.seed,
             n_threads=self.n_threads,
         )
         numbers = np.asarray(rows.rows)[learnt.held]
-        ballot, order = self.ballot.part(np.isin(self.ballot.rows, numbers)), np.argsort(numbers)
-        own = tree_opinion(learnt.forecast())[:, order[numbers[order].searchsorted(ballot.rows)]]
-        beside = ballot._replace(opinions=np.concatenate([ballot.opinions, own[None]]))
+        held_out, order = (
+            self.held_out.part(np.isin(self.held_out.rows, numbers)),
+            np.argsort(numbers),
+        )
+        own = tree_opinion(learnt.forecast())[:, order[numbers[order].searchsorted(held_out.rows)]]
+        beside = held_out._replace(opinions=np.concatenate([held_out.opinions, own[None]]))
         weights, offsets = beside.calibrated()
-        gain = ballot.loss(*ballot.calibrated()) - beside.loss(weights, offsets)
-        usual = max(float(ballot.observed.mean()), 0.01)
+        gain = held_out.loss(*held_out.calibrated()) - beside.loss(weights, offsets)
+        usual = max(float(held_out.observed.mean()), 0.01)
         return _Tried(TreeVoter(learnt.conditional, weights, offsets, usual), gain, len(own.T))
 
     def voter(self, rows: Block, forced: bool) -> TreeVoter | None:
         """The trees of labelled `rows`. Unless `forced`, only if they help."""
-        n, halvings = len(rows.cells), np.log2(len(self.ballot.log_priors))
-        same = np.isin(rows.rows, self.ballot.rows)
+        n, halvings = len(rows.cells), np.log2(len(self.held_out.log_priors))
+        same = np.isin(rows.rows, self.held_out.rows)
         if not same.any() or (n < _LEAST_ROWS and not forced):
             return None
         if not forced:

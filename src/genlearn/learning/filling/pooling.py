@@ -12,7 +12,7 @@ from genlearn.learning.auto.candidates import ViewedRows
 from genlearn.learning.auto.views import normal_scores
 from genlearn.learning.filling.panels import COARSE, FINE, fit_member, one_class
 from genlearn.learning.trees.boosting import Effort, Examples, boost
-from genlearn.learning.trees.conditional import Recipe, fit_conditional, folds_of, hidden
+from genlearn.learning.trees.conditional import ConditionalRecipe, fit_conditional, folds_of, hidden
 from genlearn.models.opinions import Opinions
 from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller, beside, log_lifts
 from genlearn.sources.base import Block, Source, part_of
@@ -104,7 +104,9 @@ class _Pooling:
         if self.boosted[j] and shares.max() < _FOREGONE:
             # A row gives an example for each halving of the levels, and so about their entropy.
             work = len(rows) * len(self.widths) * max(-shares @ np.log2(shares), 1)
-            recipe = Recipe(trees=_effort(_LEVEL_TREES, len(rows), work), linear=len(shares) <= 2)
+            recipe = ConditionalRecipe(
+                trees=_effort(_LEVEL_TREES, len(rows), work), linear=len(shares) <= 2
+            )
             learnt = fit_conditional(
                 self.cells, self.widths, j, weights=self.weights, recipe=recipe, seed=self.seed
             )

@@ -9,7 +9,7 @@ from genlearn.core.arrays import Floats, Ints
 from genlearn.core.threads import ordered_map
 from genlearn.learning.synthesis.margins import matched
 from genlearn.learning.trees.boosting import FOLDS, Effort
-from genlearn.learning.trees.conditional import Recipe, fit_conditional
+from genlearn.learning.trees.conditional import ConditionalRecipe, fit_conditional
 from genlearn.models.links.links import Links
 from genlearn.models.links.rules import Keyed, Limits
 from genlearn.models.synthesis.chain import Drawing, Step
@@ -102,7 +102,7 @@ def _tasks(layout: Layout, order: list[int], wide: Floats) -> list[Task]:
     return tasks
 
 
-def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Recipe:
+def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> ConditionalRecipe:
     """The last column, which is often what the table is about, also gets a boosted mean."""
     folds = FOLDS if len(values) <= _FEW_ROWS else 1
     few = width or len(np.unique(values)) <= _FEW_VALUES
@@ -111,7 +111,9 @@ def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Rec
     # Small leaves would learn the rows of a short table, or of a rare level, by heart.
     least = 60 if len(values) < _SOME_ROWS or widest_input > _MOST_LEVELS else 20
     trees = Effort(rate=0.2, leaves=leaves, least=least, rounds=200 if last else 100, folds=folds)
-    return Recipe(mean=Effort(rate=0.15, rounds=400) if last and not few else None, trees=trees)
+    return ConditionalRecipe(
+        mean=Effort(rate=0.15, rounds=400) if last and not few else None, trees=trees
+    )
 
 
 def fit_chain(

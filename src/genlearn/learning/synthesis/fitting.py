@@ -53,7 +53,7 @@ def _units(rows: Floats, layout: Layout, limits: Limits) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
+class _SynthesizerFitter:
     """Fits the synthesizer on a sample of rows."""
 
     layout: Layout
@@ -95,7 +95,7 @@ class _Fit:
         return dataclasses.replace(synthesizer, chain=steps)
 
 
-class Split(NamedTuple):
+class RowSplit(NamedTuple):
     """Which rows a synthesizer learns from, after the share `spared` is set aside."""
 
     spared: float
@@ -103,7 +103,7 @@ class Split(NamedTuple):
     seed: int
 
     @classmethod
-    def of(cls, source: Source, seed: int, spared: float = 0.0) -> "Split":
+    def of(cls, source: Source, seed: int, spared: float = 0.0) -> "RowSplit":
         most = min(_MOST_ROWS, max(_MOST_CELLS // len(source.schema.widths), 10_000))
         return cls(spared, most / source.n_rows, seed)
 
@@ -116,7 +116,7 @@ class Split(NamedTuple):
         return part_of(block, self.masks(block.rows)[0])
 
 
-def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: Split) -> Model:
+def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: RowSplit) -> Model:
     """A model that only draws rows. Its links and limits are those of all rows, spared or not.
 
     `links` is the option. `trees` is False, True, or "auto" to let held-out rows choose.
@@ -134,7 +134,7 @@ def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: Split)
     found = links_of(source, survey, links)
     gappy = np.flatnonzero((survey.empty > 0) & (survey.empty < survey.n_rows))
     layout, limits = Layout(d, found, tuple(gappy.tolist())), limits_of(schema, survey)
-    fit = _Fit(layout, schema.widths, limits, trees, split.seed, source.n_threads)
+    fit = _SynthesizerFitter(layout, schema.widths, limits, trees, split.seed, source.n_threads)
     with progress.task("Learning to draw rows"):
         parts = source.on_sample(fit, split.pick), found
     return Model(schema, None, survey, Training(first.summary.mass), parts)
@@ -142,7 +142,7 @@ def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: Split)
 
 def fit_density(source: Source, links: Any, trees: bool | str, seed: int) -> Model:
     """A synthesizer, with the parts that score rows and fill them."""
-    model = fit_synthesizer(source, links, trees, Split.of(source, seed))
+    model = fit_synthesizer(source, links, trees, RowSplit.of(source, seed))
     refit = functools.partial(scoring_mixture, source.schema.widths)
     pick = pick_evenly(source, MIXTURE_ROWS, seed)
     with progress.task("Learning to score rows"):

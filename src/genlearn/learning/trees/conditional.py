@@ -14,7 +14,7 @@ from genlearn.learning.trees.additive import Ridge, RidgeFit
 from genlearn.learning.trees.binning import level_bins, number_bins
 from genlearn.learning.trees.boosting import FOLDS, Boosted, Effort, Examples, boost
 from genlearn.models.trees.bins import OrderedBins
-from genlearn.models.trees.conditional import NODE_FEATURES, Conditional, Outlook, paths
+from genlearn.models.trees.conditional import NODE_FEATURES, Conditional, ConditionedRows, paths
 from genlearn.models.trees.forecast import Forecast
 from genlearn.models.trees.forest import Forest
 from genlearn.models.trees.start import Additive, Start, with_emptiness
@@ -28,7 +28,7 @@ _FLAT = Start(Additive(0.0, np.empty(0, dtype=np.int64), ()), None, None, 1.0, 1
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ConditionalRecipe:
     """How to fit a conditional.
 
     With `empty`, being empty is an outcome; else such rows are left out. Each row gets `copies`
@@ -63,7 +63,7 @@ class _Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Learnt:
+class ConditionalFit:
     """A conditional, with what is needed to judge it on rows that its trees never saw.
 
     `held` has the positions of those rows among all that were given. The bins were cut on all
@@ -72,19 +72,19 @@ class Learnt:
 
     conditional: Conditional
     held: Ints
-    outlooks: list[Outlook]
+    held_rows: list[ConditionedRows]
     values: list[Floats]
 
     def forecast(self) -> Forecast:
         """Of the rows `held`."""
-        each = [outlook.forecast() for outlook in self.outlooks]
+        each = [conditioned.forecast() for conditioned in self.held_rows]
         names = ("probabilities", "empty", "centre", "spread")
         joined = (np.concatenate([getattr(own, name) for own in each]) for name in names)
         return Forecast(self.conditional.bins, *joined)
 
     def log_prob(self) -> Floats:
         """Of the rows `held`."""
-        return np.concatenate(list(map(Outlook.log_prob, self.outlooks, self.values)))
+        return np.concatenate(list(map(ConditionedRows.log_prob, self.held_rows, self.values)))
 
 
 def hidden(x: Floats, rng: np.random.Generator) -> Floats:
@@ -109,10 +109,10 @@ class _Begun(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
+class _ConditionalFitter:
     rows: _Rows
     widths: Ints
-    recipe: Recipe
+    recipe: ConditionalRecipe
     seed: int
     n_threads: int | None
 
@@ -200,14 +200,16 @@ class _Fit:
         width = fit.width * typical / scores.DEVIATION
         return _Begun(bins, Start(linear.mean, mean, spreading, fit.gain, width), centre, spread)
 
-    def corrections(self, outlook: Outlook) -> tuple[Forest | None, list[Forest | None]]:
+    def corrections(
+        self, conditioned: ConditionedRows
+    ) -> tuple[Forest | None, list[Forest | None]]:
         """The trees that correct the start at each node, and those of each fold held out."""
-        rows, nodes, right = paths(outlook.bins, self.rows.values, outlook.empty > 0)
+        rows, nodes, right = paths(conditioned.bins, self.rows.values, conditioned.empty > 0)
         if self.recipe.trees is None or not len(self.widths):
             return None, [None]
-        features = np.empty((len(rows), outlook.features.shape[1] + NODE_FEATURES))
-        features[:, :-NODE_FEATURES] = outlook.features[rows]
-        features[:, -NODE_FEATURES:] = outlook.node_features(rows, nodes)
+        features = np.empty((len(rows), conditioned.features.shape[1] + NODE_FEATURES))
+        features[:, :-NODE_FEATURES] = conditioned.features[rows]
+        features[:, -NODE_FEATURES:] = conditioned.node_features(rows, nodes)
         rest = self.rows.weights[rows], self.rows.folds[rows], features[:, -NODE_FEATURES]
         boosted = self.boost("binary", self.recipe.trees, features, right.astype(np.float64), *rest)
         return boosted.forest, boosted.by_fold
@@ -219,10 +221,10 @@ def fit_conditional(
     column: int,
     inputs: Ints | None = None,
     weights: Floats | None = None,
-    recipe: Recipe = Recipe(),
+    recipe: ConditionalRecipe = ConditionalRecipe(),
     seed: int = 0,
     n_threads: int | None = 1,
-) -> Learnt:
+) -> ConditionalFit:
     """Fit p(`column` | `inputs`), by default given all other cells, to a bounded number of rows.
 
     Only the ratios of `weights` count, and rows of weight 0 are left out.
@@ -239,7 +241,7 @@ def fit_conditional(
     source = np.tile(np.arange(len(x)), recipe.copies + 1)
     folds, original = folds_of(values, rng), np.arange(len(source)) < len(x)
     rows = _Rows(features, values[source], weights[source], folds[source], original)
-    fit = _Fit(rows, widths[inputs], recipe, seed, n_threads)
+    fit = _ConditionalFitter(rows, widths[inputs], recipe, seed, n_threads)
     with serial_blas():
         bins, start, centre, spread = fit.begin(fit.bins(int(widths[column])))
         seen = (own[fit.filled] for own in (rows.values, rows.weights, centre, spread))
@@ -248,11 +250,15 @@ def fit_conditional(
             # The folds also chose the axis and the penalty, so on few rows their misses run small.
             wider = 1 + _CHOICES / fit.seen.original.sum()
             start, spread = dataclasses.replace(start, width=start.width * wider), spread * wider
-        forest, by_fold = fit.corrections(Outlook(bins, empty, None, rows.features, centre, spread))
+        forest, by_fold = fit.corrections(
+            ConditionedRows(bins, empty, None, rows.features, centre, spread)
+        )
     held = [np.flatnonzero(rows.original & (rows.folds == k)) for k in range(len(by_fold))]
-    outlooks = [
-        Outlook(bins, empty, own, rows.features[some], centre[some], spread[some])
+    held_rows = [
+        ConditionedRows(bins, empty, own, rows.features[some], centre[some], spread[some])
         for own, some in zip(by_fold, held, strict=True)
     ]
     conditional = Conditional(int(column), inputs, bins, empty, start, forest)
-    return Learnt(conditional, used[np.concatenate(held)], outlooks, [values[own] for own in held])
+    return ConditionalFit(
+        conditional, used[np.concatenate(held)], held_rows, [values[own] for own in held]
+    )

@@ -11,7 +11,7 @@ from genlearn.core import Floats, Ints, progress
 from genlearn.core.arrays import row_keys
 from genlearn.core.messages import RowError, show, warn
 from genlearn.learning.trees.boosting import Effort
-from genlearn.learning.trees.conditional import Recipe, fit_conditional
+from genlearn.learning.trees.conditional import ConditionalRecipe, fit_conditional
 from genlearn.models.model import Model, Training
 from genlearn.models.regression import NumericLoss, Regression
 from genlearn.sources.base import Block, Source, part_of
@@ -104,7 +104,7 @@ def _canonical(rows: Block) -> tuple[Floats, Floats]:
     return cells.repeat(copies, axis=0), (weights / copies).repeat(copies)
 
 
-def _recipes(n: int) -> tuple[Recipe, Recipe]:
+def _recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
     """For whole rows, and for rows with holes. More rows afford larger trees, and need fewer."""
     leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_HOLED_ROWS // n), _MOST_COPIES)
     mean = Effort(leaves=leaves, rounds=max(20_000 // leaves, 200), least=10)
@@ -113,8 +113,8 @@ def _recipes(n: int) -> tuple[Recipe, Recipe]:
     copied = Effort(rate=0.15, leaves=leaves, rounds=mean.rounds // 2, least=15 + 3 * copies)
     quick = dataclasses.replace(nodes, rate=0.2, folds=1)
     return (
-        Recipe(mean=mean if n >= _BOOSTED_ROWS else None, spread=spread, trees=nodes),
-        Recipe(copies=copies - 1, whole=False, mean=copied, spread=spread, trees=quick),
+        ConditionalRecipe(mean=mean if n >= _BOOSTED_ROWS else None, spread=spread, trees=nodes),
+        ConditionalRecipe(copies=copies - 1, whole=False, mean=copied, spread=spread, trees=quick),
     )
 
 

@@ -15,7 +15,7 @@ from genlearn.models.links.rules import (
     Identity,
     Keyed,
     Limits,
-    Linear,
+    LinearLink,
     Link,
     Lookup,
     Order,
@@ -55,7 +55,7 @@ class Completion:
         used, limit, n = set() if used is None else used, self.limits[j], len(self.rows)
         low, high = np.full(n, limit.low), np.full(n, limit.high)
         # No path comes back through a link of this cell.
-        links = [link for link in self._of_kind(j, Linear) if link not in used]
+        links = [link for link in self._of_kind(j, LinearLink) if link not in used]
         used.update(links)
         for link in links:
             least, most = (np.full(n, end - link.constant) for end in link.span)
@@ -137,7 +137,7 @@ class Completion:
                 told = ~np.isnan(link.values)
                 near = link.values[told][_nearest(link.keys[told], self.rows[at, link.cells[0]])]
                 x = np.where(np.isnan(x), near, x)
-        if self._of_kind(j, Linear):
+        if self._of_kind(j, LinearLink):
             x = self._within_reach(j, at, x)
         self.rows[at, j] = self._among_keys(j, at, x)
         self._deduce(list(self.touching.get(j, ())))

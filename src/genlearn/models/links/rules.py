@@ -158,7 +158,7 @@ class Blank(Keyed):
 
 
 @dataclass(frozen=True, eq=False)
-class Linear(Link):
+class LinearLink(Link):
     """A rule on `weights` times the cells, plus `constant`: the residual."""
 
     weights: Floats
@@ -185,7 +185,7 @@ class Linear(Link):
 
 
 @dataclass(frozen=True, eq=False)
-class Identity(Linear):
+class Identity(LinearLink):
     """The residual is zero, to within `tolerance`. The first cell is the derived one."""
 
     tolerance: float = 0.0
@@ -223,7 +223,7 @@ class Identity(Linear):
 
 
 @dataclass(frozen=True, eq=False)
-class Order(Linear):
+class Order(LinearLink):
     """The residual, or gap, is not negative; if `strict`, it is positive.
 
     `gaps` has its quantiles where it varies far less than the two cells do. Models then draw the

@@ -54,7 +54,7 @@ def paths(bins: OrderedBins, values: Floats, empty: bool) -> tuple[Ints, Ints, B
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class ConditionedRows:
     """Some rows, as a conditional sees them. Without a `forest` it is the smooth start alone."""
 
     bins: OrderedBins
@@ -172,20 +172,20 @@ class Conditional:
         forests = self.start.mean, self.start.spread, self.forest
         return sum(len(own.sizes) for own in forests if own is not None)
 
-    def outlook(self, cells: Floats) -> Outlook:
+    def given(self, cells: Floats) -> ConditionedRows:
         features = with_emptiness(cells.take(self.inputs, axis=1))
-        return Outlook(self.bins, self.empty, self.forest, features, *self.start(features))
+        return ConditionedRows(self.bins, self.empty, self.forest, features, *self.start(features))
 
     def forecast(self, cells: Floats) -> Forecast:
         """Each row's whole distribution, which costs an evaluation of the trees for each bin."""
-        return self.outlook(cells).forecast()
+        return self.given(cells).forecast()
 
     def log_prob(self, cells: Floats) -> Floats:
         """Of each row's own cell: a probability for levels and common values, else a density.
 
         An empty cell has 0, unless being empty is an outcome.
         """
-        return self.outlook(cells).log_prob(cells[:, self.column])
+        return self.given(cells).log_prob(cells[:, self.column])
 
     def draw(
         self, cells: Floats, rng: np.random.Generator, empty: bool = True, balanced: bool = False
@@ -194,4 +194,4 @@ class Conditional:
 
         If `balanced`, the rows together have nearly the expected count in each bin.
         """
-        return self.outlook(cells).draw(rng, empty, balanced)
+        return self.given(cells).draw(rng, empty, balanced)

@@ -14,7 +14,7 @@ _REACH = 6.0
 _MARKS, _MOST_MARKED = 96, 16
 
 
-class Forecast(NamedTuple):
+class Measurement(NamedTuple):
     """One cell in some rows. `marks` (n, m) ascend, and lie close wherever it is likely to fall.
 
     `cdf` takes values (n, m) to their distribution functions under each component, (k, n, m).
@@ -40,16 +40,16 @@ def quantile_marks(factor: CellFactor, at: int) -> Floats:
     return np.unique(np.sinh(high))
 
 
-def independent_forecast(factor: CellFactor, at: int, marks: Floats, n: int) -> Forecast:
+def independent_measurement(factor: CellFactor, at: int, marks: Floats, n: int) -> Measurement:
     def cdf(values: Floats) -> Floats:
         distinct, places = np.unique(values, return_inverse=True)
         with np.errstate(all="ignore"):
             return np.nan_to_num(factor.cdf(at, distinct))[:, places.reshape(values.shape)]
 
-    return Forecast(np.tile(marks, (n, 1)), cdf)
+    return Measurement(np.tile(marks, (n, 1)), cdf)
 
 
-def normal_forecast(mean: Floats, variance: Floats, shares: Floats) -> Forecast:
+def normal_measurement(mean: Floats, variance: Floats, shares: Floats) -> Measurement:
     """All three are (k, n). Half of the marks span the whole, and half its largest components."""
     spread, centre = np.sqrt(variance), (shares * mean).sum(axis=0)
     whole = np.sqrt((shares * (variance + (mean - centre) ** 2)).sum(axis=0))
@@ -67,4 +67,4 @@ def normal_forecast(mean: Floats, variance: Floats, shares: Floats) -> Forecast:
             below: Floats = scipy.special.ndtr((values - mean[..., None]) / spread[..., None])
         return np.nan_to_num(below, copy=False)
 
-    return Forecast(np.sort(np.concatenate(marks, axis=1), axis=1), cdf)
+    return Measurement(np.sort(np.concatenate(marks, axis=1), axis=1), cdf)
