@@ -135,7 +135,7 @@ class _Equation:
         # The least of exponentials falls on each with a chance in proportion to its rate.
         clocks = rng.standard_exponential(near.shape) / rng.standard_exponential(n)[near]
         donors = near[np.arange(len(near)), clocks.argmin(axis=1)]
-        given = self.values[donors]
+        given: Floats = self.values[donors]
         if not self.is_number:
             return given
         # Fitted residuals are smaller than those of new rows.
@@ -143,7 +143,7 @@ class _Equation:
         centre, spread = np.ravel(self.terms.centre)[0], np.ravel(self.terms.spread)[0]
         moved = centre + spread * (means[n:, 0] + residuals)
         possible = (moved >= self.limit.low) & (moved <= self.limit.high)
-        drawn = np.where(possible & ~self.exact[donors], moved, given)
+        drawn: Floats = np.where(possible & ~self.exact[donors], moved, given)
         self.limit.apply(drawn)
         return drawn
 
@@ -188,7 +188,8 @@ class _Chains:
 
     def design(self, table: Floats) -> Floats:
         terms = (own(values) for own, values in zip(self.terms, table.T, strict=True))
-        return np.nan_to_num(np.column_stack([np.ones(len(table)), *terms]), copy=False)
+        design: Floats = np.column_stack([np.ones(len(table)), *terms])
+        return np.nan_to_num(design, copy=False)
 
     def __call__(self, number: int) -> Floats:
         rng = np.random.default_rng([self.seed, number + 1])

@@ -96,7 +96,7 @@ class _Pooling:
 
     def category(self, j: int, rows: Ints) -> LevelPool:
         codes = self.cells[rows, j].astype(np.int64)
-        shares = np.bincount(codes, self.weights[rows], self.widths[j]) + 0.5
+        shares = np.bincount(codes, self.weights[rows], self.widths[j]).astype(np.float64) + 0.5
         shares /= shares.sum()
         if len(rows) < _FEWEST_VALUES:
             return LevelPool(shares, np.full(len(self.panels), 1 / len(self.panels)), None)

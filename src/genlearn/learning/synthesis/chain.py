@@ -80,7 +80,7 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
 
 
 def _tasks(layout: Layout, order: list[int], wide: Floats) -> list[Task]:
-    links, tasks, inputs = layout.links, [], []
+    links, tasks, inputs = layout.links, [], list[int]()
     for at, j in enumerate(order):
         fixed, places = links.following(order[:at]), {"empty": layout.flags.get(j)}
         if j not in fixed:
