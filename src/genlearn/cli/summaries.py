@@ -11,8 +11,8 @@ from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.evaluation.quality import Quality
 from genlearn.factors.normal.forms import Form
-from genlearn.models.known import Known
 from genlearn.models.regression import Regression
+from genlearn.models.stated import StatedMixture
 from genlearn.models.threshold import ThresholdRule
 from genlearn.queries.description import describe, own_options, threshold_sentences
 from genlearn.queries.risk import bayes_risk
@@ -27,7 +27,7 @@ _MOST_PARAMETERS = 200
 
 def model_record(saved: Saved) -> Record:
     head: Record = {"estimator": saved.estimator, "options": own_options(saved.options)}
-    if saved.model.has(Known):
+    if saved.model.has(StatedMixture):
         head["bayes_risk"], head["bayes_risk_error"] = bayes_risk(saved.model)
     return head | describe(saved.model)
 
@@ -96,7 +96,7 @@ def _say_regression(record: Record) -> None:
 
 
 def say_model(saved: Saved) -> None:
-    if saved.model.has(Known):
+    if saved.model.has(StatedMixture):
         say(rule_table(saved.model, f"{saved.estimator}, from known distributions").text())
         if saved.model.loss is not None:
             say()

@@ -5,7 +5,7 @@ from typing import Any
 from genlearn.core import Floats
 from genlearn.estimators.density import DensityEstimator
 from genlearn.queries import geometry
-from genlearn.queries.clusters import choice_of
+from genlearn.queries.clusters import bic_table_of
 from genlearn.queries.description import form_of
 from genlearn.tables.decoding import Values, named_table
 
@@ -27,7 +27,7 @@ class ChosenMixture(NormalComponents):
 
     @property
     def bic_table_(self) -> Any:
-        choice, library = choice_of(self._fitted), self._backend.library
+        choice, library = bic_table_of(self._fitted), self._backend.library
         columns = {"components": Values(choice.sizes.copy())}
         for form, line in zip(choice.forms, choice.bic.T, strict=True):
             columns[form] = Values(line.copy())

@@ -12,7 +12,7 @@ from genlearn.models.model import Model
 from genlearn.plots.clusters import draw_bics, draw_ellipses, draw_points, name_places
 from genlearn.plots.names import all_short, short
 from genlearn.plots.style import label, panels
-from genlearn.queries.clusters import choice_of
+from genlearn.queries.clusters import bic_table_of
 from genlearn.queries.description import normal_factor
 from genlearn.queries.geometry import Groups
 
@@ -68,7 +68,7 @@ def projection_figure(model: Model, rows: ShownRows | None) -> Figure:
 
 
 def bic_figure(model: Model, rows: ShownRows | None = None) -> Figure:
-    choice = choice_of(model)
+    choice = bic_table_of(model)
     if not np.isfinite(choice.bic).any():
         raise ValueError("This model has no BICs to draw: only mixtures with a sound fit do.")
     figure, (axes,) = panels()

@@ -11,8 +11,8 @@ from genlearn.core.levels import plain
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.learning.stating import stated_model
-from genlearn.models.known import Known
 from genlearn.models.model import Model, Training
+from genlearn.models.stated import StatedMixture
 from genlearn.queries.risk import NO_RISK, Risk, bayes_risk
 
 
@@ -27,7 +27,7 @@ class BayesRule(GenerativeClassifier):
         0 where that is exact, and otherwise the standard error of its numerical integral.
     """
 
-    _parts = (Known,)
+    _parts = (StatedMixture,)
     missing, unlabeled = "ignore", "error"
 
     def __init__(

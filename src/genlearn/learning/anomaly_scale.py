@@ -17,7 +17,13 @@ from genlearn.models.joint import Joint
 from genlearn.models.links.links import links_in
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
-from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
+from genlearn.models.surprise import (
+    AnomalyScale,
+    EmpiricalTail,
+    Expectation,
+    counted_cells,
+    surprise,
+)
 from genlearn.sources.base import Block, Source, part_of
 from genlearn.sources.subsample import pick_evenly
 from genlearn.sources.surveyor import Surveyor
@@ -151,7 +157,7 @@ class _Calibration:
             return None
         # Rows of a few cells come out alike at several shares.
         empty, first = np.unique([shares.mean() for _, shares in pooled], return_index=True)
-        scales = tuple(Scale.of(pooled[at][0]).thinned(_KNOTS) for at in first)
+        scales = tuple(EmpiricalTail.of(pooled[at][0]).thinned(_KNOTS) for at in first)
         return AnomalyScale(empty, scales, *self.breaks(rows))
 
 

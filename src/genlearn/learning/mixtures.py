@@ -23,7 +23,7 @@ from genlearn.learning.driver import Run, climb, resettle
 from genlearn.learning.plan import Plan
 from genlearn.learning.recipes import RULE, Naive
 from genlearn.learning.starts import start_from
-from genlearn.models.choice import Choice
+from genlearn.models.bic_table import BicTable
 from genlearn.models.joint import Joint
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
@@ -180,7 +180,7 @@ def _recipe(source: Source, options: MixtureOptions, first: FirstPass) -> Mixtur
 
 def _on_all_rows(
     source: Source, recipe: MixtureRecipe, found: _Found, mass: Floats
-) -> tuple[Run, Cell, Choice]:
+) -> tuple[Run, Cell, BicTable]:
     """The best start that stays sound, unless one component a class proves better."""
     options, bics = recipe.options, dict(found.bics)
 
@@ -207,7 +207,7 @@ def _on_all_rows(
     sizes = sorted({cell.k, *(own.k for own in bics)})
     table = np.array([[bics.get(Cell(form, k), np.nan) for form in recipe.forms] for k in sizes])
     n_rows = found.n_rows if recipe.chooses else source.n_rows
-    return run, cell, Choice(tuple(f.code for f in recipe.forms), np.array(sizes), table, n_rows)
+    return run, cell, BicTable(tuple(f.code for f in recipe.forms), np.array(sizes), table, n_rows)
 
 
 def fit_mixture(source: Source, options: MixtureOptions, seed: int) -> Model:

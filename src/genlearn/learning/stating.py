@@ -12,8 +12,8 @@ from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.families import Categorical, Multinomial, MultivariateNormal, Normal
 from genlearn.factors.stated import Term, factor_of
 from genlearn.models.joint import Joint
-from genlearn.models.known import Known
 from genlearn.models.model import Model, Training
+from genlearn.models.stated import StatedMixture
 from genlearn.tables.decoding import free_name
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import UNROUNDED, Survey
@@ -166,5 +166,5 @@ def stated_model(distributions: Any) -> Model:
         _categories(free_name("class", names), labels),
         Survey(0, low, high, np.zeros(len(inputs)), decimals),
         Training(joint.priors),
-        (Known(joint),),
+        (StatedMixture(joint),),
     )

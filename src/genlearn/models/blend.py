@@ -12,7 +12,7 @@ from genlearn.models.bins import Bins
 from genlearn.models.joint import Joint
 from genlearn.models.prefixes import Prefixes
 from genlearn.models.trees.bins import LevelBins
-from genlearn.models.trees.conditional import Conditional
+from genlearn.models.trees.conditional import BoostedConditional
 from genlearn.models.trees.forecast import Forecast
 from genlearn.models.warp import Warp
 
@@ -82,7 +82,7 @@ class TreeVoter:
     fewer it gives way to the generative voters alone, which integrate empty cells out exactly.
     """
 
-    conditional: Conditional
+    conditional: BoostedConditional
     weights: Floats
     offsets: Floats
     usual: float

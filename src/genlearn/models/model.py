@@ -16,7 +16,7 @@ from genlearn.core.loss import Loss, as_loss, as_priors
 from genlearn.factors.normal.shrinkage import RULES
 from genlearn.factors.statistics import Summary
 from genlearn.models.abilities import ClassScorer, Density, Part
-from genlearn.models.choice import Choice
+from genlearn.models.bic_table import BicTable
 from genlearn.models.mixture import Mixture
 from genlearn.tables.schema import Column, Schema
 from genlearn.tables.survey import Survey
@@ -39,7 +39,7 @@ class Training:
     log_likelihood: float | None = None
     unlabeled: bool | None = None
     rule: str = "oas"
-    choice: Choice | None = None
+    bic_table: BicTable | None = None
 
 
 class UnableError(ValueError):

@@ -10,7 +10,7 @@ from genlearn.factors import Gaussian, Tabulated
 from genlearn.models.abilities import Filler
 from genlearn.models.mixture import Mixture
 from genlearn.models.opinions import Opinions
-from genlearn.models.trees.conditional import Conditional
+from genlearn.models.trees.conditional import BoostedConditional
 from genlearn.models.trees.forest import Forest
 
 # No opinion may put a level further below its share of the column than this.
@@ -63,7 +63,7 @@ class LevelPool:
 
     shares: Floats
     weights: Floats
-    trees: Conditional | None
+    trees: BoostedConditional | None
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
         require_floats("a pool's weights", self.weights, n_panels + (self.trees is not None))

@@ -11,7 +11,7 @@ from genlearn.core.arrays import Bools, Floats, Ints, require_finite, require_sh
 from genlearn.core.messages import show
 from genlearn.core.options import option_name
 from genlearn.models.abilities import Part
-from genlearn.models.trees.conditional import Conditional
+from genlearn.models.trees.conditional import BoostedConditional
 from genlearn.models.trees.forecast import Forecast
 
 
@@ -68,8 +68,8 @@ class Regression(Part):
 
     does = "predict a number"
 
-    whole: Conditional
-    holed: Conditional
+    whole: BoostedConditional
+    holed: BoostedConditional
     gappy: Bools
     most_empty: int
     n_rows: int

@@ -18,7 +18,7 @@ _TYPICAL_COMPONENTS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class EmpiricalTail:
     """The share of reference values below each of `knots`, and their mean excess over the last."""
 
     knots: Floats
@@ -29,7 +29,7 @@ class Scale:
         require_shape("below", self.below, max(len(self.knots), 1))
 
     @classmethod
-    def of(cls, values: Floats) -> "Scale":
+    def of(cls, values: Floats) -> "EmpiricalTail":
         # A value with nothing to compare it to would otherwise lie in the far tail.
         ordered = np.sort(values[np.isfinite(values)] if np.isfinite(values).any() else [0.0])
         tail = min(_TAIL_ROWS, len(ordered) // 8 + 1)
@@ -39,11 +39,11 @@ class Scale:
         excess = (ordered[-tail:] - ordered[first[-1]]).mean()
         return cls(ordered[first] + 1e-10, first / max(len(values), 1), max(float(excess), 0.1))
 
-    def thinned(self, most: int) -> "Scale":
+    def thinned(self, most: int) -> "EmpiricalTail":
         """With fewer knots, most of which lie in the upper tail, where thresholds are set."""
         above = np.geomspace(1, 1 - self.below[-1], most)
         kept = np.unique(np.searchsorted(self.below[:-1], 1 - above - 1e-12))
-        return Scale(self.knots[kept], self.below[kept], self.excess)
+        return EmpiricalTail(self.knots[kept], self.below[kept], self.excess)
 
     def above(self, values: Floats) -> Floats:
         """The share of reference values that are at least as large."""
@@ -61,7 +61,7 @@ class AnomalyScale(Part):
     """
 
     empty: Floats
-    scales: tuple[Scale, ...]
+    scales: tuple[EmpiricalTail, ...]
     breaks: Floats
     breaking: float
 

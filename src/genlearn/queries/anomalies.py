@@ -18,7 +18,13 @@ from genlearn.core.arrays import ratio
 from genlearn.core.threads import serial_blas
 from genlearn.models.links.links import links_in
 from genlearn.models.model import Model
-from genlearn.models.surprise import AnomalyScale, Expectation, Scale, counted_cells, surprise
+from genlearn.models.surprise import (
+    AnomalyScale,
+    EmpiricalTail,
+    Expectation,
+    counted_cells,
+    surprise,
+)
 from genlearn.queries.given import read_given
 from genlearn.queries.rows import Rows
 from genlearn.tables.decoding import numbers_by_column, table_like
@@ -107,12 +113,12 @@ class _ByDraws(_Scorer):
         make_possible(drawn, self.given.limits)
         return self.prepared(np.ascontiguousarray(drawn))
 
-    def _of_pattern(self, pattern: bytes) -> Scale:
+    def _of_pattern(self, pattern: bytes) -> EmpiricalTail:
         empty = np.frombuffer(pattern, bool)
         holed = np.where(empty, np.nan, self.reference)
-        return Scale.of(surprise(self.joint.without(empty), holed))
+        return EmpiricalTail.of(surprise(self.joint.without(empty), holed))
 
-    def _of_count(self, count: int) -> tuple[Scale, Floats]:
+    def _of_count(self, count: int) -> tuple[EmpiricalTail, Floats]:
         """Also what each empty cell adds to the overlap of the components, which rarity lacks."""
         hidden, d = np.ones(self.reference.shape, bool), self.counted.sum()
         patterns = np.tile(np.arange(d) < count, (len(hidden), 1))
@@ -125,7 +131,7 @@ class _ByDraws(_Scorer):
         with serial_blas():
             slopes = np.linalg.solve(centred.T @ centred + np.eye(len(empty.T)), entropy @ centred)
         slopes[~self.counted] = 0
-        return Scale.of(self._rarity(empty, surprise(self.joint, holed), slopes)), slopes
+        return EmpiricalTail.of(self._rarity(empty, surprise(self.joint, holed), slopes)), slopes
 
     def _rarity(self, empty: Bools, surprises: Floats, slopes: Floats) -> Floats:
         return self.expectation.rarity(empty, surprises + (empty * slopes).sum(axis=1))

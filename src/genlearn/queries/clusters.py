@@ -6,7 +6,7 @@ import numpy as np
 
 from genlearn.core import Floats
 from genlearn.core.reach import everywhere
-from genlearn.models.choice import Choice
+from genlearn.models.bic_table import BicTable
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model
 from genlearn.queries.decisions import log_normalised, normalised
@@ -31,13 +31,13 @@ def log_membership(rows: Rows) -> Floats:
     return log_normalised(rows, functools.partial(_scores, mixture), mixture.joint.log_weights)
 
 
-def choice_of(model: Model) -> Choice:
+def bic_table_of(model: Model) -> BicTable:
     """A model that kept no record of its search knows at most its own BIC."""
     training, joint = model.training, model.mixture.joint
-    if training.choice is not None:
-        return training.choice
+    if training.bic_table is not None:
+        return training.bic_table
     total = np.nan if training.log_likelihood is None else training.log_likelihood
     bic, size = joint.bic(total, training.mass.sum()), np.diff(joint.bounds).max()
-    return Choice(
+    return BicTable(
         (form_of(model) or "VVV",), np.array([size]), np.array([[bic]]), model.survey.n_rows
     )

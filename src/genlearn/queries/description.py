@@ -86,7 +86,7 @@ def form_of(model: Model) -> str | None:
 
 def _chosen(model: Model) -> dict[str, Any]:
     """A mixture's form, and the three fits of least BIC."""
-    if (choice := model.training.choice) is None:
+    if (choice := model.training.bic_table) is None:
         return {}
     order = np.argsort(choice.bic.round(6), axis=None, kind="stable")[:3]
     best = [

@@ -15,8 +15,8 @@ from genlearn.distributions import Univariate
 from genlearn.distributions.families import Categorical, Multinomial, MultivariateNormal, Normal
 from genlearn.distributions.families.mixed import Mixed
 from genlearn.factors.stated import Term
-from genlearn.models.known import Known
 from genlearn.models.model import Model
+from genlearn.models.stated import StatedMixture
 
 NO_RISK = "A loss that varies by row has no Bayes risk. For that, give a number for each cost."
 _MOST_CELLS = 2**22
@@ -165,7 +165,7 @@ def _by_summing(terms: Sequence[Term], priors: Floats, table: Floats) -> float |
     return float((table.T @ masses).min(axis=0).sum())
 
 
-def _by_sobol_points(known: Known, table: Floats) -> Risk:
+def _by_sobol_points(known: StatedMixture, table: Floats) -> Risk:
     """The least expected loss is continuous in a row, which suits evenly spread points."""
     from scipy.stats import qmc
 
@@ -183,7 +183,7 @@ def bayes_risk(model: Model) -> Risk:
     """Under the model's own priors and loss. NaN if that varies by row."""
     if model.loss and model.loss.by_row:
         return Risk(np.nan, np.nan)
-    known, priors, table = model.part(Known), model.priors, prices(model)
+    known, priors, table = model.part(StatedMixture), model.priors, prices(model)
     terms = known.terms
     alone = len(terms) == 1 and isinstance(terms[0].members[0], Univariate)
     if line := terms[0].members if alone else _projected(terms):

@@ -14,7 +14,7 @@ from genlearn.models.given import Given
 from genlearn.models.links.links import links_in
 from genlearn.models.model import Model
 from genlearn.models.synthesis.identifiers import Identifiers
-from genlearn.models.synthesis.layout import Layout
+from genlearn.models.synthesis.layout import WideLayout
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.queries.given import has_labels, label_column, read_given
 from genlearn.tables.decoding import Values, decode, free_name, to_polars, values_of
@@ -27,7 +27,7 @@ def _drawer(model: Model) -> RowDrawer:
         return model.part(Synthesizer)
     if not (links := links_in(model)).rules:
         return model.part(RowDrawer)
-    return Synthesizer(Layout(len(model.schema.widths), links), model.mixture)
+    return Synthesizer(WideLayout(len(model.schema.widths), links), model.mixture)
 
 
 def _blocks(

@@ -7,13 +7,13 @@ import numpy as np
 
 from genlearn.core.display import Display, number
 from genlearn.distributions.families import Categorical
-from genlearn.models.known import Known
 from genlearn.models.model import Model
+from genlearn.models.stated import StatedMixture
 from genlearn.queries.risk import NO_RISK, Risk, bayes_risk
 
 
 def _terms(model: Model, c: int) -> Iterator[tuple[list[int], Any]]:
-    for columns, members in model.part(Known).terms:
+    for columns, members in model.part(StatedMixture).terms:
         member, levels = members[c], model.schema.columns[columns[0]].levels
         if levels:
             member = Categorical(probabilities=member.probabilities, levels=levels)

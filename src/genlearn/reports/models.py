@@ -18,8 +18,8 @@ from genlearn.evaluation.regression_folds import HeldOut
 from genlearn.evaluation.splits import is_splitter
 from genlearn.evaluation.validation import Validation
 from genlearn.models.blend import Blend
-from genlearn.models.known import Known
 from genlearn.models.model import Model
+from genlearn.models.stated import StatedMixture
 from genlearn.queries.description import describe
 from genlearn.queries.given import has_labels
 from genlearn.queries.stated import rule_table
@@ -196,7 +196,7 @@ def model_page(
     if isinstance(estimator, AutoRegressor):
         return regression_page(estimator, X, y, weights, folds, groups, rng)
     model: Model = estimator._fitted
-    if model.has(Known):
+    if model.has(StatedMixture):
         return _rule_page(estimator, X, y, weights, rng)
     with held_warnings() as notes:
         rows = None if X is None else ShownRows(estimator, X, y, weights, rng)

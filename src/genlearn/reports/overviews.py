@@ -6,7 +6,7 @@ from genlearn.core.display import Display
 from genlearn.estimators.overviews import bic_figure, has_plane, projection_figure
 from genlearn.estimators.shown_rows import ShownRows
 from genlearn.factors.normal.forms import Form
-from genlearn.models.choice import Choice
+from genlearn.models.bic_table import BicTable
 from genlearn.models.model import Model
 from genlearn.queries.description import form_of
 from genlearn.reports.parts import Gallery, Picture, Section
@@ -23,7 +23,7 @@ def _plane(model: Model, rows: ShownRows | None) -> Section:
     return Section(f"The {groups} in two directions", [text, Gallery([picture])])
 
 
-def _choice(model: Model, choice: Choice) -> Section:
+def _choice(model: Model, choice: BicTable) -> Section:
     code, least = form_of(model), np.nanmin(choice.bic)
     text = "The table has each fit's BIC above the least. An empty cell had no sound fit."
     if code is not None:
@@ -38,7 +38,7 @@ def _choice(model: Model, choice: Choice) -> Section:
 
 
 def overview_sections(model: Model, rows: ShownRows | None) -> list[Section]:
-    choice, sections = model.training.choice, []
+    choice, sections = model.training.bic_table, []
     if has_plane(model) and model.mixture.joint.k > 1:
         sections.append(_plane(model, rows))
     if choice is not None and np.isfinite(choice.bic).sum() > 1:

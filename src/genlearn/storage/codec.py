@@ -17,29 +17,29 @@ from genlearn.factors.multinomial import Proportions, Totals
 from genlearn.factors.normal.forms import Form
 from genlearn.factors.stated import StatedColumn, StatedCounts
 from genlearn.factors.statistics import Counts, Moments, Scatter, Summary
+from genlearn.models.bic_table import BicTable
 from genlearn.models.bins import Bins
 from genlearn.models.blend import Blend, TreeVoter, View, Voter
-from genlearn.models.choice import Choice
 from genlearn.models.generator import Generator
 from genlearn.models.joint import Joint
-from genlearn.models.known import Known
 from genlearn.models.links.links import Links
 from genlearn.models.links.rules import Blank, Identity, Lookup, Order
 from genlearn.models.mixture import Mixture
 from genlearn.models.model import Model, Training
 from genlearn.models.pooled import LevelPool, NumberPool, PooledFiller
 from genlearn.models.regression import NumericLoss, Regression
-from genlearn.models.surprise import AnomalyScale, Scale
-from genlearn.models.synthesis.chain import Step
+from genlearn.models.stated import StatedMixture
+from genlearn.models.surprise import AnomalyScale, EmpiricalTail
+from genlearn.models.synthesis.chain import ChainStep
 from genlearn.models.synthesis.identifiers import Identifier, Identifiers, Spelling
-from genlearn.models.synthesis.layout import Layout, Spike
+from genlearn.models.synthesis.layout import Spike, WideLayout
 from genlearn.models.synthesis.margin import Margin
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.models.threshold import ThresholdRule
 from genlearn.models.trees.bins import LevelBins, NumberBins
-from genlearn.models.trees.conditional import Conditional
+from genlearn.models.trees.conditional import BoostedConditional
 from genlearn.models.trees.forest import Forest
-from genlearn.models.trees.start import Additive, Effect, Start
+from genlearn.models.trees.start import Additive, Effect, SmoothStart
 from genlearn.models.warp import Curve, Warp
 from genlearn.storage import arrays
 from genlearn.tables.schema import Column, Schema
@@ -50,13 +50,13 @@ from genlearn.tables.survey import Survey
 RECORDS: dict[str, type[Any]] = {
     "model": Model,
     "training": Training,
-    "choice": Choice,
+    "bic_table": BicTable,
     "schema": Schema,
     "column": Column,
     "survey": Survey,
     "loss": Loss,
     "mixture": Mixture,
-    "known": Known,
+    "stated_mixture": StatedMixture,
     "stated_column": StatedColumn,
     "stated_counts": StatedCounts,
     "joint": Joint,
@@ -73,10 +73,10 @@ RECORDS: dict[str, type[Any]] = {
     "voter": Voter,
     "tree_voter": TreeVoter,
     "blend": Blend,
-    "conditional": Conditional,
+    "conditional": BoostedConditional,
     "level_bins": LevelBins,
     "number_bins": NumberBins,
-    "start": Start,
+    "smooth_start": SmoothStart,
     "additive": Additive,
     "effect": Effect,
     "forest": Forest,
@@ -86,17 +86,17 @@ RECORDS: dict[str, type[Any]] = {
     "number_pool": NumberPool,
     "level_pool": LevelPool,
     "anomaly_scale": AnomalyScale,
-    "scale": Scale,
+    "empirical_tail": EmpiricalTail,
     "links": Links,
     "lookup": Lookup,
     "blank": Blank,
     "identity": Identity,
     "order": Order,
     "synthesizer": Synthesizer,
-    "layout": Layout,
+    "wide_layout": WideLayout,
     "spike": Spike,
     "margin": Margin,
-    "step": Step,
+    "chain_step": ChainStep,
     "identifiers": Identifiers,
     "identifier": Identifier,
     "spelling": Spelling,

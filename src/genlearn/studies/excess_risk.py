@@ -18,8 +18,8 @@ from genlearn.core.arrays import safe_log
 from genlearn.core.levels import positions
 from genlearn.core.messages import held_warnings, show, warn
 from genlearn.core.threads import ordered_map
-from genlearn.models.known import Known
 from genlearn.models.model import Model
+from genlearn.models.stated import StatedMixture
 from genlearn.queries.risk import action_losses, bayes_risk, from_uniform, prices, width_of
 from genlearn.studies.plug_in import Drawn, PlugIn
 from genlearn.studies.results import RuleStudy
@@ -33,14 +33,14 @@ _BATCH_CELLS = 2**20
 _LEAST_BATCHES = 40
 
 
-def _rows(known: Known, c: int, n: int, rng: np.random.Generator) -> Floats:
+def _rows(known: StatedMixture, c: int, n: int, rng: np.random.Generator) -> Floats:
     cells = np.empty((n, width_of(known.terms)))
     for columns, members in known.terms:
         cells[:, columns] = members[c].sample(n, rng=rng).reshape(n, -1)
     return cells
 
 
-def _test_rows(known: Known, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _test_rows(known: StatedMixture, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """A Latin hypercube for each class, and the weights that make them the whole population."""
     classes = np.flatnonzero(known.priors).tolist()
     n, d = max(_TEST_ROWS // len(classes), 256), width_of(known.terms)
@@ -93,7 +93,7 @@ class _Learner:
 
 
 def _learners(model: Model, estimators: Any, family: Any, fixed: Any) -> list[_Learner]:
-    learners, terms = [], model.part(Known).terms
+    learners, terms = [], model.part(StatedMixture).terms
     for name, own in by_name(estimators).items():
         if isinstance(own, str) and own == "mle":
             own = PlugIn(terms, family, fixed)
@@ -108,7 +108,7 @@ def _learners(model: Model, estimators: Any, family: Any, fixed: Any) -> list[_L
 
 def _simulate(model: Model, learners: list[_Learner], size: int, repeats: int, seed: int) -> Floats:
     """(batches, learners, 3): the replicates, their total excess risk, and how many failed."""
-    known, table = model.part(Known), prices(model)
+    known, table = model.part(StatedMixture), prices(model)
     cells = (size + _TEST_ROWS) * (width_of(known.terms) + len(table))
     starts = range(0, repeats, max(min(_BATCH_CELLS // cells, repeats // _LEAST_BATCHES), 1))
 
@@ -149,7 +149,7 @@ def study_rule(
     fixed: Any,
     seed: int,
 ) -> RuleStudy:
-    if not model.has(Known):
+    if not model.has(StatedMixture):
         raise ValueError(
             "The truth of a study is a distribution, or a rule from gl.bayes_rule, and not a "
             "fitted model. For learning curves on a table, use gl.compare."

@@ -20,8 +20,8 @@ from genlearn.learning.clusters.options import shrinkage_in_effect
 from genlearn.learning.plan import reach_of
 from genlearn.models.blend import Blend
 from genlearn.models.joint import Joint
-from genlearn.models.known import Known
 from genlearn.models.model import Model
+from genlearn.models.stated import StatedMixture
 from genlearn.queries.given import has_labels
 from genlearn.queries.stated import stated_parameters
 from genlearn.sources.base import Block, Source
@@ -215,7 +215,7 @@ def parameters(
     """`options` are those of the model's estimator, and `source` has its training rows."""
     if not has_labels(model):
         return synthesis_parameters(model)
-    if model.has(Known):
+    if model.has(StatedMixture):
         priors = Mixing.priors(model.mixture.joint)
         stated = Lines.of(*zip(*stated_parameters(model), strict=True))
         return tabulate(model, [own.withhold(True, GIVEN) for own in (priors.lines, stated)])

@@ -12,9 +12,9 @@ from genlearn.learning.trees.boosting import FOLDS, Effort
 from genlearn.learning.trees.conditional import ConditionalRecipe, fit_conditional
 from genlearn.models.links.links import Links
 from genlearn.models.links.rules import Keyed, Limits
-from genlearn.models.synthesis.chain import Drawing, Step
-from genlearn.models.synthesis.layout import Layout
-from genlearn.models.trees.conditional import Conditional
+from genlearn.models.synthesis.chain import ChainStep, Drawing
+from genlearn.models.synthesis.layout import WideLayout
+from genlearn.models.trees.conditional import BoostedConditional
 from genlearn.sources.base import Block
 
 # Up to so many rows every fold is held out in turn, since none can be spared.
@@ -46,7 +46,7 @@ class Task(NamedTuple):
 class Chain(NamedTuple):
     """The steps, what each was fitted to, and a held-out row's mean log probability."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[ChainStep, ...]
     tasks: list[Task]
     log_prob: float
 
@@ -79,7 +79,7 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
     return order
 
 
-def _tasks(layout: Layout, order: list[int], wide: Floats) -> list[Task]:
+def _tasks(layout: WideLayout, order: list[int], wide: Floats) -> list[Task]:
     links, tasks, inputs = layout.links, [], list[int]()
     for at, j in enumerate(order):
         fixed, places = links.following(order[:at]), {"empty": layout.flags.get(j)}
@@ -117,14 +117,14 @@ def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Con
 
 
 def fit_chain(
-    layout: Layout, rows: Block, widths: Ints, units: Floats, seed: int, n_threads: int | None
+    layout: WideLayout, rows: Block, widths: Ints, units: Floats, seed: int, n_threads: int | None
 ) -> Chain:
     """`rows` and `widths` are wide, and `units` has the step to which each number is rounded."""
     wide, order = rows.cells, cell_order(layout.links, widths[: layout.width])
     tasks = _tasks(layout, order, wide)
     all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
 
-    def fit(task: Task) -> tuple[Conditional, float]:
+    def fit(task: Task) -> tuple[BoostedConditional, float]:
         j, inputs = task.column, np.array(task.inputs, dtype=np.int64)
         widest = int(widths[inputs].max(initial=0))
         recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1], widest)
@@ -145,12 +145,12 @@ def fit_chain(
     for task, (found, log_prob) in zip(tasks, fitted, strict=True):
         fields[task.cell][task.field] = found
         total += log_prob
-    return Chain(tuple(Step(j, **fields[j]) for j in order), tasks, total)
+    return Chain(tuple(ChainStep(j, **fields[j]) for j in order), tasks, total)
 
 
 def with_margins(
-    chain: Chain, layout: Layout, rows: Block, limits: Limits, rng: np.random.Generator
-) -> tuple[Step, ...]:
+    chain: Chain, layout: WideLayout, rows: Block, limits: Limits, rng: np.random.Generator
+) -> tuple[ChainStep, ...]:
     """The steps, each matched on rows that those before it have drawn."""
     n = len(rows.cells)
     drawing = Drawing(layout, layout.capped(limits), True, int(np.clip(4 * n, *_MATCHED)), rng)

@@ -28,7 +28,7 @@ from genlearn.learning.synthesis.mixture import (
 from genlearn.learning.trees.boosting import FOLDS
 from genlearn.models.links.rules import Limits
 from genlearn.models.model import Model, Training
-from genlearn.models.synthesis.layout import Layout
+from genlearn.models.synthesis.layout import WideLayout
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.sources.base import Block, Source, part_of
 from genlearn.sources.subsample import Pick, pick_evenly, uniform
@@ -42,7 +42,7 @@ MOST_COLUMNS = 200
 _JUDGING_ROWS = 1500
 
 
-def _units(rows: Floats, layout: Layout, limits: Limits) -> Floats:
+def _units(rows: Floats, layout: WideLayout, limits: Limits) -> Floats:
     """The step of each wide number. Without one, a value stands for a small part of its range."""
     units = np.zeros(layout.size)
     units[list(limits)] = [own.unit for own in limits.values()]
@@ -56,7 +56,7 @@ def _units(rows: Floats, layout: Layout, limits: Limits) -> Floats:
 class _SynthesizerFitter:
     """Fits the synthesizer on a sample of rows."""
 
-    layout: Layout
+    layout: WideLayout
     widths: Ints
     limits: Limits
     trees: bool | str
@@ -133,7 +133,7 @@ def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: RowSpl
     survey = first.survey
     found = links_of(source, survey, links)
     gappy = np.flatnonzero((survey.empty > 0) & (survey.empty < survey.n_rows))
-    layout, limits = Layout(d, found, tuple(gappy.tolist())), limits_of(schema, survey)
+    layout, limits = WideLayout(d, found, tuple(gappy.tolist())), limits_of(schema, survey)
     fit = _SynthesizerFitter(layout, schema.widths, limits, trees, split.seed, source.n_threads)
     with progress.task("Learning to draw rows"):
         parts = source.on_sample(fit, split.pick), found

@@ -11,13 +11,13 @@ from genlearn.learning.synthesis.mixture import MIXTURE_ROWS, drawing_mixture
 from genlearn.models.links.links import Links
 from genlearn.models.links.rules import Identity
 from genlearn.models.model import Model
-from genlearn.models.synthesis.layout import Layout, Spike
+from genlearn.models.synthesis.layout import Spike, WideLayout
 from genlearn.models.synthesis.synthesizer import Synthesizer
 from genlearn.sources.base import Block, Source
 from genlearn.sources.subsample import class_sizes, pick_at_most
 
 
-def with_spikes(layout: Layout, cells: Floats) -> Layout:
+def with_spikes(layout: WideLayout, cells: Floats) -> WideLayout:
     """With the spike, if there is one, of each cell that may be worked out by arithmetic."""
     links, spikes = layout.links, []
     worked_out = {rule.derived for rule in links.rules if isinstance(rule, Identity)}
@@ -32,7 +32,7 @@ def with_spikes(layout: Layout, cells: Floats) -> Layout:
 
 
 def _class_synthesizer(
-    layout: Layout, widths: Ints, n_classes: int, seed: int, rows: Block
+    layout: WideLayout, widths: Ints, n_classes: int, seed: int, rows: Block
 ) -> Synthesizer:
     layout = with_spikes(layout, rows.cells)
     wide, rng = rows._replace(cells=layout.widened(rows.cells)), np.random.default_rng(seed)
@@ -45,7 +45,7 @@ def with_gaps_learnt(model: Model, source: Source, seed: int) -> Model:
     links, widths = model.part(Links), source.schema.widths
     if not links.gapped:
         return model
-    layout = Layout(len(widths), links)
+    layout = WideLayout(len(widths), links)
     fit = functools.partial(_class_synthesizer, layout, widths, source.n_classes, seed)
     sizes = source.fold(functools.partial(class_sizes, n_classes=source.n_classes))
     synthesizer = source.on_sample(fit, pick_at_most(sizes, MIXTURE_ROWS, 100, seed))

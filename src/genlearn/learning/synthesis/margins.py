@@ -10,7 +10,7 @@ import dataclasses
 import numpy as np
 
 from genlearn.core.arrays import Floats, Ints, ratio
-from genlearn.models.synthesis.chain import Drawing, Step
+from genlearn.models.synthesis.chain import ChainStep, Drawing
 from genlearn.models.synthesis.margin import Margin, spread
 from genlearn.models.trees.bins import NumberBins
 
@@ -75,7 +75,7 @@ def margin_of(
     return Margin(ends, points[order], fixed, share, width, bins.step, bins.scale)
 
 
-def matched(step: Step, drawing: Drawing, real: Floats | None, weights: Floats) -> Step:
+def matched(step: ChainStep, drawing: Drawing, real: Floats | None, weights: Floats) -> ChainStep:
     """Take the step in `drawing`, with a margin for `real`, its conditional's training values."""
     open_rows = drawing.prepare(step)
     if real is not None and step.value and isinstance(step.value.bins, NumberBins):

@@ -14,17 +14,22 @@ from genlearn.learning.trees.additive import Ridge, RidgeFit
 from genlearn.learning.trees.binning import level_bins, number_bins
 from genlearn.learning.trees.boosting import FOLDS, Boosted, Effort, Examples, boost
 from genlearn.models.trees.bins import OrderedBins
-from genlearn.models.trees.conditional import NODE_FEATURES, Conditional, ConditionedRows, paths
+from genlearn.models.trees.conditional import (
+    NODE_FEATURES,
+    BoostedConditional,
+    ConditionedRows,
+    paths,
+)
 from genlearn.models.trees.forecast import Forecast
 from genlearn.models.trees.forest import Forest
-from genlearn.models.trees.start import Additive, Start, with_emptiness
+from genlearn.models.trees.start import Additive, SmoothStart, with_emptiness
 
 # A copy of a row has a random share of its cells hidden, up to this.
 _MOST_HIDDEN = 0.6
 # Fewer rows say nothing of how a column depends on others.
 _LEAST_ROWS = 2 * FOLDS
 _CHOICES = 4
-_FLAT = Start(Additive(0.0, np.empty(0, dtype=np.int64), ()), None, None, 1.0, 1.0)
+_FLAT = SmoothStart(Additive(0.0, np.empty(0, dtype=np.int64), ()), None, None, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class ConditionalFit:
     rows, which flatters a mean log likelihood by up to their number over that of the rows.
     """
 
-    conditional: Conditional
+    conditional: BoostedConditional
     held: Ints
     held_rows: list[ConditionedRows]
     values: list[Floats]
@@ -103,7 +108,7 @@ class _Begun(NamedTuple):
     """The bins on their axis, the start, and each row's centre and spread under it, out of fold."""
 
     bins: OrderedBins
-    start: Start
+    start: SmoothStart
     centre: Floats
     spread: Floats
 
@@ -198,7 +203,9 @@ class _ConditionalFitter:
         bins = dataclasses.replace(bins, cuts=cuts + fit.shift)
         bins = scores.matched(bins, seen.weights, centre[filled], spread[filled])
         width = fit.width * typical / scores.DEVIATION
-        return _Begun(bins, Start(linear.mean, mean, spreading, fit.gain, width), centre, spread)
+        return _Begun(
+            bins, SmoothStart(linear.mean, mean, spreading, fit.gain, width), centre, spread
+        )
 
     def corrections(
         self, conditioned: ConditionedRows
@@ -258,7 +265,7 @@ def fit_conditional(
         ConditionedRows(bins, empty, own, rows.features[some], centre[some], spread[some])
         for own, some in zip(by_fold, held, strict=True)
     ]
-    conditional = Conditional(int(column), inputs, bins, empty, start, forest)
+    conditional = BoostedConditional(int(column), inputs, bins, empty, start, forest)
     return ConditionalFit(
         conditional, used[np.concatenate(held)], held_rows, [values[own] for own in held]
     )

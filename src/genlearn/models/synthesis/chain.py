@@ -8,16 +8,16 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.models.links.completion import Completion, Misfits
 from genlearn.models.links.rules import LABEL, Limits
-from genlearn.models.synthesis.layout import Layout
+from genlearn.models.synthesis.layout import WideLayout
 from genlearn.models.synthesis.margin import Margin
-from genlearn.models.trees.conditional import Conditional
+from genlearn.models.trees.conditional import BoostedConditional
 
 # A value that a link rules out is drawn again so often, before it is moved instead.
 _REDRAWS = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ChainStep:
     """How one cell is drawn, by conditionals over wide rows.
 
     `empty` draws its flag, and is None if the cell is never empty or a link says when it is.
@@ -27,12 +27,12 @@ class Step:
     """
 
     cell: int
-    empty: Conditional | None = None
-    value: Conditional | None = None
-    spike: Conditional | None = None
+    empty: BoostedConditional | None = None
+    value: BoostedConditional | None = None
+    spike: BoostedConditional | None = None
     margin: Margin | None = None
 
-    def check(self, layout: Layout, widths: Ints) -> None:
+    def check(self, layout: WideLayout, widths: Ints) -> None:
         gaps = [place for order, place in layout.gaps.items() if self.cell in order.cells]
         places: tuple[Sequence[int | None], ...]
         places = [layout.flags.get(self.cell)], [self.cell, *gaps], list(layout.spikes.values())
@@ -55,7 +55,7 @@ class Drawing:
     """
 
     def __init__(
-        self, layout: Layout, limits: Limits, empty: bool, n: int, rng: np.random.Generator
+        self, layout: WideLayout, limits: Limits, empty: bool, n: int, rng: np.random.Generator
     ) -> None:
         self.layout, self.limits, self.empty, self.rng = layout, limits, empty, rng
         self.hidden = np.zeros((n, layout.width), bool, order="F")
@@ -63,11 +63,13 @@ class Drawing:
         rows = np.full((n, layout.width + 1), np.nan, order="F")
         self.completion = Completion(layout.links.rules, rows, limits, rng)
 
-    def drawn(self, conditional: Conditional, at: Ints | Bools | slice = slice(None)) -> Floats:
+    def drawn(
+        self, conditional: BoostedConditional, at: Ints | Bools | slice = slice(None)
+    ) -> Floats:
         """Balanced, or new rows would add their own sampling error to that of the real ones."""
         return conditional.draw(self.seen[at], self.rng, balanced=True)
 
-    def proposed(self, step: Step, at: Ints | slice) -> Floats:
+    def proposed(self, step: ChainStep, at: Ints | slice) -> Floats:
         j, conditional = step.cell, step.value
         if conditional is None:
             return np.full(len(self.seen[at]), np.nan)
@@ -80,7 +82,7 @@ class Drawing:
             self.limits[j].apply(x)
         return x
 
-    def values(self, step: Step) -> Floats:
+    def values(self, step: ChainStep) -> Floats:
         x = self.proposed(step, slice(None))
         at = np.flatnonzero(np.isnan(self.completion.rows[:, step.cell]))
         misfits = Misfits(self.completion, step.cell)
@@ -90,13 +92,13 @@ class Drawing:
             x[at] = self.proposed(step, at)
         return x
 
-    def settle_spike(self, conditional: Conditional) -> None:
+    def settle_spike(self, conditional: BoostedConditional) -> None:
         spike = next(own for own, at in self.layout.spikes.items() if at == conditional.column)
         low, high = self.completion.reach(spike.cell)
         hit = (self.drawn(conditional) == 1) & (low <= spike.value) & (spike.value <= high)
         self.completion.commit(spike.cell, np.where(hit, spike.value, np.nan))
 
-    def prepare(self, step: Step) -> Bools:
+    def prepare(self, step: ChainStep) -> Bools:
         """Draw whether the cell is empty or at its spike, and say which rows show a drawn value."""
         j, hidden = step.cell, np.zeros(len(self.seen), bool)
         if step.empty is not None:
@@ -109,7 +111,7 @@ class Drawing:
             self.settle_spike(step.spike)
         return np.asarray(~hidden & np.isnan(self.completion.rows[:, j]))
 
-    def settle(self, step: Step) -> None:
+    def settle(self, step: ChainStep) -> None:
         j = step.cell
         self.completion.commit(j, self.values(step))
         self.seen[:, j] = np.where(self.hidden[:, j], np.nan, self.completion.rows[:, j])
@@ -119,8 +121,8 @@ class Drawing:
 
 
 def draw_chain(
-    steps: Sequence[Step],
-    layout: Layout,
+    steps: Sequence[ChainStep],
+    layout: WideLayout,
     limits: Limits,
     empty: bool,
     n: int,

@@ -25,7 +25,7 @@ class Spike:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class WideLayout:
     """`width` cells, a flag for each of `flagged` and of `spiked`, and the gaps of the `links`."""
 
     width: int

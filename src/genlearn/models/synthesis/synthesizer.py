@@ -16,8 +16,8 @@ from genlearn.models.links.completion import Completion
 from genlearn.models.links.links import with_labels
 from genlearn.models.links.rules import LABEL, Blank, rounded
 from genlearn.models.mixture import Mixture
-from genlearn.models.synthesis.chain import Step, draw_chain
-from genlearn.models.synthesis.layout import Layout
+from genlearn.models.synthesis.chain import ChainStep, draw_chain
+from genlearn.models.synthesis.layout import WideLayout
 
 # From a count and a random stream to rows as links see them, of which some may be unfit.
 _Propose = Callable[[int, np.random.Generator], Floats]
@@ -34,9 +34,9 @@ class Synthesizer(RowDrawer):
     The mixture has exact conditionals, so it also meets conditions too rare for the chain.
     """
 
-    layout: Layout
+    layout: WideLayout
     mixture: Mixture
-    chain: tuple[Step, ...] = ()
+    chain: tuple[ChainStep, ...] = ()
 
     def check(self, widths: Ints, n_classes: int) -> None:
         self.layout.check(widths, n_classes)

@@ -12,7 +12,7 @@ from genlearn.models.trees import logistic
 from genlearn.models.trees.bins import OrderedBins
 from genlearn.models.trees.forecast import Forecast, log_density_within, value_within
 from genlearn.models.trees.forest import Forest
-from genlearn.models.trees.start import Start, with_emptiness
+from genlearn.models.trees.start import SmoothStart, with_emptiness
 
 # How many features of an example come from its node and its row's start.
 NODE_FEATURES = 5
@@ -136,7 +136,7 @@ class ConditionedRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Conditional:
+class BoostedConditional:
     """The distribution of the cell `column` given the cells `inputs`, any of which may be empty.
 
     `forest` corrects the log-odds that `start` gives at each node. `empty` is the share of empty
@@ -147,7 +147,7 @@ class Conditional:
     inputs: Ints
     bins: OrderedBins
     empty: float
-    start: Start
+    start: SmoothStart
     forest: Forest | None
 
     def check(self, widths: Ints) -> None:

@@ -48,7 +48,7 @@ class Additive:
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class SmoothStart:
     """A row's centre is `gain` times the sum of `additive` and `mean`.
 
     Its spread is `width` times the exponential of `spread`, which also sees that sum.

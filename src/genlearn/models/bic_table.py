@@ -6,7 +6,7 @@ from genlearn.core.arrays import Floats, Ints, require_shape
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class BicTable:
     """`bic[i, j]` is for `sizes[i]` components of the covariance form `forms[j]`.
 
     It is NaN where no sound fit was found. `n_rows` of the table's rows were compared on.

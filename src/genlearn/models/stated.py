@@ -9,7 +9,7 @@ from genlearn.models.mixture import Mixture
 
 
 @dataclass(frozen=True, eq=False)
-class Known(Mixture):
+class StatedMixture(Mixture):
     """One component a class. Its parameters have no errors, and its risk is the least possible."""
 
     does = "stand as the truth of a study"
