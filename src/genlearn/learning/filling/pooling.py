@@ -103,7 +103,7 @@ class _Pooling:
         trees, forecasts, most = None, [], max(_MOST_PROBABILITIES // len(shares), 100)
         if self.boosted[j] and shares.max() < _FOREGONE:
             # A row gives an example for each halving of the levels, and so about their entropy.
-            work = len(rows) * len(self.widths) * max(-shares @ np.log2(shares), 1)
+            work = len(rows) * len(self.widths) * max(float(-shares @ np.log2(shares)), 1)
             recipe = ConditionalRecipe(
                 trees=_effort(_LEVEL_TREES, len(rows), work), linear=len(shares) <= 2
             )

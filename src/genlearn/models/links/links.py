@@ -104,7 +104,7 @@ class Links(Part):
         rows = with_labels(cells, labels)
         blamed = np.zeros(rows.shape, bool)
         for rule in self.rules:
-            blamed[np.ix_(np.flatnonzero(rule.contradicted(rows)), rule.cells)] = True
+            blamed[np.ix_(np.flatnonzero(rule.contradicted(rows)), np.array(rule.cells))] = True
         return blamed[:, :LABEL]
 
     def deduce(self, cells: Floats, limits: Limits, labels: Ints | None = None) -> Floats:

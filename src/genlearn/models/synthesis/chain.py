@@ -34,8 +34,8 @@ class ChainStep:
 
     def check(self, layout: WideLayout, widths: Ints) -> None:
         gaps = [place for order, place in layout.gaps.items() if self.cell in order.cells]
-        places: tuple[Sequence[int | None], ...]
-        places = [layout.flags.get(self.cell)], [self.cell, *gaps], list(layout.spikes.values())
+        flag, spikes = layout.flags.get(self.cell), list(layout.spikes.values())
+        places: list[Sequence[int | None]] = [[flag], [self.cell, *gaps], spikes]
         for conditional, allowed in zip((self.empty, self.value, self.spike), places, strict=True):
             if conditional is not None:
                 conditional.check(widths)
