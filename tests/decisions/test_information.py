@@ -114,5 +114,5 @@ def test_a_rule_of_known_distributions_has_values_too():
     rule = gl.bayes_rule({"a": gl.Exponential(rate=1), "b": gl.Exponential(rate=2)})
     # The densities cross at log 2, where the distribution functions are 1/2 and 3/4.
     assert rule.value_of_information([[np.nan]])[0, 0] == pytest.approx(1 / 8, abs=1e-7)
-    with pytest.raises(ValueError, match="only numbers"):
+    with pytest.raises(ValueError, match="varies by row has no Bayes risk"):
         _ = rule.set_params(loss=[[0, "x0"], [1, 0]]).fit().bayes_risk_
