@@ -18,7 +18,8 @@ def excess_risk(model, skewed):
     """Exactly, from the normal cdf. The Bayes rule cuts at 0, and has the risk ndtr(-1)."""
     cut = np.log(max(model.threshold_, 1e-300)) if skewed else model.threshold_
     risk = (ndtr(-1 - cut) + ndtr(cut - 1)) / 2
-    second_class_above = model.predict([[1e6]])[0] == 1
+    is_cut = isinstance(model, gl.ThresholdClassifier)
+    second_class_above = (model.direction_ if is_cut else model.coef_.item()) > 0
     return (risk if second_class_above else 1 - risk) - ndtr(-1)
 
 

@@ -1,6 +1,7 @@
 """The families of lifetimes and extremes, and mixtures: against R, and on values of their own."""
 
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -14,6 +15,13 @@ from tests.families.members import MEMBERS, Rayleigh
 from tests.support import public_table, reference
 
 TWO_MODES = find_family("weibull_mixture_2").of([0.3, 0.7], [0.9, 4], [50, 1000])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OwnRayleigh(Rayleigh):
+    """Mixtures go by name, and other tests define other families called "rayleigh"."""
+
+    name = "own_rayleigh"
 
 
 def entry(words):
@@ -109,7 +117,7 @@ def test_a_mixture_with_censoring_truncation_and_weights():
         ("student_t_mixture_2", [0.4, 0.6], [[4, np.inf], [0, 9], [1, 1]], {}),
         ("beta_mixture_2", [0.4, 0.6], [[2, 12], [12, 3]], {}),
         ("laplace_mixture_2", [0.4, 0.6], [[0, 9], [1, 1]], {}),
-        ("rayleigh_mixture_2", [0.4, 0.6], [[1, 9]], {}),
+        ("own_rayleigh_mixture_2", [0.4, 0.6], [[1, 9]], {}),
     ],
 )
 def test_a_mixture_is_found(name, weights, columns, known):
@@ -118,7 +126,7 @@ def test_a_mixture_is_found(name, weights, columns, known):
     fit = gl.fit(x, name, fixed=known)
     assert 0 <= fit.log_likelihood - truth.log_prob(x).sum() < 10
     assert_allclose(np.sort(fit.distribution.weights), np.sort(weights), atol=0.08)
-    assert name != "rayleigh_mixture_2" or fit.distribution.component is Rayleigh
+    assert name != "own_rayleigh_mixture_2" or fit.distribution.component is OwnRayleigh
 
 
 def test_a_fixed_parameter_picks_its_component():

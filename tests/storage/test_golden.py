@@ -1,8 +1,9 @@
-"""Files of format version 1, which every later release must open with the same answers.
+"""Files of each format version, which every later release must open with the same answers.
 
 The files and `answers.json` were written once. Never write them again: add new ones instead.
 """
 
+import gzip
 import json
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import genlearn as gl
-from genlearn.storage.legacy import FORMAT_1
+from genlearn.storage.codec import RECORDS
 
 GOLDEN = Path(__file__).parent / "golden"
 ANSWERS = json.loads((GOLDEN / "answers.json").read_text())
@@ -43,6 +44,22 @@ def test_released_statistics_still_add_up():
     assert_allclose(gl.merge([model, model]).predict_proba(rows), model.predict_proba(rows))
 
 
-def test_the_files_hold_every_record_that_has_changed():
-    text = "".join(path.read_text() for path in GOLDEN.glob("*.json"))
-    assert [name for name in FORMAT_1 if f'"type": "{name}"' not in text] == []
+SECOND = json.loads(gzip.decompress((GOLDEN / "format_2.json.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("name", SECOND["files"])
+def test_a_file_of_format_2_gives_its_old_answers(name, tmp_path):
+    (path := tmp_path / "model.json").write_text(json.dumps(SECOND["files"][name]))
+    model, rows = gl.load(path), pl.DataFrame(SECOND["rows"])
+    for method, expected in SECOND["answers"][name].items():
+        own = rows.select(SECOND["columns"][name])
+        assert_allclose(getattr(model, method)(own), expected, rtol=1e-7, atol=1e-10)
+    if name == "density":
+        new = model.sample(50, rng=0)
+        assert (new["parts"] + new["labour"] == new["total"]).all()
+        assert model.impute(rows)["length"].null_count() == 0
+
+
+def test_the_files_hold_every_kind_of_record():
+    text = "".join(path.read_text() for path in GOLDEN.glob("*.json")) + json.dumps(SECOND)
+    assert [name for name in RECORDS if f'"type": "{name}"' not in text] == []

@@ -70,7 +70,7 @@ def report(
         0 scores the rows as they are, and 2 or more cross-validates on them. By default the
         training rows are cross-validated in 5 folds, and any others are scored as they are.
     groups : values or the name of a column, optional
-        For a splitter such as ``GroupKFold``. With a number of folds, each group stays in one.
+        For a splitter that takes them. With a number of folds, each group stays in one.
     rng : int or numpy.random.Generator, optional
         For the folds, and for the sample of 20,000 rows that stands in for a larger table.
 
