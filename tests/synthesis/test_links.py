@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import genlearn as gl
 from genlearn.learning.links import finding
 from genlearn.models.links.rules import Lookup
 from genlearn.sources.base import joined
@@ -160,3 +161,33 @@ def test_a_lookup_cannot_lead_beyond_a_single_level():
     lookup.check(np.array([2, 2, 1]))
     with pytest.raises(ValueError, match="level that its column lacks"):
         lookup.check(np.array([2, 1, 1]))
+
+
+def entangled(n=300):
+    """Two tables whose identities give some empty cells only when they are solved together."""
+    a, b, c = np.random.default_rng(0).integers(100, 900, (3, n))
+    return {
+        "sum and gap": pd.DataFrame({"a": a, "b": b, "total": a + b + 900, "gap": a - b}),
+        "ring": pd.DataFrame({"a": a, "b": b, "c": c, "ab": a + b, "bc": b + c, "ac": a + c}),
+    }
+
+
+@pytest.mark.parametrize("name", entangled())
+@pytest.mark.parametrize("seed", [None, 0])
+def test_fills_solve_identities_together(name, seed):
+    table, rng = entangled()[name], np.random.default_rng(1)
+    links, cells, limits = opened(table)
+    holed = np.where(rng.random(cells.shape) < 0.5, np.nan, cells)
+    holed[:50], free = cells[:50], len(table.columns) // 2
+    holed[:50, :free] = np.nan
+    draws = None if seed is None else np.random.default_rng(seed)
+    mended = links.mend(holed, rng.permutation(cells), limits, rng=draws)
+    np.testing.assert_array_equal(mended[:50], cells[:50])
+    assert len(links.texts) >= free and not links.broken(mended).any()
+
+
+@pytest.mark.parametrize("trees", [True, False])
+def test_draws_solve_given_identities_together(trees):
+    model = gl.AutoDensity(trees=trees, random_state=0).fit(entangled()["sum and gap"])
+    new = model.sample(20, given={"total": 1900, "gap": 200}, rng=0)
+    assert set(new.a) == {600} and set(new.b) == {400}

@@ -43,7 +43,8 @@ class Completion:
 
     def _deduce(self, waiting: list[Link]) -> None:
         while waiting:
-            link = waiting.pop(0)
+            # A rule that follows from others adds up their rounding, so it comes after them.
+            waiting.remove(link := min(waiting, key=lambda own: not own.text))
             for j in link.deduce(self.rows, self.limits):
                 waiting += [own for own in self.touching[j] if own not in (link, *waiting)]
 

@@ -10,7 +10,8 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.models.abilities import Part
 from genlearn.models.links.completion import Completion
-from genlearn.models.links.rules import LABEL, Blank, Identity, Limits, Link, Order
+from genlearn.models.links.implied import implied_identities, implied_orders
+from genlearn.models.links.rules import LABEL, Blank, Limits, Link, Order
 from genlearn.models.model import Model
 
 
@@ -59,12 +60,14 @@ class Links(Part):
         return tuple(rule for rule in self.rules if isinstance(rule, Order) and len(rule.gaps))
 
     @cached_property
+    def solvable(self) -> tuple[Link, ...]:
+        """The rules, and enough of their consequences to work out one cell at a time."""
+        return *self.rules, *implied_identities(self.rules)
+
+    @cached_property
     def _with_implied(self) -> tuple[Link, ...]:
         """An unfit draw can be replaced, but a fill must foresee what its later cells need."""
-        identities = [rule for rule in self.rules if isinstance(rule, Identity)]
-        orders = (rule for rule in self.rules if isinstance(rule, Order))
-        implied = (own for order in orders for rule in identities for own in order.through(rule))
-        return *self.rules, *implied
+        return *self.solvable, *implied_orders(self.rules)
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -109,7 +112,7 @@ class Links(Part):
 
     def deduce(self, cells: Floats, limits: Limits, labels: Ints | None = None) -> Floats:
         """A copy, with the empty cells filled that the observed ones fix."""
-        rows = Completion(self.rules, with_labels(cells, labels), limits, None).rows
+        rows = Completion(self.solvable, with_labels(cells, labels), limits, None).rows
         return np.ascontiguousarray(rows[:, :LABEL])
 
     def mend(

@@ -241,23 +241,6 @@ class Order(LinearLink):
         gap, dust = self.residual(rows), self.dust(rows)
         return np.asarray(gap <= dust if self.strict else gap < -dust)
 
-    def through(self, identity: Identity) -> "list[Order]":
-        """What it says once `identity` has eliminated each of the cells, if they share several.
-
-        From a <= b and total = a + b follows 2 a <= total, which neither says alone.
-        """
-        own, other = (dict(zip(r.cells, r.weights, strict=True)) for r in (self, identity))
-        shared, implied = own.keys() & other.keys(), []
-        for j in sorted(shared) if len(shared) > 1 else ():
-            share = own[j] / other[j]
-            terms = {i: own.get(i, 0.0) - share * other.get(i, 0.0) for i in own | other}
-            least = 1e-9 * abs(share * identity.weights).min()
-            if terms := {i: weight for i, weight in terms.items() if abs(weight) > least}:
-                constant = float(self.constant - share * identity.constant)
-                weights = np.array([*terms.values()])
-                implied.append(Order("", tuple(terms), weights, constant, self.strict))
-        return implied
-
     def at_gap(self, rows: Floats, j: int, gap: Floats) -> Floats:
         """The values of cell `j` that lie so far from the other cell."""
         own = self.cells.index(j)

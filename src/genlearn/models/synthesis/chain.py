@@ -61,7 +61,7 @@ class Drawing:
         self.hidden = np.zeros((n, layout.width), bool, order="F")
         self.seen = np.full((n, layout.size), np.nan, order="F")
         rows = np.full((n, layout.width + 1), np.nan, order="F")
-        self.completion = Completion(layout.links.rules, rows, limits, rng)
+        self.completion = Completion(layout.links.solvable, rows, limits, rng)
 
     def drawn(
         self, conditional: BoostedConditional, at: Ints | Bools | slice = slice(None)

@@ -118,7 +118,7 @@ class Synthesizer(RowDrawer):
         for spike, place in layout.spikes.items():
             if not given.conditions.keys() & links.linked_to(spike.cell):
                 rows[wide[:, place] == 1, spike.cell] = spike.value
-        completion = Completion(links.rules, rows, given.limits, rng)
+        completion = Completion(links.solvable, rows, given.limits, rng)
         completion.given[:], completion.hidden = False, hidden
         completion.given[:, needed] = given.empty
         # The cells that are asked for come first, so that the others make way for them.
