@@ -1,5 +1,8 @@
 """The imputing step of a pipeline."""
 
+import io
+import sys
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -32,3 +35,11 @@ def test_the_fitted_columns_come_out_in_their_order():
     filled = imputer.transform(X[X.columns[::-1]].assign(extra=np.nan))
     assert filled.equals(gl.MixtureModel(random_state=0).fit(X).impute(X))
     assert list(imputer.get_feature_names_out()) == list(X)
+
+
+def test_it_fits_a_stream_that_can_be_read_only_once(monkeypatch):
+    table = mixed_table(n=100, holes=0.1)[0]
+    stream = io.TextIOWrapper(io.BytesIO(table.to_csv(index=False).encode()))
+    monkeypatch.setattr(sys, "stdin", stream)
+    filled = gl.Imputer(random_state=0).fit("-").transform(table)
+    assert filled.notna().all().all()

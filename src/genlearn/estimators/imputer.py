@@ -1,17 +1,16 @@
 """The imputing step of a pipeline."""
 
-import contextlib
 import dataclasses
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from genlearn.core.messages import held_warnings
 from genlearn.core.options import require_choice, seed_of
-from genlearn.estimators.mixture import MixtureModel
+from genlearn.estimators.mixture import MixtureModel, mixture_options
 from genlearn.learning.filling.pooling import fit_filler
 from genlearn.learning.links.finding import links_of
+from genlearn.learning.mixtures import fit_mixture
 from genlearn.learning.trees.boosting import wants_trees
 from genlearn.models.model import Model
 from genlearn.queries.imputation import impute
@@ -88,16 +87,14 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _pooled(self, mixture: MixtureModel, X: Any, trees: bool) -> Model:
         """Fits `mixture`, and returns its model with the links and any pooled filler before it."""
-        with contextlib.ExitStack() as stack:
-            # The mixture's fit gives the table's warnings.
-            with held_warnings():
-                source = stack.enter_context(mixture._source(X, None, None, Reading()))
+        with mixture._source(X, None, None, Reading()) as source:
             filler = fit_filler(source, seed_of(self.random_state), True) if trees else None
             if filler is not None:
                 # A full search would take longer than all that fills.
                 mixture.set_params(n_init=1, max_iter=4, tol=0)
-            model = mixture.fit(X)._fitted
+            model = fit_mixture(source, mixture_options(mixture), seed_of(self.random_state))
             parts = filler, links_of(source, model.survey, "auto"), *model.parts
+        mixture._adopt_fit(model, X)
         return dataclasses.replace(model, parts=tuple(own for own in parts if own is not None))
 
     @property

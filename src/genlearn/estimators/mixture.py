@@ -80,7 +80,10 @@ class MixtureModel(DensityMixin, ChosenMixture):
         """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
         options, seed = mixture_options(self), seed_of(self.random_state)
         with self._source(X, None, sample_weight, Reading()) as source:
-            self._adopt(fit_mixture(source, options, seed))
+            return self._adopt_fit(fit_mixture(source, options, seed), X)
+
+    def _adopt_fit(self, model: Model, X: Any) -> Self:
+        self._adopt(model)
         self._backend = backend_of(X)
         if self.tol != 0:
             self._warn_unless_converged(NOT_CONVERGED)
