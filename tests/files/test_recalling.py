@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import itertools
 
 import numpy as np
 import polars as pl
@@ -73,3 +74,12 @@ def test_a_merged_model_knows_each_sites_markers(model):
     merged = gl.merge([other, model])
     for marker in ("-999", "n.d."):
         assert_read_as(merged, scan(f"x,seen\n{marker},2024-03-01\n"), None, dt.date(2024, 3, 1))
+
+
+@pytest.mark.parametrize(
+    "orders", sorted({*itertools.permutations(["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%Y"])})
+)
+def test_a_merged_model_takes_no_side_where_sites_wrote_dates_differently(orders):
+    sites = [gl.NaiveBayes().fit(scan(CLEAN.write_csv(date_format=own)), "y") for own in orders]
+    with pytest.raises(ValueError, match="date_order"):
+        gl.merge(sites).predict(scan("x,seen\n1,01/03/2024\n"))

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,16 +80,17 @@ def cell_places(own: Schema, common: Schema) -> Ints:
     return np.concatenate([places, places + len(places)]) if own.flags else places
 
 
-def _united_options(a: Settings, b: Settings) -> Settings:
-    """All markers and units of both. A setting on which they differ is forgotten."""
-    options = dict(a)
-    for name, value in b:
+def _united_options(parts: Iterable[Settings]) -> Settings:
+    """All markers and units. A setting on which any two parts differ is forgotten."""
+    options: dict[str, Any] = {}
+    disputed = set()
+    for name, value in itertools.chain(*parts):
         own = options.setdefault(name, value)
         if isinstance(own, tuple):
             options[name] = tuple(dict.fromkeys([*own, *value]))
         elif own != value:
-            del options[name]
-    return tuple(options.items())
+            disputed.add(name)
+    return tuple((name, value) for name, value in options.items() if name not in disputed)
 
 
 def _both(a: TableShape, b: TableShape) -> TableShape:
@@ -100,11 +102,10 @@ def _both(a: TableShape, b: TableShape) -> TableShape:
             position = a.schema.positions[j]
             inputs[position] = _united(inputs[position], column) if filled[j] else column
             filled[j] = True
-    options = _united_options(a.schema.file_options, b.schema.file_options)
-    schema = dataclasses.replace(a.schema, inputs=tuple(inputs), file_options=options)
+    schema = dataclasses.replace(a.schema, inputs=tuple(inputs))
     targets = [target for target in (a.target, b.target) if target and target.levels]
     return TableShape(
-        a.schema if (schema, options) == (a.schema, a.schema.file_options) else schema,
+        a.schema if schema == a.schema else schema,
         functools.reduce(_united, targets) if targets else a.target,
         filled,
         a.n_rows + b.n_rows,
@@ -115,10 +116,16 @@ def _both(a: TableShape, b: TableShape) -> TableShape:
 def unite(shapes: Iterable[TableShape | None]) -> TableShape:
     """The shape of all the parts' rows, with the columns in the order of the first."""
     found = filter(None, shapes)
-    first = next(found, None)
-    if first is None:
+    whole = next(found, None)
+    if whole is None:
         raise ValueError(
             "The table has no rows (0 samples), or none with a weight above zero. At least one "
             "is needed."
         )
-    return functools.reduce(_both, found, first)
+    written = {whole.schema.file_options: None}
+    for shape in found:
+        whole, written[shape.schema.file_options] = _both(whole, shape), None
+    if len(written) == 1:
+        return whole
+    options = _united_options(written)
+    return whole._replace(schema=dataclasses.replace(whole.schema, file_options=options))
