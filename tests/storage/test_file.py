@@ -8,6 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import genlearn as gl
+from genlearn.core import limits
+from genlearn.storage.arrays import encode_array
 from genlearn.storage.file import _checksum
 from tests.support import mixed_table
 
@@ -141,4 +143,13 @@ def first_value(find, value):
 def test_impossible_values_are_refused_despite_a_valid_checksum(path, change, cause):
     path.write_text(rewritten(change, seal=True)(path.read_text()))
     with pytest.raises(ValueError, match=f"damaged.*{cause}"):
+        gl.load(path)
+
+
+def test_packed_arrays_are_limited_in_their_sum(path, monkeypatch):
+    megabyte = encode_array(np.zeros(125_000))
+    add = rewritten(lambda document: document["options"].update(more=[megabyte] * 3), seal=True)
+    path.write_text(add(path.read_text()))
+    monkeypatch.setattr(limits, "FILE_BYTES", 2_000_000)
+    with pytest.raises(ValueError, match="arrays claim 3,00"):
         gl.load(path)

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genlearn.core import limits
-
 KINDS = {"floats": "<f8", "integers": "<i8", "booleans": "?"}
 NAMES = {"f": "floats", "i": "integers", "u": "integers", "b": "booleans"}
 _MOST_LISTED = 32
@@ -39,9 +37,17 @@ def encode_array(array: NDArray[Any]) -> dict[str, Any]:
     return record | _packed(np.ascontiguousarray(array, KINDS[kind]).ravel())
 
 
+def claimed_bytes(data: Any) -> int:
+    """What all arrays within a part of a file say that they will take once unpacked."""
+    if isinstance(data, dict) and data.get("type") in KINDS:
+        return abs(math.prod(map(int, data["shape"]))) * np.dtype(KINDS[data["type"]]).itemsize
+    items = data.values() if isinstance(data, dict) else data
+    return sum(claimed_bytes(own) for own in items if isinstance(own, dict | list))
+
+
 def _inflated(text: str, size: int) -> NDArray[np.uint8]:
-    """A file's own claim bounds what is unpacked, and the limit on files bounds that claim."""
-    if not 0 < size <= limits.FILE_BYTES:
+    """A file's own claim bounds what is unpacked, and the limit on files bounds all claims."""
+    if size <= 0:
         raise ValueError(f"An array claims {size:,} bytes.")
     try:
         content = zlib.decompressobj().decompress(base64.b64decode(text), size)

@@ -18,6 +18,7 @@ from genlearn.files.atomic import replacing
 from genlearn.models.abilities import Part
 from genlearn.models.model import Model
 from genlearn.storage import legacy
+from genlearn.storage.arrays import claimed_bytes
 from genlearn.storage.codec import RECORDS, UnknownFamilyError, decode, encode
 from genlearn.tables.schema import Schema
 
@@ -95,6 +96,9 @@ def read_saved(path: str | os.PathLike[str], families: Iterable[type[Univariate]
     try:
         if document["checksum"] != _checksum(document):
             raise ValueError("Its content does not match its checksum.")
+        size = claimed_bytes([list(document["options"].values()), document["model"]])
+        if size > limits.FILE_BYTES:
+            raise ValueError(f"Its arrays claim {size:,} bytes.")
         options = {
             name: decode(value, known, records) for name, value in document["options"].items()
         }
