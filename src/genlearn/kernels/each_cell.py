@@ -8,8 +8,8 @@ that precision is (P (z - mean))[j] - v'y. So the row's one factorisation serves
 import numpy as np
 
 from genlearn.kernels.compiling import Floats, Ints, kernel, step
-from genlearn.kernels.holes import _factor, _find
-from genlearn.kernels.softmax import _exp
+from genlearn.kernels.holes import factor_holes, find_holes
+from genlearn.kernels.softmax import exponential
 from genlearn.kernels.tiles import scratch
 from genlearn.kernels.vectors import LANES, WIDE, Vector, lane_sum, load, splat, sqrt, store
 
@@ -37,7 +37,7 @@ def _mix(j: int, k: int, lines: Floats) -> tuple[float, float]:
         top = max(top, lines[j, c])
     total, first, second = splat(0.0, WIDE), splat(0.0, WIDE), splat(0.0, WIDE)
     for c in range(0, k, WIDE):
-        weight = _exp(load(lines, (j, c), WIDE) - top) * load(lines, (j + 1, c), WIDE)
+        weight = exponential(load(lines, (j, c), WIDE) - top) * load(lines, (j + 1, c), WIDE)
         mean = load(lines, (j + 2, c), WIDE)
         total += weight
         first += weight * mean
@@ -60,9 +60,9 @@ def mix_given_others(
     # For each cell and component: a weight, as a logarithm and a factor; a mean; a variance.
     lines = scratch(4 * d, (k + WIDE - 1) // WIDE * WIDE)
     for row in range(len(x)):
-        m = _find(x, row, centre, z, empty)
+        m = find_holes(x, row, centre, z, empty)
         for c in range(0, k, LANES):
-            _factor(z, empty, m, precision, pull, c, work)
+            factor_holes(z, empty, m, precision, pull, c, work)
             own, score = c if precision.shape[2] > LANES else 0, load(scores, (row, c), LANES)
             for j in range(d):
                 if np.isnan(x[row, j]):

@@ -30,7 +30,7 @@ def count_holes(x: Floats, rows: Ints, offsets: Ints) -> None:
 
 
 @step
-def _find(x: Floats, row: int, centre: Floats, z: Floats, empty: Ints) -> int:
+def find_holes(x: Floats, row: int, centre: Floats, z: Floats, empty: Ints) -> int:
     """List the row's empty columns, and measure it from the centre."""
     m = 0
     for j in range(x.shape[1]):
@@ -42,7 +42,7 @@ def _find(x: Floats, row: int, centre: Floats, z: Floats, empty: Ints) -> int:
 
 
 @step
-def _factor(
+def factor_holes(
     z: Floats, empty: Ints, m: int, precision: Floats, pull: Floats, c: int, work: Floats
 ) -> None:
     """Factor P[m,m] = L L' and solve L y = g, for the components from `c` on.
@@ -78,9 +78,9 @@ def add_marginal_terms(
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop):
-            m = _find(x, rows[at], centre, z, empty)
+            m = find_holes(x, rows[at], centre, z, empty)
             for c in range(first, last if m else first, LANES):
-                _factor(z, empty, m, precision, pull, c, work)
+                factor_holes(z, empty, m, precision, pull, c, work)
                 term, product = splat(m * _HALF_LOG_TWO_PI, LANES), splat(1.0, LANES)
                 for a in range(m):
                     y = load(work, (a, (a + 1) * LANES), LANES)
@@ -94,7 +94,7 @@ def add_marginal_terms(
 
 
 @step
-def _invert(m: int, work: Floats, inverse: Floats) -> None:
+def invert_holes(m: int, work: Floats, inverse: Floats) -> None:
     """Write L^-1, which is lower triangular too."""
     for a in range(m):
         reciprocal = load(work, (a, a * LANES), LANES)
@@ -131,13 +131,13 @@ def expect_holes(
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop):
-            m = _find(x, rows[at], centre, z, empty) if offsets[at + 1] > offsets[at] else 0
+            m = find_holes(x, rows[at], centre, z, empty) if offsets[at + 1] > offsets[at] else 0
             for c in range(first, last if m else first, LANES):
                 for offset in range(LANES):
                     share[offset] = weights[c - first + offset, at] if c + offset < last else 0.0
                 weight = load(share, (0,), LANES)
-                _factor(z, empty, m, precision, pull, c, work)
-                _invert(m, work, inverse)
+                factor_holes(z, empty, m, precision, pull, c, work)
+                invert_holes(m, work, inverse)
                 for a in range(m):
                     fill = splat(centre[empty[a]], LANES)
                     for j in range(a, m):

@@ -8,7 +8,7 @@ vectors, and `pull` is (k, d).
 import numpy as np
 
 from genlearn.kernels.compiling import Floats, Ints, kernel, step
-from genlearn.kernels.holes import _factor, _invert
+from genlearn.kernels.holes import factor_holes, invert_holes
 from genlearn.kernels.tiles import look_ahead, padded, scratch
 from genlearn.kernels.vectors import (
     LANES,
@@ -93,7 +93,7 @@ def solve_holes(
                             slopes[a, place] = pull[c, column] - lane_sum(slope)
                             for b in range(a + 1):
                                 block[a, b, place] = precision[own, column, empty[i, b]]
-                    _factor(nothing, in_order, m, block, slopes, 0, work)
+                    factor_holes(nothing, in_order, m, block, slopes, 0, work)
                     if not filling:
                         term, product = splat(m * _HALF_LOG_TWO_PI, LANES), splat(1.0, LANES)
                         for a in range(m):
@@ -105,7 +105,7 @@ def solve_holes(
                         for place in range(count):
                             out[0, start + members[m, first + place]] += lane(term, place)
                         continue
-                    _invert(m, work, inverse)
+                    invert_holes(m, work, inverse)
                     for a in range(m):
                         shift = splat(0.0, LANES)
                         for j in range(a, m):

@@ -7,7 +7,7 @@ an order gives each cell's density given those before it, and their sums are all
 import numpy as np
 
 from genlearn.kernels.compiling import Bools, Floats, Ints, kernel, step
-from genlearn.kernels.softmax import _exp
+from genlearn.kernels.softmax import exponential
 from genlearn.kernels.tiles import scratch
 from genlearn.kernels.vectors import (
     LANES,
@@ -155,6 +155,6 @@ def pool_prefixes(
                     top = max(top, lane(tops, offset))
                 for c in range(first, last, LANES):
                     own = load(sums, (c,), LANES) + load(fence, (max(c + LANES - last, 0),), LANES)
-                    total += _exp(own - top)
+                    total += exponential(own - top)
                 out[0, g, p], out[1, g, p] = top, lane_sum(total)
             p += 1

@@ -30,7 +30,7 @@ _NEGLIGIBLE = 1e-17
 
 
 @step
-def _exp(x: Vector) -> Vector:
+def exponential(x: Vector) -> Vector:
     """exp(x) for x <= 0, to a rounding error or two. Zero where it would be subnormal, or NaN."""
     bounded = if_less(x, -708.0, -708.0, x)
     halvings = floor(bounded * (1 / math.log(2)) + 0.5)
@@ -59,7 +59,7 @@ def _exponentiate(
         store(tile, (c, 0), score)
         top = if_less(top, score, score, top)
     for c in range(last - first):
-        term = _exp(load(tile, (c, 0), WIDE) - top)
+        term = exponential(load(tile, (c, 0), WIDE) - top)
         store(tile, (c, 0), term)
         total += term
     return top, total
