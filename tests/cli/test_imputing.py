@@ -3,6 +3,9 @@
 from pathlib import Path
 
 import pandas as pd
+from numpy.testing import assert_allclose
+
+import genlearn as gl
 
 
 def test_it_fits_and_fills_and_carries_what_it_ignores(genlearn, penguins):
@@ -26,3 +29,10 @@ def test_mistakes_are_named_and_lose_nothing(genlearn):
     assert "Name the table" in genlearn("impute model.json").error
     assert "would overwrite" in genlearn("impute penguins.csv --output penguins.csv").error
     assert Path("penguins.csv").read_bytes() == before
+
+
+def test_it_fills_without_trees_as_the_library_does(genlearn, penguins):
+    filled = genlearn("impute penguins.csv --no-trees").rows
+    expected = gl.impute(penguins, trees=False)
+    assert_allclose(filled.bill_length_mm, expected.bill_length_mm)
+    assert "to train" in genlearn("impute model.json penguins.csv --no-trees").error

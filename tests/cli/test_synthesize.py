@@ -1,7 +1,9 @@
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
+import genlearn as gl
 from tests.synthesis.tables import ORDER_LINKS, assert_keeps_order_links, orders
 
 
@@ -34,3 +36,13 @@ def test_train_with_no_target(genlearn):
     assert_keeps_order_links(genlearn("sample density.json -n 50").rows)
     assert_keeps_order_links(genlearn("sample density.json -n 50 --no-empty-cells").rows, False)
     assert "--target" in genlearn("train orders.csv -o x.json --model lda").error
+
+
+@pytest.mark.parametrize(("flag", "generator"), [("--trees", "chain"), ("--no-trees", "mixture")])
+def test_trees_can_be_asked_for_or_left_out(genlearn, flag, generator):
+    orders(80).to_csv("orders.csv", index=False)
+    genlearn("train orders.csv -o density.json", flag)
+    assert gl.load("density.json").generator_ == generator
+    assert generator in genlearn("synthesize orders.csv -o new.csv", flag).out
+    refusal = genlearn("train orders.csv -t town -o x.json --model lda", flag).error
+    assert f"{flag} is for --model auto" in refusal

@@ -1,4 +1,4 @@
-"""The options of the estimators that `train` and `cluster` fit."""
+"""The options of the estimators that commands fit."""
 
 from typing import Annotated, Any
 
@@ -28,6 +28,18 @@ Shrinkage = Annotated[
         help="How far correlations shrink: 0 (pure maximum likelihood) to 1, or auto.",
     ),
 ]
+Trees = Annotated[
+    bool | None,
+    Option(
+        "--trees/--no-trees",
+        show_default=False,
+        help="Use boosted trees, or leave them out; by default, where they help.",
+    ),
+]
+
+
+def trees_option(flag: bool | None) -> bool | str:
+    return "auto" if flag is None else flag
 
 
 def estimator_options(

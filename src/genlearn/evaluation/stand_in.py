@@ -61,13 +61,15 @@ class StandIn:
     warnings: list[str]
 
     @classmethod
-    def of(cls, table: Scan, links: Any, seed: int | None, n_threads: int | None) -> "StandIn":
+    def of(
+        cls, table: Scan, links: Any, trees: bool | str, seed: int | None, n_threads: int | None
+    ) -> "StandIn":
         source = open_source(table, None, None, Reading(), thread_count(n_threads))
         with contextlib.closing(source):
             n, warnings = source.n_rows, _rare_levels(source)
             spared = min(_HELD_SHARE, _MOST_HELD / n) if n >= _LEAST_ROWS else 0.0
             split = RowSplit.of(source, seed_of(seed), spared)
-            model = fit_synthesizer(source, links, wants_trees("auto") and "auto", split)
+            model = fit_synthesizer(source, links, wants_trees(trees) and trees, split)
         parts = *model.parts, identifiers_of(table, model.schema, n)
         start, pairs = 0, []
         for frame in table.frames():

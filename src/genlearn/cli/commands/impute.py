@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from genlearn.cli.estimator_options import Trees, trees_option
 from genlearn.cli.options import FileOptions, Output, Seed, Threads
 
 ORDER = 52
@@ -38,6 +39,7 @@ def impute(
     data: DataAfterModel = None,
     *,
     draws: Draws = None,
+    trees: Trees = None,
     seed: Seed = None,
     output: Output = None,
     threads: Threads = None,
@@ -92,6 +94,8 @@ def impute(
     filled: Iterable[Any]
     if model_file is None or (data is None and model_file.lower().endswith(".json")):
         raise ValueError("Name the table to fill: genlearn impute [MODEL] DATA.")
+    if data is not None and trees is not None:
+        raise ValueError("A MODEL has its trees or none: give --trees or --no-trees to train.")
     if data is not None:
         model, rng = read_model(Path(model_file), Filler).model, np.random.default_rng(seed)
         filled = (
@@ -103,7 +107,8 @@ def impute(
 
         # What would spoil the output is refused before a long fit.
         writer_for(output or "")
-        tables, model = complete(scanned(model_file, files), draws, seed, "auto", threads)
+        table = scanned(model_file, files)
+        tables, model = complete(table, draws, seed, trees_option(trees), threads)
         filled = [tables]
     frames = filled if draws is None else map(numbered, filled)
     typed = output is not None and output.suffix.lower() in (".parquet", ".xlsx")

@@ -8,6 +8,7 @@ from typer import Option
 
 import genlearn as gl
 from genlearn.cli.commands.sample import Bounds, EmptyCells, Given
+from genlearn.cli.estimator_options import Trees, trees_option
 from genlearn.cli.link_options import Link, NoLinks, links_option
 from genlearn.cli.options import Data, FileOptions, Output, Report, Seed, Threads
 from genlearn.cli.terminal import counted, say
@@ -25,6 +26,7 @@ def synthesize(
     *,
     output: Output = None,
     rows: Count = None,
+    trees: Trees = None,
     link: Link = None,
     no_links: NoLinks = False,
     given: Given = None,
@@ -49,7 +51,8 @@ def synthesize(
     from genlearn.queries.description import describe
     from genlearn.queries.sampling import sample_frames
 
-    stand_in = StandIn.of(scanned(data, files), links_option(link, no_links), seed, threads)
+    links = links_option(link, no_links)
+    stand_in = StandIn.of(scanned(data, files), links, trees_option(trees), seed, threads)
     model = stand_in.model
     n = rows or model.survey.n_rows
     frames = sample_frames(

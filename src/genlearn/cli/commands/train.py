@@ -11,7 +11,9 @@ from genlearn.cli.estimator_options import (
     Covariance,
     Shared,
     Shrinkage,
+    Trees,
     estimator_options,
+    trees_option,
 )
 from genlearn.cli.link_options import Link, NoLinks, links_option
 from genlearn.cli.options import (
@@ -56,7 +58,7 @@ class Unlabeled(StrEnum):
 
 
 _OWN_OPTIONS = {
-    Kind.auto: ("link", "no-links"),
+    Kind.auto: ("link", "no-links", "trees", "no-trees"),
     Kind.naive: ("families", "smoothing"),
     Kind.lda: ("shrinkage",),
     Kind.qda: ("shrinkage",),
@@ -106,6 +108,7 @@ def train(
     unlabeled: Annotated[
         Unlabeled, Option(help="use lets rows with an empty target help the fit.")
     ] = Unlabeled.error,
+    trees: Trees = None,
     link: Link = None,
     no_links: NoLinks = False,
     families: Annotated[
@@ -161,6 +164,7 @@ def train(
     }
     _require_own_options(model, own | {"steps": steps, "device": device})
     _require_own_options(model, {"link": link or None, "no-links": no_links or None})
+    _require_own_options(model, {"trees" if trees else "no-trees": trees})
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
     job = training.Job(
@@ -179,7 +183,7 @@ def train(
     )
     common: dict[str, Any] = {"random_state": seed, "n_threads": threads}
     if model == Kind.auto:
-        common["links"] = links_option(link, no_links)
+        common |= {"links": links_option(link, no_links), "trees": trees_option(trees)}
     for_classes = {
         "priors": priors,
         "missing": missing != Missing.ignore,
