@@ -9,6 +9,7 @@ from genlearn.core.reach import Shares, by_label
 from genlearn.factors import Gaussian
 from genlearn.factors.normal.diagonal_learner import DiagonalLearner
 from genlearn.factors.normal.forms import plain_form
+from genlearn.factors.normal.full_learner import GaussianLearner
 from genlearn.learning import gaps
 from genlearn.sources.base import Block
 from tests.kernels.test_twins import Problem
@@ -66,3 +67,17 @@ def test_accelerated_em_reaches_the_same_maximum_in_fewer_passes(shared, monkeyp
     assert_allclose(fast.means_, plain.means_, atol=1e-6)
     ours, theirs = (model._fitted.training.log_likelihood for model in (fast, plain))
     assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+def test_scatter_and_ranges_in_one_pass(p):
+    x, weights = p.rng.normal(5, size=p.x.shape), p.rng.random(p.n)
+    learner, block = GaussianLearner(p.columns), Block(x, p.labels, weights, range(p.n))
+    extents, mass, found = learner.survey(block, 3)
+    assert_array_equal(extents, [x.min(axis=0), x.max(axis=0), np.zeros(x.shape[1])])
+    members = (p.labels == np.arange(3)[:, None]) * weights
+    assert_allclose(mass, members.sum(axis=1))
+    assert_allclose(mass[:, None] * found.mean, members @ x)
+    z = x - found.mean[:, None]
+    assert_allclose(found.scatter, np.einsum("kn,kna,knb->kab", members, z, z), atol=1e-10)
+    x[-1, -1] = np.nan
+    assert learner.survey(block, 3) is None

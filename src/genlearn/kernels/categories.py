@@ -40,7 +40,7 @@ def add_looked_up(
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for c in range(first, last, LANES):
             for at in range(start, stop):
-                row, total = rows[at], splat(0.0, LANES)
+                row, total = np.uint64(rows[at]), splat(0.0, LANES)
                 for j in range(x.shape[1]):
                     if x[row, j] >= 0:
                         total += load(table, (offsets[j] + np.int32(x[row, j]), c), LANES)
@@ -65,6 +65,17 @@ def mark_small(x: NDArray[np.number], seen: Bools) -> None:
                 seen[j, np.uint64(value)] = True
             elif value == value:
                 seen[j, SMALL] = True
+
+
+@kernel
+def copy_codes(x: NDArray[np.integer], widths: Ints, cells: Floats) -> bool:
+    """Copy whole numbers into `cells`, and say whether all are codes of their columns' levels."""
+    wrong = False
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            cells[i, j] = x[i, j]
+            wrong |= np.uint64(x[i, j]) >= np.uint64(widths[j])
+    return not wrong
 
 
 @kernel

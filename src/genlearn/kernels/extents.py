@@ -7,6 +7,7 @@ from genlearn.kernels.vectors import (
     WIDE,
     if_empty,
     if_less,
+    lane_sum,
     load_first,
     prefetch,
     splat,
@@ -95,8 +96,10 @@ def find_decimals(
 @kernel
 def count_unusual(x: Floats) -> tuple[int, int]:
     """The numbers of empty cells and of infinite cells."""
-    flat, empty, infinite = x.reshape(x.size), 0, 0
-    for i in range(len(flat)):
-        empty += np.isnan(flat[i])
-        infinite += abs(flat[i]) == np.inf
-    return empty, infinite
+    flat, empty, unusual = x.reshape(x.size), splat(0.0, WIDE), splat(0.0, WIDE)
+    for i in range(0, len(flat), WIDE):
+        cell = load_first(flat, (i,), WIDE, len(flat) - i)
+        empty = if_empty(cell, empty + 1.0, empty)
+        # Infinity times zero is NaN too.
+        unusual = if_empty(cell * 0.0, unusual + 1.0, unusual)
+    return int(lane_sum(empty)), int(lane_sum(unusual - empty))

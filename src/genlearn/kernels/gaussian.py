@@ -3,15 +3,19 @@
 These kernels put a stand-in into each empty cell. `holes` turns that into the exact answer.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from genlearn.kernels.compiling import Floats, Ints, kernel, step
 from genlearn.kernels.tiles import add_to, load_tile, padded, scratch
 from genlearn.kernels.vectors import (
+    DOUBLE,
     LANES,
     WIDE,
     Vector,
     if_empty,
+    if_less,
     lane_sum,
     load,
     load_first,
@@ -19,6 +23,7 @@ from genlearn.kernels.vectors import (
     splat,
     sqrt,
     store,
+    store_first,
 )
 
 _BATCH = 64
@@ -103,27 +108,73 @@ def add_linear(
     return bool(lane_sum(holes) > 0)
 
 
+def _tile_adder(lanes: int) -> Callable[[Floats, int, Floats, int, int, int], None]:
+    """A vector's width must be a constant, so each width has a step of its own."""
+
+    @step
+    def add_tile(batch: Floats, size: int, products: Floats, c: int, a: int, b: int) -> None:
+        # Knowing that `a` does not count from the end, the compiler keeps one address, not eight.
+        a = max(a, 0)
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, lanes)
+        for i in range(size):
+            z = load(batch, (i, b), lanes)
+            s0 += z * batch[i, a]
+            s1 += z * batch[i, a + 1]
+            s2 += z * batch[i, a + 2]
+            s3 += z * batch[i, a + 3]
+            if _LINES > 4:
+                s4 += z * batch[i, a + 4]
+                s5 += z * batch[i, a + 5]
+                s6 += z * batch[i, a + 6]
+                s7 += z * batch[i, a + 7]
+        tile = (s0, s1, s2, s3, s4, s5, s6, s7)
+        for offset in range(_LINES):
+            index = (c, a + offset, b)
+            store(products, index, load(products, index, lanes) + tile[offset])
+
+    return add_tile
+
+
+_add_narrow_tile, _add_wide_tile = _tile_adder(LANES), _tile_adder(DOUBLE)
+
+
 @step
-def _add_products(batch: Floats, size: int, products: Floats, c: int) -> None:
+def add_products(batch: Floats, size: int, products: Floats, c: int) -> None:
     """Add the lower triangle of `batch[:size].T @ batch[:size]` to `products[c]`."""
-    for a in range(0, batch.shape[1], _LINES):
-        for b in range(0, a + 1, LANES):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0, LANES)
-            for i in range(size):
-                z = load(batch, (i, b), LANES)
-                s0 += z * batch[i, a]
-                s1 += z * batch[i, a + 1]
-                s2 += z * batch[i, a + 2]
-                s3 += z * batch[i, a + 3]
-                if _LINES > 4:
-                    s4 += z * batch[i, a + 4]
-                    s5 += z * batch[i, a + 5]
-                    s6 += z * batch[i, a + 6]
-                    s7 += z * batch[i, a + 7]
-            square = (s0, s1, s2, s3, s4, s5, s6, s7)
-            for offset in range(_LINES):
-                index = (c, a + offset, b)
-                store(products, index, load(products, index, LANES) + square[offset])
+    for a in range(0, products.shape[1], _LINES):
+        wide = (a + LANES) // DOUBLE * DOUBLE if DOUBLE > LANES else 0
+        for b in range(0, wide, DOUBLE):
+            _add_wide_tile(batch, size, products, c, a, b)
+        for b in range(wide, a + 1, LANES):
+            _add_narrow_tile(batch, size, products, c, a, b)
+
+
+@step
+def _next_batch(
+    weights: Floats, slot: int, at: int, stop: int, places: Ints, roots: Floats
+) -> tuple[int, int, float]:
+    """Note the next rows that weigh anything. Returns where it stopped, their number and weight."""
+    size, masses, counted = min(_BATCH, stop - at), splat(0.0, LANES), splat(0.0, LANES)
+    for i in range(0, size, LANES):
+        some = load_first(weights, (slot, at + i), LANES, size - i)
+        store(roots, (i,), some)
+        masses, counted = masses + some, if_less(splat(0.0, LANES), some, 1.0, 0.0) + counted
+    if lane_sum(counted) == size:
+        for i in range(size):
+            places[i] = at + i
+        at, mass = at + size, lane_sum(masses)
+    else:
+        size, mass = 0, 0.0
+        # With no branch on the weight, skipping rows that weigh nothing costs little.
+        while at < stop and size < _BATCH:
+            weight = weights[slot, np.uint64(at)]
+            places[size], roots[size] = at, weight
+            mass += weight
+            size += weight > 0
+            at += 1
+    for i in range(0, size, LANES):
+        store(roots, (i,), sqrt(load(roots, (i,), LANES)))
+    return at, size, mass
 
 
 @kernel
@@ -146,7 +197,9 @@ def add_scatter(
     `total` and `products` are padded to whole vectors.
     """
     d = x.shape[1]
-    batch, roots, places = scratch(_BATCH, padded(d)), np.empty(_BATCH), np.empty(_BATCH, np.int64)
+    batch, roots = scratch(_BATCH, padded(d, DOUBLE)), np.empty(_BATCH)
+    # Unsigned indices spare the test for counting from the end.
+    places = np.empty(_BATCH, np.uint64)
     columns, found = np.empty(len(fills) + 1, np.int64), 0
     for at in range(len(rows) if len(fills) else 0):
         for j in range(d):
@@ -157,33 +210,30 @@ def add_scatter(
         for c in range(first, last if stop > start else first):
             at = start
             while at < stop:
-                size, mass = 0, 0.0
-                # With no branch on the weight, skipping rows that weigh nothing costs nothing.
-                while at < stop and size < _BATCH:
-                    places[size], roots[size] = at, weights[c - first, at]
-                    mass += roots[size]
-                    size += roots[size] > 0
-                    at += 1
+                at, size, mass = _next_batch(weights, c - first, at, stop, places, roots)
                 count[c] += mass
-                for i in range(0, size, LANES):
-                    store(roots, (i,), sqrt(load(roots, (i,), LANES)))
                 unset = np.isnan(origin[c, 0])
-                for j in range(0, d if size else 0, LANES):
+                for j in range(0, d if size else 0, DOUBLE):
+                    room = origin.shape[1] - j
                     if unset:
-                        store(origin, (c, j), load_first(x, (rows[places[0]], j), LANES, d - j))
-                    zero, own = load(origin, (c, j), LANES), load(total, (c, j), LANES)
+                        cell = load_first(x, (rows[places[0]], j), DOUBLE, d - j)
+                        store_first(origin, (c, j), cell, room)
+                    zero = load_first(origin, (c, j), DOUBLE, room)
+                    own = load_first(total, (c, j), DOUBLE, room)
                     for i in range(size):
-                        prefetch(x, (rows[min(places[i] + _BATCH, stop - 1)], j))
-                        z = (load_first(x, (rows[places[i]], j), LANES, d - j) - zero) * roots[i]
+                        later = rows[min(places[i] + np.uint64(_BATCH), np.uint64(stop - 1))]
+                        for line in range(0, DOUBLE, LANES):
+                            prefetch(x, (later, j + line))
+                        z = (load_first(x, (rows[places[i]], j), DOUBLE, d - j) - zero) * roots[i]
                         store(batch, (i, j), z)
                         own += if_empty(z, 0.0, z) * roots[i]
-                    store(total, (c, j), own)
+                    store_first(total, (c, j), own, room)
                 for i in range(size if len(fills) else 0):
-                    for hole in range(offsets[places[i]], offsets[places[i] + 1]):
+                    for hole in range(offsets[places[i]], offsets[places[i] + np.uint64(1)]):
                         j = columns[hole]
                         batch[i, j] = (fills[hole, c - first] - origin[c, j]) * roots[i]
                         total[c, j] += batch[i, j] * roots[i]
-                _add_products(batch, size, products, c)
+                add_products(batch, size, products, c)
 
 
 @kernel

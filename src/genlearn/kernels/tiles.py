@@ -24,8 +24,8 @@ from genlearn.kernels.vectors import (
 
 
 @step
-def padded(size: int) -> int:
-    return (size + LANES - 1) // LANES * LANES
+def padded(size: int, lanes: int = LANES) -> int:
+    return (size + lanes - 1) // lanes * lanes
 
 
 @step

@@ -21,6 +21,8 @@ Vector = Any
 LANES = 8
 # Four sums of this width must fit in the registers with room to spare.
 WIDE = 32 if binding.get_host_cpu_features().get("avx512f") else 8
+# For loops that do little with each cell, where finding a row costs more than one vector's work.
+DOUBLE = min(WIDE, 2 * LANES)
 
 _I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 

@@ -24,11 +24,11 @@ _MOST_NAMED = 3
 
 
 class _Bounds(NamedTuple):
-    """Lower and upper ones, (2, cells). `tiled` is `drifted` as the kernel takes it."""
+    """Lower and upper ones, (2, cells). `tiled` is `drifted` as the kernel takes it, if needed."""
 
     drifted: Floats
     far: Floats
-    tiled: Floats
+    tiled: Floats | None
 
 
 _KNOWN: weakref.WeakKeyDictionary[Survey, _Bounds] = weakref.WeakKeyDictionary()
@@ -54,7 +54,8 @@ def _bounds(model: Model) -> _Bounds:
     drifted, far = np.tile(outward * np.finfo(np.float64).max, (2, 1, len(survey.low)))
     drifted[:, cells] = ends + outward * width * _DRIFTED
     far[:, cells] = ends + outward * width * np.where(dates, _DRIFTED, _FAR)
-    return _Bounds(drifted, far, np.tile(drifted, LANES))
+    only_codes = len(model.schema.cells_of("category")) == len(survey.low)
+    return _Bounds(drifted, far, None if only_codes else np.tile(drifted, LANES))
 
 
 class RangeWatch:
@@ -71,7 +72,7 @@ class RangeWatch:
         if (bounds := _KNOWN.get(self._model.survey)) is None:
             bounds = _KNOWN[self._model.survey] = _bounds(self._model)
         drifted, far, tiled = bounds
-        if not (count := count_outside(cells, tiled)):
+        if tiled is None or not (count := count_outside(cells, tiled)):
             return True
         extents = np.empty((3, cells.shape[1]))
         measure(cells, extents)

@@ -38,7 +38,12 @@ def block_rows(width: int) -> int:
 
 
 def fold_rows(width: int, n_rows: int) -> int:
-    """Rows in a block of a fit: fewer in a short table, so that threads can share its EM steps."""
+    """Rows in a block of a fit: fewer in a short table, so that threads can share its EM steps.
+
+    A long table has blocks to spare, and with larger ones threads wait less for the interpreter.
+    """
+    if n_rows > 32 * block_rows(width):
+        return block_rows(max(width // 2, 1))
     parts = 4 if n_rows > 12_000 else 2
     return min(block_rows(width), max(3000, -(-n_rows // parts)))
 

@@ -44,8 +44,10 @@ class Surveyor:
         find_decimals(cells, self.fractional, self.single, high - low, decimals, dusty)
         whole = np.zeros(len(low), dtype=bool)
         whole[self.numbers] = decimals[self.numbers] == 0
-        if whole.any():
-            sum_powers(cells, extents, powers)
+        if not whole.any():
+            unknown = np.full((2, len(low)), np.nan)
+            return Survey(len(cells), low, high, empty, decimals, dusty, *unknown)
+        sum_powers(cells, extents, powers)
         rise = powers[0] / np.maximum(len(cells) - empty, 1)
         mean = np.where(low <= high, low + rise, 0.0)
         scatter = np.maximum(powers[1] - powers[0] * rise, 0)

@@ -8,9 +8,9 @@ import numpy as np
 from genlearn.core import Floats, Ints
 from genlearn.core.levels import positions
 from genlearn.core.messages import BatchWarning, RowError, show, warn
-from genlearn.kernels.categories import SMALL, recode_small
+from genlearn.kernels.categories import SMALL, copy_codes, recode_small
 from genlearn.kernels.compiling import read_only
-from genlearn.kernels.extents import count_unusual, measure
+from genlearn.kernels.extents import count_unusual
 from genlearn.kernels.tiles import weave
 from genlearn.kernels.vectors import LANES
 from genlearn.tables.frames import Table
@@ -58,9 +58,10 @@ class Encoder:
         recoded = len(self._small) == len(schema.cells_of("category")) - len(readers) * schema.flags
         if not (by_rows and recoded and len(readers) == table.width):
             self._readers = readers
-        elif matrix is not None and matrix.dtype.kind in "iu":
-            self._counted_from_zero = all(
-                column.levels == tuple(range(len(column.levels))) for column in schema.columns
+        elif matrix is not None and matrix.dtype.kind in "iu" and matrix.dtype.isnative:
+            self._counted_from_zero = not schema.flags and all(
+                own.kind == "category" and own.levels == tuple(range(len(own.levels)))
+                for own in schema.columns
             )
 
     def _reader(self, j: int, column: Column) -> Callable[[slice], Floats]:
@@ -111,6 +112,11 @@ class Encoder:
             assert self.table.matrix is not None
             if self.schema.all_numbers:
                 return np.ascontiguousarray(self.table.matrix[rows], dtype=np.float64)
+            if self._counted_from_zero:
+                # Such an array is nearly always its own encoding, which is quicker to test than do.
+                codes = read_only(np.ascontiguousarray(self.table.matrix[rows]))
+                if copy_codes(codes, self.schema.widths, cells := np.empty(codes.shape)):
+                    return cells
             cells = np.array(self.table.matrix[rows], dtype=np.float64, order="C")
         else:
             cells = woven([read(rows) for read in self._readers])
@@ -122,19 +128,9 @@ class Encoder:
         stretches = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
         return np.concatenate([self.cells(slice(s[0], s[-1] + 1))[s - s[0]] for s in stretches])
 
-    def _already_codes(self, cells: Floats) -> bool:
-        """Whether an array of integers is its own encoding, which is quicker to test than to do."""
-        if not self._counted_from_zero:
-            return False
-        extents = np.empty((3, cells.shape[1]))
-        measure(read_only(cells), extents)
-        return bool(
-            extents[0].min() >= 0 and (extents[1] < self.schema.widths[: cells.shape[1]]).all()
-        )
-
     def _finished(self, cells: Floats) -> Floats:
         flags = np.isnan(cells) if self.schema.flags else None
-        if self._small and not self._already_codes(cells):
+        if self._small:
             columns, strays = np.array(list(self._small)), np.full(len(self._small), np.nan)
             recode_small(cells, columns, np.array(list(self._small.values())), strays)
             for at in np.flatnonzero(~np.isnan(strays)):

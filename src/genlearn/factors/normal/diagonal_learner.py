@@ -1,12 +1,13 @@
 """Learning independent normal columns."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from genlearn.core import Bools, Floats
+from genlearn.core import Bools, Floats, Ints
 from genlearn.core.arrays import ratio
 from genlearn.core.reach import Shares
 from genlearn.factors.learner import Learner
@@ -16,7 +17,7 @@ from genlearn.factors.statistics import Moments
 from genlearn.kernels.compiling import read_only
 from genlearn.kernels.diagonal import add_moments
 from genlearn.kernels.first_moments import add_first_moments
-from genlearn.kernels.vectors import LANES
+from genlearn.kernels.vectors import DOUBLE
 from genlearn.sources.base import Block
 
 # The sums of more classes times columns than this would not stay in cache from row to row.
@@ -30,6 +31,24 @@ def moments_of(x: Floats, shares: Shares, near: Floats | None = None) -> Moments
     sums = np.zeros((3, *origin.shape))
     add_moments(x, reach.rows, reach.spans, weights, origin, sums)
     return _centred(origin, *sums)
+
+
+@functools.lru_cache(maxsize=4)
+def _ones(n: int) -> Floats:
+    return np.ones(n)
+
+
+def in_row_order(block: Block) -> tuple[Floats, Ints, Floats]:
+    """The cells, labels and weights, as the kernels of a first pass take them."""
+    n = len(block.cells)
+    labels = np.zeros(n, np.int64) if block.labels is None else block.labels
+    weights = _ones(n) if block.weights is None else block.weights
+    return read_only(block.cells), read_only(labels), read_only(weights)
+
+
+def no_extents(size: int) -> Floats:
+    """The least values, the greatest and the numbers of empty cells, of no rows."""
+    return np.array([[np.inf], [-np.inf], [0.0]]).repeat(size, axis=1)
 
 
 def _centred(origin: Floats, count: Floats, total: Floats, square: Floats) -> Moments:
@@ -85,17 +104,14 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
         return moments_of(x, shares, None if at is None else at.mean)
 
     def survey(self, block: Block, k: int) -> tuple[Floats, Floats, Moments] | None:
-        n, d = block.cells.shape
+        d = block.cells.shape[1]
         if d > len(self.columns) or k * d > _MOST_IN_CACHE:
             return None
-        size = -(-d // LANES) * LANES
+        size = -(-d // DOUBLE) * DOUBLE
         # Unlabelled rows go to one more class, which is dropped.
-        mass, sums, extents = np.zeros(k + 1), np.zeros((k + 1, 4, size)), np.zeros((3, size))
-        sums[:, 0], extents[0], extents[1] = np.nan, np.inf, -np.inf
-        labels = np.zeros(n, np.int64) if block.labels is None else block.labels
-        weights = np.ones(n) if block.weights is None else block.weights
-        cells, labels, weights = map(read_only, (block.cells, labels, weights))
-        add_first_moments(cells, labels, weights, mass, sums, extents)
+        mass, sums, extents = np.zeros(k + 1), np.zeros((k + 1, 4, size)), no_extents(size)
+        sums[:, 0] = np.nan
+        add_first_moments(*in_row_order(block), mass, sums, extents)
         # An infinite cell is refused by whoever reads the extents.
         with np.errstate(all="ignore"):
             moments = _centred(*np.ascontiguousarray(sums[:k, :, :d].swapaxes(0, 1)))

@@ -16,9 +16,11 @@ from genlearn.distributions.normal_densities import hole_offsets
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal_learner import (
     DiagonalLearner,
+    in_row_order,
     least_variance,
     means_or_pooled,
     moments_of,
+    no_extents,
 )
 from genlearn.factors.normal.floors import floored, reaches
 from genlearn.factors.normal.forms import EEE, VVV, Form
@@ -26,8 +28,13 @@ from genlearn.factors.normal.full import Gaussian
 from genlearn.factors.normal.shrinkage import RULES, Shrinkage
 from genlearn.factors.statistics import Scatter
 from genlearn.kernels.extents import count_unusual
+from genlearn.kernels.first_moments import add_first_scatter
 from genlearn.kernels.gaussian import add_scatter, centre_scatter
-from genlearn.kernels.vectors import LANES
+from genlearn.kernels.vectors import DOUBLE, LANES
+from genlearn.sources.base import Block
+
+# The waiting rows of more classes times columns than this would not stay in cache.
+_MOST_IN_CACHE = 1024
 
 
 def diagonal_matrices(variance: Floats) -> Floats:
@@ -90,6 +97,20 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
         centre_scatter(d, count, total, origin, products)
         scatter = products[:, :d, :d] if spread is None else products[:, :d, :d] + spread
         return Scatter(count, origin[:, :d], scatter, partial)
+
+    def survey(self, block: Block, k: int) -> tuple[Floats, Floats, Scatter] | None:
+        d = block.cells.shape[1]
+        size, padded = -(-d // LANES) * LANES, -(-d // DOUBLE) * DOUBLE
+        if d > len(self.columns) or k * padded > _MOST_IN_CACHE:
+            return None
+        # Unlabelled rows go to one more class, which is dropped.
+        (origin, total), count = np.zeros((2, k + 1, padded)), np.zeros(k + 1)
+        products, extents = np.zeros((k + 1, size, size)), no_extents(padded)
+        if not add_first_scatter(*in_row_order(block), origin, count, total, products, extents):
+            return None
+        centre_scatter(d, count, total, origin, products)
+        scatter = Scatter(count[:k], origin[:k, :d], products[:k, :d, :d])
+        return extents[:, :d].copy(), count[:k], scatter
 
     def is_final(self, statistics: Scatter) -> bool:
         return statistics.partial is None
