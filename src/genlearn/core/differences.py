@@ -1,6 +1,7 @@
 """Derivatives by finite differences, with steps that adapt to the units of the problem."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ Derivatives = tuple[list[Any], list[list[Any]]]
 
 # A step that changes a log density by this much balances a five-point rule's two errors.
 _CHANGE = 3e-3
+# Up to so many terms, a call costs more than its arithmetic.
+_AT_ONCE = 20_000
 
 
 def _step(change_by: Callable[[Floats], Floats], size: Floats, most: float) -> Floats:
@@ -36,26 +39,36 @@ def differentiate(terms: Callable[[Floats], Floats], guess: Floats, unitless: Bo
     unit = np.maximum(1.0, abs(centre) / 100)
     axes = np.eye(len(unitless))
 
-    def along(step: Floats) -> tuple[Floats, Floats]:
-        far_back, back, forth, far_forth = (terms(k * step) - centre for k in (-2, -1, 1, 2))
-        first = (8 * (forth - back) - (far_forth - far_back)) / 12
-        return first, (16 * (forth + back) - (far_forth + far_back)) / 12
+    def changes(steps: list[Floats]) -> Iterator[Floats]:
+        """A short column takes all steps in one call, as if each were a column of its own."""
+        if guess.shape[:-1] == centre.shape[1:] == (1,) and centre.size * len(steps) <= _AT_ONCE:
+            together = np.broadcast_to(terms(np.concatenate(steps)), (len(centre), len(steps)))
+            return iter((together - centre).T[:, :, None])
+        return (terms(step) - centre for step in steps)
 
     def size_along(a: int) -> Floats:
         def change_by(size: Floats) -> Floats:
             step = 2 * size[..., None] * axes[a]
-            change = (abs(terms(step) - centre) + abs(terms(-step) - centre)) / (4 * unit)
-            squares = np.where(usable, change, 0.0) ** 2
+            forth, back = changes([step, -step])
+            squares = np.where(usable, (abs(forth) + abs(back)) / (4 * unit), 0.0) ** 2
             return np.asarray(np.sqrt(squares.sum(axis=0) / np.maximum(usable.sum(axis=0), 1)))
 
         return _step(change_by, guess[..., a], 5e-3 if unitless[a] else 1e150)
 
     sizes = [size_along(a) for a in range(len(axes))]
     steps = [size[..., None] * axis for size, axis in zip(sizes, axes, strict=True)]
-    first, second = zip(*map(along, steps), strict=True)
+    ways = steps + [steps[a] + steps[b] for a in range(len(axes)) for b in range(a)]
+    found = changes([k * way for way in ways for k in (-2, -1, 1, 2)])
+
+    def along_next_way() -> tuple[Floats, Floats]:
+        far_back, back, forth, far_forth = itertools.islice(found, 4)
+        first = (8 * (forth - back) - (far_forth - far_back)) / 12
+        return first, (16 * (forth + back) - (far_forth + far_back)) / 12
+
+    first, second = zip(*(along_next_way() for _ in steps), strict=True)
     hessian = [
         [
-            (second[a] if a == b else (along(steps[a] + steps[b])[1] - second[a] - second[b]) / 2)
+            (second[a] if a == b else (along_next_way()[1] - second[a] - second[b]) / 2)
             / (sizes[a] * sizes[b])
             for b in range(a + 1)
         ]
