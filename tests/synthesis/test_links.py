@@ -191,3 +191,61 @@ def test_draws_solve_given_identities_together(trees):
     model = gl.AutoDensity(trees=trees, random_state=0).fit(entangled()["sum and gap"])
     new = model.sample(20, given={"total": 1900, "gap": 200}, rng=0)
     assert set(new.a) == {600} and set(new.b) == {400}
+
+
+def invoices(n=400):
+    rng = np.random.default_rng(0)
+    net, post = rng.gamma(2, 40, n).round(2), rng.choice([0, 4.99, 9.99], n)
+    tax = (0.2 * net).round(2)
+    return pd.DataFrame(
+        {"net": net, "tax": tax, "post": post, "total": (net + tax + post).round(2)}
+    )
+
+
+def assert_adds_up(rows):
+    np.testing.assert_allclose(rows.total, rows.net + rows.tax + rows.post, atol=1e-9, rtol=0)
+    np.testing.assert_allclose(rows.tax, 0.2 * rows.net, atol=0.00501, rtol=0)
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)], ids=["net", "total"])
+def test_a_rounded_share_hides_no_exact_total(order):
+    table = invoices().iloc[:, order]
+    model = gl.AutoDensity(trees=True, random_state=0).fit(table)
+    assert "tax = 0.2 * net" in model.links_
+    assert any(own.startswith("total = ") and "*" not in own for own in model.links_)
+    assert_adds_up(new := model.sample(500, rng=0))
+    assert (np.rint(100 * new.net) % 5 > 0).mean() > 0.7
+    assert_adds_up(model.impute(table.mask(np.random.default_rng(1).random(table.shape) < 0.4)))
+
+
+def test_a_rare_total_is_made_up_by_the_part_of_most_values():
+    new = (
+        gl.AutoDensity(random_state=0)
+        .fit(invoices())
+        .sample(50, given={"total": (450, None)}, rng=0)
+    )
+    assert_adds_up(new)
+    assert (new.total >= 450).all() and set(new.post) <= {0, 4.99, 9.99}
+
+
+@pytest.mark.parametrize("trees", [True, False])
+@pytest.mark.parametrize("zone", [None, "Asia/Kolkata", "Europe/Berlin"])
+def test_a_times_date_leaves_it_its_hours(zone, trees):
+    seconds = np.random.default_rng(0).integers(0, 700 * 86400, 400)
+    stamp = pd.Series(pd.to_datetime(1.7e9 + seconds, unit="s", utc=True)).dt.tz_convert(zone)
+    table = pd.DataFrame({"day": stamp.dt.tz_localize(None).dt.normalize(), "stamp": stamp})
+    model = gl.AutoDensity(trees=trees, random_state=0).fit(table)
+    new = model.sample(500, rng=0)
+    assert model.links_ == ["day = stamp"] and new.stamp.dt.hour.nunique() == 24
+    same = new.stamp.dt.tz_localize(None).dt.normalize() == new.day
+    # A link has one offset from UTC, and cannot follow summer time.
+    assert same.mean() >= (0.95 if zone else 1)
+
+
+def test_an_age_in_whole_years_is_cut_off():
+    rng = np.random.default_rng(0)
+    days = rng.integers(7000, 30_000, 400)
+    table = pd.DataFrame({"age": days // 365, "days": days})
+    model = gl.AutoDensity(links=["age = days / 365"], random_state=0).fit(table)
+    new = model.sample(500, rng=0)
+    assert (new.age == new.days // 365).all() and (new.days % 365).nunique() > 200

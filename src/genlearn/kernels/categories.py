@@ -70,7 +70,7 @@ def mark_small(x: NDArray[np.number], seen: Bools) -> None:
 @kernel
 def copy_codes(x: NDArray[np.integer], widths: Ints, cells: Floats) -> bool:
     """Copy whole numbers into `cells`, and say whether all are codes of their columns' levels."""
-    wrong = False
+    wrong = np.False_
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
             cells[i, j] = x[i, j]

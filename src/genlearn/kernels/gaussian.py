@@ -6,6 +6,7 @@ These kernels put a stand-in into each empty cell. `holes` turns that into the e
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genlearn.kernels.compiling import Floats, Ints, kernel, step
 from genlearn.kernels.tiles import add_to, load_tile, padded, scratch
@@ -151,7 +152,7 @@ def add_products(batch: Floats, size: int, products: Floats, c: int) -> None:
 
 @step
 def _next_batch(
-    weights: Floats, slot: int, at: int, stop: int, places: Ints, roots: Floats
+    weights: Floats, slot: int, at: int, stop: int, places: NDArray[np.uint64], roots: Floats
 ) -> tuple[int, int, float]:
     """Note the next rows that weigh anything. Returns where it stopped, their number and weight."""
     size, masses, counted = min(_BATCH, stop - at), splat(0.0, LANES), splat(0.0, LANES)

@@ -1,5 +1,6 @@
 """Columns that add up, to within their rounding."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -67,6 +68,23 @@ def _lone(terms: Terms) -> int | None:
     return next((side[0] for side in sides if len(side) == 1), None)
 
 
+def _cut_off(residuals: Floats, steps: Floats, noise: float) -> float:
+    """The middle of the residuals, where one coarse column was cut off and not rounded.
+
+    A time's date and an age in years are so. From that middle, rounding gives the same value.
+    """
+    step = steps.max()
+    if not len(residuals) or step <= 2 * (steps.sum() - step):
+        return 0.0
+    low, high, beyond = residuals.min(), residuals.max(), abs(residuals) > step / 2 + noise
+    # Leap days and summer time put a few rows a little more than a step off.
+    if beyond.mean() < _COMMON or max(-low, high, high - low) > 1.05 * step:
+        return 0.0
+    # Just short of a half, so that midnight is no tie.
+    half = (0.5 - 1e-7) * step
+    return float(half if low >= -noise else -half if high <= noise else (low + high) / 2)
+
+
 def identity_of(
     columns: Columns, terms: Terms, constant: float, known: Sequence[Link], text: str = ""
 ) -> Identity:
@@ -76,7 +94,8 @@ def identity_of(
     # Numbers that were worked out in single precision, or printed to 12 digits, are off by so much.
     shares = [2e-7 if columns.by_cell[j].dtype == "float32" else 1e-11 for j in cells]
     noise = float(abs(x * weights).max(axis=0, initial=0) @ shares)
-    off = abs(x @ weights + constant) - noise
+    middle = _cut_off(x @ weights + constant, steps, noise)
+    off = abs(x @ weights + constant - middle) - noise
     worst = off.max(initial=0)
     tiers = [0.0, *sorted(steps / 2)]
     if len(off) and (off > 0).mean() >= _COMMON:
@@ -89,7 +108,7 @@ def identity_of(
 
     def merit(at: int) -> tuple[bool, bool, bool, float, float]:
         is_total = tolerance > 0 and cells[at] == lone
-        return cells[at] not in taken, is_total, steps[at] / 2 >= worst, -steps[at], spread[at]
+        return cells[at] not in taken, is_total, steps[at] >= 1.8 * worst, -steps[at], spread[at]
 
     order = sorted(range(len(cells)), key=merit, reverse=True)
     subject = cells[order[0]] if lone is None else lone
@@ -97,7 +116,7 @@ def identity_of(
         text or _text(columns, terms, constant, subject),
         tuple(cells[at] for at in order),
         np.array([weights[at] / columns.per_unit(cells[at]) for at in order]),
-        float(constant),
+        float(constant - middle),
         float(tolerance + noise),
     )
 
@@ -144,12 +163,18 @@ def _simplest(value: float, error: float) -> float:
     return value
 
 
-def _formulas(x: Floats) -> Iterator[tuple[Floats, float]]:
-    """Weights and constants that may give the last column from the others, simplest first."""
+def _slopes(x: Floats) -> tuple[Floats, Floats]:
+    """Of the last column on the others, by least squares, and their standard errors."""
     centred, spread = x - x.mean(axis=0), x.std(axis=0)
     inverse = np.linalg.pinv(centred[:, :-1] / spread[:-1]) / spread[:-1, None]
     slopes = inverse @ centred[:, -1]
     errors = np.std(centred[:, -1] - centred[:, :-1] @ slopes) * np.linalg.norm(inverse, axis=1)
+    return slopes, errors
+
+
+def _formulas(x: Floats) -> Iterator[tuple[Floats, float]]:
+    """Weights and constants that may give the last column from the others, simplest first."""
+    slopes, errors = _slopes(x)
     for width in (20, 4, 0):
         pairs = zip(slopes, width * errors + 1e-10 * abs(slopes), strict=True)
         weights = np.array([*(-_simplest(*pair) for pair in pairs), 1.0])
@@ -167,7 +192,7 @@ def _established(columns: Columns, cells: list[int], known: Sequence[Link]) -> I
         found = identity_of(columns, terms, constant, known)
         if not weights.all() or found.broken(columns.rows).any():
             continue
-        sums, parts = x @ weights + constant, x * weights
+        sums, parts = x @ weights + found.constant, x * weights
         if abs(sums).max() > _TIGHT * parts.std(axis=0).max():
             return None
         # A term that is nearly constant may be real, as rare fees are, but two must not be.
@@ -180,13 +205,39 @@ def _established(columns: Columns, cells: list[int], known: Sequence[Link]) -> I
     return None
 
 
+def _sharpened(
+    columns: Columns, cells: list[int], found: Identity, known: Sequence[Link]
+) -> Identity:
+    """With a column that the search passed over, since others give it but for their rounding.
+
+    Where tax = 0.2 * net, a total is nearly 6 * tax, and exactly net + tax.
+    """
+    for other in known:
+        if isinstance(other, Identity) and len(extra := set(other.cells) - set(cells)) == 1:
+            x = _complete(columns, wider := [*extra, *cells])
+            if len(x) <= len(wider) + 3 or not np.ptp(x, axis=0).all():
+                continue
+            if np.linalg.cond(np.corrcoef(x[:, :-1].T)) > 1e13:
+                continue
+            slopes, errors = _slopes(x)
+            least = 5 * errors + 1e-6 * x[:, -1].std() / x[:, :-1].std(axis=0)
+            needed = [*itertools.compress(wider, abs(slopes) > least), cells[-1]]
+            sharper = _established(columns, needed, known) if extra < set(needed) else None
+            if sharper is not None and sharper.tolerance < 0.6 * found.tolerance:
+                cells, found = needed, sharper
+    return found
+
+
 def _shortened(columns: Columns, found: Identity, known: Sequence[Link]) -> Identity:
     """With a subtotal in place of its parts."""
     for other in known:
         if isinstance(other, Identity) and len(set(other.cells) - set(found.cells)) == 1:
             cells = sorted(set(found.cells) ^ set(other.cells), key=lambda j: j == found.derived)
             if 1 < len(cells) < len(found.cells):
-                found = _established(columns, cells, known) or found
+                shorter = _established(columns, cells, known)
+                # A subtotal that was rounded is no stand-in for exact parts.
+                if shorter is not None and shorter.tolerance <= 10 * found.tolerance:
+                    found = shorter
     return found
 
 
@@ -224,5 +275,6 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
                 tried.add(frozenset(cells))
                 identity = _established(columns, cells, found)
                 if identity is not None and _is_new(identity, found, columns.rows.shape[1]):
+                    identity = _sharpened(columns, cells, identity, found)
                     found.append(_shortened(columns, identity, found))
     return [own for own in found[len(known) :] if isinstance(own, Identity)]

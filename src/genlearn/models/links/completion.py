@@ -23,6 +23,11 @@ from genlearn.models.links.rules import (
 )
 
 
+def _roughness(link: Link) -> tuple[bool, float]:
+    """The most exact rule speaks first. One that follows from others adds up their rounding."""
+    return not link.text, link.tolerance if isinstance(link, Identity) else 0.0
+
+
 class Completion:
     """`rows`, changed in place, have NaN for what is still open, and their class last.
 
@@ -43,8 +48,7 @@ class Completion:
 
     def _deduce(self, waiting: list[Link]) -> None:
         while waiting:
-            # A rule that follows from others adds up their rounding, so it comes after them.
-            waiting.remove(link := min(waiting, key=lambda own: not own.text))
+            waiting.remove(link := min(waiting, key=_roughness))
             for j in link.deduce(self.rows, self.limits):
                 waiting += [own for own in self.touching[j] if own not in (link, *waiting)]
 

@@ -1,18 +1,19 @@
 """Linear rules that follow from several others, and that none of those says alone."""
 
+import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from genlearn.models.links.rules import Identity, Link, Order
+from genlearn.models.links.rules import Identity, LinearLink, Link, Order
 
 # A grid of row and column totals implies exponentially many identities. The shortest are kept.
 _MOST_IDENTITIES = 60
 
-_Rule = TypeVar("_Rule", Identity, Order)
+_Rule = TypeVar("_Rule", bound=LinearLink)
 
 
 def _through(rule: _Rule, identity: Identity) -> Iterator[_Rule]:
@@ -22,13 +23,13 @@ def _through(rule: _Rule, identity: Identity) -> Iterator[_Rule]:
         share = own[j] / other[j]
         terms = {i: own.get(i, 0.0) - share * other.get(i, 0.0) for i in own | other}
         least = 1e-9 * abs(share * identity.weights).min()
-        if terms := {i: weight for i, weight in terms.items() if abs(weight) > least}:
-            constant = float(rule.constant - share * identity.constant)
-            linear = "", tuple(terms), np.array([*terms.values()]), constant
-            if isinstance(rule, Order):
-                yield Order(*linear, rule.strict)
-            else:
-                yield Identity(*linear, rule.tolerance + abs(share) * identity.tolerance)
+        if kept := {i: weight for i, weight in terms.items() if abs(weight) > least}:
+            changes: dict[str, Any] = {"text": "", "cells": tuple(kept)}
+            changes["weights"] = np.array([*kept.values()])
+            changes["constant"] = float(rule.constant - share * identity.constant)
+            if isinstance(rule, Identity):
+                changes["tolerance"] = rule.tolerance + abs(share) * identity.tolerance
+            yield dataclasses.replace(rule, **changes)
 
 
 def _entangled(identities: list[Identity]) -> list[Identity]:

@@ -121,8 +121,7 @@ class Synthesizer(RowDrawer):
         completion = Completion(links.solvable, rows, given.limits, rng)
         completion.given[:], completion.hidden = False, hidden
         completion.given[:, needed] = given.empty
-        # The cells that are asked for come first, so that the others make way for them.
-        order = sorted(links.order, key=lambda j: j not in given.conditions)
+        order = self._order(given, wide)
         for at, j in enumerate(order):
             gap = links.gap_to(j, order[:at] + links.following(order[:at]))
             if gap is None:
@@ -131,6 +130,20 @@ class Synthesizer(RowDrawer):
                 completion.commit(j, gap.at_gap(rows, j, np.maximum(wide[:, layout.gaps[gap]], 0)))
         self._hidden(rows, wide, given.empty)
         return rows
+
+    def _order(self, given: Given, wide: Floats) -> list[int]:
+        """The cells that are asked for come first, so that the others make way for them.
+
+        That falls to the one with most values. A fee of a few fixed amounts keeps those.
+        """
+        links = self.layout.links
+        derived = {rule.derived for rule in links.rules}
+        solved = given.conditions.keys() & derived
+        free = {j for own in solved for j in links.linked_to(own)} - derived
+        variety = {j: len(np.unique(wide[:, j])) for j in free}
+        return sorted(
+            links.order, key=lambda j: (j not in given.conditions, j in derived, variety.get(j, 0))
+        )
 
     def _hidden(self, rows: Floats, wide: Floats, empty: bool) -> Bools:
         """Empty the cells that flags and links say are empty, in place, and mark them."""
