@@ -249,3 +249,14 @@ def test_an_age_in_whole_years_is_cut_off():
     model = gl.AutoDensity(links=["age = days / 365"], random_state=0).fit(table)
     new = model.sample(500, rng=0)
     assert (new.age == new.days // 365).all() and (new.days % 365).nunique() > 200
+
+
+def test_dummy_columns_add_up_to_one():
+    rng = np.random.default_rng(0)
+    group = rng.choice(4, 300, p=[0.5, 0.3, 0.15, 0.05])
+    table = pd.get_dummies(group, dtype=int).add_prefix("d").assign(x=rng.normal(group))
+    model = gl.AutoDensity(random_state=0).fit(table)
+    filled = model.impute(table.mask(rng.random(table.shape) < 0.4))
+    for rows in model.sample(1000, rng=0), filled:
+        dummies = rows.drop(columns="x")
+        assert dummies.isin([0, 1]).all(axis=None) and (dummies.sum(axis=1) == 1).all()

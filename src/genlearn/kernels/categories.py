@@ -70,11 +70,11 @@ def mark_small(x: NDArray[np.number], seen: Bools) -> None:
 @kernel
 def copy_codes(x: NDArray[np.integer], widths: Ints, cells: Floats) -> bool:
     """Copy whole numbers into `cells`, and say whether all are codes of their columns' levels."""
-    wrong = np.False_
+    wrong = False
     for i in range(x.shape[0]):
         for j in range(x.shape[1]):
             cells[i, j] = x[i, j]
-            wrong |= np.uint64(x[i, j]) >= np.uint64(widths[j])
+            wrong |= bool(np.uint64(x[i, j]) >= np.uint64(widths[j]))
     return not wrong
 
 

@@ -194,7 +194,8 @@ def _established(columns: Columns, cells: list[int], known: Sequence[Link]) -> I
             continue
         sums, parts = x @ weights + found.constant, x * weights
         if abs(sums).max() > _TIGHT * parts.std(axis=0).max():
-            return None
+            # Among small whole numbers, a wrong constant passes for rounding.
+            continue
         # A term that is nearly constant may be real, as rare fees are, but two must not be.
         kept = sorted(
             np.mean(abs(rng.permutation(own) - own) <= found.tolerance) for own in parts.T
