@@ -33,8 +33,10 @@ from genlearn.tables.possible import impossible_cells, limits_of
 Refit = Callable[[Block, np.random.Generator], Mixture]
 
 _FOLDS, _KNOTS = 5, 128
-# So many held-out rows place the 1% threshold to within 0.2%; a long table needs few folds.
+# So many held-out rows place the 1% threshold to within 0.2%.
 _HELD_ROWS, _MOST_ROWS = 3000, 40_000
+# Beyond so many rows the fit takes longer, so more can be spent on this too, up to twice the rows.
+_LONG = 4500
 # With so many rows, a fifth more hardly changes what a model makes of new ones.
 # A large mixture goes without that correction too, which would double the work.
 _PLENTY = 5000
@@ -75,8 +77,10 @@ class _Calibration:
     @property
     def affordable(self) -> int:
         """How many rows can be scored with holes."""
-        work = self.model.mixture.size * self.n_numbers**2
-        return int(np.clip(_MOST_WORK / work, _FEWEST_ROWS, _HELD_ROWS))
+        work, n = self.model.mixture.size * self.n_numbers**2, self.model.survey.n_rows
+        most = np.clip(2 * n / _FOLDS, _HELD_ROWS, 2 * _HELD_ROWS)
+        # The fit's own work grows with the rows, and with their root through the components.
+        return int(np.clip(_MOST_WORK * max(n / _LONG, 1) ** 1.5 / work, _FEWEST_ROWS, most))
 
     def surprise(self, mixture: Mixture, cells: Floats) -> Floats:
         """Worked out for a few components at a time, whose matrices then stay in cache."""
@@ -147,7 +151,8 @@ class _Calibration:
         labels = np.zeros(n, np.int64) if rows.labels is None else rows.labels
         dealt = deal(labels, np.ones_like(labels), _FOLDS, rng) > 0
         n_folds = min(math.ceil(0.9 * self.affordable / max(dealt[0].sum(), 1)), _FOLDS)
-        folds = [own for own in dealt[:n_folds] if own.any()]
+        # One refitted mixture may have a far heavier tail than the next, whatever its rows.
+        folds = [own for own in dealt[: max(n_folds, 3 * (n > _LONG))] if own.any()]
         score = functools.partial(self.held_out, rows, folds)
         with serial_blas():
             levels = ordered_map(score, range(len(folds)), self.n_threads)
