@@ -105,6 +105,12 @@ def test_ends_that_are_shapes():
     x = stats.loguniform.rvs(2, 50, size=60, random_state=0)
     fit = gl.fit(x, gl.from_scipy(stats.loguniform))
     assert_allclose(list(fit.params.values()), [x.min(), x.max(), 0, 1], rtol=1e-6)
+
+
+@pytest.mark.skipif(
+    np.isnan(stats.truncpareto.pdf(2, -2, 5)), reason="this SciPy allows no negative power"
+)
+def test_an_end_that_is_the_scale():
     x = stats.truncpareto.rvs(-2, 5, size=60, random_state=0)
     fit, span = gl.fit(x, gl.from_scipy(stats.truncpareto)), x.max() / x.min()
     heights = stats.truncpareto.logpdf(x[:, None], np.r_[-4:-0.5:0.002], span + 1e-9, 0, x.min())

@@ -19,6 +19,9 @@ from sklearn.base import clone
 
 import genlearn as gl
 
+# scikit-learn warns of its own Pipeline under any version but the one that pickled it.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
 PICKLES = Path(__file__).parent / "pickles"
 ANSWERS = json.loads((PICKLES / "answers.json").read_text())
 ROWS = pl.DataFrame(ANSWERS["rows"])
