@@ -2,7 +2,7 @@
 
 python -m benchmarks.start OTHER/src [TABLE.csv TARGET]
 
-Each version trains its own models, and predicts 1,000 rows with its kernels cached.
+Each version trains its own models, and predicts 1,000 rows with its kernels and bytecode cached.
 """
 
 import os
@@ -25,10 +25,10 @@ SOURCE = Path(__file__).parents[1] / "src"
 def run(source, *arguments):
     """The processor's and the clock's seconds for one command."""
     command = [sys.executable, "-m", "genlearn", *map(str, arguments)]
+    # An installed package has its bytecode, and so should both of these.
+    environment = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
     before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(
-        command, check=True, capture_output=True, env=os.environ | {"PYTHONPATH": str(source)}
-    )
+    subprocess.run(command, check=True, capture_output=True, env=environment)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return sum(after[:2]) - sum(before[:2]), time.perf_counter() - began
 

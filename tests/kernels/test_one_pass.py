@@ -16,7 +16,7 @@ from tests.kernels.test_twins import Problem
 from tests.support import gaussian_classes
 
 
-@pytest.fixture(params=[(1, 1), (40, 3), (1100, 9), (64, 33)], ids=str)
+@pytest.fixture(params=[(1, 1), (40, 3), (1100, 9), (64, 33), (20, 59)], ids=str)
 def p(request):
     return Problem(*request.param)
 

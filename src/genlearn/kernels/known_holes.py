@@ -6,6 +6,8 @@ vectors, and `pull` is (k, d).
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
 from genlearn.kernels.compiling import Floats, Ints, kernel, step
 from genlearn.kernels.holes import factor_holes, invert_holes
@@ -25,19 +27,27 @@ from genlearn.kernels.vectors import (
 
 # So many rows are sorted by their number of empty cells at a time, and stay in cache meanwhile.
 _CHUNK = 512
+# A sum of these is exact, and marks the empty cells, so that the others need no visit.
+_BITS = 2.0 ** np.arange(48)
 _HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
 @step
-def _list_holes(x: Floats, row: int, centre: Floats, z: Floats, empty: Ints, i: int) -> int:
+def _list_holes(
+    x: Floats, row: int, centre: Floats, z: Floats, empty: NDArray[np.uint64], i: int
+) -> int:
     """List the row's empty columns in line `i`, and measure it from the centre."""
     d, m = x.shape[1], 0
-    for j in range(0, d, LANES):
-        cell = load_first(x, (row, j), LANES, d - j)
-        store(z, (i, j), if_empty(cell, 0.0, cell - load_first(centre, (j,), LANES, d - j)))
-    for j in range(d):
-        empty[i, m] = j
-        m += np.isnan(x[row, j])
+    for start in range(0, d, len(_BITS)):
+        bits = splat(0.0, LANES)
+        for j in range(start, min(start + len(_BITS), d), LANES):
+            cell = load_first(x, (row, j), LANES, d - j)
+            store(z, (i, j), if_empty(cell, 0.0, cell - load_first(centre, (j,), LANES, d - j)))
+            bits += if_empty(cell, load(_BITS, (j - start,), LANES), 0.0)
+        marked = np.int64(lane_sum(bits))
+        while marked:
+            empty[i, m] = start + trailing_zeros(marked)
+            m, marked = m + 1, marked & (marked - 1)
     return m
 
 
@@ -59,7 +69,7 @@ def solve_holes(
     to `out`, with the conditional means in its empty cells. A wholly empty row loses its weight.
     """
     d, filling = x.shape[1], len(spread) > 0
-    z, empty = scratch(_CHUNK, padded(d)), np.empty((_CHUNK, d + 1), np.int64)
+    z, empty = scratch(_CHUNK, padded(d)), np.empty((_CHUNK, d + 1), np.uint64)
     members, sizes = np.empty((d + 1, _CHUNK), np.int64), np.empty(d + 1, np.int64)
     block, slopes = np.empty((d, d, LANES)), np.empty((d, LANES))
     work, inverse = scratch(d, (d + 1) * LANES), scratch(d, d * LANES)

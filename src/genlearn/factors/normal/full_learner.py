@@ -41,6 +41,11 @@ def diagonal_matrices(variance: Floats) -> Floats:
     return variance[..., None] * np.eye(variance.shape[-1])
 
 
+def _has_holes(x: Floats) -> bool:
+    """The first rows nearly always show it, which saves a pass."""
+    return bool(count_unusual(x[:64])[0] or count_unusual(x)[0])
+
+
 class _Prior(NamedTuple):
     """Pseudo-rows that every estimate includes, and the columns' least variance (d,)."""
 
@@ -76,7 +81,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     def summarize(self, x: Floats, shares: Shares, at: Gaussian | None) -> Scatter:
         (reach, weights), d = shares, x.shape[1]
         fills, spread, partial = np.empty((0, LANES)), None, None
-        if at is not None and reach.shape[0] == 1 and count_unusual(x)[0]:
+        if at is not None and reach.shape[0] == 1 and _has_holes(x):
             x, weights, spread = at.filled(x, shares)
             reach, offsets = reach._replace(rows=np.arange(len(x))), np.zeros(1, np.int64)
         elif (offsets := hole_offsets(x, reach))[-1]:
