@@ -24,6 +24,10 @@ def safe_log(x: ArrayLike) -> Floats:
         return np.asarray(np.log(x), dtype=np.float64)
 
 
+def rounded_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
 def pad(array: Floats, *shape: int) -> Floats:
     """A C-ordered copy of the given, larger shape, with zeros after the values."""
     out = np.zeros(shape)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints, pad
+from genlearn.core.arrays import Bools, Floats, Ints, pad, rounded_up
 from genlearn.core.reach import Reach, Shares, everywhere
 from genlearn.core.threads import serial_blas
 from genlearn.kernels.cholesky import invert_cholesky
@@ -30,10 +30,15 @@ class Holes(NamedTuple):
     spread: Floats
 
 
+def any_empty(x: Floats) -> bool:
+    """The first rows nearly always show it, which saves a pass."""
+    return bool(count_unusual(x[:64])[0] or count_unusual(x)[0])
+
+
 def hole_offsets(x: Floats, reach: Reach) -> Ints:
     """The running count of empty cells along `reach.rows`, from 0."""
     offsets = np.zeros(len(reach.rows) + 1, np.int64)
-    if count_unusual(x)[0]:
+    if any_empty(x):
         count_holes(x, reach.rows, offsets)
     return offsets
 
@@ -43,7 +48,7 @@ def whiten(matrices: Floats) -> tuple[Floats, Floats]:
 
     Columns of zero variance are passed over. The second is NaN unless positive definite.
     """
-    size = -(-matrices.shape[1] // LANES) * LANES
+    size = rounded_up(matrices.shape[1], LANES)
     whitener, log_root = np.zeros((len(matrices), size, size)), np.zeros(len(matrices))
     invert_cholesky(np.ascontiguousarray(matrices), whitener, log_root)
     return whitener, log_root

@@ -3,7 +3,7 @@
 import numpy as np
 
 from genlearn.core import Floats, Ints
-from genlearn.core.arrays import pad, ratio
+from genlearn.core.arrays import pad, ratio, rounded_up
 from genlearn.core.reach import Shares
 from genlearn.kernels.kmeans import lloyd, seed_centres
 from genlearn.kernels.vectors import LANES
@@ -30,7 +30,7 @@ def coordinates(block: Block, widths: Ints) -> Floats:
         centre = ratio(counts[common], counts.sum())
         parts.append(((codes[:, None] == common) - centre) * (codes[:, None] >= 0))
     points = np.concatenate(parts, axis=1)
-    return pad(points, len(points), -(-max(points.shape[1], 1) // LANES) * LANES)
+    return pad(points, len(points), rounded_up(max(points.shape[1], 1), LANES))
 
 
 def k_means(points: Floats, weights: Floats, k: int, rng: np.random.Generator) -> Ints:

@@ -122,10 +122,10 @@ def unite(shapes: Iterable[TableShape | None]) -> TableShape:
             "The table has no rows (0 samples), or none with a weight above zero. At least one "
             "is needed."
         )
-    written = {whole.schema.file_options: None}
+    written = [whole.schema.file_options]
     for shape in found:
-        whole, written[shape.schema.file_options] = _both(whole, shape), None
-    if len(written) == 1:
+        whole = _both(whole, shape)
+        written.append(shape.schema.file_options)
+    if (options := _united_options(written)) == written[0]:
         return whole
-    options = _united_options(written)
     return whole._replace(schema=dataclasses.replace(whole.schema, file_options=options))

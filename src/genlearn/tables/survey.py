@@ -37,8 +37,8 @@ class Survey:
             require_shape(name, array, len(self.low))
 
     def _arrays(self) -> dict[str, Any]:
-        arrays = ((name, getattr(self, name)) for name in self.__match_args__[1:])
-        return {name: array for name, array in arrays if array is not None}
+        arrays = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)[1:]}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     @property
     def whole(self) -> Bools:
@@ -63,6 +63,6 @@ class Survey:
             np.maximum(self.high, other.high),
             self.empty + other.empty,
             np.maximum(self.decimals, other.decimals),
-            dusty[0] | dusty[-1] if dusty else None,
+            np.any(dusty, axis=0) if dusty else None,
             *self._moments_with(other),
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from genlearn.core import Bools, Floats, Ints
-from genlearn.core.arrays import ratio
+from genlearn.core.arrays import ratio, rounded_up
 from genlearn.core.reach import Shares
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal import DiagonalGaussian
@@ -107,7 +107,7 @@ class DiagonalLearner(Learner[Moments, DiagonalGaussian]):
         d = block.cells.shape[1]
         if d > len(self.columns) or k * d > _MOST_IN_CACHE:
             return None
-        size = -(-d // DOUBLE) * DOUBLE
+        size = rounded_up(d, DOUBLE)
         # Unlabelled rows go to one more class, which is dropped.
         mass, sums, extents = np.zeros(k + 1), np.zeros((k + 1, 4, size)), no_extents(size)
         sums[:, 0] = np.nan

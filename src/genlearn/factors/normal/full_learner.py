@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from genlearn.core import Bools, Floats, limits
-from genlearn.core.arrays import pad, ratio
+from genlearn.core.arrays import pad, ratio, rounded_up
 from genlearn.core.levels import Level
 from genlearn.core.messages import show_all
 from genlearn.core.options import setting
 from genlearn.core.reach import Shares
-from genlearn.distributions.normal_densities import hole_offsets
+from genlearn.distributions.normal_densities import any_empty, hole_offsets
 from genlearn.factors.learner import Learner
 from genlearn.factors.normal.diagonal_learner import (
     DiagonalLearner,
@@ -27,7 +27,6 @@ from genlearn.factors.normal.forms import EEE, VVV, Form
 from genlearn.factors.normal.full import Gaussian
 from genlearn.factors.normal.shrinkage import RULES, Shrinkage
 from genlearn.factors.statistics import Scatter
-from genlearn.kernels.extents import count_unusual
 from genlearn.kernels.first_moments import add_first_scatter
 from genlearn.kernels.gaussian import add_scatter, centre_scatter
 from genlearn.kernels.vectors import DOUBLE, LANES
@@ -39,11 +38,6 @@ _MOST_IN_CACHE = 1024
 
 def diagonal_matrices(variance: Floats) -> Floats:
     return variance[..., None] * np.eye(variance.shape[-1])
-
-
-def _has_holes(x: Floats) -> bool:
-    """The first rows nearly always show it, which saves a pass."""
-    return bool(count_unusual(x[:64])[0] or count_unusual(x)[0])
 
 
 class _Prior(NamedTuple):
@@ -81,7 +75,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     def summarize(self, x: Floats, shares: Shares, at: Gaussian | None) -> Scatter:
         (reach, weights), d = shares, x.shape[1]
         fills, spread, partial = np.empty((0, LANES)), None, None
-        if at is not None and reach.shape[0] == 1 and _has_holes(x):
+        if at is not None and reach.shape[0] == 1 and any_empty(x):
             x, weights, spread = at.filled(x, shares)
             reach, offsets = reach._replace(rows=np.arange(len(x))), np.zeros(1, np.int64)
         elif (offsets := hole_offsets(x, reach))[-1]:
@@ -93,7 +87,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
             elif (weights * empty).any():
                 partial = moments_of(x, Shares(reach, weights * (empty > 0)))
                 weights = weights * (empty == 0)
-        size = -(-d // LANES) * LANES
+        size = rounded_up(d, LANES)
         origin = np.full((reach.k, size), np.nan) if at is None else pad(at.mean, reach.k, size)
         count, total = np.zeros(reach.k), np.zeros_like(origin)
         products = np.zeros((reach.k, size, size))
@@ -105,7 +99,7 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
 
     def survey(self, block: Block, k: int) -> tuple[Floats, Floats, Scatter] | None:
         d = block.cells.shape[1]
-        size, padded = -(-d // LANES) * LANES, -(-d // DOUBLE) * DOUBLE
+        size, padded = rounded_up(d, LANES), rounded_up(d, DOUBLE)
         if d > len(self.columns) or k * padded > _MOST_IN_CACHE:
             return None
         # Unlabelled rows go to one more class, which is dropped.

@@ -94,8 +94,9 @@ def identity_of(
     # Numbers that were worked out in single precision, or printed to 12 digits, are off by so much.
     shares = [2e-7 if columns.by_cell[j].dtype == "float32" else 1e-11 for j in cells]
     noise = float(abs(x * weights).max(axis=0, initial=0) @ shares)
-    middle = _cut_off(x @ weights + constant, steps, noise)
-    off = abs(x @ weights + constant - middle) - noise
+    residuals = x @ weights + constant
+    middle = _cut_off(residuals, steps, noise)
+    off = abs(residuals - middle) - noise
     worst = off.max(initial=0)
     tiers = [0.0, *sorted(steps / 2)]
     if len(off) and (off > 0).mean() >= _COMMON:
