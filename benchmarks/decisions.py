@@ -16,7 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
-from genlearn.queries import explanations
+from genlearn.model.queries import explanations
 
 # Missing a diabetic costs three times a needless treatment.
 PIMA_LOSS = {"neg": {"neg": 0, "pos": 1}, "pos": {"neg": 3, "pos": 0}}

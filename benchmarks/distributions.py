@@ -5,8 +5,8 @@ from scipy import stats
 
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
-from genlearn.likelihood.maximum import maximize
-from genlearn.likelihood.sample import Sample
+from genlearn.distributions.likelihood.maximum import maximize
+from genlearn.distributions.likelihood.sample import Sample
 
 VALUES, ROWS, REPEATS = 1_000_000, 200, 10_000
 RACES = (

@@ -13,7 +13,7 @@ import numpy as np
 
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
-from genlearn.learning.trees.export import forest_of, trees_of
+from genlearn.conditional.forest import forest_of, trees_of
 
 ROWS, COLUMNS = 1_000_000, 30
 

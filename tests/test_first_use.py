@@ -9,7 +9,7 @@ import pytest
 
 import genlearn as gl
 from genlearn.core import progress
-from genlearn.reports.audit import audit_page
+from genlearn.evaluation.reports.results import audit_page
 from tests.cli.running import in_process
 
 DRAWS = [{"a": 1.0, "b": 4.0}, {"a": 2.0, "b": 8.0}]

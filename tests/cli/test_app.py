@@ -14,7 +14,7 @@ from genlearn.cli.options import FileOptions
 from genlearn.core import progress
 from genlearn.core.messages import BatchWarning
 from genlearn.core.options import file_setting, option_name, setting, spelled_as
-from genlearn.files.options import ReadOptions
+from genlearn.io.options import ReadOptions
 from tests.cli.running import PROGRAM, in_subprocess
 
 COMMANDS = [path.stem for path in (Path(session.__file__).parent / "commands").glob("[a-z]*.py")]

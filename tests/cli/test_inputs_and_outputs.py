@@ -14,7 +14,7 @@ import pytest
 import genlearn as gl
 from genlearn.cli.inputs import read_loss
 from genlearn.cli.options import FileOptions
-from genlearn.files.atomic import replacing
+from genlearn.io.files import replacing
 from tests.support import HERE
 
 CASES = HERE / "cases"

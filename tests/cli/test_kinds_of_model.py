@@ -115,7 +115,7 @@ def test_a_report_shows_how_far_it_is(genlearn, rows):
 
 
 def test_a_page_without_groups_speaks_of_none(rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("genlearn.reports.models._MOST_PANELS", 1)
+    monkeypatch.setattr("genlearn.evaluation.reports.models._MOST_PANELS", 1)
     gl.report(gl.AutoDensity(trees=False, random_state=0).fit(rows), page := tmp_path / "a.html")
     assert "Of 3 columns, these are 1. " in page.read_text(encoding="utf-8")
 

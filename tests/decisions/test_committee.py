@@ -12,10 +12,9 @@ from sklearn import metrics
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_val_predict
 
 import genlearn as gl
-from genlearn.evaluation.quality import assess
-from genlearn.evaluation.tallies import Separation
 from genlearn.evaluation.validation import cross_validate
-from genlearn.queries.rows import Rows
+from genlearn.model.queries.quality import Separation, assess
+from genlearn.model.queries.rows import Rows
 from tests.cli.running import in_process
 from tests.support import gaussian_classes, mixed_table
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 
 import genlearn as gl
-from genlearn.queries.budgets import allocate
+from genlearn.model.queries.costs import allocate
 from tests.support import mixed_table
 
 X, y = mixed_table(holes=0.1)

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 import genlearn as gl
-from genlearn.models.prefixes import Prefixes
-from genlearn.queries import explanations
+from genlearn.mixture.prefixes import Prefixes
+from genlearn.model.queries import explanations
 from tests.support import gaussian_classes, mixed_table
 
 X, y = mixed_table(holes=0.15)

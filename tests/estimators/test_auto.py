@@ -7,7 +7,8 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
-from genlearn.learning.auto import candidates, selection
+from genlearn.mixture import candidates
+from genlearn.model.automatic import selection
 from tests.support import gaussian_classes, mixed_table
 
 

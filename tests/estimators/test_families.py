@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
 from genlearn.distributions import POSITIVE, parameter
-from genlearn.factors.family import search as class_maxima
-from genlearn.sources import memory
+from genlearn.io.sources import memory
+from genlearn.mixture.factors import family_learners
 
 MEMBERS = {
     "poisson": gl.Poisson(rate=[2, 6]),
@@ -80,7 +80,7 @@ def estimates(model, label, column):
 @pytest.mark.parametrize("folded", [False, True])
 def test_each_class_gets_the_fit_of_its_own_rows(folded, monkeypatch):
     if folded:
-        monkeypatch.setattr(class_maxima, "SAMPLE_ROWS", 100)
+        monkeypatch.setattr(family_learners, "SAMPLE_ROWS", 100)
         monkeypatch.setattr(memory, "fold_rows", lambda *_: 150)
     X, y = drawn(MEMBERS, holes=0.1)
     weights = np.random.default_rng(1).integers(0, 4, len(y))
@@ -117,7 +117,7 @@ def test_one_family_serves_all_columns(family):
 @pytest.mark.parametrize("folded", [False, True])
 def test_unlabelled_rows_reach_the_maximum(folded, monkeypatch):
     if folded:
-        monkeypatch.setattr(class_maxima, "SAMPLE_ROWS", 100)
+        monkeypatch.setattr(family_learners, "SAMPLE_ROWS", 100)
     X, y = clinic(200)
     X, known = X[["visits", "cost"]], np.arange(200) < 60
     model = gl.NaiveBayes(families=CLINIC, unlabeled="use").fit(X, np.where(known, y, np.nan))
@@ -215,7 +215,7 @@ def test_the_borrowed_row_has_the_columns_mean():
 @pytest.mark.parametrize("folded", [False, True])
 def test_negative_binomial_at_its_poisson_limit(folded, monkeypatch, tmp_path):
     if folded:
-        monkeypatch.setattr(class_maxima, "SAMPLE_ROWS", 40)
+        monkeypatch.setattr(family_learners, "SAMPLE_ROWS", 40)
     X, y = {"n": [2, 3, 4, 0, 1, 20] * 20}, [0, 0, 0, 1, 1, 1] * 20
     gl.save(gl.NaiveBayes(families="negative_binomial").fit(X, y), tmp_path / "model.json")
     found = lines(gl.load(tmp_path / "model.json"), 0, "n")
@@ -304,7 +304,7 @@ def test_other_fits_refuse_to_add_up(families):
 @pytest.mark.parametrize("families", [CLINIC | {"age": "laplace"}, "auto"])
 @pytest.mark.parametrize("kind", ["scan", "dask"])
 def test_files_and_clusters_give_the_same_model(kind, families, tmp_path, monkeypatch):
-    monkeypatch.setattr(class_maxima, "SAMPLE_ROWS", 150)
+    monkeypatch.setattr(family_learners, "SAMPLE_ROWS", 150)
     X, y = clinic(holes=0.1)
     table = X.assign(outcome=y)
     if kind == "scan":

@@ -10,7 +10,8 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
 import genlearn as gl
-from genlearn.learning import driver, mixtures
+from genlearn.mixture import em
+from genlearn.model.classical import mixtures
 from tests.support import gaussian_classes, mixed_table, public_table, reference
 
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -58,9 +59,9 @@ def test_em_never_lowers_the_likelihood_and_keeps_the_form(code, holes, monkeypa
     X, paths = X.assign(length=X["length"] * 300, same=4.0), []
 
     def watched(source, plan, joint, **rest):
-        path = itertools.islice(driver.steps(source, plan, joint), 15)
+        path = itertools.islice(em.steps(source, plan, joint), 15)
         paths.append([step.summary.log_likelihood for step in path])
-        return driver.climb(source, plan, joint, **rest)
+        return em.climb(source, plan, joint, **rest)
 
     monkeypatch.setattr(mixtures, "climb", watched)
     options = {"n_components": 3, "n_init": 1, "max_iter": 1, "tol": 0, "random_state": 0}

@@ -10,7 +10,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
-from genlearn.learning import driver, mixtures
+from genlearn.mixture import em
+from genlearn.model.classical import mixtures
 from tests.support import case, gaussian_classes, mixed_table, public_table, reference
 
 STRUCTURES = [
@@ -67,8 +68,8 @@ def test_the_objective_never_falls(options, shrinkage, labelled, monkeypatch):
     weights, paths = np.random.default_rng(0).uniform(0.5, 2, len(y)), []
 
     def watched(source, plan, joint, **rest):
-        paths.append([s.objective for s in itertools.islice(driver.steps(source, plan, joint), 25)])
-        return driver.climb(source, plan, joint, **rest)
+        paths.append([s.objective for s in itertools.islice(em.steps(source, plan, joint), 25)])
+        return em.climb(source, plan, joint, **rest)
 
     monkeypatch.setattr(mixtures, "climb", watched)
     options = options | {"shrinkage": shrinkage, "n_init": 1, "max_iter": 1, "tol": 0}

@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 
 import genlearn as gl
-from genlearn.queries.marginals import Marginals
+from genlearn.model.queries.marginals import Marginals
 from tests.support import gaussian_classes, mixed_table
 
 

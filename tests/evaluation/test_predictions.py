@@ -6,7 +6,7 @@ from sklearn.calibration import calibration_curve
 
 import genlearn as gl
 from genlearn.estimators.shown_rows import ShownRows
-from genlearn.evaluation.predictions import wilson
+from genlearn.model.queries.quality import wilson
 from tests.support import gaussian_classes
 
 

@@ -3,8 +3,8 @@ import pytest
 from sklearn import metrics
 
 import genlearn as gl
-from genlearn.evaluation.quality import assess
-from genlearn.queries.rows import Rows
+from genlearn.model.queries.quality import assess
+from genlearn.model.queries.rows import Rows
 from tests.support import mixed_table
 
 LOSS = {

@@ -5,14 +5,21 @@ import pytest
 from numpy.testing import assert_allclose
 
 import genlearn as gl
-from genlearn.core.reach import everywhere
+from genlearn.core.membership import everywhere
 from genlearn.distributions.families import FAMILIES
-from genlearn.factors import CellFactor, DiagonalGaussian, Factor, Gaussian, Independent, Tabulated
-from genlearn.factors.base import take_columns
-from genlearn.factors.multinomial import Proportions
-from genlearn.factors.normal.forms import EEE, EEI
-from genlearn.factors.stated import StatedColumn, StatedCounts
-from genlearn.storage.codec import RECORDS, decode, encode
+from genlearn.io.codec import RECORDS, decode, encode
+from genlearn.mixture.factors import (
+    CellFactor,
+    DiagonalGaussian,
+    Factor,
+    Gaussian,
+    Independent,
+    Tabulated,
+)
+from genlearn.mixture.factors.base import take_columns
+from genlearn.mixture.factors.forms import EEE, EEI
+from genlearn.mixture.factors.multinomial import Proportions
+from genlearn.mixture.factors.stated import StatedColumn, StatedCounts
 
 COLUMNS, MEAN = np.arange(2), np.array([[0.0, 1.0], [2.0, -1.0]])
 COVARIANCE = np.array([[[1.0, 0.6], [0.6, 2.0]], [[0.5, -0.2], [-0.2, 1.0]]])

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from genlearn.distributions.families.normal_mixture import NormalMixture2
 
 import genlearn as gl
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.distributions.families import find_family
-from genlearn.distributions.families.normal_mixture import NormalMixture2
 
 MEMBERS = {
     member.name: member

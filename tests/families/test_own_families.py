@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import genlearn as gl
-from genlearn.likelihood.maximum import estimate_columns
+from genlearn.distributions.likelihood.maximum import estimate_columns
 from tests.families.members import Failures, Logistic, Rayleigh, Waiting
 
 

@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import genlearn as gl
-from genlearn.core.newton import Expansion
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.families import FAMILIES
-from genlearn.likelihood.maximum import estimate_columns
-from genlearn.storage.codec import decode, encode
+from genlearn.distributions.likelihood.maximum import estimate_columns
+from genlearn.distributions.newton import Expansion
+from genlearn.io.codec import decode, encode
 from tests.families.members import MEMBERS, known, scipy_log_prob
 
 every = pytest.mark.parametrize("member", MEMBERS.values(), ids=MEMBERS)

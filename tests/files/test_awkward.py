@@ -15,7 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import genlearn as gl
-from genlearn.files.reader import delimited
+from genlearn.io.reader import delimited
 from tests.files.test_files import parquet, pieces, read, workbook  # noqa: F401
 from tests.support import HERE
 

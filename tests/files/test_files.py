@@ -14,7 +14,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import genlearn as gl
-from genlearn.files.reader import delimited
+from genlearn.io.reader import delimited
 from tests.support import data_path
 
 HEADER = ["site", "dose", "visits", "seen", "insured"]

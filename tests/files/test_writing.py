@@ -10,8 +10,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from genlearn.files import worksheet
-from genlearn.files.writing import write_table
+from genlearn.io import writing
+from genlearn.io.writing import write_table
 
 TABLE = pl.DataFrame(
     {
@@ -127,7 +127,7 @@ def test_what_cannot_be_written_is_refused_with_a_remedy(tmp_path, monkeypatch):
         write_table(TABLE, tmp_path / "a.xls")
     with pytest.raises(ValueError, match="32,767 characters"):
         write_table(pl.DataFrame({"a": ["x" * 40_000]}), tmp_path / "a.xlsx")
-    monkeypatch.setattr(worksheet, "MOST_ROWS", 4)
+    monkeypatch.setattr(writing, "MOST_ROWS", 4)
     with pytest.raises(ValueError, match=r"at most 3 rows.*\.csv"):
         write_table(PARTS, tmp_path / "a.xlsx")
     monkeypatch.setitem(sys.modules, "xlsxwriter", None)

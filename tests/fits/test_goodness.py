@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import genlearn as gl
-from genlearn.fits.empirical import kaplan_meier, turnbull
+from genlearn.fits.nonparametric import product_limit, turnbull
 
 
 def lifetimes(rng, member, n):
@@ -56,7 +56,7 @@ def test_empirical_estimates_agree_with_scipy():
     rng = np.random.default_rng(3)
     times, events = rng.integers(1, 12, 60).astype(float), rng.random(60) < 0.7
     expected = stats.ecdf(stats.CensoredData.right_censored(times, ~events)).sf
-    ordered, survival = kaplan_meier(times[:, None], events[:, None], np.ones((60, 1)))
+    ordered, survival = product_limit(times[:, None], events[:, None], np.ones((60, 1)))
     last = np.append(np.diff(ordered[:, 0]) > 0, True)
     assert_allclose(survival[last, 0], expected.probabilities)
     points, cdf = turnbull(times, np.where(events, times, np.inf), np.ones(60))

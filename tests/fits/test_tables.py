@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import genlearn as gl
-from genlearn.likelihood.normal_information import packed, standard_errors, unpacked
+from genlearn.distributions.likelihood.normal_information import packed, standard_errors, unpacked
 from tests.support import gaussian_classes
 
 

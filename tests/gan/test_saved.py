@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import genlearn as gl
 from genlearn.cli import demo
-from genlearn.storage.file import read_saved, write_model
+from genlearn.model.file import read_model, write_model
 from tests.cli.running import in_process, in_subprocess
 from tests.gan.test_optional import WITHOUT_TORCH
 
@@ -44,7 +44,7 @@ def test_a_loaded_model_draws_the_same_rows(genlearn, model):
 
 @pytest.mark.parametrize("field", ["weights", "biases", "warps", "spread", "constants"])
 def test_parts_that_do_not_fit_are_refused(genlearn, field):
-    saved = read_saved("gan.json")
+    saved = read_model("gan.json")
     (generator,) = saved.model.parts
     generator = dataclasses.replace(generator, **{field: getattr(generator, field)[:-1]})
     short = dataclasses.replace(saved.model, parts=(generator,))

@@ -6,7 +6,7 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from genlearn.kernels import compiling
+from genlearn.core.kernels import compiling
 
 
 @pytest.fixture

@@ -5,13 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import genlearn as gl
-from genlearn.core.reach import Shares, by_label
-from genlearn.factors import Gaussian
-from genlearn.factors.normal.diagonal_learner import DiagonalLearner
-from genlearn.factors.normal.forms import plain_form
-from genlearn.factors.normal.full_learner import GaussianLearner
-from genlearn.learning import gaps
-from genlearn.sources.base import Block
+from genlearn.core.membership import Shares, by_label
+from genlearn.io.sources.base import Block
+from genlearn.mixture import em
+from genlearn.mixture.factors import Gaussian
+from genlearn.mixture.factors.forms import plain_form
+from genlearn.mixture.factors.normal_learners import DiagonalLearner, GaussianLearner
 from tests.kernels.test_twins import Problem
 from tests.support import gaussian_classes
 
@@ -60,7 +59,7 @@ def test_accelerated_em_reaches_the_same_maximum_in_fewer_passes(shared, monkeyp
     X = np.c_[X + 2 * X[:, :1], np.ones(len(X))]
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
     fast = gl.GaussianDiscriminant(shared=shared, shrinkage=0).fit(X, y, weights)
-    monkeypatch.setattr(gaps, "_LEAST_ROWS", np.inf)
+    monkeypatch.setattr(em, "_LEAST_ROWS", np.inf)
     plain = gl.GaussianDiscriminant(shared=shared, shrinkage=0).fit(X, y, weights)
     assert fast.converged_ and fast.n_iter_ < plain.n_iter_ / 2
     assert_allclose(fast.covariances_, plain.covariances_, atol=1e-6)

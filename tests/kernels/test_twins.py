@@ -5,16 +5,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from genlearn.core.reach import Shares, by_label
+from genlearn.core.kernels import extents
+from genlearn.core.membership import Shares, by_label
 from genlearn.distributions.normal_densities import whiten
-from genlearn.factors import DiagonalGaussian, Gaussian, Tabulated
-from genlearn.factors.categorical import CategoricalLearner
-from genlearn.factors.normal.diagonal_learner import moments_of
-from genlearn.factors.normal.forms import EEI, plain_form
-from genlearn.factors.normal.full_learner import GaussianLearner
-from genlearn.kernels import categories, extents, kmeans, softmax
-from genlearn.models.joint import Joint, log_pool
-from genlearn.tables.encoding import woven
+from genlearn.mixture.factors import DiagonalGaussian, Gaussian, Tabulated
+from genlearn.mixture.factors.categorical import CategoricalLearner
+from genlearn.mixture.factors.forms import EEI, plain_form
+from genlearn.mixture.factors.normal_learners import GaussianLearner, moments_of
+from genlearn.mixture.joint import Joint, log_pool
+from genlearn.mixture.kernels import search as kmeans, softmax
+from genlearn.table import kernels as categories
+from genlearn.table.encoding import woven
 
 
 class Problem:

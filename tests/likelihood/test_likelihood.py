@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import genlearn as gl
+from genlearn.distributions.likelihood.maximum import maximize
+from genlearn.distributions.likelihood.sample import Sample
 from genlearn.fits.goodness import _kaplan_meier_distance
-from genlearn.likelihood.maximum import maximize
-from genlearn.likelihood.sample import Sample
 
 
 def censored_at(limit, x):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from genlearn.distributions.families.normal_mixture import NormalMixture2
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import genlearn as gl
-from genlearn.distributions.families.normal_mixture import NormalMixture2
-from genlearn.likelihood.sample import Sample
+from genlearn.distributions.likelihood.sample import Sample
 
 DROP = stats.chi2.ppf(0.95, 1) / 2
 

@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import genlearn as gl
-from genlearn.models.abilities import Density, Filler, RowDrawer
-from genlearn.models.model import Model, Training, UnableError
-from genlearn.queries import decisions, imputation, sampling
-from genlearn.queries.description import describe
-from genlearn.queries.rows import Rows
+from genlearn.model.abilities import Density, Filler, RowDrawer
+from genlearn.model.model import Model, Training, UnableError
+from genlearn.model.queries import decisions, imputation, sampling
+from genlearn.model.queries.description import describe
+from genlearn.model.queries.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def toy():
 def test_the_toy_gets_the_ordinary_queries():
     model, rows = toy(), pl.DataFrame({"a": [0.0, None, 9.0], "b": [1.0, 1.0, None]})
     assert_allclose(decisions.log_density(Rows(model, rows)), [-np.log(20), -np.log(5), -np.inf])
-    assert imputation.impute(Rows(model, rows)).rows() == [(0, 1), (1, 1), (9, 0.5)]
+    assert imputation.fill_rows(Rows(model, rows)).rows() == [(0, 1), (1, 1), (9, 0.5)]
     drawn = sampling.sample(model, 500, given={"a": (2, None)}, rng=0)[0]
     assert drawn.columns == ["a", "b"] and drawn["a"].is_between(2, 3).all()
     record = describe(model)
@@ -109,6 +109,6 @@ def test_a_marginal_integrates_to_one_and_draws_follow_it(model):
 
 def test_a_guess_is_the_mean_of_the_draws_and_observed_cells_stay(model):
     rows = Rows(model, pl.DataFrame({"a": [0.5] * 2000, "b": [None] * 2000}))
-    guess, (drawn,) = imputation.impute(rows), imputation.impute(rows, draws=1, rng=0)
+    guess, (drawn,) = imputation.fill_rows(rows), imputation.fill_rows(rows, draws=1, rng=0)
     assert (guess["a"] == 0.5).all() and (drawn["a"] == 0.5).all()
     assert abs(guess["b"][0] - drawn["b"].mean()) < 4 * drawn["b"].std() / 2000**0.5

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from genlearn.learning.auto.views import views_of
-from genlearn.sources.base import Block
+from genlearn.io.sources.base import Block
+from genlearn.mixture.transforms import views_of
 
 RNG = np.random.default_rng(0)
 COLUMNS = {

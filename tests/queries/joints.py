@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 
 import genlearn as gl
-from genlearn.factors import DiagonalGaussian, Gaussian
-from genlearn.factors.normal.forms import plain_form
-from genlearn.models.joint import Joint
-from genlearn.models.warp import Curve, Warp
+from genlearn.mixture.factors import DiagonalGaussian, Gaussian
+from genlearn.mixture.factors.forms import plain_form
+from genlearn.mixture.joint import Joint
+from genlearn.mixture.transforms import Curve, Warp
 from tests.support import gaussian_classes
 
 OWNERS, WEIGHTS, PRIORS = np.array([0, 0, 1]), np.array([0.3, 0.7, 1.0]), np.array([0.6, 0.4])

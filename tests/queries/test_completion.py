@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import genlearn as gl
-from genlearn.models.opinions import Opinions
-from genlearn.models.pooled import PooledFiller
-from genlearn.storage import codec
+from genlearn.io import codec
+from genlearn.model.automatic.filling import PooledFiller
+from genlearn.model.density import Opinions
 from tests.support import case, gaussian_classes, mixed_table
 
 

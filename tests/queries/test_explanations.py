@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import genlearn as gl
-from genlearn.queries import explanations
+from genlearn.model.queries import explanations
 from tests.queries.joints import OWNERS, component_densities, normal_mixture, warped
 from tests.support import gaussian_classes, mixed_table
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import genlearn as gl
-from genlearn.factors import Independent
+from genlearn.mixture.factors import Independent
 from tests.queries.joints import (
     SHARES,
     STRUCTURES,

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import genlearn as gl
-from genlearn.factors import Factor, Independent
+from genlearn.mixture.factors import Factor, Independent
 from tests.queries.joints import (
     OWNERS,
     SHARES,

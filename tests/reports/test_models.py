@@ -8,8 +8,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 
 import genlearn as gl
-from genlearn.estimators import shown_rows as shown_rows
-from genlearn.reports import models
+from genlearn.estimators import shown_rows
+from genlearn.evaluation.reports import models
 from tests.support import gaussian_classes, mixed_table
 
 

@@ -13,8 +13,8 @@ from sklearn.base import clone
 
 import genlearn as gl
 from genlearn.core import progress
-from genlearn.sources.remote import by_file
-from genlearn.tables.schema import Reading
+from genlearn.io.sources.cluster import by_file
+from genlearn.table.schema import Reading
 from tests.support import gaussian_classes, mixed_table
 
 distributed = pytest.importorskip("distributed")
@@ -173,7 +173,7 @@ def test_answers_for_an_array_keep_its_chunks():
 
 
 def test_a_sample_is_gathered_on_a_worker_with_the_tables_row_numbers(client):
-    from genlearn.sources.cluster import from_dask
+    from genlearn.io.sources.cluster import from_dask
 
     table = sorted_table()
     source = from_dask(spread(table), "tree", "weight", Reading(), None)

@@ -9,11 +9,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import genlearn as gl
-from genlearn.files import spool
-from genlearn.files.reader import delimited, parquet
-from genlearn.sources import streaming
-from genlearn.sources.opening import open_source
-from genlearn.tables.schema import Reading
+from genlearn.io.files import Spool
+from genlearn.io.reader import delimited, parquet
+from genlearn.io.sources import streaming
+from genlearn.io.sources.opening import open_source
+from genlearn.table.schema import Reading
 from tests.support import mixed_table
 
 N = 3000
@@ -26,7 +26,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(streaming, "_KEPT_CELLS", 0)
     monkeypatch.setattr(streaming, "SCREENED_ROWS", 300)
     for module in ("memory", "streaming"):
-        monkeypatch.setattr(f"genlearn.sources.{module}.fold_rows", lambda *_: 700)
+        monkeypatch.setattr(f"genlearn.io.sources.{module}.fold_rows", lambda *_: 700)
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +157,7 @@ def test_a_full_disk_only_slows_the_fit(table, files, monkeypatch):
     def full(self, data):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(spool.Spool, "append", full)
+    monkeypatch.setattr(Spool, "append", full)
     source = open_source(gl.scan_table(files), "outcome", None, Reading(), 2)
     with pytest.warns(UserWarning, match="no room.*TMPDIR") as warnings:
         assert [source.fold(lambda block: len(block.cells)) for _ in range(4)] == [N] * 4

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pytest
 
-from genlearn.storage.arrays import decode_array, encode_array
+from genlearn.io.codec import decode_array, encode_array
 
 RNG = np.random.default_rng(0)
 SQUARES = RNG.normal(size=(7, 5, 5))

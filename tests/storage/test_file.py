@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import genlearn as gl
 from genlearn.core import limits
-from genlearn.storage.arrays import encode_array
-from genlearn.storage.file import _checksum
+from genlearn.io.codec import encode_array
+from genlearn.model.file import _checksum
 from tests.support import mixed_table
 
 X, y = mixed_table(holes=0.1)

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import genlearn as gl
-from genlearn.storage.codec import RECORDS
+from genlearn.io.codec import RECORDS
 
 GOLDEN = Path(__file__).parent / "golden"
 ANSWERS = json.loads((GOLDEN / "answers.json").read_text())

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import genlearn as gl
-from genlearn.likelihood.maximum import estimate_columns
-from genlearn.studies import estimation
-from genlearn.studies.experiments import experiment_on
-from genlearn.studies.results import measured
+from genlearn.distributions.likelihood.maximum import estimate_columns
+from genlearn.evaluation.studies import estimation
+from genlearn.evaluation.studies.experiments import experiment_on
+from genlearn.evaluation.studies.results import measured
 
 NORMAL = gl.Normal(mean=0, variance=1)
 

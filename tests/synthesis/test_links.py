@@ -5,13 +5,12 @@ import pandas as pd
 import pytest
 
 import genlearn as gl
-from genlearn.learning.links import finding
-from genlearn.models.links.rules import Lookup
-from genlearn.sources.base import joined
-from genlearn.sources.opening import open_source
-from genlearn.sources.surveyor import Surveyor
-from genlearn.tables.possible import limits_of
-from genlearn.tables.schema import Reading
+from genlearn.io.sources.base import Surveyor, joined
+from genlearn.io.sources.opening import open_source
+from genlearn.rules import finding
+from genlearn.rules.base import Lookup
+from genlearn.table.schema import Reading
+from genlearn.table.survey import limits_of
 from tests.synthesis.tables import ORDER_LINKS, orders
 
 

@@ -9,11 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from polars.testing import assert_frame_equal
 
-from genlearn.tables.decoding import decode
-from genlearn.tables.encoding import Encoder
-from genlearn.tables.frames import as_table
-from genlearn.tables.libraries import Backend
-from genlearn.tables.schema import Reading, infer_schema
+from genlearn.table.decoding import decode
+from genlearn.table.encoding import Encoder
+from genlearn.table.frames import Backend, as_table
+from genlearn.table.schema import Reading, infer_schema
 
 MOMENTS = [
     dt.datetime(2024, 3, 31, 1, 2, 3, 456789),

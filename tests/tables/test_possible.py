@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import genlearn as gl
-from genlearn.tables.possible import limits_of
+from genlearn.table.survey import limits_of
 from tests.support import HERE
 
 

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from genlearn.learning.trees.boosting import Effort
-from genlearn.learning.trees.conditional import ConditionalRecipe, fit_conditional
-from genlearn.models.trees import logistic
+from genlearn.conditional import logistic
+from genlearn.conditional.boosted import ConditionalRecipe, fit_conditional
+from genlearn.conditional.boosting import Effort
 
 WIDTHS = np.zeros(2, dtype=np.int64)
 COLUMNS = {

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from genlearn.learning.trees.export import forest_of, trees_of
+from genlearn.conditional.forest import forest_of, trees_of
 
 NOMINAL = np.array([False, False, True, True, False])
 

@@ -11,9 +11,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
-from genlearn.learning.trees import regression
-from genlearn.learning.trees.boosting import Effort
-from genlearn.learning.trees.conditional import ConditionalRecipe
+from genlearn.conditional.boosted import ConditionalRecipe
+from genlearn.conditional.boosting import Effort
+from genlearn.model.automatic import regression
 
 
 @parametrize_with_checks([gl.AutoRegressor(n_threads=1)])

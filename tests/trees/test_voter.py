@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
 import genlearn as gl
-from genlearn.learning.auto.trees import evenly_empty
+from genlearn.model.automatic.blend import evenly_empty
 
 
 def rule(n, seed=0):

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse, special, stats
 
 import genlearn as gl
-from genlearn.uncertainty import parameters
+from genlearn.model.queries import parameters
 from tests.support import gaussian_classes, mixed_table
 
 COLUMNS = ["class", "column", "parameter", "estimate", "stderr", "note"]

@@ -6,20 +6,19 @@ import numpy as np
 import polars as pl
 
 from genlearn.cli.outputs import after_kept
-from genlearn.core import Floats, Ints
+from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import Level
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show, warn
-from genlearn.evaluation.quality import Quality, assess
-from genlearn.models.model import Model
-from genlearn.queries import decisions
-from genlearn.queries.budgets import allocate
-from genlearn.queries.clusters import membership
-from genlearn.queries.costs import priced
-from genlearn.queries.explanations import explain
-from genlearn.queries.information import value_of_information
-from genlearn.queries.rows import Rows
-from genlearn.tables.schema import find_column
+from genlearn.model.model import Model
+from genlearn.model.queries import decisions
+from genlearn.model.queries.clusters import membership
+from genlearn.model.queries.costs import allocate, priced
+from genlearn.model.queries.explanations import explain
+from genlearn.model.queries.information import value_of_information
+from genlearn.model.queries.quality import Quality, assess
+from genlearn.model.queries.rows import Rows
+from genlearn.table.schema import find_column
 
 
 def _probabilities(labels: Sequence[Level], probabilities: Floats) -> dict[str, Floats]:

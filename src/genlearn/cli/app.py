@@ -48,7 +48,7 @@ def _for_typer(function: Callable[..., None]) -> Callable[..., None]:
 
     def run(**given: Any) -> None:
         with session(options=set(given)):
-            from genlearn.cli.destinations import check_destinations
+            from genlearn.cli.outputs import check_destinations
 
             check_destinations(given)
             if grouped:

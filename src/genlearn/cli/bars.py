@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from genlearn.core.plain import printable
 from genlearn.core.progress import Advance
-from genlearn.plain import printable
 
 # Seconds. Shorter work would only flicker.
 _LONG = 0.5

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.core.display import Display, number
-from genlearn.fits.answers import Answers
+from genlearn.core.messages import Display, number
+from genlearn.fits.result import Answers
 
 
 class EstimateTable(NamedTuple):

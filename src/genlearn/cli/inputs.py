@@ -1,27 +1,120 @@
-"""Tables, losses and priors, from the files that a command names."""
+"""What a command is given: the values of options, and the tables, losses and priors in files."""
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from genlearn.cli.options import FileOptions
-from genlearn.cli.values import assignments, class_shares, column_names, whole_number
-from genlearn.core.messages import warn
-from genlearn.files.options import ReadOptions
-from genlearn.files.reading import read_table
-from genlearn.files.scanning import Scan, scan_table
-from genlearn.models.abilities import ClassScorer, Density
-from genlearn.models.model import Model
-from genlearn.models.regression import Regression
-from genlearn.queries.given import has_labels
-from genlearn.queries.rows import Rows
-from genlearn.queries.shift import estimate_priors
-from genlearn.storage.file import Saved, read_model
-from genlearn.tables.schema import Schema
+from genlearn.core.messages import show, warn
+from genlearn.io.options import ReadOptions
+from genlearn.io.reading import Scan, read_table, scan_table
+from genlearn.model.abilities import ClassScorer, Density
+from genlearn.model.automatic.regression import Regression
+from genlearn.model.file import Saved, read_model
+from genlearn.model.model import Model
+from genlearn.model.queries.decisions import estimate_priors
+from genlearn.model.queries.rows import Rows
+from genlearn.model.queries.sampling import has_labels
+from genlearn.table.raw import TIME_UNITS
+from genlearn.table.schema import Column, Schema, find_column
+
+
+def column_names(words: Iterable[str] | None, known: Collection[str] = ()) -> list[str]:
+    """Names from a repeated option, or between commas unless the whole is a `known` name.
+
+    >>> column_names(["id, site", "weight, kg"], known=["weight, kg"])
+    ['id', 'site', 'weight, kg']
+    """
+    listed = ([word] if word in known else word.split(",") for word in words or ())
+    return list(dict.fromkeys(name.strip() for names in listed for name in names))
+
+
+def assignments(words: Iterable[str] | None, option: str, form: str) -> dict[str, str]:
+    """`NAME=VALUE` pairs, repeated or between commas. Only a name may hold `=` or a comma.
+
+    >>> assignments(["<=50K=0.7, >50K=0.3", "a, b=0"], "--priors", "CLASS=SHARE")
+    {'<=50K': '0.7', '>50K': '0.3', 'a, b': '0'}
+    """
+    found: dict[str, str] = {}
+    pair = r"(.+?)=([^=,]+)(?:,|$)"
+    for word in words or ():
+        if re.sub(pair, "", word):
+            raise ValueError(f"{option} takes {form}, not {word!r}.")
+        for name, value in re.findall(pair, word):
+            if name.strip() in found:
+                raise ValueError(f"{option} names {name.strip()!r} twice.")
+            found[name.strip()] = value.strip()
+    return found
+
+
+def number(word: str, option: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        raise ValueError(f"{option} needs a number, not {word!r}.") from None
+
+
+def whole_number(word: str, option: str) -> int:
+    if not word.isdecimal():
+        raise ValueError(f"{option} needs a whole number, not {word!r}.")
+    return int(word)
+
+
+def auto_or_number(word: str | None, option: str) -> str | float | None:
+    if word is None or word == "auto":
+        return word
+    return int(word) if word.isdecimal() else number(word, f"{option}, unless auto,")
+
+
+def class_shares(words: list[str] | None) -> dict[str, float] | list[float] | None:
+    """`--priors`, by name or in the order of the classes."""
+    if not words:
+        return None
+    if not any("=" in word for word in words):
+        return [number(share, "--priors") for share in ",".join(words).split(",")]
+    named = assignments(words, "--priors", "CLASS=SHARE")
+    return {label: number(share, "--priors") for label, share in named.items()}
+
+
+def conditions(words: Iterable[str] | None, columns: Sequence[Column], option: str) -> Any:
+    """A value, a range or a list of levels, by column. Names and levels may both hold `=`.
+
+    >>> columns = [Column("age", "number", "int64"), Column("pay", "category", "text", ("<=50K",))]
+    >>> conditions(["age=30..", "pay=<=50K"], columns, "--given")
+    {'age': ('30', None), 'pay': ['<=50K']}
+    """
+    found: dict[str, Any] = {}
+    names = [column.name for column in columns]
+    for word in words or ():
+        if "=" not in word:
+            form = "COL=VALUE or COL=LOW..HIGH" if option == "--given" else "COL=LOW..HIGH"
+            raise ValueError(f"{option} takes {form}, not {show(word)}.")
+        starts = [name for name in names if word.startswith(f"{name}=")]
+        name = max(starts, key=len, default=word.partition("=")[0])
+        column, text = columns[find_column(name, names)], word[len(name) + 1 :]
+        low, dots, high = text.partition("..")
+        value: Any = text
+        if dots and not any(isinstance(level, str) for level in column.levels):
+            value = low or None, high or None
+        elif column.kind == "category":
+            value = [text]
+        elif column.dtype not in TIME_UNITS and re.fullmatch(r"-?[\d.]+ *[-:,] *-?[\d.]+", text):
+            raise ValueError(
+                f"{option} {show(word)} is neither a number nor a range. Write decimals with a "
+                "point, and a range as LOW..HIGH."
+            )
+        if name not in found:
+            found[name] = value
+        elif isinstance(value, list) and isinstance(found[name], list):
+            found[name] += value
+        else:
+            raise ValueError(f"{option} names {show(name)} twice. Write a range as LOW..HIGH.")
+    return found
 
 
 def read_options(files: FileOptions, kinds: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -61,7 +154,7 @@ def read_loss(path: Path | None, files: FileOptions | None = None) -> Any:
     if path is None:
         return None
     if path.suffix.lower() != ".json":
-        from genlearn.files.losses import read_losses
+        from genlearn.io.reading import read_losses
 
         return read_losses(path, ReadOptions.of(read_options(files or FileOptions())))
     try:

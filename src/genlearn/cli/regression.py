@@ -9,24 +9,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from genlearn.cli.inputs import read_loss, scanned
+from genlearn.cli.inputs import assignments, number, read_loss, scanned
 from genlearn.cli.options import FileOptions
 from genlearn.cli.outputs import after_kept, with_progress, write_report
 from genlearn.cli.terminal import counted, figure, say, say_json, say_table
-from genlearn.cli.values import assignments, number
 from genlearn.cli.workers import answered
-from genlearn.core import Floats
+from genlearn.conditional.forecast import Forecast
+from genlearn.core.arrays import Floats
 from genlearn.core.messages import show
-from genlearn.evaluation.regression import Accuracy, NumericPredictions, TrueValues
-from genlearn.models.model import Model
-from genlearn.models.regression import NumericLoss, Regression
-from genlearn.models.trees.forecast import Forecast
-from genlearn.queries.regression import answers, as_levels, explain, interval_levels
-from genlearn.queries.rows import Rows
-from genlearn.storage.file import Saved
-from genlearn.tables.frames import as_table
-from genlearn.tables.names import locate
-from genlearn.tables.schema import find_column
+from genlearn.model.automatic.regression import NumericLoss, Regression
+from genlearn.model.file import Saved
+from genlearn.model.model import Model
+from genlearn.model.queries.quality import Accuracy, NumericPredictions, TrueValues
+from genlearn.model.queries.regression import answers, as_levels, explain, interval_levels
+from genlearn.model.queries.rows import Rows
+from genlearn.table.frames import as_table
+from genlearn.table.schema import find_column, locate
 
 _SAID_LEVELS = (0.5, 0.8, 0.9, 0.95)
 

@@ -36,7 +36,7 @@ def _announce_compiling() -> None:
 
 @functools.cache
 def _listen_for_compiling() -> None:
-    from genlearn.kernels.compiling import on_compile
+    from genlearn.core.kernels.compiling import on_compile
 
     on_compile(_announce_compiling)
 
@@ -92,7 +92,7 @@ def _stoppable() -> Iterator[None]:
 
 
 def _explain(error: Exception) -> str:
-    from genlearn.tables.schema import WidthError
+    from genlearn.table.schema import WidthError
 
     if isinstance(error, WidthError):
         return (

@@ -6,19 +6,21 @@ import numpy as np
 import polars as pl
 
 from genlearn.cli.terminal import counted, figure, say, say_table
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
-from genlearn.evaluation.quality import Quality
-from genlearn.factors.normal.forms import Form
-from genlearn.models.regression import Regression
-from genlearn.models.stated import StatedMixture
-from genlearn.models.threshold import ThresholdRule
-from genlearn.queries.description import describe, own_options, threshold_sentences
-from genlearn.queries.risk import bayes_risk
-from genlearn.queries.stated import rule_table
-from genlearn.queries.synthesis import synthesis_sentences
-from genlearn.storage.file import Saved
+from genlearn.mixture.factors.forms import Form
+from genlearn.model.automatic.regression import Regression
+from genlearn.model.classical.stated import StatedMixture, bayes_risk, rule_table
+from genlearn.model.classical.threshold import ThresholdRule
+from genlearn.model.file import Saved
+from genlearn.model.queries.description import (
+    describe,
+    own_options,
+    synthesis_sentences,
+    threshold_sentences,
+)
+from genlearn.model.queries.quality import Quality
 
 Record = dict[str, Any]
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from genlearn.plain import aligned, json_ready, printable
+from genlearn.core.plain import aligned, json_ready, printable
 
 
 def one_line(message: str) -> str:

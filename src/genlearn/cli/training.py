@@ -1,5 +1,7 @@
 """What `train` does with each kind of model: fit, save, cross-validate, report and print."""
 
+import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,14 +18,68 @@ from genlearn.cli.outputs import REPORTED_ROWS, write_report
 from genlearn.cli.regression import say_accuracy
 from genlearn.cli.summaries import Record, model_record, quality_record, say_model, say_quality
 from genlearn.cli.terminal import counted, say, say_json
-from genlearn.cli.validating import Validator
 from genlearn.cli.workers import rows_to_fit
+from genlearn.core.loss import as_loss
 from genlearn.core.messages import warn
+from genlearn.estimators.base import model_of
 from genlearn.estimators.saving import as_saved
-from genlearn.evaluation import regression_folds, validation
-from genlearn.evaluation.regression import TrueValues
-from genlearn.files.scanning import Scan
-from genlearn.tables.frames import as_table
+from genlearn.evaluation import validation
+from genlearn.evaluation.validation import Forward, group_values
+from genlearn.io.reading import Scan
+from genlearn.model.queries.costs import cost_columns, priced
+from genlearn.model.queries.quality import TrueValues
+from genlearn.table.frames import as_table
+from genlearn.table.schema import Schema, find_column
+
+
+def _with_kinds(table: Scan, kinds: dict[str, str | None]) -> Scan:
+    """The same files with other kinds for some columns; None leaves one to its cells."""
+    names = table.columns
+    given = {names[find_column(key, names)]: kind for key, kind in table.options.kinds.items()}
+    kept = {name: kind for name, kind in (given | kinds).items() if kind}
+    return table._reread(dataclasses.replace(table.options, kinds=kept))
+
+
+def _formulas_of(loss: Any) -> Any:
+    """A loss as the library takes it, read by its own classes since no model has any yet."""
+    classes = tuple(loss) if isinstance(loss, dict) else tuple(range(len(loss or ())))
+    return as_loss(loss, classes, by_row=True)
+
+
+class Validator:
+    """Made before the fit, so that a wrong column is refused at once.
+
+    `inputs` is the table to fit. The column of groups or times is not among them: a new row's
+    group is unknown to the model, and its time is beyond all that the model has seen.
+    """
+
+    def __init__(
+        self, table: Scan, loss: Any, folds: int, group: str | None, time: str | None
+    ) -> None:
+        if group and time:
+            raise ValueError("Folds go by --group or by --time. Give only one of them.")
+        self.by = (by := group or time) and table.columns[find_column(by, table.columns)]
+        self.folds = folds and (Forward(folds) if time else folds)
+        self.inputs = _with_kinds(table, {self.by: "ignored"}) if self.by else table
+        # Even a column that --ignore keeps from the model may hold costs or groups.
+        self._sides: dict[str, str | None] = {}
+        prices = _formulas_of(loss)
+        # Without folds, only the rows that are decided later need to have their costs.
+        with contextlib.nullcontext() if folds else contextlib.suppress(ValueError):
+            self._sides = dict.fromkeys(cost_columns(prices, table.columns), "number")
+        if folds:
+            priced(prices, table, Schema((), named=True))
+        if folds and self.by:
+            self._sides[self.by] = "category" if group else None
+            others = dict.fromkeys(table.columns, "ignored") | {self.by: self._sides[self.by]}
+            group_values(as_table(_with_kinds(table, others).collect()), self.by, times=bool(time))
+
+    def sample(self, n: int, seed: int | None) -> pl.DataFrame:
+        """Rows with the model's inputs, and with whatever else the folds and the costs need."""
+        names, kinds = self.inputs.columns, self.inputs.options.kinds.items()
+        ignored = {names[find_column(key, names)] for key, kind in kinds if kind == "ignored"}
+        back = {name: kind for name, kind in self._sides.items() if name in ignored}
+        return (_with_kinds(self.inputs, back) if back else self.inputs).sample(n, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +109,7 @@ class Job:
 class _Scores(NamedTuple):
     """A cross-validation: as the report takes it, as JSON, and as printed text."""
 
-    held_out: validation.Validation | regression_folds.HeldOut
+    held_out: validation.Validation | validation.HeldOut
     record: Record
     say: Callable[[], None]
 
@@ -85,7 +141,7 @@ def _class_scores(job: Job, fitted: Any, sample: pl.DataFrame, by: Validator) ->
 def _number_scores(job: Job, fitted: Any, sample: pl.DataFrame, by: Validator) -> _Scores:
     table, sides = as_table(sample), (job.target, job.weights, by.by)
     known = np.flatnonzero(TrueValues.beside(table, job.target, job.weights).counted)
-    found = regression_folds.cross_validate(fitted, table, sides, known, by.folds, job.seed)
+    found = validation.validate_regressor(fitted, table, sides, known, by.folds, job.seed)
     record = found.estimates.accuracy().record()
     return _Scores(found, record, lambda: say_accuracy(record, found.estimates.loss))
 
@@ -113,7 +169,7 @@ def _train_predictor(
     if scores is None:
         _tell(job, estimator, {"cross_validation": None})
         return
-    sampled = estimator._fitted.survey.n_rows > most_rows
+    sampled = model_of(estimator).survey.n_rows > most_rows
     record = scores.record | {"folds": scores.held_out.folds, "sampled": sampled}
     say_scores = functools.partial(_say_scores, scores, sampled)
     _tell(job, estimator, {"cross_validation": record}, say_scores)

@@ -11,8 +11,8 @@ import polars as pl
 from genlearn.core import progress
 from genlearn.core.messages import counting_from, held_warnings, warn
 from genlearn.core.threads import ordered_map
-from genlearn.files.scanning import Scan
-from genlearn.sources.remote import Partitioned, by_file
+from genlearn.io.reading import Scan
+from genlearn.io.sources.cluster import Partitioned, by_file
 
 _Answer = TypeVar("_Answer")
 _Batch = tuple[int, pl.DataFrame]

@@ -1,4 +1,4 @@
-"""Array types, and the arithmetic that must not raise or warn at a zero."""
+"""Array types, weighted summaries of columns, and arithmetic that must not warn at a zero."""
 
 from typing import Any
 
@@ -42,7 +42,6 @@ def row_keys(cells: Floats) -> NDArray[np.void]:
 
 
 def require_shape(name: str, array: NDArray[Any], *shape: int) -> None:
-    """Kernels check no bounds, so every value that reaches one has its shape checked here."""
     if array.shape != shape:
         raise ValueError(f"{name} has the shape {array.shape}, where {shape} is needed.")
 
@@ -55,15 +54,8 @@ def require_finite(name: str, array: ArrayLike, least: float = -np.inf) -> None:
 
 def require_indices(name: str, indices: NDArray[Any], count: Any) -> None:
     """Raise unless these are whole numbers from 0 and below `count`, which may be one for each."""
-    if indices.dtype != np.int64 or indices.ndim != 1 or ((indices < 0) | (indices >= count)).any():
+    if indices.ndim != 1 or ((indices < 0) | (indices >= count)).any():
         raise ValueError(f"Some of {name} are out of range.")
-
-
-def require_floats(name: str, values: NDArray[Any], *shape: int) -> None:
-    require_shape(name, values, *shape)
-    require_finite(name, values)
-    if values.dtype != np.float64:
-        raise ValueError(f"Some of {name} are of the wrong type.")
 
 
 def require_shares(name: str, shares: Floats, totals: Any, or_none: bool = False) -> None:
@@ -71,3 +63,39 @@ def require_shares(name: str, shares: Floats, totals: Any, or_none: bool = False
     require_finite(name, shares, least=0)
     if not ((abs(totals - 1) < 1e-6) | (or_none & (totals == 0))).all():
         raise ValueError(f"Some of {name} do not add up to 1.")
+
+
+def average(x: Floats, weights: Floats | None) -> Floats:
+    if weights is None:
+        return np.asarray(x.mean(axis=0))
+    return np.asarray((x * weights).sum(axis=0) / weights.sum(axis=0))
+
+
+def mean_and_variance(x: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """The second pass corrects the mean's rounding, so a constant column has variance 0."""
+    mean = average(x, weights)
+    mean = mean + average(x - mean, weights)
+    return mean, average((x - mean) ** 2, weights)
+
+
+def extremes(x: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """The least and the greatest value that has any weight."""
+    if weights is None:
+        return x.min(axis=0), x.max(axis=0)
+    counted = weights > 0
+    return np.where(counted, x, np.inf).min(axis=0), np.where(counted, x, -np.inf).max(axis=0)
+
+
+def quantiles(x: Floats, weights: Floats | None, *shares: float) -> Floats:
+    """A row for each share. One that falls between two values gets their midpoint."""
+    if weights is None:
+        return np.asarray(np.quantile(x, shares, axis=0, method="averaged_inverted_cdf"))
+    x, weights = np.broadcast_arrays(x, weights)
+    order = np.argsort(x, axis=0)
+    x, running = np.take_along_axis(x, order, 0), np.take_along_axis(weights, order, 0).cumsum(0)
+
+    def first_beyond(share: float) -> Floats:
+        rows = (running > share * running[-1]).argmax(axis=0)
+        return np.asarray(np.take_along_axis(x, rows[None], 0)[0])
+
+    return np.array([(first_beyond(p - 1e-13) + first_beyond(p + 1e-13)) / 2 for p in shares])

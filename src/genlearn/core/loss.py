@@ -11,11 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from genlearn.core import formulas
-from genlearn.core.arrays import Floats, Ints, require_shape
+from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import Level, plain, positions
 from genlearn.core.messages import show, show_all, suggest
+from genlearn.core.records import record
 
 
+@record("loss", classes="c", actions="a", table="c a")
 @dataclass(frozen=True, eq=False)
 class Loss:
     """`table[g, a]` is the loss of `actions[a]` when the truth is `classes[g]`.
@@ -30,7 +32,6 @@ class Loss:
     by_row: tuple[tuple[int, int, Any], ...] = ()
 
     def __post_init__(self) -> None:
-        require_shape("loss", self.table, len(self.classes), len(self.actions))
         for g, a, cost in self.by_row:
             inside = g in range(len(self.classes)) and a in range(len(self.actions))
             if not inside or not (isinstance(cost, str) or np.ndim(cost) == 1):

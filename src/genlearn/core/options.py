@@ -1,8 +1,11 @@
-"""Checking the values of options, and naming options in messages as the user writes them."""
+"""Options: checking their values, naming them in messages, and documenting them once."""
 
+import inspect
 import json
 import numbers
+import re
 import shlex
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -105,3 +108,24 @@ def seed_of(random_state: Any, option: str = "random_state") -> int:
         wanted = "None, a whole number from 0 or a NumPy generator"
         raise _refused(option, wanted, random_state, False)
     return int(np.random.default_rng(random_state).integers(2**63))
+
+
+def document(kind: type, section: str, entries: Mapping[str, str]) -> None:
+    """Add to a section of the class's docstring those `entries` that it lacks.
+
+    An entry goes by its name, and is its type and then, on further lines, its meaning.
+    """
+    if not kind.__doc__ or not entries:
+        return
+    text, heading = inspect.cleandoc(kind.__doc__), f"{section}\n{'-' * len(section)}"
+    parts = re.split(r"\n\n(?=\w+\n-+\n)", text)
+    if heading not in text:
+        later = ("Attributes\n", "Examples\n")
+        parts.insert(len(parts) - sum(part.startswith(later) for part in parts[1:]), heading)
+    at = next(at for at, part in enumerate(parts) if part.startswith(heading))
+    named = {name for line in re.findall(r"^\w[\w, ]*", parts[at], re.M) for name in line.split()}
+    for name, entry in entries.items():
+        if not {name, f"{name},"} & named:
+            form, _, meaning = entry.partition("\n")
+            parts[at] += f"\n{name} : {form}\n{textwrap.indent(meaning, '    ')}".rstrip()
+    kind.__doc__ = "\n\n".join(parts)

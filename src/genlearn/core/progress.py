@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
 
-from genlearn.plain import printable
+from genlearn.core.plain import printable
 
 _Result = TypeVar("_Result")
 

@@ -1,8 +1,6 @@
 """Probability distributions: the base classes, and all that a family's file needs of them."""
 
-from genlearn.core.differences import Derivatives
-from genlearn.distributions.base import Distribution, parameter
-from genlearn.distributions.domains import (
+from genlearn.distributions.base import (
     BINARY,
     COUNTS,
     NONNEGATIVE,
@@ -12,8 +10,11 @@ from genlearn.distributions.domains import (
     PROBABILITY,
     REAL,
     UNIT_INTERVAL,
+    Distribution,
     Domain,
+    parameter,
 )
+from genlearn.distributions.newton import Derivatives
 from genlearn.distributions.univariate import Univariate
 
 __all__ = [

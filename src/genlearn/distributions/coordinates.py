@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats
-from genlearn.core.differences import Derivatives, differentiate
-from genlearn.core.newton import Expansion
 from genlearn.distributions.base import Member
+from genlearn.distributions.newton import Derivatives, Expansion, differentiate
 
 _Member = TypeVar("_Member", bound=Member)
 

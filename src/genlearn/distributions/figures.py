@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.core.options import require_choice
+from genlearn.core.plotting import COLOURS, label, legend, panels
 from genlearn.distributions.base import Member
-from genlearn.distributions.tails import hazard
-from genlearn.plots.style import COLOURS, label, legend, panels
+from genlearn.distributions.quadrature import hazard
 
 _PANELS = ("density", "cdf", "hazard")
 _MOST_CURVES, _MOST_LEVELS, _MOST_COLUMNS = 8, 30, 4

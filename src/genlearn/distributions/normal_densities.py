@@ -7,15 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints, pad, rounded_up
-from genlearn.core.reach import Reach, Shares, everywhere
+from genlearn.core.kernels.compiling import read_only
+from genlearn.core.kernels.extents import count_unusual
+from genlearn.core.kernels.vectors import LANES
+from genlearn.core.membership import Reach, Shares, everywhere
 from genlearn.core.threads import serial_blas
-from genlearn.kernels.cholesky import invert_cholesky
-from genlearn.kernels.compiling import read_only
-from genlearn.kernels.extents import count_unusual
-from genlearn.kernels.gaussian import add_linear, add_quadratic
-from genlearn.kernels.holes import add_marginal_terms, count_holes, expect_holes
-from genlearn.kernels.known_holes import solve_holes
-from genlearn.kernels.vectors import LANES
+from genlearn.distributions.kernels import (
+    add_linear,
+    add_marginal_terms,
+    add_quadratic,
+    count_holes,
+    expect_holes,
+    invert_cholesky,
+    solve_holes,
+)
 
 
 class Holes(NamedTuple):

@@ -8,16 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Seed
-from genlearn.core.arrays import Floats
-from genlearn.core.averages import mean_and_variance
-from genlearn.core.differences import Derivatives
+from genlearn.core.arrays import Floats, Seed, mean_and_variance
 from genlearn.core.messages import show
-from genlearn.distributions.base import Member
+from genlearn.distributions.base import REAL, Domain, Member
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.distributions.domains import REAL, Domain
-from genlearn.distributions.quadrature import Integral, invert, nodes
-from genlearn.distributions.tails import hazard, tail_mean
+from genlearn.distributions.newton import Derivatives
+from genlearn.distributions.quadrature import Integral, hazard, invert, nodes, tail_mean
 
 # Unlike a property, a cached one gives way to a parameter of the same name.
 if TYPE_CHECKING:

@@ -1,30 +1,93 @@
-"""The fitted state of an estimator, and how tables reach it."""
+"""The fitted state of an estimator, how tables reach it, and the help on shared options."""
 
 import contextlib
 import copy
 import inspect
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from genlearn.core import limits
-from genlearn.core.docstrings import document
+import genlearn
+from genlearn.core import limits, migration
 from genlearn.core.messages import warn
+from genlearn.core.options import document
+from genlearn.core.records import Part
 from genlearn.core.threads import thread_count
-from genlearn.estimators.options import ATTRIBUTES, OPTIONS
-from genlearn.models.abilities import Part
-from genlearn.models.mixture import Mixture
-from genlearn.models.model import Model
-from genlearn.queries.rows import Rows
-from genlearn.sources.base import Source
-from genlearn.sources.opening import open_source
-from genlearn.sources.sparse import ONLY_COUNTS
-from genlearn.storage import legacy
-from genlearn.tables.libraries import POLARS, is_dask, is_sparse
-from genlearn.tables.schema import Reading, WidthError
+from genlearn.io.sources.base import Source
+from genlearn.io.sources.opening import open_source
+from genlearn.io.sources.sparse import ONLY_COUNTS
+from genlearn.model.density import Mixture
+from genlearn.model.file import register_records
+from genlearn.model.model import Model
+from genlearn.model.queries.rows import Rows
+from genlearn.table.frames import POLARS, Backend, is_dask, is_sparse
+from genlearn.table.schema import Reading, WidthError
+
+OPTIONS = {
+    "n_components": """"auto" or int
+For each class, if there are any. "auto" chooses up to 20 by BIC.""",
+    "covariance": """"full", "diagonal", "auto" or a code of mclust
+"auto" chooses by BIC among the 14 codes: EII, VII, EEI, VEI, EVI, VVI, EEE, VEE, EVE, VVE,
+EEV, VEV, EVV and VVV. Their letters say whether the components' volume, shape and
+orientation are Equal, Variable or those of the Identity.""",
+    "shared": 'bool\nWhether all components have one covariance; for "full" and "diagonal".',
+    "shrinkage": """"auto" or a number from 0 to 1
+The share by which correlations shrink toward zero. Unless it is 0, which is pure maximum
+likelihood, no component gets narrower than the steps in which a column's values come.
+With a code or covariance="auto", "auto" means 0.""",
+    "n_init": """"auto" or int
+The starts for each form and size. Each gets a short run, and only the best are continued.
+"auto" takes up to 36 for the best fits, and fewer where steps are costly.""",
+    "max_iter": "int\nThe most EM steps on all rows.",
+    "tol": """"auto" or float
+EM stops when a step gains less log likelihood a row; at 0 it runs `max_iter` steps.
+"auto" goes from 1e-9 for the smallest tables to 1e-4 from 10,000 rows on.""",
+    "priors": """sequence or mapping, optional
+The class shares to decide by. By default, those of the training rows.""",
+    "loss": """square array or nested mapping, optional
+``loss[true class][action]``. By default every mistake costs 1.""",
+    "missing": """"ignore" or "evidence"
+Empty cells are always integrated out. "evidence" also learns how often each class leaves
+each column empty.""",
+    "unlabeled": """"error" or "use"
+What to do with training rows whose label is None or NaN.""",
+    "random_state": "int, optional\nThe seed for anything random in fitting.",
+    "n_threads": """int, optional
+By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result.""",
+}
+
+ATTRIBUTES = {
+    "n_features_in_": "int\nThe number of input columns.",
+    "feature_names_in_": "array\nTheir names, if they had any.",
+}
+
+NORMAL_ATTRIBUTES = {
+    "means_": """array, (components, numeric columns)
+In the columns' own order and units. Components go class by class.""",
+    "covariances_": """array, (components, numeric columns, numeric columns)
+A whole matrix for each component, whatever they share.""",
+}
+
+MIXTURE_ATTRIBUTES = {
+    **NORMAL_ATTRIBUTES,
+    "covariance_form_": "str or None\nThe covariances' code, if there are numeric columns.",
+    "bic_table_": """table
+A row for each number of components and a column for each form that was tried. Lower is
+better, and a cell is empty if no fit was sound. ``plot(panel="bic")`` draws it.""",
+}
+
+CLASSIFIER_ATTRIBUTES = {
+    "classes_": "array\nThe sorted labels.",
+    "priors_": "array\nTheir shares, as used in deciding.",
+    "actions_": "array\nThe actions of the loss, in the order of `expected_loss`'s columns.",
+    **ATTRIBUTES,
+}
+
+
+_Estimator = TypeVar("_Estimator", bound="FittedModel")
 
 
 def _require_within_limits(source: Source) -> None:
@@ -59,11 +122,32 @@ class FittedModel(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from genlearn.estimators.saving import pickled
+
+        return genlearn._unpickle, pickled(self)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(legacy.estimator_state(type(self), state))
+        """Only pickles of releases 1 and 2 come this way."""
+        register_records()
+        self._restore(migration.estimator_state(state))
+
+    def _restore(self, state: dict[str, Any]) -> Self:
+        """From a pickle, which may be older than some options and fitted attributes."""
+        options = inspect.signature(type(self)).parameters.values()
+        vars(self).update({o.name: o.default for o in options if o.default is not o.empty}, **state)
+        if "_backend" in state:
+            self._backend = Backend(*state["_backend"])
         if "_model" in state:
-            # A pickle may be older than some options, or than this record of them.
-            self._options = self.get_params(deep=False) | state.get("_options", {})
+            self._adopt(self._model)
+            self._options |= state.get("_options", {})
+            vars(self).update({name: item for name, item in state.items() if name[0] != "_"})
+        return self
 
     @property
     def _fitted(self) -> Model:
@@ -73,12 +157,6 @@ class FittedModel(BaseEstimator):
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit first."
             ) from None
-
-    def _as_fitted(self) -> Self:
-        """A copy whose options are those that gave its model, whatever has been set since."""
-        _, fitted = self._fitted, copy.copy(self)
-        fitted.__dict__.update(self._options, n_threads=self.n_threads)
-        return fitted
 
     def _adopt(self, model: Model) -> Self:
         """Take `model` as the fitted state. Nothing else sets any, so a failed fit changes none."""
@@ -134,3 +212,20 @@ class FittedModel(BaseEstimator):
             return self._match(X)
         except WidthError as error:
             raise error.of(type(self).__name__) from None
+
+
+def model_of(estimator: FittedModel) -> Model:
+    """What a fitted estimator has learnt."""
+    return estimator._fitted
+
+
+def rows_of(estimator: FittedModel, X: Any) -> Rows:
+    """A table, matched to a fitted estimator's columns."""
+    return estimator._rows(X)
+
+
+def as_fitted(estimator: _Estimator) -> _Estimator:
+    """A copy whose options are those that gave its model, whatever has been set since."""
+    _, twin = estimator._fitted, copy.copy(estimator)
+    vars(twin).update(estimator._options, n_threads=estimator.n_threads)
+    return twin

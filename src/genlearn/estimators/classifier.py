@@ -8,28 +8,26 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
-from genlearn.core import Floats, Ints
+from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import Level
 from genlearn.core.limits import REGRESSION
 from genlearn.core.loss import Loss, as_loss, as_priors
 from genlearn.core.messages import show, warn
 from genlearn.core.options import require_choice, setting
+from genlearn.estimators.base import CLASSIFIER_ATTRIBUTES
 from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.on_dask import averaged, rowwise
-from genlearn.estimators.options import CLASSIFIER_ATTRIBUTES
-from genlearn.evaluation.quality import Truth
-from genlearn.files.tables import open_table
-from genlearn.models.model import Model
-from genlearn.queries import decisions
-from genlearn.queries.budgets import Allocation, allocate, as_budget
-from genlearn.queries.costs import opened_once, priced
-from genlearn.queries.explanations import explanation_table
-from genlearn.queries.information import information_table
-from genlearn.queries.shift import estimate_priors
-from genlearn.sources.base import Source
-from genlearn.sources.unlabeled import first_unlabeled
-from genlearn.tables.libraries import backend_of, is_dask
-from genlearn.tables.schema import Column, Reading
+from genlearn.io.sources.base import Source, first_unlabeled
+from genlearn.io.tables import open_table
+from genlearn.model.model import Model
+from genlearn.model.queries import decisions
+from genlearn.model.queries.costs import Allocation, allocate, as_budget, opened_once, priced
+from genlearn.model.queries.decisions import estimate_priors
+from genlearn.model.queries.explanations import explanation_table
+from genlearn.model.queries.information import information_table
+from genlearn.model.queries.quality import Truth
+from genlearn.table.frames import backend_of, is_dask
+from genlearn.table.schema import Column, Reading
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 100
 

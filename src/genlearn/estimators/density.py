@@ -1,19 +1,21 @@
-"""What every estimator with a density can do."""
+"""What every estimator with a density can do, and what those of normal components show of them."""
 
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.core.messages import warn
 from genlearn.core.options import require_choice
-from genlearn.estimators.base import FittedModel
+from genlearn.estimators.base import FittedModel, as_fitted
 from genlearn.estimators.on_dask import rowwise
-from genlearn.queries import anomalies, decisions, imputation, sampling
-from genlearn.tables.libraries import backend_of, is_sparse
-from genlearn.tables.schema import Reading
-from genlearn.uncertainty.parameter_table import Parameters
-from genlearn.uncertainty.parameters import parameters
+from genlearn.model.queries import anomalies, clusters as geometry, decisions, imputation, sampling
+from genlearn.model.queries.clusters import bic_table_of
+from genlearn.model.queries.description import form_of
+from genlearn.model.queries.parameters import Parameters, parameters
+from genlearn.table.decoding import Values, named_table
+from genlearn.table.frames import backend_of, is_sparse
+from genlearn.table.schema import Reading
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,7 +65,7 @@ class DensityEstimator(FittedModel):
             so for valid intervals use `genlearn.impute`.
         rng : int or numpy.random.Generator, optional
         """
-        return imputation.impute(self._rows(X), y, draws=draws, rng=rng)
+        return imputation.fill_rows(self._rows(X), y, draws=draws, rng=rng)
 
     @rowwise
     def anomaly_scores(self, X: Any) -> Floats:
@@ -105,8 +107,12 @@ class DensityEstimator(FittedModel):
         column : name, position or a list of those, optional
             Whose density. By default, the twelve that tell the classes apart best.
         """
-        from genlearn.estimators.figures import QUALITY_PANELS, ColumnFigures, quality_figure
-        from genlearn.estimators.overviews import OVERVIEWS
+        from genlearn.estimators.figures import (
+            OVERVIEWS,
+            QUALITY_PANELS,
+            ColumnFigures,
+            quality_figure,
+        )
         from genlearn.estimators.shown_rows import ShownRows
 
         model = self._fitted
@@ -123,7 +129,7 @@ class DensityEstimator(FittedModel):
         return quality_figure(rows.predictions(), panel, rows.basis)
 
     def _parameters(self, X: Any = None, y: Any = None, weights: Any = None) -> Parameters:
-        model, options = self._fitted, self._as_fitted().get_params()
+        model, options = self._fitted, as_fitted(self).get_params()
         found = parameters(model, options)
         if X is None or is_sparse(X) or not found.omissions:
             return found
@@ -149,3 +155,27 @@ class DensityEstimator(FittedModel):
             remedy = " Pass them, as in summary(X, y)." if X is None else ""
             warn(" ".join(omissions) + remedy)
         return found.table((self._backend if X is None else backend_of(X)).library)
+
+
+class NormalComponents(DensityEstimator):
+    @property
+    def means_(self) -> Floats:
+        return geometry.means(self._fitted)
+
+    @property
+    def covariances_(self) -> Floats:
+        return geometry.covariances(self._fitted)
+
+
+class ChosenMixture(NormalComponents):
+    @property
+    def covariance_form_(self) -> str | None:
+        return form_of(self._fitted)
+
+    @property
+    def bic_table_(self) -> Any:
+        choice, library = bic_table_of(self._fitted), self._backend.library
+        columns = {"components": Values(choice.sizes.copy())}
+        for form, line in zip(choice.forms, choice.bic.T, strict=True):
+            columns[form] = Values(line.copy())
+        return named_table(columns, library)

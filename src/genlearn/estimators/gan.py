@@ -11,12 +11,12 @@ from genlearn.core.messages import show
 from genlearn.core.options import require_choice, require_count, seed_of
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier, require_classes, require_target
-from genlearn.learning.gan.preparation import fit_generator, require_torch
-from genlearn.models.generator import Generator
-from genlearn.models.model import Model
-from genlearn.queries import sampling
-from genlearn.tables.libraries import backend_of
-from genlearn.tables.schema import Reading
+from genlearn.model.gan.generator import Generator
+from genlearn.model.gan.preparation import fit_generator, require_torch
+from genlearn.model.model import Model
+from genlearn.model.queries import sampling
+from genlearn.table.frames import backend_of
+from genlearn.table.schema import Reading
 
 
 @contextlib.contextmanager

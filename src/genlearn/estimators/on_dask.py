@@ -8,11 +8,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from genlearn.core.messages import held_warnings
-from genlearn.evaluation.quality import Truth
-from genlearn.sources.partitions import aligned, partitions
-from genlearn.sources.row_order import require_fixed_order
-from genlearn.tables.frames import as_table
-from genlearn.tables.libraries import is_dask
+from genlearn.io.sources.dask_internals import require_fixed_order
+from genlearn.io.sources.partitions import aligned, partitions
+from genlearn.model.queries.quality import Truth
+from genlearn.table.frames import as_table, is_dask
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -73,7 +72,9 @@ def _answer(ask: Callable[[Any], Any], no_rows: Any, rows: Any) -> Any:
 
 def _stand_in(frame: Any) -> Any:
     """A row that is empty but for its numbers, since those may be costs."""
-    row = frame._meta.reset_index(drop=True).reindex([0])
+    from dask.dataframe.utils import make_meta
+
+    row = make_meta(frame).reset_index(drop=True).reindex([0])
     row[row.select_dtypes(["number", "bool"], exclude="timedelta").columns] = np.pi
     return row
 

@@ -10,10 +10,8 @@ from typing import Any, Self
 from genlearn.core.levels import plain
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.estimators.classifier import GenerativeClassifier
-from genlearn.learning.stating import stated_model
-from genlearn.models.model import Model, Training
-from genlearn.models.stated import StatedMixture
-from genlearn.queries.risk import NO_RISK, Risk, bayes_risk
+from genlearn.model.classical.stated import NO_RISK, Risk, StatedMixture, bayes_risk, stated_model
+from genlearn.model.model import Model, Training
 
 
 class BayesRule(GenerativeClassifier):

@@ -1,33 +1,32 @@
 """Estimators to and from the model file."""
 
 import functools
+import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.core.messages import show
+from genlearn.core.migration import VERSION, builder
+from genlearn.core.records import RECORDS
 from genlearn.distributions import Univariate
-from genlearn.estimators.auto import AutoClassifier
-from genlearn.estimators.auto_density import AutoDensity
-from genlearn.estimators.base import FittedModel
-from genlearn.estimators.classifier import GenerativeClassifier
-from genlearn.estimators.discriminant import GaussianDiscriminant
+from genlearn.estimators.automatic import AutoClassifier, AutoDensity, AutoRegressor, Imputer
+from genlearn.estimators.base import FittedModel, as_fitted
 from genlearn.estimators.gan import TabularGAN
-from genlearn.estimators.mixture import MixtureModel
-from genlearn.estimators.mixture_discriminant import MixtureDiscriminant
-from genlearn.estimators.naive_bayes import NaiveBayes
-from genlearn.estimators.regressor import AutoRegressor
+from genlearn.estimators.incremental import GaussianDiscriminant, NaiveBayes
+from genlearn.estimators.mixture import MixtureDiscriminant, MixtureModel
 from genlearn.estimators.rule import BayesRule
 from genlearn.estimators.threshold import ThresholdClassifier
-from genlearn.models.abilities import ClassScorer
-from genlearn.models.model import Model
-from genlearn.storage.codec import encode
-from genlearn.storage.file import Saved, read_saved, write_model
+from genlearn.io.codec import decode, encode
+from genlearn.model.abilities import ClassScorer
+from genlearn.model.file import FIT, Saved, read_file, register_records, write_model
+from genlearn.model.model import Model
+from genlearn.table.frames import is_loaded
 
 # A file can name these and nothing else, so that loading one never imports or runs its choice.
 ESTIMATORS: dict[str, type[FittedModel]] = {
@@ -43,11 +42,18 @@ ESTIMATORS: dict[str, type[FittedModel]] = {
         TabularGAN,
         ThresholdClassifier,
         BayesRule,
+        Imputer,
     )
 }
 
 
+def _option_names(kind: type) -> list[str]:
+    return sorted(inspect.signature(kind).parameters)
+
+
 def _portable(option: Any) -> Any:
+    if isinstance(option, MixtureModel):
+        return {name: _portable(value) for name, value in option.get_params().items()}
     if isinstance(option, np.random.RandomState | np.random.Generator):
         # Its state has moved on, so it could not repeat the fit in any case.
         return None
@@ -89,11 +95,11 @@ def as_saved(model: Any) -> Saved:
     name = next((name for name, kind in ESTIMATORS.items() if isinstance(model, kind)), None)
     if name is None:
         raise ValueError(
-            f"Only genlearn's own models of a table can be saved, and this "
+            f"Only genlearn's own models and fits can be saved, and this "
             f"{type(model).__name__} is none. Keep it with pickle."
         )
-    fitted = model._as_fitted()
-    options = {key: getattr(fitted, key) for key in ESTIMATORS[name]._get_param_names()}
+    fitted = as_fitted(model)
+    options = {key: getattr(fitted, key) for key in _option_names(ESTIMATORS[name])}
     if is_classifier(model):
         options |= _decision_options(options, model._fitted)
     options = {key: _portable(option) for key, option in options.items()}
@@ -103,15 +109,44 @@ def as_saved(model: Any) -> Saved:
 
 def from_saved(saved: Saved) -> Any:
     kind = ESTIMATORS.get(saved.estimator)
-    if kind is None or not set(saved.options) <= set(kind._get_param_names()):
+    if kind is None or not set(saved.options) <= set(_option_names(kind)):
         raise ValueError(
             f"The file holds a {show(saved.estimator)} that this version does not know. Upgrade it."
         )
     estimator = kind(**saved.options)
-    if isinstance(estimator, GenerativeClassifier) and saved.model.has(ClassScorer):
-        # A file of format 1 may hold options that were set after the fit.
-        estimator.set_params(**_decision_options(estimator.get_params(), saved.model))
+    if isinstance(estimator, Imputer) and (mixture := saved.options.get("model")) is not None:
+        estimator.model = MixtureModel(**mixture)
     return estimator._adopt(saved.model)
+
+
+def _holds_family(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(_holds_family, value.values()))
+    return isinstance(value, type) and issubclass(value, Univariate)
+
+
+def pickled(estimator: FittedModel) -> tuple[Any, ...]:
+    """An estimator as records and plain values, which name no module of genlearn."""
+    kind = type(estimator)
+    state = {
+        name: value
+        for name, value in vars(estimator).items()
+        if not isinstance(getattr(kind, name, None), functools.cached_property)
+    }
+    if "_backend" in state:
+        state["_backend"] = estimator._backend.library, estimator._backend.types
+    ours = [name for name, value in state.items() if name == "_model" or _holds_family(value)]
+    records = {name: encode(state.pop(name), pickled=True) for name in ours}
+    # A user's subclass goes by its own module.
+    return VERSION, kind.__name__ if kind in ESTIMATORS.values() else kind, records, state
+
+
+def unpickled(version: int, kind: Any, records: dict[str, Any], state: dict[str, Any]) -> Any:
+    # A pickle can run any code, so its fields need no check.
+    build = builder(version, lambda name, fields: RECORDS[name](**fields))
+    register_records()
+    state = state | {name: decode(value, build) for name, value in records.items()}
+    return object.__new__(ESTIMATORS.get(kind, kind))._restore(state)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -119,7 +154,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or the result of `fit`
+        A fit is saved with its values, which its intervals need. An estimator holds no rows.
     path : str or path
 
     Examples
@@ -131,7 +167,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     load(path).predict([[5.5]]).tolist()
     [1]
     """
-    write_model(as_saved(model), path)
+    is_fit = is_loaded("genlearn.fits.result", "Fit", model)
+    write_model(Saved(FIT, {}, model._saved()) if is_fit else as_saved(model), path)
 
 
 def load(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Any:
@@ -152,4 +189,5 @@ def load(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()
     ...     load(path).predict([[5.5]]).tolist()
     [1]
     """
-    return from_saved(read_saved(path, families))
+    saved: Any = read_file(path, families)
+    return saved.model.restored() if saved.estimator == FIT else from_saved(saved)

@@ -5,18 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core import Floats, Ints, Seed
-from genlearn.evaluation.predictions import Predictions
-from genlearn.evaluation.quality import Truth
-from genlearn.evaluation.validation import input_columns
-from genlearn.files.tables import open_table
-from genlearn.queries.costs import opened_once, priced, schema_with_costs
-from genlearn.queries.decisions import loss_of
-from genlearn.queries.given import has_labels
-from genlearn.sources.sparse import SparseTable
-from genlearn.tables.frames import Table, take_rows
-from genlearn.tables.libraries import is_dask, is_scan, is_sparse
-from genlearn.tables.names import locate
+from genlearn.core.arrays import Floats, Ints, Seed
+from genlearn.io.sources.sparse import SparseTable
+from genlearn.io.tables import open_table
+from genlearn.model.queries.costs import opened_once, priced, schema_with_costs
+from genlearn.model.queries.decisions import loss_of
+from genlearn.model.queries.quality import Predictions, Truth
+from genlearn.model.queries.sampling import has_labels
+from genlearn.table.frames import Table, is_dask, is_scan, is_sparse, take_rows
+from genlearn.table.schema import input_columns, locate
 
 # More rows than this change no plot visibly.
 MOST_ROWS = 20_000

@@ -7,20 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.core.loss import as_loss
 from genlearn.core.messages import show, show_all, warn
+from genlearn.distributions.likelihood.profile import normal_point
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import require_classes, require_target
 from genlearn.estimators.on_dask import rowwise
-from genlearn.evaluation.quality import Truth
-from genlearn.files.tables import open_table
-from genlearn.learning.cuts import class_costs, fit_threshold
-from genlearn.likelihood.contour import normal_point
-from genlearn.models.model import Model
-from genlearn.models.threshold import ThresholdRule
-from genlearn.sources.base import Block
-from genlearn.tables.schema import Column, Reading
+from genlearn.io.sources.base import Block
+from genlearn.io.tables import open_table
+from genlearn.model.classical.threshold import ThresholdRule, class_costs, fit_threshold
+from genlearn.model.model import Model
+from genlearn.model.queries.quality import Truth
+from genlearn.table.schema import Column, Reading
 
 
 def _every_row(block: Block) -> Block:

@@ -1,1 +1,1 @@
-"""Cross-validation, and measures of quality."""
+"""Judging models and tables: cross-validation, audits, studies, and the reports on them."""

@@ -1,25 +1,127 @@
-"""Cross-validation of a fitted classifier's recipe."""
+"""Cross-validation of a fitted estimator's options: stratified, by group or forward in time."""
 
+import functools
+import itertools
+import operator
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
 
-from genlearn.core import Floats, Ints
+from genlearn.core import progress
+from genlearn.core.arrays import Floats, Ints
+from genlearn.core.folds import deal
 from genlearn.core.levels import positions
-from genlearn.core.messages import show_all, warn
-from genlearn.evaluation.predictions import Predictions
-from genlearn.evaluation.quality import Quality, Truth
-from genlearn.evaluation.splits import each_fold, is_splitter, scheme_of, split_by, stratified
-from genlearn.files.tables import open_table
-from genlearn.queries.costs import priced
-from genlearn.queries.decisions import loss_of
-from genlearn.sources.sparse import SparseTable
-from genlearn.tables.frames import Table, take_rows
-from genlearn.tables.libraries import is_sparse
-from genlearn.tables.names import locate
-from genlearn.tables.schema import Schema, find_column, match_columns
+from genlearn.core.messages import RowError, show, show_all, warn
+from genlearn.estimators.base import as_fitted, model_of
+from genlearn.io.sources.memory import side_column
+from genlearn.io.sources.sparse import SparseTable
+from genlearn.io.tables import open_table
+from genlearn.model.queries.costs import priced
+from genlearn.model.queries.decisions import loss_of
+from genlearn.model.queries.quality import (
+    NumericPredictions,
+    Predictions,
+    Quality,
+    TrueValues,
+    Truth,
+)
+from genlearn.table.frames import Table, is_sparse, take_rows
+from genlearn.table.raw import Labels, as_labels
+from genlearn.table.schema import input_columns
+
+# The weight with which each row is learnt from, and that with which it is held out.
+Fold = tuple[Floats, Floats]
+_Score = TypeVar("_Score")
+
+
+@dataclass(frozen=True)
+class Forward:
+    """A splitter whose `groups` are times. Each fold learns from all the time before its own.
+
+    Unlike scikit-learn's `TimeSeriesSplit`, it needs no sorted rows, and parts none of one time.
+    """
+
+    n_splits: int
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterator[tuple[Ints, Ints]]:
+        times, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
+        middles = (counts.cumsum() - counts / 2) / len(codes)
+        spans = (middles * (self.n_splits + 1)).astype(np.int64)
+        if len(times) < 2:
+            raise ValueError("All rows have the same time, so none comes after the others.")
+        for span in np.unique(spans)[1:]:
+            yield np.flatnonzero(spans[codes] < span), np.flatnonzero(spans[codes] == span)
+
+
+def is_splitter(folds: Any) -> bool:
+    return hasattr(folds, "split") and not isinstance(folds, str)
+
+
+def scheme_of(folds: Any, groups: Any) -> str:
+    """How the folds were made, in words that can follow "folds"; nothing if at random."""
+    column = f" of {show(groups)}" if isinstance(groups, str) else ""
+    if isinstance(folds, Forward):
+        return f" forward in the time{column}"
+    if is_splitter(folds):
+        return f" by {type(folds).__name__}{column}"
+    return "" if groups is None else f" by group{column}"
+
+
+def group_values(table: Table, groups: Any, *, times: bool = False) -> Any:
+    """Each row's group, from values or a column's name."""
+    raw, name, _ = side_column(table, groups, "groups")
+    subject = "groups" if name is None else f"Column {show(name)}"
+    if times and isinstance(raw, Labels):
+        raise ValueError(f"{subject} must hold dates or numbers, to put the rows in order of time.")
+    labels = as_labels(raw)
+    empty = np.array([level is None for level in [*labels.levels, None]])[labels.codes]
+    if empty.any():
+        raise RowError(
+            f"{subject} is empty in row {empty.argmax()}, counting from 0, so that row belongs to "
+            "no fold. Fill it in, or leave the row out."
+        )
+    levels = [labels.levels[code] for code in np.unique(labels.codes)]
+    mixed = len(set(map(type, levels))) > 1
+    return np.array(levels, str if mixed else None)[np.unique(labels.codes, return_inverse=True)[1]]
+
+
+def stratified(truth: Truth, folds: int, rng: np.random.Generator) -> list[Fold]:
+    # A whole weight is that many rows, so that a table of counts is validated like its rows.
+    counted = (truth.weights % 1 == 0).all() and truth.weights.sum() < 2**53
+    cards = (truth.weights if counted else truth.weights > 0).astype(np.int64)
+    shares = deal(truth.codes, cards, folds, rng) * (1.0 if counted else truth.weights)
+    if not shares.any():
+        raise ValueError("No class has two rows, so none can be held out.")
+    return [(truth.weights - held, held) for held in shares if held.any()]
+
+
+def split_by(folds: Any, table: Table, truth: Truth, groups: Any, rows: Ints) -> list[Fold]:
+    """The folds of a splitter, or so many by group. They split the whole table, and keep `rows`."""
+    if groups is not None:
+        groups = group_values(table, groups, times=isinstance(folds, Forward))
+    if not is_splitter(folds):
+        if (count := len(np.unique(groups))) < 2:
+            raise ValueError("All rows are of one group, so none can be held out.")
+        folds = GroupKFold(min(folds, count))
+    found = []
+    for training, held in folds.split(table.native, truth.codes, groups):
+        counts = [np.bincount(own, minlength=table.n_rows)[rows] for own in (training, held)]
+        found.append((truth.weights[rows] * counts[0], truth.labelled[rows] * counts[1]))
+    if not (found := [fold for fold in found if fold[1].any()]):
+        raise ValueError("No fold holds out a row with a label.")
+    return found
+
+
+def each_fold(score: Callable[[Floats, Floats], _Score], folds: list[Fold]) -> list[_Score]:
+    """`score(training, held)` refits a model and judges it."""
+    # The whole fit has had its say. A fold would add only that it lacks some rare level.
+    with warnings.catch_warnings(action="ignore"):
+        return progress.collected("Cross-validating", itertools.starmap(score, folds), len(folds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,22 +141,12 @@ class Validation:
         return self.predictions.quality
 
 
-def input_columns(schema: Schema, table: Table, *sides: Any) -> list[int]:
-    """The model's own columns. A refit would learn from any other, even a copy of the labels."""
-    names = table.names or ()
-    if schema.named and names:
-        match_columns(schema, table)
-        return [j for j in locate([own.name for own in schema.inputs], names) if j is not None]
-    apart = [find_column(side, names) for side in sides if isinstance(side, str)]
-    return [j for j in range(table.width) if j not in apart]
-
-
 def _log_posteriors(fitted: Any, training: Any, truth: Truth, held_out: Any) -> Floats:
     """Those of a fresh fit, over all the classes of `fitted`, of which a sample may lack some."""
     labels = np.array([*truth.labels, None], dtype=object)[truth.codes]
     weights = None if (truth.weights == 1).all() else truth.weights
     fresh = clone(fitted).set_params(loss=None, priors=None).fit(training, labels, weights)
-    places = positions(fresh._fitted.classes, fitted._fitted.classes)
+    places = positions(model_of(fresh).classes, model_of(fitted).classes)
     priors = (
         None if fitted.priors is None else fitted.priors_[places] / fitted.priors_[places].sum()
     )
@@ -83,7 +175,7 @@ def cross_validate(
     """
     if not is_splitter(folds) and folds < 2:
         raise ValueError(f"Cross-validation needs two or more folds, not {folds}.")
-    fitted, model, rng = fitted._as_fitted(), fitted._fitted, np.random.default_rng(rng)
+    fitted, model, rng = as_fitted(fitted), model_of(fitted), np.random.default_rng(rng)
     table = SparseTable(X, fitted.n_threads) if is_sparse(X) else open_table(X)
     whole = Truth.beside(table, y, weights)
     columns = input_columns(model.schema, table, y, weights, groups)
@@ -113,3 +205,43 @@ def cross_validate(
     if len(unscored):
         warn(f"Cross-validation scores no row of {show_all(unscored)}: no fold holds one out.")
     return Validation(predictions, len(parts), len(rows), scheme_of(folds, groups))
+
+
+class HeldOut(NamedTuple):
+    """What refits said of `n_rows` rows over `folds` folds. `scheme` says how those were made."""
+
+    estimates: NumericPredictions
+    folds: int
+    n_rows: int
+    scheme: str
+
+
+def _strata(known: TrueValues) -> Truth:
+    """Up to ten classes of neighbouring values, so that every fold spans the target's range."""
+    count = min(len(known.values) // 20 + 1, 10)
+    codes = known.values.argsort(kind="stable").argsort() * count // len(known.values)
+    return Truth(np.where(np.isnan(known.values), -1, codes), tuple(range(count)), known.counted)
+
+
+def validate_regressor(
+    fitted: Any, table: Table, sides: tuple[Any, Any, Any], rows: Ints, folds: Any, rng: Any
+) -> HeldOut:
+    """Refit without each fold of `rows`. `sides` are the target, the weights and the groups."""
+    fitted, (y, weights, groups) = as_fitted(fitted), sides
+    known = TrueValues.beside(table, y, weights)
+    columns = input_columns(model_of(fitted).schema, table, *sides)
+    if is_splitter(folds) or groups is not None:
+        parts = split_by(folds, table, _strata(known), groups, rows)
+    else:
+        parts = stratified(_strata(known.take(rows)), folds, np.random.default_rng(rng))
+
+    def part(own: Floats) -> tuple[Any, TrueValues]:
+        used = own > 0
+        return take_rows(table, rows[used], columns), TrueValues(known.values[rows], own).take(used)
+
+    def score(training: Floats, held: Floats) -> NumericPredictions:
+        (X, learnt), (held_out, truth) = part(training), part(held)
+        return NumericPredictions.of(clone(fitted).fit(X, *learnt)._rows(held_out), truth)
+
+    estimates = functools.reduce(operator.add, each_fold(score, parts))
+    return HeldOut(estimates, len(parts), len(rows), scheme_of(folds, groups))

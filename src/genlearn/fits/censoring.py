@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.core.messages import show
 from genlearn.distributions import BINARY
-from genlearn.tables.frames import as_column
-from genlearn.tables.raw import Labels, Raw
+from genlearn.table.frames import as_column
+from genlearn.table.raw import Labels, Raw
 
 
 def as_numbers(values: Any, name: str) -> tuple[Floats, str | None]:

@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from genlearn.core import Bools, Floats
+from genlearn.core.arrays import Bools, Floats
 from genlearn.core.levels import Level, in_order, positions
 from genlearn.core.messages import show, show_all, suggest
+from genlearn.core.records import record
 from genlearn.distributions import Distribution
-from genlearn.files.tables import open_table
 from genlearn.fits.censoring import require_length
-from genlearn.tables.frames import as_column
-from genlearn.tables.libraries import is_loaded
-from genlearn.tables.names import locate
-from genlearn.tables.raw import TIME_UNITS, Labels, Raw, as_labels, from_array
+from genlearn.io.tables import open_table
+from genlearn.table.frames import as_column, is_loaded
+from genlearn.table.raw import TIME_UNITS, Labels, Raw, as_labels, from_array
+from genlearn.table.schema import locate
 
 # The parameter that covariates act on by default is the first of these that a family has.
 _USUAL = ("location", "loc", "mean", "log_mean", "scale", "rate", "mu", "p")
@@ -67,6 +67,7 @@ def _in_days(raw: Raw) -> Floats:
     return raw.floats() / 86400 if TIME_UNITS.get(raw.dtype) == "s" else raw.floats()
 
 
+@record("covariate", values="n nan")
 @dataclass(frozen=True, eq=False)
 class Covariate:
     """`values` are numbers, or else positions in `levels`. They are NaN for an empty cell."""

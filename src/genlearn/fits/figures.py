@@ -1,4 +1,4 @@
-"""The numbers behind `plot`."""
+"""The `plot` of a fit, with or without covariates."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,21 +8,217 @@ import numpy as np
 import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from genlearn.core import Floats
-from genlearn.core.averages import quantiles
+from genlearn.core.arrays import Bools, Floats, quantiles
 from genlearn.core.messages import held_warnings
 from genlearn.core.options import require_choice
+from genlearn.core.plain import printable
+from genlearn.core.plotting import COLOURS, INK, MUTED, PALE, label, legend, log_axis, panels
 from genlearn.distributions import Univariate
-from genlearn.fits.answers import Answers
-from genlearn.fits.empirical import kaplan_meier, turnbull
+from genlearn.distributions.likelihood.member_profile import Profile
+from genlearn.distributions.likelihood.sample import Sample, log_between
+from genlearn.fits.covariates import Covariate
 from genlearn.fits.goodness import quantile_within
-from genlearn.fits.result import Fit
-from genlearn.likelihood.profile import Profile
-from genlearn.likelihood.sample import Sample, log_between
-from genlearn.plain import printable
-from genlearn.plots import fits as draw, lifetimes
-from genlearn.plots.style import panels
+from genlearn.fits.nonparametric import product_limit, turnbull
+from genlearn.fits.regression import STANDARD, residuals
+from genlearn.fits.result import Answers, Fit
+
+Curve = tuple[Floats, Floats]
+
+
+def draw_density(
+    axes: Axes, bars: Curve, fitted: Mapping[str, Curve], subject: str, *, whole: bool = False
+) -> None:
+    """`bars` are a histogram's edges and heights."""
+    edges, heights = bars
+    axes.stairs(heights, edges, fill=True, color=PALE, label="data")
+    for name, (x, density) in fitted.items():
+        axes.plot(x, density, "o-" if whole and len(x) < 60 else "-", markersize=4, label=name)
+    # A density with a pole would flatten everything else.
+    if heights.max() > 0:
+        axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=whole))
+    label(axes, "Mass" if whole else "Density", subject, "probability" if whole else "density")
+    legend(axes)
+
+
+def draw_cdf(
+    axes: Axes,
+    steps: Curve,
+    estimator: str,
+    fitted: Mapping[str, Curve],
+    subject: str,
+    *,
+    whole: bool,
+) -> None:
+    x, shares = steps
+    axes.step(np.r_[x[:1], x], np.r_[0.0, shares], where="post", color=INK, lw=1, label=estimator)
+    for name, curve in fitted.items():
+        axes.plot(*curve, drawstyle="steps-post" if whole else "default", label=name)
+    axes.set_ylim(-0.02, 1.02)
+    label(axes, "Cumulative distribution", subject, "share at or below")
+    legend(axes, loc="lower right")
+
+
+def draw_qq(
+    axes: Axes, points: Mapping[str, Curve], subject: str, against: str = "fitted quantile"
+) -> None:
+    """Each curve is a fit's quantiles, and the data's at the same shares."""
+    for name, (fitted, observed) in points.items():
+        axes.plot(fitted, observed, "o", markersize=3, alpha=0.7, label=name)
+    low = max(axes.get_xlim()[0], axes.get_ylim()[0])
+    axes.axline((low, low), slope=1, color=MUTED, lw=1)
+    label(axes, "Q-Q", against, subject)
+    if len(points) > 1:
+        legend(axes)
+
+
+def draw_profile(axes: Axes, name: str, curve: Curve, estimate: float, drop: float) -> None:
+    """`curve` is the log likelihood less its maximum, and `drop` marks the 95% limits."""
+    axes.plot(*curve)
+    axes.axhline(-drop, color=MUTED, lw=1, linestyle="--", label="95% limits")
+    if np.isfinite(estimate):
+        axes.plot(estimate, 0, "o", color=COLOURS[1], markersize=5, label="estimate")
+    if curve[0][0] > 0 and curve[0][-1] > 30 * curve[0][0]:
+        axes.set_xscale("log")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set_ylim(-2.1 * drop, 0.2 * drop)
+    label(axes, "Profile likelihood", name, "log likelihood below the maximum")
+    legend(axes, loc="lower center")
+
+
+def draw_shares(
+    axes: Axes, levels: Sequence[str], shares: Floats, limits: Floats, subject: str
+) -> None:
+    places = np.arange(len(levels))
+    axes.barh(places, shares, color=PALE)
+    axes.hlines(places, *limits, color=COLOURS[0])
+    axes.set_yticks(places, levels, parse_math=False)
+    axes.invert_yaxis()
+    label(axes, "Probabilities, with 95% intervals", "probability", subject)
+
+
+def draw_probability(
+    axes: Axes,
+    points: Curve,
+    line: Curve,
+    band: Floats | None,
+    ticks: Mapping[float, float],
+    names: tuple[str, str],
+    *,
+    logarithmic: bool,
+) -> None:
+    """Heights are on the family's paper, and `ticks` has those of some shares.
+
+    `band` has the limits of the line's values, and `names` are the family's and the subject's.
+    """
+    axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
+    axes.plot(*line, color=COLOURS[0], label="fit")
+    if logarithmic:
+        log_axis(axes, "x")
+    # A band without end must not set the scale.
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+    if band is not None:
+        axes.fill_betweenx(line[1], *band, color=COLOURS[0], alpha=0.15, lw=0, label="95% band")
+    (low, high), shown = axes.get_ylim(), dict[float, str]()
+    for share, height in ticks.items():
+        if low < height < high and all(abs(height - own) > (high - low) / 16 for own in shown):
+            shown[height] = f"{100 * share:.6g}%"
+    axes.set_yticks(list(shown), list(shown.values()))
+    axes.grid(alpha=0.25)
+    label(axes, f"Probability plot, {names[0]} paper", names[1], "share at or below")
+    legend(axes, loc="upper left")
+
+
+def draw_tail(axes: Axes, points: Curve, fitted: Mapping[str, Curve], subject: str) -> None:
+    axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
+    for name, curve in fitted.items():
+        axes.plot(*curve, label=name)
+    log_axis(axes, "x")
+    log_axis(axes, "y")
+    # A light tail plunges out of sight.
+    axes.set_ylim(points[1].min(initial=0.5) / 3, 1.2)
+    label(axes, "Tail", subject, "share above")
+    legend(axes, loc="lower left")
+
+
+def draw_survival(
+    axes: Axes, curves: Mapping[str, tuple[Floats, Floats, Bools]], subject: str
+) -> None:
+    """Each curve has times, (3, n) survival with its limits, and where values were censored."""
+    for name, (times, shares, censored) in curves.items():
+        x, (middle, low, high) = np.r_[min(times[0], 0), times], np.c_[np.ones(3), shares]
+        (line,) = axes.step(x, middle, where="post", label=name)
+        axes.fill_between(x, low, high, step="post", color=line.get_color(), alpha=0.15, lw=0)
+        axes.plot(times[censored], shares[0, censored], "|", color=line.get_color())
+    axes.set_ylim(-0.02, 1.02)
+    label(axes, "Kaplan-Meier estimate", subject, "share surviving")
+    if len(curves) > 1:
+        # Matplotlib would leave out a name that begins with an underscore.
+        legend(axes, handles=axes.lines[::2], labels=list(curves))
+
+
+def draw_least_survival(axes: Axes, curve: Curve, subject: str) -> None:
+    axes.plot(*curve)
+    axes.fill_between(*curve, 1, alpha=0.15, lw=0)
+    axes.set_ylim(-0.02, 1.02)
+    label(axes, "Survival, with its lower 95% limit", subject, "share surviving")
+
+
+def _draw_values(axes: Axes, points: Curve, sides: Floats) -> None:
+    """`sides` is 0 for an exact value, 1 for one that lies above its point, and -1 for below."""
+    for side, marker, name in ((0, "o", "data"), (1, "^", "at least"), (-1, "v", "at most")):
+        if (rows := sides == side).any():
+            style: dict[str, Any] = {
+                "color": INK,
+                "fillstyle": "none" if side else "full",
+                "alpha": 0.6,
+            }
+            axes.plot(points[0][rows], points[1][rows], marker, markersize=3.5, label=name, **style)
+
+
+def draw_quantiles(
+    axes: Axes,
+    points: Curve,
+    sides: Floats,
+    grid: Floats,
+    quantiles: Mapping[float, Floats],
+    names: tuple[str, str],
+    levels: Sequence[str] | None,
+    *,
+    logarithmic: bool,
+) -> None:
+    """Each quantile is (3, n): estimates and limits along `grid`, or at each of `levels`."""
+    _draw_values(axes, points, sides)
+    for j, (colour, (share, (middle, low, high))) in enumerate(
+        zip(COLOURS, quantiles.items(), strict=False)
+    ):
+        if levels is None:
+            axes.plot(grid, middle, color=colour, label=f"{share:.0%}")
+            axes.fill_between(grid, low, high, color=colour, alpha=0.15, lw=0)
+        else:
+            axes.plot(grid + 0.08 * (j + 2), middle, "o", color=colour, label=f"{share:.0%}")
+            axes.vlines(grid + 0.08 * (j + 2), low, high, color=colour)
+    if levels is not None:
+        axes.set_xticks(grid, levels, parse_math=False, rotation=90 if len(levels) > 5 else 0)
+    if logarithmic:
+        log_axis(axes, "y")
+    label(axes, "Quantiles, with 95% limits", *names)
+    legend(axes, fontsize=8, frameon=True, loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def draw_residuals(axes: Axes, points: Curve, sides: Floats, *, logarithmic: bool) -> None:
+    _draw_values(axes, points, sides)
+    for height in (-1.96, 0, 1.96):
+        axes.axhline(height, color=MUTED, lw=1, linestyle="--" if height else "-")
+    if logarithmic:
+        log_axis(axes, "x")
+    label(axes, "Residuals", "fitted median", "normal score")
+    if sides.any():
+        legend(axes, frameon=True)
+
 
 MOST_POINTS = 1500
 # Programs unpack the axes of a whole figure, so it keeps its released panels.
@@ -78,7 +274,7 @@ class FitPanels:
         upper = sample.x if sample.upper is None else sample.upper
         exact, entries = sample.x == upper, sample.entries
         if sample.right_censored:
-            times, survival = kaplan_meier(sample.x, exact, sample.frequencies, entries)
+            times, survival = product_limit(sample.x, exact, sample.frequencies, entries)
             last = np.append(np.diff(times[:, 0]) > 0, True)
             x, shares = times[last, 0], 1 - survival[last, 0]
             name = name if exact.all() and entries is None else "Kaplan-Meier"
@@ -122,7 +318,7 @@ class FitPanels:
             )
             for name, member in self.members.items()
         }
-        draw.draw_density(axes, (edges, heights), curves, self.subject, whole=self.whole)
+        draw_density(axes, (edges, heights), curves, self.subject, whole=self.whole)
 
     def cdf(self, axes: Axes) -> None:
         x, shares, estimator = self.empirical
@@ -130,7 +326,7 @@ class FitPanels:
         grid = np.union1d(self._grid(x[0], x[-1]), x[kept])
         curves = {name: (grid, self._cdf(member, grid)) for name, member in self.members.items()}
         steps = x[kept], shares[kept]
-        draw.draw_cdf(axes, steps, estimator, curves, self.subject, whole=self.whole)
+        draw_cdf(axes, steps, estimator, curves, self.subject, whole=self.whole)
 
     @cached_property
     def _positions(self) -> tuple[Floats, Floats]:
@@ -140,7 +336,7 @@ class FitPanels:
         x, middles = x[rises > 1e-7], (shares - rises / 2)[rises > 1e-7]
         return x[thinned(len(x))], middles[thinned(len(x))]
 
-    def qq_points(self) -> dict[str, draw.Curve]:
+    def qq_points(self) -> dict[str, Curve]:
         x, middles = self._positions
         return {
             name: (quantile_within(member, self.floor, self.ceiling, middles), x)
@@ -148,7 +344,7 @@ class FitPanels:
         }
 
     def qq(self, axes: Axes) -> None:
-        draw.draw_qq(axes, self.qq_points(), self.subject)
+        draw_qq(axes, self.qq_points(), self.subject)
 
     @np.errstate(all="ignore")
     def tail(self, axes: Axes) -> None:
@@ -163,7 +359,7 @@ class FitPanels:
             name: (grid, 1 - (self._cdf(member, grid) + self._cdf(member, grid - self.whole)) / 2)
             for name, member in self.members.items()
         }
-        lifetimes.draw_tail(axes, points, curves, self.subject)
+        draw_tail(axes, points, curves, self.subject)
 
     @np.errstate(all="ignore")
     def probability(self, axes: Axes, fit: Fit) -> None:
@@ -181,7 +377,7 @@ class FitPanels:
         shares = scipy.special.expit(np.linspace(first - 0.7, last + 0.7, 30))
         line = fit.quantile(shares, truncated=True), heights(shares)
         band = band_of(fit, shares, truncated=True)
-        lifetimes.draw_probability(
+        draw_probability(
             axes,
             (x, heights(middles)),
             line,
@@ -203,7 +399,7 @@ def _draw_profile(axes: Axes, profile: Profile, name: str, limits: Floats) -> No
     low, high = np.where(np.isfinite(ends), ends, [min(known) - 5, max(known) + 5])
     cheap = profile.family.smooth and len(profile.top.sample.x) < 50_000
     values = domain.constrained(np.linspace(low, high, 41 if cheap else 13))
-    draw.draw_profile(axes, name, (values, -profile.loss(name, values)), estimate, drop)
+    draw_profile(axes, name, (values, -profile.loss(name, values)), estimate, drop)
 
 
 def plot_column(fit: Fit, profile: Profile, panel: str | None) -> Figure:
@@ -232,4 +428,98 @@ def plot_rivals(fits: Sequence[Fit], sample: Sample, names: Sequence[str]) -> Fi
     figure, axes = panels(len(names), 3)
     for name, own in zip(names, axes, strict=True):
         getattr(drawn, name)(own)
+    return figure
+
+
+_SHARES = (0.1, 0.5, 0.9)
+_MOST_COVARIATES = 12
+
+
+class _RegressionPanels:
+    """Some of the rows, each as its residual."""
+
+    def __init__(self, fit: Any) -> None:
+        self.fit, scores = fit, residuals(fit._top)
+        n = len(scores.x)
+        self.rows = np.sort(np.random.default_rng(0).choice(n, min(n, MOST_POINTS), replace=False))
+        shown = scores.rows(self.rows)
+        self.scores = shown.representatives()[:, 0]
+        upper = shown.x if shown.upper is None else shown.upper
+        self.sides = (1.0 * np.isposinf(upper) - np.isneginf(shown.x))[:, 0]
+        exposure = fit._top.objective.rows.exposure
+        self.exposure = None if exposure is None else np.median(exposure, keepdims=True)
+
+    def _typical(self, column: Covariate) -> Floats:
+        values = column.values[self.fit._counted]
+        middle = (
+            np.median(values) if column.levels is None else np.bincount(values.astype(int)).argmax()
+        )
+        return np.full(1, float(middle))
+
+    def quantiles(self, axes: Axes, column: Covariate) -> None:
+        """The other covariates are held at typical values, and each row is moved there too."""
+        fit, values = self.fit, column.values[self.fit._counted]
+        typical = {own.name: self._typical(own) for own in fit._covariates}
+
+        def along(x: Floats) -> Answers:
+            at: Answers = fit._at(typical | {column.name: x}, self.exposure)
+            return at
+
+        grid = np.unique(values) if column.levels else np.linspace(values.min(), values.max(), 25)
+        curve, x = along(grid), values[self.rows]
+        quantiles = {p: np.array([curve.quantile(p), *band_of(curve, p)]) for p in _SHARES}
+        shares = np.clip(scipy.special.ndtr(self.scores), 1e-12, 1 - 1e-12)
+        moved = along(x).quantile(shares, truncated=True)
+        if column.levels:
+            x = x + np.random.default_rng(0).uniform(-0.1, 0.1, len(x))
+        subject = printable(fit.column or "x")
+        subject += ", all else typical" if len(typical) > 1 or self.exposure is not None else ""
+        names = printable(column.name) + (", in days" if column.timed else ""), subject
+        levels = None if column.levels is None else list(map(printable, column.levels))
+        draw_quantiles(
+            axes,
+            (x, moved),
+            self.sides,
+            grid,
+            quantiles,
+            names,
+            levels,
+            logarithmic=on_log_scale(fit.distribution),
+        )
+
+    def residuals(self, axes: Axes) -> None:
+        top = self.fit._top
+        members: Univariate = top.objective.members(
+            top.point[None], top.objective.rows.take(self.rows)
+        )
+        points = members.quantile(0.5)[:, 0], self.scores
+        draw_residuals(axes, points, self.sides, logarithmic=on_log_scale(members))
+
+
+def draw_residual_qq(axes: Axes, rivals: Sequence[Any]) -> None:
+    points: dict[str, Curve] = {}
+    for fit in rivals:
+        points |= FitPanels(residuals(fit._top), {fit.family: STANDARD}, None).qq_points()
+    draw_qq(axes, points, "residual", against="normal quantile")
+
+
+def plot_rival_regressions(rivals: Sequence[Any]) -> Figure:
+    figure, (axes,) = panels()
+    draw_residual_qq(axes, rivals)
+    return figure
+
+
+def plot_regression(fit: Any, panel: str | None) -> Figure:
+    """The panel "quantiles" is one for each covariate."""
+    names, drawn = chosen_panels(panel, fit.panels), _RegressionPanels(fit)
+    columns = fit._covariates[:_MOST_COVARIATES] if "quantiles" in names else []
+    count = len(columns) + len(set(names) - {"quantiles"})
+    figure, axes = panels(count, 2 if count == 4 else 3)
+    remaining = iter(axes)
+    for column in columns:
+        drawn.quantiles(next(remaining), column)
+    if "residuals" in names:
+        drawn.residuals(next(remaining))
+    if "qq" in names:
+        draw_residual_qq(next(remaining), [fit])
     return figure

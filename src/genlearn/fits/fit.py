@@ -1,17 +1,22 @@
 """`fit`: one family, by maximum likelihood."""
 
+import dataclasses
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from genlearn.core.messages import warn
+from genlearn.core.records import record
 from genlearn.distributions import Univariate
+from genlearn.distributions.base import checked, unchecked
 from genlearn.distributions.families import MultivariateNormal, find_family
 from genlearn.fits.censoring import Censored
-from genlearn.fits.no_failures import fit_without_failures
 from genlearn.fits.observations import Observations
-from genlearn.fits.regressing import fit_with_covariates
+from genlearn.fits.regression import fit_with_covariates
 from genlearn.fits.result import Fit
-from genlearn.fits.univariate_fit import fit_column, single_values
+from genlearn.fits.univariate import UnivariateFit, fit_column, fit_without_failures, single_values
 
 
 def fit_observed(observations: Observations, family: type[Univariate], fixed: Any = None) -> Fit:
@@ -72,13 +77,60 @@ def fit(
     elif truncation is not None or isinstance(x, Censored):
         raise ValueError(f"The {chosen.name} family takes neither truncation nor censoring.")
     elif issubclass(chosen, MultivariateNormal):
-        from genlearn.fits.normal_fit import fit_normal
+        from genlearn.fits.multivariate import fit_normal
 
         result = fit_normal(x, weights, fixed)
     else:
-        from genlearn.fits.shares_fit import fit_shares
+        from genlearn.fits.multivariate import fit_shares
 
         result = fit_shares(x, chosen, weights, fixed)
     if not result.converged:
         warn(f"The {result.family} fit did not converge. {' '.join(result.notes)}")
     return result
+
+
+@record("fit")
+@dataclass(frozen=True, eq=False)
+class SavedFit:
+    """A fit as what it was made from. Its intervals need the values, and all else follows.
+
+    `family` is a class, or the name of a family of vectors, whose `inputs` are rows and weights.
+    `estimates` start the search again, so that it ends at the same maximum.
+    """
+
+    family: Any
+    fixed: dict[str, Any]
+    inputs: Any
+    estimates: dict[str, Any] | None
+    column: str | None
+    remarks: tuple[str, ...]
+
+    @classmethod
+    def of(cls, fit: Fit) -> "SavedFit":
+        if fit._inputs is None:
+            raise ValueError("This fit was pickled without its values. Fit it again to save it.")
+        family, params = checked(type(fit.distribution)), fit.distribution.params
+        free = {label.partition("[")[0] for label in fit.free}
+        fixed = {name: value for name, value in params.items() if name not in free}
+        if not issubclass(family, Univariate):
+            if isinstance(levels := fit._inputs[0], list) and fixed:
+                fixed = {"probabilities": dict(zip(levels, params["probabilities"], strict=True))}
+            return cls(family.name, fixed, fit._inputs, None, fit.column, fit._remarks)
+        resumes = isinstance(fit, UnivariateFit) and fit.converged
+        return cls(
+            family, fixed, fit._inputs, params if resumes else None, fit.column, fit._remarks
+        )
+
+    def restored(self) -> Fit:
+        given, family, fixed = self.inputs, self.family, self.fixed
+        result: Fit
+        if not isinstance(given, Observations):
+            result = fit(given[0], family, weights=given[1], fixed=fixed)
+        elif self.estimates is None:
+            result = fit_without_failures(given, family, fixed) or fit_observed(
+                given, family, fixed
+            )
+        else:
+            start = {name: np.atleast_1d(value) for name, value in self.estimates.items()}
+            result = fit_column(given, family, fixed, unchecked(family)(**start))
+        return dataclasses.replace(result, column=self.column, _remarks=self.remarks)

@@ -1,4 +1,4 @@
-"""Tests of fit by parametric bootstrap.
+"""Tests of fit by parametric bootstrap, whose replicates are drawn in batches.
 
 A fit is closer to its own data than the truth is, so tables of critical values do not apply.
 Each replicate is drawn from the fit, recorded as the data were, and fitted again.
@@ -11,19 +11,57 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core import Floats, Ints
-from genlearn.core.arrays import ratio
-from genlearn.core.averages import extremes
-from genlearn.core.display import Display, Displayed, number
-from genlearn.core.options import require_choice
+from genlearn.core import progress
+from genlearn.core.arrays import Floats, Ints, extremes, ratio
+from genlearn.core.messages import Display, Displayed, number, warn
+from genlearn.core.options import require_choice, require_count
+from genlearn.core.plain import json_ready
 from genlearn.distributions import Univariate
+from genlearn.distributions.likelihood.maximum import maximize
+from genlearn.distributions.likelihood.member_profile import Profile
+from genlearn.distributions.likelihood.sample import Sample, log_between
 from genlearn.distributions.quadrature import invert
-from genlearn.fits.bootstrap import replicate
-from genlearn.fits.empirical import in_order_of, kaplan_meier
-from genlearn.likelihood.maximum import maximize
-from genlearn.likelihood.profile import Profile
-from genlearn.likelihood.sample import Sample, log_between
-from genlearn.plain import json_ready
+from genlearn.fits.nonparametric import in_order_of, product_limit
+
+# Replicates are fitted in batches of about this many cells, so that memory stays bounded.
+_BATCH_CELLS = 2**19
+
+
+def replicate(draw: Callable[[int], Floats], repeats: int, cells: int) -> Floats:
+    """`repeats` rows from `draw`, which makes as many as it is asked for, with NaN for a failure.
+
+    Failed rows are left out, with a warning if they are many.
+    """
+    require_count("repeats", repeats, 19)
+    starts, parts = range(0, repeats, max(_BATCH_CELLS // cells, 1)), []
+    with progress.task("Refitting", len(starts)) as advance:
+        for start in starts:
+            parts.append(draw(min(starts.step, repeats - start)))
+            advance()
+    rows = np.concatenate(parts)
+    failed = np.isnan(rows).any(axis=1)
+    if failed.all():
+        raise ValueError("No replicate of the bootstrap has an estimate: there are too few values.")
+    if failed.mean() > 0.02:
+        warn(f"{failed.sum():,} of {repeats:,} replicates have no estimate, and are left out.")
+    return np.asarray(rows[~failed])
+
+
+def resampled(weights: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """(count, n): how often each row occurs in samples drawn with replacement."""
+    total = weights.sum()
+    if total < 1.5:
+        raise ValueError(
+            f"Weights are frequencies, and a total of {total:g} is too few to resample."
+        )
+    return rng.multinomial(round(total), weights / total, count).astype(np.float64)
+
+
+def percentiles(rows: Floats, level: float) -> Floats:
+    # Interpolating would turn an infinite estimate into NaN.
+    shares = (1 - level) / 2, (1 + level) / 2
+    return np.asarray(np.quantile(rows, shares, axis=0, method="inverted_cdf"))
+
 
 EDF_TESTS = ("anderson_darling", "kolmogorov_smirnov")
 _MOST_VALUES = 10**7
@@ -107,7 +145,7 @@ def _edf(sample: Sample, at: Univariate) -> Floats:
 def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
     floor, events = windows(sample)[0], sample.x == sample.upper
     x, events, weights = np.broadcast_arrays(sample.x, events, sample.frequencies)
-    times, survival = kaplan_meier(x, events, weights, sample.entries)
+    times, survival = product_limit(x, events, weights, sample.entries)
     before = np.vstack([np.ones_like(survival[:1]), survival[:-1]])
 
     def fitted(x: Floats) -> Floats:
@@ -168,7 +206,7 @@ def censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
     """When each row's observation would have ended: as it did, or else after its event."""
     censored = sample.x != sample.upper
     times, remaining = (
-        a[:, 0] for a in kaplan_meier(sample.x, censored, sample.frequencies, sample.entries)
+        a[:, 0] for a in product_limit(sample.x, censored, sample.frequencies, sample.entries)
     )
     own = np.append(1.0, remaining)[np.searchsorted(times, sample.x[rows])]
     later = np.append(times, np.inf)[np.searchsorted(-remaining, -own * shares, side="right")]

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from genlearn.core import Floats
-from genlearn.core.display import Display, Displayed, number
-from genlearn.core.messages import show
+from genlearn.core.arrays import Floats
+from genlearn.core.messages import Display, Displayed, number, show
+from genlearn.core.plain import json_ready
 from genlearn.distributions.families import FAMILIES
 from genlearn.fits.covariates import stem
-from genlearn.fits.regression_fit import RegressionFit
+from genlearn.fits.regression import RegressionFit
 from genlearn.fits.result import Fit
-from genlearn.plain import json_ready
 
 # The families that each is a special case of, with whether it lies on a boundary of theirs.
 _WITHIN = {

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from genlearn.core import Bools, Floats
+from genlearn.core.arrays import Bools, Floats
 from genlearn.core.messages import show, show_all
+from genlearn.core.records import record
 from genlearn.distributions import UNIT_INTERVAL, Domain, Univariate
-from genlearn.files.tables import open_table
+from genlearn.distributions.likelihood.sample import Sample
 from genlearn.fits.censoring import (
     Censored,
     as_bound,
@@ -20,10 +21,9 @@ from genlearn.fits.censoring import (
     require_length,
 )
 from genlearn.fits.covariates import Covariate, read_covariates
-from genlearn.likelihood.sample import Sample
-from genlearn.sources.memory import as_weights
-from genlearn.tables.frames import as_column
-from genlearn.tables.libraries import is_loaded
+from genlearn.io.sources.memory import as_weights
+from genlearn.io.tables import open_table
+from genlearn.table.frames import as_column, is_loaded
 
 
 def read_weights(weights: Any, n: int) -> Floats | None:
@@ -87,6 +87,15 @@ def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+@record(
+    "observations",
+    x="n nan inf",
+    upper="n inf",
+    weights="n >=0",
+    low="lows inf",
+    high="highs inf",
+    exposure="n nan",
+)
 @dataclass(frozen=True, eq=False)
 class Observations:
     """One column as it was given. `upper` is None unless it is censored.

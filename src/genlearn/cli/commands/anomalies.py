@@ -43,10 +43,10 @@ def anomalies(
 
     from genlearn.cli.inputs import batches
     from genlearn.cli.outputs import after_kept, write_rows
-    from genlearn.models.abilities import Density
-    from genlearn.queries.anomalies import worst_cells
-    from genlearn.queries.rows import Rows
-    from genlearn.storage.file import read_model
+    from genlearn.model.abilities import Density
+    from genlearn.model.file import read_model
+    from genlearn.model.queries.anomalies import worst_cells
+    from genlearn.model.queries.rows import Rows
 
     model = read_model(model_file, Density).model
     names = pl.Series([*(column.name for column in model.schema.columns), None])

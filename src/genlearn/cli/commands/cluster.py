@@ -9,14 +9,9 @@ from typing import Annotated
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.estimator_options import (
+from genlearn.cli.options import (
     Components,
     Covariance,
-    Shared,
-    Shrinkage,
-    estimator_options,
-)
-from genlearn.cli.options import (
     Data,
     FileOptions,
     Json,
@@ -25,8 +20,11 @@ from genlearn.cli.options import (
     Report,
     Scheduler,
     Seed,
+    Shared,
+    Shrinkage,
     Threads,
     Weights,
+    estimator_options,
 )
 from genlearn.cli.terminal import say_json
 
@@ -59,14 +57,13 @@ def cluster(
     each cluster. With --json, rows are written only to --output.
     """
     from genlearn.cli.answers import predictions
-    from genlearn.cli.inputs import scanned
+    from genlearn.cli.inputs import column_names, scanned
     from genlearn.cli.outputs import REPORTED_ROWS, goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model
-    from genlearn.cli.values import column_names
     from genlearn.cli.workers import answered, rows_to_fit
     from genlearn.estimators.saving import as_saved
-    from genlearn.files.writing import writer_for
-    from genlearn.tables.schema import find_column
+    from genlearn.io.writing import writer_for
+    from genlearn.table.schema import find_column
 
     if output is not None and output.suffix.lower() == ".json":
         raise ValueError(f"--output is for the rows. To write the model, use --save {output}.")

@@ -8,6 +8,7 @@ from typer import Option
 import genlearn as gl
 from genlearn.cli.demo import LOSS, PENGUINS
 from genlearn.cli.terminal import say, say_table
+from genlearn.estimators.base import model_of
 
 ORDER = 1000
 
@@ -21,7 +22,7 @@ _NEW_BIRDS = {
 
 def _write_tables(path: Path) -> None:
     from genlearn.core.messages import warn
-    from genlearn.files.writing import write_table
+    from genlearn.io.writing import write_table
 
     loss = path.with_name(LOSS.name)
     if path == loss:
@@ -46,13 +47,13 @@ def demo(
     from genlearn.cli.inputs import read_loss
     from genlearn.cli.summaries import say_loss
     from genlearn.evaluation.validation import cross_validate
-    from genlearn.queries.rows import Rows
+    from genlearn.model.queries.rows import Rows
 
     if data is not None:
         _write_tables(data)
     penguins = gl.read_table(PENGUINS)
     classifier = gl.GaussianDiscriminant(loss=read_loss(LOSS)).fit(penguins, "species")
-    quality, model = cross_validate(classifier, penguins, "species").quality, classifier._fitted
+    quality, model = cross_validate(classifier, penguins, "species").quality, model_of(classifier)
     assert model.loss is not None
     unknown = {column.name: None for column in model.schema.columns}
     answers = decided(Rows(model, pl.DataFrame(unknown | _NEW_BIRDS)))

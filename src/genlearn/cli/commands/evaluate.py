@@ -54,9 +54,9 @@ def evaluate(
     from genlearn.cli.summaries import quality_record, say_quality
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
-    from genlearn.models.regression import Regression
-    from genlearn.queries.costs import schema_with_costs
-    from genlearn.tables.names import locate
+    from genlearn.model.automatic.regression import Regression
+    from genlearn.model.queries.costs import schema_with_costs
+    from genlearn.table.schema import locate
 
     saved = answering(model_file)
     if saved.model.target is None:

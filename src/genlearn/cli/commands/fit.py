@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import genlearn as gl
+from genlearn.cli.inputs import assignments, column_names, number
 from genlearn.cli.options import Data, FileOptions, Json, Report, Seed, Weights, refuse
 from genlearn.cli.terminal import say, say_json
-from genlearn.cli.values import assignments, column_names, number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +42,7 @@ def _column(meaning: str) -> Any:
 
 
 def _series(table: "pl.DataFrame", name: str) -> "pl.Series":
-    from genlearn.tables.schema import find_column
+    from genlearn.table.schema import find_column
 
     return table.to_series(find_column(name, table.columns))
 

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from genlearn.cli.estimator_options import Trees, trees_option
-from genlearn.cli.options import FileOptions, Output, Seed, Threads
+from genlearn.cli.options import FileOptions, Output, Seed, Threads, Trees, trees_option
 
 ORDER = 52
 
@@ -56,13 +55,13 @@ def impute(
 
     from genlearn.cli.inputs import batches, read_options, scanned
     from genlearn.cli.outputs import write_rows
-    from genlearn.files.options import ReadOptions
-    from genlearn.files.writing import writer_for
-    from genlearn.models.abilities import Filler
-    from genlearn.queries import imputation
-    from genlearn.queries.rows import Rows
-    from genlearn.storage.file import read_model
-    from genlearn.tables.decoding import free_name
+    from genlearn.io.options import ReadOptions
+    from genlearn.io.writing import writer_for
+    from genlearn.model.abilities import Filler
+    from genlearn.model.file import read_model
+    from genlearn.model.queries import imputation
+    from genlearn.model.queries.rows import Rows
+    from genlearn.table.decoding import free_name
 
     def classes(frame: pl.DataFrame) -> Any:
         name, options = model.target and model.target.name, ReadOptions.of(read_options(files))
@@ -99,11 +98,11 @@ def impute(
     if data is not None:
         model, rng = read_model(Path(model_file), Filler).model, np.random.default_rng(seed)
         filled = (
-            imputation.impute(Rows(model, frame, threads), classes(frame), draws=draws, rng=rng)
+            imputation.fill_rows(Rows(model, frame, threads), classes(frame), draws=draws, rng=rng)
             for frame in batches(data, files, model.schema)
         )
     else:
-        from genlearn.queries.completion import complete
+        from genlearn.model.queries.imputation import complete
 
         # What would spoil the output is refused before a long fit.
         writer_for(output or "")

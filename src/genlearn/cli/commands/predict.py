@@ -63,16 +63,14 @@ def predict(
     gives each row its cluster, and a regression its mean and the interval from low to high.
     """
     from genlearn.cli import answers
-    from genlearn.cli.inputs import answering, deciding_model, scanned
+    from genlearn.cli.inputs import answering, assignments, deciding_model, number, scanned
     from genlearn.cli.outputs import with_progress, write_rows
-    from genlearn.cli.values import assignments, number
     from genlearn.cli.workers import answered
     from genlearn.core.messages import warn
-    from genlearn.models.regression import Regression
-    from genlearn.queries.budgets import as_budget
-    from genlearn.queries.costs import schema_with_costs
-    from genlearn.queries.decisions import loss_of
-    from genlearn.queries.explanations import class_toward
+    from genlearn.model.automatic.regression import Regression
+    from genlearn.model.queries.costs import as_budget, schema_with_costs
+    from genlearn.model.queries.decisions import loss_of
+    from genlearn.model.queries.explanations import class_toward
 
     model, table = answering(model_file).model, scanned(data, files)
     why, limits = explain or toward is not None, assignments(budget, "--budget", "ACTION=SHARE")

@@ -46,12 +46,12 @@ def sample(
 
     Writes the training table's columns, and last the class or the component, if there is one.
     """
-    from genlearn.cli.conditions import conditions
+    from genlearn.cli.inputs import conditions
     from genlearn.cli.outputs import write_rows
-    from genlearn.models.abilities import RowDrawer
-    from genlearn.queries import sampling
-    from genlearn.queries.given import label_column
-    from genlearn.storage.file import read_model
+    from genlearn.model.abilities import RowDrawer
+    from genlearn.model.file import read_model
+    from genlearn.model.queries import sampling
+    from genlearn.model.queries.sampling import label_column
 
     model = read_model(model_file, RowDrawer).model
     columns = [*model.schema.inputs, label_column(model)]

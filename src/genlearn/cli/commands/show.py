@@ -24,11 +24,11 @@ def show(
     """Describe a model: its columns, classes, loss and parameters."""
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model, say_parameters
-    from genlearn.models.abilities import Density, RowDrawer
-    from genlearn.storage.file import read_saved
-    from genlearn.uncertainty.parameters import parameters
+    from genlearn.model.abilities import Density, RowDrawer
+    from genlearn.model.file import read_model
+    from genlearn.model.queries.parameters import parameters
 
-    saved, table = read_saved(model_file), None
+    saved, table = read_model(model_file), None
     if saved.model.has(Density):
         table = parameters(saved.model, saved.options).table("polars")
     elif saved.model.has(RowDrawer):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import genlearn as gl
+from genlearn.cli.inputs import assignments, column_names, number, whole_number
 from genlearn.cli.options import Json, Report, Seed
-from genlearn.cli.values import assignments, column_names, number, whole_number
 
 if TYPE_CHECKING:
     from genlearn.distributions import Distribution

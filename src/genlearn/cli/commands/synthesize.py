@@ -8,9 +8,19 @@ from typer import Option
 
 import genlearn as gl
 from genlearn.cli.commands.sample import Bounds, EmptyCells, Given
-from genlearn.cli.estimator_options import Trees, trees_option
-from genlearn.cli.link_options import Link, NoLinks, links_option
-from genlearn.cli.options import Data, FileOptions, Output, Report, Seed, Threads
+from genlearn.cli.options import (
+    Data,
+    FileOptions,
+    Link,
+    NoLinks,
+    Output,
+    Report,
+    Seed,
+    Threads,
+    Trees,
+    links_option,
+    trees_option,
+)
 from genlearn.cli.terminal import counted, say
 
 ORDER = 55
@@ -42,14 +52,13 @@ def synthesize(
     A fifth of the rows, or at most 5,000, are held out, to tell whether the new rows pass for
     real and whether they lie too near those that were learnt from.
     """
-    from genlearn.cli.conditions import conditions
-    from genlearn.cli.inputs import scanned
+    from genlearn.cli.inputs import conditions, scanned
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import say_synthesis
     from genlearn.core.messages import held_warnings, warn
-    from genlearn.evaluation.stand_in import StandIn
-    from genlearn.queries.description import describe
-    from genlearn.queries.sampling import sample_frames
+    from genlearn.evaluation.audit.stand_in import StandIn
+    from genlearn.model.queries.description import describe
+    from genlearn.model.queries.sampling import sample_frames
 
     links = links_option(link, no_links)
     stand_in = StandIn.of(scanned(data, files), links, trees_option(trees), seed, threads)

@@ -6,32 +6,32 @@ from typing import Annotated, Any
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.estimator_options import (
-    Components,
-    Covariance,
-    Shared,
-    Shrinkage,
-    Trees,
-    estimator_options,
-    trees_option,
-)
-from genlearn.cli.link_options import Link, NoLinks, links_option
 from genlearn.cli.options import (
     NO_CLASSES,
     NO_LIKELIHOOD,
     NO_TARGET,
+    Components,
+    Covariance,
     Data,
     FileOptions,
     Json,
+    Link,
     LossFile,
     ModelOutput,
+    NoLinks,
     Priors,
     Report,
     Scheduler,
     Seed,
+    Shared,
+    Shrinkage,
     Threads,
+    Trees,
     Weights,
+    estimator_options,
+    links_option,
     refuse,
+    trees_option,
 )
 
 ORDER = 10
@@ -150,9 +150,8 @@ def train(
     With no --target, fit a model of the whole table, for sample, impute and anomalies.
     """
     from genlearn.cli import training
-    from genlearn.cli.inputs import read_loss
+    from genlearn.cli.inputs import class_shares, read_loss
     from genlearn.cli.regression import numeric_loss
-    from genlearn.cli.values import class_shares
 
     own = {
         "families": families,

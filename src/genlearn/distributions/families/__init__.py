@@ -11,6 +11,7 @@ from genlearn.distributions.families.binomial import Binomial
 from genlearn.distributions.families.burr import Burr
 from genlearn.distributions.families.categorical import Categorical
 from genlearn.distributions.families.exponential import Exponential
+from genlearn.distributions.families.from_scipy_stats import adapted, from_scipy
 from genlearn.distributions.families.gamma import Gamma
 from genlearn.distributions.families.generalized_extreme import GeneralizedExtreme
 from genlearn.distributions.families.generalized_pareto import GeneralizedPareto
@@ -27,7 +28,6 @@ from genlearn.distributions.families.negative_binomial import NegativeBinomial
 from genlearn.distributions.families.normal import Normal
 from genlearn.distributions.families.pareto import Pareto
 from genlearn.distributions.families.poisson import Poisson
-from genlearn.distributions.families.scipy_adapter import adapted, from_scipy
 from genlearn.distributions.families.shifted_weibull import ShiftedWeibull
 from genlearn.distributions.families.student_t import StudentT
 from genlearn.distributions.families.uniform import Uniform

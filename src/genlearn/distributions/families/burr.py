@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.distributions import POSITIVE, Derivatives, Univariate, parameter
 from genlearn.distributions.families.special import special, trigamma
 

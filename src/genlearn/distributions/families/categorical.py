@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from genlearn.core import Floats, Seed
-from genlearn.core.arrays import safe_log
+from genlearn.core.arrays import Floats, Seed, safe_log
 from genlearn.core.levels import Level, plain, positions
 from genlearn.distributions import PROBABILITY, Distribution, parameter
 from genlearn.distributions.univariate import as_shares

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.averages import average, extremes
+from genlearn.core.arrays import Floats, average, extremes
 from genlearn.distributions import POSITIVE, Derivatives, Univariate, parameter
 from genlearn.distributions.families.special import LOG_2PI, log_gap, special, stirling, trigamma
 

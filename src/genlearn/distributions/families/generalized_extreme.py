@@ -6,9 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.arrays import ratio
-from genlearn.core.averages import extremes, quantiles
+from genlearn.core.arrays import Floats, extremes, quantiles, ratio
 from genlearn.distributions import POSITIVE, REAL, Derivatives, Univariate, parameter
 from genlearn.distributions.families.generalized_pareto import abrupt_end
 from genlearn.distributions.families.special import log1p_quotient, special

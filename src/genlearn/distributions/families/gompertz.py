@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from genlearn.core import Floats
-from genlearn.core.averages import average
+from genlearn.core.arrays import Floats, average
 from genlearn.distributions import NONNEGATIVE, POSITIVE, Derivatives, Univariate, parameter
 from genlearn.distributions.families.special import special
 

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.averages import average, quantiles
+from genlearn.core.arrays import Floats, average, quantiles
 from genlearn.distributions import POSITIVE, REAL, Derivatives, Univariate, parameter
 
 

@@ -11,8 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.averages import quantiles
+from genlearn.core.arrays import Floats, quantiles
 from genlearn.distributions import UNIT_INTERVAL, Derivatives, Domain, Univariate, parameter
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats, Seed
+from genlearn.core.arrays import Floats, Seed
 from genlearn.distributions import COUNTS, POSITIVE_COUNTS, PROBABILITY, Distribution, parameter
 from genlearn.distributions.base import as_rows
 from genlearn.distributions.families.categorical import require_simplex, simplex_information

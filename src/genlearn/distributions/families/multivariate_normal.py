@@ -8,13 +8,13 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats, Seed
-from genlearn.core.reach import everywhere
+from genlearn.core.arrays import Floats, Seed
+from genlearn.core.kernels.compiling import read_only
+from genlearn.core.membership import everywhere
 from genlearn.distributions import REAL, Distribution, parameter
 from genlearn.distributions.base import as_rows
 from genlearn.distributions.families.normal import Normal
 from genlearn.distributions.normal_densities import NormalDensities
-from genlearn.kernels.compiling import read_only
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 from genlearn.distributions import (
     COUNTS,
     POSITIVE,

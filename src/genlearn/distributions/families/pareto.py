@@ -7,9 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.arrays import ratio
-from genlearn.core.averages import average, extremes
+from genlearn.core.arrays import Floats, average, extremes, ratio
 from genlearn.distributions import POSITIVE, Domain, Univariate, parameter
 
 

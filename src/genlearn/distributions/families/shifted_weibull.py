@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.averages import average, extremes
+from genlearn.core.arrays import Floats, average, extremes
 from genlearn.distributions import POSITIVE, REAL, Derivatives, Domain, Univariate, parameter
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.families.special import special

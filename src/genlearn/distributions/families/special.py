@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
+from genlearn.core.arrays import Floats
 
 LOG_2PI = float(np.log(2 * np.pi))
 # Formulas take this for an infinite shape: it is the same to every digit, and has no 0 * inf.

@@ -6,9 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.arrays import ratio
-from genlearn.core.averages import average, quantiles
+from genlearn.core.arrays import Floats, average, quantiles, ratio
 from genlearn.distributions import (
     POSITIVE,
     POSITIVE_OR_INFINITE,

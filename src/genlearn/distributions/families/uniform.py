@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from genlearn.core import Floats
-from genlearn.core.averages import extremes
+from genlearn.core.arrays import Floats, extremes
 from genlearn.distributions import REAL, Univariate, parameter
 
 

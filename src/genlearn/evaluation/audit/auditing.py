@@ -1,21 +1,119 @@
 """`audit`: every comparison of two tables, and what among them calls for a warning."""
 
 import itertools
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from genlearn.core import Ints, Seed
-from genlearn.core.messages import show, show_all
-from genlearn.core.options import seed_of
-from genlearn.evaluation.audit import columns
-from genlearn.evaluation.audit.detection import Detection, detect
-from genlearn.evaluation.audit.nearness import Nearness, copied_share, nearness, repeated_share
-from genlearn.evaluation.audit.result import Audit
-from genlearn.evaluation.audit.tables import AuditedTables, read_alike, sample_of
-from genlearn.learning.links.finding import find_links
-from genlearn.sources.base import Block
+from genlearn.core.arrays import Ints, Seed
+from genlearn.core.messages import Display, Displayed, show, show_all
+from genlearn.core.options import require_choice, seed_of
+from genlearn.core.plain import json_ready
+from genlearn.evaluation.audit import measures
+from genlearn.evaluation.audit.measures import (
+    AuditedTables,
+    Detection,
+    Histograms,
+    Nearness,
+    copied_share,
+    detect,
+    nearness,
+    read_alike,
+    repeated_share,
+    sample_of,
+)
+from genlearn.io.sources.base import Block
+from genlearn.rules.finding import find_links
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+_MOST_PRINTED = 15
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def column_table(columns: pl.DataFrame, most: int) -> Display:
+    """The first `most` rows of an audit's `columns`, as they are printed."""
+    header = ["column", "importance", "distance", "real", "other", "real empty", "other empty"]
+    lines = [
+        [
+            row["column"],
+            percent(row["importance"]),
+            "n/a" if row["distance"] is None else f"{row['distance']:.3f}",
+            *(row[table] or "" for table in ("real", "other")),
+            *(percent(row[f"{table}_empty"]) for table in ("real", "other")),
+        ]
+        for row in columns.head(most).iter_rows(named=True)
+    ]
+    more = [f"And {rest:,} more columns."] if (rest := len(columns) - len(lines)) else []
+    return Display("", header, lines, more, left=(0, 3, 4))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit(Displayed):
+    """The result of `audit`, which describes these fields."""
+
+    detected: float
+    closer: float | None
+    copies: float
+    chance_copies: float
+    columns: pl.DataFrame
+    pairs: pl.DataFrame
+    links: pl.DataFrame
+    rows: dict[str, int]
+    warnings: tuple[str, ...]
+    remarks: tuple[str, ...]
+    _histograms: tuple[Histograms, ...]
+    _nearness: Nearness
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.warnings + self.remarks
+
+    @property
+    def panels(self) -> tuple[str, ...]:
+        return ("importance", *(("pairs",) if len(self.pairs) else ()), "nearness")
+
+    def plot(self, *, panel: str | None = None, column: str | None = None) -> "Figure":
+        """Both tables' shares of one `column`, or of the twelve that tell them apart best.
+
+        Or a `panel`: "importance", "pairs" or "nearness".
+        """
+        from genlearn.evaluation.audit import figures
+
+        require_choice("panel", panel or "columns", ("columns", *self.panels))
+        if panel == "importance":
+            return figures.importance(self.columns)
+        if panel == "pairs":
+            return figures.pairs(self.pairs)
+        if panel == "nearness":
+            return figures.nearness(self._nearness)
+        by_name = {own.column.name: own for own in self._histograms}
+        if column is not None:
+            require_choice("column", column, by_name)
+        return figures.columns(self._histograms[:12] if column is None else [by_name[column]])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The audit as plain values, ready for strict JSON."""
+        names = "detected", "closer", "copies", "chance_copies", "rows", "notes"
+        tables = {name: getattr(self, name).to_dicts() for name in ("columns", "pairs", "links")}
+        return dict(json_ready({name: getattr(self, name) for name in names} | tables))
+
+    def display(self) -> Display:
+        closer = "no holdout" if self.closer is None else f"{self.closer:.3f}"
+        title = (
+            f"Detected {self.detected:.3f}, closer {closer} (0.5 is ideal for both), copies "
+            f"{self.copies:.1%} ({self.chance_copies:.1%} by chance)"
+        )
+        table = column_table(self.columns, _MOST_PRINTED)
+        return Display(title, table.header, table.rows, [*table.remarks, *self.notes], table.left)
+
 
 # A difference is worth a warning if chance gives it less often than this, and it is not slight.
 _CHANCE = 0.001
@@ -25,12 +123,12 @@ _LINKED_ROWS = 20_000
 
 
 def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
-    kept = np.sort(order[: columns.MOST_PAIRED])
+    kept = np.sort(order[: measures.MOST_PAIRED])
     real, other = (
-        sample_of(own, columns.PAIRED_ROWS, rng)[:, kept] for own in (tables.real, tables.other)
+        sample_of(own, measures.PAIRED_ROWS, rng)[:, kept] for own in (tables.real, tables.other)
     )
     widths, names = tables.schema.widths[kept], [tables.schema.cell_name(j) for j in kept]
-    found = (columns.associations(real, own, widths) for own in (real, other))
+    found = (measures.associations(real, own, widths) for own in (real, other))
     lines = [
         (names[i], names[j], "Cramér's V" if widths[i] or widths[j] else "rank correlation", a, b)
         for (i, j), a, b in zip(itertools.combinations(range(len(kept)), 2), *found, strict=True)
@@ -38,7 +136,7 @@ def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.D
     schema = dict.fromkeys(("first", "second", "measure"), str) | {"real": float, "other": float}
     table = pl.DataFrame(lines, schema, orient="row")
     gap = (pl.col("other") - pl.col("real")).abs()
-    rows = np.minimum(columns.telling_rows(real), columns.telling_rows(other)).astype(np.int64)
+    rows = np.minimum(measures.telling_rows(real), measures.telling_rows(other)).astype(np.int64)
     return table.with_columns(gap=gap, rows=rows).sort("gap", descending=True, maintain_order=True)
 
 
@@ -148,7 +246,7 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     found = detect(tables.baseline, second, schema.widths, generator)
     order = np.argsort(-found.importance, kind="stable")
     lines = [(schema.columns[j], first[:, j], second[:, j]) for j in order]
-    table = pl.DataFrame([columns.compare_column(*own) for own in lines], infer_schema_length=None)
+    table = pl.DataFrame([measures.compare_column(*own) for own in lines], infer_schema_length=None)
     table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
     table.insert_column(1, pl.Series("importance", found.importance[order]))
     pairs, links = _pairs(tables, order, generator), _links(tables, generator)
@@ -176,6 +274,6 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
         rows=rows,
         warnings=tuple(warnings),
         remarks=tuple(remarks),
-        _histograms=tuple(columns.histograms_of(*own) for own in lines),
+        _histograms=tuple(measures.histograms_of(*own) for own in lines),
         _nearness=near,
     )

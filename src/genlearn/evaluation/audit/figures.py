@@ -7,11 +7,19 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from genlearn.evaluation.audit.columns import Histograms
-from genlearn.evaluation.audit.nearness import Nearness
-from genlearn.plots.names import all_short, short
-from genlearn.plots.style import COLOURS, MUTED, label, legend, new_figure, panels, styled
-from genlearn.queries.description import plain_value
+from genlearn.core.plotting import (
+    COLOURS,
+    MUTED,
+    all_short,
+    label,
+    legend,
+    new_figure,
+    panels,
+    short,
+    styled,
+)
+from genlearn.evaluation.audit.measures import Histograms, Nearness
+from genlearn.model.queries.description import plain_value
 
 
 def _draw_column(axes: Axes, found: Histograms) -> None:

@@ -1,0 +1,191 @@
+"""Boosting with LightGBM, stopped early on held-out folds."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.conditional.forest import Forest, Tree, forest_of, trees_of
+from genlearn.core import progress
+from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.messages import warn
+from genlearn.core.options import is_auto, require_choice, setting
+from genlearn.core.threads import ordered_map
+
+FOLDS = 5
+# Leaves are multiples of this, which is far below their noise and packs into two or three bytes.
+_GRAIN = 2.0**-18
+_METRICS = {"binary": "binary_logloss", "regression": "l2", "gamma": "gamma"}
+
+
+class NoLightGBMError(ValueError):
+    """LightGBM, or the OpenMP library that it needs, cannot be loaded."""
+
+
+def lightgbm() -> Any:
+    try:
+        import lightgbm
+    except (ImportError, OSError) as error:
+        raise NoLightGBMError(
+            f"Boosted trees need LightGBM, which cannot be loaded ({error}). Install it with "
+            "`pip install lightgbm`, and its OpenMP library with `brew install libomp` on macOS "
+            "or `apt install libgomp1` on Debian."
+        ) from None
+    return lightgbm
+
+
+def wants_trees(option: Any) -> bool:
+    """Whether to fit trees under the option `trees`. "auto" goes on if LightGBM cannot load."""
+    require_choice("trees", option, ("auto", True, False))
+    try:
+        return bool(option and lightgbm())
+    except NoLightGBMError as error:
+        if not is_auto(option):
+            raise
+        warn(f"{error} The model is fitted without trees, as with {setting('trees', False)}.")
+        return False
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Up to `rounds` trees of `leaves` leaves, each of `least` examples, shrunk by `rate`.
+
+    The first `folds` of `FOLDS` folds are held out in turn, and their boosters are averaged. With
+    `refit`, one booster on all examples, of their mean length, takes their place. Each split
+    chooses among a share `columns` of the features, and up to so many `thresholds` of a number.
+    `ridge` shrinks the leaves. Unless `grouped`, a split sets one level against all others, which
+    overfits rare levels far less.
+    """
+
+    rate: float = 0.1
+    leaves: int = 31
+    rounds: int = 300
+    folds: int = 1
+    refit: bool = False
+    least: int = 20
+    columns: float = 0.7
+    ridge: float = 5.0
+    grouped: bool = True
+    thresholds: int = 255
+
+
+class Examples(NamedTuple):
+    """`features` (n, d), of which `nominal` marks the categories, and a `target` for each.
+
+    `folds` numbers each example's fold below `FOLDS`, or is -1 where it is never held out.
+    `start` is the score that trees add to: (n,), or (FOLDS, n) if it depends on the fold.
+    """
+
+    features: Floats
+    nominal: Bools
+    target: Floats
+    weights: Floats
+    folds: Ints
+    start: Floats
+
+
+class Boosted(NamedTuple):
+    """The trees, or None if none helped, and those of each fold that was held out.
+
+    `held_out` is what an example's own fold's trees add to its start; NaN in the other folds.
+    """
+
+    forest: Forest | None
+    by_fold: list[Forest | None]
+    held_out: Floats
+
+
+def _parameters(objective: str, effort: Effort, seed: int) -> dict[str, Any]:
+    return {
+        "objective": objective,
+        "metric": _METRICS[objective],
+        "learning_rate": effort.rate,
+        "num_leaves": effort.leaves,
+        "min_data_in_leaf": effort.least,
+        "feature_fraction_bynode": effort.columns,
+        "lambda_l2": effort.ridge,
+        "max_delta_step": 4.0,
+        "min_data_per_group": effort.least,
+        "max_cat_to_onehot": 4 if effort.grouped else 2**30,
+        "max_bin": effort.thresholds,
+        "bin_construct_sample_cnt": 20_000,
+        "feature_pre_filter": False,
+        "boost_from_average": False,
+        # One thread, and a layout that is not chosen by timing, make the trees repeatable.
+        "num_threads": 1,
+        "force_row_wise": True,
+        "seed": seed % 2**31,
+        "verbosity": -1,
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class _Booster:
+    examples: Examples
+    parameters: dict[str, Any]
+    effort: Effort
+
+    @functools.cached_property
+    def binned(self) -> Any:
+        features, nominal, target, weights = self.examples[:4]
+        options = {"categorical_feature": np.flatnonzero(nominal).tolist(), "weight": weights}
+        return lightgbm().Dataset(features, target, params=self.parameters, **options).construct()
+
+    def part(self, chosen: Bools, start: Floats) -> Any:
+        rows = np.flatnonzero(chosen)
+        return self.binned.subset(rows).construct().set_init_score(start[rows])
+
+    def stopped_early(self, fold: int) -> list[Tree]:
+        """The trees up to the one after which the fold's loss is least, which may be none."""
+        held, start = self.examples.folds == fold, self.examples.start
+        if not (held.any() and self.effort.rounds) or (~held).sum() < 2 * self.effort.least:
+            return []
+        start = start[fold] if start.ndim == 2 else start
+        booster = lightgbm().Booster(self.parameters, self.part(~held, start))
+        booster.add_valid(self.part(held, start), "held")
+        least, best, patience = booster.eval_valid()[0][2], 0, round(1.5 / self.effort.rate)
+        for done in range(1, self.effort.rounds + 1):
+            if done - best > patience or booster.update():
+                break
+            # Gains too small to matter would otherwise go on for ever where the target is sure.
+            if (loss := booster.eval_valid()[0][2]) < least - 2e-5:
+                least, best = loss, done
+        return trees_of(booster, best)
+
+    def on_all(self, rounds: int) -> list[Tree]:
+        start = np.atleast_2d(self.examples.start).mean(axis=0)
+        booster = lightgbm().Booster(self.parameters, self.binned.set_init_score(start))
+        for _ in range(rounds):
+            booster.update()
+        return trees_of(booster, rounds)
+
+    def averaged(self, runs: list[list[Tree]]) -> Forest | None:
+        trees = [
+            tree._replace(values=np.rint(tree.values / len(runs) / _GRAIN) * _GRAIN)
+            for run in runs
+            for tree in run
+        ]
+        return forest_of(trees, self.examples.nominal) if trees else None
+
+
+def boost(
+    examples: Examples, objective: str, effort: Effort, seed: int, n_threads: int | None = 1
+) -> Boosted:
+    """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
+    booster = _Booster(examples, _parameters(objective, effort, seed), effort)
+    if effort.rounds and len(examples.target) > 2 * effort.least:
+        # Threads share the binned examples, so they are made first.
+        _ = booster.binned
+    stopped = ordered_map(booster.stopped_early, range(effort.folds), n_threads)
+    runs = progress.collected("Boosting trees", stopped, effort.folds)
+    by_fold = [booster.averaged([run]) for run in runs]
+    held_out = np.full(len(examples.folds), np.nan)
+    for fold, forest in enumerate(by_fold):
+        held = examples.folds == fold
+        held_out[held] = 0.0 if forest is None else forest(examples.features[held])
+    if effort.refit and any(runs):
+        runs = [booster.on_all(round(1.1 * sum(map(len, runs)) / len(runs)))]
+    elif len(runs) == 1:
+        return Boosted(by_fold[0], by_fold, held_out)
+    return Boosted(booster.averaged(runs), by_fold, held_out)

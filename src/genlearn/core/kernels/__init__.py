@@ -1,0 +1,1 @@
+"""What compiled loops are built from. They hold no lock and start no thread."""

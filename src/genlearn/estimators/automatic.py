@@ -1,0 +1,405 @@
+"""The estimators that choose for themselves: of a class, a number, whole rows or missing cells."""
+
+import dataclasses
+import functools
+import operator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    DensityMixin,
+    OneToOneFeatureMixin,
+    RegressorMixin,
+    TransformerMixin,
+    clone,
+)
+
+from genlearn.conditional.boosting import lightgbm, wants_trees
+from genlearn.conditional.forecast import Forecast
+from genlearn.core.arrays import Floats
+from genlearn.core.options import require_choice, seed_of
+from genlearn.estimators.base import FittedModel
+from genlearn.estimators.classifier import GenerativeClassifier, require_target
+from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.mixture import MixtureModel
+from genlearn.estimators.on_dask import rowwise, sent
+from genlearn.io.reading import scan_table
+from genlearn.io.sources.base import Source
+from genlearn.io.sources.memory import NumericReading
+from genlearn.io.sources.partitions import aligned
+from genlearn.io.tables import open_table
+from genlearn.model.automatic.blend import Blend
+from genlearn.model.automatic.filling import PooledFiller
+from genlearn.model.automatic.regression import NumericLoss, Regression, fit_regression
+from genlearn.model.automatic.selection import fit_blend
+from genlearn.model.density import Mixture
+from genlearn.model.model import Model
+from genlearn.model.queries import regression, sampling
+from genlearn.model.queries.imputation import BRIEF_SEARCH, fill_rows, fit_imputer
+from genlearn.model.queries.quality import SumsOfSquares, TrueValues
+from genlearn.model.synthesis.fitting import fit_density, with_gaps_learnt
+from genlearn.model.synthesis.identifiers import identifiers_of
+from genlearn.model.synthesis.synthesizer import Synthesizer
+from genlearn.rules.finding import stated_rules
+from genlearn.rules.links import Links
+from genlearn.table.frames import backend_of, is_dask
+from genlearn.table.schema import Reading
+
+
+class AutoClassifier(GenerativeClassifier):
+    """A calibrated blend of generative models and boosted trees, weighed by cross-validation.
+
+    The generative candidates are naive Bayes, LDA, QDA and several mixtures, on a table's own
+    values, on their normal scores and on bins. The posteriors are tempered: each model's log-odds
+    are damped and weighted so that held-out rows get honest probabilities. So they are not those
+    of any one density. `score_samples`, `sample`, `fill_rows` and `anomaly_scores` use a single
+    mixture of normal scores for each class.
+
+    What it chooses may change between releases.
+
+    Parameters
+    ----------
+    trees : "auto" or bool
+        Whether boosted trees vote too. They are discriminative: they model the class given the
+        row, and learn from a sample of at most 60,000 rows. "auto" keeps them where held-out rows
+        show that they help. False leaves only generative voters.
+    links : "auto", None or list of str
+        "auto" finds the rules that all rows keep, for draws and fills to keep too, and None keeps
+        none. A list adds to those found, as in ``["start <= end", "total = a + b"]``.
+
+    Attributes
+    ----------
+    links_ : list of str
+        The rules that every draw and fill keeps.
+    weights_ : dict
+        The weight of each chosen model for a complete row, by name, largest first.
+
+    Examples
+    --------
+    >>> table = {"size": [1.0, 1.2, 0.9, None, 3.1, 2.9, 3.3, 3.0] * 5}
+    >>> model = AutoClassifier(random_state=0).fit(table, (["cherry"] * 4 + ["plum"] * 4) * 5)
+    >>> model.predict({"size": [1.1, 3.2]}).tolist()
+    ['cherry', 'plum']
+    """
+
+    _parts = (Blend, Mixture)
+
+    def __init__(
+        self,
+        *,
+        trees: bool | str = "auto",
+        links: Any = "auto",
+        priors: Any = None,
+        loss: Any = None,
+        missing: str = "ignore",
+        unlabeled: str = "error",
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
+        self.trees, self.links = trees, links
+        self.random_state, self.n_threads = random_state, n_threads
+
+    def _learn(self, source: Source) -> Model:
+        boosted = wants_trees(self.trees) and self.trees
+        seed = seed_of(self.random_state)
+        return with_gaps_learnt(fit_blend(source, seed, boosted, self.links), source, seed)
+
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        self.weights_ = model.part(Blend).weights()
+        self.links_ = model.links.texts
+        return self
+
+
+class AutoDensity(DensityMixin, DensityEstimator):
+    """A model of a whole table, for new rows that pass for real. They are not private.
+
+    It draws from a chain of boosted conditionals, one for each column given those before it, or
+    from a mixture over normal scores if that is likelier on held-out rows. New rows have the
+    table's types, spikes, caps, rounding and empty cells, and keep its links. `score_samples` and
+    the anomaly scores come from a mixture.
+
+    What it chooses may change between releases.
+
+    Parameters
+    ----------
+    links : "auto", None or list of str
+        "auto" finds the rules that all rows keep, and None keeps none. A list adds to those
+        found, as in ``["start <= end", "total = a + b", "town -> county"]``.
+    trees : "auto" or bool
+        True always draws from the chain, and False from the mixture, which is quicker to fit.
+
+    Attributes
+    ----------
+    links_ : list of str
+        The rules that every draw and fill keeps.
+    generator_ : "chain" or "mixture"
+        What new rows are drawn from.
+
+    Examples
+    --------
+    >>> parts, labour = [i * 37 % 101 for i in range(60)], [i * 11 % 43 for i in range(60)]
+    >>> table = {"parts": parts, "labour": labour, "total": [*map(sum, zip(parts, labour))]}
+    >>> density = AutoDensity(random_state=0).fit(table)
+    >>> density.links_
+    ['total = parts + labour']
+    >>> new = density.sample(100, rng=0)
+    >>> (new["total"] == new["parts"] + new["labour"]).all()
+    True
+    """
+
+    _parts = (Synthesizer, Mixture, Links)
+
+    def __init__(
+        self,
+        *,
+        links: Any = "auto",
+        trees: bool | str = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.links, self.trees = links, trees
+        self.random_state, self.n_threads = random_state, n_threads
+
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        self.links_ = model.part(Links).texts
+        self.generator_ = model.part(Synthesizer).generator
+        return self
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
+        stated_rules(self.links)
+        trees = wants_trees(self.trees) and self.trees
+        seed, backend = seed_of(self.random_state), backend_of(X)
+        # Identifiers are read apart from the cells, which only a scan allows of standard input.
+        X = scan_table(X) if isinstance(X, str) and X == "-" else X
+        with self._source(X, None, sample_weight, Reading()) as source:
+            model = fit_density(source, self.links, trees, seed)
+        identifiers = identifiers_of(X, model.schema, model.survey.n_rows)
+        self._adopt(dataclasses.replace(model, parts=(*model.parts, identifiers)))
+        self._backend = backend
+        return self
+
+    def sample(
+        self,
+        n: int = 1,
+        given: Any = None,
+        bounds: Any = None,
+        empty: bool = True,
+        rng: Any = None,
+    ) -> Any:
+        """A table of `n` new rows. They carry no guarantee of privacy.
+
+        Identifiers get fresh values of the same form, and free text is left empty.
+
+        Parameters
+        ----------
+        given : mapping, optional
+            Conditions by column: a value, a range ``(low, high)`` or a list of levels. Ranges
+            include their ends, and None leaves one open.
+        bounds : mapping, optional
+            ``(low, high)`` by column, in place of the limits that the training rows suggest.
+        empty : bool
+            Whether cells are empty as in the table. False fills even those that a link empties.
+        rng : int or numpy.random.Generator, optional
+        """
+        require_choice("empty", empty, (True, False))
+        options = {"given": given, "bounds": bounds, "empty": bool(empty), "rng": rng}
+        return sampling.sample(
+            self._fitted, n, **options, backend=self._backend, n_threads=self.n_threads
+        )[0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`, as in scikit-learn."""
+        return float(self.score_samples(X).mean())
+
+
+class AutoRegressor(RegressorMixin, FittedModel):
+    """The whole distribution of a number given a row, by maximum likelihood with boosted trees.
+
+    The mean, quantiles, intervals, probabilities and decisions all come from that one
+    distribution, so they agree. It follows skewed, zero-heavy and whole-number targets. Tables
+    may have categories and empty cells, in training and later. It learns from a sample of at most
+    60,000 rows, and what it chooses may change between releases.
+
+    Parameters
+    ----------
+    loss : "squared", "absolute" or mapping, optional
+        What `decide` minimises. ``{"under": 4, "over": 1}`` prices each unit by which a choice is
+        below or above the truth. By default the squared error, for which the mean is best.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> area = rng.uniform(30, 150, 500)
+    >>> houses = {"area": area, "price": 3 * area + rng.normal(0, 10, 500)}
+    >>> model = AutoRegressor(random_state=0).fit(houses, "price")
+    >>> model.predict({"area": [100]}).round(-1).tolist()
+    [300.0]
+    >>> low, high = model.predict_interval({"area": [100]}, level=0.9)[0]
+    >>> bool(275 < low < 290 and 310 < high < 325)
+    True
+    """
+
+    _parts = (Regression,)
+
+    def __init__(
+        self, *, loss: Any = None, random_state: Any = None, n_threads: int | None = None
+    ) -> None:
+        self.loss, self.random_state, self.n_threads = loss, random_state, n_threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit p(y | x) to a raw table. Rows whose target is empty are left out, with a warning.
+
+        `y` and `sample_weight` are values or names of columns of `X`. Weights are frequencies.
+        """
+        require_target(y, self)
+        loss, seed = NumericLoss.of(self.loss), seed_of(self.random_state)
+        # Without LightGBM there is no fit, which should be said before a large table is read.
+        lightgbm()
+        with self._source(X, y, sample_weight, NumericReading()) as source:
+            model = fit_regression(source, loss, seed)
+        return self._adopt(model)
+
+    @rowwise
+    def predict(self, X: Any) -> Floats:
+        """Each row's mean."""
+        return regression.answers(self._rows(X), Forecast.mean)
+
+    @rowwise
+    def predict_quantiles(self, X: Any, levels: Any = (0.05, 0.5, 0.95)) -> Floats:
+        """An array of rows by `levels`. Quantiles never cross, and are rounded as the target is."""
+        shares = regression.as_levels(levels, "levels")
+        return regression.answers(self._rows(X), lambda own: own.quantiles(shares), len(shares))
+
+    @rowwise
+    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+        """The two ends, for each row, that hold the share `level` with equal tails outside."""
+        return self.predict_quantiles(X, regression.interval_levels(level))
+
+    def predict_cdf(self, X: Any, values: Any) -> Floats:
+        """The probability that the target is at most a value.
+
+        `values` is one number, one for each row, or the name of a column of `X`.
+        """
+        if is_dask(X) and np.ndim(values):
+            raise ValueError("For a Dask table, values is one number or the name of a column.")
+        return self._cdf(X, values)
+
+    @rowwise
+    def _cdf(self, X: Any, values: Any) -> Floats:
+        return regression.cdf(self._rows(X), values)
+
+    @rowwise
+    def decide(self, X: Any, loss: Any = None) -> Floats:
+        """The number of least expected loss, by default under the model's own loss."""
+        rows = self._rows(X)
+        return regression.answers(rows, regression.loss_of(rows, loss).best)
+
+    def explain(self, X: Any, *, rng: Any = 0) -> Any:
+        """Each column's share of `predict`'s mean, in the target's units.
+
+        The table has a column for each input and then "baseline", the mean of a row of which
+        nothing is known; each row adds up to its mean. Shares are Shapley values, which `rng`
+        samples for more than five columns.
+        """
+        return regression.explanation_table(self._rows(X), rng)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of `predict` over the rows whose target has a value."""
+        if not is_dask(X):
+            return _sums_of_squares(self, open_table(X), y, sample_weight).r2
+        import dask
+
+        task = dask.delayed(functools.partial(_sums_of_squares, sent(self)))
+        parts = dask.compute(*[task(*own) for own in aligned(X, y=y, sample_weight=sample_weight)])
+        return float(functools.reduce(operator.add, parts).r2)
+
+
+def _sums_of_squares(model: AutoRegressor, X: Any, y: Any, weights: Any) -> SumsOfSquares:
+    table = open_table(X)
+    means = model.predict(table) if table.n_rows else np.empty(0)
+    return SumsOfSquares.of(TrueValues.beside(table, y, weights), means)
+
+
+class Imputer(OneToOneFeatureMixin, TransformerMixin, FittedModel):
+    """Fills empty cells with best guesses: conditional means, or for categories modes.
+
+    By default it pools mixtures with boosted trees for each column that has gaps, and keeps the
+    rules that link columns, such as a total and its parts. Guesses stay within what a column can
+    hold, and observed cells never change.
+
+    Parameters
+    ----------
+    model : MixtureModel, optional
+        An unfitted model, of which a copy is fitted and fills alone, with no trees and no links.
+    trees : "auto", True or False
+        False leaves the filling to ``MixtureModel()`` and the links. "auto"
+        does so too, with a warning, where LightGBM cannot be loaded.
+    random_state : int, optional
+        Unless None, it replaces the model's own.
+    n_threads : int, optional
+        Likewise. By default there is one for each core; no result depends on it.
+
+    Attributes
+    ----------
+    model_ : MixtureModel
+        Where pooled mixtures and trees do the filling, it gets only a few steps of EM.
+
+    Examples
+    --------
+    >>> rows = [[1.0, 2.1], [2.0, 3.9], [3.0, 6.1], [4.0, 7.9]]
+    >>> Imputer(MixtureModel(n_components=1)).fit(rows).transform([[2.5, None]]).tolist()
+    [[2.5, 5.0]]
+    """
+
+    def __init__(
+        self,
+        model: MixtureModel | None = None,
+        *,
+        trees: bool | str = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.model, self.trees = model, trees
+        self.random_state, self.n_threads = random_state, n_threads
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _mixture(self, brief: bool = False) -> MixtureModel:
+        mixture: MixtureModel = MixtureModel() if self.model is None else clone(self.model)
+        given = {"random_state": self.random_state, "n_threads": self.n_threads}
+        mixture.set_params(**{name: value for name, value in given.items() if value is not None})
+        return mixture.set_params(**BRIEF_SEARCH) if brief else mixture
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """`y` is ignored: it is unknown for later rows, and would leak into these."""
+        require_choice("trees", self.trees, ("auto", True, False))
+        if self.model is not None:
+            model = self._mixture().fit(X)._fitted
+        else:
+            with self._source(X, None, None, Reading()) as source:
+                model = fit_imputer(source, wants_trees(self.trees), seed_of(self.random_state))
+        self._adopt(model).model_._backend = backend_of(X)
+        return self
+
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        density = dataclasses.replace(model, parts=(model.mixture,))
+        self.model_ = self._mixture(brief=model.has(PooledFiller))._adopt(density)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The columns that were fitted, in their order, with their empty cells filled."""
+        rows = self._rows(X)
+        table = fill_rows(rows, every=True)
+        if rows.table.names is None or not rows.model.schema.named:
+            return table
+        if rows.table.backend == "pandas":
+            return table.iloc[:, list(rows.encoder.places)]
+        return table.select(list(self.feature_names_in_))

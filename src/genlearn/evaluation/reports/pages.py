@@ -1,0 +1,89 @@
+"""`report`: one HTML page that needs no network and no script."""
+
+import functools
+import os
+from typing import Any
+
+import jinja2
+
+import genlearn
+from genlearn.core import progress
+from genlearn.core.arrays import Seed
+from genlearn.core.messages import Displayed
+from genlearn.core.plain import printable
+from genlearn.evaluation.audit.auditing import Audit
+from genlearn.evaluation.reports.parts import Page
+from genlearn.evaluation.reports.results import audit_page, result_page
+from genlearn.io.files import replacing
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("genlearn.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"kind": lambda part: type(part).__name__, "plain": printable}
+    return environment.get_template("page.html")
+
+
+def _page(thing: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng: Seed) -> Page:
+    if not isinstance(thing, Displayed):
+        # Only a model's page needs scikit-learn, which takes seconds to import.
+        from genlearn.evaluation.reports.models import model_page
+
+        return model_page(thing, X, y, weights, folds, groups, rng)
+    if not (X is y is weights is folds is groups is None):
+        raise ValueError(
+            "X, y, sample_weight and folds are for a model's report. A fit, a ranking, a study "
+            "and a comparison have all that they need, so leave them out."
+        )
+    return audit_page(thing) if isinstance(thing, Audit) else result_page(thing)
+
+
+def report(
+    thing: Any,
+    path: str | os.PathLike[str],
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    folds: Any = None,
+    groups: Any = None,
+    rng: Seed = 0,
+) -> None:
+    """Write a self-contained page on a model, a fit, a ranking, a study, a comparison or an audit.
+
+    An earlier file stays whole until the new one is.
+
+    Parameters
+    ----------
+    thing : what the page is on
+    path : str or path
+    X, y, sample_weight : optional
+        Rows for a model, as for `fit`. A model holds none, so without them its page has no
+        quality and no data under the densities, and says so.
+    folds : int or scikit-learn splitter, optional
+        0 scores the rows as they are, and 2 or more cross-validates on them. By default the
+        training rows are cross-validated in 5 folds, and any others are scored as they are.
+    groups : values or the name of a column, optional
+        For a splitter that takes them. With a number of folds, each group stays in one.
+    rng : int or numpy.random.Generator, optional
+        For the folds, and for the sample of 20,000 rows that stands in for a larger table.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from genlearn import fit
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     report(fit([2, 3, 1, 4, 0], "poisson"), page := pathlib.Path(folder, "fit.html"))
+    ...     "poisson" in page.read_text(encoding="utf-8")
+    True
+    """
+    # The file is opened first, so that a wrong path is refused before a long cross-validation.
+    with replacing(path) as file, progress.task("Writing the report"):
+        page = _page(thing, X, y, sample_weight, folds, groups, rng)
+        file.write(_template().render(page=page, version=genlearn.__version__).encode())

@@ -1,1 +1,0 @@
-"""Independent columns of any one family."""

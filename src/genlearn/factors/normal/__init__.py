@@ -1,1 +1,0 @@
-"""Normal columns: jointly normal, or independent within a component."""

@@ -1,0 +1,135 @@
+"""Rubin's rules, which pool one analysis over several completed tables."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from genlearn.core.arrays import Floats, ratio
+from genlearn.core.messages import show, show_all
+from genlearn.core.options import require_level, require_number
+from genlearn.table.decoding import Values, table_of
+from genlearn.table.frames import as_table, backend_of, is_loaded
+
+
+def _by_name(row: Any) -> Any:
+    """A pandas series, or a frame of one row such as Polars' means, as a mapping."""
+    if hasattr(row, "columns") and len(row) == 1:
+        return dict(zip(row.columns, row.to_numpy()[0], strict=True))
+    return row.to_dict() if is_loaded("pandas", "Series", row) else row
+
+
+def _library(estimates: Any) -> str:
+    first = estimates[0] if isinstance(estimates, list | tuple) else estimates
+    if any(is_loaded("pandas", kind, first) for kind in ("Series", "DataFrame")):
+        return "pandas"
+    library = backend_of(estimates).library
+    return "polars" if library == "numpy" else library
+
+
+def _numbers(values: Any, option: str) -> tuple[Floats, list[Any] | None]:
+    """The values as an array with a line for each draw, and the terms' names if they have any."""
+    if isinstance(values, list | tuple):
+        values = [_by_name(row) for row in values]
+        if values and isinstance(values[0], dict):
+            values = {name: [row.get(name) for row in values] for name in values[0]}
+    if isinstance(values, dict):
+        values = as_table(values).native
+    names = list(values.columns) if hasattr(values, "columns") else None
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{option} must be numbers, with a row for each draw and equally many in each."
+        ) from None
+    if not np.isfinite(array).all():
+        draw = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0][0]
+        raise ValueError(
+            f"{option} has an empty or infinite value in draw {draw}, counting from 0. Every "
+            "draw must give every term."
+        )
+    return (array[:, None] if array.ndim == 1 else array), names
+
+
+def _read(estimates: Any, variances: Any) -> tuple[Floats, Floats, list[Any] | None]:
+    means, names = _numbers(estimates, "estimates")
+    within, theirs = _numbers(variances, "variances")
+    if means.ndim != 2 or len(means) < 2:
+        raise ValueError(
+            f"estimates has the shape {means.shape}, but pooling needs a row for each of at "
+            "least 2 draws, and a column for each term."
+        )
+    if within.shape == (*means.shape, means.shape[1]):
+        within = np.diagonal(within, axis1=1, axis2=2)
+    if within.shape != means.shape:
+        raise ValueError(
+            f"variances has the shape {within.shape}, and estimates {means.shape}. Give a "
+            "variance for each estimate."
+        )
+    if names and theirs:
+        if set(names) != set(theirs):
+            raise ValueError(
+                f"estimates has the terms {show_all(names)}, but variances {show_all(theirs)}. "
+                "Name them alike."
+            )
+        within = within[:, [theirs.index(name) for name in names]]
+    if (within < 0).any():
+        raise ValueError(f"variances holds {show(within.min())}. Give squared standard errors.")
+    return means, within, names
+
+
+def pool(estimates: Any, variances: Any, level: float = 0.95, df: float | None = None) -> Any:
+    """Pool the results of one analysis of several completed tables, by Rubin's rules.
+
+    Parameters
+    ----------
+    estimates : array or table, draws x terms
+        A row for each completed table, or a plain list for one term.
+    variances : array or table, draws x terms
+        The squared standard errors. Covariance matrices serve too.
+    level : float
+        The confidence of the intervals.
+    df : float, optional
+        The analysis's degrees of freedom had the table no gaps, such as rows less terms for a
+        regression. It brings in Barnard and Rubin's correction for small samples.
+
+    Returns
+    -------
+    table
+        A row for each term: estimate, stderr, df, low, high and missing_information, which is the
+        share of information that the gaps cost. Named terms come first, in a column term. It is
+        of Polars, unless `estimates` or its rows are of another library.
+
+    Examples
+    --------
+    >>> pooled = pool([1.9, 2.1, 2.3], [0.04, 0.05, 0.03], df=40)
+    >>> [round(pooled[name][0], 2) for name in ("estimate", "stderr", "df")]
+    [2.1, 0.31, 4.46]
+    """
+    require_level(level)
+    if df is not None and df != np.inf:
+        require_number("df", df, 0)
+        if df == 0:
+            raise ValueError("df must be above 0: an analysis with none has no standard errors.")
+    means, within, names = _read(estimates, variances)
+    m, estimate = len(means), means.mean(axis=0)
+    added = (1 + 1 / m) * (means - means[0]).var(axis=0, ddof=1)
+    total = within.mean(axis=0) + added
+    owed = ratio(added, total)
+    # Degrees of freedom add as reciprocals, which also serves where either is infinite.
+    inverse = owed**2 / (m - 1)
+    if df is not None and df != np.inf:
+        inverse += ratio(df + 3, (df + 1) * df * (1 - owed), np.inf)
+    freedom, stderr = ratio(1.0, inverse, np.inf), np.sqrt(total)
+    reach = np.where(freedom > 0, scipy.special.stdtrit(freedom, (1 + level) / 2), np.inf) * stderr
+    figures = {
+        "estimate": estimate,
+        "stderr": stderr,
+        "df": freedom,
+        "low": estimate - reach,
+        "high": estimate + reach,
+        "missing_information": owed + (1 - owed) * 2 / (freedom + 3),
+    }
+    terms = {"term": Values(np.arange(len(names)), tuple(map(str, names)))} if names else {}
+    columns = terms | {name: Values(values) for name, values in figures.items()}
+    return table_of(columns, _library(estimates))

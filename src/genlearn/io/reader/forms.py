@@ -1,0 +1,189 @@
+"""What a column of text is read as. A form casts cells, and leaves null those that do not fit."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from genlearn.io.reader.notations import WITH_OFFSET, Notation, read_dates, read_durations
+from genlearn.io.reader.origins import ESCAPED, Hint
+from genlearn.table.raw import HUGE, has_huge
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """`markers` stand for empty cells. Only CSV is `escaped` against being run as formulas."""
+
+    markers: tuple[str, ...]
+    escaped: bool
+
+    def blanked(self, texts: pl.Series) -> pl.Series:
+        """Without the spaces around cells, and null for empty ones."""
+        texts = texts.str.strip_chars()
+        empty = texts.is_in(["", *self.markers])
+        return texts.set(empty, None) if empty.any() else texts
+
+    def worded(self, texts: pl.Series) -> pl.Series:
+        """Also with one spelling for accents and line ends, and unescaped."""
+        texts = self.blanked(texts).str.normalize("NFC").str.replace_all("\r\n", "\n", literal=True)
+        return texts.str.replace(ESCAPED, "$1") if self.escaped else texts
+
+
+@dataclass(frozen=True)
+class Form:
+    """The form of a column that has had no value so far. Subclasses say what else fits."""
+
+    @property
+    def hint(self) -> Hint:
+        return Hint()
+
+    def cast(self, texts: pl.Series) -> pl.Series:
+        """From cells that are `Cleaning.blanked`."""
+        return texts.clear(len(texts)).cast(pl.Float64)
+
+    def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series | None:
+        """The typed column, or None if some cell does not fit."""
+        texts = cleaning.blanked(cells.cast(pl.String))
+        values = self.cast(texts)
+        return values if values.null_count() == texts.null_count() else None
+
+
+@dataclass(frozen=True)
+class Stored(Form):
+    """A column that its file has typed."""
+
+    dtype: pl.DataType
+
+    def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series:
+        cells = cells if cells.dtype == self.dtype else cells.cast(self.dtype)
+        return _unmarked(cells, cleaning) if self.dtype.is_numeric() else cells
+
+
+def _unmarked(values: pl.Series, cleaning: Cleaning) -> pl.Series:
+    """A marker such as -999 also stands for -999.0."""
+    for marker in cleaning.markers:
+        if marker.lstrip("+-").replace(".", "", 1).isdecimal():
+            number = float(marker)
+            found = values == number
+            if abs(number) >= HUGE and values.dtype.is_integer():
+                found = values.cast(pl.String) == marker.partition(".")[0]
+            values = values.set(found, None)
+    return values
+
+
+@dataclass(frozen=True)
+class Number(Form):
+    """`marker` is the one that stands for this column's empty cells, if any does.
+
+    `huge` is the type of whole numbers that floats would change. Others can be given `as_floats`.
+    """
+
+    whole: bool = False
+    notation: Notation = Notation()
+    marker: str | None = None
+    huge: type[pl.DataType] | None = None
+    as_floats: bool = False
+
+    @property
+    def dtype(self) -> type[pl.DataType]:
+        return (self.huge or pl.Int64) if self.whole else pl.Float64
+
+    @property
+    def hint(self) -> Hint:
+        direct = self.whole or self.notation.decimal == "."
+        return Hint(self.dtype, self.marker) if direct else Hint()
+
+    def cast(self, texts: pl.Series) -> pl.Series:
+        if self.notation == Notation():
+            values = texts.cast(self.dtype, strict=False)
+            if values.count() == texts.count():
+                return values
+        return self.notation.plain(texts).cast(self.dtype, strict=False)
+
+    def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series | None:
+        values: pl.Series | None = cells
+        if cells.dtype == pl.String and self.hint.dtype != pl.String:
+            values = cells.cast(self.dtype, strict=False)
+        if values is None or values.dtype != self.dtype or values.count() < cells.count():
+            values = super().read(cells, cleaning)
+        if values is None:
+            return None
+        if not self.whole and values.is_nan().any():
+            values = values.fill_nan(None)
+        values = _unmarked(values, cleaning)
+        if self.as_floats:
+            return None if has_huge(values) else values.cast(pl.Float64)
+        return values
+
+
+@dataclass(frozen=True)
+class Duration(Form):
+    def cast(self, texts: pl.Series) -> pl.Series:
+        return read_durations(texts)
+
+
+@dataclass(frozen=True)
+class Boolean(Form):
+    def cast(self, texts: pl.Series) -> pl.Series:
+        truths = {"true": True, "false": False}
+        return texts.str.to_lowercase().replace_strict(
+            truths, default=None, return_dtype=pl.Boolean
+        )
+
+
+@dataclass(frozen=True)
+class Date(Form):
+    """`order` is None while every cell has shown its own. With `offsets`, each must have one."""
+
+    order: str | None = None
+    timed: bool = False
+    zone: str | None = None
+    offsets: bool = False
+
+    def cast(self, texts: pl.Series) -> pl.Series:
+        values = read_dates(texts, self.order or "dmy", self.timed, self.zone)
+        if self.offsets:
+            values = values.set(~texts.str.contains(WITH_OFFSET).fill_null(True), None)
+        if self.order is None and texts.str.contains(r"^\d\d?\D").any():
+            other = read_dates(texts, "mdy", self.timed, self.zone)
+            return values.set(values.ne_missing(other), None)
+        return values
+
+
+@functools.lru_cache(maxsize=256)
+def _are_clean(levels: frozenset[str], cleaning: Cleaning) -> bool:
+    """Remembered, because chunk after chunk has the same levels."""
+    written = pl.Series(list(levels), dtype=pl.String)
+    return written.equals(cleaning.worded(written))
+
+
+@dataclass(frozen=True)
+class Text(Form):
+    """`spellings` replaces some levels by others. A `category` is one by the user's own word."""
+
+    category: bool = False
+    spellings: Mapping[str, str] = field(default_factory=dict)
+
+    def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series:
+        cells = cells if cells.dtype == pl.String else cells.cast(pl.String)
+        # Levels are few, and mostly clean as they are.
+        written = cells.unique().drop_nulls()
+        if not self.spellings and len(written) < 1000 and _are_clean(frozenset(written), cleaning):
+            return cells.cast(pl.Categorical) if self.category else cells
+        meant = cleaning.worded(written)
+        meant = meant.replace(self.spellings) if self.spellings else meant
+        if (changed := written.ne_missing(meant)).any():
+            cells = cells.replace(written.filter(changed), meant.filter(changed))
+        return cells.cast(pl.Categorical) if self.category else cells
+
+
+class Levels(Text):
+    """Text that takes on `spellings` in whatever letter case it comes."""
+
+    def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series:
+        texts = Text().read(cells, cleaning)
+        known = {level.casefold(): meant for level, meant in self.spellings.items()}
+        found = texts.unique().drop_nulls()
+        meant = {x: self.spellings.get(x) or known.get(x.casefold(), x) for x in found}
+        return texts.replace(meant) if meant else texts

@@ -1,0 +1,324 @@
+"""Choosing a column's form from its cells, or saying why they leave it open."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from genlearn.core.messages import show, warn
+from genlearn.core.options import file_setting, option_name
+from genlearn.io.options import ReadOptions
+from genlearn.io.reader.forms import Boolean, Cleaning, Date, Duration, Form, Number, Text
+from genlearn.io.reader.notations import (
+    DATE,
+    FULL_CLOCK,
+    MEASURE,
+    NUMERAL,
+    USUAL_UNIT,
+    Notation,
+    date_parts,
+    grouped,
+    shows_decimal,
+    thousands_mark,
+)
+from genlearn.io.reader.origins import Chunk, nameless
+from genlearn.table.raw import has_huge
+from genlearn.table.screening import is_identifier, is_key, mostly_numbers
+
+_MOST_LEVELS = 10_000
+# Full-width letters become plain ones, and what has no width at all is dropped.
+_PLAIN = {0xFF01 + k: 0x21 + k for k in range(94)} | dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
+
+
+def _look(level: str) -> str:
+    """What a reader sees, to whom a no-break space is a space."""
+    return " ".join(level.translate(_PLAIN).split())
+
+
+def _alike(levels: list[str], key: Callable[[str], str]) -> dict[str, str]:
+    """For each level that shares its key with an earlier one, the first of those."""
+    first: dict[str, str] = {}
+    return {x: usual for x in levels if (usual := first.setdefault(key(x), x)) != x}
+
+
+class Spellings:
+    """Counts one column's levels, for as long as they are few enough to be a category's."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.counts: Counter[str] = Counter()
+
+    def add(self, cells: pl.Series) -> None:
+        if len(self.counts) <= _MOST_LEVELS:
+            self.counts.update(dict(cells.alias("level").drop_nulls().value_counts().iter_rows()))
+
+    def merged(self, case: str, label: str) -> dict[str, str]:
+        """The commonest spelling for each of the others; or an error, as `case` says."""
+        levels = sorted(self.counts, key=lambda level: (-self.counts[level], level))
+        if len(levels) > _MOST_LEVELS or is_identifier(self.name, levels, self.counts.total()):
+            return {}
+        merged = _alike(levels, lambda level: _look(level).casefold())
+        cased = [pair for pair in merged.items() if _look(pair[0]) != _look(pair[1])]
+        if cased and case == "error":
+            other, usual = cased[0]
+            raise ValueError(
+                f"Column {show(self.name)} of {label} holds both {show(usual)} and {show(other)}, "
+                f"which differ only in case. Make them one level with "
+                f"{file_setting('case', 'merge')}, "
+                f"or two with {file_setting('case', 'keep')}."
+            )
+        dotted = _alike([x for x in levels if x not in merged], lambda x: x.removesuffix("."))
+        for other, usual in list(dotted.items())[:1]:
+            warn(
+                f"Column {show(self.name)} of {label} holds both {show(usual)} and {show(other)}, "
+                "which count as two levels. If they are one, spell them alike."
+            )
+        return merged
+
+
+class UndecidedError(ValueError):
+    """Cells that can be read in two ways, between which later rows may still decide."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the file as a whole shows. `head` is its first chunk, which may be its `whole`."""
+
+    options: ReadOptions
+    separator: str | None
+    head: Chunk
+    whole: bool
+
+    @cached_property
+    def cleaning(self) -> Cleaning:
+        return Cleaning(tuple(self.options.empty), escaped=self.separator is not None)
+
+    @cached_property
+    def decimals(self) -> set[str]:
+        """The marks that are beyond doubt decimal in some column."""
+        columns = [own for own in nameless(self.head.cells.head(1000)) if own.dtype == pl.String]
+        texts = pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
+        return {mark for mark in ".," if shows_decimal(texts, mark)}
+
+    def takes_for_decimal(self, mark: str) -> bool:
+        """Whether 1.234, or 1,234, is a little more than 1 in this file."""
+        by_default = mark == "." and self.separator != ";" and "," not in self.decimals
+        return by_default or self.decimals == {mark}
+
+
+def _are_codes(texts: pl.Series, name: str) -> bool:
+    """Digits that would lose something as numbers: postcodes, or long account numbers."""
+    if not all(part.str.contains(r"^\d+$").all() for part in (texts.head(32), texts)):
+        return False
+    if not texts.str.contains(r"^\d{19}").all():
+        return texts.str.contains(r"^0\d").any()
+    counts = texts.cast(pl.Int64, strict=False).count() == texts.count()
+    return is_key(name) or not counts or texts.str.starts_with("0").any()
+
+
+class Judge:
+    """Looks at one column in some chunks. `kind` is what the user or a model says it is.
+
+    `zone` is that of the times that give no offset, where a model knows one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        chunks: Sequence[Chunk],
+        kind: str | None,
+        zone: str | None,
+        context: Context,
+    ) -> None:
+        self.name, self.chunks, self.kind, self.zone = name, chunks, kind, zone
+        self.context, self.options = context, context.options
+        self.written = pl.concat([chunk.column(name).cast(pl.String) for chunk in chunks])
+        self.texts = context.cleaning.blanked(self.written)
+        self.count = self.texts.count()
+
+    def form(self) -> Form:
+        if self.kind == "category":
+            return Text(category=True)
+        if not self.count:
+            forms = {"number": Number(), "date": Date(), "duration": Duration()}
+            return forms.get(str(self.kind), Form())
+        if self._are_durations():
+            return Duration()
+        form = (self.kind != "date" and self._number()) or (self.kind != "number" and self._date())
+        if form:
+            return form
+        if self._fits(Boolean()):
+            return Boolean()
+        if self.kind == "date":
+            raise self._stray("dates, such as 2024-12-31", self.texts.is_not_null())
+        if self.kind or (not is_key(self.name) and self.texts.str.contains(r"\d").any()):
+            self._refuse_near_numbers()
+        return Text()
+
+    def _fits(self, form: Form) -> bool:
+        # The first cells rule out most forms cheaply.
+        top = self.texts.head(32)
+        return form.cast(top).count() == top.count() and form.cast(self.texts).count() == self.count
+
+    def _are_durations(self) -> bool:
+        """A model may know them as such, and a workbook shows its own as clocks."""
+        if self.kind is None and self.context.separator is None:
+            return self._fits(Duration()) and self.texts.str.contains(FULL_CLOCK).all()
+        return self.kind == "duration" and self._fits(Duration())
+
+    def _whole(self, form: Number) -> Number | None:
+        """The form for whole numbers, in the first type that holds every digit."""
+        whole = dataclasses.replace(form, whole=True)
+        if not has_huge(form.cast(self.texts)):
+            return whole if self._fits(whole) else None
+        wide = (dataclasses.replace(whole, huge=own) for own in (pl.Int64, pl.UInt64, pl.Int128))
+        return next(filter(self._fits, wide), None)
+
+    def _number(self) -> Form | None:
+        options, texts = self.options, self.texts
+        for mark in options.decimal or ".,":
+            notation = Notation(mark, options.thousands, tuple(options.units))
+            form = Number(False, notation, self._marker())
+            if not self._fits(form):
+                continue
+            if self.kind is None and _are_codes(texts, self.name):
+                return Text()
+            if whole := self._whole(form):
+                return whole
+            if not options.decimal and not self.context.takes_for_decimal(mark):
+                self._require_decimal(mark)
+            return form
+        return None
+
+    def _require_decimal(self, mark: str) -> None:
+        doubtful = self.texts.str.contains(grouped(mark)).arg_true()
+        if len(doubtful) and not shows_decimal(self.texts, mark):
+            raise UndecidedError(
+                f"{self._cell(doubtful[0])}, where {show(mark)} may be the decimal mark or stand "
+                f"between thousands. Say which: {file_setting('decimal', mark)} or "
+                f"{file_setting('thousands', mark)}."
+            )
+
+    def _marker(self) -> str | None:
+        if self.written.count() == self.count:
+            return None
+        markers = self.written.filter(self.texts.is_null() & (self.written != ""))
+        return markers[0] if len(markers) else None
+
+    def _date(self) -> Form | None:
+        if not self.texts.drop_nulls().head(100).str.contains(DATE).any():
+            return None
+        parts = date_parts(self.texts)
+        zone = "UTC" if parts["zone"].count() else None
+        offsets = bool(zone) and not self.zone
+        if offsets and (bare := parts["a"].is_not_null() & parts["zone"].is_null()).any():
+            zoned = parts["zone"].is_not_null().arg_true()[0]
+            chunk, at = self._place(zoned)
+            raise ValueError(
+                f"{self._cell(bare.arg_true()[0])}, with no time zone, but "
+                f"{show(self.texts[zoned])} in {chunk.where(at)}. Give every time its offset."
+            )
+        given = Date(self.options.date_order, parts["hour"].count() > 0, zone, offsets)
+        if self._fits(given):
+            return given
+        orders = [given.order] if given.order else ["dmy", "mdy"]
+        forms = [dataclasses.replace(given, order=order) for order in orders]
+        values = [form.cast(self.texts) for form in forms]
+        counts = [value.count() for value in values]
+        if counts == [self.count] * 2:
+            raise UndecidedError(
+                f"{self._cell((values[0] != values[1]).arg_true()[0])}, and no date shows whether "
+                f"the day or the month comes first. Say which: "
+                f"{file_setting('date_order', 'dmy')} or "
+                f"{file_setting('date_order', 'mdy')}."
+            )
+        best = counts.index(max(counts))
+        if counts[best] == self.count:
+            return forms[best]
+        if counts[best] < self.count / 2 and not (
+            self.kind or (given.order and parts["a"].count())
+        ):
+            return None
+        wrong = values[best].is_null() & self.texts.is_not_null()
+        dated = parts["a"][wrong.arg_true()[0]] is not None
+        order = f"{option_name('date_order')} {orders[best]!r}"
+        raise self._stray(f"dates ({order})" if dated else "dates", wrong)
+
+    def _refuse_near_numbers(self) -> None:
+        """Raise if the column is one of numbers but for its notation, its units or a few words."""
+        texts, options = self.texts, self.options
+        marks = options.decimal or ".,"
+        notations = [Notation(mark, options.thousands, tuple(options.units)) for mark in marks]
+        values = max((notation.floats(texts) for notation in notations), key=pl.Series.count)
+        wrong = values.is_null() & texts.is_not_null()
+        measures = texts.str.extract_groups(MEASURE).struct.unnest()
+        # Addresses such as 10.0.0.1 have digits and marks, but are numbers in no notation.
+        numeral = texts.str.contains(NUMERAL) & ~texts.str.contains(r"\.\d\d?\.|,\d\d?,\d\d?\b")
+        units = measures["after"].fill_null(measures["before"])
+        amounts = measures["number"].filter(units.is_not_null())
+        # "2 doors" and "4 doors" are levels, as are "1st" and "2nd", or seats from 1A to 30F.
+        fewest = 3 if units.str.contains(USUAL_UNIT).all() else 11
+        varied = amounts.n_unique() >= fewest or amounts.str.contains(r"[.,]\d").any()
+        one_unit = len(amounts) and (units == units.drop_nulls().mode()[0]).mean() > 0.4
+        measured = (varied and one_unit) or (numeral | values.is_not_null()).any()
+        numeric = numeral | values.is_not_null() | (units.is_not_null() & bool(measured))
+        numbers, words = texts.filter(numeric), texts.filter(~numeric)
+        counts = len(numbers), numbers.n_unique(), len(words), words.n_unique()
+        if self.kind is None and (not mostly_numbers(*counts) or _are_codes(numbers, self.name)):
+            return
+        odd = texts.set(~wrong, None)
+        if found := thousands_mark(odd):
+            raise ValueError(
+                f"{self._cell(found[1])}, which seems to have a thousands separator. Confirm that "
+                f"with {file_setting('thousands', found[0])}, or {self._as_category()}"
+            )
+        i = wrong.arg_true()[0]
+        if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", texts[i]):
+            raise ValueError(
+                f"{self._cell(i)}, which may be a negative number as in accounts. Write it as "
+                f"-{texts[i].strip('(-)')}, or {self._as_category()}"
+            )
+        if numeral[i]:
+            raise ValueError(
+                f"{self._cell(i)}, but its other numbers, or the option decimal, have another "
+                f"decimal mark. Write them all alike, or {self._as_category()}"
+            )
+        if units[i] and units[i][0] not in "<>≤≥~()":
+            raise ValueError(
+                f"{self._cell(i)}, a number with a unit. If the whole column is in that unit, drop "
+                f"it with {file_setting('units', [units[i]])}. Else correct the cell, or "
+                f"{self._as_category()}"
+            )
+        raise self._stray("numbers", wrong)
+
+    def _place(self, i: int) -> tuple[Chunk, int]:
+        for chunk in self.chunks:
+            if i < len(chunk.rows):
+                break
+            i -= len(chunk.rows)
+        return chunk, i
+
+    def _cell(self, i: int) -> str:
+        chunk, at = self._place(i)
+        return f"Column {show(self.name)} holds {show(self.texts[i])} in {chunk.where(at)}"
+
+    def _as_category(self) -> str:
+        if self.kind is not None:
+            return "leave the cell empty."
+        return f"read the column as levels with {file_setting('kinds', {self.name: 'category'})}."
+
+    def _stray(self, wanted: str, wrong: pl.Series) -> ValueError:
+        i = wrong.arg_true()[0]
+        chunk, at = self._place(i)
+        skip = file_setting("skip_rows", [int(chunk.rows[at])])
+        row = "a row of units" if i == 0 else "a remark or a total"
+        return ValueError(
+            f"{self._cell(i)}, but {'must hold' if self.kind else 'otherwise'} {wanted}. If that "
+            f"marks an empty cell, list it in "
+            f"{file_setting('empty', [self.texts[i][:60]])}; if the row "
+            f"is {row}, leave it out with {skip}. Else correct the cell, or {self._as_category()}"
+        )

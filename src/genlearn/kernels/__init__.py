@@ -1,1 +1,0 @@
-"""Compiled loops over bare arrays. They hold no lock and start no thread."""

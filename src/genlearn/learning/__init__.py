@@ -1,1 +1,0 @@
-"""From a source of rows to a model: plans, EM, starts and selection."""

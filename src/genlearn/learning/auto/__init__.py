@@ -1,1 +1,0 @@
-"""How AutoClassifier chooses, fits and weighs its voters."""

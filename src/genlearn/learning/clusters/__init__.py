@@ -1,1 +1,0 @@
-"""Choosing the form, the size and the start of a mixture."""

@@ -1,1 +1,0 @@
-"""Finding links in rows, and reading those that users state."""

@@ -1,1 +1,0 @@
-"""Fitting what draws whole rows: a chain of conditionals, or a mixture."""

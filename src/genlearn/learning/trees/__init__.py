@@ -1,1 +1,0 @@
-"""Fitting boosted conditionals. Only `boosting` imports LightGBM, and only to train."""

@@ -1,0 +1,1 @@
+"""The parts of the models that choose for themselves."""

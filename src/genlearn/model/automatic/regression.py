@@ -1,0 +1,244 @@
+"""Distributional regression of a numeric target, and the loss by which a number is chosen."""
+
+import dataclasses
+import functools
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from genlearn.conditional.boosted import BoostedConditional, ConditionalRecipe, fit_conditional
+from genlearn.conditional.boosting import Effort
+from genlearn.conditional.forecast import Forecast
+from genlearn.core import progress
+from genlearn.core.arrays import Bools, Floats, Ints, require_shape, row_keys
+from genlearn.core.messages import RowError, show, warn
+from genlearn.core.options import option_name
+from genlearn.core.records import Part, record
+from genlearn.io.sources.base import Block, Pick, Source, Surveyor, part_of
+from genlearn.model.model import Model, Training
+from genlearn.table.survey import Survey
+
+
+@record("numeric_loss")
+@dataclass(frozen=True)
+class NumericLoss:
+    """The price of each unit by which a choice is `under` or `over` the truth; or its square."""
+
+    under: float = 1.0
+    over: float = 1.0
+    squared: bool = False
+
+    def __post_init__(self) -> None:
+        for name, price in (("under", self.under), ("over", self.over)):
+            if not isinstance(price, numbers.Real) or not 0 < price < np.inf:
+                raise ValueError(
+                    f"{option_name('loss')}: the price of a unit {name} must be a number above 0, "
+                    f"not {show(price)}."
+                )
+
+    @classmethod
+    def of(cls, loss: Any) -> Self:
+        """From the option `loss`, as users write it."""
+        if loss is None or (isinstance(loss, str) and loss in ("squared", "absolute")):
+            return cls(squared=loss != "absolute")
+        if isinstance(loss, Mapping) and set(loss) == {"under", "over"}:
+            return cls(loss["under"], loss["over"])
+        raise ValueError(
+            f'{option_name("loss")} for a number must be "squared", "absolute", or the prices of '
+            f'a unit too few and too many, as in {{"under": 4, "over": 1}}; not {show(loss)}.'
+        )
+
+    def labelled(self) -> str | dict[str, float]:
+        return "squared" if self.squared else {"under": self.under, "over": self.over}
+
+    def best(self, forecast: Forecast) -> Floats:
+        """The number of least expected loss: the mean, or a quantile."""
+        if self.squared:
+            return forecast.mean()
+        return forecast.quantile(self.under / (self.under + self.over))
+
+    def __call__(self, chosen: Floats, truth: Floats) -> Floats:
+        short = truth - chosen
+        return short**2 if self.squared else np.maximum(self.under * short, -self.over * short)
+
+
+@record("regression", moments="4")
+@dataclass(frozen=True, eq=False)
+class Regression(Part):
+    """Two conditionals of the target: `whole` for rows like those of training, else `holed`.
+
+    A row is like them if it has at most `most_empty` empty cells, all in the columns `gappy`. One
+    conditional for all rows would be blunter on the whole ones. `n_rows` were learnt from, and
+    `moments` are their target's least value, mean, standard deviation and greatest value.
+    """
+
+    does = "predict a number"
+
+    whole: BoostedConditional
+    holed: BoostedConditional
+    gappy: Bools
+    most_empty: int
+    n_rows: int
+    moments: Floats
+    loss: NumericLoss
+
+    def check(self, widths: Ints, n_classes: int) -> None:
+        self.whole.check_target(widths, 0)
+        self.holed.check_target(widths, 0)
+        require_shape("the columns with gaps", self.gappy, len(widths))
+
+    def families(self, width: int) -> dict[int, str]:
+        return dict.fromkeys(range(width), "input")
+
+    def facts(self) -> dict[str, Any]:
+        spread = dict(zip(("low", "mean", "sd", "high"), self.moments.tolist(), strict=True))
+        return {
+            "values": spread,
+            "rows_learnt_from": self.n_rows,
+            "bins": len(self.whole.bins.shares),
+            "trees": self.whole.n_trees + self.holed.n_trees,
+            "loss": self.loss.labelled(),
+        }
+
+    def answer(self, cells: Floats, ask: Callable[[Forecast, Bools], Floats]) -> Floats:
+        """`ask(forecast, rows)` for each conditional and the rows that it serves, put together."""
+        empty = np.isnan(cells)
+        usual = (empty.sum(axis=1) <= self.most_empty) & ~(empty & ~self.gappy).any(axis=1)
+        pairs = (self.whole, usual), (self.holed, ~usual)
+        found = [(rows, ask(own.forecast(cells[rows]), rows)) for own, rows in pairs if rows.any()]
+        out = np.empty((len(cells), *found[0][1].shape[1:]))
+        for rows, answers in found:
+            out[rows] = answers
+        return out
+
+
+# The trees learn from at most so many rows, and of a wide table from so many cells.
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 60_000, 2_000_000, 2000
+# The conditional for rows with holes gets about so many copies of rows, and a row at most so many.
+_HOLED_ROWS, _MOST_COPIES = 9000, 8
+# A column must be empty in so many rows for their like to count as known.
+_KNOWN_GAPS = 30
+# With fewer rows, a fold is too small to say when boosting should stop.
+_BOOSTED_ROWS = 100
+_DISTINCT_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class _FirstPass:
+    """The survey of the inputs, and of the target its count, weight, least and greatest value."""
+
+    survey: Survey
+    count: int
+    mass: float
+    low: float
+    high: float
+
+    def __add__(self, other: Self) -> Self:
+        totals = self.survey + other.survey, self.count + other.count, self.mass + other.mass
+        return type(self)(*totals, min(self.low, other.low), max(self.high, other.high))
+
+
+def _first_of(surveyor: Surveyor, name: str, block: Block) -> _FirstPass:
+    values = block.cells[:, -1]
+    if (wrong := abs(values) > 1e140).any():
+        value = values[wrong.argmax()]
+        raise RowError(
+            f"The target {show(name)} holds {'an infinite' if np.isinf(value) else 'too large a'} "
+            f"value ({value}) in row {block.rows[wrong.argmax()]}, counting from 0. Replace it "
+            "with a number, or leave the cell empty."
+        )
+    seen = ~np.isnan(values)
+    mass = seen.sum() if block.weights is None else block.weights[seen].sum()
+    ends = values[seen].min(initial=np.inf), values[seen].max(initial=-np.inf)
+    survey = surveyor(block._replace(cells=np.ascontiguousarray(block.cells[:, :-1])))
+    return _FirstPass(survey, int(seen.sum()), float(mass), *map(float, ends))
+
+
+def _require_spread(first: _FirstPass, name: str) -> None:
+    if not first.count:
+        raise ValueError(f"The target {show(name)} is empty (None or NaN) in every row.")
+    if first.low == first.high:
+        rows = "its one row (1 sample)" if first.count == 1 else f"all {first.count:,} rows"
+        raise ValueError(
+            f"The target {show(name)} is constant: it is {first.low:.15g} in {rows}, which leaves "
+            "nothing to predict. Check that it is the right column."
+        )
+    if left_out := first.survey.n_rows - first.count:
+        warn(f"The target {show(name)} is empty in {left_out:,} row(s), which are left out.")
+
+
+def _with_target(pick: Pick, block: Block) -> Block:
+    rows = pick(block)
+    return part_of(rows, ~np.isnan(rows.cells[:, -1]))
+
+
+def _distinct(cells: Floats) -> tuple[Ints, Ints]:
+    """A row of each kind, in an order that depends only on the values, and each row's kind."""
+    _, first, kinds = np.unique(row_keys(cells), return_index=True, return_inverse=True)
+    return first, kinds
+
+
+def _canonical(rows: Block) -> tuple[Floats, Floats]:
+    """Cells and weights that are the same for a row of weight 3 as for three rows.
+
+    Where inputs hardly repeat, a repeated row is one row, or held-out folds would hold rows that
+    are already known. Where they do repeat, new rows will repeat them too.
+    """
+    first, kinds = _distinct(rows.cells)
+    cells, weights = rows.cells[first], np.bincount(kinds, rows.weights).astype(np.float64)
+    varied = len(_distinct(cells[:, :-1])[0]) >= max(_DISTINCT_ROWS, 0.9 * len(cells))
+    if varied:
+        return cells, weights
+    if rows.weights is None or not (rows.weights % 1).any():
+        # A table of large counts is thinned evenly, and the weights make up for it.
+        copies = np.ceil(weights * min(_MOST_ROWS / weights.sum(), 1)).astype(np.int64)
+    else:
+        copies = np.bincount(kinds)
+    return cells.repeat(copies, axis=0), (weights / copies).repeat(copies)
+
+
+def _recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
+    """For whole rows, and for rows with holes. More rows afford larger trees, and need fewer."""
+    leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_HOLED_ROWS // n), _MOST_COPIES)
+    mean = Effort(leaves=leaves, rounds=max(20_000 // leaves, 200), least=10)
+    spread = Effort(rate=0.15, leaves=8, rounds=80, least=40)
+    nodes = Effort(rate=0.15, leaves=15, rounds=200, least=40, folds=3 if n < 5000 else 1)
+    copied = Effort(rate=0.15, leaves=leaves, rounds=mean.rounds // 2, least=15 + 3 * copies)
+    quick = dataclasses.replace(nodes, rate=0.2, folds=1)
+    return (
+        ConditionalRecipe(mean=mean if n >= _BOOSTED_ROWS else None, spread=spread, trees=nodes),
+        ConditionalRecipe(copies=copies - 1, whole=False, mean=copied, spread=spread, trees=quick),
+    )
+
+
+def _fitted(
+    widths: Ints, loss: NumericLoss, seed: int, n_threads: int | None, rows: Block
+) -> Regression:
+    cells, weights = _canonical(rows)
+    fit = functools.partial(
+        fit_conditional, cells, np.append(widths, 0), len(widths), None, weights
+    )
+    fits = (fit(recipe, seed, n_threads).conditional for recipe in _recipes(len(cells)))
+    whole, holed = progress.collected("Learning the target's distribution", fits, 2)
+    empty, values = np.isnan(cells[:, :-1]), cells[:, -1]
+    gappy, most = empty.sum(axis=0) >= _KNOWN_GAPS, int(np.quantile(empty.sum(axis=1), 0.99))
+    mean = np.average(values, weights=weights)
+    deviation = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+    moments = np.array([values.min(), mean, deviation, values.max()])
+    return Regression(whole, holed, gappy, most, len(rows.cells), moments, loss)
+
+
+def fit_regression(source: Source, loss: NumericLoss, seed: int) -> Model:
+    """`source` has the target as its last cell."""
+    assert source.target is not None
+    schema, name = source.schema, source.target.name
+    first = source.fold(functools.partial(_first_of, Surveyor(schema), name))
+    _require_spread(first, name)
+    most = np.clip(_MOST_CELLS / len(schema.widths), _FEWEST_ROWS, _MOST_ROWS)
+    pick = functools.partial(_with_target, Pick(np.array([most / first.count]), seed))
+    fit = functools.partial(_fitted, schema.widths, loss, seed, source.n_threads)
+    training = Training(np.array([first.mass]))
+    return Model(schema, source.target, first.survey, training, (source.on_sample(fit, pick),))

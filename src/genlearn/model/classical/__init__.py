@@ -1,0 +1,1 @@
+"""The textbook models, whose parameters are the product."""

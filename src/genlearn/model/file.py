@@ -1,0 +1,154 @@
+"""Writing and reading the model file. The format is described in docs/model-file.md."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.core import limits, migration
+from genlearn.core.messages import show
+from genlearn.core.migration import VERSION
+from genlearn.core.records import Part, built, fields_of
+from genlearn.distributions import Univariate
+from genlearn.io.codec import UnknownFamilyError, claimed_bytes, decode, encode
+from genlearn.io.files import replacing
+from genlearn.model.model import Model
+from genlearn.table.schema import Schema
+
+FORMAT = "genlearn"
+_CONTENT = ("estimator", "options", "model")
+
+
+# What a file has for its estimator if it holds the result of `gl.fit`.
+FIT = "Fit"
+# The modules whose records the model of a table may hold, beyond those that `Model` imports.
+_SUBJECTS = (
+    "mixture.factors.family_learners",
+    "model.automatic.anomaly",
+    "model.automatic.blend",
+    "model.automatic.filling",
+    "model.automatic.regression",
+    "model.classical.stated",
+    "model.classical.threshold",
+    "model.gan.generator",
+    "model.synthesis.identifiers",
+    "model.synthesis.synthesizer",
+)
+
+
+def register_records(estimator: Any = None) -> None:
+    """Import the subjects, each of which registers its records."""
+    for subject in ("fits.fit",) if estimator == FIT else _SUBJECTS:
+        importlib.import_module(f"genlearn.{subject}")
+
+
+class Saved(NamedTuple):
+    """The name and options of an estimator, and what it learnt."""
+
+    estimator: str
+    options: dict[str, Any]
+    model: Model
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the content and not its bytes, so that other indentation or line ends do no harm."""
+    content = json.dumps([document[key] for key in _CONTENT], sort_keys=True, allow_nan=False)
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def _size(value: Any) -> int:
+    """The bytes of the arrays within a value, which is what they take once loaded."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, Mapping):
+        value = tuple(value.values())
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type | Schema):
+        value = tuple(fields_of(value).values())
+    return sum(map(_size, value)) if isinstance(value, tuple) else 0
+
+
+def write_model(saved: Saved, path: str | os.PathLike[str]) -> None:
+    limits.require_small_file(path, _size(saved.model))
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "estimator": saved.estimator,
+        "options": {name: encode(value) for name, value in saved.options.items()},
+        "model": encode(saved.model),
+    }
+    document["checksum"] = _checksum(document)
+    content = json.dumps(document, allow_nan=False).encode() + b"\n"
+    limits.require_small_file(path, len(content))
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    limits.require_small_file(path, Path(path).stat().st_size)
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is not a genlearn model file, or is damaged: it is not valid JSON ({error})."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f'{path} is not a genlearn model file: its "format" is not "{FORMAT}".')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{path} is damaged: its version is {show(version)}.")
+    if version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer genlearn. This one reads up to "
+            f"version {VERSION}: upgrade genlearn."
+        )
+    return document
+
+
+def read_file(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
+    document = _document(path)
+    register_records(document.get("estimator"))
+    read = functools.partial(
+        decode, build=migration.builder(document["version"], built), families=tuple(families)
+    )
+    try:
+        if document["checksum"] != _checksum(document):
+            raise ValueError("Its content does not match its checksum.")
+        size = claimed_bytes([list(document["options"].values()), document["model"]])
+        if size > limits.FILE_BYTES:
+            raise ValueError(f"Its arrays claim {size:,} bytes.")
+        options = {name: read(value) for name, value in document["options"].items()}
+        model = read(document["model"])
+        if document["estimator"] != FIT:
+            Model.check(model)
+    except UnknownFamilyError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        cause = f"It lacks or misnames {error}." if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged. {cause} Restore it, or train again.") from None
+    return Saved(
+        str(document["estimator"]), migration.options_of(document["version"], options, model), model
+    )
+
+
+def read_model(path: str | os.PathLike[str], *needs: Callable[..., Part]) -> Saved:
+    """The model of a table, for a command that `needs` one of some abilities."""
+    saved = read_file(path)
+    if saved.estimator == FIT:
+        raise ValueError(f"{path} holds the fit of one distribution. Open it with gl.load.")
+    if needs and not any(map(saved.model.has, needs)):
+        saved.model.part(needs[0], f"The {show(saved.estimator)} in {path}")
+    return saved

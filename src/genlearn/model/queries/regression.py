@@ -1,0 +1,127 @@
+"""Means, quantiles, probabilities and decisions for a numeric target, and their reasons."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.conditional.forecast import Forecast
+from genlearn.core.arrays import Bools, Floats, Ints, ratio
+from genlearn.core.messages import show
+from genlearn.core.options import option_name, seed_of
+from genlearn.io.sources.memory import as_target, side_column
+from genlearn.model.automatic.regression import NumericLoss, Regression
+from genlearn.model.queries.explanations import paired_ranks
+from genlearn.model.queries.rows import Rows
+from genlearn.table.decoding import Values, free_name, numbers_by_column, table_like
+from genlearn.table.frames import as_column
+
+# An explanation tries about so many subsets of the columns on each row. A block of rows has a
+# number for each of their bins in cache.
+_SUBSETS, _BLOCK_ROWS = 160, 2048
+
+
+def as_levels(levels: Any, option: str) -> Floats:
+    """One or more probabilities, none of which is 0 or 1."""
+    try:
+        found = np.atleast_1d(np.asarray(levels, dtype=np.float64))
+    except (TypeError, ValueError):
+        found = np.empty(0)
+    if found.ndim != 1 or not len(found) or not ((found > 0) & (found < 1)).all():
+        raise ValueError(
+            f"{option_name(option)} must lie above 0 and below 1, as 0.9 does for 90%, not be "
+            f"{show(levels)}."
+        )
+    return found
+
+
+def interval_levels(level: Any) -> Floats:
+    """The levels of the two quantiles between which lies that share."""
+    share, *others = as_levels(level, "level")
+    if others:
+        raise ValueError(f"{option_name('level')} must be one number, not {show(level)}.")
+    return np.array([(1 - share) / 2, (1 + share) / 2])
+
+
+def _answers(rows: Rows, ask: Callable[[Forecast, Ints], Floats], *shape: int) -> Floats:
+    """`ask` also gets the numbers of the forecast's rows."""
+    part, out = rows.model.part(Regression), np.empty((rows.n, *shape))
+
+    def visit(cells: Floats, at: slice) -> None:
+        out[at] = part.answer(cells, lambda own, some: ask(own, at.start + np.flatnonzero(some)))
+
+    rows.each_slow_block("Predicting", visit, _BLOCK_ROWS)
+    return out
+
+
+def answers(rows: Rows, ask: Callable[[Forecast], Floats], *shape: int) -> Floats:
+    """`ask` of the rows' forecasts, where each row's answer has `shape`."""
+    return _answers(rows, lambda forecast, _: ask(forecast), *shape)
+
+
+def loss_of(rows: Rows, loss: Any) -> NumericLoss:
+    return rows.model.part(Regression).loss if loss is None else NumericLoss.of(loss)
+
+
+def cdf(rows: Rows, values: Any) -> Floats:
+    """P(target <= value), for one value, one a row, or the name of a column of them."""
+    if isinstance(values, str):
+        limits = as_target(side_column(rows.table, values, "values")[0], values)
+    else:
+        limits = as_target(
+            as_column(values if np.ndim(values) else [values], "values")[0], "values"
+        )
+    if len(limits) not in (1, rows.n):
+        raise ValueError(
+            f"values has {len(limits)} values, but the table has {rows.n} rows. Give one for each "
+            "row, or one for all."
+        )
+    known = np.broadcast_to(np.where(np.isnan(limits), 0.0, limits), rows.n)
+    found = _answers(rows, lambda forecast, own: forecast.cdf(known[own]))
+    return np.where(np.isnan(limits), np.nan, found)
+
+
+class Reasons(NamedTuple):
+    """`shares` (n, columns) and `baseline`, the mean given no cell, add up to each row's mean."""
+
+    baseline: float
+    shares: Floats
+
+
+def _orders(d: int, rng: np.random.Generator) -> Ints:
+    """All orders of a few columns; else random ones and their reversals, exact for pairs."""
+    if d <= 5:
+        return np.array(list(itertools.permutations(range(d))))
+    return paired_ranks(d, max(_SUBSETS // (2 * d), 2), rng)
+
+
+def explain(rows: Rows, rng: Any = 0) -> Reasons:
+    """Shapley values of the mean, with the columns outside a subset taken for empty."""
+    part, d = rows.model.part(Regression), len(rows.model.schema.widths)
+    ranks = _orders(d, np.random.default_rng(seed_of(rng, "rng")))
+    grown: Bools = ranks[:, None, :] < np.arange(d + 1)[:, None]
+    subsets, which = np.unique(grown.reshape(-1, d), axis=0, return_inverse=True)
+    along = which.reshape(len(ranks), d + 1)
+    before, after = (np.take_along_axis(along, ranks + joined, axis=1) for joined in (0, 1))
+    baseline = float(part.holed.forecast(np.full((1, d), np.nan)).mean()[0])
+    shares, size = np.empty((rows.n, d)), max(4 * _BLOCK_ROWS // len(subsets), 1)
+
+    def visit(cells: Floats, at: slice) -> None:
+        masked = np.where(subsets, cells[:, None, :], np.nan).reshape(-1, d)
+        means = part.holed.forecast(masked).mean().reshape(len(cells), -1)
+        own = (means[:, after] - means[:, before]).mean(axis=1)
+        # What the sharper conditional of a whole row adds goes to the columns that mattered.
+        rest = part.answer(cells, lambda forecast, _: forecast.mean()) - baseline - own.sum(axis=1)
+        shares[at] = own + rest[:, None] * ratio(abs(own), abs(own).sum(axis=1)[:, None], 1 / d)
+
+    rows.each_slow_block("Explaining rows", visit, size)
+    return Reasons(baseline, shares)
+
+
+def explanation_table(rows: Rows, rng: Any = 0) -> Any:
+    """A column for each input, and then "baseline"."""
+    baseline, shares = explain(rows, rng)
+    columns = numbers_by_column(rows.model.schema, shares, rows.table)
+    columns[free_name("baseline", columns)] = Values(np.full(rows.n, baseline))
+    return table_like(rows.table, columns)

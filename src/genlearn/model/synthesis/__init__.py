@@ -1,0 +1,1 @@
+"""Synthetic rows that keep a table's links, missing cells and identifiers."""

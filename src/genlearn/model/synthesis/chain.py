@@ -1,0 +1,386 @@
+"""Sequential synthesis, p(x1) p(x2 | x1) ...: rows drawn a column at a time from conditionals."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from genlearn.conditional.bins import NumberBins
+from genlearn.conditional.boosted import BoostedConditional, ConditionalRecipe, fit_conditional
+from genlearn.conditional.boosting import FOLDS, Effort
+from genlearn.core import progress
+from genlearn.core.arrays import Bools, Floats, Ints, require_indices
+from genlearn.core.records import record
+from genlearn.core.threads import ordered_map
+from genlearn.io.sources.base import Block
+from genlearn.model.synthesis.margins import Margin, margin_of
+from genlearn.rules.base import LABEL, Keyed, Limits, Order
+from genlearn.rules.completion import Completion, Misfits
+from genlearn.rules.links import Links
+
+
+@record("spike")
+@dataclass(frozen=True)
+class Spike:
+    """A common `value` of a cell that links work out, which they would hardly ever hit.
+
+    `side` is 1 if it is the column's cap, -1 if it is its floor, and else 0.
+    """
+
+    cell: int
+    value: float
+    side: int
+
+
+@record("wide_layout")
+@dataclass(frozen=True, eq=False)
+class WideLayout:
+    """`width` cells, a flag for each of `flagged` and of `spiked`, and the gaps of the `links`."""
+
+    width: int
+    links: Links
+    flagged: tuple[int, ...] = ()
+    spiked: tuple[Spike, ...] = ()
+
+    def check(self, widths: Ints, n_classes: int) -> None:
+        if self.width != len(widths):
+            raise ValueError("The synthesizer is for other columns.")
+        cells = np.array([*self.flagged, *(own.cell for own in self.spiked)], dtype=np.int64)
+        require_indices("the flagged columns", cells, self.width)
+        self.links.check(widths, n_classes)
+
+    def _places(self, keys: tuple[Any, ...], before: int) -> dict[Any, int]:
+        return dict(zip(keys, itertools.count(self.width + before)))
+
+    @cached_property
+    def flags(self) -> dict[int, int]:
+        """By cell, the place of the flag that says whether it is empty."""
+        return self._places(self.flagged, 0)
+
+    @cached_property
+    def spikes(self) -> dict[Spike, int]:
+        return self._places(self.spiked, len(self.flagged))
+
+    @cached_property
+    def gaps(self) -> dict[Order, int]:
+        return self._places(self.links.gapped, len(self.flagged) + len(self.spiked))
+
+    @property
+    def size(self) -> int:
+        return self.width + len(self.flagged) + len(self.spiked) + len(self.links.gapped)
+
+    def widths(self, own: Ints) -> Ints:
+        flags = [2] * (len(self.flagged) + len(self.spiked))
+        return np.array([*own, *flags, *[0] * len(self.gaps)], dtype=np.int64)
+
+    def capped(self, limits: Limits) -> Limits:
+        """The limits, which end at the spikes that are floors and caps."""
+        capped = dict(limits)
+        for own in self.spiked:
+            ends = (own.value, np.inf) if own.side < 0 else (-np.inf, own.value)
+            if own.side and capped[own.cell].low <= own.value <= capped[own.cell].high:
+                capped[own.cell] = capped[own.cell].within(*ends)
+        return capped
+
+    def gap(self, order: Order, cells: Floats) -> Floats:
+        # Rounding takes the dust off a difference of decimals, so that equal gaps are equal.
+        return np.round(order.residual(cells), 9)
+
+    def widened(self, cells: Floats) -> Floats:
+        """A flag is itself empty where a link settles it, so that it is learnt only where open."""
+        flags = {j: np.isnan(cells[:, j]) * 1.0 for j in self.flagged}
+        for blank in self.links.blanks:
+            key, cell = blank.cells
+            if cell in flags:
+                flags[cell][~np.isnan(blank.value_of(cells[:, key]))] = np.nan
+        spikes = [1 - np.sign(abs(cells[:, own.cell] - own.value)) for own in self.spiked]
+        gaps = [self.gap(order, cells) for order in self.gaps]
+        return np.ascontiguousarray(np.column_stack([cells, *flags.values(), *spikes, *gaps]))
+
+
+# A value that a link rules out is drawn again so often, before it is moved instead.
+_REDRAWS = 6
+
+
+@record("chain_step")
+@dataclass(frozen=True, eq=False)
+class ChainStep:
+    """How one cell is drawn, by conditionals over wide rows.
+
+    `empty` draws its flag, and is None if the cell is never empty or a link says when it is.
+    `value` draws the cell or a gap that leads to it, and is None if the cell follows from others.
+    Before that, `spike` draws whether a cell that would follow from this one is at its spike;
+    after it, `margin` matches the value to its real distribution.
+    """
+
+    cell: int
+    empty: BoostedConditional | None = None
+    value: BoostedConditional | None = None
+    spike: BoostedConditional | None = None
+    margin: Margin | None = None
+
+    def check(self, layout: WideLayout, widths: Ints) -> None:
+        gaps = [place for order, place in layout.gaps.items() if self.cell in order.cells]
+        flag, spikes = layout.flags.get(self.cell), list(layout.spikes.values())
+        places: list[Sequence[int | None]] = [[flag], [self.cell, *gaps], spikes]
+        for conditional, allowed in zip((self.empty, self.value, self.spike), places, strict=True):
+            if conditional is not None:
+                conditional.check(widths)
+                if conditional.column not in allowed:
+                    raise ValueError("A step of the chain draws another column.")
+        if not 0 <= self.cell < layout.width:
+            raise ValueError("A step of the chain draws no column.")
+
+
+class Drawing:
+    """Some rows on their way through the chain.
+
+    Every cell gets a value, since others may follow from it. Later steps go by `seen`, in which
+    the cells that are to be empty are so, as they were in training.
+    """
+
+    def __init__(
+        self, layout: WideLayout, limits: Limits, empty: bool, n: int, rng: np.random.Generator
+    ) -> None:
+        self.layout, self.limits, self.empty, self.rng = layout, limits, empty, rng
+        self.hidden = np.zeros((n, layout.width), bool, order="F")
+        self.seen = np.full((n, layout.size), np.nan, order="F")
+        rows = np.full((n, layout.width + 1), np.nan, order="F")
+        self.completion = Completion(layout.links.solvable, rows, limits, rng)
+
+    def drawn(
+        self, conditional: BoostedConditional, at: Ints | Bools | slice = slice(None)
+    ) -> Floats:
+        """Balanced, or new rows would add their own sampling error to that of the real ones."""
+        return conditional.draw(self.seen[at], self.rng, balanced=True)
+
+    def proposed(self, step: ChainStep, at: Ints | slice) -> Floats:
+        j, conditional = step.cell, step.value
+        if conditional is None:
+            return np.full(len(self.seen[at]), np.nan)
+        x = self.drawn(conditional, at)
+        x = x if step.margin is None else step.margin.apply(x, self.rng)
+        for order, place in self.layout.gaps.items():
+            if place == conditional.column:
+                return order.at_gap(self.completion.rows[at], j, x)
+        if j in self.limits:
+            self.limits[j].apply(x)
+        return x
+
+    def values(self, step: ChainStep) -> Floats:
+        x = self.proposed(step, slice(None))
+        at = np.flatnonzero(np.isnan(self.completion.rows[:, step.cell]))
+        misfits = Misfits(self.completion, step.cell)
+        for _ in range(_REDRAWS):
+            if not len(at := at[misfits(at, x[at])]):
+                break
+            x[at] = self.proposed(step, at)
+        return x
+
+    def settle_spike(self, conditional: BoostedConditional) -> None:
+        spike = next(own for own, at in self.layout.spikes.items() if at == conditional.column)
+        low, high = self.completion.reach(spike.cell)
+        hit = (self.drawn(conditional) == 1) & (low <= spike.value) & (spike.value <= high)
+        self.completion.commit(spike.cell, np.where(hit, spike.value, np.nan))
+
+    def prepare(self, step: ChainStep) -> Bools:
+        """Draw whether the cell is empty or at its spike, and say which rows show a drawn value."""
+        j, hidden = step.cell, np.zeros(len(self.seen), bool)
+        if step.empty is not None:
+            hidden = self.drawn(step.empty) == 1
+        for blank in self.layout.links.blanks:
+            if blank.cells[1] == j:
+                hidden = blank.empties(self.seen, hidden)
+        self.hidden[:, j], self.completion.hidden[:, j] = hidden, hidden & self.empty
+        if step.spike is not None:
+            self.settle_spike(step.spike)
+        return np.asarray(~hidden & np.isnan(self.completion.rows[:, j]))
+
+    def settle(self, step: ChainStep) -> None:
+        j = step.cell
+        self.completion.commit(j, self.values(step))
+        self.seen[:, j] = np.where(self.hidden[:, j], np.nan, self.completion.rows[:, j])
+        for order, place in self.layout.gaps.items():
+            if j in order.cells:
+                self.seen[:, place] = self.layout.gap(order, self.seen)
+
+
+def draw_chain(
+    steps: Sequence[ChainStep],
+    layout: WideLayout,
+    limits: Limits,
+    empty: bool,
+    n: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """`n` rows as links see them. Unless `empty`, cells keep the values that they would lose."""
+    drawing = Drawing(layout, limits, empty, n, rng)
+    for step in steps:
+        drawing.prepare(step)
+        drawing.settle(step)
+    rows = drawing.completion.rows
+    if empty:
+        rows[:, :LABEL] = drawing.seen[:, : layout.width]
+    return rows
+
+
+# Up to so many rows every fold is held out in turn, since none can be spared.
+_FEW_ROWS = 300
+_SOME_ROWS, _MANY_ROWS = 1000, 5000
+_MANY_LEVELS, _MOST_LEVELS, _FEW_VALUES = 8, 60, 32
+# The fewest and the most drawn rows on which margins are matched.
+_MATCHED = 8000, 24_000
+
+
+class Task(NamedTuple):
+    """One conditional to fit: that of the wide cell `column`, for a field of the step of `cell`.
+
+    Rows in which the flag `unless` is set never get to it.
+    """
+
+    cell: int
+    field: str
+    column: int
+    inputs: tuple[int, ...]
+    unless: int | None
+
+    def of(self, wide: Floats) -> Floats:
+        """The values to learn, and NaN in the other rows."""
+        skipped = False if self.unless is None else wide[:, self.unless] == 1
+        return np.where(skipped, np.nan, wide[:, self.column])
+
+
+class Chain(NamedTuple):
+    """The steps, what each was fitted to, and a held-out row's mean log probability."""
+
+    steps: tuple[ChainStep, ...]
+    tasks: list[Task]
+    log_prob: float
+
+
+def cell_order(links: Links, widths: Ints) -> list[int]:
+    """The table's own order, except that a cell waits for those that it follows from.
+
+    A table's outcome tends to come last, and is then learnt given all else. But a category of
+    many levels goes first: it is far easier to learn a row from its group than the reverse. One
+    of very many goes late, since trees that see it fit its noise and stop before all else.
+    """
+    order: list[int] = []
+
+    def visit(j: int, waiting: frozenset[int]) -> None:
+        for rule in links.rules:
+            if j == (rule.cells[1] if isinstance(rule, Keyed) else rule.derived):
+                for other in sorted(set(rule.cells) - waiting - {j}):
+                    if other not in order:
+                        visit(other, waiting | {j})
+        if j not in order:
+            order.append(j)
+            for fixed in links.following(order):
+                if fixed not in order and fixed not in waiting:
+                    visit(fixed, waiting)
+
+    turns = np.select([widths > _MOST_LEVELS, widths > _MANY_LEVELS], [2, 0], 1)
+    turns[-1] *= 3
+    for j in np.argsort(turns, kind="stable").tolist():
+        visit(j, frozenset())
+    return order
+
+
+def _tasks(layout: WideLayout, order: list[int], wide: Floats) -> list[Task]:
+    links, tasks, inputs = layout.links, [], list[int]()
+    for at, j in enumerate(order):
+        fixed, places = links.following(order[:at]), {"empty": layout.flags.get(j)}
+        if j not in fixed:
+            gap = links.gap_to(j, order[:at] + fixed)
+            worked_out = set(links.following(order[: at + 1])) - set(fixed) | (
+                {j} if gap else set()
+            )
+            spikes = (place for own, place in layout.spikes.items() if own.cell in worked_out)
+            places |= {"spike": next(spikes, None), "value": layout.gaps[gap] if gap else j}
+        for field, place in places.items():
+            if place is not None and not np.isnan(wide[:, place]).all():
+                unless = places["spike"] if field == "value" else None
+                tasks.append(Task(j, field, place, tuple(inputs), unless))
+        known = set(order[: at + 1])
+        gaps = [
+            own for rule, own in layout.gaps.items() if j in rule.cells and {*rule.cells} <= known
+        ]
+        inputs += [own for own in (j, *gaps) if len(np.unique(wide[:, own])) > 1]
+    return tasks
+
+
+def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> ConditionalRecipe:
+    """The last column, which is often what the table is about, also gets a boosted mean."""
+    folds = FOLDS if len(values) <= _FEW_ROWS else 1
+    few = width or len(np.unique(values)) <= _FEW_VALUES
+    # Few bins make few examples, which leaves time for larger trees.
+    leaves = 63 if few and len(values) >= _MANY_ROWS else 31
+    # Small leaves would learn the rows of a short table, or of a rare level, by heart.
+    least = 60 if len(values) < _SOME_ROWS or widest_input > _MOST_LEVELS else 20
+    trees = Effort(rate=0.2, leaves=leaves, least=least, rounds=200 if last else 100, folds=folds)
+    return ConditionalRecipe(
+        mean=Effort(rate=0.15, rounds=400) if last and not few else None, trees=trees
+    )
+
+
+def fit_chain(
+    layout: WideLayout, rows: Block, widths: Ints, units: Floats, seed: int, n_threads: int | None
+) -> Chain:
+    """`rows` and `widths` are wide, and `units` has the step to which each number is rounded."""
+    wide, order = rows.cells, cell_order(layout.links, widths[: layout.width])
+    tasks = _tasks(layout, order, wide)
+    all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
+
+    def fit(task: Task) -> tuple[BoostedConditional, float]:
+        j, inputs = task.column, np.array(task.inputs, dtype=np.int64)
+        widest = int(widths[inputs].max(initial=0))
+        recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1], widest)
+        weights = all_weights * ~np.isnan(task.of(wide))
+        with progress.shown_by(None):
+            learnt = fit_conditional(wide, widths, j, inputs, weights, recipe, seed + j)
+        bins = learnt.conditional.bins
+        each = learnt.log_prob() + ~bins.points[bins.locate(wide[learnt.held, j])] * np.log(
+            units[j]
+        )
+        mean = np.average(each, weights=weights[learnt.held]) if len(each) else 0.0
+        return learnt.conditional, float(mean * weights.sum() / all_weights.sum())
+
+    fields: dict[int, dict[str, Any]] = {j: {} for j in order}
+    total = 0.0
+    fits = ordered_map(fit, tasks, n_threads)
+    fitted = progress.collected("Learning each column from those before it", fits, len(tasks))
+    for task, (found, log_prob) in zip(tasks, fitted, strict=True):
+        fields[task.cell][task.field] = found
+        total += log_prob
+    return Chain(tuple(ChainStep(j, **fields[j]) for j in order), tasks, total)
+
+
+def with_margins(
+    chain: Chain, layout: WideLayout, rows: Block, limits: Limits, rng: np.random.Generator
+) -> tuple[ChainStep, ...]:
+    """The steps, each matched on rows that those before it have drawn."""
+    n = len(rows.cells)
+    drawing = Drawing(layout, layout.capped(limits), True, int(np.clip(4 * n, *_MATCHED)), rng)
+    real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
+    weights = np.ones(n) if rows.weights is None else rows.weights
+    steps = []
+    with progress.task("Matching each column's distribution", len(chain.steps)) as advance:
+        for own in chain.steps:
+            steps.append(matched(own, drawing, real.get(own.cell), weights))
+            advance()
+    return tuple(steps)
+
+
+def matched(step: ChainStep, drawing: Drawing, real: Floats | None, weights: Floats) -> ChainStep:
+    """Take the step in `drawing`, with a margin for `real`, its conditional's training values."""
+    open_rows = drawing.prepare(step)
+    if real is not None and step.value and isinstance(step.value.bins, NumberBins):
+        drawn, told = drawing.drawn(step.value, open_rows), ~np.isnan(real)
+        margin = margin_of(step.value.bins, real[told], weights[told], drawn, drawing.rng)
+        step = dataclasses.replace(step, margin=margin)
+    drawing.settle(step)
+    return step

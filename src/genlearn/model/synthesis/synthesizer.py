@@ -1,0 +1,211 @@
+"""The part that draws rows which keep their links and have a table's empty cells."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.messages import show_all
+from genlearn.core.records import record
+from genlearn.mixture.joint import Condition, Given
+from genlearn.model.abilities import Draw, RowDrawer
+from genlearn.model.density import Mixture
+from genlearn.model.synthesis.chain import ChainStep, WideLayout, draw_chain
+from genlearn.rules.base import LABEL, Blank, rounded
+from genlearn.rules.completion import Completion
+from genlearn.rules.links import with_labels
+
+# From a count and a random stream to rows as links see them, of which some may be unfit.
+_Propose = Callable[[int, np.random.Generator], Floats]
+
+# The chain meets conditions by filtering, if this share of so many rows passes.
+_COMMON, _TRIAL_ROWS = 0.04, 1000
+_MOST_ROUNDS, _LEAST_ROUND, _LARGEST_ROUND = 200, 256, 32_768
+
+
+@record("synthesizer")
+@dataclass(frozen=True, eq=False)
+class Synthesizer(RowDrawer):
+    """Draws from the `chain` if there is one, and else from `mixture`, a density of wide rows.
+
+    The mixture has exact conditionals, so it also meets conditions too rare for the chain.
+    """
+
+    layout: WideLayout
+    mixture: Mixture
+    chain: tuple[ChainStep, ...] = ()
+
+    def check(self, widths: Ints, n_classes: int) -> None:
+        self.layout.check(widths, n_classes)
+        wide = self.layout.widths(widths)
+        self.mixture.check(wide, n_classes)
+        for step in self.chain:
+            step.check(self.layout, wide)
+
+    def with_priors(self, priors: Floats) -> Self:
+        return dataclasses.replace(self, mixture=self.mixture.with_priors(priors))
+
+    def facts(self) -> dict[str, Any]:
+        return {"generator": self.generator} if len(self.mixture.priors) == 1 else {}
+
+    @property
+    def generator(self) -> str:
+        return "chain" if self.chain else "mixture"
+
+    def families(self, width: int) -> dict[int, str]:
+        return {own.cell: "boosted trees" if own.value else "link" for own in self.chain}
+
+    def block_rows(self, width: int) -> int:
+        return min(super().block_rows(self.layout.size), 16_384)
+
+    def _fit(self, given: Given, rows: Floats) -> Bools:
+        """Which rows keep the links and meet the conditions, with possible values."""
+        fit, rules = np.ones(len(rows), bool), self.layout.links.rules
+        for rule in rules:
+            if given.empty or not isinstance(rule, Blank):
+                fit &= ~rule.broken(rows)
+        for j in set(self.layout.links.order) & set(given.limits):
+            limit, x = given.limits[j], rows[:, j]
+            fit &= ~((x < limit.low) | (x > limit.high) | (abs(rounded(x, limit) - x) > 0))
+        for j, condition in given.conditions.items():
+            x, allowed = rows[:, j], condition.allowed
+            if isinstance(allowed, tuple):
+                met = (x >= allowed[0]) & (x <= allowed[1])
+            else:
+                met = np.isin(x, np.flatnonzero(allowed))
+            fit &= met | (np.isnan(x) & (condition.option == "bounds"))
+        return fit
+
+    def _from_chain(self, given: Given) -> _Propose | None:
+        # The filter sees to the conditions. Reflecting values into them would bias the rows.
+        limits = {
+            j: limit._replace(low=-np.inf, high=np.inf) if j in given.conditions else limit
+            for j, limit in given.limits.items()
+        }
+        propose = functools.partial(draw_chain, self.chain, self.layout, limits, given.empty)
+        if given.conditions and self.chain:
+            trial = propose(_TRIAL_ROWS, np.random.default_rng(0))
+            return propose if self._fit(given, trial).mean() >= _COMMON else None
+        return propose if self.chain else None
+
+    def _from_mixture(self, given: Given) -> _Propose:
+        needed = [j for j, own in given.conditions.items() if own.option != "bounds"]
+        # Where a link says when a cell is empty, its key sees to that.
+        settled = {own.cells[1] for own in self.layout.links.blanks if own.exact}
+        filled = {
+            self.layout.flags[j]: Condition(np.array([True, False]), *given.conditions[j][1:])
+            for j in needed
+            if j in self.layout.flags and j not in settled
+        }
+        labels = given.labels if given.by_class else np.ones(self.mixture.n_groups, bool)
+        draw = self.mixture.sampler(
+            given._replace(labels=labels, conditions=given.conditions | filled)
+        )
+        return lambda n, rng: self._completed(given, needed, *draw(n, rng), rng)
+
+    def _completed(
+        self, given: Given, needed: list[int], wide: Floats, labels: Ints, rng: np.random.Generator
+    ) -> Floats:
+        layout, links = self.layout, self.layout.links
+        for j, limit in given.limits.items():
+            limit.apply(wide[:, j])
+        rows = with_labels(wide[:, : layout.width], labels if given.by_class else None)
+        hidden = self._hidden(rows.copy(), wide, given.empty)
+        rows[:, list(links.order)] = np.nan
+        for spike, place in layout.spikes.items():
+            if not given.conditions.keys() & links.linked_to(spike.cell):
+                rows[wide[:, place] == 1, spike.cell] = spike.value
+        completion = Completion(links.solvable, rows, given.limits, rng)
+        completion.given[:], completion.hidden = False, hidden
+        completion.given[:, needed] = given.empty
+        order = self._order(given, wide)
+        for at, j in enumerate(order):
+            gap = links.gap_to(j, order[:at] + links.following(order[:at]))
+            if gap is None:
+                completion.commit(j, wide[:, j])
+            else:
+                completion.commit(j, gap.at_gap(rows, j, np.maximum(wide[:, layout.gaps[gap]], 0)))
+        self._hidden(rows, wide, given.empty)
+        return rows
+
+    def _order(self, given: Given, wide: Floats) -> list[int]:
+        """The cells that are asked for come first, so that the others make way for them.
+
+        That falls to the one with most values. A fee of a few fixed amounts keeps those.
+        """
+        links = self.layout.links
+        derived = {rule.derived for rule in links.rules}
+        solved = given.conditions.keys() & derived
+        free = {j for own in solved for j in links.linked_to(own)} - derived
+        variety = {j: len(np.unique(wide[:, j])) for j in free}
+        return sorted(
+            links.order, key=lambda j: (j not in given.conditions, j in derived, variety.get(j, 0))
+        )
+
+    def _hidden(self, rows: Floats, wide: Floats, empty: bool) -> Bools:
+        """Empty the cells that flags and links say are empty, in place, and mark them."""
+        hidden = np.zeros(rows.shape, bool, order="F")
+        if empty:
+            blanks, values = self.layout.links.blanks, rows.copy()
+            for j, place in self.layout.flags.items():
+                hidden[:, j] = wide[:, place] == 1
+            rows[hidden] = np.nan
+            for blank in blanks:
+                j = blank.cells[1]
+                hidden[:, j] = blank.empties(rows, hidden[:, j])
+                rows[:, j] = np.where(hidden[:, j], np.nan, values[:, j])
+        return hidden
+
+    def _filtered(
+        self, given: Given, propose: _Propose, n: int, rng: np.random.Generator
+    ) -> Floats:
+        parts, tried, found = [], 0, 0
+        for _ in range(_MOST_ROUNDS):
+            wanted = (n - found) * 1.2 * (tried + 1) / (found + 1)
+            size = int(np.clip(wanted, _LEAST_ROUND, _LARGEST_ROUND)) if tried else max(n, 1)
+            rows = propose(size, rng)
+            parts.append(rows[self._fit(given, rows)])
+            tried, found = tried + size, found + len(parts[-1])
+            if found >= n:
+                return np.concatenate(parts)[:n]
+            if not found and tried > _LARGEST_ROUND:
+                break
+        asked = set(given.conditions)
+        rules = [own for own in self.layout.links.listed if asked & set(own.cells) or not asked]
+        raise ValueError(
+            f"{'given: no' if asked else 'No'} rows that keep the links could be drawn: "
+            f"{show_all(own.text for own in rules or self.layout.links.listed)}. Widen the "
+            "conditions and bounds, or fit with links=None."
+        )
+
+    def _in_classes(self, given: Given, n: int, rng: np.random.Generator) -> Floats:
+        """An unfit row is replaced by one of its class, so that the classes keep their shares."""
+        rows = self._from_mixture(given)(n, rng)
+        unfit = np.flatnonzero(~self._fit(given, rows))
+        labels = rows[unfit, LABEL]
+        for label in np.unique(labels):
+            own = given._replace(labels=np.arange(len(given.labels)) == label)
+            at = unfit[labels == label]
+            rows[at] = self._filtered(own, self._from_mixture(own), len(at), rng)
+        return rows
+
+    def sampler(self, given: Given) -> Draw:
+        """Its rows are already possible."""
+        given = given._replace(limits=dict(self.layout.capped(given.limits)))
+        if given.by_class and not given.conditions:
+            fit_rows: _Propose = functools.partial(self._in_classes, given)
+        else:
+            propose = self._from_chain(given) or self._from_mixture(given)
+            fit_rows = functools.partial(self._filtered, given, propose)
+
+        def draw(n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+            rows = fit_rows(n, rng)
+            return np.asfortranarray(rows[:, :LABEL]), np.nan_to_num(rows[:, LABEL]).astype(
+                np.int64
+            )
+
+        return draw

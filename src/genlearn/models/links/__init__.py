@@ -1,1 +1,0 @@
-"""Rules that every row keeps: lookups, linear identities and orders."""

@@ -1,1 +1,0 @@
-"""Drawing rows that keep a table's links, empty cells and identifiers."""

@@ -1,1 +1,0 @@
-"""Boosted conditionals: the distribution of one column given others."""

@@ -1,0 +1,281 @@
+"""Columns that add up, to within their rounding."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from genlearn.core.arrays import Bools, Floats
+from genlearn.rules.base import Columns, Identity, Link, beyond_chance
+
+# A formula by cell, in the units of rules: the sum of its terms and a constant is zero.
+Terms = dict[int, float]
+
+# Rounding explains a residual only if that is this small beside the column's spread.
+_TIGHT = 0.03
+# The products of cells that the search may take, and the longest formula.
+_BUDGET, _MOST_TERMS = 2e9, 40
+# More than half a step of rounding is believed only if this share of the rows shows some.
+_COMMON = 0.05
+
+
+def _step(columns: Columns, j: int) -> float:
+    return columns.limits[j].unit / columns.per_unit(j)
+
+
+def _complete(columns: Columns, cells: Sequence[int]) -> Floats:
+    """The rows that have all these cells, in the units of rules."""
+    x = columns.rows[:, list(cells)] / [columns.per_unit(j) for j in cells]
+    return np.asarray(x[~np.isnan(x).any(axis=1)])
+
+
+def _term(columns: Columns, j: int, size: float) -> str:
+    if size == 1:
+        return columns.name(j)
+    return _scaled(columns.name(j), size)
+
+
+def _scaled(text: str, size: float) -> str:
+    times, by = f"{size:.12g}", f"{1 / size:.12g}"
+    return f"{text} / {by}" if len(by) + 3 < len(times) else f"{times} * {text}"
+
+
+def _sum(parts: list[tuple[float, str]]) -> str:
+    text = " ".join(f"{'+' if sign > 0 else '-'} {own}" for sign, own in parts)
+    return text[2:] if text[0] == "+" else "-" + text[2:]
+
+
+def _text(columns: Columns, terms: Terms, constant: float, subject: int) -> str:
+    rest = {j: -own / terms[subject] for j, own in sorted(terms.items()) if j != subject}
+    rest = dict(sorted(rest.items(), key=lambda item: item[1] < 0))
+    sizes = {float(f"{abs(own):.12g}") for own in rest.values()}
+    if len(rest) > 1 and len(sizes) == 1 and sizes != {1}:
+        inner = _sum([(own, columns.name(j)) for j, own in rest.items()])
+        parts = [(1.0, _scaled(f"({inner})", abs(next(iter(rest.values())))))]
+    else:
+        parts = [(own, _term(columns, j, float(f"{abs(own):.15g}"))) for j, own in rest.items()]
+    if shift := -constant / terms[subject]:
+        parts.insert(len(parts) if parts[0][0] > 0 else 0, (shift, f"{abs(shift):.15g}"))
+    return f"{columns.name(subject)} = {_sum(parts)}"
+
+
+def _lone(terms: Terms) -> int | None:
+    """The total, if the formula is a plain sum."""
+    if len(terms) < 3 or len({abs(own) for own in terms.values()}) > 1:
+        return None
+    sides = [j for j in terms if terms[j] > 0], [j for j in terms if terms[j] < 0]
+    return next((side[0] for side in sides if len(side) == 1), None)
+
+
+def _cut_off(residuals: Floats, steps: Floats, noise: float) -> float:
+    """The middle of the residuals, where one coarse column was cut off and not rounded.
+
+    A time's date and an age in years are so. From that middle, rounding gives the same value.
+    """
+    step = steps.max()
+    if not len(residuals) or step <= 2 * (steps.sum() - step):
+        return 0.0
+    low, high, beyond = residuals.min(), residuals.max(), abs(residuals) > step / 2 + noise
+    # Leap days and summer time put a few rows a little more than a step off.
+    if beyond.mean() < _COMMON or max(-low, high, high - low) > 1.05 * step:
+        return 0.0
+    # Just short of a half, so that midnight is no tie.
+    half = (0.5 - 1e-7) * step
+    return float(half if low >= -noise else -half if high <= noise else (low + high) / 2)
+
+
+def identity_of(
+    columns: Columns, terms: Terms, constant: float, known: Sequence[Link], text: str = ""
+) -> Identity:
+    """The formula with the least tolerance that rounding explains, which rows may still break."""
+    cells, weights = list(terms), np.array(list(terms.values()))
+    x, steps = _complete(columns, cells), abs(weights) * [_step(columns, j) for j in cells]
+    # Numbers that were worked out in single precision, or printed to 12 digits, are off by so much.
+    shares = [2e-7 if columns.by_cell[j].dtype == "float32" else 1e-11 for j in cells]
+    noise = float(abs(x * weights).max(axis=0, initial=0) @ shares)
+    residuals = x @ weights + constant
+    middle = _cut_off(residuals, steps, noise)
+    off = abs(residuals - middle) - noise
+    worst = off.max(initial=0)
+    tiers = [0.0, *sorted(steps / 2)]
+    if len(off) and (off > 0).mean() >= _COMMON:
+        tiers += sorted([steps.sum() / 2, steps.max()])
+    tolerance = next((own for own in tiers if worst <= own), tiers[-1])
+    # The derived cell is one that can take up the rounding: the finest, and then the widest.
+    spread = abs(weights) * x.std(axis=0) if len(x) else abs(weights)
+    taken = {j for own in known if isinstance(own, Identity) for j in own.cells}
+    lone = _lone(terms)
+
+    def merit(at: int) -> tuple[bool, bool, bool, float, float]:
+        is_total = tolerance > 0 and cells[at] == lone
+        return cells[at] not in taken, is_total, steps[at] >= 1.8 * worst, -steps[at], spread[at]
+
+    order = sorted(range(len(cells)), key=merit, reverse=True)
+    subject = cells[order[0]] if lone is None else lone
+    return Identity(
+        text or _text(columns, terms, constant, subject),
+        tuple(cells[at] for at in order),
+        np.array([weights[at] / columns.per_unit(cells[at]) for at in order]),
+        float(constant - middle),
+        float(tolerance + noise),
+    )
+
+
+def _column_sets(holes: Bools) -> list[tuple[int, ...]]:
+    """For each column, as many others as leave enough rows in which all are observed."""
+    gappy = np.flatnonzero(holes.any(axis=0))
+    whole = np.flatnonzero(~holes.any(axis=0)).tolist()
+    sets = {tuple(whole)}
+    for j in gappy:
+        rows, chosen = ~holes[:, j], list(whole)
+        for other in gappy[np.argsort(holes[rows][:, gappy].sum(axis=0), kind="stable")].tolist():
+            left = rows & ~holes[:, other]
+            if other == j or left.sum() >= 2 * len(chosen) + 20:
+                rows, chosen = left, [*chosen, other]
+        sets.add(tuple(sorted(chosen)))
+    return sorted((own for own in sets if len(own) > 1), key=lambda own: (len(own), own))
+
+
+def _dependent(x: Floats) -> Iterator[list[int]]:
+    """Each column that those before it nearly fix, last, after the ones that it needs."""
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    swept, basis = z.T @ z / len(z), np.zeros(x.shape[1], bool)
+    for k in range(x.shape[1]):
+        left = max(swept[k, k], 1e-13)
+        if left < _TIGHT**2 and len(x) > basis.sum() + 3:
+            # After a sweep, the column has the coefficients and the diagonal their variances.
+            errors = np.sqrt(left * abs(np.diag(swept)) / (len(x) - basis.sum() - 1))
+            yield [*np.flatnonzero(basis & (abs(swept[:, k]) > 5 * errors)).tolist(), k]
+        if left > 1e-5:
+            line, basis[k] = swept[k] / swept[k, k], True
+            pivot = swept[k, k]
+            swept -= np.outer(line, line) * pivot
+            swept[k] = swept[:, k] = line
+            swept[k, k] = -1 / pivot
+
+
+def _simplest(value: float, error: float) -> float:
+    """The number within `error` that is shortest to write, or whose inverse is."""
+    for digits in range(1, 13):
+        for near in (float(f"{value:.{digits}g}"), value and 1 / float(f"{1 / value:.{digits}g}")):
+            if abs(near - value) <= error:
+                return near
+    return value
+
+
+def _slopes(x: Floats) -> tuple[Floats, Floats]:
+    """Of the last column on the others, by least squares, and their standard errors."""
+    centred, spread = x - x.mean(axis=0), x.std(axis=0)
+    inverse = np.linalg.pinv(centred[:, :-1] / spread[:-1]) / spread[:-1, None]
+    slopes = inverse @ centred[:, -1]
+    errors = np.std(centred[:, -1] - centred[:, :-1] @ slopes) * np.linalg.norm(inverse, axis=1)
+    return slopes, errors
+
+
+def _formulas(x: Floats) -> Iterator[tuple[Floats, float]]:
+    """Weights and constants that may give the last column from the others, simplest first."""
+    slopes, errors = _slopes(x)
+    for width in (20, 4, 0):
+        pairs = zip(slopes, width * errors + 1e-10 * abs(slopes), strict=True)
+        weights = np.array([*(-_simplest(*pair) for pair in pairs), 1.0])
+        sums = x @ weights
+        middle, reach = (sums.max() + sums.min()) / 2, np.ptp(sums) / 2
+        for constant in (0.0, _simplest(-middle, reach / 4 + 1e-11 * abs(middle))):
+            yield weights, constant
+
+
+def _established(columns: Columns, cells: list[int], known: Sequence[Link]) -> Identity | None:
+    """The formula among these cells, if every row keeps it and that is no accident."""
+    x, rng = _complete(columns, cells), np.random.default_rng(0)
+    for weights, constant in _formulas(x):
+        terms = dict(zip(cells, weights.tolist(), strict=True))
+        found = identity_of(columns, terms, constant, known)
+        if not weights.all() or found.broken(columns.rows).any():
+            continue
+        sums, parts = x @ weights + found.constant, x * weights
+        if abs(sums).max() > _TIGHT * parts.std(axis=0).max():
+            # Among small whole numbers, a wrong constant passes for rounding.
+            continue
+        # A term that is nearly constant may be real, as rare fees are, but two must not be.
+        kept = sorted(
+            np.mean(abs(rng.permutation(own) - own) <= found.tolerance) for own in parts.T
+        )
+        log_chance = (len(x) - len(cells)) * np.log(max(kept[1], 1 / len(x)))
+        tests = float(len(columns.numbers)) ** min(len(cells), 20)
+        return found if beyond_chance(log_chance, tests) else None
+    return None
+
+
+def _sharpened(
+    columns: Columns, cells: list[int], found: Identity, known: Sequence[Link]
+) -> Identity:
+    """With a column that the search passed over, since others give it but for their rounding.
+
+    Where tax = 0.2 * net, a total is nearly 6 * tax, and exactly net + tax.
+    """
+    for other in known:
+        if isinstance(other, Identity) and len(extra := set(other.cells) - set(cells)) == 1:
+            x = _complete(columns, wider := [*extra, *cells])
+            if len(x) <= len(wider) + 3 or not np.ptp(x, axis=0).all():
+                continue
+            if np.linalg.cond(np.corrcoef(x[:, :-1].T)) > 1e13:
+                continue
+            slopes, errors = _slopes(x)
+            least = 5 * errors + 1e-6 * x[:, -1].std() / x[:, :-1].std(axis=0)
+            needed = [*itertools.compress(wider, abs(slopes) > least), cells[-1]]
+            sharper = _established(columns, needed, known) if extra < set(needed) else None
+            if sharper is not None and sharper.tolerance < 0.6 * found.tolerance:
+                cells, found = needed, sharper
+    return found
+
+
+def _shortened(columns: Columns, found: Identity, known: Sequence[Link]) -> Identity:
+    """With a subtotal in place of its parts."""
+    for other in known:
+        if isinstance(other, Identity) and len(set(other.cells) - set(found.cells)) == 1:
+            cells = sorted(set(found.cells) ^ set(other.cells), key=lambda j: j == found.derived)
+            if 1 < len(cells) < len(found.cells):
+                shorter = _established(columns, cells, known)
+                # A subtotal that was rounded is no stand-in for exact parts.
+                if shorter is not None and shorter.tolerance <= 10 * found.tolerance:
+                    found = shorter
+    return found
+
+
+def _is_new(found: Identity, known: Sequence[Link], width: int) -> bool:
+    """Whether it is no combination of the identities `known`."""
+    formulas = [own for own in (*known, found) if isinstance(own, Identity)]
+    matrix = np.zeros((len(formulas), width))
+    for line, own in zip(matrix, formulas, strict=True):
+        line[list(own.cells)] = own.weights
+    matrix /= np.maximum(abs(matrix).max(axis=0), 1e-300)
+    matrix /= abs(matrix).max(axis=1, keepdims=True)
+    ranks = [np.linalg.matrix_rank(own, 1e-4) if len(own) else 0 for own in (matrix[:-1], matrix)]
+    return bool(ranks[1] > ranks[0])
+
+
+def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
+    """Those that do not follow from the links `known`."""
+
+    def fineness(j: int) -> tuple[float, float]:
+        # The finest column comes last, where the others' rounding hides least of it.
+        spread = float(np.nanstd(columns.rows[:, j]))
+        return spread / (columns.limits[j].unit or 1e-9 * spread), spread
+
+    numbers, found = np.array(sorted(columns.numbers, key=fineness), int), list(known)
+    holes = np.isnan(columns.rows[:, numbers])
+    sets, tried = _column_sets(holes[:: len(holes) // 4000 + 1]), set()
+    for places in sets:
+        most = max(int(_BUDGET / len(sets) / len(places) ** 2), 3 * len(places))
+        at = np.flatnonzero(~holes[:, places].any(axis=1))
+        x = columns.rows[np.ix_(at[:: len(at) // most + 1], numbers[list(places)])]
+        varies = np.ptp(x, axis=0) > 0 if len(x) else np.zeros(len(places), bool)
+        for needed in _dependent(x[:, varies]) if varies.sum() > 1 else ():
+            cells = numbers[list(places)][varies][needed].tolist()
+            if 1 < len(cells) <= _MOST_TERMS and frozenset(cells) not in tried:
+                tried.add(frozenset(cells))
+                identity = _established(columns, cells, found)
+                if identity is not None and _is_new(identity, found, columns.rows.shape[1]):
+                    identity = _sharpened(columns, cells, identity, found)
+                    found.append(_shortened(columns, identity, found))
+    return [own for own in found[len(known) :] if isinstance(own, Identity)]

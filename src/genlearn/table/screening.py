@@ -1,0 +1,171 @@
+"""Columns that are not what their type says: identifiers, free text, and numbers held as text."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from genlearn.core.arrays import Floats, Ints
+from genlearn.core.messages import show, show_all, warn
+from genlearn.core.options import file_setting
+from genlearn.table.frames import Table
+from genlearn.table.raw import Labels, Numbers, as_labels
+from genlearn.table.schema import Reading, find_column
+
+# Only so many rows are looked at, so that a stream is judged exactly as a frame is.
+SCREENED_ROWS = 100_000
+_FEWEST_ROWS = 8
+_MANY_QUANTITIES = 20
+_QUANTITIES = {
+    "numbers": re.compile(r"\s*[-+$€£]?(?!0\d)\d[\d.,]*([eE][-+]?\d+)?( [^\W\d]{1,5}| ?%)?\s*"),
+    "dates": re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d.*)?"),
+}
+
+_KEY = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid|mrn|identifier)|id[\W_].*|unnamed\W?[\W_]\d+|__index_level_\d+__"
+    r"|index|row(id|names?)?|(row|record|case|patient|subject|participant|customer|serial|account"
+    r"|order|sample|id)[\W_]?(id|no\.?|nr\.?|num|number)|patient|subject|participant|no\.|nr\.?|#)"
+    r"|.*[a-z](Id|ID)"
+)
+_PERSONAL = re.compile(r"(?i)(.*[\W_])?((sur|first|last|full)?name|e-?mail|notes?|comments?)")
+
+
+def is_key(name: str) -> bool:
+    """Whether a column is named as identifiers are. Whole numbers count as such only then."""
+    return _KEY.fullmatch(name.strip()) is not None
+
+
+def mostly_numbers(numbers: int, distinct_numbers: int, words: int, distinct_words: int) -> bool:
+    """Whether a column with these counts of cells is one of numbers, spoilt by a few words."""
+    if not numbers:
+        return False
+    few_kinds = distinct_words <= 5 and numbers >= words
+    return numbers >= 4 * words or few_kinds or distinct_numbers >= max(10, 3 * distinct_words)
+
+
+def is_identifier(name: str, levels: Sequence[Any], cells: float) -> bool:
+    """Whether text whose `cells` hold these distinct `levels` repeats too little to learn from.
+
+    The fewer the rows, the likelier that a true category shows no level twice, so the more it
+    takes: a telling name, or sentences.
+    """
+    distinct = len(levels)
+    if distinct < _FEWEST_ROWS or distinct < cells / 2:
+        return False
+    if sum(str(level).count(" ") for level in levels[:100]) >= 3 * min(distinct, 100):
+        return True
+    if is_key(name) or _PERSONAL.fullmatch(name):
+        return distinct >= 0.9 * cells or distinct >= 50
+    return distinct >= 200 or (distinct >= 40 and distinct >= 0.98 * cells)
+
+
+def _is_code(level: Any) -> bool:
+    """Digits that no number is written with, as in the postcode 01002."""
+    return isinstance(level, str) and re.fullmatch(r"0\d+", level) is not None
+
+
+def _is_number(level: Any) -> bool:
+    try:
+        return not isinstance(level, bool) and math.isfinite(float(level))
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _warn_of_quantities(name: str, levels: list[Any]) -> None:
+    """A frame's types are the user's to choose, but many such levels are seldom meant as levels."""
+    if len(levels) < _MANY_QUANTITIES or any(map(_is_code, levels)):
+        return
+    for what, form in _QUANTITIES.items():
+        if all(form.fullmatch(str(level)) for level in levels[:100]):
+            warn(
+                f"Column {show(name)} holds {what} as text, such as {show(levels[0])}, which a "
+                "model does not take for quantities. Convert it, or if these are levels give it a "
+                "categorical type."
+            )
+
+
+def _refuse_words(name: str, raw: Labels, counts: Floats, rows: slice | Ints) -> None:
+    used = np.flatnonzero(counts)
+    # Of many levels, a hundred without a number among them are enough to go by.
+    if not any(_is_number(raw.levels[code]) for code in used[:: len(used) // 100 + 1]):
+        return
+    if any(_is_code(raw.levels[code]) for code in used):
+        return
+    numeric = np.array([_is_number(raw.levels[code]) for code in used])
+    numbers, words = used[numeric], used[~numeric]
+    cells = int(counts[numbers].sum()), len(numbers), int(counts[words].sum()), len(words)
+    if len(words) and len(numbers) > 2 and mostly_numbers(*cells):
+        i = int(np.isin(raw.codes[rows], words).argmax())
+        row = i if isinstance(rows, slice) else rows[i]
+        raise ValueError(
+            f"Column {show(name)} holds {show(raw.levels[raw.codes[row]])} in row {row}, counting "
+            "from 0, but otherwise numbers. Correct such cells or leave them empty. If the values "
+            "are levels, give the column a categorical type."
+        )
+
+
+def _says_nothing(
+    table: Table, j: int, rows: slice | Ints, repeats: Floats | None, untyped: bool
+) -> bool:
+    raw, name = table.column(j), table.name(j)
+    if isinstance(raw, Numbers):
+        if "int" not in raw.dtype or not is_key(name):
+            return False
+        if raw.exact is not None:
+            labels = as_labels(raw)
+            numbered = np.array([np.nan if x is None else k for k, x in enumerate(labels.levels)])
+            raw = Numbers(np.append(numbered, np.nan)[labels.codes], raw.dtype)
+        values = raw.values[rows]
+        values = np.asarray(values if isinstance(values, np.ndarray) else values.to_numpy())
+        filled = ~np.isnan(values)
+        cells = filled.sum() if repeats is None else repeats[filled].sum()
+        return is_identifier(name, np.unique(values[filled]).tolist(), cells)
+    if raw.dtype not in ("text", "object"):
+        return False
+    if len(raw.levels) < _FEWEST_ROWS and not any(map(_is_number, raw.levels)):
+        return False
+    counts = np.bincount(raw.codes[rows] + 1, repeats, len(raw.levels) + 1)[1:].astype(np.float64)
+    counts[[level is None for level in raw.levels]] = 0
+    levels = [raw.levels[code] for code in np.flatnonzero(counts)]
+    if untyped and not is_key(name):
+        _refuse_words(name, raw, counts, rows)
+        _warn_of_quantities(name, levels)
+    return is_identifier(name, levels, counts.sum())
+
+
+def screen(
+    table: Table,
+    reading: Reading,
+    rows: Ints | None = None,
+    weights: Floats | None = None,
+    skip: tuple[int, ...] = (),
+) -> Reading:
+    """`reading`, with identifiers and free text ignored; raises at a few words among numbers.
+
+    Only `rows` count, and `weights` has one for every row of the table. Columns whose kind is
+    given, by the user or by an earlier batch, are taken as they are.
+    """
+    if reading.like is not None or table.matrix is not None:
+        return reading
+    places = [j for j in range(table.width) if j not in skip]
+    names = [table.name(j) for j in places]
+    given = {find_column(key, names) for key in reading.kinds}
+    first: slice | Ints = slice(SCREENED_ROWS) if rows is None else rows[:SCREENED_ROWS]
+    # A row of weight 3 is three rows, so a table of counts has no identifier.
+    repeats = None if weights is None else np.maximum(weights[first], 1)
+    found = [
+        names[at]
+        for at, j in enumerate(places)
+        if at not in given and _says_nothing(table, j, first, repeats, reading.default is None)
+    ]
+    if not found or len(found) == len(places):
+        return reading
+    warn(
+        f"Left out as identifiers or free text, with nearly a value to a row: {show_all(found)}. "
+        "To use such a column, give it a categorical or floating-point type, or read its file "
+        f"with {file_setting('kinds', {found[0]: 'category'})}."
+    )
+    return dataclasses.replace(reading, kinds={**reading.kinds, **dict.fromkeys(found, "ignored")})

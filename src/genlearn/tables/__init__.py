@@ -1,1 +1,0 @@
-"""Users' tables in memory: their schema, and their encoding into cells and back."""
