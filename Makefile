@@ -6,8 +6,13 @@ BIN := .venv/bin
 demo: .venv/product
 	@$(BIN)/genlearn demo
 
+# Each worker has a core to itself, and finds the kernels compiled.
+test: export OMP_NUM_THREADS = 1
+test: export OPENBLAS_NUM_THREADS = 1
+test: export POLARS_MAX_THREADS = 1
 test: .venv/tools
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m tests.compile_kernels
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -16,7 +21,7 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 bench: .venv/tools
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

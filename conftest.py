@@ -2,5 +2,5 @@
 
 from importlib.util import find_spec
 
-NEED_TORCH = ["src/genlearn/learning/gan/training.py", "src/genlearn/estimators/gan.py"]
+NEED_TORCH = ["src/genlearn/model/gan/training.py", "src/genlearn/estimators/gan.py"]
 collect_ignore = [] if find_spec("torch") else NEED_TORCH

@@ -87,7 +87,7 @@ def least_squares(table):
     return estimates, np.diag(np.linalg.inv(x.T @ x)) * squares / (len(x) - len(x.T))
 
 
-def with_gaps(table, study, rng):
+def with_slacks(table, study, rng):
     """A third of each holed column is emptied, more often where the outcome is high."""
     rank = table[study.terms[0]].rank(pct=True).to_numpy() - 0.5 / len(table)
     chance = special.expit(stats.norm.ppf(rank) - 0.83)
@@ -122,7 +122,7 @@ def covered(study, options):
     rng = np.random.default_rng(options.seed)
     whole = [before(population.sample(ROWS, random_state=rng)) for _ in range(options.samples)]
     rng = np.random.default_rng([options.seed, 1])
-    holed = [with_gaps(table, study, rng) for table in whole]
+    holed = [with_slacks(table, study, rng) for table in whole]
 
     def intervals(tables):
         fits = np.array([least_squares(after(table)) for table in tables])

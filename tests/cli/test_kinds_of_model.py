@@ -73,7 +73,7 @@ def test_a_threshold_is_shown(genlearn):
     record = genlearn("show cut.json --json").json
     assert (record["column"], record["threshold"], record["risk"]) == ("dose", 3, 0)
     assert "no table of parameters" in genlearn("show cut.json -o table.csv").error
-    released = Path(__file__).parents[1] / "storage" / "golden" / "threshold.json"
+    released = Path(__file__).parents[1] / "model" / "storage" / "golden" / "threshold.json"
     assert "A row is" in genlearn("show", str(released)).out
 
 
@@ -121,8 +121,8 @@ def test_a_page_without_groups_speaks_of_none(rows, tmp_path, monkeypatch):
 
 
 def test_what_cannot_be_saved_is_pointed_to_pickle(tmp_path):
-    with pytest.raises(ValueError, match=r"this Imputer is none\. Keep it with pickle"):
-        gl.save(gl.Imputer(), tmp_path / "imputer.json")
+    with pytest.raises(ValueError, match=r"this dict is none\. Keep it with pickle"):
+        gl.save({}, tmp_path / "imputer.json")
 
 
 def test_a_rule_study_has_plain_numbers_on_its_logarithmic_axis():

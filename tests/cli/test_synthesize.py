@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import genlearn as gl
-from tests.synthesis.tables import ORDER_LINKS, assert_keeps_order_links, orders
+from tests.rules.tables import ORDER_LINKS, assert_keeps_order_links, orders
 
 
 def test_synthesize_writes_rows_and_an_audit(genlearn):

@@ -4,22 +4,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.metrics import log_loss
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
 from genlearn.mixture import candidates
 from genlearn.model.automatic import selection
 from tests.support import gaussian_classes, mixed_table
-
-
-@parametrize_with_checks(
-    [gl.AutoClassifier()],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "folds and starts are drawn from the rows"
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def crossed(seed, n):

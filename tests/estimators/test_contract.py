@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,8 +15,21 @@ import genlearn as gl
 from tests.support import gaussian_classes, mixed_table
 
 
+def discovered():
+    """Every public estimator. The GAN's checks run with its other tests, which need PyTorch."""
+    found = (getattr(gl, name) for name in gl.__all__ if name != "TabularGAN")
+    return [kind() for kind in found if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
+
+
+def expected_failures(estimator):
+    drawn = (gl.AutoClassifier, gl.AutoDensity, gl.MixtureModel, gl.MixtureDiscriminant)
+    reason = "folds and starts are drawn from the rows"
+    check = "check_sample_weight_equivalence_on_dense_data"
+    return {check: reason} if isinstance(estimator, drawn) else {}
+
+
 @parametrize_with_checks(
-    [gl.NaiveBayes(), gl.GaussianDiscriminant(), gl.GaussianDiscriminant(shared=False)]
+    [*discovered(), gl.GaussianDiscriminant(shared=False)], expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -81,7 +81,7 @@ def estimates(model, label, column):
 def test_each_class_gets_the_fit_of_its_own_rows(folded, monkeypatch):
     if folded:
         monkeypatch.setattr(family_learners, "SAMPLE_ROWS", 100)
-        monkeypatch.setattr(memory, "fold_rows", lambda *_: 150)
+        monkeypatch.setattr(memory, "reduced_rows", lambda *_: 150)
     X, y = drawn(MEMBERS, holes=0.1)
     weights = np.random.default_rng(1).integers(0, 4, len(y))
     model = gl.NaiveBayes(families={name: name for name in X}).fit(X, y, sample_weight=weights)

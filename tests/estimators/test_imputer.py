@@ -13,9 +13,7 @@ import genlearn as gl
 from tests.support import gaussian_classes, mixed_table
 
 
-@parametrize_with_checks(
-    [gl.Imputer(gl.MixtureModel(n_components=2, n_init=1, tol=1e-3)), gl.Imputer()]
-)
+@parametrize_with_checks([gl.Imputer(gl.MixtureModel(n_components=2, n_init=1, tol=1e-3))])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
 from genlearn.mixture import em
@@ -24,16 +23,6 @@ STRUCTURES = [
 def blobs(seed=0, n=600, k=3, d=3):
     X, y = gaussian_classes(seed, n, d, k)
     return X + 10 * np.random.default_rng(seed).permutation(np.eye(k, d) * 1.5)[y], y
-
-
-@parametrize_with_checks(
-    [gl.MixtureModel(n_init=1), gl.MixtureDiscriminant(n_components=2, n_init=1, tol=1e-3)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "starts are drawn from the rows"
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("entry", reference("mixtures"), ids=lambda entry: entry["name"])

@@ -8,7 +8,7 @@ from scipy import special, stats
 from sklearn.metrics import adjusted_rand_score, log_loss
 
 import genlearn as gl
-from tests.storage.test_pickles import ANSWERS, ROWS, released
+from tests.model.storage.test_pickles import ANSWERS, ROWS, released
 from tests.support import gaussian_classes, public_table
 
 

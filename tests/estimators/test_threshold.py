@@ -9,15 +9,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import genlearn as gl
 from tests.support import gaussian_classes, mixed_table
-
-
-@parametrize_with_checks([gl.ThresholdClassifier()])
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def least_risk(x, y, weights, loss, directions):

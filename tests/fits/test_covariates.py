@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 import genlearn as gl
 from genlearn.distributions.families import FAMILIES
-from tests.families.members import MEMBERS, known
+from tests.distributions.members import MEMBERS, known
 
 DROP = stats.chi2.ppf(0.95, 1) / 2
 

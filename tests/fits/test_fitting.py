@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import genlearn as gl
 from genlearn.distributions.families import FAMILIES
-from tests.families.members import MEMBERS, known, scipy_log_prob
+from tests.distributions.members import MEMBERS, known, scipy_log_prob
 
 DROP = stats.chi2.ppf(0.95, 1) / 2
 

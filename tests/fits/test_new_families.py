@@ -11,7 +11,7 @@ from scipy import optimize, stats
 import genlearn as gl
 from genlearn.distributions.families import find_family
 from tests.cli.running import in_process
-from tests.families.members import MEMBERS, Rayleigh
+from tests.distributions.members import MEMBERS, Rayleigh
 from tests.support import public_table, reference
 
 TWO_MODES = find_family("weibull_mixture_2").of([0.3, 0.7], [0.9, 4], [50, 1000])

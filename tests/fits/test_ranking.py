@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import genlearn as gl
-from tests.families.members import MEMBERS, Rayleigh
+from tests.distributions.members import MEMBERS, Rayleigh
 from tests.support import gaussian_classes, public_table
 
 

@@ -1,22 +1,27 @@
 """A model's answers for a batch of rows, as commands write them."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from genlearn.cli.options import number
 from genlearn.cli.outputs import after_kept
+from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import Level
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show, warn
+from genlearn.model.automatic.regression import NumericLoss, Regression
 from genlearn.model.model import Model
-from genlearn.model.queries import decisions
+from genlearn.model.queries import decisions, regression
 from genlearn.model.queries.clusters import membership
 from genlearn.model.queries.costs import allocate, priced
 from genlearn.model.queries.explanations import explain
 from genlearn.model.queries.information import value_of_information
-from genlearn.model.queries.quality import Quality, assess
+from genlearn.model.queries.quality import assess
 from genlearn.model.queries.rows import Rows
 from genlearn.table.schema import find_column
 
@@ -36,25 +41,25 @@ def _risks(rows: Rows, loss: Loss) -> tuple[Floats, Floats]:
     return probabilities, decisions.expected_loss(probabilities, loss)
 
 
-def _own_loss(rows: Rows) -> Loss:
+def _priced_loss(rows: Rows) -> Loss:
     return priced(decisions.loss_of(rows.model), rows.table, rows.model.schema)
 
 
 def _choices(actions: Sequence[Level], risks: Floats, chosen: Ints) -> pl.DataFrame:
-    own = risks[np.arange(len(chosen)), chosen]
-    return pl.DataFrame({"decision": _picked(actions, chosen), "expected_loss": own})
+    least_risk = risks[np.arange(len(chosen)), chosen]
+    return pl.DataFrame({"decision": _picked(actions, chosen), "expected_loss": least_risk})
 
 
 def decided(rows: Rows) -> pl.DataFrame:
     """The action of least expected loss, that loss, and each class's posterior."""
-    probabilities, risks = _risks(rows, loss := _own_loss(rows))
+    probabilities, risks = _risks(rows, loss := _priced_loss(rows))
     posteriors = pl.DataFrame(_probabilities(loss.classes, probabilities))
     return _choices(loss.actions, risks, risks.argmin(axis=1)).hstack(posteriors)
 
 
 def expected_losses(frame: pl.DataFrame, *, model: Model, threads: int | None) -> Floats:
     rows = Rows(model, frame, threads)
-    return _risks(rows, _own_loss(rows))[1]
+    return _risks(rows, _priced_loss(rows))[1]
 
 
 def within_budget(
@@ -79,7 +84,7 @@ def within_budget(
 
 def asked(rows: Rows) -> pl.DataFrame:
     """The empty column that is most worth measuring, if any is worth anything, and its value."""
-    values = value_of_information(rows, _own_loss(rows))
+    values = value_of_information(rows, _priced_loss(rows))
     names = pl.Series([column.name for column in rows.model.schema.columns])
     best = names.gather(values.argmax(axis=1)).scatter(np.flatnonzero(~values.any(axis=1)), None)
     return pl.DataFrame({"ask": best, "ask_value": values.max(axis=1)})
@@ -99,12 +104,14 @@ def direction_of_shares(model: Model, toward: int | None) -> str:
 def explained(rows: Rows, toward: Level | None, seed: int) -> pl.DataFrame:
     """Which way the shares point, and what the priors and each column add to the log-odds."""
     model = rows.model
-    found = explain(rows, model.loss and _own_loss(rows), toward, seed)
+    found = explain(rows, model.loss and _priced_loss(rows), toward, seed)
     sides = {"toward": found.chosen}
     if toward is None:
         sides = {"chosen": found.chosen, "runner_up": found.runner_up}
-    labels = {name: _picked(model.classes, own) for name, own in sides.items()}
-    shares = {f"why_{own.name}": found.shares[:, j] for j, own in enumerate(model.schema.columns)}
+    labels = {name: _picked(model.classes, codes) for name, codes in sides.items()}
+    shares = {
+        f"why_{column.name}": found.shares[:, j] for j, column in enumerate(model.schema.columns)
+    }
     return pl.DataFrame(labels | {"prior_log_odds": found.prior} | shares)
 
 
@@ -140,9 +147,57 @@ def predictions(
 
 def scores(
     frame: pl.DataFrame, *, model: Model, y: str, weights: str | None, threads: int | None
-) -> Quality:
+) -> Any:
     """What `genlearn evaluate` adds up for a batch."""
     sides = [frame.to_series(find_column(name, frame.columns)) for name in (y, weights) if name]
     # A model that was fitted on an array takes all other columns, by position.
     features = frame if model.schema.named else frame.drop(side.name for side in sides)
     return assess(Rows(model, features, threads), *sides)
+
+
+def _number_predictions(
+    frame: pl.DataFrame,
+    *,
+    model: Model,
+    levels: dict[str, float],
+    loss: NumericLoss | None,
+    why: int | None,
+    keep: list[str] | None,
+    threads: int | None,
+) -> pl.DataFrame:
+    """What `predict` writes for a batch. `why` is the seed of an explanation, if one is wanted."""
+
+    def ask(forecast: Forecast) -> Floats:
+        chosen = [loss.best(forecast)] if loss else []
+        return np.column_stack([*chosen, forecast.mean(), forecast.quantiles([*levels.values()])])
+
+    rows, names = Rows(model, frame, threads), [*(["decision"] if loss else []), "mean", *levels]
+    found = dict(zip(names, regression.answers(rows, ask, len(names)).T, strict=True))
+    if why is not None:
+        baseline, shares = regression.explain(rows, why)
+        found["baseline"] = np.full(rows.n, baseline)
+        found |= {
+            f"why_{column.name}": shares[:, j] for j, column in enumerate(model.schema.columns)
+        }
+    return after_kept(pl.DataFrame(found), frame, keep)
+
+
+def number_question(
+    model: Model, decides: bool, level: float | None, quantiles: list[str] | None, **rest: Any
+) -> Any:
+    """The function from a batch of rows to what `predict` writes of them."""
+    levels = dict(
+        zip(
+            ("low", "high"),
+            regression.interval_levels(0.9 if level is None else level),
+            strict=True,
+        )
+    )
+    if quantiles:
+        shares = [number(word, "--quantiles") for word in ",".join(quantiles).split(",")]
+        levels |= {
+            f"q_{share}": share for share in regression.as_levels(shares, "quantiles").tolist()
+        }
+    numeric = model.part(Regression).loss
+    deciding = None if numeric.squared and not decides else numeric
+    return functools.partial(_number_predictions, model=model, levels=levels, loss=deciding, **rest)

@@ -55,9 +55,9 @@ def _for_typer(function: Callable[..., None]) -> Callable[..., None]:
                 given["files"] = FileOptions(**{name: given.pop(name) for name in grouped})
             function(**given)
 
-    keywords = [own.replace(kind=own.KEYWORD_ONLY) for own in parameters.values()]
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters.values()]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    run.__annotations__ = {name: own.annotation for name, own in parameters.items()}
+    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     return run
 
 

@@ -3,18 +3,27 @@
 import dataclasses
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from genlearn.cli.options import FileOptions
+from genlearn.cli.options import (
+    NO_CLASSES,
+    FileOptions,
+    assignments,
+    class_shares,
+    column_names,
+    number,
+    refuse,
+    whole_number,
+)
 from genlearn.core.messages import show, warn
 from genlearn.io.options import ReadOptions
 from genlearn.io.reading import Scan, read_table, scan_table
 from genlearn.model.abilities import ClassScorer, Density
-from genlearn.model.automatic.regression import Regression
+from genlearn.model.automatic.regression import NumericLoss, Regression
 from genlearn.model.file import Saved, read_model
 from genlearn.model.model import Model
 from genlearn.model.queries.decisions import estimate_priors
@@ -22,63 +31,6 @@ from genlearn.model.queries.rows import Rows
 from genlearn.model.queries.sampling import has_labels
 from genlearn.table.raw import TIME_UNITS
 from genlearn.table.schema import Column, Schema, find_column
-
-
-def column_names(words: Iterable[str] | None, known: Collection[str] = ()) -> list[str]:
-    """Names from a repeated option, or between commas unless the whole is a `known` name.
-
-    >>> column_names(["id, site", "weight, kg"], known=["weight, kg"])
-    ['id', 'site', 'weight, kg']
-    """
-    listed = ([word] if word in known else word.split(",") for word in words or ())
-    return list(dict.fromkeys(name.strip() for names in listed for name in names))
-
-
-def assignments(words: Iterable[str] | None, option: str, form: str) -> dict[str, str]:
-    """`NAME=VALUE` pairs, repeated or between commas. Only a name may hold `=` or a comma.
-
-    >>> assignments(["<=50K=0.7, >50K=0.3", "a, b=0"], "--priors", "CLASS=SHARE")
-    {'<=50K': '0.7', '>50K': '0.3', 'a, b': '0'}
-    """
-    found: dict[str, str] = {}
-    pair = r"(.+?)=([^=,]+)(?:,|$)"
-    for word in words or ():
-        if re.sub(pair, "", word):
-            raise ValueError(f"{option} takes {form}, not {word!r}.")
-        for name, value in re.findall(pair, word):
-            if name.strip() in found:
-                raise ValueError(f"{option} names {name.strip()!r} twice.")
-            found[name.strip()] = value.strip()
-    return found
-
-
-def number(word: str, option: str) -> float:
-    try:
-        return float(word)
-    except ValueError:
-        raise ValueError(f"{option} needs a number, not {word!r}.") from None
-
-
-def whole_number(word: str, option: str) -> int:
-    if not word.isdecimal():
-        raise ValueError(f"{option} needs a whole number, not {word!r}.")
-    return int(word)
-
-
-def auto_or_number(word: str | None, option: str) -> str | float | None:
-    if word is None or word == "auto":
-        return word
-    return int(word) if word.isdecimal() else number(word, f"{option}, unless auto,")
-
-
-def class_shares(words: list[str] | None) -> dict[str, float] | list[float] | None:
-    """`--priors`, by name or in the order of the classes."""
-    if not words:
-        return None
-    if not any("=" in word for word in words):
-        return [number(share, "--priors") for share in ",".join(words).split(",")]
-    named = assignments(words, "--priors", "CLASS=SHARE")
-    return {label: number(share, "--priors") for label, share in named.items()}
 
 
 def conditions(words: Iterable[str] | None, columns: Sequence[Column], option: str) -> Any:
@@ -185,6 +137,12 @@ def deciding_model(
     files: FileOptions,
 ) -> Model:
     """The model under `--loss` and `--priors`, which may ask for an estimate from `table`."""
+    if model.has(Regression):
+        refuse(NO_CLASSES, priors=priors)
+        if loss is None:
+            return model
+        part = dataclasses.replace(model.part(Regression), loss=NumericLoss.of(numeric_loss(loss)))
+        return dataclasses.replace(model, parts=(part,))
     model = model.deciding_by(loss=read_loss(loss, files))
     if priors != ["estimate"]:
         return model.deciding_by(class_shares(priors))
@@ -192,3 +150,15 @@ def deciding_model(
     listed = (f"{label}={share:.3f}" for label, share in zip(model.classes, shares, strict=True))
     warn(f"Deciding by the estimated priors {', '.join(listed)}.")
     return model.deciding_by(shares)
+
+
+def numeric_loss(path: Path | None) -> Any:
+    """`--loss`, which is a word, two prices, or a JSON file of those."""
+    if path is None or path.suffix.lower() == ".json":
+        return read_loss(path)
+    if str(path) in ("squared", "absolute"):
+        return str(path)
+    form = "squared, absolute, under=PRICE,over=PRICE or a .json file"
+    return {
+        k: number(word, "--loss") for k, word in assignments([str(path)], "--loss", form).items()
+    }

@@ -1,5 +1,7 @@
 """The arguments and options that commands share."""
 
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -158,7 +160,6 @@ def estimator_options(
     smoothing: float | None = None,
 ) -> dict[str, Any]:
     """The options that were given, as the estimators take them. The rest keep their defaults."""
-    from genlearn.cli.inputs import assignments, auto_or_number
 
     options: dict[str, Any] = {
         "n_components": auto_or_number(components, "--components"),
@@ -192,3 +193,60 @@ def links_option(rules: list[str] | None, no_links: bool) -> Any:
     if rules and no_links:
         raise ValueError("--link states a rule, and --no-links keeps none. Leave one of them out.")
     return None if no_links else rules or "auto"
+
+
+def column_names(words: Iterable[str] | None, known: Collection[str] = ()) -> list[str]:
+    """Names from a repeated option, or between commas unless the whole is a `known` name.
+
+    >>> column_names(["id, site", "weight, kg"], known=["weight, kg"])
+    ['id', 'site', 'weight, kg']
+    """
+    listed = ([word] if word in known else word.split(",") for word in words or ())
+    return list(dict.fromkeys(name.strip() for names in listed for name in names))
+
+
+def assignments(words: Iterable[str] | None, option: str, form: str) -> dict[str, str]:
+    """`NAME=VALUE` pairs, repeated or between commas. Only a name may hold `=` or a comma.
+
+    >>> assignments(["<=50K=0.7, >50K=0.3", "a, b=0"], "--priors", "CLASS=SHARE")
+    {'<=50K': '0.7', '>50K': '0.3', 'a, b': '0'}
+    """
+    found: dict[str, str] = {}
+    pair = r"(.+?)=([^=,]+)(?:,|$)"
+    for word in words or ():
+        if re.sub(pair, "", word):
+            raise ValueError(f"{option} takes {form}, not {word!r}.")
+        for name, value in re.findall(pair, word):
+            if name.strip() in found:
+                raise ValueError(f"{option} names {name.strip()!r} twice.")
+            found[name.strip()] = value.strip()
+    return found
+
+
+def number(word: str, option: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        raise ValueError(f"{option} needs a number, not {word!r}.") from None
+
+
+def whole_number(word: str, option: str) -> int:
+    if not word.isdecimal():
+        raise ValueError(f"{option} needs a whole number, not {word!r}.")
+    return int(word)
+
+
+def auto_or_number(word: str | None, option: str) -> str | float | None:
+    if word is None or word == "auto":
+        return word
+    return int(word) if word.isdecimal() else number(word, f"{option}, unless auto,")
+
+
+def class_shares(words: list[str] | None) -> dict[str, float] | list[float] | None:
+    """`--priors`, by name or in the order of the classes."""
+    if not words:
+        return None
+    if not any("=" in word for word in words):
+        return [number(share, "--priors") for share in ",".join(words).split(",")]
+    named = assignments(words, "--priors", "CLASS=SHARE")
+    return {label: number(share, "--priors") for label, share in named.items()}

@@ -1,4 +1,4 @@
-"""Where commands send rows and reports. A file that must not be written is refused before the work."""
+"""Where commands send rows and reports. A wrong destination is refused before the work."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 import genlearn as gl
-from genlearn.cli.inputs import column_names
+from genlearn.cli.options import column_names
 from genlearn.cli.terminal import say, say_json
 from genlearn.core import progress
 from genlearn.core.messages import show, warn

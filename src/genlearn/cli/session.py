@@ -132,7 +132,9 @@ def session(options: Collection[str]) -> Iterator[None]:
     from genlearn.core.options import spelled_as
 
     flags = {name: "--" + name.replace("_", "-") for name in options}
-    flags |= {name: flags[own] for name, own in _RENAMED.items() if own in flags}
+    flags |= {
+        name: flags[python_name] for name, python_name in _RENAMED.items() if python_name in flags
+    }
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

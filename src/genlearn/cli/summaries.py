@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from genlearn.cli.terminal import counted, figure, say, say_table
-from genlearn.core.arrays import Floats
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.mixture.factors.forms import Form
@@ -15,12 +14,15 @@ from genlearn.model.classical.stated import StatedMixture, bayes_risk, rule_tabl
 from genlearn.model.classical.threshold import ThresholdRule
 from genlearn.model.file import Saved
 from genlearn.model.queries.description import (
+    chosen_options,
     describe,
-    own_options,
     synthesis_sentences,
     threshold_sentences,
 )
-from genlearn.model.queries.quality import Quality
+from genlearn.model.queries.quality import (
+    Accuracy,
+    Quality,
+)
 
 Record = dict[str, Any]
 
@@ -28,7 +30,7 @@ _MOST_PARAMETERS = 200
 
 
 def model_record(saved: Saved) -> Record:
-    head: Record = {"estimator": saved.estimator, "options": own_options(saved.options)}
+    head: Record = {"estimator": saved.estimator, "options": chosen_options(saved.options)}
     if saved.model.has(StatedMixture):
         head["bayes_risk"], head["bayes_risk_error"] = bayes_risk(saved.model)
     return head | describe(saved.model)
@@ -52,7 +54,7 @@ def _say_form(record: Record) -> None:
         say(f"Covariance form {code}: {Form(code).meaning}")
     if len(best := record.get("best_fits", ())) > 1:
         say()
-        lines = ([own["form"], own["components"], f"{own['bic']:,.2f}"] for own in best)
+        lines = ([fit["form"], fit["components"], f"{fit['bic']:,.2f}"] for fit in best)
         say_table(["best fits", "components", "BIC"], lines)
 
 
@@ -117,7 +119,10 @@ def say_model(saved: Saved) -> None:
     say()
     say_table(
         ["column", "taken for", "empty", "values"],
-        ([own["name"], own["kind"], own.get("empty"), _values(own)] for own in record["columns"]),
+        (
+            [column["name"], column["kind"], column.get("empty"), _values(column)]
+            for column in record["columns"]
+        ),
     )
     say()
     if "generator" in record:
@@ -157,37 +162,15 @@ def say_parameters(table: pl.DataFrame) -> None:
         say(f"  {mark} {note}")
 
 
-def quality_record(quality: Quality) -> Record:
-    action, cost = quality.best_single_action
-    return {
-        "rows": int(quality.weight) if quality.weight.is_integer() else quality.weight,
-        "accuracy": quality.accuracy,
-        "log_loss": quality.log_loss,
-        "expected_cost": quality.expected_cost,
-        "best_single_action": action,
-        "best_single_action_cost": cost,
-        "roc_auc": quality.roc_auc,
-        "average_precision": quality.average_precision,
-        "calibration_error": round(quality.reliability.error, 10),
-        "roc_auc_by_class": [own.roc_auc for own in quality.separations],
-        "average_precision_by_class": [own.average_precision for own in quality.separations],
-        "classes": list(quality.loss.classes),
-        "confusion": _counts(quality.confusion),
-        "actions": list(quality.loss.actions),
-        "decisions": _counts(quality.decisions),
-    }
-
-
-def _counts(weights: Floats) -> Any:
-    return weights.astype(np.int64) if (weights % 1 == 0).all() else weights
-
-
 def _say_by_class(corner: str, classes: Any, header: Any, table: list[list[Any]]) -> None:
     lines = zip(classes, table, strict=True)
     say_table([corner, *header], ([str(label), *line] for label, line in lines))
 
 
-def say_quality(quality: Quality) -> None:
+def say_quality(quality: Quality | Accuracy) -> None:
+    if isinstance(quality, Accuracy):
+        _say_accuracy(quality)
+        return
     loss = quality.loss
     say(f"  accuracy       {quality.accuracy:.4f}")
     say(f"  log-loss       {quality.log_loss:.4f}")
@@ -206,3 +189,23 @@ def say_quality(quality: Quality) -> None:
         say()
         say("Decisions")
         _say_by_class("true \\ action", loss.classes, loss.actions, quality.decisions.tolist())
+
+
+_SAID_LEVELS = (0.5, 0.8, 0.9, 0.95)
+
+
+def _say_accuracy(quality: Accuracy) -> None:
+    record, loss = quality.record(), quality.loss
+    say(f"  RMSE            {figure(record['rmse'])}")
+    say(f"  R squared       {record['r2']:.4f}")
+    say(f"  absolute error  {figure(record['mae'])} (of the median)")
+    say(f"  CRPS            {figure(record['crps'])}")
+    if not loss.squared:
+        say(f"  expected cost   {figure(record['expected_cost'])} a row")
+    say()
+    said = (interval for interval in record["intervals"] if interval["level"] in _SAID_LEVELS)
+    lines = (
+        [f"{interval['level']:.0%}", f"{interval['coverage']:.1%}", interval["width"]]
+        for interval in said
+    )
+    say_table(["interval", "covers", "mean width"], lines)

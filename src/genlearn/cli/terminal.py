@@ -45,7 +45,7 @@ def _is_figure(cell: str) -> bool:
 def say_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns, with figures to the right. No cell is cut or wrapped."""
     lines = [[printable(name) for name in header], *([figure(c) for c in row] for row in rows)]
-    left = [j for j in range(len(header)) if not all(_is_figure(own[j]) for own in lines[1:])]
+    left = [j for j in range(len(header)) if not all(_is_figure(line[j]) for line in lines[1:])]
     for line in aligned(lines, left):
         print(f"  {line}".rstrip())
 

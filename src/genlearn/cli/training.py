@@ -2,21 +2,23 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 import genlearn as gl
 from genlearn.cli.inputs import scanned
 from genlearn.cli.options import FileOptions
 from genlearn.cli.outputs import REPORTED_ROWS, write_report
-from genlearn.cli.regression import say_accuracy
-from genlearn.cli.summaries import Record, model_record, quality_record, say_model, say_quality
+from genlearn.cli.summaries import (
+    Record,
+    model_record,
+    say_model,
+    say_quality,
+)
 from genlearn.cli.terminal import counted, say, say_json
 from genlearn.cli.workers import rows_to_fit
 from genlearn.core.loss import as_loss
@@ -27,7 +29,6 @@ from genlearn.evaluation import validation
 from genlearn.evaluation.validation import Forward, group_values
 from genlearn.io.reading import Scan
 from genlearn.model.queries.costs import cost_columns, priced
-from genlearn.model.queries.quality import TrueValues
 from genlearn.table.frames import as_table
 from genlearn.table.schema import Schema, find_column
 
@@ -106,14 +107,6 @@ class Job:
         return Validator(self.table(), loss, self.folds, self.group, self.time)
 
 
-class _Scores(NamedTuple):
-    """A cross-validation: as the report takes it, as JSON, and as printed text."""
-
-    held_out: validation.Validation | validation.HeldOut
-    record: Record
-    say: Callable[[], None]
-
-
 def _fit_and_save(job: Job, estimator: Any, table: Scan) -> None:
     with rows_to_fit(table, job.scheduler) as rows:
         estimator.fit(rows, job.target, job.weights)
@@ -131,59 +124,36 @@ def _tell(job: Job, fitted: Any, more: Record, say_more: Callable[[], None] | No
     say(f"\nSaved to {job.output}")
 
 
-def _class_scores(job: Job, fitted: Any, sample: pl.DataFrame, by: Validator) -> _Scores:
-    found = validation.cross_validate(
-        fitted, sample, job.target, job.weights, folds=by.folds, groups=by.by, rng=job.seed
-    )
-    return _Scores(found, quality_record(found.quality), lambda: say_quality(found.quality))
-
-
-def _number_scores(job: Job, fitted: Any, sample: pl.DataFrame, by: Validator) -> _Scores:
-    table, sides = as_table(sample), (job.target, job.weights, by.by)
-    known = np.flatnonzero(TrueValues.beside(table, job.target, job.weights).counted)
-    found = validation.validate_regressor(fitted, table, sides, known, by.folds, job.seed)
-    record = found.estimates.accuracy().record()
-    return _Scores(found, record, lambda: say_accuracy(record, found.estimates.loss))
-
-
-def _say_scores(scores: _Scores, sampled: bool) -> None:
-    found = scores.held_out
-    on = f" on a random sample of {counted(found.n_rows, 'row')}" if sampled else ""
-    say(f"\nCross-validated in {found.folds} folds{found.scheme}{on}")
-    scores.say()
-
-
-def _train_predictor(
-    job: Job, estimator: Any, validator: Validator, score: Callable[..., _Scores], most_rows: int
-) -> None:
-    _fit_and_save(job, estimator, validator.inputs)
-    sample = validator.sample(most_rows, job.seed) if job.folds or job.report else None
-    scores = None
+def train_predictor(job: Job, estimator: Any) -> None:
+    """A classifier or a regressor."""
+    # Those without a closed form take longer to refit, so they are validated on fewer rows.
+    quick = isinstance(estimator, gl.NaiveBayes | gl.GaussianDiscriminant)
+    most_rows = 100_000 if quick else REPORTED_ROWS
+    by = job.validator(None if isinstance(estimator, gl.AutoRegressor) else estimator.loss)
+    _fit_and_save(job, estimator, by.inputs)
+    sample = by.sample(most_rows, job.seed) if job.folds or job.report else None
+    found = None
     if job.folds:
         try:
-            scores = score(job, estimator, sample, validator)
+            data = estimator, sample, job.target, job.weights
+            found = validation.cross_validate(*data, folds=by.folds, groups=by.by, rng=job.seed)
         except ValueError as error:
             warn(f"The model is saved, but these rows do not allow cross-validation. {error}")
-    folds = scores.held_out if scores else 0
-    write_report(estimator, job.report, sample, job.target, sample_weight=job.weights, folds=folds)
-    if scores is None:
+    write_report(
+        estimator, job.report, sample, job.target, sample_weight=job.weights, folds=found or 0
+    )
+    if found is None:
         _tell(job, estimator, {"cross_validation": None})
         return
     sampled = model_of(estimator).survey.n_rows > most_rows
-    record = scores.record | {"folds": scores.held_out.folds, "sampled": sampled}
-    say_scores = functools.partial(_say_scores, scores, sampled)
+
+    def say_scores() -> None:
+        on = f" on a random sample of {counted(found.n_rows, 'row')}" if sampled else ""
+        say(f"\nCross-validated in {found.folds} folds{found.scheme}{on}")
+        say_quality(found.quality)
+
+    record = found.quality.record() | {"folds": found.folds, "sampled": sampled}
     _tell(job, estimator, {"cross_validation": record}, say_scores)
-
-
-def train_classifier(job: Job, classifier: Any) -> None:
-    # Mixtures take longer to refit for each fold, so they are validated on fewer rows.
-    slow = isinstance(classifier, gl.AutoClassifier | gl.MixtureDiscriminant)
-    most_rows = REPORTED_ROWS if slow else 100_000
-    _train_predictor(job, classifier, job.validator(classifier.loss), _class_scores, most_rows)
-
-
-def train_regressor(job: Job, regressor: Any) -> None:
-    _train_predictor(job, regressor, job.validator(None), _number_scores, REPORTED_ROWS)
 
 
 def train_density(job: Job, density: Any) -> None:

@@ -10,6 +10,7 @@ from genlearn.core.arrays import (
     Bools,
     Floats,
     Ints,
+    point_masses,
     ratio,
     require_indices,
 )
@@ -215,9 +216,14 @@ def level_bins(codes: Floats, weights: Floats, width: int, profile: Floats) -> L
     """Order the levels so that every halving parts those whose rows differ most in `profile`."""
     from scipy.sparse import csr_array
 
-    own = csr_array((weights, (codes.astype(np.int64), np.arange(len(codes)))), (width, len(codes)))
-    mass = own.sum(axis=1)
-    means, shares = own @ profile / (mass[:, None] + 2), _shares(np.where(mass > 0, mass, 0.1))
+    membership = csr_array(
+        (weights, (codes.astype(np.int64), np.arange(len(codes)))), (width, len(codes))
+    )
+    mass = membership.sum(axis=1)
+    means, shares = (
+        membership @ profile / (mass[:, None] + 2),
+        _shares(np.where(mass > 0, mass, 0.1)),
+    )
     levels, pending = np.arange(width), [(0, width, np.ones(profile.shape[1]))]
     while pending and profile.shape[1]:
         first, stop, earlier = pending.pop()
@@ -236,8 +242,7 @@ def level_bins(codes: Floats, weights: Floats, width: int, profile: Floats) -> L
 def _common(counts: Ints, most: int) -> Bools:
     """Which of a column's distinct values get a bin of their own."""
     n = counts.sum()
-    around = np.convolve(counts, np.ones(9))[4:-4] - counts
-    common = (counts >= _FEW) & ((counts >= n / most) | (counts >= _FEW + around))
+    common = (counts >= _FEW) & (counts >= n / most) | point_masses(counts)
     common[np.argsort(-counts, kind="stable")[most:]] = False
     # Where hardly a value is seen only once, a new row is unlikely to bring another.
     if len(counts) <= 1.5 * most and (counts == 1).sum() <= n / 100 and n >= 2 * len(counts):

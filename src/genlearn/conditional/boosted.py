@@ -1,4 +1,4 @@
-"""Conditional density estimation by boosted trees, as binary choices down a tree of ordered bins."""
+"""Conditional density estimation by boosted trees, as binary choices among ordered bins."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ import numpy as np
 
 from genlearn.conditional import logistic
 from genlearn.conditional.bins import OrderedBins, level_bins, number_bins
-from genlearn.conditional.boosting import FOLDS, Boosted, Effort, Examples, boost
+from genlearn.conditional.boosting import FOLDS, Boosted, Examples, TreeSettings, boost
 from genlearn.conditional.forecast import Forecast, log_density_within, value_within
 from genlearn.conditional.forest import Forest
 from genlearn.conditional.kernels import Codes
@@ -24,10 +24,11 @@ from genlearn.conditional.start import (
     axes,
     calibrate,
     matched,
-    with_emptiness,
+    with_missing_share,
     with_tails,
 )
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
+from genlearn.core.folds import folds_by_value
 from genlearn.core.records import record
 from genlearn.core.threads import serial_blas
 
@@ -93,20 +94,22 @@ class ConditionedRows:
         if not inner.all():
             out[:, 0], out[:, 3:] = np.log(self.empty / (1 - self.empty)), (EMPTY, 2)
             rows, nodes = rows[inner], nodes[inner]
-        own = slice(None) if inner.all() else inner
+        splitting = slice(None) if inner.all() else inner
         bins, centre, spread = self.bins, self.centre[rows], self.spread[rows]
         ends = bins.halving.first[nodes], nodes + 1, bins.halving.stop[nodes]
         low, cut, high = ((bins.bounds[end] - centre) / spread for end in ends)
         odds = logistic.log_mass(cut, high) - logistic.log_mass(low, cut)
-        out[own, 0], out[own, 2] = np.clip(odds, -_SUREST, _SUREST), cut
-        out[own, 3:] = bins.node_features[nodes]
+        out[splitting, 0], out[splitting, 2] = np.clip(odds, -_SUREST, _SUREST), cut
+        out[splitting, 3:] = bins.node_features[nodes]
         return out
 
     def _log_odds(self, rows: Ints, nodes: Ints) -> Floats:
-        own = self.node_features(rows, nodes)
-        return own[:, 0] + (0 if self.forest is None else self.forest.sums(self._codes, rows, own))
+        node_inputs = self.node_features(rows, nodes)
+        return node_inputs[:, 0] + (
+            0 if self.forest is None else self.forest.sums(self._codes, rows, node_inputs)
+        )
 
-    def _chance_of_empty(self) -> Floats:
+    def _chance_of_missing(self) -> Floats:
         n = len(self.centre)
         if not self.empty:
             return np.zeros(n)
@@ -127,7 +130,7 @@ class ConditionedRows:
             mass[node + 1] = first * logistic.cdf(odds)
             first *= logistic.cdf(-odds)
         by_row = np.ascontiguousarray(mass.T)
-        return Forecast(self.bins, by_row, self._chance_of_empty(), self.centre, self.spread)
+        return Forecast(self.bins, by_row, self._chance_of_missing(), self.centre, self.spread)
 
     def log_prob(self, values: Floats) -> Floats:
         rows, nodes, right = paths(self.bins, values, self.empty > 0)
@@ -148,7 +151,7 @@ class ConditionedRows:
         values = value_within(self.bins, found, self.centre, self.spread, rng.random(n))
         values = self.bins.rounded(found, values)
         if empty and self.empty:
-            values[rng.random(n) < self._chance_of_empty()] = np.nan
+            values[rng.random(n) < self._chance_of_missing()] = np.nan
         return values
 
 
@@ -176,20 +179,13 @@ class BoostedConditional:
         if self.forest is not None:
             self.forest.check(len(self.inputs) + 1 + NODE_FEATURES)
 
-    def check_target(self, widths: Ints, width: int) -> None:
-        """`check`, for a column of `width` levels that follows these cells and is no input."""
-        require_indices("a conditional's inputs", self.inputs, len(widths))
-        if self.column != len(widths):
-            raise ValueError("A conditional is not that of the target.")
-        self.check(np.append(widths, width))
-
     @property
     def n_trees(self) -> int:
         forests = self.start.mean, self.start.spread, self.forest
-        return sum(len(own.sizes) for own in forests if own is not None)
+        return sum(len(forest.sizes) for forest in forests if forest is not None)
 
     def given(self, cells: Floats) -> ConditionedRows:
-        features = with_emptiness(cells.take(self.inputs, axis=1))
+        features = with_missing_share(cells.take(self.inputs, axis=1))
         return ConditionedRows(self.bins, self.empty, self.forest, features, *self.start(features))
 
     def forecast(self, cells: Floats) -> Forecast:
@@ -199,12 +195,12 @@ class BoostedConditional:
     def log_prob(self, cells: Floats) -> Floats:
         """Of each row's own cell: a probability for levels and common values, else a density.
 
-        An empty cell has 0, unless being empty is an outcome.
+        A missing cell has 0, unless being empty is an outcome.
         """
         return self.given(cells).log_prob(cells[:, self.column])
 
     def draw(
-        self, cells: Floats, rng: np.random.Generator, empty: bool = True, balanced: bool = False
+        self, cells: Floats, rng: np.random.Generator, *, balanced: bool = False, empty: bool = True
     ) -> Floats:
         """A value for each row, at about log2(bins) evaluations. Without `empty`, never NaN.
 
@@ -238,9 +234,9 @@ class ConditionalRecipe:
     whole: bool = True
     bins: int = 64
     linear: bool = True
-    mean: Effort | None = None
-    spread: Effort | None = None
-    trees: Effort | None = Effort()
+    mean: TreeSettings | None = None
+    spread: TreeSettings | None = None
+    trees: TreeSettings | None = TreeSettings()
 
 
 class _Rows(NamedTuple):
@@ -253,11 +249,11 @@ class _Rows(NamedTuple):
     original: Bools
 
     def part(self, chosen: Bools | Ints) -> "_Rows":
-        return _Rows(*(own[chosen] for own in self))  # type: ignore[arg-type]
+        return _Rows(*(array[chosen] for array in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
-class ConditionalFit:
+class BoostedFit:
     """A conditional, with what is needed to judge it on rows that its trees never saw.
 
     `held` has the positions of those rows among all that were given. The bins were cut on all
@@ -273,7 +269,7 @@ class ConditionalFit:
         """Of the rows `held`."""
         each = [conditioned.forecast() for conditioned in self.held_rows]
         names = ("probabilities", "empty", "centre", "spread")
-        joined = (np.concatenate([getattr(own, name) for own in each]) for name in names)
+        joined = (np.concatenate([getattr(forecast, name) for forecast in each]) for name in names)
         return Forecast(self.conditional.bins, *joined)
 
     def log_prob(self) -> Floats:
@@ -283,14 +279,6 @@ class ConditionalFit:
 
 def hidden(x: Floats, rng: np.random.Generator) -> Floats:
     return np.where(rng.random(x.shape) < _MOST_HIDDEN * rng.random((len(x), 1)), np.nan, x)
-
-
-def folds_of(values: Floats, rng: np.random.Generator) -> Ints:
-    """Folds that each take one of every `FOLDS` rows with neighbouring values."""
-    order, folds = np.lexsort((rng.random(len(values)), values)), np.empty(len(values), np.int64)
-    rounds = np.tile(np.arange(FOLDS), (len(values) // FOLDS + 1, 1))
-    folds[order] = rng.permuted(rounds, axis=1).ravel()[: len(values)]
-    return folds
 
 
 class _Begun(NamedTuple):
@@ -325,13 +313,17 @@ class _ConditionalFitter:
             return None
         return Ridge(seen.features[:, :-1], self.widths, seen.weights, seen.folds, seen.values)
 
-    def boost(self, objective: str, effort: Effort, features: Floats, *rest: Any) -> Boosted:
+    def boost(
+        self, objective: str, settings: TreeSettings, features: Floats, *rest: Any
+    ) -> Boosted:
         nominal = np.append(self.widths > 0, np.zeros(features.shape[1] - len(self.widths), bool))
         examples = Examples(features, nominal, *rest)
-        return boost(examples, objective, effort, self.seed, self.n_threads)
+        return boost(examples, objective, settings, self.seed, self.n_threads)
 
     def bins(self, width: int) -> OrderedBins:
-        values, weights = (own[self.seen.original] for own in (self.seen.values, self.seen.weights))
+        values, weights = (
+            array[self.seen.original] for array in (self.seen.values, self.seen.weights)
+        )
         if width:
             ridge = self.ridge if width > 2 else None
             profile = np.empty((len(values), 0)) if ridge is None else ridge.profile(len(values))
@@ -360,15 +352,17 @@ class _ConditionalFitter:
         forests: list[Forest | None] = [None] * FOLDS
         centre[self.filled], forest = linear.held_out, None
         if self.recipe.mean is not None:
-            effort = dataclasses.replace(self.recipe.mean, folds=FOLDS)
+            settings = dataclasses.replace(self.recipe.mean, folds=FOLDS)
             rest = target, seen.weights, seen.folds, linear.values.T
-            forest, forests, held_out = self.boost("regression", effort, seen.features, *rest)
+            forest, forests, held_out = self.boost("regression", settings, seen.features, *rest)
             centre[self.filled] += held_out
-        # Were the centres of empty cells not made in the same way, they would give those away.
-        for fold, (additive, own) in enumerate(zip(linear.by_fold, forests, strict=True)):
+        # Were the centres of missing cells not made in the same way, they would give those away.
+        for fold, (additive, fold_forest) in enumerate(zip(linear.by_fold, forests, strict=True)):
             if (unseen := ~self.filled & (rows.folds == fold)).any():
                 features = rows.features[unseen]
-                centre[unseen] = additive(features) + (0 if own is None else own(features))
+                centre[unseen] = additive(features) + (
+                    0 if fold_forest is None else fold_forest(features)
+                )
         return forest, centre
 
     def begin(self, bins: OrderedBins) -> _Begun:
@@ -420,7 +414,7 @@ def fit_conditional(
     recipe: ConditionalRecipe = ConditionalRecipe(),
     seed: int = 0,
     n_threads: int | None = 1,
-) -> ConditionalFit:
+) -> BoostedFit:
     """Fit p(`column` | `inputs`), by default given all other cells, to a bounded number of rows.
 
     Only the ratios of `weights` count, and rows of weight 0 are left out.
@@ -431,30 +425,30 @@ def fit_conditional(
     used = np.flatnonzero((weights > 0) & (recipe.empty | ~np.isnan(cells[:, column])))
     x, values, weights = cells[np.ix_(used, inputs)], cells[used, column], weights[used]
     weights = weights / weights.mean() if len(used) else weights
-    empty = min(float(weights @ np.isnan(values)) / max(len(used), 1), 1 - 1e-12)
+    missing = min(float(weights @ np.isnan(values)) / max(len(used), 1), 1 - 1e-12)
     copies = [hidden(x, rng) for _ in range(recipe.copies + (not recipe.whole))]
-    features = with_emptiness(np.vstack([x, *copies] if recipe.whole else copies))
+    features = with_missing_share(np.vstack([x, *copies] if recipe.whole else copies))
     source = np.tile(np.arange(len(x)), recipe.copies + 1)
-    folds, original = folds_of(values, rng), np.arange(len(source)) < len(x)
+    folds, original = folds_by_value(values, FOLDS, rng), np.arange(len(source)) < len(x)
     rows = _Rows(features, values[source], weights[source], folds[source], original)
     fit = _ConditionalFitter(rows, widths[inputs], recipe, seed, n_threads)
     with serial_blas():
         bins, start, centre, spread = fit.begin(fit.bins(int(widths[column])))
-        seen = (own[fit.filled] for own in (rows.values, rows.weights, centre, spread))
+        seen = (array[fit.filled] for array in (rows.values, rows.weights, centre, spread))
         bins = with_tails(bins, *seen)
         if start is not _FLAT and not bins.points.all():
             # The folds also chose the axis and the penalty, so on few rows their misses run small.
             wider = 1 + _CHOICES / fit.seen.original.sum()
             start, spread = dataclasses.replace(start, width=start.width * wider), spread * wider
         forest, by_fold = fit.corrections(
-            ConditionedRows(bins, empty, None, rows.features, centre, spread)
+            ConditionedRows(bins, missing, None, rows.features, centre, spread)
         )
     held = [np.flatnonzero(rows.original & (rows.folds == k)) for k in range(len(by_fold))]
     held_rows = [
-        ConditionedRows(bins, empty, own, rows.features[some], centre[some], spread[some])
-        for own, some in zip(by_fold, held, strict=True)
+        ConditionedRows(bins, missing, fold_forest, rows.features[some], centre[some], spread[some])
+        for fold_forest, some in zip(by_fold, held, strict=True)
     ]
-    conditional = BoostedConditional(int(column), inputs, bins, empty, start, forest)
-    return ConditionalFit(
-        conditional, used[np.concatenate(held)], held_rows, [values[own] for own in held]
+    conditional = BoostedConditional(int(column), inputs, bins, missing, start, forest)
+    return BoostedFit(
+        conditional, used[np.concatenate(held)], held_rows, [values[some] for some in held]
     )

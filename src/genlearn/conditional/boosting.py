@@ -48,26 +48,24 @@ def wants_trees(option: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Effort:
-    """Up to `rounds` trees of `leaves` leaves, each of `least` examples, shrunk by `rate`.
+class TreeSettings:
+    """LightGBM's parameters under its own names, and how early stopping goes.
 
     The first `folds` of `FOLDS` folds are held out in turn, and their boosters are averaged. With
-    `refit`, one booster on all examples, of their mean length, takes their place. Each split
-    chooses among a share `columns` of the features, and up to so many `thresholds` of a number.
-    `ridge` shrinks the leaves. Unless `grouped`, a split sets one level against all others, which
-    overfits rare levels far less.
+    `refit`, one booster on all examples, of their mean length, takes their place. Unless
+    `grouped`, a split sets one level against all others, which overfits rare levels far less.
     """
 
-    rate: float = 0.1
-    leaves: int = 31
-    rounds: int = 300
+    learning_rate: float = 0.1
+    num_leaves: int = 31
+    num_iterations: int = 300
+    min_data_in_leaf: int = 20
+    feature_fraction_bynode: float = 0.7
+    lambda_l2: float = 5.0
+    max_bin: int = 255
     folds: int = 1
     refit: bool = False
-    least: int = 20
-    columns: float = 0.7
-    ridge: float = 5.0
     grouped: bool = True
-    thresholds: int = 255
 
 
 class Examples(NamedTuple):
@@ -96,19 +94,19 @@ class Boosted(NamedTuple):
     held_out: Floats
 
 
-def _parameters(objective: str, effort: Effort, seed: int) -> dict[str, Any]:
+def _parameters(objective: str, settings: TreeSettings, seed: int) -> dict[str, Any]:
     return {
         "objective": objective,
         "metric": _METRICS[objective],
-        "learning_rate": effort.rate,
-        "num_leaves": effort.leaves,
-        "min_data_in_leaf": effort.least,
-        "feature_fraction_bynode": effort.columns,
-        "lambda_l2": effort.ridge,
+        "learning_rate": settings.learning_rate,
+        "num_leaves": settings.num_leaves,
+        "min_data_in_leaf": settings.min_data_in_leaf,
+        "feature_fraction_bynode": settings.feature_fraction_bynode,
+        "lambda_l2": settings.lambda_l2,
         "max_delta_step": 4.0,
-        "min_data_per_group": effort.least,
-        "max_cat_to_onehot": 4 if effort.grouped else 2**30,
-        "max_bin": effort.thresholds,
+        "min_data_per_group": settings.min_data_in_leaf,
+        "max_cat_to_onehot": 4 if settings.grouped else 2**30,
+        "max_bin": settings.max_bin,
         "bin_construct_sample_cnt": 20_000,
         "feature_pre_filter": False,
         "boost_from_average": False,
@@ -124,7 +122,7 @@ def _parameters(objective: str, effort: Effort, seed: int) -> dict[str, Any]:
 class _Booster:
     examples: Examples
     parameters: dict[str, Any]
-    effort: Effort
+    settings: TreeSettings
 
     @functools.cached_property
     def binned(self) -> Any:
@@ -139,13 +137,20 @@ class _Booster:
     def stopped_early(self, fold: int) -> list[Tree]:
         """The trees up to the one after which the fold's loss is least, which may be none."""
         held, start = self.examples.folds == fold, self.examples.start
-        if not (held.any() and self.effort.rounds) or (~held).sum() < 2 * self.effort.least:
+        if (
+            not (held.any() and self.settings.num_iterations)
+            or (~held).sum() < 2 * self.settings.min_data_in_leaf
+        ):
             return []
         start = start[fold] if start.ndim == 2 else start
         booster = lightgbm().Booster(self.parameters, self.part(~held, start))
         booster.add_valid(self.part(held, start), "held")
-        least, best, patience = booster.eval_valid()[0][2], 0, round(1.5 / self.effort.rate)
-        for done in range(1, self.effort.rounds + 1):
+        least, best, patience = (
+            booster.eval_valid()[0][2],
+            0,
+            round(1.5 / self.settings.learning_rate),
+        )
+        for done in range(1, self.settings.num_iterations + 1):
             if done - best > patience or booster.update():
                 break
             # Gains too small to matter would otherwise go on for ever where the target is sure.
@@ -170,21 +175,21 @@ class _Booster:
 
 
 def boost(
-    examples: Examples, objective: str, effort: Effort, seed: int, n_threads: int | None = 1
+    examples: Examples, objective: str, settings: TreeSettings, seed: int, n_threads: int | None = 1
 ) -> Boosted:
     """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
-    booster = _Booster(examples, _parameters(objective, effort, seed), effort)
-    if effort.rounds and len(examples.target) > 2 * effort.least:
+    booster = _Booster(examples, _parameters(objective, settings, seed), settings)
+    if settings.num_iterations and len(examples.target) > 2 * settings.min_data_in_leaf:
         # Threads share the binned examples, so they are made first.
         _ = booster.binned
-    stopped = ordered_map(booster.stopped_early, range(effort.folds), n_threads)
-    runs = progress.collected("Boosting trees", stopped, effort.folds)
+    stopped = ordered_map(booster.stopped_early, range(settings.folds), n_threads)
+    runs = progress.collected("Boosting trees", stopped, settings.folds)
     by_fold = [booster.averaged([run]) for run in runs]
     held_out = np.full(len(examples.folds), np.nan)
     for fold, forest in enumerate(by_fold):
         held = examples.folds == fold
         held_out[held] = 0.0 if forest is None else forest(examples.features[held])
-    if effort.refit and any(runs):
+    if settings.refit and any(runs):
         runs = [booster.on_all(round(1.1 * sum(map(len, runs)) / len(runs)))]
     elif len(runs) == 1:
         return Boosted(by_fold[0], by_fold, held_out)

@@ -33,7 +33,7 @@ class Forest:
     A tree's split number `s` takes the examples in `leaves[s]` that pass a test of `features[s]`
     to the new leaf `s + 1`. A feature's `marks` are the thresholds or, if it is `nominal`, the
     levels that its tests name. For a number, `rules[s]` is twice the place of the mark that a
-    value must exceed, plus 1 if an empty cell passes. For a category it numbers a set of marks,
+    value must exceed, plus 1 if a missing cell passes. For a category it numbers a set of marks,
     of `set_sizes[rule]` `members`, and all else passes.
     """
 
@@ -94,12 +94,12 @@ class Forest:
         encode(cells, self._starts[first:], self._marks, nominal, codes)
         return codes
 
-    def sums(self, shared: Codes, rows: Ints, own: Floats) -> Floats:
+    def sums(self, shared: Codes, rows: Ints, extra: Floats) -> Floats:
         """For examples whose first features are those of `rows` of `shared`, and the rest `own`."""
-        require_shape("the examples", own, len(rows), len(self.marks) - len(shared))
+        require_shape("the examples", extra, len(rows), len(self.marks) - len(shared))
         out = np.zeros(len(rows))
         sizes, splits, members, values = self._tables
-        add_trees(shared, rows, self.codes(own, len(shared)), sizes, splits, members, values, out)
+        add_trees(shared, rows, self.codes(extra, len(shared)), sizes, splits, members, values, out)
         return out
 
     def __call__(self, x: Floats) -> Floats:
@@ -133,10 +133,10 @@ def _tree(text: str) -> Tree:
     for split in reversed(range(len(leaves))):
         leaves[split] = ~leaves[split] if leaves[split] < 0 else leaves[leaves[split]]
     kinds, thresholds = read("decision_type"), np.minimum(read("threshold", float), _LARGEST)
-    # Where training saw no empty cell, LightGBM takes one for 0.
+    # Where training saw no missing cell, LightGBM takes one for 0.
     passes = np.where(kinds & _SAW_EMPTY, kinds & _DEFAULT_LEFT == 0, thresholds < 0)
     words = np.split(read("cat_threshold", "<u4"), read("cat_boundaries"))[1:-1]
-    sets = [np.flatnonzero(np.unpackbits(own.view(np.uint8), bitorder="little")) for own in words]
+    sets = [np.flatnonzero(np.unpackbits(word.view(np.uint8), bitorder="little")) for word in words]
     features, values = read("split_feature"), read("leaf_value", float)
     return Tree(np.array(leaves, dtype=np.int64), features, thresholds, passes, sets, values)
 
@@ -164,14 +164,14 @@ def forest_of(trees: Sequence[Tree], nominal: Bools) -> Forest:
     for j, is_category in enumerate(nominal):
         splits = np.flatnonzero(features == j)
         if is_category and len(splits):
-            own = np.unique(np.concatenate([sets[split] for split in splits])).astype(np.float64)
-            places = (tuple(own.searchsorted(sets[split]).tolist()) for split in splits)
+            used = np.unique(np.concatenate([sets[split] for split in splits])).astype(np.float64)
+            places = (tuple(used.searchsorted(sets[split]).tolist()) for split in splits)
             rules[splits] = [known.setdefault(members, len(known)) for members in places]
         else:
-            own, place = np.unique(thresholds[splits], return_inverse=True)
+            used, place = np.unique(thresholds[splits], return_inverse=True)
             rules[splits] = 2 * place + passes[splits]
-        marks.append(own)
+        marks.append(used)
     sizes = np.array([len(tree.leaves) for tree in trees], dtype=np.int64)
     set_sizes = np.array([len(members) for members in known], dtype=np.int64)
-    members = np.array([place for own in known for place in own], dtype=np.int64)
+    members = np.array([place for marks in known for place in marks], dtype=np.int64)
     return Forest(tuple(marks), nominal, sizes, leaves, features, rules, set_sizes, members, values)

@@ -5,7 +5,7 @@ leaf that pass its test to the new leaf `s + 1`. Every split is tried on every e
 several times the comparisons of a walk from the root, but has no branch and takes 16 or more
 examples an instruction.
 
-Tests see codes: 0 for an empty cell or an unlisted level, and else from 1.
+Tests see codes: 0 for a missing cell or an unlisted level, and else from 1.
 """
 
 import numpy as np
@@ -44,11 +44,11 @@ def encode(x: Floats, starts: Ints, marks: Floats, nominal: Bools, codes: Codes)
 def _split_number(
     tile: Codes, j: int, rule: int, old: int, new: int, leaves: Codes, n: int
 ) -> None:
-    above, empty = np.int16(rule // 2 + 1), np.int16(rule % 2 - 1)
+    above, missing = np.int16(rule // 2 + 1), np.int16(rule % 2 - 1)
     source, goal = np.int16(old), np.int16(new)
     for i in range(n):
         code, leaf = tile[j, i], leaves[i]
-        leaves[i] = goal if (leaf == source) & ((code > above) | (code == empty)) else leaf
+        leaves[i] = goal if (leaf == source) & ((code > above) | (code == missing)) else leaf
 
 
 @step
@@ -83,7 +83,7 @@ def _leaf_of(tile: Codes, i: int, splits: Ints, at: int, size: int, members: Int
 def add_trees(
     shared: Codes,
     rows: Ints,
-    own: Codes,
+    extra: Codes,
     sizes: Ints,
     splits: Ints,
     members: Ints,
@@ -93,19 +93,19 @@ def add_trees(
     """Add each tree's value to `out`. Example `i` has the codes `shared[:, rows[i]], own[:, i]`.
 
     A line of `splits` has the leaf, the feature, the rule, and -1. The rule is twice the place of
-    a threshold, plus 1 if empty cells pass. For a category, the last two are instead the start and
+    a threshold, plus 1 if missing cells pass. For a category, the last two are the start and
     the stop of the `members` that do not pass.
     """
     width = len(shared)
-    tile, leaves = np.empty((width + len(own), _TILE), np.int16), np.empty(_TILE, np.int16)
+    tile, leaves = np.empty((width + len(extra), _TILE), np.int16), np.empty(_TILE, np.int16)
     for first in range(0, len(out), _TILE):
         n = min(_TILE, len(out) - first)
         for j in range(width):
             for i in range(n):
                 tile[j, i] = shared[j, np.uint64(rows[np.uint64(first + i)])]
-        for j in range(len(own)):
+        for j in range(len(extra)):
             for i in range(n):
-                tile[width + j, i] = own[j, np.uint64(first + i)]
+                tile[width + j, i] = extra[j, np.uint64(first + i)]
         at = 0
         for tree in range(len(sizes)):
             for i in range(n):

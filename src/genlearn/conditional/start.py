@@ -14,7 +14,7 @@ from genlearn.core.arrays import Floats, Ints, ratio, require_indices, require_s
 from genlearn.core.records import record
 
 
-def with_emptiness(x: Floats) -> Floats:
+def with_missing_share(x: Floats) -> Floats:
     """The features that trees see of a row: its cells, and how many of them are empty."""
     return np.column_stack([x, np.isnan(x).sum(axis=1)])
 
@@ -75,7 +75,7 @@ class SmoothStart:
                 forest.check(len(widths) + more)
 
     def __call__(self, features: Floats) -> tuple[Floats, Floats]:
-        """Each row's centre and spread, from the features of `with_emptiness`."""
+        """Each row's centre and spread, from the features of `with_missing_share`."""
         centre, spread = self.additive(features), np.full(len(features), self.width)
         if self.mean is not None:
             centre += self.mean(features)
@@ -187,11 +187,11 @@ class Ridge:
             for j, width in enumerate(widths.tolist())
             if width <= _MOST_LEVELS
         )
-        self.terms = [own for own in found if own is not None]
-        if sum(len(own.kinds) for own in self.terms) > _MOST_TERMS:
+        self.terms = [term for term in found if term is not None]
+        if sum(len(term.kinds) for term in self.terms) > _MOST_TERMS:
             centred = weights * (guide - np.average(guide, weights=weights))
-            self.terms.sort(key=lambda own: -abs(centred @ own.of(x[:, own.input])).max())
-            sizes = np.cumsum([len(own.kinds) for own in self.terms])
+            self.terms.sort(key=lambda effect: -abs(centred @ effect.of(x[:, effect.input])).max())
+            sizes = np.cumsum([len(term.kinds) for term in self.terms])
             self.terms = self.terms[: np.searchsorted(sizes, _MOST_TERMS, side="right")]
         self.design = np.hstack([np.ones((len(x), 1)), *(t.of(x[:, t.input]) for t in self.terms)])
         self.wide = {
@@ -214,16 +214,16 @@ class Ridge:
         return np.hstack(parts)
 
     def _solve(self, penalty: Floats, sums: Floats) -> Floats:
-        diagonal = np.concatenate([[1e-9], *(penalty[own.kinds] for own in self.terms)])
+        diagonal = np.concatenate([[1e-9], *(penalty[term.kinds] for term in self.terms)])
         return np.asarray(
             np.linalg.solve(self.grams + np.diag(diagonal), sums.T[..., None])[..., 0].T
         )
 
     def fit(self, target: Floats) -> RidgeFit:
         sums = self.design.T @ (self.kept * target[:, None])
-        own = np.arange(len(target)), self.folds
+        held_out = np.arange(len(target)), self.folds
         tried = [self._solve(penalty, sums) for penalty in _PENALTIES]
-        losses = [self.weights @ (target - (self.design @ each)[own]) ** 2 for each in tried]
+        losses = [self.weights @ (target - (self.design @ each)[held_out]) ** 2 for each in tried]
         best = int(np.argmin(losses))
         slopes, from_levels = tried[best], np.zeros_like(self.kept)
         effects = {j: np.zeros((self.widths[j] + 1, FOLDS)) for j in self.wide}
@@ -239,15 +239,15 @@ class Ridge:
         mixes = [np.full(FOLDS, 1 / FOLDS), *np.eye(FOLDS)]
         mean, *each = (self._additive(slopes, effects, mix) for mix in mixes)
         values = self.design @ slopes + from_levels
-        return RidgeFit(mean, each, values, values[own])
+        return RidgeFit(mean, each, values, values[held_out])
 
     def _additive(self, slopes: Floats, effects: dict[int, Floats], mix: Floats) -> Additive:
-        ends = np.cumsum([1] + [len(own.kinds) for own in self.terms])
+        ends = np.cumsum([1] + [len(term.kinds) for term in self.terms])
         constant, *parts = np.split(slopes @ mix, ends[:-1])
         found = {
-            t.input: (t.knots, t.values @ own) for t, own in zip(self.terms, parts, strict=True)
+            t.input: (t.knots, t.values @ part) for t, part in zip(self.terms, parts, strict=True)
         }
-        found |= {j: (np.empty(0), own @ mix) for j, own in effects.items()}
+        found |= {j: (np.empty(0), effect @ mix) for j, effect in effects.items()}
         rounded = {j: (knots, np.round(values, 7)) for j, (knots, values) in found.items()}
         kept = {j: Effect(k, v[:-1], float(v[-1])) for j, (k, v) in rounded.items() if v.any()}
         return Additive(
@@ -293,12 +293,12 @@ def axes(bins: OrderedBins, values: Floats, weights: Floats) -> list[Axis]:
     out = [Axis(cuts, np.where(bins.points[found], scores, ranked))]
     edges = bins.high[:-1] / 2 + bins.low[1:] / 2
     for form in (np.asarray, np.log) if values.min() > 0 else (np.asarray,):
-        own = form(values) / abs(form(values)).max()
-        mean = np.average(own, weights=weights)
-        deviation = np.sqrt(np.average((own - mean) ** 2, weights=weights))
+        transformed = form(values) / abs(form(values)).max()
+        mean = np.average(transformed, weights=weights)
+        deviation = np.sqrt(np.average((transformed - mean) ** 2, weights=weights))
         cuts = (form(edges) / abs(form(values)).max() - mean) / max(deviation, 1e-300)
         if (np.diff(cuts) > 1e-9).all():
-            out.append(Axis(cuts, (own - mean) / deviation))
+            out.append(Axis(cuts, (transformed - mean) / deviation))
     return out
 
 
@@ -332,7 +332,7 @@ def calibrate(
 
     bounds = [(0.02, 50), (None, None), (None, None)]
     best = minimize(cost, [1.0, 0, 0], jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
-    sharpness, tilt, shift = (float(own) for own in best.x)
+    sharpness, tilt, shift = (float(parameter) for parameter in best.x)
     gain = max(1 - tilt * typical / sharpness, 0.0)
     return Calibration(float(best.fun), shift * typical / sharpness, gain, 1 / sharpness)
 
@@ -340,8 +340,8 @@ def calibrate(
 def matched(bins: OrderedBins, weights: Floats, centre: Floats, spread: Floats) -> OrderedBins:
     """Move the cuts until the rows' densities together give each bin its share."""
     wanted, cuts = np.cumsum(bins.shares)[:-1], bins.cuts
-    weights, reach = weights / weights.sum(), 25 * spread.max()
-    outer = [min(centre.min(), cuts[0]) - reach, max(centre.max(), cuts[-1]) + reach]
+    weights, extent = weights / weights.sum(), 25 * spread.max()
+    outer = [min(centre.min(), cuts[0]) - extent, max(centre.max(), cuts[-1]) + extent]
     for _ in range(2):
         grid = np.concatenate([outer[:1], cuts[:: 1 + len(cuts) // 128], outer[1:]])
         below = np.array([weights @ logistic.cdf((cut - centre) / spread) for cut in grid])
@@ -358,14 +358,14 @@ def with_tails(
         return bins
     found, tails = bins.locate(values), np.ones(2)
     for end, b, side, edge in ((0, 0, -1, bins.high[0]), (-1, len(bins.cuts), 1, bins.low[-1])):
-        own = found == b
+        in_bin = found == b
         if not bins.points[b]:
-            t = np.maximum(side * (centre[own] - bins.cuts[end]) / spread[own], -30)
-            expected = spread[own] * -logistic.log_cdf(-t) / logistic.cdf(t)
+            t = np.maximum(side * (centre[in_bin] - bins.cuts[end]) / spread[in_bin], -30)
+            expected = spread[in_bin] * -logistic.log_cdf(-t) / logistic.cdf(t)
             # Toward a limit the values level off, which is undone here.
-            beyond, room = abs(values[own] - edge), bins.high[b] - bins.low[b]
+            beyond, room = abs(values[in_bin] - edge), bins.high[b] - bins.low[b]
             if room < np.inf:
                 beyond = -room * np.log1p(-np.minimum(beyond / room, 0.999))
-            slope = ratio(weights[own] @ beyond, weights[own] @ expected)
+            slope = ratio(weights[in_bin] @ beyond, weights[in_bin] @ expected)
             tails[end] = max(float(slope), 1e-9 * np.ptp(values))
     return dataclasses.replace(bins, tails=tails)

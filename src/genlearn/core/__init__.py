@@ -1,1 +1,1 @@
-"""What every subject needs: messages, options, threads, records, the kernel compiler, plot style."""
+"""What all subjects need: messages, options, threads, records, the kernel compiler, plot style."""

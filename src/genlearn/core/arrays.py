@@ -99,3 +99,8 @@ def quantiles(x: Floats, weights: Floats | None, *shares: float) -> Floats:
         return np.asarray(np.take_along_axis(x, rows[None], 0)[0])
 
     return np.array([(first_beyond(p - 1e-13) + first_beyond(p + 1e-13)) / 2 for p in shares])
+
+
+def point_masses(counts: Ints) -> Bools:
+    """Which ascending values have five rows more than their eight neighbours together."""
+    return np.asarray(counts >= 5 + np.convolve(counts, np.ones(9))[4:-4] - counts)

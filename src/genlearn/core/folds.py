@@ -1,21 +1,35 @@
-"""Splitting rows so that every part has nearly the table's class shares."""
+"""Stratified folds: the one place that decides which rows are held out."""
 
 import numpy as np
 
-from genlearn.core.arrays import Ints
+from genlearn.core.arrays import Floats, Ints
 
 
-def deal(labels: Ints, cards: Ints, folds: int, rng: np.random.Generator) -> Ints:
-    """How many of each row's `cards` each fold holds out, of shape (folds, n).
+def held_out_counts(strata: Ints, counts: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
+    """Stratified folds of rows that each stand for `counts` rows: how many each fold holds out.
 
-    Cards are dealt round, one class after another, so every fold leaves some of every class to
-    learn from. A row with no label (-1) is never held out, nor is a class of one card.
+    The result is (folds, n). Folds take turns within each stratum, so each leaves some of every
+    stratum to learn from. A row of no stratum (-1) is never held out, nor is a stratum's only row.
     """
-    order, ends = np.lexsort((rng.random(len(cards)), labels)), np.empty_like(cards)
-    ends[order] = np.cumsum(cards[order])
-    turns = folds - 1 - np.arange(folds)[:, None]
-    dealt = (ends + turns) // folds - (ends - cards + turns) // folds
-    return np.asarray(dealt * ((labels >= 0) & (np.bincount(labels + 1, cards)[labels + 1] > 1)))
+    order, ends = np.lexsort((rng.random(len(counts)), strata)), np.empty_like(counts)
+    ends[order] = np.cumsum(counts[order])
+    turns = n_folds - 1 - np.arange(n_folds)[:, None]
+    held = (ends + turns) // n_folds - (ends - counts + turns) // n_folds
+    return np.asarray(held * ((strata >= 0) & (np.bincount(strata + 1, counts)[strata + 1] > 1)))
+
+
+def stratified_folds(strata: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
+    """The fold that holds each row out, or -1 for none."""
+    held = held_out_counts(strata, np.ones_like(strata), n_folds, rng)
+    return np.where(held.any(axis=0), held.argmax(axis=0), -1)
+
+
+def folds_by_value(values: Floats, n_folds: int, rng: np.random.Generator) -> Ints:
+    """Each fold takes one of every `n_folds` rows with neighbouring values."""
+    ranks = np.lexsort((rng.random(len(values)), values)).argsort()
+    # Rows that are left over join the last stratum, and so are held out too.
+    strata = np.minimum(ranks // n_folds, max(len(values) // n_folds - 1, 0))
+    return np.maximum(stratified_folds(strata, n_folds, rng), 0)
 
 
 def stratified_order(labels: Ints, least: int, rng: np.random.Generator) -> Ints:

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core.messages import show, suggest
-
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -18,47 +16,72 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
 }
-_FORM = "Write a number, a column, or arithmetic on those with + - * /, as in 0.08 * amount."
+_DATE = r"\b\d{4}-\d\d-\d\d\b"
+# Python's parser runs out of memory on thousands of nested signs or brackets.
+_DEEPEST = 50
 
 
-def _value(node: ast.expr, named: Callable[[str], Any]) -> Any:
-    match node:
-        case ast.Constant(value=int() | float() as number):
-            return np.float64(number)
-        case ast.Name(id=name):
-            return named(name)
-        case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
-            return _OPERATORS[type(sign)](_value(operand, named))
-        case ast.BinOp(left=left, op=action, right=right) if type(action) in _OPERATORS:
-            return _OPERATORS[type(action)](_value(left, named), _value(right, named))
-    raise SyntaxError
+class FormulaError(ValueError):
+    """The text is not arithmetic. The message says why, in words that follow its name."""
 
 
-def evaluate(text: str, names: Sequence[str], column: Callable[[str], Any]) -> Any:
-    """The value of a formula, in which `column` gives that of a name as it is written there.
+def name_pattern(names: Sequence[str]) -> str:
+    """Matches a name in backticks, or one of `names`, which may hold spaces and signs."""
+    # The longest go first, so that a column "a-b" is not taken for a difference.
+    words = sorted((name for name in names if re.search(r"[^\W\d]", name)), key=len, reverse=True)
+    return rf"`(?:[^`]|``)+`|(?<![\w.])(?i:{'|'.join(map(re.escape, words)) or '(?!)'})(?!\w)"
+
+
+def unquoted(name: str) -> str:
+    return name[1:-1].replace("``", "`") if re.fullmatch("`.+`", name) else name
+
+
+def _days(date: str) -> float:
+    try:
+        return float(np.datetime64(date, "D").astype(np.int64))
+    except ValueError:
+        raise FormulaError(f"has {date!r}, which is no date.") from None
+
+
+def evaluate(
+    text: str,
+    names: Sequence[str],
+    column: Callable[[str], Any],
+    number: Callable[[float], Any] = np.float64,
+) -> Any:
+    """The value of a formula, in whatever algebra `column` and `number` give their values.
+
+    `column` gets each name as it is written, known or not. A date is its days from 1970.
 
     >>> row = {"rate": 0.5, "net-sum": 8}
     >>> float(evaluate("(1 - rate) * net-sum", list(row), row.get))
     4.0
     """
-    # A name may hold spaces and signs, so each is swapped for a plain one, the longest first.
-    words = sorted((name for name in names if re.search(r"[^\W\d]", name)), key=len, reverse=True)
-    pattern = rf"(?<![\w.])(?:{'|'.join(map(re.escape, words)) or '(?!)'})(?!\w)"
     written: dict[str, str] = {}
 
     def swap(found: re.Match[str]) -> str:
-        written[key := f"_column_{len(written)}"] = found[0]
+        if found["date"]:
+            return f"({_days(found[0])})"
+        written[key := f"_column_{len(written)}"] = unquoted(found[0])
         return key
 
-    def named(key: str) -> Any:
-        if key not in written:
-            offer = suggest(key, names) if names else "Its columns have no names."
-            raise ValueError(f"The table has no column {show(key)}. {offer}")
-        return column(written[key])
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=int() | float() as constant):
+                return number(constant)
+            case ast.Name(id=key):
+                return column(written.get(key, key))
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+                return _OPERATORS[type(sign)](value(operand))
+            case ast.BinOp(left=left, op=action, right=right) if type(action) in _OPERATORS:
+                return _OPERATORS[type(action)](value(left), value(right))
+        raise SyntaxError
 
+    plain = re.sub(rf"{name_pattern(names)}|(?P<date>{_DATE})", swap, text).strip()
+    if re.search(rf"(?:[-+(~]\s*){{{_DEEPEST}}}", plain):
+        raise FormulaError("is nested too deeply.")
     try:
-        tree = ast.parse(re.sub(pattern, swap, text, flags=re.IGNORECASE).strip(), mode="eval")
         with np.errstate(all="ignore"):
-            return _value(tree.body, named)
-    except (SyntaxError, RecursionError, OverflowError):
-        raise ValueError(f"That is no column of the table, and no formula. {_FORM}") from None
+            return value(ast.parse(plain, mode="eval").body)
+    except (SyntaxError, RecursionError, OverflowError, MemoryError):
+        raise FormulaError("is no column of the table, and no formula with + - * /.") from None

@@ -1,4 +1,6 @@
-"""Sizes past which a model is refused at once, before it can exhaust the memory."""
+"""Sizes past which a model is refused at once, and those of the samples that bound its work."""
+
+from dataclasses import dataclass
 
 from genlearn.core.messages import show
 from genlearn.core.options import option_name, setting
@@ -12,6 +14,27 @@ FACTOR_ENTRIES = 100_000_000
 FILE_BYTES = 1_000_000_000
 
 REGRESSION = "regression: gl.AutoRegressor, or --model regression"
+
+
+@dataclass
+class Budgets:
+    """The most rows, and of a wide table cells, that each learner takes as its sample."""
+
+    voting_trees_rows: int = 60_000
+    voting_trees_cells: int = 4_000_000
+    regression_rows: int = 60_000
+    regression_cells: int = 2_000_000
+    chain_rows: int = 100_000
+    chain_cells: int = 3_000_000
+    filling_rows: int = 20_000
+    donor_rows: int = 50_000
+    anomaly_scale_rows: int = 40_000
+    link_search_rows: int = 20_000
+    gan_rows: int = 100_000
+    detector_rows: int = 20_000
+
+
+BUDGETS = Budgets()
 
 
 class LimitError(ValueError):

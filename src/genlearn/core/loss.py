@@ -58,11 +58,11 @@ class Loss:
         by_row = tuple((g, a, costs[rows]) for g, a, costs in self.by_row)
         return dataclasses.replace(self, by_row=by_row) if by_row else self
 
-    def own_costs(self, true: Ints) -> Floats:
+    def row_costs(self, true: Ints) -> Floats:
         """What a priced loss adds to `table[true]` for rows of these classes, (n, actions)."""
         costs = np.zeros((len(true), len(self.actions)))
-        for g, a, own in self.by_row:
-            costs[:, a] += own * (true == g)
+        for g, a, cost in self.by_row:
+            costs[:, a] += cost * (true == g)
         return costs
 
 
@@ -76,7 +76,7 @@ def _cost(written: Any, name: str) -> Any:
         with contextlib.suppress(ValueError):
             return float(written)
         with contextlib.suppress(ValueError):
-            return float(formulas.evaluate(written, [], str))
+            return float(formulas.evaluate(written, [], float))
         if any(map(str.isalpha, written)):
             return written
         raise ValueError(f"{name} is {show(written)}, and not a number or a column.")
@@ -100,7 +100,7 @@ def _loss_of_cells(lines: Any, classes: tuple[Level, ...], actions: tuple[Level,
         for a, written in enumerate(line)
     ]
     varies = [isinstance(cost, str) or np.ndim(cost) > 0 for _, _, cost in cells]
-    fixed = [0.0 if own else cell[2] for cell, own in zip(cells, varies, strict=True)]
+    fixed = [0.0 if vary else cell[2] for cell, vary in zip(cells, varies, strict=True)]
     table = _numbers(fixed, "loss").reshape(len(classes), len(actions))
     return Loss(classes, actions, table, tuple(itertools.compress(cells, varies)))
 
@@ -200,7 +200,7 @@ def _is_square_of_cells(loss: Any, size: int) -> bool:
     lists = list, tuple, np.ndarray
     if not isinstance(loss, lists) or getattr(loss, "dtype", np.dtype(object)).kind in "iuf":
         return False
-    return len(loss) == size and all(isinstance(own, lists) and len(own) == size for own in loss)
+    return len(loss) == size and all(isinstance(line, lists) and len(line) == size for line in loss)
 
 
 def _read_loss(loss: Any, classes: tuple[Level, ...]) -> Loss:

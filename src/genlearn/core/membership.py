@@ -10,7 +10,7 @@ from genlearn.core.arrays import Floats, Ints
 from genlearn.core.kernels.tiles import add_mass, group_rows
 
 
-class Reach(NamedTuple):
+class Membership(NamedTuple):
     """Rows grouped by label. A label confines a row to its class's components.
 
     Each line `(start, stop, first, last)` of `spans` says that `rows[start:stop]` may belong to
@@ -32,26 +32,26 @@ class Reach(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16)
-def everywhere(n: int, k: int) -> Reach:
+def everywhere(n: int, k: int) -> Membership:
     """Every row, in its own order, may belong to every component: scores are plain (k, n)."""
-    return Reach(np.arange(n), np.array([[0, n, 0, k]]), k, (k, n))
+    return Membership(np.arange(n), np.array([[0, n, 0, k]]), k, (k, n))
 
 
-def by_label(labels: Ints, bounds: Ints) -> Reach:
+def by_label(labels: Ints, bounds: Ints) -> Membership:
     """Class `g` owns the components from `bounds[g]` up to `bounds[g + 1]`; -1 is no label."""
     rows, spans = np.empty(len(labels), np.int64), np.zeros((len(bounds), 4), np.int64)
     slots = group_rows(labels, bounds, rows, spans)
-    return Reach(rows, spans, int(bounds[-1]), (slots, len(labels)))
+    return Membership(rows, spans, int(bounds[-1]), (slots, len(labels)))
 
 
 class Shares(NamedTuple):
-    """The weight with which each row counts toward each component within its reach."""
+    """The weight with which each row counts toward each component that it may belong to."""
 
-    reach: Reach
+    membership: Membership
     weights: Floats
 
     def mass(self) -> Floats:
         """Each component's total weight."""
-        total = np.zeros(self.reach.k)
-        add_mass(self.reach.spans, self.weights, total)
+        total = np.zeros(self.membership.k)
+        add_mass(self.membership.spans, self.weights, total)
         return total

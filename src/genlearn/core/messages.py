@@ -56,7 +56,7 @@ def held_warnings() -> Iterator[list[Warning]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield found
-    found += [own.message for own in caught if issubclass(own.category, UserWarning)]
+    found += [warning.message for warning in caught if issubclass(warning.category, UserWarning)]
 
 
 def show(value: object) -> str:

@@ -75,7 +75,7 @@ def options_of(version: int, options: Fields, model: Any) -> Fields:
 class _Pickled:
     """A record as a pickle of release 1 or 2 holds it, until its estimator is upgraded."""
 
-    kind: str
+    record_name: str
 
     def __new__(cls, *_: Any) -> "_Pickled":
         return super().__new__(cls)
@@ -118,7 +118,7 @@ def _successor(module: str, name: str) -> Any:
         return _Backend
     if _RECORD_MODULES.match(module):
         kind = _RECORD_NAMES.get(name, re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower())
-        return type(name, (_Pickled,), {"kind": kind})
+        return type(name, (_Pickled,), {"record_name": kind})
     package = importlib.import_module(f"genlearn.{_SUCCESSORS[module.partition('.')[0]]}")
     if mixture := re.fullmatch(r"NormalMixture(\d)", name):
         return importlib.import_module("genlearn.distributions.families").find_family(
@@ -164,10 +164,13 @@ def _upgraded(value: Any) -> Any:
     if not isinstance(value, _Pickled):
         return value
     # The rest of a pickled record was its caches.
-    kept = {*RECORDS[value.kind].__dataclass_fields__, *_FORMER_FIELDS.get(value.kind, ())}
+    kept = {
+        *RECORDS[value.record_name].__dataclass_fields__,
+        *_FORMER_FIELDS.get(value.record_name, ()),
+    }
     fields = {name: _upgraded(item) for name, item in vars(value).items() if name in kept}
     # Each step knows its own records by their fields, since these pickles state no format.
-    return builder(1, lambda kind, fields: RECORDS[kind](**fields))(value.kind, fields)
+    return builder(1, lambda kind, fields: RECORDS[kind](**fields))(value.record_name, fields)
 
 
 def estimator_state(state: Fields) -> Fields:

@@ -37,9 +37,9 @@ def _as_flag(flag: str, value: Any) -> str:
     if isinstance(value, bool):
         return flag if value else f"--no-{flag[2:]}"
     if isinstance(value, dict):
-        value = [f"{key}={own}" for key, own in value.items()]
+        value = [f"{key}={item}" for key, item in value.items()]
     values = value if isinstance(value, list) else [value]
-    return " ".join(f"{flag} {shlex.quote(str(own))}" for own in values or [""])
+    return " ".join(f"{flag} {shlex.quote(str(item))}" for item in values or [""])
 
 
 def setting(name: str, value: Any) -> str:

@@ -59,4 +59,4 @@ def aligned(lines: Sequence[Sequence[str]], left: Container[int]) -> list[str]:
         gap = " " * (widths[j] - cell_len(cell))
         return cell + gap if j in left else gap + cell
 
-    return ["  ".join(padded(*own) for own in enumerate(line)).rstrip() for line in lines]
+    return ["  ".join(padded(*pair) for pair in enumerate(line)).rstrip() for line in lines]

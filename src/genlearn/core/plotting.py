@@ -86,7 +86,9 @@ def short(name: object, most: int = 18) -> str:
 def all_short(names: Sequence[object]) -> list[str]:
     """Names that shortening would make alike are told apart by their places."""
     texts = list(map(short, names))
-    return [f"{own} ({at + 1})" if texts.count(own) > 1 else own for at, own in enumerate(texts)]
+    return [
+        f"{text} ({at + 1})" if texts.count(text) > 1 else text for at, text in enumerate(texts)
+    ]
 
 
 # Yellow is too faint for a line.

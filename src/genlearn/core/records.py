@@ -57,7 +57,7 @@ def fields_of(instance: Any) -> dict[str, Any]:
 
 
 @functools.cache
-def _specification(kind: type) -> dict[str, tuple[Any, list[str]]]:
+def _specification(kind: Any) -> dict[str, tuple[Any, list[str]]]:
     """Each field's annotation, and the words of its declaration."""
     hints = typing.get_type_hints(kind)
     declared = {k: v for base in kind.__mro__[::-1] for k, v in _DECLARED.get(base, {}).items()}
@@ -66,12 +66,11 @@ def _specification(kind: type) -> dict[str, tuple[Any, list[str]]]:
 
 
 def _checked_numbers(values: Any, words: list[str]) -> Any:
-    if "nan" not in words and np.isnan(values).any():
-        raise ValueError("a value of nan")
-    if "inf" not in words and np.isinf(values).any():
-        raise ValueError("an infinite value")
-    if any(np.any(_BOUNDS[word](values)) for word in words if word in _BOUNDS):
-        raise ValueError("a value out of range")
+    wrong = np.isnan(values) & ("nan" not in words) | np.isinf(values) & ("inf" not in words)
+    for word in _BOUNDS.keys() & words:
+        wrong |= _BOUNDS[word](values)
+    if wrong.any():
+        raise ValueError(f"a value of {np.extract(wrong, values)[0]}")
     return values
 
 
@@ -93,7 +92,8 @@ def _conformed(value: Any, hint: Any, words: list[str]) -> Any:
             raise TypeError
         _checked_numbers(float(value), words)
         return value
-    if not isinstance(value, origin):
+    accepted: Any = (bool, np.bool_) if origin is bool else origin
+    if not isinstance(value, accepted):
         raise TypeError
     if origin is np.ndarray:
         dtype = np.dtype(typing.get_args(arguments[1])[0])
@@ -110,7 +110,7 @@ def _conformed(value: Any, hint: Any, words: list[str]) -> Any:
 
 def _require_shapes(name: str, instance: Any) -> None:
     lengths: dict[str, int] = {}
-    for field, (_, words) in _specification(type(instance)).items():
+    for field, (_, words) in _specification(instance.__class__).items():
         axes = [word for word in words if word not in (*_BOUNDS, "inf", "nan")]
         if not axes or (value := getattr(instance, field)) is None:
             continue
@@ -128,7 +128,8 @@ def _require_shapes(name: str, instance: Any) -> None:
 
 def built(name: str, fields: Mapping[str, Any]) -> Any:
     """The record of that name, from fields that came from outside."""
-    kind, conformed = RECORDS[name], {}
+    kind: Any = RECORDS[name]
+    conformed = {}
     for field, value in fields.items():
         try:
             conformed[field] = _conformed(value, *_specification(kind)[field])

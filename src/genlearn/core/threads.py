@@ -81,7 +81,7 @@ def _oldest(
 ) -> _Result:
     """Take out the first result. Until it is ready, do work that the pool has not begun.
 
-    A caller that only slept and woke for each result would cost a tenth of a short fold.
+    A caller that only slept and woke for each result would cost a tenth of a short pass.
     """
     for place in range(len(pending)):
         item, future = pending[place]

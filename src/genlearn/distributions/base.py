@@ -1,4 +1,4 @@
-"""What all distributions share: domains, and declared parameters that are checked once and frozen."""
+"""What all distributions share: domains, and declared parameters that are checked and frozen."""
 
 import dataclasses
 import functools
@@ -153,7 +153,11 @@ class Distribution:
         # Set here, it takes precedence over the one that `dataclass` would write.
         if "__repr__" not in vars(cls):
             cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
-        fields = {n: own for n, own in vars(cls).items() if isinstance(own, dataclasses.Field)}
+        fields = {
+            n: attribute
+            for n, attribute in vars(cls).items()
+            if isinstance(attribute, dataclasses.Field)
+        }
         entries = {
             name: f"number or array\nValues must be {field.metadata['domain'].description}."
             for name, field in fields.items()
@@ -210,7 +214,7 @@ class Distribution:
         return {name: getattr(self, name) for name in self.domains()}
 
     def prob(self, x: ArrayLike) -> Floats:
-        """The density or mass, `exp(log_prob(x))`: 0 outside the support, 1 for an empty cell."""
+        """The density or mass, `exp(log_prob(x))`: 0 outside the support, 1 for a missing cell."""
         with np.errstate(over="ignore"):
             return np.exp(self.log_prob(x))
 

@@ -89,16 +89,16 @@ class Coordinates:
     @np.errstate(all="ignore")
     def derivatives(self, at: Member, x: Floats) -> Derivatives:
         """The score and Hessian of each value of `x` (n, ...), by formula where there is one."""
-        own = at._derivatives(x)
-        if own is None:
+        exact = at._derivatives(x)
+        if exact is None:
             return self.differentiate(at, lambda member: member._log_prob(x))
-        return self.converted(own)
+        return self.converted(exact)
 
-    def converted(self, own: Derivatives) -> Derivatives:
+    def converted(self, exact: Derivatives) -> Derivatives:
         """Derivatives along the family's own directions, as derivatives in these coordinates."""
         if self._mixture is None:
-            return own
-        score, hessian = own
+            return exact
+        score, hessian = exact
         parts = [[(i, share) for i, share in enumerate(row) if share] for row in self._mixture]
 
         def second(a: int, b: int) -> Any:

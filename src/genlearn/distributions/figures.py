@@ -37,10 +37,10 @@ def _each(member: Member) -> dict[str, Member]:
 def span_of(members: Sequence[Member]) -> Floats:
     """Points over all but the far tails, of which a heavy one would squeeze the rest."""
     ends = []
-    for own in members:
-        least, low, left, right, high, most = own.quantile([0, 0.001, 0.05, 0.95, 0.999, 1])
-        reach = max(right - left, own.support.whole)
-        low, high = max(low, left - reach), min(high, right + reach)
+    for member in members:
+        least, low, left, right, high, most = member.quantile([0, 0.001, 0.05, 0.95, 0.999, 1])
+        extent = max(right - left, member.support.whole)
+        low, high = max(low, left - extent), min(high, right + extent)
         near = (high - low) / 4
         ends += [least if low - least < near else low, most if most - high < near else high]
     x = np.linspace(min(ends), max(ends), 401)
@@ -59,11 +59,13 @@ def plot_member(member: Member, panel: str | None) -> Figure:
         "hazard": ("Hazard", "rate among those that reach x"),
     }
     for axes, name in zip(grid, chosen, strict=True):
-        for text, own in members.items():
+        for text, shown in members.items():
             if name == "cdf":
-                axes.plot(x, own.cdf(x), drawstyle="steps-post" if whole else "default", label=text)
+                axes.plot(
+                    x, shown.cdf(x), drawstyle="steps-post" if whole else "default", label=text
+                )
             else:
-                y = np.exp(own.log_prob(x)) if name == "density" else hazard(own, x)
+                y = np.exp(shown.log_prob(x)) if name == "density" else hazard(shown, x)
                 axes.plot(x, y, "o-" if whole and len(x) < 60 else "-", markersize=4, label=text)
         axes.set_ylim(bottom=0)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=whole))

@@ -1,17 +1,17 @@
 """Compiled loops of the multivariate normal: scatter, log density and moments of missing cells.
 
-These kernels put a stand-in into each empty cell. `holes` turns that into the exact answer.
+These kernels put a stand-in into each missing cell. `missing` turns that into the exact answer.
 
 Let P be the precision matrix, m a row's empty columns, z the row with `centre` standing in for
-them, and g = (P (z - mean))[m]. The empty cells are normal with mean z[m] - P[m,m]^-1 g and
+them, and g = (P (z - mean))[m]. The missing cells are normal with mean z[m] - P[m,m]^-1 g and
 covariance P[m,m]^-1, so a row needs one factorisation of the size of m, whatever its pattern.
 The pattern is the same for every component, so the lanes of a vector hold components.
 
 `precision` is (d, d, k) and `pull`, which is P (mean - centre), is (d, k), both with the last
 axis padded by a vector. A shared precision has a last axis of exactly one vector.
 
-The mathematics is that of `holes`. With one component a row its lanes would stand idle, so here
-they hold rows that have equally many empty cells. `precision` is (k or 1, d, d), padded to whole
+The mathematics is that of `missing`. With one component a row its lanes would stand idle, so here
+they hold rows that have equally many missing cells. `precision` is (k or 1, d, d), padded to whole
 vectors, and `pull` is (k, d).
 """
 
@@ -28,8 +28,8 @@ from genlearn.core.kernels.vectors import (
     LANES,
     WIDE,
     Vector,
-    if_empty,
     if_less,
+    if_missing,
     lane,
     lane_sum,
     load,
@@ -90,13 +90,13 @@ _LINES = 8 if WIDE > LANES else 4
 
 
 @step
-def _centre(tile: Floats, centre: Floats, holes: Vector) -> Vector:
-    """Measure the tile from `centre`, which stands in for empty cells, and note those."""
+def _centre(tile: Floats, centre: Floats, missing: Vector) -> Vector:
+    """Measure the tile from `centre`, which stands in for missing cells, and note those."""
     for j in range(len(centre)):
         cell = load(tile, (j, 0), WIDE)
-        store(tile, (j, 0), if_empty(cell, 0.0, cell - centre[j]))
-        holes = if_empty(cell, 1.0, holes)
-    return holes
+        store(tile, (j, 0), if_missing(cell, 0.0, cell - centre[j]))
+        missing = if_missing(cell, 1.0, missing)
+    return missing
 
 
 @kernel
@@ -115,12 +115,12 @@ def add_quadratic(
     `whitener` is lower triangular. It and `shift` are padded with zeros to whole vectors.
     """
     d = x.shape[1]
-    tile, holes = scratch(padded(d), WIDE), splat(0.0, WIDE)
+    tile, missing = scratch(padded(d), WIDE), splat(0.0, WIDE)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop, WIDE):
             load_tile(x, rows, at, stop, tile)
-            holes = _centre(tile, centre, holes)
+            missing = _centre(tile, centre, missing)
             for c in range(first, last):
                 length = splat(0.0, WIDE)
                 # Four lines at once, so that each load of the tile feeds four products.
@@ -135,7 +135,7 @@ def add_quadratic(
                         u3 -= z * whitener[c, a + 3, b]
                     length = length + u0 * u0 + u1 * u1 + u2 * u2 + u3 * u3
                 add_to(out, c - first, at, peak[c] - 0.5 * length, stop - at)
-    return bool(lane_sum(holes) > 0)
+    return bool(lane_sum(missing) > 0)
 
 
 @kernel
@@ -144,12 +144,12 @@ def add_linear(
 ) -> bool:
     """Add `level[c] + slope[c] @ (x - centre)`; say if a cell was empty."""
     d = x.shape[1]
-    tile, holes = scratch(padded(d), WIDE), splat(0.0, WIDE)
+    tile, missing = scratch(padded(d), WIDE), splat(0.0, WIDE)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop, WIDE):
             load_tile(x, rows, at, stop, tile)
-            holes = _centre(tile, centre, holes)
+            missing = _centre(tile, centre, missing)
             for c in range(first, last, 4):
                 c1, c2, c3 = min(c + 1, last - 1), min(c + 2, last - 1), min(c + 3, last - 1)
                 u0 = u1 = u2 = u3 = splat(0.0, WIDE)
@@ -160,10 +160,10 @@ def add_linear(
                     u2 += z * slope[c2, j]
                     u3 += z * slope[c3, j]
                 sums = (u0, u1, u2, u3)
-                for own in range(4):
-                    if c + own < last:
-                        add_to(out, c + own - first, at, sums[own] + level[c + own], stop - at)
-    return bool(lane_sum(holes) > 0)
+                for t in range(4):
+                    if c + t < last:
+                        add_to(out, c + t - first, at, sums[t] + level[c + t], stop - at)
+    return bool(lane_sum(missing) > 0)
 
 
 def _tile_adder(lanes: int) -> Callable[[Floats, int, Floats, int, int, int], None]:
@@ -250,7 +250,7 @@ def add_scatter(
 ) -> None:
     """Add each component's weight, sum and lower triangle of products, measured from `origin`.
 
-    A line of `origin` that is NaN is replaced by the component's first row. The empty cells of
+    A line of `origin` that is NaN is replaced by the component's first row. The missing cells of
     the row `rows[at]` take the values `fills[offsets[at]:offsets[at + 1], slot]`. `origin`,
     `total` and `products` are padded to whole vectors.
     """
@@ -277,19 +277,19 @@ def add_scatter(
                         cell = load_first(x, (rows[places[0]], j), DOUBLE, d - j)
                         store_first(origin, (c, j), cell, room)
                     zero = load_first(origin, (c, j), DOUBLE, room)
-                    own = load_first(total, (c, j), DOUBLE, room)
+                    running = load_first(total, (c, j), DOUBLE, room)
                     for i in range(size):
                         later = rows[min(places[i] + np.uint64(_BATCH), np.uint64(stop - 1))]
                         for line in range(0, DOUBLE, LANES):
                             prefetch(x, (later, j + line))
                         z = (load_first(x, (rows[places[i]], j), DOUBLE, d - j) - zero) * roots[i]
                         store(batch, (i, j), z)
-                        own += if_empty(z, 0.0, z) * roots[i]
-                    store_first(total, (c, j), own, room)
+                        running += if_missing(z, 0.0, z) * roots[i]
+                    store_first(total, (c, j), running, room)
                 for i in range(size if len(fills) else 0):
-                    for hole in range(offsets[places[i]], offsets[places[i] + np.uint64(1)]):
-                        j = columns[hole]
-                        batch[i, j] = (fills[hole, c - first] - origin[c, j]) * roots[i]
+                    for absent in range(offsets[places[i]], offsets[places[i] + np.uint64(1)]):
+                        j = columns[absent]
+                        batch[i, j] = (fills[absent, c - first] - origin[c, j]) * roots[i]
                         total[c, j] += batch[i, j] * roots[i]
                 add_products(batch, size, products, c)
 
@@ -310,8 +310,8 @@ _HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
 @kernel
-def count_holes(x: Floats, rows: Ints, offsets: Ints) -> None:
-    """Set `offsets[at + 1]` to the number of empty cells in `rows[:at + 1]`."""
+def count_missing(x: Floats, rows: Ints, offsets: Ints) -> None:
+    """Set `offsets[at + 1]` to the number of missing cells in `rows[:at + 1]`."""
     total = 0
     for at in range(len(rows)):
         row = rows[at]
@@ -321,7 +321,7 @@ def count_holes(x: Floats, rows: Ints, offsets: Ints) -> None:
 
 
 @step
-def find_holes(x: Floats, row: int, centre: Floats, z: Floats, empty: Ints) -> int:
+def find_missing(x: Floats, row: int, centre: Floats, z: Floats, empty: Ints) -> int:
     """List the row's empty columns, and measure it from the centre."""
     m = 0
     for j in range(x.shape[1]):
@@ -333,20 +333,20 @@ def find_holes(x: Floats, row: int, centre: Floats, z: Floats, empty: Ints) -> i
 
 
 @step
-def factor_holes(
+def factor_missing(
     z: Floats, empty: Ints, m: int, precision: Floats, pull: Floats, c: int, work: Floats
 ) -> None:
     """Factor P[m,m] = L L' and solve L y = g, for the components from `c` on.
 
     Line a of `work` gets L[a, :a], then 1 / L[a, a], then y[a]: a vector each.
     """
-    own = c if precision.shape[2] > LANES else 0
+    slot_of_matrix = c if precision.shape[2] > LANES else 0
     for a in range(m):
         y = 0.0 - load(pull, (empty[a], c), LANES)
         for j in range(len(z)):
-            y += load(precision, (empty[a], j, own), LANES) * z[j]
+            y += load(precision, (empty[a], j, slot_of_matrix), LANES) * z[j]
         for b in range(a + 1):
-            entry = load(precision, (empty[a], empty[b], own), LANES)
+            entry = load(precision, (empty[a], empty[b], slot_of_matrix), LANES)
             for j in range(0, b * LANES, LANES):
                 entry -= load(work, (a, j), LANES) * load(work, (b, j), LANES)
             if b < a:
@@ -365,13 +365,13 @@ def add_marginal_terms(
 ) -> None:
     """Turn the log density of rows with stand-ins into that of their observed cells."""
     d = x.shape[1]
-    z, empty, work = np.empty(d), np.empty(d + 1, np.int64), scratch(d, (d + 1) * LANES)
+    z, missing, work = np.empty(d), np.empty(d + 1, np.int64), scratch(d, (d + 1) * LANES)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop):
-            m = find_holes(x, rows[at], centre, z, empty)
+            m = find_missing(x, rows[at], centre, z, missing)
             for c in range(first, last if m else first, LANES):
-                factor_holes(z, empty, m, precision, pull, c, work)
+                factor_missing(z, missing, m, precision, pull, c, work)
                 term, product = splat(m * _HALF_LOG_TWO_PI, LANES), splat(1.0, LANES)
                 for a in range(m):
                     y = load(work, (a, (a + 1) * LANES), LANES)
@@ -385,7 +385,7 @@ def add_marginal_terms(
 
 
 @step
-def invert_holes(m: int, work: Floats, inverse: Floats) -> None:
+def invert_missing(m: int, work: Floats, inverse: Floats) -> None:
     """Write L^-1, which is lower triangular too."""
     for a in range(m):
         reciprocal = load(work, (a, a * LANES), LANES)
@@ -398,7 +398,7 @@ def invert_holes(m: int, work: Floats, inverse: Floats) -> None:
 
 
 @kernel
-def expect_holes(
+def expect_missing(
     x: Floats,
     rows: Ints,
     spans: Ints,
@@ -410,27 +410,31 @@ def expect_holes(
     fills: Floats,
     spread: Floats,
 ) -> None:
-    """The conditional moments of empty cells.
+    """The conditional moments of missing cells.
 
     Their means go to `fills[offsets[at]:offsets[at + 1], slot]`, and their covariances, times
     `weights`, are added to the lower triangle of `spread` (d, d, k). The last axes of both are
     padded by a vector.
     """
     d = x.shape[1]
-    z, empty, share = np.empty(d), np.empty(d + 1, np.int64), np.empty(LANES)
+    z, missing, share = np.empty(d), np.empty(d + 1, np.int64), np.empty(LANES)
     work, inverse = scratch(d, (d + 1) * LANES), scratch(d, d * LANES)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
         for at in range(start, stop):
-            m = find_holes(x, rows[at], centre, z, empty) if offsets[at + 1] > offsets[at] else 0
+            m = (
+                find_missing(x, rows[at], centre, z, missing)
+                if offsets[at + 1] > offsets[at]
+                else 0
+            )
             for c in range(first, last if m else first, LANES):
                 for offset in range(LANES):
                     share[offset] = weights[c - first + offset, at] if c + offset < last else 0.0
                 weight = load(share, (0,), LANES)
-                factor_holes(z, empty, m, precision, pull, c, work)
-                invert_holes(m, work, inverse)
+                factor_missing(z, missing, m, precision, pull, c, work)
+                invert_missing(m, work, inverse)
                 for a in range(m):
-                    fill = splat(centre[empty[a]], LANES)
+                    fill = splat(centre[missing[a]], LANES)
                     for j in range(a, m):
                         y = load(work, (j, (j + 1) * LANES), LANES)
                         fill -= load(inverse, (j, a * LANES), LANES) * y
@@ -440,18 +444,18 @@ def expect_holes(
                         for j in range(a, m):
                             left = load(inverse, (j, a * LANES), LANES)
                             entry += left * load(inverse, (j, b * LANES), LANES)
-                        index = (empty[a], empty[b], c)
+                        index = (missing[a], missing[b], c)
                         store(spread, index, load(spread, index, LANES) + weight * entry)
 
 
-# So many rows are sorted by their number of empty cells at a time, and stay in cache meanwhile.
+# So many rows are sorted by their number of missing cells at a time, and stay in cache meanwhile.
 _CHUNK = 512
-# A sum of these is exact, and marks the empty cells, so that the others need no visit.
+# A sum of these is exact, and marks the missing cells, so that the others need no visit.
 _BITS = 2.0 ** np.arange(48)
 
 
 @step
-def _list_holes(
+def _list_missing(
     x: Floats, row: int, centre: Floats, z: Floats, empty: NDArray[np.uint64], i: int
 ) -> int:
     """List the row's empty columns in line `i`, and measure it from the centre."""
@@ -460,8 +464,8 @@ def _list_holes(
         bits = splat(0.0, LANES)
         for j in range(start, min(start + len(_BITS), d), LANES):
             cell = load_first(x, (row, j), LANES, d - j)
-            store(z, (i, j), if_empty(cell, 0.0, cell - load_first(centre, (j,), LANES, d - j)))
-            bits += if_empty(cell, load(_BITS, (j - start,), LANES), 0.0)
+            store(z, (i, j), if_missing(cell, 0.0, cell - load_first(centre, (j,), LANES, d - j)))
+            bits += if_missing(cell, load(_BITS, (j - start,), LANES), 0.0)
         marked = np.int64(lane_sum(bits))
         while marked:
             empty[i, m] = start + trailing_zeros(marked)
@@ -470,7 +474,7 @@ def _list_holes(
 
 
 @kernel
-def solve_holes(
+def solve_missing(
     x: Floats,
     rows: Ints,
     spans: Ints,
@@ -483,24 +487,24 @@ def solve_holes(
 ) -> None:
     """Without a `spread`, add to `out` (1, n) what `add_marginal_terms` does.
 
-    With one (k, d, d), add to its lower triangles what `expect_holes` does, and write `x[rows]`
-    to `out`, with the conditional means in its empty cells. A wholly empty row loses its weight.
+    With one (k, d, d), add to its lower triangles what `expect_missing` does, and write `x[rows]`
+    to `out`, with the conditional means in its missing cells. A wholly empty row loses its weight.
     """
     d, filling = x.shape[1], len(spread) > 0
-    z, empty = scratch(_CHUNK, padded(d)), np.empty((_CHUNK, d + 1), np.uint64)
+    z, missing = scratch(_CHUNK, padded(d)), np.empty((_CHUNK, d + 1), np.uint64)
     members, sizes = np.empty((d + 1, _CHUNK), np.int64), np.empty(d + 1, np.int64)
     block, slopes = np.empty((d, d, LANES)), np.empty((d, LANES))
     work, inverse = scratch(d, (d + 1) * LANES), scratch(d, d * LANES)
     in_order, nothing = np.arange(d), np.empty(0)
     for g in range(len(spans)):
         c = spans[g, 2]
-        own = c if len(precision) > 1 else 0
+        matrix_at = c if len(precision) > 1 else 0
         for start in range(spans[g, 0], spans[g, 1], _CHUNK):
             for m in range(d + 1):
                 sizes[m] = 0
             for i in range(min(_CHUNK, spans[g, 1] - start)):
                 look_ahead(x, rows, start + i, 0, d)
-                m = _list_holes(x, rows[start + i], centre, z, empty, i)
+                m = _list_missing(x, rows[start + i], centre, z, missing, i)
                 members[m, sizes[m]] = i
                 sizes[m] += 1
                 if filling and m == d:
@@ -514,14 +518,14 @@ def solve_holes(
                     for place in range(LANES):
                         i = members[m, first + min(place, count - 1)]
                         for a in range(m):
-                            column, slope = empty[i, a], splat(0.0, LANES)
+                            column, slope = missing[i, a], splat(0.0, LANES)
                             for j in range(0, d, LANES):
-                                line = load(precision, (own, column, j), LANES)
+                                line = load(precision, (matrix_at, column, j), LANES)
                                 slope += line * load(z, (i, j), LANES)
                             slopes[a, place] = pull[c, column] - lane_sum(slope)
                             for b in range(a + 1):
-                                block[a, b, place] = precision[own, column, empty[i, b]]
-                    factor_holes(nothing, in_order, m, block, slopes, 0, work)
+                                block[a, b, place] = precision[matrix_at, column, missing[i, b]]
+                    factor_missing(nothing, in_order, m, block, slopes, 0, work)
                     if not filling:
                         term, product = splat(m * _HALF_LOG_TWO_PI, LANES), splat(1.0, LANES)
                         for a in range(m):
@@ -533,7 +537,7 @@ def solve_holes(
                         for place in range(count):
                             out[0, start + members[m, first + place]] += lane(term, place)
                         continue
-                    invert_holes(m, work, inverse)
+                    invert_missing(m, work, inverse)
                     for a in range(m):
                         shift = splat(0.0, LANES)
                         for j in range(a, m):
@@ -550,7 +554,7 @@ def solve_holes(
                         i = members[m, first + place]
                         weight = weights[0, start + i]
                         for a in range(m):
-                            column = empty[i, a]
+                            column = missing[i, a]
                             out[start + i, column] = centre[column] - slopes[a, place]
                             for b in range(a + 1):
-                                spread[c, column, empty[i, b]] += weight * block[a, b, place]
+                                spread[c, column, missing[i, b]] += weight * block[a, b, place]

@@ -1,4 +1,4 @@
-"""Several multivariate normal densities at once, exact for any pattern of empty cells."""
+"""Several multivariate normal densities at once, exact for any pattern of missing cells."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,21 +10,21 @@ from genlearn.core.arrays import Bools, Floats, Ints, pad, rounded_up
 from genlearn.core.kernels.compiling import read_only
 from genlearn.core.kernels.extents import count_unusual
 from genlearn.core.kernels.vectors import LANES
-from genlearn.core.membership import Reach, Shares, everywhere
+from genlearn.core.membership import Membership, Shares, everywhere
 from genlearn.core.threads import serial_blas
 from genlearn.distributions.kernels import (
     add_linear,
     add_marginal_terms,
     add_quadratic,
-    count_holes,
-    expect_holes,
+    count_missing,
+    expect_missing,
     invert_cholesky,
-    solve_holes,
+    solve_missing,
 )
 
 
-class Holes(NamedTuple):
-    """Conditional moments of a block's empty cells, under each component within reach.
+class MissingMoments(NamedTuple):
+    """Conditional moments of a block's missing cells, under each possible component.
 
     The means for the row `reach.rows[at]` are `fills[offsets[at]:offsets[at + 1], slot]`, in
     column order. `spread` (k, d, d) is the weighted sum of the conditional covariances.
@@ -35,16 +35,16 @@ class Holes(NamedTuple):
     spread: Floats
 
 
-def any_empty(x: Floats) -> bool:
+def any_missing(x: Floats) -> bool:
     """The first rows nearly always show it, which saves a pass."""
     return bool(count_unusual(x[:64])[0] or count_unusual(x)[0])
 
 
-def hole_offsets(x: Floats, reach: Reach) -> Ints:
-    """The running count of empty cells along `reach.rows`, from 0."""
-    offsets = np.zeros(len(reach.rows) + 1, np.int64)
-    if any_empty(x):
-        count_holes(x, reach.rows, offsets)
+def missing_offsets(x: Floats, membership: Membership) -> Ints:
+    """The running count of missing cells along `reach.rows`, from 0."""
+    offsets = np.zeros(len(membership.rows) + 1, np.int64)
+    if any_missing(x):
+        count_missing(x, membership.rows, offsets)
     return offsets
 
 
@@ -130,7 +130,7 @@ class NormalDensities:
 
     @cached_property
     def _in_lanes(self) -> tuple[Floats, Floats, Floats]:
-        """The centre, precision and pull, laid out as the kernels for empty cells want them."""
+        """The centre, precision and pull, laid out as the kernels for missing cells want them."""
         d = self.mean.shape[1]
         # With this precision, integrating over a constant column multiplies by exactly 1.
         precision = self.precision + np.diag(2 * np.pi * ~self.varying)
@@ -151,36 +151,42 @@ class NormalDensities:
 
         A row with no observed cell loses its weight.
         """
-        reach, weights, d = shares.reach, shares.weights.copy(), x.shape[1]
-        rows, lower = np.empty((len(reach.rows), d)), np.zeros((self.k, d, d))
-        solve_holes(x, reach.rows, reach.spans, weights, *self._by_row, rows, lower)
+        membership, weights, d = shares.membership, shares.weights.copy(), x.shape[1]
+        rows, lower = np.empty((len(membership.rows), d)), np.zeros((self.k, d, d))
+        solve_missing(x, membership.rows, membership.spans, weights, *self._by_row, rows, lower)
         return read_only(rows), weights, symmetric(lower) * np.outer(self.varying, self.varying)
 
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
+    def add_log_prob(
+        self, x: Floats, membership: Membership, out: Floats, relative: bool = False
+    ) -> None:
         centre, whitener, shift, peak = self._whitened
-        where = x, reach.rows, reach.spans
+        where = x, membership.rows, membership.spans
         if not self.shared:
-            has_holes = add_quadratic(*where, centre, whitener, shift, peak, out)
+            has_missing = add_quadratic(*where, centre, whitener, shift, peak, out)
         else:
-            has_holes = add_linear(*where, centre, *self._linear, out)
+            has_missing = add_linear(*where, centre, *self._linear, out)
             if not relative:
-                common, origin = np.zeros((1, len(reach.rows))), np.zeros_like(shift[:1])
-                spans = everywhere(len(reach.rows), 1).spans
-                add_quadratic(x, reach.rows, spans, centre, whitener, origin, np.zeros(1), common)
+                common, origin = np.zeros((1, len(membership.rows))), np.zeros_like(shift[:1])
+                spans = everywhere(len(membership.rows), 1).spans
+                add_quadratic(
+                    x, membership.rows, spans, centre, whitener, origin, np.zeros(1), common
+                )
                 out += common
-        if has_holes and reach.shape[0] == 1:
-            solve_holes(*where, out, *self._by_row, out, np.empty((0, 0, 0)))
-        elif has_holes:
+        if has_missing and membership.shape[0] == 1:
+            solve_missing(*where, out, *self._by_row, out, np.empty((0, 0, 0)))
+        elif has_missing:
             add_marginal_terms(*where, *self._in_lanes, out)
 
-    def holes(self, x: Floats, shares: Shares, offsets: Ints) -> Holes:
-        """What the components expect of the empty cells of `x`; `offsets` is `hole_offsets`."""
-        d, (reach, weights) = self.mean.shape[1], shares
+    def holes(self, x: Floats, shares: Shares, offsets: Ints) -> MissingMoments:
+        """The conditional moments of the missing cells of `x`; `offsets` is `missing_offsets`."""
+        d, (membership, weights) = self.mean.shape[1], shares
         fills = np.empty((offsets[-1], len(weights) + LANES))
         lower = np.zeros((d, d, self.k + LANES))
-        expect_holes(x, reach.rows, reach.spans, weights, *self._in_lanes, offsets, fills, lower)
+        expect_missing(
+            x, membership.rows, membership.spans, weights, *self._in_lanes, offsets, fills, lower
+        )
         spread = symmetric(lower.transpose(2, 0, 1)[: self.k])
-        return Holes(offsets, fills, spread * np.outer(self.varying, self.varying))
+        return MissingMoments(offsets, fills, spread * np.outer(self.varying, self.varying))
 
 
 def symmetric(lower: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What follows from a density by quadrature: cdf, quantiles, expectations, hazard and tail means."""
+"""Numerical integrals of a density: cdf, quantiles, expectations, hazard and tail means."""
 
 from collections.abc import Callable
 from typing import Any
@@ -97,8 +97,8 @@ class _Panels:
         for sign in (-1, 1):
             drop = peak - self._log_density(mode + sign * ladder)
             width = ladder[max(int((drop > 0.5).argmax()) - 1, 0)]
-            reach = ladder[min(np.flatnonzero(drop < 600).max(initial=0) + 1, len(ladder) - 1)]
-            end = np.arcsinh(reach / width)
+            extent = ladder[min(np.flatnonzero(drop < 600).max(initial=0) + 1, len(ladder) - 1)]
+            end = np.arcsinh(extent / width)
             sides.append(mode + sign * width * np.sinh(np.linspace(0, end, 40 + int(20 * end))))
         self.edges = np.r_[sides[0][:0:-1], sides[1]]
         masses = self._between(self.edges[:-1], self.edges[1:])
@@ -157,8 +157,8 @@ class Integral:
         # Every table serves equally many values, so sorting by table gives equal rows.
         places = np.argsort(which, axis=None, kind="stable").reshape(len(self.tables), -1)
         flat, out = x.ravel(), np.empty(x.size)
-        for table, own in zip(self.tables, places, strict=True):
-            out[own] = getattr(table, method)(flat[own])
+        for table, place in zip(self.tables, places, strict=True):
+            out[place] = getattr(table, method)(flat[place])
         return out.reshape(x.shape)
 
     def below(self, x: Floats) -> Floats:
@@ -184,21 +184,24 @@ def _ahead_of(values: Any, like: Floats) -> Floats:
 
 def _far_hazard(member: Member, x: Floats) -> Floats:
     """From the density alone, which so far out falls nearly exponentially."""
-    own = member.log_prob(x)
+    log_density = member.log_prob(x)
     if member.support.whole:
         later = member.log_prob(x + _ahead_of(np.arange(4096), x))
-        return np.asarray(1 / np.exp(later - own).sum(axis=0))
+        return np.asarray(1 / np.exp(later - log_density).sum(axis=0))
     step = 1e-6 * (x - member.quantile(0.5))
-    rate, (points, weights) = (own - member.log_prob(x + step)) / step, _LAGUERRE
-    later = member.log_prob(x + _ahead_of(points, x) / rate) - own
+    rate, (points, weights) = (log_density - member.log_prob(x + step)) / step, _LAGUERRE
+    later = member.log_prob(x + _ahead_of(points, x) / rate) - log_density
     return np.asarray(rate / (_ahead_of(weights * np.exp(points), x) * np.exp(later)).sum(axis=0))
 
 
 @np.errstate(all="ignore")
 def hazard(member: Member, x: Floats) -> Floats:
-    own, left = member.log_prob(x), member.log_survival(x - 1 if member.support.whole else x)
-    rate = np.exp(own - left)
-    lost = np.isneginf(left) & (own < _LEAST_LOG) & np.isfinite(own)
+    log_density, left = (
+        member.log_prob(x),
+        member.log_survival(x - 1 if member.support.whole else x),
+    )
+    rate = np.exp(log_density - left)
+    lost = np.isneginf(left) & (log_density < _LEAST_LOG) & np.isfinite(log_density)
     if lost.any():
         rate = np.where(lost, _far_hazard(member, np.broadcast_to(x, lost.shape)), rate)
     return np.minimum(rate, 1.0) if member.support.whole else rate

@@ -90,7 +90,7 @@ class Univariate(Member):
 
     @np.errstate(all="ignore")
     def log_prob(self, x: ArrayLike) -> Floats:
-        """The log density or log mass: -inf outside the support, and 0 for an empty cell."""
+        """The log density or log mass: -inf outside the support, and 0 for a missing cell."""
         values = np.asarray(x, dtype=np.float64)
         inside = np.where(self.support.contains(values), self._log_prob(values), -np.inf)
         return np.where(np.isnan(values), 0.0, inside)[()]
@@ -116,7 +116,7 @@ class Univariate(Member):
     def hazard(self, x: ArrayLike) -> Floats:
         """The density at `x` among those that reach it; for counts, P(X = x | X >= x).
 
-        It is NaN for an empty cell, and beyond the end of the support, which none reach.
+        It is NaN for a missing cell, and beyond the end of the support, which none reach.
         """
         return hazard(self, np.asarray(x, dtype=np.float64))[()]
 

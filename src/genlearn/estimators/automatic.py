@@ -14,6 +14,7 @@ from sklearn.base import (
     clone,
 )
 
+from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.boosting import lightgbm, wants_trees
 from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Floats
@@ -37,7 +38,7 @@ from genlearn.model.model import Model
 from genlearn.model.queries import regression, sampling
 from genlearn.model.queries.imputation import BRIEF_SEARCH, fill_rows, fit_imputer
 from genlearn.model.queries.quality import SumsOfSquares, TrueValues
-from genlearn.model.synthesis.fitting import fit_density, with_gaps_learnt
+from genlearn.model.synthesis.fitting import fit_density, with_slacks_learnt
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import stated_rules
@@ -103,7 +104,7 @@ class AutoClassifier(GenerativeClassifier):
     def _learn(self, source: Source) -> Model:
         boosted = wants_trees(self.trees) and self.trees
         seed = seed_of(self.random_state)
-        return with_gaps_learnt(fit_blend(source, seed, boosted, self.links), source, seed)
+        return with_slacks_learnt(fit_blend(source, seed, boosted, self.links), source, seed)
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
@@ -150,6 +151,7 @@ class AutoDensity(DensityMixin, DensityEstimator):
     """
 
     _parts = (Synthesizer, Mixture, Links)
+    _learner = staticmethod(fit_conditional)
 
     def __init__(
         self,
@@ -176,7 +178,7 @@ class AutoDensity(DensityMixin, DensityEstimator):
         # Identifiers are read apart from the cells, which only a scan allows of standard input.
         X = scan_table(X) if isinstance(X, str) and X == "-" else X
         with self._source(X, None, sample_weight, Reading()) as source:
-            model = fit_density(source, self.links, trees, seed)
+            model = fit_density(source, self.links, trees, seed, self._learner)
         identifiers = identifiers_of(X, model.schema, model.survey.n_rows)
         self._adopt(dataclasses.replace(model, parts=(*model.parts, identifiers)))
         self._backend = backend
@@ -244,6 +246,7 @@ class AutoRegressor(RegressorMixin, FittedModel):
     """
 
     _parts = (Regression,)
+    _learner = staticmethod(fit_conditional)
 
     def __init__(
         self, *, loss: Any = None, random_state: Any = None, n_threads: int | None = None
@@ -260,7 +263,7 @@ class AutoRegressor(RegressorMixin, FittedModel):
         # Without LightGBM there is no fit, which should be said before a large table is read.
         lightgbm()
         with self._source(X, y, sample_weight, NumericReading()) as source:
-            model = fit_regression(source, loss, seed)
+            model = fit_regression(source, loss, seed, self._learner)
         return self._adopt(model)
 
     @rowwise
@@ -272,7 +275,9 @@ class AutoRegressor(RegressorMixin, FittedModel):
     def predict_quantiles(self, X: Any, levels: Any = (0.05, 0.5, 0.95)) -> Floats:
         """An array of rows by `levels`. Quantiles never cross, and are rounded as the target is."""
         shares = regression.as_levels(levels, "levels")
-        return regression.answers(self._rows(X), lambda own: own.quantiles(shares), len(shares))
+        return regression.answers(
+            self._rows(X), lambda forecast: forecast.quantiles(shares), len(shares)
+        )
 
     @rowwise
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
@@ -314,7 +319,9 @@ class AutoRegressor(RegressorMixin, FittedModel):
         import dask
 
         task = dask.delayed(functools.partial(_sums_of_squares, sent(self)))
-        parts = dask.compute(*[task(*own) for own in aligned(X, y=y, sample_weight=sample_weight)])
+        parts = dask.compute(
+            *[task(*partition) for partition in aligned(X, y=y, sample_weight=sample_weight)]
+        )
         return float(functools.reduce(operator.add, parts).r2)
 
 

@@ -129,7 +129,7 @@ class FittedModel(BaseEstimator):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -140,13 +140,15 @@ class FittedModel(BaseEstimator):
     def _restore(self, state: dict[str, Any]) -> Self:
         """From a pickle, which may be older than some options and fitted attributes."""
         options = inspect.signature(type(self)).parameters.values()
-        vars(self).update({o.name: o.default for o in options if o.default is not o.empty}, **state)
+        self.__dict__.update(
+            {o.name: o.default for o in options if o.default is not o.empty}, **state
+        )
         if "_backend" in state:
             self._backend = Backend(*state["_backend"])
         if "_model" in state:
             self._adopt(self._model)
             self._options |= state.get("_options", {})
-            vars(self).update({name: item for name, item in state.items() if name[0] != "_"})
+            self.__dict__.update({name: item for name, item in state.items() if name[0] != "_"})
         return self
 
     @property
@@ -227,5 +229,5 @@ def rows_of(estimator: FittedModel, X: Any) -> Rows:
 def as_fitted(estimator: _Estimator) -> _Estimator:
     """A copy whose options are those that gave its model, whatever has been set since."""
     _, twin = estimator._fitted, copy.copy(estimator)
-    vars(twin).update(estimator._options, n_threads=estimator.n_threads)
+    twin.__dict__.update(estimator._options, n_threads=estimator.n_threads)
     return twin

@@ -104,7 +104,9 @@ def draw_densities(
         if observed is not None:
             steps = np.pad(np.repeat(observed / room, 2, axis=1), ((0, 0), (1, 1)))
             _fill(axes, np.repeat(edges, 2), floors + steps, PALE)
-        curves = [np.column_stack([grid, own]) for own in floors + np.minimum(fitted / room, 1)]
+        curves = [
+            np.column_stack([grid, height]) for height in floors + np.minimum(fitted / room, 1)
+        ]
         axes.add_collection(LineCollection(curves, colors=COLOURS[0], linewidths=1.1))
         return
     for g, colour in enumerate(COLOURS[: len(names)]):
@@ -238,15 +240,15 @@ def draw_reliability(
 
 
 def draw_referral(
-    axes: Axes, rates: Floats, costs: Floats, own: tuple[float, float] | None
+    axes: Axes, rates: Floats, costs: Floats, decided: tuple[float, float] | None
 ) -> None:
     """`own` is the rate and cost of the model's own rule, if its loss prices a referral."""
     axes.plot(rates, costs, color=COLOURS[0], label="most doubtful first")
-    blind = costs[[0, -1 if own else 0]]
+    blind = costs[[0, -1 if decided else 0]]
     axes.plot(rates[[0, -1]], blind, "--", color=MUTED, lw=1, label="at random")
-    if own:
-        name = f"the model's rule: {own[0]:.1%} referred"
-        axes.plot(*own, "D", color=COLOURS[1], markersize=6, label=name)
+    if decided:
+        name = f"the model's rule: {decided[0]:.1%} referred"
+        axes.plot(*decided, "D", color=COLOURS[1], markersize=6, label=name)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     low, high = min(costs.min(), 0), max(costs.max(), 0)
     # The legend gets room of its own, above the curve.
@@ -265,7 +267,9 @@ def draw_agreement(axes: Axes, predicted: Floats, true: Floats, weights: Floats)
     ends = [predicted.min(), predicted.max()]
     axes.plot(ends, ends, "--", color=MUTED, lw=1, label="perfect")
     groups = np.array_split(predicted.argsort(), min(10, len(true)))
-    means = ([np.average(own[g], weights=weights[g]) for g in groups] for own in (predicted, true))
+    means = (
+        [np.average(side[g], weights=weights[g]) for g in groups] for side in (predicted, true)
+    )
     axes.plot(*means, "o-", color=COLOURS[1], markersize=4, lw=1, label="means of tenths")
     legend(axes, loc="upper left")
 
@@ -447,9 +451,9 @@ def projection_figure(model: Model, rows: ShownRows | None) -> Figure:
     owners, centres, spreads = groups.owners, groups.mean, groups.covariance
     if np.bincount(owners).max() > _MOST_ELLIPSES or model.mixture.warp is not None:
         owners, centres, spreads = np.arange(len(shares)), mean, covariance
-    own = np.isin(owners, shown)
-    flat = directions.T @ spreads[own] @ directions
-    draw_ellipses(axes, owners[own], centres[own] @ directions, flat)
+    drawn = np.isin(owners, shown)
+    flat = directions.T @ spreads[drawn] @ directions
+    draw_ellipses(axes, owners[drawn], centres[drawn] @ directions, flat)
     names = model.classes or [f"cluster {c}" for c in range(len(shares))]
     name_places(axes, all_short([names[g] for g in shown]), mean[shown] @ directions)
     x, y = (_axis_name(groups, line, at) for at, line in enumerate(directions.T, 1))

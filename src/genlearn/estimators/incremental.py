@@ -122,12 +122,12 @@ def _require_alike(first: IncrementalClassifier, other: IncrementalClassifier, n
             f"Model 1 is a {type(first).__name__} and model {number} is a "
             f"{type(other).__name__}, which cannot be merged. Fit the same estimator at all sites."
         )
-    own = _options(other)
+    theirs = _options(other)
     for option, value in _options(first).items():
-        if own[option] != value:
+        if theirs[option] != value:
             raise ValueError(
                 f"Model 1 has {option}={show(value)} and model {number} has {option}="
-                f"{show(own[option])}, so no one fit equals both. Use the same at all sites."
+                f"{show(theirs[option])}, so no one fit equals both. Use the same at all sites."
             )
 
 

@@ -100,5 +100,7 @@ def bayes_rule(distributions: Mapping[Any, Any], priors: Any = None, loss: Any =
         lines = as_loss(loss, written).labelled()
         square = tuple(lines[written[0]]) == written
         actions = model.classes if square else lines[written[0]]
-        loss = {label: {own: lines[label][own] for own in actions} for label in model.classes}
+        loss = {
+            label: {action: lines[label][action] for action in actions} for label in model.classes
+        }
     return BayesRule(priors=priors, loss=loss)._adopt(model.deciding_by(priors, loss))

@@ -8,9 +8,8 @@ import numpy as np
 from genlearn.core.arrays import Floats, Ints, Seed
 from genlearn.io.sources.sparse import SparseTable
 from genlearn.io.tables import open_table
-from genlearn.model.queries.costs import opened_once, priced, schema_with_costs
-from genlearn.model.queries.decisions import loss_of
-from genlearn.model.queries.quality import Predictions, Truth
+from genlearn.model.queries.costs import opened_once, schema_with_costs
+from genlearn.model.queries.quality import beside_truth, forecasts, truth_beside
 from genlearn.model.queries.sampling import has_labels
 from genlearn.table.frames import Table, is_dask, is_scan, is_sparse, take_rows
 from genlearn.table.schema import input_columns, locate
@@ -49,7 +48,7 @@ class ShownRows:
             y = target.name
         self.y = y if target else None
         labels = np.full(table.n_rows, np.nan) if self.y is None else y
-        whole = Truth.beside(table, labels, weights)
+        whole: Any = truth_beside(self.model, table, labels, weights)
         rows = np.flatnonzero(whole.weights)
         if not len(rows):
             raise ValueError("The table has no rows, or none with a weight above zero.")
@@ -61,6 +60,10 @@ class ShownRows:
         )
         self.truth, self.table, self.weights, self._kept = whole.take(rows), table, weights, rows
         self.n, self.sparse = len(rows), is_sparse(X)
+
+    @property
+    def target_name(self) -> str:
+        return self.model.target.name if self.model.target else ""
 
     @cached_property
     def _cells(self) -> Floats:
@@ -82,7 +85,7 @@ class ShownRows:
     def memberships(self) -> Floats:
         """Each row's weight in each class or cluster: by its label, or else by its posterior."""
         if not has_labels(self.model):
-            return self.truth.weights[:, None]
+            return np.asarray(self.truth.weights[:, None])
         if self.y is None:
             shares = self.estimator.predict_proba(self.features)
         else:
@@ -99,7 +102,7 @@ class ShownRows:
         survey, mass = self.model.survey, self.model.training.mass
         if self.n_given != survey.n_rows:
             return False
-        if self.y is not None and self.n == self.n_given:
+        if self.y is not None and self.model.classes and self.n == self.n_given:
             found = self.memberships.sum(axis=0)
             # Unequal totals show only that the weights differ from those of the fit.
             if np.isclose(found.sum(), mass.sum()) and not np.allclose(found, mass):
@@ -119,15 +122,16 @@ class ShownRows:
     def unweighted(self) -> bool:
         """Whether the fit had weights that these rows lack."""
         n, total = self.model.survey.n_rows, self.model.training.mass.sum()
-        labelled = self.model.target is None or (self.truth.codes >= 0).all()
+        labelled = self.model.target is None or self.truth.labelled.all()
         return bool(labelled and (self.truth.weights == 1).all() and not np.isclose(n, total))
 
     @property
     def basis(self) -> str:
         return "on the training rows" if self.trained_on else "on the rows given"
 
-    def predictions(self) -> Predictions:
+    def predictions(self) -> Any:
         """Those of the model as it is."""
-        loss = priced(loss_of(self.model), self.table, self.model.schema).take(self._kept)
-        logs = self.estimator.predict_log_proba(self.features)
-        return Predictions(self.model, logs, self.truth, loss)
+        lines = forecasts(self.estimator._rows(self.features))
+        predictions = beside_truth(self.model, lines, self.truth, self.table, self._kept)
+        predictions.quality.checked()
+        return predictions

@@ -1,12 +1,11 @@
 """Cross-validation of a fitted estimator's options: stratified, by group or forward in time."""
 
-import functools
+import dataclasses
 import itertools
-import operator
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -14,21 +13,23 @@ from sklearn.model_selection import GroupKFold
 
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints
-from genlearn.core.folds import deal
+from genlearn.core.folds import held_out_counts
 from genlearn.core.levels import positions
 from genlearn.core.messages import RowError, show, show_all, warn
-from genlearn.estimators.base import as_fitted, model_of
+from genlearn.estimators.base import as_fitted, model_of, rows_of
 from genlearn.io.sources.memory import side_column
 from genlearn.io.sources.sparse import SparseTable
 from genlearn.io.tables import open_table
-from genlearn.model.queries.costs import priced
-from genlearn.model.queries.decisions import loss_of
 from genlearn.model.queries.quality import (
+    Accuracy,
     NumericPredictions,
     Predictions,
     Quality,
     TrueValues,
     Truth,
+    beside_truth,
+    forecasts,
+    truth_beside,
 )
 from genlearn.table.frames import Table, is_sparse, take_rows
 from genlearn.table.raw import Labels, as_labels
@@ -79,10 +80,10 @@ def group_values(table: Table, groups: Any, *, times: bool = False) -> Any:
     if times and isinstance(raw, Labels):
         raise ValueError(f"{subject} must hold dates or numbers, to put the rows in order of time.")
     labels = as_labels(raw)
-    empty = np.array([level is None for level in [*labels.levels, None]])[labels.codes]
-    if empty.any():
+    missing = np.array([level is None for level in [*labels.levels, None]])[labels.codes]
+    if missing.any():
         raise RowError(
-            f"{subject} is empty in row {empty.argmax()}, counting from 0, so that row belongs to "
+            f"{subject} is empty in row {missing.argmax()}, counting from 0, so that row is in "
             "no fold. Fill it in, or leave the row out."
         )
     levels = [labels.levels[code] for code in np.unique(labels.codes)]
@@ -90,17 +91,19 @@ def group_values(table: Table, groups: Any, *, times: bool = False) -> Any:
     return np.array(levels, str if mixed else None)[np.unique(labels.codes, return_inverse=True)[1]]
 
 
-def stratified(truth: Truth, folds: int, rng: np.random.Generator) -> list[Fold]:
+def stratified(truth: Truth | TrueValues, folds: int, rng: np.random.Generator) -> list[Fold]:
     # A whole weight is that many rows, so that a table of counts is validated like its rows.
     counted = (truth.weights % 1 == 0).all() and truth.weights.sum() < 2**53
-    cards = (truth.weights if counted else truth.weights > 0).astype(np.int64)
-    shares = deal(truth.codes, cards, folds, rng) * (1.0 if counted else truth.weights)
+    counts = (truth.weights if counted else truth.weights > 0).astype(np.int64)
+    shares = held_out_counts(truth.strata, counts, folds, rng) * (1.0 if counted else truth.weights)
     if not shares.any():
         raise ValueError("No class has two rows, so none can be held out.")
     return [(truth.weights - held, held) for held in shares if held.any()]
 
 
-def split_by(folds: Any, table: Table, truth: Truth, groups: Any, rows: Ints) -> list[Fold]:
+def split_by(
+    folds: Any, table: Table, truth: Truth | TrueValues, groups: Any, rows: Ints
+) -> list[Fold]:
     """The folds of a splitter, or so many by group. They split the whole table, and keep `rows`."""
     if groups is not None:
         groups = group_values(table, groups, times=isinstance(folds, Forward))
@@ -109,8 +112,8 @@ def split_by(folds: Any, table: Table, truth: Truth, groups: Any, rows: Ints) ->
             raise ValueError("All rows are of one group, so none can be held out.")
         folds = GroupKFold(min(folds, count))
     found = []
-    for training, held in folds.split(table.native, truth.codes, groups):
-        counts = [np.bincount(own, minlength=table.n_rows)[rows] for own in (training, held)]
+    for training, held in folds.split(table.native, truth.strata, groups):
+        counts = [np.bincount(chosen, minlength=table.n_rows)[rows] for chosen in (training, held)]
         found.append((truth.weights[rows] * counts[0], truth.labelled[rows] * counts[1]))
     if not (found := [fold for fold in found if fold[1].any()]):
         raise ValueError("No fold holds out a row with a label.")
@@ -126,33 +129,36 @@ def each_fold(score: Callable[[Floats, Floats], _Score], folds: list[Fold]) -> l
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """The held-out posteriors over `folds` folds, in which `n_rows` took part.
+    """The held-out predictions over `folds` folds, in which `n_rows` took part.
 
     `scheme` says how the folds were made, unless at random, in words that follow "folds".
     """
 
-    predictions: Predictions
+    predictions: Predictions | NumericPredictions
     folds: int
     n_rows: int
     scheme: str = ""
 
     @property
-    def quality(self) -> Quality:
+    def quality(self) -> Quality | Accuracy:
         return self.predictions.quality
 
 
-def _log_posteriors(fitted: Any, training: Any, truth: Truth, held_out: Any) -> Floats:
+def _refit_forecasts(
+    fitted: Any, training: Any, truth: Truth | TrueValues, held_out: Any
+) -> Floats:
     """Those of a fresh fit, over all the classes of `fitted`, of which a sample may lack some."""
-    labels = np.array([*truth.labels, None], dtype=object)[truth.codes]
-    weights = None if (truth.weights == 1).all() else truth.weights
-    fresh = clone(fitted).set_params(loss=None, priors=None).fit(training, labels, weights)
+    data = training, truth.targets, None if (truth.weights == 1).all() else truth.weights
+    if isinstance(truth, TrueValues):
+        return forecasts(rows_of(clone(fitted).fit(*data), held_out))
+    fresh = clone(fitted).set_params(loss=None, priors=None).fit(*data)
     places = positions(model_of(fresh).classes, model_of(fitted).classes)
     priors = (
         None if fitted.priors is None else fitted.priors_[places] / fitted.priors_[places].sum()
     )
-    own = fresh.predict_log_proba(held_out, priors)
-    logs = np.full((len(own), len(fitted.classes_)), -np.inf)
-    logs[:, places] = own
+    found = fresh.predict_log_proba(held_out, priors)
+    logs = np.full((len(found), len(fitted.classes_)), -np.inf)
+    logs[:, places] = found
     return logs
 
 
@@ -167,7 +173,7 @@ def cross_validate(
     most_rows: int = 100_000,
     rng: Any = 0,
 ) -> Validation:
-    """Refit a classifier's options without each fold, and score that fold under its loss.
+    """Refit an estimator's options without each fold, and score that fold under its loss.
 
     `X`, `y` and `weights` are as they were given to `fit`. `folds` is a scikit-learn splitter or
     a number, of stratified folds unless there are `groups`. A table of more than `most_rows` is
@@ -177,71 +183,33 @@ def cross_validate(
         raise ValueError(f"Cross-validation needs two or more folds, not {folds}.")
     fitted, model, rng = as_fitted(fitted), model_of(fitted), np.random.default_rng(rng)
     table = SparseTable(X, fitted.n_threads) if is_sparse(X) else open_table(X)
-    whole = Truth.beside(table, y, weights)
+    whole = truth_beside(model, table, y, weights)
     columns = input_columns(model.schema, table, y, weights, groups)
-    rows = np.flatnonzero(whole.weights)
+    # Only a classifier can learn from a row without a target.
+    rows = np.flatnonzero(whole.weights if model.classes else whole.labelled)
     if len(rows) > most_rows:
         rows = np.sort(rng.choice(rows, most_rows, replace=False))
-    truth, loss = whole.take(rows), priced(loss_of(model), table, model.schema).take(rows)
     if is_splitter(folds) or groups is not None:
         parts = split_by(folds, table, whole, groups, rows)
     else:
-        parts = stratified(truth, folds, rng)
+        parts = stratified(whole.take(rows), folds, rng)
 
-    def part(own: Floats) -> tuple[Any, Truth]:
-        kept = np.flatnonzero(own)
-        features = take_rows(table, rows[kept], columns)
-        return features, Truth(truth.codes[kept], truth.labels, own[kept])
+    def weighted(chosen: Ints, weights: Floats) -> Truth | TrueValues:
+        return dataclasses.replace(whole.take(chosen), weights=weights)
 
-    def score(training: Floats, held: Floats) -> tuple[Floats, Floats, Ints]:
-        held_out, answers = part(held)
-        logs = _log_posteriors(fitted, *part(training), held_out)
-        return logs, answers.weights, np.flatnonzero(held)
+    def score(training: Floats, held: Floats) -> tuple[Floats, Ints, Floats]:
+        learnt, scored = rows[training > 0], rows[held > 0]
+        features, held_out = (take_rows(table, chosen, columns) for chosen in (learnt, scored))
+        lines = _refit_forecasts(
+            fitted, features, weighted(learnt, training[training > 0]), held_out
+        )
+        return lines, scored, held[held > 0]
 
-    logs, held, scored = map(np.concatenate, zip(*each_fold(score, parts), strict=True))
-    answers = Truth(truth.codes[scored], truth.labels, held)
-    predictions = Predictions(model, logs, answers, loss.take(scored))
-    unscored = fitted.classes_[predictions.quality.confusion.sum(axis=1) == 0]
-    if len(unscored):
-        warn(f"Cross-validation scores no row of {show_all(unscored)}: no fold holds one out.")
+    lines, scored, held = map(np.concatenate, zip(*each_fold(score, parts), strict=True))
+    predictions = beside_truth(model, lines, weighted(scored, held), table, scored)
+    quality = predictions.quality.checked()
+    if isinstance(quality, Quality) and len(
+        lost := fitted.classes_[~quality.confusion.any(axis=1)]
+    ):
+        warn(f"Cross-validation scores no row of {show_all(lost)}: no fold holds one out.")
     return Validation(predictions, len(parts), len(rows), scheme_of(folds, groups))
-
-
-class HeldOut(NamedTuple):
-    """What refits said of `n_rows` rows over `folds` folds. `scheme` says how those were made."""
-
-    estimates: NumericPredictions
-    folds: int
-    n_rows: int
-    scheme: str
-
-
-def _strata(known: TrueValues) -> Truth:
-    """Up to ten classes of neighbouring values, so that every fold spans the target's range."""
-    count = min(len(known.values) // 20 + 1, 10)
-    codes = known.values.argsort(kind="stable").argsort() * count // len(known.values)
-    return Truth(np.where(np.isnan(known.values), -1, codes), tuple(range(count)), known.counted)
-
-
-def validate_regressor(
-    fitted: Any, table: Table, sides: tuple[Any, Any, Any], rows: Ints, folds: Any, rng: Any
-) -> HeldOut:
-    """Refit without each fold of `rows`. `sides` are the target, the weights and the groups."""
-    fitted, (y, weights, groups) = as_fitted(fitted), sides
-    known = TrueValues.beside(table, y, weights)
-    columns = input_columns(model_of(fitted).schema, table, *sides)
-    if is_splitter(folds) or groups is not None:
-        parts = split_by(folds, table, _strata(known), groups, rows)
-    else:
-        parts = stratified(_strata(known.take(rows)), folds, np.random.default_rng(rng))
-
-    def part(own: Floats) -> tuple[Any, TrueValues]:
-        used = own > 0
-        return take_rows(table, rows[used], columns), TrueValues(known.values[rows], own).take(used)
-
-    def score(training: Floats, held: Floats) -> NumericPredictions:
-        (X, learnt), (held_out, truth) = part(training), part(held)
-        return NumericPredictions.of(clone(fitted).fit(X, *learnt)._rows(held_out), truth)
-
-    estimates = functools.reduce(operator.add, each_fold(score, parts))
-    return HeldOut(estimates, len(parts), len(rows), scheme_of(folds, groups))

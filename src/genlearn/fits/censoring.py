@@ -14,8 +14,8 @@ from genlearn.table.raw import Labels, Raw
 
 def as_numbers(values: Any, name: str) -> tuple[Floats, str | None]:
     """A column as floats with NaN for empty cells, and its own name. `name` is for errors."""
-    raw, own = as_column(values, name)
-    return raw_numbers(raw, f"Column {show(own)}" if own else name), own
+    raw, column_name = as_column(values, name)
+    return raw_numbers(raw, f"Column {show(column_name)}" if column_name else name), column_name
 
 
 def raw_numbers(raw: Raw, subject: str) -> Floats:

@@ -196,7 +196,9 @@ def read_settings(given: Any, columns: Sequence[Covariate]) -> dict[str, Floats]
             f"No value is given for {show_all(lacking)}. The fit needs {show_all(names)}."
         )
     found = list(raws.values())
-    return {own.name: own.read(found[j or 0]) for own, j in zip(columns, places, strict=True)}
+    return {
+        column.name: column.read(found[j or 0]) for column, j in zip(columns, places, strict=True)
+    }
 
 
 @dataclass(frozen=True, eq=False)

@@ -124,7 +124,9 @@ def draw_probability(
         axes.fill_betweenx(line[1], *band, color=COLOURS[0], alpha=0.15, lw=0, label="95% band")
     (low, high), shown = axes.get_ylim(), dict[float, str]()
     for share, height in ticks.items():
-        if low < height < high and all(abs(height - own) > (high - low) / 16 for own in shown):
+        if low < height < high and all(
+            abs(height - column) > (high - low) / 16 for column in shown
+        ):
             shown[height] = f"{100 * share:.6g}%"
     axes.set_yticks(list(shown), list(shown.values()))
     axes.grid(alpha=0.25)
@@ -297,8 +299,8 @@ class FitPanels:
         x, sample = self.empirical[0], self.sample
         first, third = quantiles(sample.representatives(), sample.weights, 0.25, 0.75)[:, 0]
         # A few remote values would squeeze all others into one bar.
-        reach = 8 * (third - first) or np.inf
-        low, high = max(x[0], first - reach), min(x[-1], third + reach)
+        extent = 8 * (third - first) or np.inf
+        low, high = max(x[0], first - extent), min(x[-1], third + extent)
         width = 2 * (third - first) / sample.total[0] ** (1 / 3) or np.inf
         count = int(np.clip((high - low) / width, 8, 60))
         if self.whole:
@@ -410,15 +412,15 @@ def plot_column(fit: Fit, profile: Profile, panel: str | None) -> Figure:
     count = len(compared) + len(profiled)
     figure, axes = panels(count, 2 if count == 4 else 3)
     drawn = FitPanels(profile.top.sample, {fit.family: fit.distribution}, fit.column)
-    for name, own in zip(compared, axes, strict=False):
+    for name, axis in zip(compared, axes, strict=False):
         if name == "probability":
-            drawn.probability(own, fit)
+            drawn.probability(axis, fit)
         else:
-            getattr(drawn, name)(own)
+            getattr(drawn, name)(axis)
     if profiled:
         ranges = profile.limits(0.995).T
-        for name, limits, own in zip(profiled, ranges, axes[len(compared) :], strict=True):
-            _draw_profile(own, profile, name, limits)
+        for name, limits, axis in zip(profiled, ranges, axes[len(compared) :], strict=True):
+            _draw_profile(axis, profile, name, limits)
     return figure
 
 
@@ -426,8 +428,8 @@ def plot_rivals(fits: Sequence[Fit], sample: Sample, names: Sequence[str]) -> Fi
     members = {fit.family: fit.distribution for fit in fits}
     drawn = FitPanels(sample, members, fits[0].column)
     figure, axes = panels(len(names), 3)
-    for name, own in zip(names, axes, strict=True):
-        getattr(drawn, name)(own)
+    for name, axis in zip(names, axes, strict=True):
+        getattr(drawn, name)(axis)
     return figure
 
 
@@ -459,7 +461,7 @@ class _RegressionPanels:
     def quantiles(self, axes: Axes, column: Covariate) -> None:
         """The other covariates are held at typical values, and each row is moved there too."""
         fit, values = self.fit, column.values[self.fit._counted]
-        typical = {own.name: self._typical(own) for own in fit._covariates}
+        typical = {covariate.name: self._typical(covariate) for covariate in fit._covariates}
 
         def along(x: Floats) -> Answers:
             at: Answers = fit._at(typical | {column.name: x}, self.exposure)

@@ -88,8 +88,8 @@ class Goodness(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         tests = {name: {"statistic": s, "p_value": p} for name, (s, p) in self.tests.items()}
-        own = {"test": self.test, **tests[self.test], "repeats": self.repeats, "tests": tests}
-        return dict(json_ready(own))
+        head = {"test": self.test, **tests[self.test], "repeats": self.repeats, "tests": tests}
+        return dict(json_ready(head))
 
     def display(self) -> Display:
         rows = [[name, number(s), number(p, digits=3)] for name, (s, p) in self.tests.items()]
@@ -208,8 +208,8 @@ def censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
     times, remaining = (
         a[:, 0] for a in product_limit(sample.x, censored, sample.frequencies, sample.entries)
     )
-    own = np.append(1.0, remaining)[np.searchsorted(times, sample.x[rows])]
-    later = np.append(times, np.inf)[np.searchsorted(-remaining, -own * shares, side="right")]
+    at_risk = np.append(1.0, remaining)[np.searchsorted(times, sample.x[rows])]
+    later = np.append(times, np.inf)[np.searchsorted(-remaining, -at_risk * shares, side="right")]
     return np.asarray(np.where(censored[rows], sample.x[rows], later))
 
 
@@ -263,9 +263,9 @@ def default_repeats(cells: float, most: int = 1999) -> int:
 
 @np.errstate(all="ignore")
 def check_sample(
-    own: Profile, main: str | None, repeats: int | None, rng: np.random.Generator
+    likelihood: Profile, main: str | None, repeats: int | None, rng: np.random.Generator
 ) -> Goodness:
-    sample, at = own.top.sample, own.top.distribution
+    sample, at = likelihood.top.sample, likelihood.top.distribution
     member = at._with(**{name: value[0] for name, value in at.params.items()})
     n = len(rows_like(sample.frequencies[:, 0]))
     names, measure = distances_for(sample)
@@ -274,7 +274,7 @@ def check_sample(
 
     def draw(count: int) -> Floats:
         drawn = _simulate(sample, member, count, rng)
-        top = maximize(drawn, own.family, own.fixed, at)
+        top = maximize(drawn, likelihood.family, likelihood.fixed, at)
         return np.where(top.converged[:, None], measure(drawn, top.distribution), np.nan)
 
     if repeats is None:

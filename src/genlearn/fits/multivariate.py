@@ -74,10 +74,10 @@ class NormalRows(Objective):
 
     def _require_spread(self) -> None:
         seen = ~np.isnan(self.rows)
-        for name, column, own in zip(self.names, self.rows.T, seen.T, strict=True):
-            if not own.any() or np.ptp(column[own]) == 0:
+        for name, column, seen_rows in zip(self.names, self.rows.T, seen.T, strict=True):
+            if not seen_rows.any() or np.ptp(column[seen_rows]) == 0:
                 raise ValueError(
-                    f"Column {show(name)} is {'constant' if own.any() else 'empty'}, so the "
+                    f"Column {show(name)} is {'constant' if seen_rows.any() else 'empty'}, so the "
                     "likelihood has no finite maximum. Leave it out."
                 )
         apart = np.argwhere(~(seen.T @ seen))
@@ -92,7 +92,7 @@ class NormalRows(Objective):
         learner = GaussianLearner(np.arange(len(self.names)), floor=1e-13)
         plan = Plan(np.zeros(1, np.int64), (learner,))
         with serial_blas():
-            summary = source.fold(plan.summarize)
+            summary = source.reduce(plan.summarize)
             if plan.is_final(summary):
                 joint, converged = plan.settled(summary).estimate(summary), True
             else:
@@ -138,8 +138,10 @@ class NormalRows(Objective):
         return len(self.rows), float(self.weights.sum())
 
     def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
-        own = expansion(self.rows, self.weights, *unpacked(points[0], len(self.names)))
-        return Expansion(own.value[None], own.score[None], own.hessian[None]).without(self.held)
+        local = expansion(self.rows, self.weights, *unpacked(points[0], len(self.names)))
+        return Expansion(local.value[None], local.score[None], local.hessian[None]).without(
+            self.held
+        )
 
     def moved(self, points: Floats, steps: Floats) -> Floats:
         """A step is halved until the covariance is positive definite and likely enough."""
@@ -174,9 +176,9 @@ def _chi_square(df: Any) -> Gamma:
 
 def _distances(member: MultivariateNormal, rows: Floats) -> tuple[Floats, Floats]:
     """Each row's squared Mahalanobis distance, and the number of cells that it is taken over."""
-    empty = np.isnan(rows)
-    peak = member.log_prob(np.where(empty, np.nan, member.mean))
-    return np.maximum(2 * (peak - member.log_prob(rows)), 0.0), (~empty).sum(axis=1)
+    missing = np.isnan(rows)
+    peak = member.log_prob(np.where(missing, np.nan, member.mean))
+    return np.maximum(2 * (peak - member.log_prob(rows)), 0.0), (~missing).sum(axis=1)
 
 
 def _edf(member: MultivariateNormal, rows: Floats, weights: Floats) -> Floats:
@@ -210,11 +212,11 @@ class NormalFit(Fit):
     def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> Goodness:
         """Test whether the rows' Mahalanobis distances are those of normal rows."""
         data, generator = self._data, np.random.default_rng(rng)
-        empty = np.isnan(data.rows[rows_like(data.weights)])
-        ones = np.ones(len(empty))
+        missing = np.isnan(data.rows[rows_like(data.weights)])
+        ones = np.ones(len(missing))
 
         def one() -> Floats:
-            rows = np.where(empty, np.nan, self.distribution.sample(len(empty), rng=generator))
+            rows = np.where(missing, np.nan, self.distribution.sample(len(missing), rng=generator))
             member = self._refit(rows, ones)
             return np.full(2, np.nan) if member is None else _edf(member, rows, ones)
 
@@ -269,7 +271,7 @@ class NormalFit(Fit):
     def _domains(self) -> list[Domain]:
         d = len(self.columns)
         variances = packed(np.zeros(d), np.eye(d))[~self._data.held]
-        return [POSITIVE if own else REAL for own in variances]
+        return [POSITIVE if variance else REAL for variance in variances]
 
     @property
     def _printed_method(self) -> str:
@@ -298,7 +300,7 @@ class NormalFit(Fit):
             )
 
         def draw(count: int) -> Floats:
-            return np.array([one(own) for own in resampled(self._data.weights, count, rng)])
+            return np.array([one(weights) for weights in resampled(self._data.weights, count, rng)])
 
         return percentiles(replicate(draw, repeats, max(len(self._data.rows), 2**15)), level)
 
@@ -322,20 +324,20 @@ def fit_normal(x: Any, weights: Any, fixed: Any) -> NormalFit:
         raise ValueError(f"A fixed mean or covariance must be for {d} columns, not {show(fixed)}.")
     MultivariateNormal(**standard | fixed)
     held = packed(np.full(d, "mean" in fixed), np.full((d, d), "covariance" in fixed)).astype(bool)
-    empty = np.isnan(rows)
-    counted = ~empty.all(axis=1)
+    missing = np.isnan(rows)
+    counted = ~missing.all(axis=1)
     data = NormalRows(rows[counted], frequencies[counted], names, held)
     at, converged = data.maximum(fixed)
     mean, covariance = unpacked(at, d)
     member = MultivariateNormal(mean=mean, covariance=covariance)
-    remark = f"The fit integrates out {count_of(int(empty.sum()), 'empty cell')}."
+    remark = f"The fit integrates out {count_of(int(missing.sum()), 'empty cell')}."
     return NormalFit(
         distribution=member,
         log_likelihood=float(data.weights @ member.log_prob(data.rows)),
         n=float(data.weights.sum()),
         free=tuple(name for name in member.params if name not in fixed),
         converged=converged,
-        _remarks=(remark,) if empty.any() else (),
+        _remarks=(remark,) if missing.any() else (),
         _inputs=(dict(zip(names, data.rows.T, strict=True)), data.weights),
         _data=data,
     )
@@ -378,8 +380,8 @@ class SharesFit(Fit):
 
         def statistic(counts: Floats) -> Floats:
             totals = counts.sum(axis=1, keepdims=True)
-            own = totals / totals.sum(axis=2, keepdims=True) if self.free else shares
-            expected = counts.sum(axis=2, keepdims=True) * own
+            estimates = totals / totals.sum(axis=2, keepdims=True) if self.free else shares
+            expected = counts.sum(axis=2, keepdims=True) * estimates
             return np.asarray(ratio((counts - expected) ** 2, expected).sum(axis=(1, 2))[:, None])
 
         def draw(count: int) -> Floats:
@@ -475,7 +477,7 @@ def _fit_categorical(x: Any, weights: Any, fixed: Any) -> SharesFit:
     fixed = fixed_values(Categorical, fixed)
     codes = np.append(positions(labels.levels, levels), -1)[labels.codes]
     counts = np.bincount(codes + 1, frequencies, len(levels) + 1)[1:].astype(np.float64)
-    empty = np.count_nonzero((codes < 0) * (1 if frequencies is None else frequencies))
+    missing = np.count_nonzero((codes < 0) * (1 if frequencies is None else frequencies))
     member = Categorical(probabilities=_shares(counts, levels, fixed), levels=levels)
     return SharesFit(
         distribution=member,
@@ -484,7 +486,7 @@ def _fit_categorical(x: Any, weights: Any, fixed: Any) -> SharesFit:
         free=("probabilities",) * (not fixed),
         column=name,
         levels=levels,
-        _remarks=(f"The fit leaves out {count_of(int(empty), 'empty cell')}.",) * bool(empty),
+        _remarks=(f"The fit leaves out {count_of(int(missing), 'empty cell')}.",) * bool(missing),
         _inputs=(list(levels), counts),
         _rows=None,
         _weights=counts,

@@ -63,7 +63,9 @@ def _totals(fit: Fit) -> Floats:
 def _lines(fit: Fit, name: str | None, n: int) -> Floats:
     """What the parameter `name`, or else any, is linear in: (p, n)."""
     terms = fit._top.objective.rows.terms if isinstance(fit, RegressionFit) else {}
-    return np.vstack([np.ones(n), *(own[1:] for key, own in terms.items() if name in (key, None))])
+    return np.vstack(
+        [np.ones(n), *(values[1:] for key, values in terms.items() if name in (key, None))]
+    )
 
 
 def _offset(fit: Fit, n: int) -> Floats:
@@ -73,7 +75,7 @@ def _offset(fit: Fit, n: int) -> Floats:
 
 def _spanned(smaller: Fit, larger: Fit) -> bool:
     """Whether the larger fit's covariates can do all that the smaller one's can."""
-    sizes = {len(own._sample.x) for own in (smaller, larger) if isinstance(own, RegressionFit)}
+    sizes = {len(fit._sample.x) for fit in (smaller, larger) if isinstance(fit, RegressionFit)}
     if len(sizes) != 1:
         return not sizes
     (n,) = sizes
@@ -81,8 +83,8 @@ def _spanned(smaller: Fit, larger: Fit) -> bool:
     pairs = [(_lines(smaller, name, n), _lines(larger, name, n)) for name in names]
     pairs.append(((_offset(smaller, n) - _offset(larger, n))[None], _lines(larger, None, n)))
     return all(
-        np.allclose(basis.T @ np.linalg.lstsq(basis.T, own.T)[0], own.T, atol=1e-6)
-        for own, basis in pairs
+        np.allclose(basis.T @ np.linalg.lstsq(basis.T, terms_of.T)[0], terms_of.T, atol=1e-6)
+        for terms_of, basis in pairs
     )
 
 
@@ -138,17 +140,17 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
     0.0021
     """
     parts = list(larger) if isinstance(larger, Sequence) else [larger]
-    if not parts or not all(isinstance(own, Fit) for own in (smaller, *parts)):
+    if not parts or not all(isinstance(fit, Fit) for fit in (smaller, *parts)):
         raise ValueError("likelihood_ratio takes two results of gl.fit, the smaller first.")
-    if not all(own.converged for own in (smaller, *parts)):
+    if not all(fit.converged for fit in (smaller, *parts)):
         raise ValueError("A fit that did not converge has no maximum to compare.")
-    totals = _totals(smaller), np.sum([_totals(own) for own in parts], axis=0)
+    totals = _totals(smaller), np.sum([_totals(part) for part in parts], axis=0)
     if not np.allclose(*totals, rtol=1e-9, atol=0):
         raise ValueError(
             f"The fits are not to the same values (n = {totals[0][0]:,.10g} and "
             f"{totals[1][0]:,.10g}). Fit both to the same rows, less any with an empty covariate."
         )
-    df = sum(own.n_parameters for own in parts) - smaller.n_parameters
+    df = sum(part.n_parameters for part in parts) - smaller.n_parameters
     if df < 1:
         raise ValueError(
             f"The second fit must have more parameters than the first, which has "
@@ -156,7 +158,7 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
             "first, or compare fits that are not nested by their aic."
         )
     boundary, notes = _on_boundary(smaller, parts[0]), []
-    gain = sum(own.log_likelihood for own in parts) - smaller.log_likelihood
+    gain = sum(part.log_likelihood for part in parts) - smaller.log_likelihood
     if gain < -1e-4 or (len(parts) == 1 and not _spanned(smaller, parts[0])):
         raise ValueError(
             "The fits are not nested: the larger cannot do all that the smaller does. Give it the "
@@ -172,6 +174,6 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
         )
     if boundary is None:
         notes.append(f"This holds only if the {smaller.family} fit is a special case of the other.")
-    if irregular := next((own for own in parts if not own._regular), None):
+    if irregular := next((part for part in parts if not part._regular), None):
         notes.append(f"The {irregular.family} fit is not regular, so the p-value is a rough guide.")
     return LikelihoodRatio(statistic, df, p_value, tuple(notes))

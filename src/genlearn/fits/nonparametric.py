@@ -1,4 +1,4 @@
-"""Estimates that assume no family: the empirical cdf, and the curves of Kaplan and Meier and Turnbull."""
+"""Estimates that assume no family: the empirical cdf, Kaplan-Meier's curve and Turnbull's."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -174,7 +174,7 @@ def kaplan_meier(
     if groups is None:
         table = pl.DataFrame(_life_table(sample, z))
     else:
-        columns = [column for own in given.covariates.values() for column in own]
+        columns = [column for covariate in given.covariates.values() for column in covariate]
         if len(columns) != 1:
             raise ValueError(f"groups must be one column, not {len(columns)}.")
         values, levels = columns[0].values[given.counted], columns[0].levels

@@ -167,15 +167,17 @@ class Observations:
         return bool(self.covariates) or self.exposure is not None
 
     @cached_property
-    def _gaps(self) -> dict[str, Bools]:
+    def _lacking(self) -> dict[str, Bools]:
         """The rows that each covariate, and the exposure, leave without a distribution."""
-        gaps = {c.name: np.isnan(c.values) for own in self.covariates.values() for c in own}
-        return gaps if self.exposure is None else gaps | {"exposure": ~(self.exposure > 0)}
+        lacking = {
+            c.name: np.isnan(c.values) for covariate in self.covariates.values() for c in covariate
+        }
+        return lacking if self.exposure is None else lacking | {"exposure": ~(self.exposure > 0)}
 
     @cached_property
     def counted(self) -> Bools:
         """The rows that have weight and say anything."""
-        return np.asarray(self._valued & ~np.any([*self._gaps.values()], axis=0))
+        return np.asarray(self._valued & ~np.any([*self._lacking.values()], axis=0))
 
     @cached_property
     def _valued(self) -> Bools:
@@ -188,9 +190,9 @@ class Observations:
         return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
 
     def notes(self) -> list[str]:
-        empty = int(np.count_nonzero(self._weighed) - np.count_nonzero(self._valued))
-        notes = [f"The fit leaves out {count_of(empty, 'empty cell')}."] if empty else []
-        if lacking := [name for name, rows in self._gaps.items() if (rows & self._valued).any()]:
+        missing = int(np.count_nonzero(self._weighed) - np.count_nonzero(self._valued))
+        notes = [f"The fit leaves out {count_of(missing, 'empty cell')}."] if missing else []
+        if lacking := [name for name, rows in self._lacking.items() if (rows & self._valued).any()]:
             rows = count_of(int(np.count_nonzero(self._valued & ~self.counted)), "row")
             zero = (
                 ", or an exposure of 0" if self.exposure is not None and 0 in self.exposure else ""

@@ -121,13 +121,13 @@ def pool(estimates: Any, variances: Any, level: float = 0.95, df: float | None =
     if df is not None and df != np.inf:
         inverse += ratio(df + 3, (df + 1) * df * (1 - owed), np.inf)
     freedom, stderr = ratio(1.0, inverse, np.inf), np.sqrt(total)
-    reach = np.where(freedom > 0, scipy.special.stdtrit(freedom, (1 + level) / 2), np.inf) * stderr
+    extent = np.where(freedom > 0, scipy.special.stdtrit(freedom, (1 + level) / 2), np.inf) * stderr
     figures = {
         "estimate": estimate,
         "stderr": stderr,
         "df": freedom,
-        "low": estimate - reach,
-        "high": estimate + reach,
+        "low": estimate - extent,
+        "high": estimate + extent,
         "missing_information": owed + (1 - owed) * 2 / (freedom + 3),
     }
     terms = {"term": Values(np.arange(len(names)), tuple(map(str, names)))} if names else {}

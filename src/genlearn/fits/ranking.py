@@ -76,7 +76,7 @@ def _has_modes(member: Mixed, logarithmic: bool) -> bool:
     x = np.round(x) if member.support.whole else x
     density, between = member.prob(x), abs(member.cdf(x) - 0.5) < 0.5 - _LEAST_SHARE
     scales = (density, density * x) if logarithmic else (density,)
-    return any(_valleys(own)[between].max(initial=0) > _RISE for own in scales)
+    return any(_valleys(scale)[between].max(initial=0) > _RISE for scale in scales)
 
 
 def mixtures_of(
@@ -231,11 +231,11 @@ def _fit_each(
     fits, failed = [], {}
     with progress.task("Fitting families", len(families)) as advance:
         for family in families:
-            own = {name: value for name, value in fixed.items() if name in family.domains()}
+            applicable = {name: value for name, value in fixed.items() if name in family.domains()}
             try:
                 if observations.outside(family.support).any():
                     raise ValueError(f"values must be {family.support.description}.")
-                fit = fit_observed(observations, family, own)
+                fit = fit_observed(observations, family, applicable)
                 if not fit.converged:
                     raise ValueError(fit.notes[-1])
                 fits.append(fit)
@@ -253,7 +253,9 @@ def _are_counts(observations: Observations) -> bool:
 
 def _far_from_counts(fit: Fit) -> bool:
     """Whether each component spans many whole numbers and stays clear of 0, as measurements do."""
-    return all(4 < own.variance < own.mean**2 / 9 for own in fit.distribution.components)
+    return all(
+        4 < component.variance < component.mean**2 / 9 for component in fit.distribution.components
+    )
 
 
 def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:
@@ -344,7 +346,9 @@ def rank(
     notes = observations.notes()
     discrete = _are_counts(observations) if kind == "auto" else kind == "discrete"
     candidates = named or _BUILT_IN[discrete]
-    unknown = [name for name in fixed if not any(name in own.domains() for own in candidates)]
+    unknown = [
+        name for name in fixed if not any(name in candidate.domains() for candidate in candidates)
+    ]
     if unknown:
         raise ValueError(f"None of the families has the fixed parameter {show_all(unknown)}.")
     if families is None:

@@ -152,7 +152,9 @@ class RegressionFit(Fit):
 
     @cached_property
     def _covariates(self) -> list[Covariate]:
-        return list({c.name: c for own in self._designs.values() for c in own.columns}.values())
+        return list(
+            {c.name: c for design in self._designs.values() for c in design.columns}.values()
+        )
 
     @property
     def params(self) -> dict[str, Any]:
@@ -176,7 +178,7 @@ class RegressionFit(Fit):
         if self._designs:
             ask = option_name("at", in_python="fit.at({...})")
             raise ValueError(
-                f"The distribution depends on {show_all(own.name for own in self._covariates)}. "
+                f"The distribution depends on {show_all(c.name for c in self._covariates)}. "
                 f"Give their values with {ask}."
             )
         return super()._member()
@@ -331,31 +333,34 @@ class FitAt(Displayed, Answers):
                 [self._of_points(q.linked, q.row) for q in quantities], asked.central
             )
             return np.array(
-                [q.domain.constrained(own) for q, own in zip(quantities, found.T, strict=True)]
+                [
+                    q.domain.constrained(limits)
+                    for q, limits in zip(quantities, found.T, strict=True)
+                ]
             ).T
         if asked.method == "bootstrap":
-            values = [self._of_points(own.value, own.row) for own in quantities]
+            values = [self._of_points(quantity.value, quantity.row) for quantity in quantities]
             how = asked.central, asked.repeats, asked.rng
             return fit._percentiles(lambda points: np.array([f(points) for f in values]).T, *how)
 
         def error(row: int, function: Function) -> float:
-            own = self._of_points(function, row)
+            of_points = self._of_points(function, row)
             return (
-                fit._region.error(own, sandwich=asked.method == "sandwich")
+                fit._region.error(of_points, sandwich=asked.method == "sandwich")
                 if fit._regular
                 else np.nan
             )
 
-        def wald(own: Quantity) -> Floats:
-            member = top.objective.members(top.point[None], self._rows.take([own.row]))
-            return own.wald(asked, member, functools.partial(error, own.row))
+        def wald(quantity: Quantity) -> Floats:
+            member = top.objective.members(top.point[None], self._rows.take([quantity.row]))
+            return quantity.wald(asked, member, functools.partial(error, quantity.row))
 
-        return np.array([wald(own) for own in quantities]).T
+        return np.array([wald(quantity) for quantity in quantities]).T
 
     def display(self) -> Display:
         columns = {
-            own.name: list(map(own.shown, self._settings[own.name]))
-            for own in self._fit._covariates
+            covariate.name: list(map(covariate.shown, self._settings[covariate.name]))
+            for covariate in self._fit._covariates
         }
         numbers = {} if self._exposure is None else {"exposure": self._exposure}
         cells = [*columns.values()] + [
@@ -383,7 +388,9 @@ def _by_parameter(
         if key is not None and not names:
             raise ValueError(f"{family.name} has no parameter {show(key)}. {suggest(key, free)}")
         for name in names or usual_parameters(family, fixed):
-            found.setdefault(name, []).extend(own.within(observations.counted) for own in columns)
+            found.setdefault(name, []).extend(
+                column.within(observations.counted) for column in columns
+            )
     return found
 
 
@@ -479,9 +486,9 @@ def fit_with_covariates(
 
     designs, terms = {}, {}
     rows: Any = slice(None) if counted.all() else counted
-    for name, own in columns.items():
-        designs[name], terms[name] = Design.of(own, counted)
-        for column in own:
+    for name, covariates in columns.items():
+        designs[name], terms[name] = Design.of(covariates, counted)
+        for column in covariates:
             if reason := _empty_level(sample, guess, column, column.values[rows]):
                 raise failure(reason)
     labels = labelled_terms(coordinates.names, designs)
@@ -493,8 +500,8 @@ def fit_with_covariates(
         raise failure(f"{cause}. Add data." if cause else _runaway(top, designs))
     if not counted.all():
         terms = {
-            name: own.lines({c.name: c.values for c in own.columns})
-            for name, own in designs.items()
+            name: design.lines({c.name: c.values for c in design.columns})
+            for name, design in designs.items()
         }
     params = top.objective.members(top.point[None], RowTerms(terms)).params
     member = unchecked(family)(**{name: np.squeeze(value) for name, value in params.items()})
@@ -530,7 +537,7 @@ def _reading(
     for name, design in designs.items():
         domain = family.domains()[name]
         link = "log" if np.isinf(domain.high - domain.low) else "logit"
-        bases = [f"{own.name}={own.levels[0]}" for own in design.columns if own.levels]
+        bases = [f"{column.name}={column.levels[0]}" for column in design.columns if column.levels]
         against = f", with {', '.join(bases)} as the base" if bases else ""
         if domain.bounded or bases:
             yield f"Terms add up to {f'{link}({name})' if domain.bounded else name}{against}."

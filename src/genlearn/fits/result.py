@@ -60,7 +60,7 @@ class Request:
 
     def within(self, limits: Floats, domains: Sequence[Domain]) -> Floats:
         """`limits` (2, k) cut at the ends of their domains, which stand in for an open side."""
-        ends = np.array([[own.low for own in domains], [own.high for own in domains]])
+        ends = np.array([[domain.low for domain in domains], [domain.high for domain in domains]])
         is_open = np.array([[self.side == "upper"], [self.side == "lower"]])
         return np.where(is_open, ends, np.clip(limits, *ends))
 
@@ -245,7 +245,7 @@ class Answers:
         pairs = np.broadcast(arguments, np.arange(np.prod(shape, dtype=int)).reshape(shape))
         quantities = [quantity(argument, row) for argument, row in pairs]
         limits = self._ranges(quantities, asked) if quantities else np.empty((2, 0))
-        limits = asked.within(limits, [own.domain for own in quantities])
+        limits = asked.within(limits, [quantity.domain for quantity in quantities])
         if np.isnan(limits).any():
             warn(f"There is no {asked.method} interval for {what}. {' '.join(self.notes)}")
         return limits.reshape(2, *pairs.shape)
@@ -374,7 +374,7 @@ class Fit(Displayed, Answers, ABC):
     def _linked(self) -> Floats:
         """The estimates and their errors on the unconstrained scales, as two rows."""
         entries = zip(self._domains(), self._estimates, self._errors(), strict=True)
-        linked = [(own.unconstrained(x), error / own.slope(x)) for own, x, error in entries]
+        linked = [(label.unconstrained(x), error / label.slope(x)) for label, x, error in entries]
         return np.reshape(linked, (-1, 2)).T
 
     def _member(self) -> Univariate:

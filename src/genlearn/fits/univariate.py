@@ -67,12 +67,13 @@ class UnivariateFit(Fit):
         return super()._limits(asked)
 
     def _ranges(self, quantities: Sequence[Quantity], asked: Request) -> Floats:
-        own, top = self._likelihood, self._likelihood.top
+        profile, top = self._likelihood, self._likelihood.top
         if not self.free:
             return np.array([[q.value(top.distribution).item() for q in quantities]] * 2)
         if asked.method == "profile" and self._profiled:
             found = (
-                own.range_of(q.linked, asked.level, one_sided=asked.one_sided) for q in quantities
+                profile.range_of(q.linked, asked.level, one_sided=asked.one_sided)
+                for q in quantities
             )
             return np.array(
                 [q.domain.constrained(t) for q, t in zip(quantities, found, strict=True)]
@@ -123,12 +124,12 @@ class UnivariateFit(Fit):
         self, measure: Callable[[Maximum], list[Floats]], repeats: int, rng: np.random.Generator
     ) -> Floats:
         """What `measure` makes of the fit to each of many resamplings of the rows."""
-        own, sample = self._likelihood, self._likelihood.top.sample
+        profile, sample = self._likelihood, self._likelihood.top.sample
 
         def draw(count: int) -> Floats:
             weights = resampled(sample.frequencies[:, 0], count, rng).T
             again = dataclasses.replace(sample, weights=weights)
-            top = maximize(again, own.family, own.fixed, own.top.distribution)
+            top = maximize(again, profile.family, profile.fixed, profile.top.distribution)
             return np.where(top.converged, measure(top), np.nan).T
 
         return replicate(draw, repeats, len(sample.x))
@@ -207,7 +208,9 @@ class NoFailureFit(Fit):
         if asked.method != "profile":
             return np.full((2, len(quantities)), np.nan)
         member = self._shortest_lived(asked)
-        return np.array([(own.value(member).item(), own.domain.high) for own in quantities]).T
+        return np.array(
+            [(quantity.value(member).item(), quantity.domain.high) for quantity in quantities]
+        ).T
 
     def _covariance(self, sandwich: bool) -> Floats:
         return np.full((1, 1), np.nan)

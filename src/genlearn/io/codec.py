@@ -52,7 +52,7 @@ def claimed_bytes(data: Any) -> int:
     if isinstance(data, dict) and data.get("type") in KINDS:
         return abs(math.prod(map(int, data["shape"]))) * np.dtype(KINDS[data["type"]]).itemsize
     items = data.values() if isinstance(data, dict) else data
-    return sum(claimed_bytes(own) for own in items if isinstance(own, dict | list))
+    return sum(claimed_bytes(item) for item in items if isinstance(item, dict | list))
 
 
 def _inflated(text: str, size: int) -> NDArray[np.uint8]:

@@ -32,7 +32,7 @@ def _after_fork() -> None:
     _lost_workers |= _had_workers
 
 
-def require_own_threads() -> None:
+def require_polars_threads() -> None:
     if _lost_workers:
         raise RuntimeError(
             "This process was forked from one that had used Polars, so reading a file here would "

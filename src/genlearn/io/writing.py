@@ -122,7 +122,7 @@ def _escaped(text: pl.Expr) -> pl.Expr:
 
 
 def _plain(column: pl.Series) -> pl.Series:
-    """The column in a type that text and spreadsheets hold, with NaN as an empty cell."""
+    """The column in a type that text and spreadsheets hold, with NaN as a missing cell."""
     dtype = column.dtype
     if dtype.is_float():
         return column.fill_nan(None)
@@ -155,7 +155,7 @@ def _write_text(frames: Frames, file: BinaryIO | gzip.GzipFile, separator: str =
             include_header=index == 0,
             separator=separator,
             datetime_format="%Y-%m-%dT%H:%M:%S%.f",
-            # A row of one empty cell would be a blank line, which readers skip.
+            # A row of one missing cell would be a blank line, which readers skip.
             null_value='""' if frame.width == 1 else "",
         )
         file.write(text.getbuffer())

@@ -1,1 +1,1 @@
-"""Finite mixtures over a table's cells: factors, their kernels, EM, model search and information."""
+"""Finite mixtures: factors, their kernels, EM, model search and observed information."""

@@ -26,9 +26,9 @@ from genlearn.mixture.starts import coordinates, quick_means, start_from, tree_l
 
 # One run stays below these, which bounds time, memory and the model file.
 _MOST_PARAMETERS, _MOST_COMPONENTS = 200_000, 800
-# Wider than this, full covariances are mostly noise, and empty cells make them slow.
+# Wider than this, full covariances are mostly noise, and missing cells make them slow.
 _MOST_CORRELATED = 400
-_STEPS_FOR_HOLES, _STEPS_FOR_UNLABELED = 3, 12
+_STEPS_FOR_MISSING, _STEPS_FOR_UNLABELED = 3, 12
 
 
 # Oracle-approximating shrinkage needs no eigenvalues, and a blend reweighs what it blurs.
@@ -57,7 +57,7 @@ class ViewedRows:
         self.labels = rows.labels[rows.labels >= 0]
         self.weights = np.ones(len(self.labels)) if self.rows.weights is None else self.rows.weights
         self.numbers, self.categories = np.flatnonzero(widths == 0), np.flatnonzero(widths)
-        self.has_holes = bool(np.isnan(self.rows.cells[:, self.numbers]).any())
+        self.has_missing = bool(np.isnan(self.rows.cells[:, self.numbers]).any())
 
     @cached_property
     def points(self) -> Floats:
@@ -74,10 +74,10 @@ class ViewedRows:
     def fit(self, plan: Plan, parts: Ints, steps: int, unlabeled: bool = False) -> Fitted:
         """A few steps of EM from a partition. Stopping early is part of the regularisation."""
         joint = start_from(plan, self.rows, parts)
-        if self.has_holes and any(own.fills_holes for own in plan.learners):
-            steps = max(steps, _STEPS_FOR_HOLES)
+        if self.has_missing and any(learner.fills_missing for learner in plan.learners):
+            steps = max(steps, _STEPS_FOR_MISSING)
         source = OneBlock(self.all_rows if unlabeled else self.rows)
-        path = em.steps(source, plan, joint, settling=_STEPS_FOR_HOLES)
+        path = em.steps(source, plan, joint, settling=_STEPS_FOR_MISSING)
         for _ in range(_STEPS_FOR_UNLABELED if unlabeled else steps):
             joint = next(path).following
         return Fitted(plan, joint)
@@ -101,9 +101,9 @@ class ViewedRows:
         parts, sizes = np.zeros_like(self.labels), np.ones(self.n_classes, np.int64)
         for g, members in enumerate(self._members):
             if len(members):
-                own = split(members)
-                used = np.bincount(own) > 0
-                parts[members], sizes[g] = (np.cumsum(used) - 1)[own], used.sum()
+                part_of_row = split(members)
+                used = np.bincount(part_of_row) > 0
+                parts[members], sizes[g] = (np.cumsum(used) - 1)[part_of_row], used.sum()
         return Partition(parts, np.arange(self.n_classes).repeat(sizes))
 
     def clusters(self, most: int, rows_each: int, rng: np.random.Generator) -> Partition:
@@ -171,10 +171,10 @@ class Local:
         factor: Any = (viewed.quadratic if self.full else viewed.naive).factors[0]
         pooled = factor.variance.mean(axis=0)
         if self.full:
-            own, pooled = factor.covariance, diagonal_matrices(pooled)
+            spread, pooled = factor.covariance, diagonal_matrices(pooled)
         else:
-            own = factor.variance
-        target = (self.width * ((1 - self.rounding) * own + self.rounding * pooled))[owners]
+            spread = factor.variance
+        target = (self.width * ((1 - self.rounding) * spread + self.rounding * pooled))[owners]
         if self.full:
             return GaussianLearner(viewed.numbers, floor=1e-6, pull=pull, target=target)
         return DiagonalLearner(viewed.numbers, floor=1e-3, pull=pull, target=target)

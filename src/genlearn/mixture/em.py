@@ -16,7 +16,7 @@ import numpy as np
 
 from genlearn.core import limits, progress
 from genlearn.core.arrays import Bools, Floats, Ints, ratio
-from genlearn.core.membership import Reach, Shares, by_label, everywhere
+from genlearn.core.membership import Membership, Shares, by_label, everywhere
 from genlearn.io.sources.base import Block, Source, class_sizes, part_of, pick_at_most
 from genlearn.mixture.factors import take_columns
 from genlearn.mixture.factors.base import Learner
@@ -24,14 +24,14 @@ from genlearn.mixture.factors.statistics import Scatter, Summary
 from genlearn.mixture.joint import Joint, class_bounds
 
 
-def reach_of(block: Block, bounds: Ints) -> tuple[Reach, Floats]:
+def membership_of(block: Block, bounds: Ints) -> tuple[Membership, Floats]:
     """The components that each row's label allows, and the rows' weights in that order."""
     n = len(block.cells)
     if block.labels is None:
-        reach = everywhere(n, int(bounds[-1]))
+        membership = everywhere(n, int(bounds[-1]))
     else:
-        reach = by_label(block.labels, bounds)
-    return reach, np.ones(n) if block.weights is None else block.weights[reach.rows]
+        membership = by_label(block.labels, bounds)
+    return membership, np.ones(n) if block.weights is None else block.weights[membership.rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +55,20 @@ class Plan:
         """With no estimate, each class must have one component, and unlabelled rows wait."""
         if at is None:
             return self.summarize_known(block)
-        reach, weights = reach_of(block, self.bounds)
-        shares, log_likelihood = at.assign(block.cells, reach, weights)
+        membership, weights = membership_of(block, self.bounds)
+        shares, log_likelihood = at.assign(block.cells, membership, weights)
         # A row that no component allows has no shares, and must not hide the others' progress.
         total = np.sum(weights * log_likelihood, where=np.isfinite(log_likelihood))
         return self.summarize_shares(block.cells, shares, at, float(total))
 
     def summarize_known(self, block: Block, at: Joint | None = None) -> Summary:
         """Of the rows whose label gives their component, without scoring them."""
-        reach, weights = reach_of(block, self.bounds)
+        membership, weights = membership_of(block, self.bounds)
         if block.labels is not None:
-            reach = Reach(reach.rows, reach.spans[:-1], reach.k, (1, len(weights)))
-        return self.summarize_shares(block.cells, Shares(reach, weights[None]), at)
+            membership = Membership(
+                membership.rows, membership.spans[:-1], membership.k, (1, len(weights))
+            )
+        return self.summarize_shares(block.cells, Shares(membership, weights[None]), at)
 
     def summarize_shares(
         self, cells: Floats, shares: Shares, at: Joint | None = None, log_likelihood: float = 0.0
@@ -90,7 +92,7 @@ class Plan:
         return all(learner.is_final(summary.statistics[learner.name]) for learner in self.learners)
 
     def settled(self, summary: Summary) -> Self:
-        learners = [own.settled(summary.statistics[own.name]) for own in self.learners]
+        learners = [learner.settled(summary.statistics[learner.name]) for learner in self.learners]
         return dataclasses.replace(self, learners=tuple(learners))
 
     def penalty(self, joint: Joint) -> float:
@@ -110,10 +112,13 @@ _Result = TypeVar("_Result")
 
 def posterior_weights(joint: Joint, block: Block) -> Floats:
     """(k, n): each row's weight, split among the components that its label allows."""
-    reach, weights = reach_of(block, joint.bounds)
-    shares, split = joint.assign(block.cells, reach, weights)[0], np.zeros((joint.k, len(weights)))
-    for c, slot, stretch in reach.pairs():
-        split[c, reach.rows[stretch]] = shares.weights[slot, stretch]
+    membership, weights = membership_of(block, joint.bounds)
+    shares, split = (
+        joint.assign(block.cells, membership, weights)[0],
+        np.zeros((joint.k, len(weights))),
+    )
+    for c, slot, stretch in membership.pairs():
+        split[c, membership.rows[stretch]] = shares.weights[slot, stretch]
     return split
 
 
@@ -137,8 +142,8 @@ class Assigned(Source):
         self.schema, self.target, self.n_rows = source.schema, source.target, source.n_rows
         self.has_unlabeled, self.n_threads = False, source.n_threads
 
-    def fold(self, summarize: Callable[[Block], _Result]) -> _Result:
-        total: _Result = self.source.fold(functools.partial(_assigned, self.joint, summarize))
+    def reduce(self, summarize: Callable[[Block], _Result]) -> _Result:
+        total: _Result = self.source.reduce(functools.partial(_assigned, self.joint, summarize))
         return total
 
     def on_sample(
@@ -190,7 +195,7 @@ class Step:
 def steps(source: Source, plan: Plan, joint: Joint, settling: int = 0) -> Iterator[Step]:
     """`joint`, then each estimate that follows. The first `settling` choose the penalty anew."""
     for number in itertools.count():
-        summary = source.fold(functools.partial(plan.summarize, at=joint))
+        summary = source.reduce(functools.partial(plan.summarize, at=joint))
         plan = plan.settled(summary) if number < settling else plan
         yield (step := Step(source, plan, joint, summary))
         joint = step.following
@@ -258,13 +263,13 @@ _MEMORY, _MOST_STEPS = 8, 60
 
 def suits(source: Source, plan: Plan, first: Summary) -> bool:
     """Whether only the first factor needs iteration, and a sample can start it."""
-    normal, *others = (first.statistics[own.name] for own in plan.learners)
+    normal, *others = (first.statistics[learner.name] for learner in plan.learners)
     return bool(
         source.n_rows >= _LEAST_ROWS
         and not source.has_unlabeled
         and isinstance(normal, Scatter)
         and (normal.moments().count >= _LEAST_OBSERVED * first.mass[:, None]).all()
-        and all(own.is_final(s) for own, s in zip(plan.learners[1:], others, strict=True))
+        and all(learner.is_final(s) for learner, s in zip(plan.learners[1:], others, strict=True))
     )
 
 
@@ -276,8 +281,8 @@ def _on_sample(plan: Plan, sample: Block) -> Joint:
 
 
 def _log_likelihood(joint: Joint, block: Block) -> float:
-    reach, weights = reach_of(block, joint.bounds)
-    scores = joint.assign(block.cells, reach, weights)[1]
+    membership, weights = membership_of(block, joint.bounds)
+    scores = joint.assign(block.cells, membership, weights)[1]
     return float(np.sum(weights * scores, where=np.isfinite(scores)))
 
 
@@ -289,8 +294,8 @@ def _mixed(steps: list[tuple[Any, Any]]) -> Any:
     return last.moved_toward([end for _, end in steps[:-1]], shares) or last
 
 
-def fill_gaps(source: Source, plan: Plan, first: Summary) -> Run:
-    sizes = source.fold(functools.partial(class_sizes, n_classes=source.n_classes))
+def accelerated_em(source: Source, plan: Plan, first: Summary) -> Run:
+    sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
     total = min(int(_SAMPLE_SHARE * source.n_rows), _MOST_SAMPLED)
     pick = pick_at_most(sizes, total, 10 * len(source.schema.widths) + 500, seed=0)
     joint = source.on_sample(functools.partial(_on_sample, plan), pick)
@@ -298,13 +303,13 @@ def fill_gaps(source: Source, plan: Plan, first: Summary) -> Run:
     n_iter, moved, enough = 0, np.inf, close_enough(first.mass.sum())
     with progress.task("Iterating") as advance:
         while n_iter < _MOST_STEPS:
-            summary = source.fold(functools.partial(plan.summarize_known, at=joint))
+            summary = source.reduce(functools.partial(plan.summarize_known, at=joint))
             # As in `complete`, the penalty is chosen anew until the estimate is near its end.
             plan = plan.settled(summary) if moved >= 1e-3 else plan
             following, before, n_iter = plan.estimate(summary, joint), moved, n_iter + 1
             advance()
             if (moved := following.factors[0].distance(joint.factors[0])) < enough:
-                total_score = source.fold(functools.partial(_log_likelihood, following))
+                total_score = source.reduce(functools.partial(_log_likelihood, following))
                 objective = total_score + plan.penalty(following)
                 return Run(plan, following, total_score, objective, n_iter, True)
             # A mix that did harm is forgotten, with all that led to it.

@@ -65,8 +65,10 @@ def _best(cells: Ints, n_classes: int, survey: Survey, block: Block) -> list[str
             classes[j] += varies
             for line, family in zip(total, families, strict=True):
                 if (tried := np.flatnonzero(varies & (line[j] > -np.inf))).size:
-                    own = j[tried]
-                    line[own] += _log_likelihood(family, sample.columns(tried), counts[own])
+                    of_column = j[tried]
+                    line[of_column] += _log_likelihood(
+                        family, sample.columns(tried), counts[of_column]
+                    )
     sizes = np.array([len(family.estimable()) for family in families])
     bic = np.outer(sizes, classes * np.log(np.maximum(n, 1))) - 2 * total
     return [CANDIDATES[best] for best in np.round(bic, 6).argmin(axis=0)]
@@ -79,6 +81,6 @@ def choose_families(source: Source, cells: Ints) -> dict[int, str]:
     cells = cells[[columns[j].dtype not in TIME_UNITS.keys() - {"duration"} for j in cells]]
     if not cells.size:
         return {}
-    survey = source.fold(Surveyor(source.schema))
+    survey = source.reduce(Surveyor(source.schema))
     choose = functools.partial(_best, cells, source.n_classes, survey)
     return dict(zip(cells.tolist(), source.on_sample(choose, bounded_sample(source)), strict=True))

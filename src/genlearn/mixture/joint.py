@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints, require_shape, require_shares, safe_log
-from genlearn.core.membership import Reach, Shares, everywhere
+from genlearn.core.membership import Membership, Shares, everywhere
 from genlearn.core.records import record
 from genlearn.core.threads import serial_blas
 from genlearn.mixture.factors import CellFactor, Factor, take_columns
@@ -33,7 +33,7 @@ class Joint:
     Classes have the shares `priors`. `owners` ascends and leaves out no class. A model with no
     target has one class.
 
-    Methods take `cells`: C-ordered float64 rows, with categories as codes and empty cells as NaN.
+    Methods take `cells`: C-ordered float64 rows, with categories as codes and missing cells as NaN.
     """
 
     priors: Floats
@@ -98,14 +98,14 @@ class Joint:
         """Each component's log share of the whole population."""
         return safe_log(self.priors[self.owners] * self.weights)
 
-    def log_prob(self, cells: Floats, reach: Reach, relative: bool = False) -> Floats:
-        """log p(observed cells | component), laid out by `reach`.
+    def log_prob(self, cells: Floats, membership: Membership, relative: bool = False) -> Floats:
+        """log p(observed cells | component), laid out by `membership`.
 
         With `relative`, only differences within a row are meaningful, which can be faster.
         """
-        scores = np.zeros(reach.shape)
+        scores = np.zeros(membership.shape)
         for factor in self.factors:
-            factor.add_log_prob(take_columns(cells, factor.columns), reach, scores, relative)
+            factor.add_log_prob(take_columns(cells, factor.columns), membership, scores, relative)
         return scores
 
     def class_log_prob(self, cells: Floats, relative: bool = False) -> Floats:
@@ -115,15 +115,17 @@ class Joint:
             return scores
         return log_pool(scores, self.bounds, safe_log(self.weights))
 
-    def assign(self, cells: Floats, reach: Reach, weights: Floats) -> tuple[Shares, Floats]:
-        """The E step: split each row's weight among the components within its reach.
+    def assign(
+        self, cells: Floats, membership: Membership, weights: Floats
+    ) -> tuple[Shares, Floats]:
+        """The E step: split each row's weight among the components that it may belong to.
 
         Also returns log p(observed cells, label). It and `weights` follow `reach.rows`.
         """
-        scores = self.log_prob(cells, reach)
+        scores = self.log_prob(cells, membership)
         tops, totals = np.empty((2, len(weights)))
-        share_out(scores, reach.spans, self.log_weights, weights, tops, totals)
-        return Shares(reach, scores), tops + safe_log(totals)
+        share_out(scores, membership.spans, self.log_weights, weights, tops, totals)
+        return Shares(membership, scores), tops + safe_log(totals)
 
     def responsibilities(self, cells: Floats, log_weights: Floats) -> Floats:
         """The posterior (k, n) of the components, from priors of shape (k, 1) or (k, n).
@@ -209,7 +211,7 @@ class Sampler:
 
     def __init__(self, joint: Joint, components: Bools, conditions: Mapping[int, Allowed]) -> None:
         self.joint = joint
-        own = [
+        by_factor = [
             {at: conditions[j] for at, j in enumerate(factor.columns.tolist()) if j in conditions}
             for factor in joint.factors
         ]
@@ -217,7 +219,7 @@ class Sampler:
         scores = np.full(joint.k, -np.inf)
         with serial_blas():
             for c in np.flatnonzero(components).tolist():
-                pairs = zip(joint.cell_factors, own, strict=True)
+                pairs = zip(joint.cell_factors, by_factor, strict=True)
                 self.parts[c] = [factor.conditional(c, theirs) for factor, theirs in pairs]
                 scores[c] = joint.log_weights[c] + sum(part.log_mass for part in self.parts[c])
         if not np.isfinite(scores.max()):

@@ -23,9 +23,9 @@ from genlearn.core.membership import Shares
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.likelihood.normal_information import observed_information, row_scores
 from genlearn.distributions.newton import inverse_information
-from genlearn.distributions.normal_densities import hole_offsets
+from genlearn.distributions.normal_densities import missing_offsets
 from genlearn.io.sources.base import Block, Source, part_of
-from genlearn.mixture.em import posterior_weights, reach_of
+from genlearn.mixture.em import membership_of, posterior_weights
 from genlearn.mixture.factors import (
     DiagonalGaussian,
     Gaussian,
@@ -73,8 +73,12 @@ class Constraint:
     def _subspace(self, c: int) -> Floats:
         """Matrix `c`'s stretches and turns, from the form's free parameters."""
         k, d = self._spectra[0].shape
-        own = np.eye(d + len(self._pairs[0]))
-        parts = own[:, :d].sum(axis=1, keepdims=True), own[:, 1:d] - own[:, :1], own[:, d:]
+        identity = np.eye(d + len(self._pairs[0]))
+        parts = (
+            identity[:, :d].sum(axis=1, keepdims=True),
+            identity[:, 1:d] - identity[:, :1],
+            identity[:, d:],
+        )
         copies = {"I": np.ones(0), "E": np.ones(1), "V": np.eye(k)[c]}
         letters = self.factor.form.code
         return np.hstack([np.kron(copies[a], part) for a, part in zip(letters, parts, strict=True)])
@@ -105,9 +109,9 @@ class Constraint:
             turns = (slope @ skew - skew @ slope)[:, a, b] * (values[b] - values[a])
             cross = 2 * slope[a, b, None] * (each[b] - each[a]) * values
             stretches = np.diag(np.diagonal(slope) * values)
-            own = np.block([[stretches, cross.T], [cross, turns + turns.T]])
+            blocks = np.block([[stretches, cross.T], [cross, turns + turns.T]])
             subspace = self._subspace(c)
-            total.append(subspace.T @ own @ subspace)
+            total.append(subspace.T @ blocks @ subspace)
         return np.asarray(np.sum(total, axis=0))
 
 
@@ -147,7 +151,7 @@ class Lines:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(own).values() for own in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.estimate)
@@ -211,9 +215,9 @@ def _off_boundary(lines: Lines) -> Lines:
 class Mixing(Group):
     """The priors, or the components' weights: component `c` has the share `own[c]` of them."""
 
-    def __init__(self, lines: Lines, own: Ints) -> None:
-        self.lines, self.own = _off_boundary(lines), own
-        self.columns, self.k = np.arange(0), len(own)
+    def __init__(self, lines: Lines, per_component: Ints) -> None:
+        self.lines, self.own = _off_boundary(lines), per_component
+        self.columns, self.k = np.arange(0), len(per_component)
 
     @classmethod
     def priors(cls, joint: Joint) -> Self:
@@ -221,8 +225,8 @@ class Mixing(Group):
 
     @classmethod
     def weights(cls, joint: Joint) -> Self:
-        own = np.arange(joint.k)
-        return cls(Lines.of(own, -1, "weight", joint.weights, 1 + joint.owners), own)
+        components = np.arange(joint.k)
+        return cls(Lines.of(components, -1, "weight", joint.weights, 1 + joint.owners), components)
 
     def places(self, c: int) -> Ints:
         return self.own[c : c + 1]
@@ -249,8 +253,8 @@ class LevelShares(Group):
         lines = Lines.of(each_component(self.k), cells, names, factor.probabilities, cells)
         tied = False if factor.tied is None else factor.tied.repeat(factor.widths, axis=1)
         self.lines = _off_boundary(lines.withhold(tied, TIED))
-        own = np.arange(len(lines)).reshape(self.k, -1)
-        self._places = np.maximum.accumulate(np.where(tied, 0, own))
+        places = np.arange(len(lines)).reshape(self.k, -1)
+        self._places = np.maximum.accumulate(np.where(tied, 0, places))
 
     def places(self, c: int) -> Ints:
         return np.asarray(self._places[c])
@@ -284,16 +288,19 @@ class Draws(Group):
 
     def _parts(self, x: Floats, c: int) -> tuple[Floats, Floats, Floats]:
         counts, seen = np.nan_to_num(x), ~np.isnan(x)
-        reach = ratio(seen, (seen @ self.shares[c])[:, None])
-        return ratio(counts, self.shares[c]), counts.sum(axis=1), reach
+        membership = ratio(seen, (seen @ self.shares[c])[:, None])
+        return ratio(counts, self.shares[c]), counts.sum(axis=1), membership
 
     def scores(self, x: Floats, c: int) -> Floats:
-        own, totals, reach = self._parts(x, c)
-        return own - totals[:, None] * reach
+        places, totals, membership = self._parts(x, c)
+        return places - totals[:, None] * membership
 
     def information(self, x: Floats, weights: Floats, c: int) -> Floats:
-        own, totals, reach = self._parts(x, c)
-        return np.diag(ratio(weights @ own, self.shares[c])) - (weights * totals * reach.T) @ reach
+        places, totals, membership = self._parts(x, c)
+        return (
+            np.diag(ratio(weights @ places, self.shares[c]))
+            - (weights * totals * membership.T) @ membership
+        )
 
 
 class Family(Group):
@@ -348,8 +355,8 @@ class Family(Group):
 
     def scores(self, x: Floats, c: int) -> Floats:
         x = self.factor.counted(x)
-        own = self.coordinates.derivatives(self.factor.components[c], x)[0]
-        score = np.stack(np.broadcast_arrays(x, *own)[1:], axis=-1)
+        derivatives = self.coordinates.derivatives(self.factor.components[c], x)[0]
+        score = np.stack(np.broadcast_arrays(x, *derivatives)[1:], axis=-1)
         score = np.where(np.isnan(x)[..., None] | np.isnan(score), 0.0, score)
         return np.asarray(np.einsum("nda,dab->ndb", score, self._by_name(c)).reshape(len(x), -1))
 
@@ -486,7 +493,7 @@ class JointInformation:
 
     def _numbers(self, c: int) -> list[Ints]:
         parts = zip(self.groups, self.places, self._starts, strict=False)
-        return [start + np.searchsorted(own, group.places(c)) for group, own, start in parts]
+        return [start + np.searchsorted(lines, group.places(c)) for group, lines, start in parts]
 
     @np.errstate(all="ignore")
     def _summarize(self, block: Block) -> Floats:
@@ -509,13 +516,13 @@ class JointInformation:
             if not rows.size:
                 continue
             numbers, share, parts = self._numbers(c), split[c, rows], []
-            for group, own in zip(self.groups, numbers, strict=True):
+            for group, number in zip(self.groups, numbers, strict=True):
                 x = block.cells[np.ix_(rows, group.columns)]
-                observed[np.ix_(own, own)] += group.information(x, share, c)
+                observed[np.ix_(number, number)] += group.information(x, share, c)
                 parts.append(group.scores(x, c))
-            score, own = np.hstack(parts), np.concatenate(numbers)
-            observed[np.ix_(own, own)] -= (share * score.T) @ score
-            scores[np.ix_(rows, own)] += (share / weights[rows])[:, None] * score
+            score, number = np.hstack(parts), np.concatenate(numbers)
+            observed[np.ix_(number, number)] -= (share * score.T) @ score
+            scores[np.ix_(rows, number)] += (share / weights[rows])[:, None] * score
         product = (weights * scores.T) @ scores
         observed += product
         outer += product
@@ -524,13 +531,15 @@ class JointInformation:
     def _basis(self, free: Bools) -> Floats:
         """(size, q): the moves of the free lines that keep each set of shares adding up to 1."""
         basis, free = np.eye(self.size), free.copy()
-        for group, own, start in zip(self.groups, self.places, self._starts, strict=False):
+        for group, place, start in zip(self.groups, self.places, self._starts, strict=False):
             lines = group.lines
-            keys = lines.simplex[own] * group.k + (lines.cell[own] >= 0) * lines.component[own]
-            movable = free[start : start + len(own)] & (lines.simplex[own] >= 0)
+            keys = (
+                lines.simplex[place] * group.k + (lines.cell[place] >= 0) * lines.component[place]
+            )
+            movable = free[start : start + len(place)] & (lines.simplex[place] >= 0)
             for key in np.unique(keys[movable]):
                 members = np.flatnonzero(movable & (keys == key))
-                largest = start + members[lines.estimate[own[members]].argmax()]
+                largest = start + members[lines.estimate[place[members]].argmax()]
                 basis[largest, start + members], free[largest] = -1.0, False
         return basis[:, free]
 
@@ -549,10 +558,10 @@ class JointInformation:
 
     def record_errors(self, source: Source) -> None:
         """Fill in the groups' lines."""
-        observed, outer, gradient = self._parts(source.fold(self._summarize))
+        observed, outer, gradient = self._parts(source.reduce(self._summarize))
         pairs = list(zip(self.groups, self.places, strict=True))
         informed = np.diagonal(outer) > 0
-        free = informed & np.concatenate([g.lines.open[own] for g, own in pairs])
+        free = informed & np.concatenate([g.lines.open[lines] for g, lines in pairs])
         basis, curvature = self._constrained(free, gradient)
         inverse = inverse_information(basis.T @ observed @ basis - curvature)
         # Away from the maximum, where shrinkage puts an estimate, the likelihood may be convex.
@@ -561,14 +570,14 @@ class JointInformation:
             inverse = inverse_information(basis.T @ outer @ basis)
         stderr = np.sqrt(((basis @ inverse) * basis).sum(axis=1))
         cuts = self._starts[1:-1]
-        for (group, own), errors, used in zip(
+        for (group, lines), errors, used in zip(
             pairs, np.split(stderr, cuts), np.split(basis.any(axis=1), cuts), strict=True
         ):
-            group.lines.record(errors, own)
-            group.lines.withhold(_marked(group.lines, own[~used]), UNINFORMED)
-            group.lines.withhold(_marked(group.lines, own[np.isnan(errors)]), SINGULAR)
+            group.lines.record(errors, lines)
+            group.lines.withhold(_marked(group.lines, lines[~used]), UNINFORMED)
+            group.lines.withhold(_marked(group.lines, lines[np.isnan(errors)]), SINGULAR)
             if convex:
-                group.lines.remark[own] = OUTER_PRODUCT
+                group.lines.remark[lines] = OUTER_PRODUCT
 
 
 def _marked(lines: Lines, places: Ints) -> Bools:
@@ -576,9 +585,12 @@ def _marked(lines: Lines, places: Ints) -> Bools:
 
 
 def _mean_information(factor: Gaussian, block: Block) -> Floats:
-    x, (reach, weights) = take_columns(block.cells, factor.columns), reach_of(block, _one(factor))
-    shares = Shares(reach, weights[None])
-    unknown = factor.holes(x, shares, hole_offsets(x, reach)).spread
+    x, (membership, weights) = (
+        take_columns(block.cells, factor.columns),
+        membership_of(block, _one(factor)),
+    )
+    shares = Shares(membership, weights[None])
+    unknown = factor.holes(x, shares, missing_offsets(x, membership)).spread
     precision = factor.precision
     return np.asarray(shares.mass()[:, None, None] * precision - precision @ unknown @ precision)
 
@@ -589,10 +601,10 @@ def _one(factor: Gaussian) -> Ints:
 
 
 def mean_errors(factor: Gaussian, source: Source) -> Floats:
-    """(k, d), for labelled rows with empty cells, as if the covariance were known.
+    """(k, d), for labelled rows with missing cells, as if the covariance were known.
 
     If cells are empty completely at random, the two estimates are independent in the limit.
     """
-    information = source.fold(functools.partial(_mean_information, factor))
+    information = source.reduce(functools.partial(_mean_information, factor))
     inverse = inverse_information(information + np.diag(~factor.varying))
     return np.asarray(np.sqrt(np.diagonal(inverse, axis1=1, axis2=2)))

@@ -33,8 +33,8 @@ class Prefixes:
 
     @classmethod
     def of(cls, cells: Floats, orders: Ints) -> Self:
-        empty = np.isnan(cells).reshape(len(cells), -1, orders.shape[1])
-        return cls(cells, np.asarray(~empty.all(axis=1)), orders)
+        missing = np.isnan(cells).reshape(len(cells), -1, orders.shape[1])
+        return cls(cells, np.asarray(~missing.all(axis=1)), orders)
 
     def through(self, view: Callable[[Floats], Floats]) -> Self:
         """The same prefixes under a map that takes each cell by itself."""
@@ -62,7 +62,7 @@ class Prefixes:
         count, width, parts = len(self.places[0]), self.cells.shape[1], []
         buffer = np.empty((max(_LEAST_MASKED, _CACHED_TERMS // width), width))
         for start in range(0, count, len(buffer)):
-            orders, rows, steps = (own[start : start + len(buffer)] for own in self.places)
+            orders, rows, steps = (place[start : start + len(buffer)] for place in self.places)
             mask_rows(read_only(self.cells), self._ranks, orders, rows, steps, buffer)
             parts.append(np.array(score(read_only(buffer[: len(rows)]))))
         return np.concatenate(parts, axis=-1)
@@ -70,12 +70,12 @@ class Prefixes:
     def _add_terms(self, terms: Floats, factor: CellFactor, cells: Floats, o: int) -> Floats:
         """`terms` (n, columns, k) plus the factor's own, in order number `o`."""
         x, d = take_columns(cells, factor.columns), terms.shape[1]
-        own = factor.chain_log_prob(x, self._ranks[o, factor.columns].argsort())
+        factor_terms = factor.chain_log_prob(x, self._ranks[o, factor.columns].argsort())
         if len(factor.columns) == cells.shape[1] == d:
-            return own
+            return factor_terms
         terms = terms.copy()
         for kept in (factor.columns < d, factor.columns >= d):
-            terms[:, factor.columns[kept] % d] += own[:, kept]
+            terms[:, factor.columns[kept] % d] += factor_terms[:, kept]
         return terms
 
     def class_log_prob(self, joint: Joint) -> Floats:

@@ -17,7 +17,7 @@ import numpy as np
 import scipy
 
 from genlearn.core.arrays import Floats, Ints, ratio
-from genlearn.core.membership import Reach, Shares
+from genlearn.core.membership import Membership, Shares
 from genlearn.core.records import record
 from genlearn.core.threads import ordered_map
 from genlearn.io.sources.base import Block
@@ -132,11 +132,13 @@ class Partitions:
         members = (parts == np.arange(k + 1)[:, None]) * self.weights
         count, total = members.sum(axis=1), members @ points
         squares = np.array(
-            [(own[own > 0] * points[own > 0].T) @ points[own > 0] for own in members]
+            [(member[member > 0] * points[member > 0].T) @ points[member > 0] for member in members]
         )
         a, b = np.triu_indices(k + 1, 1)
         each = _misfit(count, total, squares)
-        loss = _misfit(*(own[a] + own[b] for own in (count, total, squares))) - each[a] - each[b]
+        loss = (
+            _misfit(*(array[a] + array[b] for array in (count, total, squares))) - each[a] - each[b]
+        )
         pair = np.argsort(loss, kind="stable")[min(rng.geometric(0.7), len(loss)) - 1]
         return np.asarray(np.where(parts == b[pair], a[pair], parts - (parts > b[pair])))
 
@@ -184,14 +186,16 @@ def _together(joints: Sequence[Joint], owners: Ints) -> Joint:
     return Joint(np.full(len(joints), 1 / len(joints)), owners, weights, factors)
 
 
-def _apart(joint: Joint, own: Ints) -> Joint:
-    factors = tuple(factor.stacked([], own) for factor in joint.factors)
-    return Joint(np.ones(1), np.zeros(len(own), np.int64), joint.weights[own], factors)
+def _apart(joint: Joint, components: Ints) -> Joint:
+    factors = tuple(factor.stacked([], components) for factor in joint.factors)
+    return Joint(
+        np.ones(1), np.zeros(len(components), np.int64), joint.weights[components], factors
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """The rows of one class, on which runs are raced."""
+    """The rows of one class, on which runs of EM are compared."""
 
     recipe: MixtureRecipe
     rows: Block
@@ -205,7 +209,7 @@ class Track:
         return float(self.weights.sum())
 
     @cached_property
-    def _has_holes(self) -> bool:
+    def _has_missing(self) -> bool:
         return bool(np.isnan(self.rows.cells[:, self.recipe.numbers]).any())
 
     @cached_property
@@ -228,11 +232,11 @@ class Track:
         (n, width), d = self.rows.cells.shape, len(self.recipe.numbers)
         each, fixed = 0.02 + width / 2000, 6 + self._n_levels / 20
         if not cell.form.diagonal:
-            each = (each + d * d / 12_000) * (3 if self._has_holes else 1)
+            each = (each + d * d / 12_000) * (3 if self._has_missing else 1)
             fixed = fixed + d**3 / 3000
         return float(cell.k * (fixed + n * each))
 
-    def race(self, runs: Sequence[tuple[Cell, Joint | Ints]], steps: int) -> list[Entry]:
+    def run_batch(self, runs: Sequence[tuple[Cell, Joint | Ints]], steps: int) -> list[Entry]:
         """Up to `steps` more for runs of one form, which all start from estimates or partitions."""
         cells, starts = zip(*runs, strict=True)
         form, sizes, n = cells[0].form, [cell.k for cell in cells], len(self.weights)
@@ -240,17 +244,17 @@ class Track:
         plan = self.recipe.plan(places.repeat(sizes), SideBySide(form.code, bounds))
         spans = np.column_stack([places * n, (places + 1) * n, bounds[:-1], bounds[1:]])
         shape, weights = (max(sizes), len(runs) * n), np.tile(self.weights, len(runs))
-        reach = Reach(np.tile(np.arange(n), len(runs)), spans, sum(sizes), shape)
+        membership = Membership(np.tile(np.arange(n), len(runs)), spans, sum(sizes), shape)
         x = self.rows.cells
         if isinstance(starts[0], Joint):
             joint = _together(starts, plan.owners)
         else:
-            shares = Shares(reach, np.zeros(shape))
+            shares = Shares(membership, np.zeros(shape))
             shares.weights[np.concatenate(starts), np.arange(len(weights))] = weights
             joint = plan.estimate(plan.summarize_shares(x, shares))
         totals, settles = np.full(len(runs), -np.inf), False
         for step in range(steps + 1):
-            (shares, scores), before = joint.assign(x, reach, weights), totals
+            (shares, scores), before = joint.assign(x, membership, weights), totals
             scores = np.where(np.isfinite(scores), scores, 0.0).reshape(-1, n)
             totals = scores @ self.weights - self.mass * np.log(joint.priors)
             paces = 2 * abs(totals - before)
@@ -264,11 +268,13 @@ class Track:
         collapsed = np.add.reduceat(self.recipe.collapsed(plan, joint, form), bounds[:-1])
         parts, entries = shares.weights.argmax(axis=0).reshape(-1, n), []
         for r, cell in enumerate(cells):
-            own = _apart(joint, np.arange(bounds[r], bounds[r + 1]))
-            bic, rows = own.bic(totals[r], max(self.mass, 2)), own.weights * self.mass
+            alone = _apart(joint, np.arange(bounds[r], bounds[r + 1]))
+            bic, rows = alone.bic(totals[r], max(self.mass, 2)), alone.weights * self.mass
             merit = bic + 2 * self.recipe.optimism(form, rows)
             sound = not collapsed[r] and (cell.k == 1 or self._filled(cell, rows, parts[r]))
-            entries.append(Entry(cell, own, parts[r].astype(np.int16), bic, merit, sound, paces[r]))
+            entries.append(
+                Entry(cell, alone, parts[r].astype(np.int16), bic, merit, sound, paces[r])
+            )
         return entries
 
     def _filled(self, cell: Cell, rows: Floats, parts: Ints) -> bool:
@@ -282,11 +288,11 @@ class Track:
 LADDER = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 20)
 # A choice among forms always fills the table as far as mclust does.
 _FIRST_RUNGS = 9
-_GLANCE, _LEG, _MOST_LEGS, _MOST_HOPEFUL = 6, 12, 5, 12
+_SCREENING_STEPS, _RUNG_STEPS, _MOST_RUNGS, _MOST_HOPEFUL = 6, 12, 5, 12
 # A run goes on if, at its pace, it would come within this margin of the best BIC in so many steps.
 _MARGIN, _HORIZON = 10.0, 40
-# In microseconds a step: the work of one race, and that of a round of starts.
-_RACE, _ROUND = 4000, 16_000
+# In microseconds a step: the work of one batch, and that of a round of starts.
+_BATCH_WORK, _ROUND = 4000, 16_000
 # For each round among several forms: how many cells take part, and their most starts.
 _ROUNDS = ((14, 3), (5, 8), (2, 12))
 _SPREAD_FORMS = 7
@@ -311,44 +317,46 @@ class Search:
         self._tried: Counter[Cell] = Counter()
         self._spread_at: dict[int, float] = {}
         self._followed: set[int] = set()
-        self._round = _ROUND if len(self.forms) > 1 else _RACE
+        self._round = _ROUND if len(self.forms) > 1 else _BATCH_WORK
         self._rng = np.random.default_rng(seed)
 
     def ranked(self) -> list[Entry]:
         """The best run of each cell, by BIC and with the unsound ones last."""
-        best = (own[0] for own in self.runs.values())
+        best = (run[0] for run in self.runs.values())
         return sorted(best, key=lambda entry: (not entry.sound, entry.bic))
 
-    def _races(self, starts: Iterable[Start]) -> list[list[Start]]:
-        races: list[list[Start]] = []
-        for _, own in itertools.groupby(
+    def _batches(self, starts: Iterable[Start]) -> list[list[Start]]:
+        batches: list[list[Start]] = []
+        for _, alike in itertools.groupby(
             sorted(starts, key=lambda start: start[0].form.code), lambda start: start[0].form
         ):
             work = np.inf
-            for start in own:
-                if (work := work + self.track.work(start[0])) > _RACE:
-                    races.append([])
+            for start in alike:
+                if (work := work + self.track.work(start[0])) > _BATCH_WORK:
+                    batches.append([])
                     work = self.track.work(start[0])
-                races[-1].append(start)
-        return races
+                batches[-1].append(start)
+        return batches
 
     def _run(self, starts: Sequence[Start], steps: int) -> None:
-        steps, races = min(steps, self.options.max_iter), self._races(starts)
+        steps, batches = min(steps, self.options.max_iter), self._batches(starts)
         # Lighter steps are mostly the interpreter's work, and gain nothing from threads.
-        heavy = sum(self.track.work(cell) for cell, _ in starts) > len(races) * _RACE / 4
+        heavy = sum(self.track.work(cell) for cell, _ in starts) > len(batches) * _BATCH_WORK / 4
         threads = self.n_threads if heavy else 1
-        for entries in ordered_map(lambda race: self.track.race(race, steps), races, threads):
+        for entries in ordered_map(
+            lambda batch: self.track.run_batch(batch, steps), batches, threads
+        ):
             self.advance()
             for entry in entries:
                 self._keep(entry)
 
     def _keep(self, entry: Entry) -> None:
-        own = sorted([*self.runs.get(entry.cell, []), entry], key=_rank)
+        ranked = sorted([*self.runs.get(entry.cell, []), entry], key=_rank)
         # Runs that have come to the same maximum need not both go on.
-        rest = [b for a, b in itertools.pairwise(own) if abs(b.merit - a.merit) > 1e-3]
+        rest = [b for a, b in itertools.pairwise(ranked) if abs(b.merit - a.merit) > 1e-3]
         # A young run that is still climbing may pass an old one.
-        rest.sort(key=lambda run: (not run.sound, run.merit - _LEG * run.pace))
-        self.runs[entry.cell] = [own[0], *rest[: max(2, self._tried[entry.cell] // 8)]]
+        rest.sort(key=lambda run: (not run.sound, run.merit - _RUNG_STEPS * run.pace))
+        self.runs[entry.cell] = [ranked[0], *rest[: max(2, self._tried[entry.cell] // 8)]]
 
     def _fresh(self, cell: Cell, count: int) -> list[Start]:
         numbers = range(
@@ -356,7 +364,9 @@ class Search:
         )
         self._tried[cell] += len(numbers)
         least = self.track.recipe.least_rows(cell.form, self.track.mass)
-        return [(cell, self.partitions.fresh(cell.k, own, least, self._rng)) for own in numbers]
+        return [
+            (cell, self.partitions.fresh(cell.k, number, least, self._rng)) for number in numbers
+        ]
 
     def _sizes(self) -> Sequence[int]:
         n, wanted = len(self.track.weights), self.options.n_components
@@ -380,26 +390,28 @@ class Search:
             return int(np.clip(_ROUND / work, 3, 36))
         if len(self.forms) > 1:
             # What these find is handed on to the other forms.
-            return 4 if cell.form == EEE and work < _RACE / 2 else 1
-        return int(np.clip(_RACE / work, 1, 3))
+            return 4 if cell.form == EEE and work < _BATCH_WORK / 2 else 1
+        return int(np.clip(_BATCH_WORK / work, 1, 3))
 
     def _explore(self) -> None:
         while cells := self._untried():
-            starts = [own for cell in cells for own in self._fresh(cell, self._first_starts(cell))]
+            starts = [
+                start for cell in cells for start in self._fresh(cell, self._first_starts(cell))
+            ]
             if len(self.forms) == 1 and self.options.n_init == "auto":
-                starts += [own for cell in cells for own in self._nearby(cell, 1)]
-            self._run(starts, _GLANCE if len(self.forms) > 1 else _LEG)
+                starts += [neighbour for cell in cells for neighbour in self._nearby(cell, 1)]
+            self._run(starts, _SCREENING_STEPS if len(self.forms) > 1 else _RUNG_STEPS)
 
     def _nearby(self, cell: Cell, count: int) -> list[Start]:
         """Starts from itself, and from the best cells of its size or one component apart."""
         if cell.k == 1 or not self.runs:
             return []
         ranked, make = self.ranked(), self.partitions
-        others = [own for own in ranked if own.cell != cell]
+        others = [entry for entry in ranked if entry.cell != cell]
         same, fewer, more = (
-            [own.parts for own in others if own.cell.k == cell.k + gap] for gap in (0, -1, 1)
+            [other.parts for other in others if other.cell.k == cell.k + gap] for gap in (0, -1, 1)
         )
-        itself = [own.parts for own in ranked if own.cell == cell]
+        itself = [entry.parts for entry in ranked if entry.cell == cell]
         kinds = [(fewer, make.split), (more, make.joined)][
             :: -1 if cell.k < ranked[0].cell.k else 1
         ]
@@ -423,7 +435,7 @@ class Search:
             nearby = self._nearby(cell, count - count // 3 * fresh)
             starts += nearby + self._fresh(cell, count - len(nearby))
         self._followed.add(cells[0].k)
-        self._run(starts, _GLANCE + 2)
+        self._run(starts, _SCREENING_STEPS + 2)
 
     def _descend(self) -> None:
         """Join the best run's parts, down to two. Many components may only be tiling a few."""
@@ -431,9 +443,9 @@ class Search:
         starts: list[Start] = []
         for k in range(size - 1, 1, -1):
             parts = self.partitions.joined(parts, k, self._rng)
-            if (cell := Cell(form, k)) in self.runs and self.track.work(cell) < _RACE:
+            if (cell := Cell(form, k)) in self.runs and self.track.work(cell) < _BATCH_WORK:
                 starts.append((cell, parts))
-        self._run(starts, _GLANCE)
+        self._run(starts, _SCREENING_STEPS)
 
     def _follow(self) -> None:
         """Look beside the best cell for as long as that changes its size."""
@@ -445,7 +457,7 @@ class Search:
 
     def _spread(self, n_sizes: int) -> None:
         """Try the best partition of each of the best sizes under the best forms, if it is new."""
-        forms = list(dict.fromkeys(own.cell.form for own in self.ranked() if own.cell.k > 1))
+        forms = list(dict.fromkeys(entry.cell.form for entry in self.ranked() if entry.cell.k > 1))
         leaders: dict[int, Entry] = {}
         for entry in self.ranked():
             leaders.setdefault(entry.cell.k, entry)
@@ -459,12 +471,12 @@ class Search:
                 self._spread_at[k] = leader.bic
             if sum(self.track.work(cell) for cell, _ in starts) > _ROUND:
                 break
-        self._run(starts, _GLANCE)
+        self._run(starts, _SCREENING_STEPS)
 
-    def _polish(self, legs: int) -> None:
+    def _polish(self, rungs: int) -> None:
         """Go on with the runs that might yet be the best, or with all if there is one cell."""
-        budget = legs * _RACE
-        for _ in range(min(legs, self.options.max_iter // _LEG)):
+        budget = rungs * _BATCH_WORK
+        for _ in range(min(rungs, self.options.max_iter // _RUNG_STEPS)):
             best = self.ranked()[0]
             goal = best.bic + (_MARGIN if self.track.recipe.chooses else np.inf)
             hopeful = [
@@ -478,20 +490,20 @@ class Search:
             if all(entry is best for entry in hopeful):
                 return
             # The most promising come first, and the others as far as the work allows.
-            hopeful.sort(key=lambda entry: entry.bic - _LEG * entry.pace)
+            hopeful.sort(key=lambda entry: entry.bic - _RUNG_STEPS * entry.pace)
             work = np.cumsum([self.track.work(entry.cell) for entry in hopeful])
             hopeful = hopeful[: np.clip(np.searchsorted(work, _ROUND / 2), 2, _MOST_HOPEFUL)]
             for entry in hopeful:
-                self.runs[entry.cell] = [own for own in self.runs[entry.cell] if own is not entry]
-            self._run([(entry.cell, entry.joint) for entry in hopeful], _LEG)
+                self.runs[entry.cell] = [run for run in self.runs[entry.cell] if run is not entry]
+            self._run([(entry.cell, entry.joint) for entry in hopeful], _RUNG_STEPS)
             if (budget := budget - work[len(hopeful) - 1]) < 0:
                 return
 
     def _finish(self) -> None:
-        self._polish(_MOST_LEGS)
+        self._polish(_MOST_RUNGS)
         while self._untried():
             self._explore()
-            self._polish(_MOST_LEGS)
+            self._polish(_MOST_RUNGS)
 
     def search(self) -> None:
         self._explore()

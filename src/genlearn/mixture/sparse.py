@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from genlearn.core.arrays import Floats
-from genlearn.core.membership import Reach
+from genlearn.core.membership import Membership
 from genlearn.io.sources.sparse import ONLY_COUNTS, SparseCells
 from genlearn.mixture.factors.base import Linear
 from genlearn.mixture.factors.multinomial import log_factorial
@@ -32,7 +32,7 @@ class SparseJoint(Joint):
             raise ValueError(ONLY_COUNTS)
         return cls(joint.priors, joint.owners, joint.weights, joint.factors, linear)
 
-    def log_prob(self, cells: Any, reach: Reach, relative: bool = False) -> Floats:
+    def log_prob(self, cells: Any, membership: Membership, relative: bool = False) -> Floats:
         intercept, slopes, _, required = self.linear
         scores = _product(cells, slopes, self.k)
         scores += intercept[:, None]
@@ -41,9 +41,9 @@ class SparseJoint(Joint):
             scores[found < required.sum(axis=0)[:, None]] = -np.inf
         if not (relative or cells.presence):
             scores += self._log_orderings(cells)
-        out = np.zeros(reach.shape)
-        for component, slot, rows in reach.pairs():
-            out[slot, rows] = scores[component, reach.rows[rows]]
+        out = np.zeros(membership.shape)
+        for component, slot, rows in membership.pairs():
+            out[slot, rows] = scores[component, membership.rows[rows]]
         return out
 
     def _log_orderings(self, cells: SparseCells) -> Floats:

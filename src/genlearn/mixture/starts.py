@@ -6,7 +6,7 @@ from genlearn.core.arrays import Floats, Ints, pad, ratio, rounded_up
 from genlearn.core.kernels.vectors import LANES
 from genlearn.core.membership import Shares
 from genlearn.io.sources.base import Block
-from genlearn.mixture.em import Plan, reach_of
+from genlearn.mixture.em import Plan, membership_of
 from genlearn.mixture.joint import Joint
 from genlearn.mixture.kernels.search import lloyd, seed_centres
 
@@ -14,7 +14,7 @@ _LEVELS_SEEN = 12
 
 
 def coordinates(block: Block, widths: Ints) -> Floats:
-    """Rows as points: numbers standardised, common levels one-hot, empty cells at the centre."""
+    """Rows as points: numbers standardised, common levels one-hot, missing cells at the centre."""
     weights = np.ones(len(block.cells)) if block.weights is None else block.weights
     numbers = block.cells[:, widths == 0]
     shares = ratio(weights[:, None] * ~np.isnan(numbers), weights @ ~np.isnan(numbers))
@@ -85,7 +85,7 @@ def tree_leaves(points: Floats, labels: Ints, k: int, rows: int, rng: np.random.
 
 def start_from(plan: Plan, block: Block, parts: Ints) -> Joint:
     """The estimate with each row wholly in component number `parts[row]` of its class."""
-    reach, weights = reach_of(block, plan.bounds)
-    shares = np.zeros(reach.shape)
-    shares[parts[reach.rows], np.arange(len(weights))] = weights
-    return plan.estimate(plan.summarize_shares(block.cells, Shares(reach, shares)))
+    membership, weights = membership_of(block, plan.bounds)
+    shares = np.zeros(membership.shape)
+    shares[parts[membership.rows], np.arange(len(weights))] = weights
+    return plan.estimate(plan.summarize_shares(block.cells, Shares(membership, shares)))

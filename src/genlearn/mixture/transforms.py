@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, require_finite, safe_log
+from genlearn.core.arrays import Floats, Ints, point_masses, require_finite, safe_log
 from genlearn.core.records import record
 from genlearn.io.sources.base import Block
 
@@ -177,11 +177,10 @@ def _curve(values: Floats, shares: Floats, rows: Ints) -> Curve:
     above = np.minimum(np.cumsum(shares), 1.0)
     middle, n = above - shares / 2, rows.sum()
     # A value is an atom if the column has few, or if it is far commoner than its neighbours.
-    around = np.convolve(rows, np.ones(9))[4:-4] - rows
-    atom = (rows >= 5 + around) | (shares > 0.15) & (rows >= 5) | (len(values) <= min(20, n / 10))
+    atom = point_masses(rows) | (shares > 0.15) & (rows >= 5) | (len(values) <= min(20, n / 10))
     # Knots are evenly spaced in score, so that the tails get their share of them.
-    reach = -ndtri(min(0.25, 2 / n))
-    wanted = np.linspace(-reach, reach, int(np.clip(np.sqrt(n) / 2, 3, _KNOTS)))
+    extent = -ndtri(min(0.25, 2 / n))
+    wanted = np.linspace(-extent, extent, int(np.clip(np.sqrt(n) / 2, 3, _KNOTS)))
     centre = ndtri(np.clip(middle, 1e-15, 1 - 1e-15))
     knot = atom.copy()
     knot[[0, -1]] = knot[np.minimum(np.searchsorted(centre, wanted), len(values) - 1)] = True

@@ -1,7 +1,7 @@
 """What the parts of a model can do. Queries, reports and commands know a part only by these.
 
 `cells` are encoded rows in the table's own units: C-ordered float64, with categories as codes and
-empty cells as NaN.
+missing cells as NaN.
 """
 
 from abc import abstractmethod
@@ -62,7 +62,7 @@ class RowDrawer(Part):
 
 
 class Filler(Part):
-    """`classes` has each row's class, or -1. Only the answers for empty cells are used."""
+    """`classes` has each row's class, or -1. Only the answers for missing cells are used."""
 
     does = "impute"
 
@@ -74,4 +74,4 @@ class Filler(Part):
     def draws(
         self, cells: Floats, classes: Ints, streams: Sequence[np.random.Generator]
     ) -> list[Floats]:
-        """For each stream an array like `cells`, in which a row's empty cells are drawn jointly."""
+        """For each stream an array like `cells`, where a row's missing cells are drawn jointly."""

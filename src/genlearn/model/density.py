@@ -51,7 +51,7 @@ class Mixture(ClassScorer, Density, RowDrawer, Filler):
         return dataclasses.replace(self, joint=dataclasses.replace(self.joint, priors=priors))
 
     def families(self, width: int) -> dict[int, str]:
-        return {j: own.family for own in self.joint.factors for j in own.columns.tolist()}
+        return {j: factor.family for factor in self.joint.factors for j in factor.columns.tolist()}
 
     def require_cells(self) -> None:
         _ = self.joint.cell_factors
@@ -61,7 +61,12 @@ class Mixture(ClassScorer, Density, RowDrawer, Filler):
 
     def supports(self) -> dict[int, Domain]:
         factors = self.joint.cell_factors
-        return {j: own.support for own in factors if own.support for j in own.columns.tolist()}
+        return {
+            j: factor.support
+            for factor in factors
+            if factor.support
+            for j in factor.columns.tolist()
+        }
 
     @cached_property
     def curves(self) -> dict[int, Curve]:
@@ -88,7 +93,7 @@ class Mixture(ClassScorer, Density, RowDrawer, Filler):
         total = log_total(self.joint.class_log_prob(self.latent(cells)), safe_log(self.priors))
         return total if self.warp is None else total + self.warp.log_jacobian(cells)
 
-    def _on_own_scale(self, j: int, condition: Condition) -> Allowed:
+    def _on_latent_scale(self, j: int, condition: Condition) -> Allowed:
         if not isinstance(condition.allowed, tuple):
             return condition.allowed
         low, high = condition.allowed
@@ -100,7 +105,9 @@ class Mixture(ClassScorer, Density, RowDrawer, Filler):
 
     def sampler(self, given: Given) -> Draw:
         labels = self.joint.owners if given.by_class else np.arange(self.joint.k)
-        conditions = {j: self._on_own_scale(j, own) for j, own in given.conditions.items()}
+        conditions = {
+            j: self._on_latent_scale(j, condition) for j, condition in given.conditions.items()
+        }
         sampler = Sampler(self.joint, given.labels[labels], conditions)
 
         def draw(n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
@@ -119,8 +126,8 @@ class Mixture(ClassScorer, Density, RowDrawer, Filler):
         latent, guess = self.latent(cells), np.full(cells.shape, np.nan)
         shares = self._shares(latent, classes)
         for factor in self.joint.cell_factors:
-            own = enumerate(factor.columns.tolist())
-            inverses = {at: self.curves[j].inverse for at, j in own if j in self.curves}
+            places = enumerate(factor.columns.tolist())
+            inverses = {at: self.curves[j].inverse for at, j in places if j in self.curves}
             x = take_columns(latent, factor.columns)
             guess[:, factor.columns] = factor.guess(x, shares, inverses)
         return guess
@@ -130,13 +137,13 @@ class Mixture(ClassScorer, Density, RowDrawer, Filler):
         return Sampler(self.joint, np.ones(self.joint.k, bool), {})
 
     def _completed(self, latent: Floats, cumulative: Floats, rng: np.random.Generator) -> Floats:
-        """Draw a component for each row, and then the row's empty cells from it."""
+        """Draw a component for each row, and then the row's missing cells from it."""
         components = (cumulative[:-1] <= rng.random(len(latent)) * cumulative[-1]).sum(axis=0)
         drawn, counts = np.empty(latent.shape, order="F"), np.bincount(components, None, self.size)
         drawn[np.argsort(components, kind="stable")] = self._free.propose(counts, rng)[0].T
         for factor in self.joint.cell_factors:
-            own = factor.columns
-            drawn[:, own] = factor.complete(latent[:, own], components, drawn[:, own])
+            columns = factor.columns
+            drawn[:, columns] = factor.complete(latent[:, columns], components, drawn[:, columns])
         return self._unwarped(drawn)
 
     def draws(
@@ -174,10 +181,12 @@ class Opinions:
     def of(self, j: int, rows: Ints) -> Floats:
         """A category's probabilities, (rows, levels), or a number's mean."""
         joint, curves = self.mixture.joint, self.mixture.curves
-        f, factor = next(own for own in enumerate(joint.cell_factors) if j in own[1].columns)
+        f, factor = next(pair for pair in enumerate(joint.cell_factors) if j in pair[1].columns)
         columns = factor.columns.tolist()
         if f not in self._by_factor:
-            inverses = {at: curves[own].inverse for at, own in enumerate(columns) if own in curves}
+            inverses = {
+                at: curves[column].inverse for at, column in enumerate(columns) if column in curves
+            }
             x = take_columns(self._latent, factor.columns)
             self._by_factor[f] = factor.given_others(x, self._scores, joint.weights, inverses)
         return self._by_factor[f](columns.index(j), rows)

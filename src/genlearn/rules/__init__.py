@@ -1,1 +1,7 @@
-"""Links: rules that every row of a table keeps. Each kind is one module."""
+"""Links: rules that every row of a table keeps. Each kind is one module, which registers itself."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,18 +1,27 @@
-"""What every kind of link offers, and the rows in which links are sought."""
+"""What every kind of link offers, and the rows in which links are sought.
 
+Those rows are encoded cells and then, as cell -1, the class or NaN.
+"""
+
+import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints
-from genlearn.core.records import record
+from genlearn.core.formulas import name_pattern, unquoted
+from genlearn.core.messages import show, suggest
 from genlearn.table.raw import TIME_UNITS
-from genlearn.table.schema import Column, Schema
+from genlearn.table.schema import Column, Schema, locate
 from genlearn.table.survey import Limit
+
+if TYPE_CHECKING:
+    from genlearn.rules.completion import Completion
 
 LABEL = -1
 Limits = Mapping[int, Limit]
@@ -24,9 +33,23 @@ def rounded(x: Floats, limit: Limit) -> Floats:
     return x
 
 
+class Repair(NamedTuple):
+    """Makes values possible: `apply(completion, cell, rows, values)`. Lower stages go first."""
+
+    stage: int
+    apply: Callable[["Completion", int, Ints, Floats], Floats]
+
+
 @dataclass(frozen=True, eq=False)
 class Link(ABC):
-    """A rule over `cells`, and its `text`. One that follows from others has no text."""
+    """A rule over `cells`, and its `text`. One that follows from others has no text.
+
+    A kind of link is a subclass that `kind_of_link` registers. It needs only `broken`, and usually
+    has `find`, `parse`, and either `deduce` with `fixes` or some `repairs`.
+    """
+
+    # Whether its derived cell comes from arithmetic, which would hardly ever hit a point mass.
+    calculated: ClassVar[bool] = False
 
     text: str
     cells: tuple[int, ...]
@@ -36,11 +59,11 @@ class Link(ABC):
         """Which rows break it."""
 
     def contradicted(self, rows: Floats) -> Bools:
-        """Which rows break it whatever their empty cells would hold."""
+        """Which rows break it whatever their missing cells would hold."""
         return self.broken(rows)
 
     def deduce(self, rows: Floats, limits: Limits) -> list[int]:
-        """Fill in place the empty cells that the others fix, and name the columns that gained."""
+        """Fill in place the missing cells that the others fix, and name the columns that gained."""
         return []
 
     def fixes(self, known: Collection[int]) -> int | None:
@@ -57,211 +80,85 @@ class Link(ABC):
         if not self.cells or not all(LABEL <= j < len(widths) - 1 for j in self.cells):
             raise ValueError("A link names a cell that the table lacks.")
 
-
-def _require_levels(codes: Floats, width: int) -> None:
-    if width and ((codes < 0) | (codes >= width)).any():
-        raise ValueError("A lookup holds a level that its column lacks.")
-
-
-@record(None, keys="n nan", values="n nan", counts="n >=0")
-@dataclass(frozen=True, eq=False)
-class Keyed(Link):
-    """Each of the ascending `keys` of the first cell says something of the second: `values`.
-
-    A value of NaN says nothing. `counts` are the rows that had each key.
-    """
-
-    keys: Floats
-    values: Floats
-    counts: Floats
-
-    def value_of(self, keys: Floats) -> Floats:
-        at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        found = (self.keys[at] == keys) | (np.isnan(self.keys[at]) & np.isnan(keys))
-        return np.where(found, self.values[at], np.nan)
-
-    def check(self, widths: Ints) -> None:
-        super().check(widths)
-        if len(self.cells) != 2 or not len(self.keys):
-            raise ValueError("A lookup needs two cells and a key.")
-        _require_levels(self.keys, widths[self.cells[0]])
-
-
-@record("lookup")
-@dataclass(frozen=True, eq=False)
-class Lookup(Keyed):
-    """The first cell fixes the second, as a town fixes its county."""
-
-    def broken(self, rows: Floats) -> Bools:
-        key, cell = self.cells
-        return np.asarray(abs(self.value_of(rows[:, key]) - rows[:, cell]) > 0)
-
-    def check(self, widths: Ints) -> None:
-        super().check(widths)
-        _require_levels(self.values, widths[self.cells[1]])
-
-    @cached_property
-    def _inverse(self) -> "Lookup":
-        """From the values that only one key has, to that key."""
-        values, first, counts = np.unique(self.values, return_index=True, return_counts=True)
-        alone = (counts == 1) & ~np.isnan(self.values).any()
-        return Lookup(
-            "",
-            self.cells[::-1],
-            values,
-            np.where(alone, self.keys[first], np.nan),
-            counts.astype(float),
-        )
-
-    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
-        gained = []
-        for lookup in (self, self._inverse):
-            key, cell = lookup.cells
-            at = np.flatnonzero(np.isnan(rows[:, cell]) & ~np.isnan(rows[:, key]))
-            rows[at, cell] = values = lookup.value_of(rows[at, key])
-            if not np.isnan(values).all():
-                gained.append(cell)
-        return gained
-
-    def fixes(self, known: Collection[int]) -> int | None:
-        return self.cells[1] if self.cells[0] in known and self.cells[1] not in known else None
+    @property
+    def dependent(self) -> int | None:
+        """The cell to draw after the others."""
+        return self.derived
 
     @property
-    def derived(self) -> int:
-        return self.cells[1]
-
-
-@record("blank")
-@dataclass(frozen=True, eq=False)
-class Blank(Keyed):
-    """The second cell is empty (1) with some keys, of which the last may be NaN.
-
-    If `exact`, it is not empty (0) with any other value.
-    """
-
-    exact: bool = False
-
-    def value_of(self, keys: Floats) -> Floats:
-        said = super().value_of(keys)
-        return np.where(np.isnan(said) & ~np.isnan(keys), 0.0, said) if self.exact else said
-
-    def check(self, widths: Ints) -> None:
-        super().check(widths)
-        _require_levels(self.values, 2)
-
-    def empties(self, rows: Floats, otherwise: Bools) -> Bools:
-        """In which rows the cell is empty, with `otherwise` for those where that is open."""
-        said = self.value_of(rows[:, self.cells[0]])
-        return np.where(np.isnan(said), otherwise, said == 1)
-
-    def broken(self, rows: Floats) -> Bools:
-        key, cell = self.cells
-        return np.asarray(abs(self.value_of(rows[:, key]) - np.isnan(rows[:, cell])) > 0)
-
-    def contradicted(self, rows: Floats) -> Bools:
-        return np.asarray(self.broken(rows) & ~np.isnan(rows[:, self.cells]).any(axis=1))
-
-
-@record(None, cells="n", weights="n")
-@dataclass(frozen=True, eq=False)
-class LinearLink(Link):
-    """A rule on `weights` times the cells, plus `constant`: the residual."""
-
-    weights: Floats
-    constant: float
-
-    def residual(self, rows: Floats) -> Floats:
-        terms = (weight * rows[:, j] for j, weight in zip(self.cells, self.weights, strict=True))
-        return sum(terms, np.full(len(rows), self.constant))
-
-    def dust(self, rows: Floats) -> Floats:
-        """How far floating point alone may put the residual off."""
-        return np.asarray(1e-13 * (abs(rows[:, self.cells] * self.weights)).sum(axis=1))
+    def roughness(self) -> float:
+        """How far a row may miss it. Where several links fix a cell, the most exact speaks."""
+        return 0.0
 
     @property
-    @abstractmethod
-    def span(self) -> tuple[float, float]:
-        """The residuals to aim for."""
+    def repairs(self) -> tuple[Repair, ...]:
+        """Links that share a repair are seen to by one call of it."""
+        return ()
 
-    def check(self, widths: Ints) -> None:
-        super().check(widths)
-        if widths[list(self.cells)].any() or not (abs(self.weights) > 0).all():
-            raise ValueError("A linear link needs numbers, and weights other than zero.")
+    def rules_out(self, rows: Floats, j: int, at: Ints, x: Floats) -> Bools | bool:
+        """Which values `x` of cell `j` in the rows `at` are better drawn again than repaired."""
+        return False
 
+    def unseen(self, rows: Floats) -> Floats:
+        """What these rows add to a link that was found on a sample, as distinct pairs."""
+        return np.empty((0, 2))
 
-@record("identity", tolerance=">=0")
-@dataclass(frozen=True, eq=False)
-class Identity(LinearLink):
-    """The residual is zero, to within `tolerance`. The first cell is the derived one."""
+    def extended(self, unseen: Floats) -> Self | None:
+        """The link with those too, or None if they contradict each other."""
+        return self
 
-    tolerance: float = 0.0
+    def elsewhere(self, columns: "Columns", row: Floats) -> str:
+        """Words that follow those on a row which breaks it."""
+        return ""
 
-    @property
-    def span(self) -> tuple[float, float]:
-        return 0.0, 0.0
+    @classmethod
+    def find(cls, columns: "Columns", known: Sequence["Link"]) -> Sequence["Link"]:
+        """Those of this kind that the rows keep beyond chance, and that add to the `known`."""
+        return []
 
-    def broken(self, rows: Floats) -> Bools:
-        return np.asarray(abs(self.residual(rows)) > self.tolerance + self.dust(rows))
+    @classmethod
+    def parse(cls, rule: "Statement", known: Sequence["Link"]) -> Sequence["Link"]:
+        """The links that a user states, or none if the rule is not of this kind's form."""
+        return []
 
-    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
-        empty = np.isnan(rows[:, self.cells])
-        empty &= (empty.sum(axis=1) == 1)[:, None]
-        places = np.flatnonzero(empty.any(axis=0)).tolist()
-        for place in places:
-            j, at = self.cells[place], np.flatnonzero(empty[:, place])
-            some = rows[at]
-            some[:, j] = 0.0
-            exact = -self.residual(some) / self.weights[place] + 0.0
-            # Even a column with no steps should get 0.3 for 0.1 + 0.2.
-            neat = np.round(exact, 6)
-            neat = np.where(abs(neat - exact) <= self.dust(some), neat, exact)
-            some[:, j] = rounded(neat, limits[j])
-            rows[at, j] = np.where(self.broken(some), exact, some[:, j])
-        return [self.cells[place] for place in places]
+    @classmethod
+    def refined(cls, columns: "Columns", links: list["Link"]) -> list["Link"]:
+        """All links in their order, once every kind has been sought."""
+        return links
 
-    def fixes(self, known: Collection[int]) -> int | None:
-        unknown = [j for j in self.cells if j not in known]
-        return unknown[0] if len(unknown) == 1 else None
+    @classmethod
+    def arranged(cls, links: Sequence["Link"]) -> Sequence["Link"]:
+        """All links, in the order in which those of this kind must be applied."""
+        return links
 
-    @property
-    def derived(self) -> int:
-        return self.cells[0]
+    @classmethod
+    def implied(cls, links: Sequence["Link"], foresee: bool) -> Sequence["Link"]:
+        """Consequences that let cells be worked out singly, or `foresee` what later cells need."""
+        return []
 
 
-@record("order", gaps="quantiles")
-@dataclass(frozen=True, eq=False)
-class Order(LinearLink):
-    """The residual, or gap, is not negative; if `strict`, it is positive.
+_Kind = TypeVar("_Kind", bound=type[Link])
+# By their turn in the search, where a later kind leaves out what follows from earlier ones.
+KINDS: dict[int, type[Link]] = {}
 
-    `gaps` has its quantiles where it varies far less than the two cells do. Models then draw the
-    gap, in place of whichever cell comes second.
-    """
 
-    strict: bool = False
-    gaps: Floats = field(default_factory=lambda: np.empty(0))
+def kind_of_link(turn: int) -> Callable[[_Kind], _Kind]:
+    def register(kind: _Kind) -> _Kind:
+        KINDS[turn] = kind
+        return kind
 
-    @property
-    def span(self) -> tuple[float, float]:
-        return 0.0, np.inf
+    return register
 
-    def broken(self, rows: Floats) -> Bools:
-        gap, dust = self.residual(rows), self.dust(rows)
-        return np.asarray(gap <= dust if self.strict else gap < -dust)
 
-    def at_gap(self, rows: Floats, j: int, gap: Floats) -> Floats:
-        """The values of cell `j` that lie so far from the other cell."""
-        own = self.cells.index(j)
-        rest = self.weights[1 - own] * rows[:, self.cells[1 - own]] + self.constant
-        return np.asarray((gap - rest) / self.weights[own])
-
-    def check(self, widths: Ints) -> None:
-        super().check(widths)
-        if len(self.gaps) and len(self.cells) != 2:
-            raise ValueError("Only an order of two cells has gaps.")
+def kinds() -> list[type[Link]]:
+    return [KINDS[turn] for turn in sorted(KINDS)]
 
 
 # The chance that a table of independent columns is given any link of one kind.
 _FALSE_ALARM = 1e-4
+FORMS = (
+    "Write it as start <= end, total = a + b, town -> county, or income is empty when kind is 'x'."
+)
 _BARE = re.compile(r"[^\W\d][\w.]*")
 
 
@@ -298,8 +195,8 @@ class Columns:
     @cached_property
     def numbers(self) -> list[int]:
         """The numeric cells that vary."""
-        own = (j for j, column in self.by_cell.items() if column.kind == "number")
-        return [j for j in own if self.n_values(j) > 1]
+        numeric = (j for j, column in self.by_cell.items() if column.kind == "number")
+        return [j for j in numeric if self.n_values(j) > 1]
 
     def is_time(self, j: int) -> bool:
         return self.by_cell[j].dtype in TIME_UNITS
@@ -331,3 +228,52 @@ class Columns:
         text, column = self.plain(j, cell), self.by_cell[j]
         is_text = column.kind == "category" and isinstance(column.levels[int(cell)], str)
         return "'" + text.replace("'", "''") + "'" if is_text else text
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A rule as a user wrote it, for each kind of link to try. It is never run as code."""
+
+    text: str
+    columns: Columns
+
+    def error(self, what: str) -> ValueError:
+        return ValueError(f"The link {show(self.text)} {what}")
+
+    @cached_property
+    def names(self) -> list[str]:
+        columns = *self.columns.schema.inputs, *self.columns.by_cell.values()
+        return list(dict.fromkeys(column.name for column in columns))
+
+    def split(self, sign: str) -> list[str]:
+        """The stretches between the matches of `sign`, and those matches. Names stay whole."""
+        found = re.finditer(rf"{name_pattern(self.names)}|(?P<sign>{sign})", self.text)
+        cuts = [end for match in found if match["sign"] for end in match.span()]
+        return [self.text[a:b] for a, b in itertools.pairwise([0, *cuts, len(self.text)])]
+
+    def cell(self, written: str) -> int:
+        """That of a column's name, which may stand in backticks."""
+        name = unquoted(written.strip())
+        if (place := locate([name], self.names)[0]) is None:
+            raise self.error(
+                f"names no column of the table: {show(name)}. {suggest(name, self.names)}"
+            )
+        cells = {column.name: j for j, column in self.columns.by_cell.items()}
+        if (j := cells.get(self.names[place])) is None:
+            raise self.error(f"names {show(name)}, which the model leaves out.")
+        if not self.columns.n_values(j):
+            raise self.error("names a column that is empty in every row.")
+        return j
+
+    def pair(self, first: str, second: str) -> tuple[int, int]:
+        if (cells := (self.cell(first), self.cell(second)))[0] == cells[1]:
+            raise self.error("needs two different columns.")
+        return cells
+
+    def links(self, known: Sequence[Link]) -> Sequence[Link]:
+        """What it states, after the links `known`. The rows may still break them."""
+        # The kinds that are sought last have the most particular forms.
+        for kind in reversed(kinds()):
+            if links := kind.parse(self, known):
+                return links
+        raise self.error(f"has none of the signs =, <=, <, >=, > and ->. {FORMS}")

@@ -8,22 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.core.arrays import Floats
+from genlearn.core.limits import BUDGETS
 from genlearn.core.messages import show
 from genlearn.core.options import is_auto
 from genlearn.core.threads import serial_blas
 from genlearn.io.sources.base import Block, Source, Surveyor, pick_evenly
-from genlearn.rules.base import Blank, Columns, Link, Lookup
-from genlearn.rules.identity import find_identities
+from genlearn.rules.base import Columns, Link, Statement, kinds
 from genlearn.rules.links import Links, with_labels
-from genlearn.rules.lookup import find_blanks, find_lookups, in_turn, with_pairs
-from genlearn.rules.order import find_orders, with_gaps
-from genlearn.rules.parsing import parse
 from genlearn.table.schema import Column, Schema
 from genlearn.table.survey import Survey, limits_of
 
-# Links are sought among so many rows and then checked on all. The search takes time with the
+# Links are sought in a sample and then checked on all. The search takes time with the
 # square of the columns, so a wider table has only the links that are stated.
-_SEARCHED_ROWS, MOST_COLUMNS = 20_000, 300
+MOST_COLUMNS = 300
 
 
 def stated_rules(option: Any) -> list[str] | None:
@@ -31,7 +28,7 @@ def stated_rules(option: Any) -> list[str] | None:
     if option is None:
         return None
     rules = [] if is_auto(option) else [option] if isinstance(option, str) else option
-    if not isinstance(rules, list | tuple) or not all(isinstance(own, str) for own in rules):
+    if not isinstance(rules, list | tuple) or not all(isinstance(rule, str) for rule in rules):
         raise ValueError(
             f'links must be "auto", None or a list of rules such as "start <= end", not '
             f"{show(option)}."
@@ -68,19 +65,21 @@ def _search(
     links: list[Link] = []
     with serial_blas():
         for rule in dict.fromkeys(rules):
-            links += parse(rule, columns, links)
+            links += Statement(rule.strip(), columns).links(links)
         stated = len(links)
         if len(schema.columns) <= MOST_COLUMNS and len(block.cells):
             columns = _without_repeats(columns)
-            for find in (find_identities, find_lookups, find_blanks, find_orders):
-                links += find(columns, links)
-        links = with_gaps(columns, links)
+            for kind in kinds():
+                links += kind.find(columns, links)
+        for kind in kinds():
+            links = kind.refined(columns, links)
     return _Found(links[:stated], links[stated:])
 
 
 def _as_part(links: Sequence[Link]) -> Links:
-    blanks = in_turn([own for own in links if isinstance(own, Blank)])
-    return Links((*(own for own in links if not isinstance(own, Blank)), *blanks))
+    for kind in kinds():
+        links = kind.arranged(links)
+    return Links(tuple(links))
 
 
 def find_links(block: Block, schema: Schema, target: Column | None = None) -> Links:
@@ -113,10 +112,7 @@ class _Records:
 def _records(links: Sequence[Link], block: Block) -> _Records:
     rows, each = with_labels(block.cells, block.labels), []
     for link in links:
-        broken, pairs = np.flatnonzero(link.broken(rows)), np.empty((0, 2))
-        if isinstance(link, Lookup):
-            pairs = rows[np.isnan(link.value_of(rows[:, link.cells[0]]))][:, link.cells]
-            pairs = np.unique(pairs[~np.isnan(pairs).any(axis=1)], axis=0)
+        broken, pairs = np.flatnonzero(link.broken(rows)), link.unseen(rows)
         number, row = (int(block.rows[broken[0]]), rows[broken[0]]) if len(broken) else (0, None)
         each.append(_Record(len(broken), number, row, pairs))
     return _Records(each)
@@ -131,9 +127,7 @@ def _refusal(link: Link, record: _Record, schema: Schema, target: Column | None)
         cells = (f"{columns.name(j)} is {columns.value(j, row[j])}" for j in sorted(link.cells))
         more = f" and {record.count - 1:,} more" if record.count > 1 else ""
         where = f"in row {record.number} (counting from 0){more}; there {' and '.join(cells)}"
-        if isinstance(link, Lookup):
-            other = link.value_of(row[[link.cells[0]]])[0]
-            where += f", but elsewhere {columns.value(link.cells[1], other)}"
+        where += link.elsewhere(columns, row)
     return ValueError(
         f"The link {show(link.text)} is broken: {where}. Correct the rows, or leave the rule out."
     )
@@ -144,15 +138,15 @@ def links_of(source: Source, survey: Survey, option: Any) -> Links:
     rules, schema, target = stated_rules(option), source.schema, source.target
     if rules is None or (not rules and len(schema.columns) > MOST_COLUMNS):
         return Links()
-    pick = pick_evenly(source, _SEARCHED_ROWS, 0)
+    pick = pick_evenly(source, BUDGETS.link_search_rows, 0)
     stated, found = source.on_sample(
         functools.partial(_search, schema, target, survey, rules), pick
     )
     if not stated and not found:
         return Links()
-    records, kept = source.fold(functools.partial(_records, stated + found)).each, []
+    records, kept = source.reduce(functools.partial(_records, stated + found)).each, []
     for link, record in zip(stated + found, records, strict=True):
-        whole = with_pairs(link, record.pairs) if isinstance(link, Lookup) else link
+        whole = link.extended(record.pairs)
         if whole is not None and not record.count:
             kept.append(whole)
         elif link in stated:

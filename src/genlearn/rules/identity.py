@@ -1,15 +1,91 @@
-"""Columns that add up, to within their rounding."""
+"""Linear identities: columns that add up to within their rounding, found by the sweep operator."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats
-from genlearn.rules.base import Columns, Identity, Link, beyond_chance
+from genlearn.core.records import record
+from genlearn.rules.base import (
+    Columns,
+    Limits,
+    Link,
+    Statement,
+    beyond_chance,
+    kind_of_link,
+    rounded,
+)
+from genlearn.rules.linear import LinearLink, Terms, comparisons, eliminated_by
 
-# A formula by cell, in the units of rules: the sum of its terms and a constant is zero.
-Terms = dict[int, float]
+
+@kind_of_link(10)
+@record("identity", tolerance=">=0")
+@dataclass(frozen=True, eq=False)
+class Identity(LinearLink):
+    """The residual is zero, to within `tolerance`. The first cell is the derived one."""
+
+    tolerance: float = 0.0
+
+    calculated = True
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def broken(self, rows: Floats) -> Bools:
+        return np.asarray(abs(self.residual(rows)) > self.tolerance + self.dust(rows))
+
+    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
+        missing = np.isnan(rows[:, self.cells])
+        missing &= (missing.sum(axis=1) == 1)[:, None]
+        places = np.flatnonzero(missing.any(axis=0)).tolist()
+        for place in places:
+            j, at = self.cells[place], np.flatnonzero(missing[:, place])
+            some = rows[at]
+            some[:, j] = 0.0
+            exact = -self.residual(some) / self.weights[place] + 0.0
+            # Even a column with no steps should get 0.3 for 0.1 + 0.2.
+            neat = np.round(exact, 6)
+            neat = np.where(abs(neat - exact) <= self.dust(some), neat, exact)
+            some[:, j] = rounded(neat, limits[j])
+            rows[at, j] = np.where(self.broken(some), exact, some[:, j])
+        return [self.cells[place] for place in places]
+
+    def fixes(self, known: Collection[int]) -> int | None:
+        unknown = [j for j in self.cells if j not in known]
+        return unknown[0] if len(unknown) == 1 else None
+
+    @property
+    def derived(self) -> int:
+        return self.cells[0]
+
+    @property
+    def roughness(self) -> float:
+        return self.tolerance
+
+    @classmethod
+    def find(cls, columns: Columns, known: Sequence[Link]) -> Sequence[Link]:
+        return find_identities(columns, known)
+
+    @classmethod
+    def parse(cls, rule: Statement, known: Sequence[Link]) -> Sequence[Link]:
+        """A chain such as 0 <= total = a + b has orders too, which parse by themselves."""
+        links = list[Link]()
+        for text, sign, terms, constant in comparisons(rule):
+            if sign[0] == "=":
+                links.append(identity_of(rule.columns, terms, constant, [*known, *links], text))
+            else:
+                links += Statement(text, rule.columns).links(known)
+        return links
+
+    @classmethod
+    def implied(cls, links: Sequence[Link], foresee: bool) -> Sequence[Link]:
+        """From total = a + b and gap = a - b follows total + gap = 2 a."""
+        return _eliminated(_entangled([link for link in links if isinstance(link, Identity)]))
+
 
 # Rounding explains a residual only if that is this small beside the column's spread.
 _TIGHT = 0.03
@@ -41,19 +117,21 @@ def _scaled(text: str, size: float) -> str:
 
 
 def _sum(parts: list[tuple[float, str]]) -> str:
-    text = " ".join(f"{'+' if sign > 0 else '-'} {own}" for sign, own in parts)
+    text = " ".join(f"{'+' if sign > 0 else '-'} {term}" for sign, term in parts)
     return text[2:] if text[0] == "+" else "-" + text[2:]
 
 
 def _text(columns: Columns, terms: Terms, constant: float, subject: int) -> str:
-    rest = {j: -own / terms[subject] for j, own in sorted(terms.items()) if j != subject}
+    rest = {j: -weight / terms[subject] for j, weight in sorted(terms.items()) if j != subject}
     rest = dict(sorted(rest.items(), key=lambda item: item[1] < 0))
-    sizes = {float(f"{abs(own):.12g}") for own in rest.values()}
+    sizes = {float(f"{abs(weight):.12g}") for weight in rest.values()}
     if len(rest) > 1 and len(sizes) == 1 and sizes != {1}:
-        inner = _sum([(own, columns.name(j)) for j, own in rest.items()])
+        inner = _sum([(weight, columns.name(j)) for j, weight in rest.items()])
         parts = [(1.0, _scaled(f"({inner})", abs(next(iter(rest.values())))))]
     else:
-        parts = [(own, _term(columns, j, float(f"{abs(own):.15g}"))) for j, own in rest.items()]
+        parts = [
+            (weight, _term(columns, j, float(f"{abs(weight):.15g}"))) for j, weight in rest.items()
+        ]
     if shift := -constant / terms[subject]:
         parts.insert(len(parts) if parts[0][0] > 0 else 0, (shift, f"{abs(shift):.15g}"))
     return f"{columns.name(subject)} = {_sum(parts)}"
@@ -61,7 +139,7 @@ def _text(columns: Columns, terms: Terms, constant: float, subject: int) -> str:
 
 def _lone(terms: Terms) -> int | None:
     """The total, if the formula is a plain sum."""
-    if len(terms) < 3 or len({abs(own) for own in terms.values()}) > 1:
+    if len(terms) < 3 or len({abs(term) for term in terms.values()}) > 1:
         return None
     sides = [j for j in terms if terms[j] > 0], [j for j in terms if terms[j] < 0]
     return next((side[0] for side in sides if len(side) == 1), None)
@@ -100,10 +178,10 @@ def identity_of(
     tiers = [0.0, *sorted(steps / 2)]
     if len(off) and (off > 0).mean() >= _COMMON:
         tiers += sorted([steps.sum() / 2, steps.max()])
-    tolerance = next((own for own in tiers if worst <= own), tiers[-1])
+    tolerance = next((tier for tier in tiers if worst <= tier), tiers[-1])
     # The derived cell is one that can take up the rounding: the finest, and then the widest.
     spread = abs(weights) * x.std(axis=0) if len(x) else abs(weights)
-    taken = {j for own in known if isinstance(own, Identity) for j in own.cells}
+    taken = {j for link in known if isinstance(link, Identity) for j in link.cells}
     lone = _lone(terms)
 
     def merit(at: int) -> tuple[bool, bool, bool, float, float]:
@@ -121,19 +199,23 @@ def identity_of(
     )
 
 
-def _column_sets(holes: Bools) -> list[tuple[int, ...]]:
+def _column_sets(missing: Bools) -> list[tuple[int, ...]]:
     """For each column, as many others as leave enough rows in which all are observed."""
-    gappy = np.flatnonzero(holes.any(axis=0))
-    whole = np.flatnonzero(~holes.any(axis=0)).tolist()
+    sometimes_missing = np.flatnonzero(missing.any(axis=0))
+    whole = np.flatnonzero(~missing.any(axis=0)).tolist()
     sets = {tuple(whole)}
-    for j in gappy:
-        rows, chosen = ~holes[:, j], list(whole)
-        for other in gappy[np.argsort(holes[rows][:, gappy].sum(axis=0), kind="stable")].tolist():
-            left = rows & ~holes[:, other]
+    for j in sometimes_missing:
+        rows, chosen = ~missing[:, j], list(whole)
+        for other in sometimes_missing[
+            np.argsort(missing[rows][:, sometimes_missing].sum(axis=0), kind="stable")
+        ].tolist():
+            left = rows & ~missing[:, other]
             if other == j or left.sum() >= 2 * len(chosen) + 20:
                 rows, chosen = left, [*chosen, other]
         sets.add(tuple(sorted(chosen)))
-    return sorted((own for own in sets if len(own) > 1), key=lambda own: (len(own), own))
+    return sorted(
+        (places for places in sets if len(places) > 1), key=lambda places: (len(places), places)
+    )
 
 
 def _dependent(x: Floats) -> Iterator[list[int]]:
@@ -179,8 +261,8 @@ def _formulas(x: Floats) -> Iterator[tuple[Floats, float]]:
         pairs = zip(slopes, width * errors + 1e-10 * abs(slopes), strict=True)
         weights = np.array([*(-_simplest(*pair) for pair in pairs), 1.0])
         sums = x @ weights
-        middle, reach = (sums.max() + sums.min()) / 2, np.ptp(sums) / 2
-        for constant in (0.0, _simplest(-middle, reach / 4 + 1e-11 * abs(middle))):
+        middle, extent = (sums.max() + sums.min()) / 2, np.ptp(sums) / 2
+        for constant in (0.0, _simplest(-middle, extent / 4 + 1e-11 * abs(middle))):
             yield weights, constant
 
 
@@ -198,7 +280,7 @@ def _established(columns: Columns, cells: list[int], known: Sequence[Link]) -> I
             continue
         # A term that is nearly constant may be real, as rare fees are, but two must not be.
         kept = sorted(
-            np.mean(abs(rng.permutation(own) - own) <= found.tolerance) for own in parts.T
+            np.mean(abs(rng.permutation(term) - term) <= found.tolerance) for term in parts.T
         )
         log_chance = (len(x) - len(cells)) * np.log(max(kept[1], 1 / len(x)))
         tests = float(len(columns.numbers)) ** min(len(cells), 20)
@@ -244,13 +326,15 @@ def _shortened(columns: Columns, found: Identity, known: Sequence[Link]) -> Iden
 
 def _is_new(found: Identity, known: Sequence[Link], width: int) -> bool:
     """Whether it is no combination of the identities `known`."""
-    formulas = [own for own in (*known, found) if isinstance(own, Identity)]
+    formulas = [link for link in (*known, found) if isinstance(link, Identity)]
     matrix = np.zeros((len(formulas), width))
-    for line, own in zip(matrix, formulas, strict=True):
-        line[list(own.cells)] = own.weights
+    for line, formula in zip(matrix, formulas, strict=True):
+        line[list(formula.cells)] = formula.weights
     matrix /= np.maximum(abs(matrix).max(axis=0), 1e-300)
     matrix /= abs(matrix).max(axis=1, keepdims=True)
-    ranks = [np.linalg.matrix_rank(own, 1e-4) if len(own) else 0 for own in (matrix[:-1], matrix)]
+    ranks = [
+        np.linalg.matrix_rank(lines, 1e-4) if len(lines) else 0 for lines in (matrix[:-1], matrix)
+    ]
     return bool(ranks[1] > ranks[0])
 
 
@@ -263,11 +347,11 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
         return spread / (columns.limits[j].unit or 1e-9 * spread), spread
 
     numbers, found = np.array(sorted(columns.numbers, key=fineness), int), list(known)
-    holes = np.isnan(columns.rows[:, numbers])
-    sets, tried = _column_sets(holes[:: len(holes) // 4000 + 1]), set()
+    missing = np.isnan(columns.rows[:, numbers])
+    sets, tried = _column_sets(missing[:: len(missing) // 4000 + 1]), set()
     for places in sets:
         most = max(int(_BUDGET / len(sets) / len(places) ** 2), 3 * len(places))
-        at = np.flatnonzero(~holes[:, places].any(axis=1))
+        at = np.flatnonzero(~missing[:, places].any(axis=1))
         x = columns.rows[np.ix_(at[:: len(at) // most + 1], numbers[list(places)])]
         varies = np.ptp(x, axis=0) > 0 if len(x) else np.zeros(len(places), bool)
         for needed in _dependent(x[:, varies]) if varies.sum() > 1 else ():
@@ -278,4 +362,29 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
                 if identity is not None and _is_new(identity, found, columns.rows.shape[1]):
                     identity = _sharpened(columns, cells, identity, found)
                     found.append(_shortened(columns, identity, found))
-    return [own for own in found[len(known) :] if isinstance(own, Identity)]
+    return [link for link in found[len(known) :] if isinstance(link, Identity)]
+
+
+# A grid of row and column totals implies exponentially many identities. The shortest are kept.
+_MOST_IDENTITIES = 60
+
+
+def _entangled(identities: list[Identity]) -> list[Identity]:
+    """Those on a circle of shared cells. The others can be solved one at a time."""
+    uses = Counter(j for rule in identities for j in rule.cells)
+    kept = [rule for rule in identities if sum(uses[j] > 1 for j in rule.cells) > 1]
+    return kept if len(kept) == len(identities) else _entangled(kept)
+
+
+def _eliminated(identities: list[Identity]) -> list[Identity]:
+    known, fresh = list(identities), identities
+    while fresh and len(known) < len(identities) + _MOST_IDENTITIES:
+        found = [
+            new for a, b in itertools.product(fresh, identities) for new in eliminated_by(a, b)
+        ]
+        fresh = []
+        for rule in sorted(found, key=lambda rule: len(rule.cells)):
+            if not any(set(other.cells) <= set(rule.cells) for other in known + fresh):
+                fresh.append(rule)
+        known += fresh
+    return known[len(identities) :][:_MOST_IDENTITIES]

@@ -9,9 +9,10 @@ import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.records import Part, record
-from genlearn.rules.base import LABEL, Blank, Limits, Link, Order
+from genlearn.rules.base import LABEL, Limits, Link, kinds
+from genlearn.rules.blank import Blank
 from genlearn.rules.completion import Completion
-from genlearn.rules.implied import implied_identities, implied_orders
+from genlearn.rules.order import Order
 
 
 def with_labels(cells: Floats, labels: Ints | None) -> Floats:
@@ -56,18 +57,23 @@ class Links(Part):
         return tuple(rule for rule in self.rules if isinstance(rule, Blank))
 
     @cached_property
-    def gapped(self) -> tuple[Order, ...]:
+    def tight(self) -> tuple[Order, ...]:
         return tuple(rule for rule in self.rules if isinstance(rule, Order) and len(rule.gaps))
 
     @cached_property
     def solvable(self) -> tuple[Link, ...]:
         """The rules, and enough of their consequences to work out one cell at a time."""
-        return *self.rules, *implied_identities(self.rules)
+        return self._with_consequences(foresee=False)
 
     @cached_property
     def _with_implied(self) -> tuple[Link, ...]:
         """An unfit draw can be replaced, but a fill must foresee what its later cells need."""
-        return *self.solvable, *implied_orders(self.rules)
+        return self._with_consequences(foresee=True)
+
+    def _with_consequences(self, foresee: bool) -> tuple[Link, ...]:
+        return *self.rules, *(
+            link for kind in kinds() for link in kind.implied(self.rules, foresee)
+        )
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -90,15 +96,15 @@ class Links(Part):
 
     def linked_to(self, j: int) -> set[int]:
         """The cells that share a rule with cell `j`, itself included."""
-        return {own for rule in self.rules if j in rule.cells for own in rule.cells}
+        return {cell for rule in self.rules if j in rule.cells for cell in rule.cells}
 
-    def gap_to(self, j: int, known: Collection[int]) -> Order | None:
-        """The order whose gap leads from a `known` cell to cell `j`."""
-        ends = (rule for rule in self.gapped if j in rule.cells)
+    def slack_to(self, j: int, known: Collection[int]) -> Order | None:
+        """The order whose slack leads from a `known` cell to cell `j`."""
+        ends = (rule for rule in self.tight if j in rule.cells)
         return next((rule for rule in ends if sum(rule.cells) - j in known), None)
 
     def broken(self, cells: Floats, labels: Ints | None = None) -> Bools:
-        """Which rows break each listed rule, (rules, n). Empty cells break only rules on them."""
+        """Which rows break each listed rule, (rules, n). Missing cells break only rules on them."""
         rows = with_labels(cells, labels)
         return np.array([rule.broken(rows) for rule in self.listed], bool).reshape(-1, len(rows))
 
@@ -111,7 +117,7 @@ class Links(Part):
         return blamed[:, :LABEL]
 
     def deduce(self, cells: Floats, limits: Limits, labels: Ints | None = None) -> Floats:
-        """A copy, with the empty cells filled that the observed ones fix."""
+        """A copy, with the missing cells filled that the observed ones fix."""
         rows = Completion(self.solvable, with_labels(cells, labels), limits, None).rows
         return np.ascontiguousarray(rows[:, :LABEL])
 
@@ -125,7 +131,7 @@ class Links(Part):
         *,
         blanks: bool = True,
     ) -> Floats:
-        """`cells` with the empty ones taken from `filled`, and changed so that the links hold.
+        """`cells` with the missing ones taken from `filled`, and changed so that the links hold.
 
         `filled` has draws if there is an `rng`, and else best guesses. With `blanks`, a cell stays
         empty where a link says that it is.
@@ -134,23 +140,13 @@ class Links(Part):
         rows = completion.rows
         for j in self.order:
             proposed = filled[:, j]
-            for rule in self.gapped:
+            for rule in self.tight:
                 if j in rule.cells:
-                    proposed = _at_usual_gap(rule, rows, j, proposed, rng)
+                    proposed = rule.at_usual_slack(completion, j, proposed)
             completion.commit(j, proposed)
         rows[:, :LABEL] = np.where(np.isnan(rows[:, :LABEL]), filled, rows[:, :LABEL])
         for blank in self.blanks if blanks else ():
             key, cell = blank.cells
-            empty = (blank.value_of(rows[:, key]) == 1) & ~completion.given[:, cell]
-            rows[empty, cell] = np.nan
+            missing = (blank.value_of(rows[:, key]) == 1) & ~completion.given[:, cell]
+            rows[missing, cell] = np.nan
         return np.ascontiguousarray(rows[:, :LABEL])
-
-
-def _at_usual_gap(
-    rule: Order, rows: Floats, j: int, proposed: Floats, rng: np.random.Generator | None
-) -> Floats:
-    """A filler that knows nothing of the gap may miss its whole range; it then gets a usual one."""
-    ends = [rule.at_gap(rows, j, gap) for gap in rule.gaps[[0, -1]]]
-    missed = (proposed < np.minimum(*ends)) | (proposed > np.maximum(*ends))
-    levels = np.full(len(rows), 0.5) if rng is None else rng.random(len(rows))
-    return np.where(missed, rule.at_gap(rows, j, np.quantile(rule.gaps, levels)), proposed)

@@ -1,18 +1,191 @@
-"""Columns that fix another's value, or whether it is empty."""
+"""Functional dependencies: a column that fixes another's value, as a town fixes its county."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from genlearn.core.arrays import Bools, Floats
-from genlearn.rules.base import LABEL, Blank, Columns, Link, Lookup, beyond_chance
+from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.records import record
+from genlearn.rules.base import (
+    LABEL,
+    Columns,
+    Limits,
+    Link,
+    Repair,
+    Statement,
+    beyond_chance,
+    kind_of_link,
+)
+from genlearn.rules.completion import Completion
+
+
+def require_levels(codes: Floats, width: int) -> None:
+    if width and ((codes < 0) | (codes >= width)).any():
+        raise ValueError("A lookup holds a level that its column lacks.")
+
+
+@record(None, keys="n nan", values="n nan", counts="n >=0")
+@dataclass(frozen=True, eq=False)
+class Keyed(Link):
+    """Each of the ascending `keys` of the first cell says something of the second: `values`.
+
+    A value of NaN says nothing. `counts` are the rows that had each key.
+    """
+
+    keys: Floats
+    values: Floats
+    counts: Floats
+
+    def value_of(self, keys: Floats) -> Floats:
+        at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        found = (self.keys[at] == keys) | (np.isnan(self.keys[at]) & np.isnan(keys))
+        return np.where(found, self.values[at], np.nan)
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        if len(self.cells) != 2 or not len(self.keys):
+            raise ValueError("A lookup needs two cells and a key.")
+        require_levels(self.keys, widths[self.cells[0]])
+
+    @property
+    def dependent(self) -> int:
+        return self.cells[1]
+
+    @property
+    def repairs(self) -> tuple[Repair, ...]:
+        return (Repair(2, _among_keys),)
+
+    def held(self, completion: Completion, at: Ints) -> Floats:
+        """What these rows hold of the link's value; NaN where that is open."""
+        return np.asarray(completion.rows[at, self.cells[1]])
+
+
+def _among_keys(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
+    """Keys that the table had, and that agree with what their rows already hold."""
+    links, rng = (
+        [link for link in completion.of_kind(j, Keyed) if link.cells[0] == j],
+        completion.rng,
+    )
+    if not links:
+        return x
+    fullest = max(links, key=lambda link: len(link.keys))
+    known = ~np.isnan(fullest.keys)
+    keys, counts = fullest.keys[known], fullest.counts[known]
+    if j in completion.limits and any(isinstance(link, Lookup) for link in links):
+        x = np.where(np.isnan(x), x, keys[_nearest(keys, x)])
+    held = np.column_stack([link.held(completion, at) for link in links])
+    said = np.column_stack([link.value_of(x) for link in links])
+    wrong = np.flatnonzero((abs(said - held) > 0).any(axis=1) & ~np.isnan(x))
+    table, x = np.column_stack([link.value_of(keys) for link in links]), x.copy()
+    cases, case_of = np.unique(np.nan_to_num(held[wrong], nan=np.inf), False, True, axis=0)
+    for number, case in enumerate(np.where(np.isinf(cases), np.nan, cases)):
+        some, fits = wrong[case_of.ravel() == number], ~(abs(table - case) > 0).any(axis=1)
+        if fits.any() and rng is None:
+            x[some] = keys[fits][counts[fits].argmax()]
+        elif fits.any() and rng is not None:
+            x[some] = rng.choice(keys[fits], len(some), p=counts[fits] / counts[fits].sum())
+    return x
+
+
+def _from_neighbours(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
+    """A key that never came with a value takes its neighbour's."""
+    for link in completion.of_kind(j, Lookup):
+        if link.cells[1] == j and np.isnan(x).any():
+            told, keys = ~np.isnan(link.values), completion.rows[at, link.cells[0]]
+            x = np.where(np.isnan(x), link.values[told][_nearest(link.keys[told], keys)], x)
+    return x
+
+
+@kind_of_link(20)
+@record("lookup")
+@dataclass(frozen=True, eq=False)
+class Lookup(Keyed):
+    """The first cell fixes the second, as a town fixes its county."""
+
+    def broken(self, rows: Floats) -> Bools:
+        key, cell = self.cells
+        return np.asarray(abs(self.value_of(rows[:, key]) - rows[:, cell]) > 0)
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        require_levels(self.values, widths[self.cells[1]])
+
+    @cached_property
+    def _inverse(self) -> "Lookup":
+        """From the values that only one key has, to that key."""
+        values, first, counts = np.unique(self.values, return_index=True, return_counts=True)
+        alone = (counts == 1) & ~np.isnan(self.values).any()
+        return Lookup(
+            "",
+            self.cells[::-1],
+            values,
+            np.where(alone, self.keys[first], np.nan),
+            counts.astype(float),
+        )
+
+    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
+        gained = []
+        for lookup in (self, self._inverse):
+            key, cell = lookup.cells
+            at = np.flatnonzero(np.isnan(rows[:, cell]) & ~np.isnan(rows[:, key]))
+            rows[at, cell] = values = lookup.value_of(rows[at, key])
+            if not np.isnan(values).all():
+                gained.append(cell)
+        return gained
+
+    def fixes(self, known: Collection[int]) -> int | None:
+        return self.cells[1] if self.cells[0] in known and self.cells[1] not in known else None
+
+    @property
+    def derived(self) -> int:
+        return self.cells[1]
+
+    @property
+    def repairs(self) -> tuple[Repair, ...]:
+        return Repair(0, _from_neighbours), *super().repairs
+
+    def rules_out(self, rows: Floats, j: int, at: Ints, x: Floats) -> Bools | bool:
+        return j == self.cells[0] and np.asarray(
+            abs(self.value_of(x) - rows[at, self.cells[1]]) > 0
+        )
+
+    def unseen(self, rows: Floats) -> Floats:
+        pairs = rows[np.isnan(self.value_of(rows[:, self.cells[0]]))][:, self.cells]
+        return np.unique(pairs[~np.isnan(pairs).any(axis=1)], axis=0)
+
+    def extended(self, unseen: Floats) -> Self | None:
+        told = np.column_stack([self.keys, self.values])[~np.isnan(self.values)]
+        pairs = np.unique(np.vstack([unseen, told]), axis=0)
+        if (np.diff(pairs[:, 0]) == 0).any():
+            return None
+        keys = np.union1d(self.keys, pairs[:, 0])
+        values, counts = np.full(len(keys), np.nan), np.ones(len(keys))
+        values[np.searchsorted(keys, pairs[:, 0])] = pairs[:, 1]
+        counts[np.searchsorted(keys, self.keys)] = self.counts
+        return dataclasses.replace(self, keys=keys, values=values, counts=counts)
+
+    def elsewhere(self, columns: Columns, row: Floats) -> str:
+        key, cell = self.cells
+        return f", but elsewhere {columns.value(cell, self.value_of(row[[key]])[0])}"
+
+    @classmethod
+    def find(cls, columns: Columns, known: Sequence[Link]) -> Sequence[Link]:
+        return find_lookups(columns, known)
+
+    @classmethod
+    def parse(cls, rule: Statement, known: Sequence[Link]) -> Sequence[Link]:
+        if len(pieces := rule.split("->")) == 1:
+            return []
+        return [lookup_of(rule.columns, *rule.pair(pieces[0], "".join(pieces[2:])))]
+
 
 # New rows hold only keys that the table had, so a number is a key only if it is used as a code.
 _MOST_NUMERIC_KEYS, _ROWS_A_NUMERIC_KEY = 1000, 5
-# A key is taken to empty a column only on the word of so many rows, and if there are few such.
-_LEAST_BLANK_ROWS, _MOST_BLANK_KEYS = 10, 12
 _SCREENED_ROWS = 400
 
 
@@ -27,19 +200,7 @@ def lookup_of(columns: Columns, key: int, cell: int) -> Lookup:
     return Lookup(text, (key, cell), keys[known], values[known], counts[known].astype(np.float64))
 
 
-def blank_of(columns: Columns, key: int, cell: int, emptying: Bools, exact: bool) -> Blank:
-    """`emptying` marks the key's distinct values. If `exact`, the cell is never empty otherwise."""
-    keys, _, counts = columns.distinct(key)
-    values = " or ".join(columns.value(key, own) for own in keys[emptying])
-    when = "exactly when" if exact else "when"
-    text = f"{columns.name(cell)} is empty {when} {columns.name(key)} is {values}"
-    said = np.where(emptying, 1.0, 0.0 if exact else np.nan)
-    # Where only the key's being empty matters, its values stay out of the model.
-    kept = slice(-1 if np.isnan(keys[emptying]).all() else 0, None)
-    return Blank(text, (key, cell), keys[kept], said[kept], counts[kept].astype(np.float64), exact)
-
-
-def _is_key(columns: Columns, j: int) -> bool:
+def is_key_column(columns: Columns, j: int) -> bool:
     """Whether its values repeat enough to say something of rows to come."""
     values, _, counts = columns.distinct(j)
     counts = counts[~np.isnan(values)]
@@ -49,7 +210,7 @@ def _is_key(columns: Columns, j: int) -> bool:
     return bool(1 < len(counts) <= most and (counts == 1).sum() <= 0.05 * counts.sum())
 
 
-def _log_chance(keys: NDArray[np.generic], values: NDArray[np.generic]) -> float:
+def log_chance_of_equal(keys: NDArray[np.generic], values: NDArray[np.generic]) -> float:
     """That independent values, with these shares, would be equal wherever the keys are."""
     shares = np.unique(values, return_counts=True)[1] / len(values)
     sizes, groups = np.unique(np.unique(keys, return_counts=True)[1], return_counts=True)
@@ -67,10 +228,10 @@ def _candidates(columns: Columns, key: int) -> Iterator[int]:
     return (j for j in columns.by_cell if j != key and not differs[j] and columns.n_values(j) > 1)
 
 
-def _leads(lookups: Sequence[Link], start: int, end: int) -> bool:
+def leads(lookups: Sequence[Link], start: int, end: int) -> bool:
     """Whether a path of these lookups goes from one cell to the other."""
     reached = {start}
-    while more := {own.cells[1] for own in lookups if own.cells[0] in reached} - reached:
+    while more := {lookup.cells[1] for lookup in lookups if lookup.cells[0] in reached} - reached:
         reached |= more
     return end in reached
 
@@ -83,93 +244,25 @@ def find_lookups(columns: Columns, known: Sequence[Link]) -> list[Lookup]:
         return j != LABEL, columns.by_cell[j].kind != "category", -columns.n_values(j)
 
     rows, found = columns.rows, list[Lookup]()
-    stated = [own for own in known if isinstance(own, Lookup)]
-    said = [set(own.cells) for own in known if own.derived is not None]
-    for key in sorted((j for j in columns.by_cell if _is_key(columns, j)), key=rank):
+    stated = [link for link in known if isinstance(link, Lookup)]
+    said = [set(link.cells) for link in known if link.derived is not None]
+    for key in sorted((j for j in columns.by_cell if is_key_column(columns, j)), key=rank):
         for cell in _candidates(columns, key):
-            if {key, cell} in said or _leads([*stated, *found], cell, key):
+            if {key, cell} in said or leads([*stated, *found], cell, key):
                 continue
             lookup = lookup_of(columns, key, cell)
             both = rows[:, [key, cell]]
             both = both[~np.isnan(both).any(axis=1)]
             kept = len(both) and not lookup.broken(rows).any()
-            if kept and beyond_chance(_log_chance(*both.T), len(columns.by_cell) ** 2):
+            if kept and beyond_chance(log_chance_of_equal(*both.T), len(columns.by_cell) ** 2):
                 found.append(lookup)
     # One that follows from others goes unlisted, but stays: the column between may be empty.
     for place, lookup in enumerate(found):
-        others = [own for own in (*stated, *found) if own.text and own is not lookup]
-        if _leads(others, *lookup.cells):
+        others = [other for other in (*stated, *found) if other.text and other is not lookup]
+        if leads(others, *lookup.cells):
             found[place] = dataclasses.replace(lookup, text="")
     return found
 
 
-def _emptying(columns: Columns, key: int, empty: Bools, is_key: bool) -> tuple[Bools, float]:
-    """The key's values with which the cell is always empty, and how many rows have them."""
-    keys, codes, counts = columns.distinct(key)
-    always = (np.bincount(codes[empty], minlength=len(keys)) == counts) & (
-        np.isnan(keys) & (key != LABEL) | ~np.isnan(keys) & is_key
-    )
-    always &= (counts >= _LEAST_BLANK_ROWS) | np.isnan(keys)
-    tests = len(columns.by_cell) ** 2 * len(keys)
-    # Those that account for every empty cell are judged together. Otherwise each must stand out
-    # by itself, or a mostly empty column would collect many by luck.
-    groups = codes if is_key else np.isnan(keys)[codes]
-    if counts[always].sum() < empty.sum() or not beyond_chance(_log_chance(groups, empty), tests):
-        sure = [beyond_chance(count * np.log(empty.mean()), tests) for count in counts[always]]
-        always[always] = np.array(sure, bool) & (counts[always] >= _LEAST_BLANK_ROWS)
-    return always, float(counts[always].sum()) if always.sum() <= _MOST_BLANK_KEYS else 0.0
-
-
-def find_blanks(columns: Columns, known: Sequence[Link]) -> list[Blank]:
-    """For each column, the key that accounts for most of its empty cells."""
-    found = [own for own in known if isinstance(own, Blank)]
-    start, holes = len(found), np.isnan(columns.rows)
-    usable = {
-        j: _is_key(columns, j)
-        and (own.kind == "category" or columns.n_values(j) <= _MOST_BLANK_KEYS)
-        for j, own in columns.by_cell.items()
-    }
-    # Emptier columns go first, so that the fuller of two nested ones is the key.
-    for cell in sorted(set(columns.by_cell) - {LABEL}, key=lambda j: (-holes[:, j].sum(), -j)):
-        empty, best = holes[:, cell], None
-        if not _LEAST_BLANK_ROWS <= empty.sum() < len(empty) or any(
-            own.cells[1] == cell for own in found
-        ):
-            continue
-        for key in columns.by_cell:
-            nested = holes[:, key].any() and not (holes[:, key] & ~empty).any()
-            if (usable[key] or nested) and not _leads(found, cell, key):
-                emptying, told = _emptying(columns, key, empty, usable[key])
-                # A value explains more than another empty cell does, and few values than many.
-                merit = (
-                    told,
-                    not np.isnan(columns.distinct(key)[0][emptying]).any(),
-                    -emptying.sum(),
-                )
-                if told and (best is None or merit > best[0]):
-                    best = merit, key, emptying
-        if best is not None:
-            found.append(blank_of(columns, best[1], cell, best[2], best[0][0] == empty.sum()))
-    return found[start:]
-
-
-def in_turn(blanks: Sequence[Blank]) -> list[Blank]:
-    """Each after those that empty its key."""
-    return sorted(
-        blanks, key=lambda own: sum(_leads(blanks, b.cells[1], own.cells[0]) for b in blanks)
-    )
-
-
-def with_pairs(lookup: Lookup, pairs: Floats) -> Lookup | None:
-    """The lookup with these distinct (key, value) pairs too, or None if they disagree."""
-    told = ~np.isnan(lookup.values)
-    pairs = np.unique(
-        np.vstack([pairs, np.column_stack([lookup.keys, lookup.values])[told]]), axis=0
-    )
-    if (np.diff(pairs[:, 0]) == 0).any():
-        return None
-    keys = np.union1d(lookup.keys, pairs[:, 0])
-    values, counts = np.full(len(keys), np.nan), np.ones(len(keys))
-    values[np.searchsorted(keys, pairs[:, 0])] = pairs[:, 1]
-    counts[np.searchsorted(keys, lookup.keys)] = lookup.counts
-    return dataclasses.replace(lookup, keys=keys, values=values, counts=counts)
+def _nearest(ascending: Floats, x: Floats) -> Ints:
+    return np.searchsorted((ascending[1:] + ascending[:-1]) / 2, x)

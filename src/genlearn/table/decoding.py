@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.core.arrays import Bools, Floats, Ints
-from genlearn.table.frames import Backend, Table, in_own_types
+from genlearn.table.frames import Backend, Table, in_users_types
 from genlearn.table.raw import (
     TIME_UNITS,
     Numbers,
@@ -64,9 +64,9 @@ def values_of(column: Column, cells: Floats) -> Values:
     dtype = column.dtype
     if column.kind != "category" and dtype.startswith("float"):
         return Values(cells.astype(dtype, copy=False))
-    holes = np.isnan(cells)
-    empty = holes if holes.any() else None
-    cells = cells if empty is None else np.where(holes, 0.0, cells)
+    missing = np.isnan(cells)
+    empty = missing if missing.any() else None
+    cells = cells if empty is None else np.where(missing, 0.0, cells)
     if column.kind == "category":
         return Values(cells.astype(np.int64), column.levels or (None,), empty, dtype)
     if dtype not in TIME_UNITS:
@@ -179,7 +179,7 @@ def decode(
         name: found[position] if position in found else Values(np.full(len(cells), np.nan))
         for position, name in enumerate(names_of(schema, backend.library))
     }
-    return in_own_types(table_of(columns, backend.library), backend, schema.named)
+    return in_users_types(table_of(columns, backend.library), backend, schema.named)
 
 
 _Fill = tuple[Ints, Values]
@@ -276,7 +276,7 @@ def _in_arrow(table: Any, place: int, rows: Ints, values: Values) -> Any:
 
 
 def fill(table: Table, places: Sequence[int], columns: Sequence[Column], cells: Floats) -> Any:
-    """A copy of the table that has `cells[:, j]` in the empty cells of its column `places[j]`.
+    """A copy of the table that has `cells[:, j]` in the missing cells of its column `places[j]`.
 
     A cell that is not empty stays, even if it is a level that the model never saw.
     """
@@ -290,14 +290,15 @@ def fill(table: Table, places: Sequence[int], columns: Sequence[Column], cells: 
     if table.backend == "numpy":
         return _in_numpy(out, fills)
     if table.backend == "pyarrow":
-        for place, own in fills.items():
-            out = _in_arrow(out, place, *own)
+        for place, fill_of in fills.items():
+            out = _in_arrow(out, place, *fill_of)
     elif table.backend == "polars":
         out = out.with_columns(
-            _in_polars(out.to_series(at), *own).alias(table.name(at)) for at, own in fills.items()
+            _in_polars(out.to_series(at), *fill_of).alias(table.name(at))
+            for at, fill_of in fills.items()
         )
     else:
         out = out.copy()
-        for place, own in fills.items():
-            out.isetitem(place, _in_pandas(out.iloc[:, place], *own).array)
+        for place, fill_of in fills.items():
+            out.isetitem(place, _in_pandas(out.iloc[:, place], *fill_of).array)
     return out

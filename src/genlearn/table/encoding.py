@@ -60,8 +60,8 @@ class Encoder:
             self._readers = readers
         elif matrix is not None and matrix.dtype.kind in "iu" and matrix.dtype.isnative:
             self._counted_from_zero = not schema.flags and all(
-                own.kind == "category" and own.levels == tuple(range(len(own.levels)))
-                for own in schema.columns
+                column.kind == "category" and column.levels == tuple(range(len(column.levels)))
+                for column in schema.columns
             )
 
     def _reader(self, j: int, column: Column) -> Callable[[slice], Floats]:
@@ -92,7 +92,7 @@ class Encoder:
         return Numbers(raw.values, column.dtype)
 
     def _lookup(self, j: int, column: Column, labels: Labels) -> Floats:
-        """The cell for each of the table's own codes, and last for an empty one."""
+        """The cell for each of the table's own codes, and last for a missing one."""
         if column.kind != "category":
             return np.array([*(_as_number(level, column) for level in labels.levels), np.nan])
         values = np.append(positions(labels.levels, column.levels), np.nan)

@@ -40,7 +40,7 @@ class Backend:
         labels = list(self.types or ())
         if not isinstance(option, Mapping) or any(isinstance(label, str) for label in labels):
             return option
-        return {labels.index(key) if key in labels else key: own for key, own in option.items()}
+        return {labels.index(key) if key in labels else key: value for key, value in option.items()}
 
 
 POLARS = Backend()
@@ -108,7 +108,7 @@ def _as_arrow(column: Any, dtype: Any) -> Any:
     return column
 
 
-def in_own_types(table: Any, backend: Backend, named: bool) -> Any:
+def in_users_types(table: Any, backend: Backend, named: bool) -> Any:
     """New rows under the labels and types of the frame that `backend` came from, if any.
 
     A column stays as it is where that type cannot hold it, as after batches of several types.
@@ -117,11 +117,11 @@ def in_own_types(table: Any, backend: Backend, named: bool) -> Any:
         return table
     labels = {str(label): label for label in backend.types}
     if backend.library == "pandas":
-        own = [labels.get(name, name) for name in table] if named else list(backend.types)
-        if len(own) != table.shape[1]:
+        ordered = [labels.get(name, name) for name in table] if named else list(backend.types)
+        if len(ordered) != table.shape[1]:
             return table
-        table.columns = own
-        for j, label in enumerate(own):
+        table.columns = ordered
+        for j, label in enumerate(ordered):
             if (dtype := backend.types.get(label)) is not None:
                 table.isetitem(j, _as_pandas(table.iloc[:, j], dtype))
         return table
@@ -242,8 +242,8 @@ def _from_mapping(columns: Mapping[Any, Any]) -> Table:
         # Beside text, NaN would become the level "NaN".
         return [None if is_empty(value) else plain(value) for value in listed]
 
-    series = [pl.Series(str(name), cells(own), strict=False) for name, own in columns.items()]
-    lengths = {len(own) for own in series}
+    series = [pl.Series(str(name), cells(values), strict=False) for name, values in columns.items()]
+    lengths = {len(sery) for sery in series}
     if len(lengths - {1}) > 1:
         raise ValueError(
             f"The columns have {show_all(sorted(lengths))} values. Give each the same number."
@@ -287,12 +287,12 @@ def as_table(data: Any) -> Table:
 
 def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
     """A series, array or list, and its own name if it has one. `name` is for errors."""
-    own = getattr(values, "name", None)
-    own = own if isinstance(own, str) and own else None
+    label = getattr(values, "name", None)
+    label = label if isinstance(label, str) and label else None
     if is_loaded("pandas", "Series", values):
-        return from_pandas(values, name), own
+        return from_pandas(values, name), label
     if is_loaded("polars", "Series", values):
-        return from_polars(values, name), own
+        return from_polars(values, name), label
     if is_loaded("pyarrow", "Array", values) or is_loaded("pyarrow", "ChunkedArray", values):
         return from_arrow(values, name), None
     if hasattr(values, "columns") and values.shape[1] == 1:
@@ -303,7 +303,7 @@ def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
         array = array[:, 0]
     if array.ndim != 1:
         raise ValueError(f"{name} should be a 1d array, but has the shape {array.shape}.")
-    return from_array(array, name), own
+    return from_array(array, name), label
 
 
 def take_rows(table: Table, rows: Ints, columns: list[int] | None = None) -> Any:

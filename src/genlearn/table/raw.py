@@ -87,7 +87,7 @@ class Numbers:
         return len(self.values)
 
     def floats(self, rows: slice = slice(None)) -> Floats:
-        """Contiguous float64, with NaN for empty cells."""
+        """Contiguous float64, with NaN for missing cells."""
         part = self.values[rows]
         part = part if isinstance(part, np.ndarray) else part.to_numpy()
         if part.dtype.kind in "mM":
@@ -112,7 +112,7 @@ class Labels:
         return len(self.codes)
 
     def used(self, rows: Ints | None = None) -> tuple[list[Any], bool]:
-        """The levels that occur in `rows`, and whether an empty cell does."""
+        """The levels that occur in `rows`, and whether a missing cell does."""
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
         codes = self.codes if rows is None else self.codes[rows]
         mark_codes(read_only(np.ascontiguousarray(codes)), seen)
@@ -245,8 +245,8 @@ def from_pandas(series: Any, name: str) -> Raw:
 
         return from_arrow(pa.array(series), name)
     if dtype.kind in "iuf":
-        values, own = series.to_numpy(np.float64, na_value=np.nan), dtype.numpy_dtype.name
-        return _with_exact(values, own, series if dtype.kind != "f" else None)
+        values, numpy_name = series.to_numpy(np.float64, na_value=np.nan), dtype.numpy_dtype.name
+        return _with_exact(values, numpy_name, series if dtype.kind != "f" else None)
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:
         return Numbers(series.dt.tz_convert(None).to_numpy(), "datetime", zone_name(dtype.tz))
     codes, levels = series.factorize()

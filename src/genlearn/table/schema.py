@@ -116,7 +116,9 @@ class Schema:
         """The encoded cells of one kind, flags included."""
         kinds = [column.kind for column in self.columns]
         kinds += ["category"] * len(kinds) * self.flags
-        return np.array([j for j, own in enumerate(kinds) if own == kind], dtype=np.int64)
+        return np.array(
+            [j for j, cell_kind in enumerate(kinds) if cell_kind == kind], dtype=np.int64
+        )
 
     def cell_name(self, cell: int) -> str:
         flag, j = divmod(cell, len(self.columns))
@@ -310,18 +312,18 @@ def _united(a: Column, b: Column) -> Column:
     return dataclasses.replace(united, dtype=dtype.name if kept else "object")
 
 
-def cell_places(own: Schema, common: Schema) -> Ints:
+def cell_places(part: Schema, common: Schema) -> Ints:
     """Where each of a schema's cells stands in the common one."""
-    if own == common:
-        return np.arange(len(own.widths))
-    names, wanted = ([column.name for column in schema.columns] for schema in (own, common))
+    if part == common:
+        return np.arange(len(part.widths))
+    names, wanted = ([column.name for column in schema.columns] for schema in (part, common))
     if sorted(names) != sorted(wanted):
         odd = sorted(set(names) ^ set(wanted))
         raise ValueError(f"The tables differ in their columns: not all have {show_all(odd)}.")
-    if own.flags != common.flags:
+    if part.flags != common.flags:
         raise ValueError('Only some of the tables were read with missing="evidence".')
     places = positions(names, wanted)
-    return np.concatenate([places, places + len(places)]) if own.flags else places
+    return np.concatenate([places, places + len(places)]) if part.flags else places
 
 
 def _united_options(parts: Iterable[Settings]) -> Settings:
@@ -329,10 +331,10 @@ def _united_options(parts: Iterable[Settings]) -> Settings:
     options: dict[str, Any] = {}
     disputed = set()
     for name, value in itertools.chain(*parts):
-        own = options.setdefault(name, value)
-        if isinstance(own, tuple):
-            options[name] = tuple(dict.fromkeys([*own, *value]))
-        elif own != value:
+        earlier = options.setdefault(name, value)
+        if isinstance(earlier, tuple):
+            options[name] = tuple(dict.fromkeys([*earlier, *value]))
+        elif earlier != value:
             disputed.add(name)
     return tuple((name, value) for name, value in options.items() if name not in disputed)
 
@@ -380,6 +382,8 @@ def input_columns(schema: Schema, table: Table, *sides: Any) -> list[int]:
     names = table.names or ()
     if schema.named and names:
         match_columns(schema, table)
-        return [j for j in locate([own.name for own in schema.inputs], names) if j is not None]
+        return [
+            j for j in locate([column.name for column in schema.inputs], names) if j is not None
+        ]
     apart = [find_column(side, names) for side in sides if isinstance(side, str)]
     return [j for j in range(table.width) if j not in apart]

@@ -1,4 +1,4 @@
-"""The range, precision and missing cells of each training column, and the values that it can hold."""
+"""The range, precision and missing cells of each training column, and its possible values."""
 
 import dataclasses
 import math
@@ -64,9 +64,9 @@ class Survey:
     def _moments_with(self, other: Self) -> tuple[Floats | None, Floats | None]:
         if self.mean is None or self.scatter is None or other.mean is None or other.scatter is None:
             return None, None
-        own, added = self.n_rows - self.empty, other.n_rows - other.empty
-        share, gap = added / np.maximum(own + added, 1), other.mean - self.mean
-        return self.mean + share * gap, self.scatter + other.scatter + own * share * gap**2
+        count, added = self.n_rows - self.empty, other.n_rows - other.empty
+        share, gap = added / np.maximum(count + added, 1), other.mean - self.mean
+        return self.mean + share * gap, self.scatter + other.scatter + count * share * gap**2
 
     def __add__(self, other: Self) -> Self:
         dusty = [survey.dusty for survey in (self, other) if survey.dusty is not None]

@@ -56,7 +56,7 @@ def anomalies(
         for frame in batches(data, files, model.schema):
             scores, worst = worst_cells(Rows(model, frame, threads), blame, threshold or 0.0)
             answers = {"anomaly_score": pl.Series(scores)} | {
-                f"blame_{rank}": names.gather(own) for rank, own in enumerate(worst.T, 1)
+                f"blame_{rank}": names.gather(cells) for rank, cells in enumerate(worst.T, 1)
             }
             if threshold is not None:
                 answers = {"row": pl.Series(first + np.arange(len(frame)))} | answers

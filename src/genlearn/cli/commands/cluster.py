@@ -57,7 +57,8 @@ def cluster(
     each cluster. With --json, rows are written only to --output.
     """
     from genlearn.cli.answers import predictions
-    from genlearn.cli.inputs import column_names, scanned
+    from genlearn.cli.inputs import scanned
+    from genlearn.cli.options import column_names
     from genlearn.cli.outputs import REPORTED_ROWS, goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model
     from genlearn.cli.workers import answered, rows_to_fit

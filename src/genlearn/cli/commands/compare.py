@@ -5,8 +5,17 @@ from typing import Annotated
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.inputs import column_names, whole_number
-from genlearn.cli.options import Data, FileOptions, Json, LossFile, Report, Seed, Target
+from genlearn.cli.options import (
+    Data,
+    FileOptions,
+    Json,
+    LossFile,
+    Report,
+    Seed,
+    Target,
+    column_names,
+    whole_number,
+)
 
 ORDER = 120
 

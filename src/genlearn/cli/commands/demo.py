@@ -8,7 +8,6 @@ from typer import Option
 import genlearn as gl
 from genlearn.cli.demo import LOSS, PENGUINS
 from genlearn.cli.terminal import say, say_table
-from genlearn.estimators.base import model_of
 
 ORDER = 1000
 
@@ -46,7 +45,9 @@ def demo(
     from genlearn.cli.answers import decided
     from genlearn.cli.inputs import read_loss
     from genlearn.cli.summaries import say_loss
+    from genlearn.estimators.base import model_of
     from genlearn.evaluation.validation import cross_validate
+    from genlearn.model.queries.quality import Quality
     from genlearn.model.queries.rows import Rows
 
     if data is not None:
@@ -54,6 +55,7 @@ def demo(
     penguins = gl.read_table(PENGUINS)
     classifier = gl.GaussianDiscriminant(loss=read_loss(LOSS)).fit(penguins, "species")
     quality, model = cross_validate(classifier, penguins, "species").quality, model_of(classifier)
+    assert isinstance(quality, Quality)
     assert model.loss is not None
     unknown = {column.name: None for column in model.schema.columns}
     answers = decided(Rows(model, pl.DataFrame(unknown | _NEW_BIRDS)))

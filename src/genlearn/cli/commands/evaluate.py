@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from genlearn.cli.options import (
-    NO_CLASSES,
     Data,
     FileOptions,
     Json,
@@ -18,7 +17,6 @@ from genlearn.cli.options import (
     Scheduler,
     Threads,
     Weights,
-    refuse,
 )
 from genlearn.cli.terminal import counted, say, say_json
 
@@ -51,10 +49,9 @@ def evaluate(
     from genlearn.cli.answers import scores
     from genlearn.cli.inputs import answering, deciding_model, scanned
     from genlearn.cli.outputs import REPORTED_ROWS, with_progress, write_report
-    from genlearn.cli.summaries import quality_record, say_quality
+    from genlearn.cli.summaries import say_quality
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
-    from genlearn.model.automatic.regression import Regression
     from genlearn.model.queries.costs import schema_with_costs
     from genlearn.table.schema import locate
 
@@ -62,27 +59,11 @@ def evaluate(
     if saved.model.target is None:
         raise ValueError(f"{model_file} has clusters and no classes, so there is nothing to score.")
     target = target or saved.model.target.name
-    if saved.model.has(Regression):
-        from genlearn.cli.regression import evaluate_regressor
-
-        refuse(NO_CLASSES, priors=priors)
-        evaluate_regressor(
-            saved,
-            data,
-            files,
-            target,
-            weights,
-            loss=loss,
-            json=json,
-            report=report,
-            threads=threads,
-            scheduler=scheduler,
-        )
-        return
-    table = scanned(data, files, {target: "category"} | ({weights: "number"} if weights else {}))
+    kinds = {target: saved.model.target.kind} | ({weights: "number"} if weights else {})
+    table = scanned(data, files, kinds)
     if locate([target], table.columns) == [None]:
         raise ValueError(
-            f"The table has no column {show(target)}. Name that of the true classes with --target."
+            f"The table has no column {show(target)}. Name that of the true targets with --target."
         )
     model = deciding_model(saved.model, table, loss, priors, files)
     schema = schema_with_costs(model.schema, model.loss, table.columns)
@@ -92,13 +73,13 @@ def evaluate(
     if report is not None:
         from genlearn.estimators.saving import from_saved
 
-        classifier = from_saved(saved._replace(model=model))
+        estimator = from_saved(saved._replace(model=model))
         # The report samples a large table itself, and so can say of how many rows.
         large = weights is not None or quality.weight > REPORTED_ROWS
         rows = table if large else table.sample(REPORTED_ROWS, 0)
-        write_report(classifier, report, rows, target, sample_weight=weights, folds=0)
+        write_report(estimator, report, rows, target, sample_weight=weights, folds=0)
     if json:
-        say_json(quality_record(quality))
+        say_json(quality.record())
     else:
         say(f"{saved.estimator} on {counted(quality.weight, 'row')}")
         say_quality(quality)

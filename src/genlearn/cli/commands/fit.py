@@ -7,8 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.inputs import assignments, column_names, number
-from genlearn.cli.options import Data, FileOptions, Json, Report, Seed, Weights, refuse
+from genlearn.cli.options import (
+    Data,
+    FileOptions,
+    Json,
+    Report,
+    Seed,
+    Weights,
+    assignments,
+    column_names,
+    number,
+    refuse,
+)
 from genlearn.cli.terminal import say, say_json
 
 if TYPE_CHECKING:
@@ -66,7 +76,7 @@ def _values(
         raise ValueError(f"Name the column to fit with --column: {', '.join(table.columns[:20])}.")
     series = [_series(table, name) for name in columns or table.columns]
     if len(series) > 1 and not observed:
-        return table.select(own.name for own in series)
+        return table.select(sery.name for sery in series)
     if len(series) > 1:
         raise ValueError("--observed goes with one --column.")
     if observed:
@@ -208,8 +218,11 @@ def fit(
         extras["at"] = place and {"covariates": settings, "params": place.distribution.params}
         extras["goodness_of_fit"] = goodness and goodness.to_dict()
         extras["ranking"] = ranking and ranking.to_dict()
-        say_json(best.to_dict() | extras | {own.key: own.rows for own in estimates})
+        say_json(best.to_dict() | extras | {estimate.key: estimate.rows for estimate in estimates})
         return
-    tables = [best.display(level, limits), *(own.display() for own in estimates if own.rows)]
-    parts = [ranking, tables[0].text(), place, *(own.text() for own in tables[1:]), goodness]
+    tables = [
+        best.display(level, limits),
+        *(estimate.display() for estimate in estimates if estimate.rows),
+    ]
+    parts = [ranking, tables[0].text(), place, *(table.text() for table in tables[1:]), goodness]
     say("\n\n".join(str(part) for part in parts if part))

@@ -70,13 +70,13 @@ def impute(
         if frame[name].dtype != pl.String:
             return name
         # The reader carries this column along as text, with its marks of empty cells.
-        empty = (*options.empty, *dict(model.schema.file_options).get("empty", ()))
-        marks = dict.fromkeys(mark for mark in empty if mark not in model.classes)
+        missing = (*options.empty, *dict(model.schema.file_options).get("empty", ()))
+        marks = dict.fromkeys(mark for mark in missing if mark not in model.classes)
         return frame[name].alias("").str.strip_chars().replace(marks)
 
     def numbered(tables: list[pl.DataFrame]) -> pl.DataFrame:
         name, n = free_name("draw", tables[0].columns), len(tables[0])
-        copies = [own.with_columns(pl.lit(at).alias(name)) for at, own in enumerate(tables, 1)]
+        copies = [table.with_columns(pl.lit(at).alias(name)) for at, table in enumerate(tables, 1)]
         by_row = np.arange(len(tables) * n).reshape(-1, n).T.ravel()
         return pl.concat(copies, how="vertical_relaxed")[by_row]
 
@@ -84,7 +84,7 @@ def impute(
         """In text, a mean among whole numbers should not turn every 7 into 7.0."""
         whole = {column.name for column in model.schema.columns if "int" in column.dtype}
         # Polars would take a name such as ^a$ for a pattern.
-        names = [name for name, own in frame.schema.items() if name in whole and own.is_float()]
+        names = [name for name, dtype in frame.schema.items() if name in whole and dtype.is_float()]
         return frame.with_columns(
             frame[name].alias("").cast(pl.String).str.strip_suffix(".0").alias(name)
             for name in names

@@ -63,7 +63,8 @@ def predict(
     gives each row its cluster, and a regression its mean and the interval from low to high.
     """
     from genlearn.cli import answers
-    from genlearn.cli.inputs import answering, assignments, deciding_model, number, scanned
+    from genlearn.cli.inputs import answering, deciding_model, scanned
+    from genlearn.cli.options import assignments, number
     from genlearn.cli.outputs import with_progress, write_rows
     from genlearn.cli.workers import answered
     from genlearn.core.messages import warn
@@ -75,12 +76,10 @@ def predict(
     model, table = answering(model_file).model, scanned(data, files)
     why, limits = explain or toward is not None, assignments(budget, "--budget", "ACTION=SHARE")
     if model.has(Regression):
-        from genlearn.cli.regression import number_question
-
-        refuse(NO_CLASSES, priors=priors, budget=budget, ask=ask, toward=toward)
-        asked = number_question(
-            model,
-            loss,
+        refuse(NO_CLASSES, budget=budget, ask=ask, toward=toward)
+        asked = answers.number_question(
+            deciding_model(model, table, loss, priors, files),
+            loss is not None,
             level,
             quantiles,
             why=(seed or 0) if why else None,
@@ -108,7 +107,9 @@ def predict(
     rows = answered(question, table.frames(schema), scheduler)
     if limits:
         actions = loss_of(model).actions
-        shares = as_budget({name: number(own, "--budget") for name, own in limits.items()}, actions)
+        shares = as_budget(
+            {name: number(word, "--budget") for name, word in limits.items()}, actions
+        )
         weigh = functools.partial(answers.expected_losses, **options)
         risks = with_progress("Weighing rows", answered(weigh, table.frames(schema), scheduler))
         rows = answers.within_budget(rows, risks, actions, shares)

@@ -51,7 +51,7 @@ def show(
     if table is None:
         return
     if options := record["options"]:
-        say("\nOptions: " + ", ".join(f"{name}={own!r}" for name, own in options.items()))
+        say("\nOptions: " + ", ".join(f"{name}={value!r}" for name, value in options.items()))
     if output is None:
         say("\nParameters")
         say_parameters(table)

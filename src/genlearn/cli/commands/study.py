@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import genlearn as gl
-from genlearn.cli.inputs import assignments, column_names, number, whole_number
-from genlearn.cli.options import Json, Report, Seed
+from genlearn.cli.options import Json, Report, Seed, assignments, column_names, number, whole_number
 
 if TYPE_CHECKING:
     from genlearn.distributions import Distribution
@@ -34,8 +33,8 @@ def _truth(name: str, words: list[str]) -> "Distribution":
 
     family, given = find_family(name), {}
     names = list(family.domains())
-    form = f"{family.name} takes {' '.join(f'{own}=VALUE' for own in names)}"
-    for word in (part for own in words for part in re.split(r",\s*(?=\w+=)", own)):
+    form = f"{family.name} takes {' '.join(f'{name}=VALUE' for name in names)}"
+    for word in (part for given in words for part in re.split(r",\s*(?=\w+=)", given)):
         key, equals, text = (part.strip() for part in word.partition("="))
         if not equals:
             raise ValueError(f"{form}, not {show(word)}.")
@@ -44,7 +43,7 @@ def _truth(name: str, words: list[str]) -> "Distribution":
         if key in given:
             raise ValueError(f"{key} is given twice.")
         given[key] = _value(key, text)
-    if absent := [own for own in names if own not in given]:
+    if absent := [name for name in names if name not in given]:
         raise ValueError(f"{form}. Give {' and '.join(absent)}.")
     return family(**given)
 

@@ -57,7 +57,7 @@ class Unlabeled(StrEnum):
     use = "use"
 
 
-_OWN_OPTIONS = {
+_OPTIONS_BY_KIND = {
     Kind.auto: ("link", "no-links", "trees", "no-trees"),
     Kind.naive: ("families", "smoothing"),
     Kind.lda: ("shrinkage",),
@@ -68,15 +68,17 @@ _OWN_OPTIONS = {
 }
 
 
-def _require_own_options(kind: Kind, own: dict[str, Any]) -> None:
-    for option, value in own.items():
-        if value is not None and option not in _OWN_OPTIONS[kind]:
-            takers = " or ".join(other for other, taken in _OWN_OPTIONS.items() if option in taken)
+def _require_options_of(kind: Kind, specific: dict[str, Any]) -> None:
+    for option, value in specific.items():
+        if value is not None and option not in _OPTIONS_BY_KIND[kind]:
+            takers = " or ".join(
+                other for other, taken in _OPTIONS_BY_KIND.items() if option in taken
+            )
             raise ValueError(f"--{option} is for --model {takers}, and not for {kind}.")
 
 
-def _classifier(kind: Kind, own: dict[str, Any], **common: Any) -> Any:
-    options = estimator_options(**own) | common
+def _classifier(kind: Kind, specific: dict[str, Any], **common: Any) -> Any:
+    options = estimator_options(**specific) | common
     if kind in (Kind.lda, Kind.qda):
         return gl.GaussianDiscriminant(shared=kind == Kind.lda, **options)
     if kind == Kind.naive:
@@ -150,10 +152,10 @@ def train(
     With no --target, fit a model of the whole table, for sample, impute and anomalies.
     """
     from genlearn.cli import training
-    from genlearn.cli.inputs import class_shares, read_loss
-    from genlearn.cli.regression import numeric_loss
+    from genlearn.cli.inputs import numeric_loss, read_loss
+    from genlearn.cli.options import class_shares
 
-    own = {
+    specific = {
         "families": families,
         "smoothing": smoothing,
         "shrinkage": shrinkage,
@@ -161,9 +163,9 @@ def train(
         "covariance": covariance,
         "shared": shared,
     }
-    _require_own_options(model, own | {"steps": steps, "device": device})
-    _require_own_options(model, {"link": link or None, "no-links": no_links or None})
-    _require_own_options(model, {"trees" if trees else "no-trees": trees})
+    _require_options_of(model, specific | {"steps": steps, "device": device})
+    _require_options_of(model, {"link": link or None, "no-links": no_links or None})
+    _require_options_of(model, {"trees" if trees else "no-trees": trees})
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
     job = training.Job(
@@ -198,8 +200,8 @@ def train(
         training.train_gan(job, gan)
     elif model == Kind.regression:
         refuse(NO_CLASSES, **for_classes)
-        training.train_regressor(job, gl.AutoRegressor(loss=numeric_loss(loss), **common))
+        training.train_predictor(job, gl.AutoRegressor(loss=numeric_loss(loss), **common))
     else:
         common |= {"priors": class_shares(priors), "loss": read_loss(loss, files)}
         common |= {"missing": missing.value, "unlabeled": unlabeled.value}
-        training.train_classifier(job, _classifier(model, own, **common))
+        training.train_predictor(job, _classifier(model, specific, **common))

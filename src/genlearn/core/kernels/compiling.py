@@ -1,6 +1,6 @@
 """How every kernel is compiled, cached and announced.
 
-This is the only module that uses private parts of Numba, whose version therefore has an upper bound.
+Only this module imports private parts of Numba, whose version therefore has an upper bound.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Full fastmath would delete the NaN tests that find empty cells.
+# Full fastmath would delete the NaN tests that find missing cells.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 

@@ -7,8 +7,8 @@ from genlearn.core.kernels.compiling import kernel
 from genlearn.core.kernels.vectors import (
     LANES,
     WIDE,
-    if_empty,
     if_less,
+    if_missing,
     lane_sum,
     load,
     load_first,
@@ -24,7 +24,7 @@ _POWERS = 10.0 ** np.arange(MOST_DECIMALS + 1)
 
 @kernel
 def measure(x: Floats, out: Floats) -> None:
-    """Write each column's least value, greatest value and number of empty cells to `out`."""
+    """Write each column's least value, greatest value and number of missing cells to `out`."""
     n, d = x.shape
     for j in range(d):
         out[0, j], out[1, j], out[2, j] = np.inf, -np.inf, 0.0
@@ -32,14 +32,14 @@ def measure(x: Floats, out: Floats) -> None:
     for start in range(0, n, _TILE):
         for j in range(0, d, WIDE):
             low, high = load_first(out, (0, j), WIDE, d - j), load_first(out, (1, j), WIDE, d - j)
-            empty = load_first(out, (2, j), WIDE, d - j)
+            missing = load_first(out, (2, j), WIDE, d - j)
             for i in range(start, min(start + _TILE, n)):
                 prefetch(x, (min(i + _TILE, n - 1), j))
                 cell = load_first(x, (i, j), WIDE, d - j)
                 low = if_less(cell, low, cell, low)
                 high = if_less(high, cell, cell, high)
-                empty = if_empty(cell, empty + 1.0, empty)
-            for line, value in enumerate((low, high, empty)):
+                missing = if_missing(cell, missing + 1.0, missing)
+            for line, value in enumerate((low, high, missing)):
                 store_first(out, (line, j), value, d - j)
 
 
@@ -52,7 +52,7 @@ def sum_powers(x: Floats, origin: Floats, out: Floats) -> None:
         total, squares = zero, zero
         for i in range(n):
             distance = load_first(x, (i, j), WIDE, d - j) - start
-            distance = if_empty(distance, zero, distance)
+            distance = if_missing(distance, zero, distance)
             total, squares = total + distance, squares + distance * distance
         store_first(out, (0, j), total, d - j)
         store_first(out, (1, j), squares, d - j)
@@ -98,14 +98,14 @@ def find_decimals(
 
 @kernel
 def count_unusual(x: Floats) -> tuple[int, int]:
-    """The numbers of empty cells and of infinite cells."""
-    flat, empty, unusual = x.reshape(x.size), splat(0.0, WIDE), splat(0.0, WIDE)
+    """The numbers of missing cells and of infinite cells."""
+    flat, missing, unusual = x.reshape(x.size), splat(0.0, WIDE), splat(0.0, WIDE)
     for i in range(0, len(flat), WIDE):
         cell = load_first(flat, (i,), WIDE, len(flat) - i)
-        empty = if_empty(cell, empty + 1.0, empty)
+        missing = if_missing(cell, missing + 1.0, missing)
         # Infinity times zero is NaN too.
-        unusual = if_empty(cell * 0.0, unusual + 1.0, unusual)
-    return int(lane_sum(empty)), int(lane_sum(unusual - empty))
+        unusual = if_missing(cell * 0.0, unusual + 1.0, unusual)
+    return int(lane_sum(missing)), int(lane_sum(unusual - missing))
 
 
 @kernel

@@ -199,7 +199,7 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def if_empty(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
+def if_missing(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where `test` is NaN, `otherwise` in the rest."""
 
     def emit(builder: Any, test: Any, then: Any, otherwise: Any) -> Any:

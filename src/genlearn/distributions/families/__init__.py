@@ -102,8 +102,10 @@ def _defined(base: type[Univariate] = Univariate) -> Iterator[type[Univariate]]:
 def _mixture(component: str, k: int) -> type[Univariate]:
     """A component may also be a user's own family, or one of SciPy's that has been adapted."""
     # A twin that checks nothing inherits all its fields, and so is left out.
-    own = [f for f in _defined() if "__dataclass_fields__" in vars(f) and f.domains()]
-    named = {family.name: family for family in own if not mixture_named(family.name)} | FAMILIES
+    declared = [f for f in _defined() if "__dataclass_fields__" in vars(f) and f.domains()]
+    named = {
+        family.name: family for family in declared if not mixture_named(family.name)
+    } | FAMILIES
     if component not in named:
         raise ValueError(
             f"There is no family of one column called {show(component)} to make a mixture of. "
@@ -128,7 +130,7 @@ def find_family(family: Any) -> type[Distribution]:
         if parts := mixture_named(name):
             return _mixture(*parts)
         if name not in named:
-            mixtures = [f"{own}_mixture_2" for own in FAMILIES if "mix" in name]
+            mixtures = [f"{family}_mixture_2" for family in FAMILIES if "mix" in name]
             raise ValueError(
                 f"There is no family {show(family)}. {suggest(name, mixtures or named)}"
             )

@@ -82,12 +82,12 @@ class Categorical(Distribution):
         return np.asarray(self.probabilities @ (self._numbers - self.mean) ** 2)[()]
 
     def log_prob(self, x: ArrayLike) -> Floats:
-        """The log mass: -inf for an unknown level, and 0 for an empty cell."""
+        """The log mass: -inf for an unknown level, and 0 for a missing cell."""
         values = np.asarray(x, dtype=object)
         flat = values.ravel().tolist()
         logs = safe_log(np.append(self.probabilities, 0.0))[positions(flat, self.levels)]
-        empty = [value is None or value != value for value in flat]
-        return np.where(empty, 0.0, logs).reshape(values.shape)[()]
+        missing = [value is None or value != value for value in flat]
+        return np.where(missing, 0.0, logs).reshape(values.shape)[()]
 
     def cdf(self, x: ArrayLike) -> Floats:
         return np.asarray(np.greater_equal.outer(x, self._numbers) @ self.probabilities)[()]

@@ -84,10 +84,12 @@ class Adapter(Univariate):
             return super()._irregularity()
         ends = self._bounds()
         nudged = (self._with(**{n: self.params[n] * 1.001 + 1e-3}) for n in self.estimable())
-        others = [own._bounds() for own in nudged]
+        others = [member._bounds() for member in nudged]
         for side, method in enumerate(("ppf", "isf")):
             end = np.asarray(ends[side])
-            moves = np.isfinite(end) & np.any([abs(own[side] - end) > 0 for own in others], axis=0)
+            moves = np.isfinite(end) & np.any(
+                [abs(other[side] - end) > 0 for other in others], axis=0
+            )
             if moves.any():
                 far, near = (abs(self._call(method, np.array(p)) - end) for p in (1e-8, 1e-10))
                 # The share within a distance of the end must fall faster than its square.
@@ -128,8 +130,12 @@ class Truncated(Adapter):
         x, counts = np.broadcast_arrays(x, 1.0 if weights is None else weights)
         if len(x) < 2:
             return None
-        found = [cls._fitted(own[w > 0], w[w > 0]) for own, w in zip(x.T, counts.T, strict=True)]
-        return cls(**{name: np.array([own[name] for own in found]) for name in cls.domains()})
+        found = [
+            cls._fitted(column[w > 0], w[w > 0]) for column, w in zip(x.T, counts.T, strict=True)
+        ]
+        return cls(
+            **{name: np.array([estimate[name] for estimate in found]) for name in cls.domains()}
+        )
 
     @classmethod
     def _fitted(cls, x: Floats, weights: Floats) -> dict[str, Any]:
@@ -145,12 +151,16 @@ class Truncated(Adapter):
         free = [name for name in cls.estimable() if name not in cuts]
 
         def member(steps: Floats) -> dict[str, Any]:
-            own: dict[str, Any] = dict(plain)
+            given: dict[str, Any] = dict(plain)
             for name, step in zip(free, steps, strict=True):
-                own[name] = domains[name].moved(own[name], step * (x.std() if name == "loc" else 1))
-            own["scale"] = low - own["loc"] if "scale" in cuts else own["scale"]
+                given[name] = domains[name].moved(
+                    given[name], step * (x.std() if name == "loc" else 1)
+                )
+            given["scale"] = low - given["loc"] if "scale" in cuts else given["scale"]
             ends = zip(cuts[::-1], (high, low), strict=False)
-            return own | {n: (end - own["loc"]) / own["scale"] for n, end in ends if n != "scale"}
+            return given | {
+                n: (end - given["loc"]) / given["scale"] for n, end in ends if n != "scale"
+            }
 
         def loss(steps: Floats) -> float:
             return float(np.nan_to_num(-weights @ cls.source.logpdf(x, **member(steps)), nan=1e300))

@@ -107,9 +107,9 @@ class GeneralizedExtreme(Univariate):
         )
         rough = super()._start(x, weights)
         assert rough is not None
-        own = {"location": location, "scale": scale, "shape": shape}
+        point = {"location": location, "scale": scale, "shape": shape}
         usable = (low < location) & (location < high)
-        return cls(**{name: np.where(usable, own[name], rough.params[name]) for name in own})
+        return cls(**{name: np.where(usable, point[name], rough.params[name]) for name in point})
 
     def _derivatives(self, x: Floats) -> Derivatives:
         shape, scale = self.shape, self.scale
@@ -119,9 +119,9 @@ class GeneralizedExtreme(Univariate):
         pull, y_by_shape = tail - 1 - shape, -z * z * quotient
         by_z, bend = pull * inverse, -(tail + pull * shape) * inverse**2
         mixed = (tail * y_by_shape + 1 + by_z * z) * inverse
-        own = -(tail * y_by_shape + 2) * y_by_shape - pull * z * z * z * slope
+        by_shape = -(tail * y_by_shape + 2) * y_by_shape - pull * z * z * z * slope
         return [-by_z / scale, -1 - by_z * z, pull * y_by_shape - y], [
             [bend / scale**2],
             [(bend * z + by_z) / scale, (bend * z + by_z) * z],
-            [mixed / scale, mixed * z, own],
+            [mixed / scale, mixed * z, by_shape],
         ]

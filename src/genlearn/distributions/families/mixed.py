@@ -49,8 +49,8 @@ class Mixed(Univariate):
     def _check(self) -> None:
         if np.any(self.weights[-1] <= 0):
             raise ValueError(f"{self.name}: the weights must add up to less than 1.")
-        for own in self.components:
-            own._check()
+        for component in self.components:
+            component._check()
 
     @property
     def weights(self) -> list[Floats]:
@@ -59,7 +59,7 @@ class Mixed(Univariate):
 
     @property
     def components(self) -> list[Univariate]:
-        return [self.component(**own.params) for own in self._members]
+        return [self.component(**member.params) for member in self._members]
 
     @cached_property
     def _members(self) -> list[Univariate]:
@@ -76,8 +76,8 @@ class Mixed(Univariate):
 
     def _in_order(self) -> Self:
         """One mixture, with its components by ascending median and then by ascending spread."""
-        quartiles = np.array([own.quantile([0.5, 0.75]).ravel() for own in self._members])
-        means = np.ravel([own.mean for own in self._members]) if self.support.whole else None
+        quartiles = np.array([member.quantile([0.5, 0.75]).ravel() for member in self._members])
+        means = np.ravel([member.mean for member in self._members]) if self.support.whole else None
         order = np.lexsort(quartiles.T[::-1]) if means is None else np.argsort(means)
         names, known = self.component.estimable(), {n: getattr(self, n) for n in self.known()}
         columns = ([self._members[c].params[name] for c in order] for name in names)
@@ -85,22 +85,24 @@ class Mixed(Univariate):
 
     @property
     def mean(self) -> Floats:
-        return np.asarray(sum(weight * own.mean for weight, own in self._pairs()))[()]
+        return np.asarray(sum(weight * member.mean for weight, member in self._pairs()))[()]
 
     @property
     @np.errstate(all="ignore")
     def variance(self) -> Floats:
         mean = self.mean
-        total = sum(w * (own.variance + (own.mean - mean) ** 2) for w, own in self._pairs())
+        total = sum(
+            w * (member.variance + (member.mean - mean) ** 2) for w, member in self._pairs()
+        )
         return np.where(np.isinf(mean), np.inf, total)[()]
 
     def _joint(self, x: Floats) -> tuple[Floats, Floats]:
         """The log density, and each component's share of it."""
-        return self._shares([own._log_prob(x) for own in self._members])
+        return self._shares([member._log_prob(x) for member in self._members])
 
     def _shares(self, each: list[Floats]) -> tuple[Floats, Floats]:
         """The same for any events, from their log probabilities under each component."""
-        logs = np.array([np.log(w) + own for w, own in zip(self.weights, each, strict=True)])
+        logs = np.array([np.log(w) + term for w, term in zip(self.weights, each, strict=True)])
         top = np.maximum(logs.max(axis=0), -1e300)
         parts = np.exp(logs - top)
         total = parts.sum(axis=0)
@@ -110,23 +112,23 @@ class Mixed(Univariate):
         return self._joint(x)[0]
 
     def _cdf(self, x: Floats) -> Floats:
-        return np.asarray(sum(weight * own.cdf(x) for weight, own in self._pairs()))
+        return np.asarray(sum(weight * member.cdf(x) for weight, member in self._pairs()))
 
     def _log_survival(self, x: Floats) -> Floats:
-        logs = (np.log(weight) + own.log_survival(x) for weight, own in self._pairs())
+        logs = (np.log(weight) + member.log_survival(x) for weight, member in self._pairs())
         return np.minimum(functools.reduce(np.logaddexp, logs), 0.0)
 
     def _sample(self, size: tuple[int, ...], rng: np.random.Generator) -> ArrayLike:
         shares = rng.random(size)
         chosen = sum(shares > sum(self.weights[:c]) for c in range(1, self.k))
-        return np.choose(chosen, [own._sample(size, rng) for own in self._members])
+        return np.choose(chosen, [member._sample(size, rng) for member in self._members])
 
     def _bounds(self) -> tuple[ArrayLike, ArrayLike]:
-        lows, highs = zip(*(own._bounds() for own in self._members), strict=True)
+        lows, highs = zip(*(member._bounds() for member in self._members), strict=True)
         return functools.reduce(np.minimum, lows), functools.reduce(np.maximum, highs)
 
     def _irregularity(self) -> str | None:
-        return next(filter(None, (own._irregularity() for own in self._members)), None)
+        return next(filter(None, (member._irregularity() for member in self._members)), None)
 
     @classmethod
     def _support_given(cls, fixed: Mapping[str, Any]) -> Domain:
@@ -141,8 +143,8 @@ class Mixed(Univariate):
         cuts = quantiles(x, weights, *np.arange(1, cls.k) / cls.k)
         group = (x > cuts[:, None]).sum(axis=0)
         for c in range(cls.k):
-            own = np.where(group == c, 1.0, 1e-3) * (1.0 if weights is None else weights)
-            member = family._estimate(x, own) or family._start(x, own)
+            shares = np.where(group == c, 1.0, 1e-3) * (1.0 if weights is None else weights)
+            member = family._estimate(x, shares) or family._start(x, shares)
             if member is None:
                 return None
             columns.append(list(member.params.values()))
@@ -150,7 +152,7 @@ class Mixed(Univariate):
 
     def _derivatives(self, x: Floats) -> Derivatives:
         coordinates = Coordinates(self.component, self.known())
-        each = (coordinates.derivatives(own, x) for own in self._members)
+        each = (coordinates.derivatives(member, x) for member in self._members)
         return self._pooled(self._joint(x)[1], each)
 
     def _pooled(self, shares: Floats, each: Iterable[Derivatives]) -> Derivatives:
@@ -198,15 +200,15 @@ def mixture_of(component: type[Univariate], k: int) -> type[Mixed]:
     if "weight" in domains:
         raise ValueError(f"There is no {name}, since {component.name} has a weight of its own.")
     fields = {f"weight_{c}": parameter(UNIT_INTERVAL) for c in range(1, k)}
-    for own in component.estimable():
-        fields |= {f"{own}_{c + 1}": parameter(domains[own]) for c in range(k)}
-    for own, default in component.known().items():
-        fields[own] = parameter(domains[own], known=True, default=default)
-    inherited = {own: getattr(component, own) for own in ("support", "smooth", "regular")}
+    for name_of in component.estimable():
+        fields |= {f"{name_of}_{c + 1}": parameter(domains[name_of]) for c in range(k)}
+    for name_of, default in component.known().items():
+        fields[name_of] = parameter(domains[name_of], known=True, default=default)
+    inherited = {trait: getattr(component, trait) for trait in ("support", "smooth", "regular")}
     own_facts = {"name": name, "k": k, "component": component}
     family = dataclasses.make_dataclass(
         f"{component.__name__}Mixture{k}",
-        [(own, Floats, field) for own, field in fields.items()],
+        [(key, Floats, field) for key, field in fields.items()],
         bases=(Mixed,),
         namespace=inherited | own_facts | {"_directions": _directions(component, k)},
         frozen=True,

@@ -46,15 +46,15 @@ class Multinomial(Distribution):
 
     @np.errstate(all="ignore")
     def log_prob(self, x: ArrayLike) -> Floats:
-        """The log mass of each row. Its empty cells share whatever trials the others leave."""
+        """The log mass of each row. Its missing cells share whatever trials the others leave."""
         counts = as_rows(x, len(self.probabilities))
-        empty = np.isnan(counts)
+        missing = np.isnan(counts)
         rest = self.trials - np.nansum(counts, axis=-1)
         # Poisson counts, given their sum.
-        total = np.where(empty, 0.0, log_poisson(counts, self.mean)).sum(axis=-1)
-        total += log_poisson(rest, (self.mean * empty).sum(axis=-1))
+        total = np.where(missing, 0.0, log_poisson(counts, self.mean)).sum(axis=-1)
+        total += log_poisson(rest, (self.mean * missing).sum(axis=-1))
         total -= log_poisson(self.trials, self.trials)
-        possible = (empty | COUNTS.contains(counts)).all(axis=-1) & (rest >= 0)
+        possible = (missing | COUNTS.contains(counts)).all(axis=-1) & (rest >= 0)
         return np.where(possible, total, -np.inf)[()]
 
     def sample(self, size: int | tuple[int, ...] = (), *, rng: Seed = None) -> Floats:

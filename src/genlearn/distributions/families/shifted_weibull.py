@@ -74,9 +74,9 @@ class ShiftedWeibull(Univariate):
         u, gamma = 1 / shape, special.gamma
         with_shape = (gamma(1 - u) - gamma(2 - u) * (1 + special.digamma(2 - u))) / scale
         with_scale = (shape / scale) ** 2 * gamma(2 - u)
-        own = ((shape - 1) / scale) ** 2 * gamma(1 - 2 * u)
+        by_location = ((shape - 1) / scale) ** 2 * gamma(1 - 2 * u)
         first, second = self._unshifted._information()
-        return [[*first, with_shape], [*second, with_scale], [with_shape, with_scale, own]]
+        return [[*first, with_shape], [*second, with_scale], [with_shape, with_scale, by_location]]
 
     def _irregularity(self) -> str | None:
         if np.all(self.shape > 2):

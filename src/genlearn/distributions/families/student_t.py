@@ -81,10 +81,10 @@ class StudentT(Univariate):
         exact = (trigamma(df / 2) - trigamma((df + 1) / 2)) / 4
         exact -= (df + 5) / (2 * df * (df + 1) * (df + 3))
         # Those terms cancel to the order df**-4, which only the series can resolve.
-        own = np.where(df < 500, exact, (3.5 - 13 / df + 39.5 / df**2) / df**4)
+        by_df = np.where(df < 500, exact, (3.5 - 13 / df + 39.5 / df**2) / df**4)
         cross = -2 / ((df + 1) * (df + 3) * scale)
         return [
-            [own, 0, cross],
+            [by_df, 0, cross],
             [0, (df + 1) / (df + 3) / scale**2, 0],
             [cross, 0, 2 * df / (df + 3) / scale**2],
         ]
@@ -117,11 +117,11 @@ class StudentT(Univariate):
         square = z * z
         inverse = 1 / (df + square)
         far, near = square * inverse, df * inverse
-        pull, reach = (df + 1) / scale * inverse * z, (df + 1) * far
+        pull, extent = (df + 1) / scale * inverse * z, (df + 1) * far
         gap = half * (far - np.log1p(square / df))
         shift = near * (square - 1) * inverse
-        return [slope + gap + far / 2, pull, reach - 1], [
+        return [slope + gap + far / 2, pull, extent - 1], [
             [bend + gap + far * (half * far - near / 2)],
             [shift * z / scale, (df + 1) / scale**2 * inverse * (far - near)],
-            [shift * square, -2 * pull * near, -2 * reach * near],
+            [shift * square, -2 * pull * near, -2 * extent * near],
         ]

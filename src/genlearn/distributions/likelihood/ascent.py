@@ -163,13 +163,13 @@ def _round(loss: Loss, which: Ints, points: Floats, losses: Floats) -> tuple[Flo
     centre = points[:-1].mean(axis=0)
     away = centre - points[-1]
     reflected = loss(centre + away, which)
-    reach = np.select(
+    extent = np.select(
         [reflected < losses[0], reflected < losses[-2], reflected < losses[-1]], [2, 1, 0.5], -0.5
     )
-    other = loss(centre + reach[:, None] * away, which)
-    stuck = (abs(reach) < 1) & ~(other < np.minimum(reflected, losses[-1]))
-    reach, new = np.where(other < reflected, reach, 1), np.minimum(other, reflected)
-    points[-1, ~stuck], losses[-1, ~stuck] = (centre + reach[:, None] * away)[~stuck], new[~stuck]
+    other = loss(centre + extent[:, None] * away, which)
+    stuck = (abs(extent) < 1) & ~(other < np.minimum(reflected, losses[-1]))
+    extent, new = np.where(other < reflected, extent, 1), np.minimum(other, reflected)
+    points[-1, ~stuck], losses[-1, ~stuck] = (centre + extent[:, None] * away)[~stuck], new[~stuck]
     if stuck.any():
         points[1:, stuck] = (points[1:, stuck] + points[0, stuck]) / 2
         losses[1:, stuck] = [loss(corner, which[stuck]) for corner in points[1:, stuck]]

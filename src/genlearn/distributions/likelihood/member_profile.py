@@ -95,7 +95,7 @@ class Profile:
         likely = {0.0: top.distribution}
 
         def loss(distance: float) -> float:
-            start = likely[max(own for own in likely if own <= distance)]
+            start = likely[max(tried for tried in likely if tried <= distance)]
             best = self.given(name, domain.moved(origin, side * distance), start)
             fall = float((top.log_likelihood - best.log_likelihood)[0])
             drift = best.coordinates.drift(top.distribution, best.distribution)
@@ -112,7 +112,7 @@ class Profile:
         # A wall is found by halving, and each step beside it is a slow search.
         tolerance = 1e-9 if self._wall is None else 1e-5
         distance = crossing(loss, drop, min(guess, farthest / 2), farthest, stride, tolerance)
-        path = [likely[own] for own in sorted(likely)]
+        path = [likely[tried] for tried in sorted(likely)]
         if distance == np.inf:
             return ProfileLimit(end, path, open=True)
         return ProfileLimit(float(domain.moved(origin, side * distance)[0]), path)

@@ -158,7 +158,7 @@ def falls(sample: Sample, at: Univariate, coordinates: Coordinates, size: float)
     value = sample.log_likelihood(at)
     unit = size * _units(sample, coordinates, len(value))
     steps = [[side * axis * unit for axis in np.eye(unit.shape[1])] for side in (-1, 1)]
-    around = [[sample.log_likelihood(coordinates.moved(at, s)) for s in own] for own in steps]
+    around = [[sample.log_likelihood(coordinates.moved(at, s)) for s in step] for step in steps]
     return np.asarray(value - np.reshape(around, (2, -1, len(value))))
 
 

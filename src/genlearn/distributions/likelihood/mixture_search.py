@@ -41,12 +41,12 @@ class _MixedSample(Sample):
     def derivatives(self, at: Any, coordinates: Coordinates) -> Derivatives:
         if self.plain or coordinates.names != at.estimable():
             return super().derivatives(at, coordinates)
-        own = Coordinates(at.component, at.known())
+        component_coordinates = Coordinates(at.component, at.known())
 
         def of(events: Sample) -> Derivatives:
             shares = at._shares([events.terms(member) for member in at._members])[1]
             found: Derivatives = at._pooled(
-                shares, (events.derivatives(m, own) for m in at._members)
+                shares, (events.derivatives(m, component_coordinates) for m in at._members)
             )
             return found
 
@@ -69,11 +69,11 @@ def _pilot(sample: Sample, rows: int) -> Sample:
         return sample
     picks, weights, frequencies = [], [], sample.frequencies[:, 0]
     exact = np.ones(n, bool) if sample.upper is None else (sample.x == sample.upper)[:, 0]
-    for own in filter(len, (np.flatnonzero(exact), np.flatnonzero(~exact))):
-        grid = np.linspace(0, np.pi, 2 + rows * len(own) // n)
-        edges = np.unique(np.round(len(own) * (1 - np.cos(grid)) / 2).astype(int))
-        picks.append(own[(edges[:-1] + edges[1:] - 1) // 2])
-        weights.append(np.add.reduceat(frequencies[own], edges[:-1]))
+    for kind in filter(len, (np.flatnonzero(exact), np.flatnonzero(~exact))):
+        grid = np.linspace(0, np.pi, 2 + rows * len(kind) // n)
+        edges = np.unique(np.round(len(kind) * (1 - np.cos(grid)) / 2).astype(int))
+        picks.append(kind[(edges[:-1] + edges[1:] - 1) // 2])
+        weights.append(np.add.reduceat(frequencies[kind], edges[:-1]))
     order = np.argsort(rows_picked := np.concatenate(picks))
     picked = sample.rows(rows_picked[order])
     return dataclasses.replace(picked, weights=np.concatenate(weights)[order, None])
@@ -86,9 +86,9 @@ def _divisions(sample: Sample, k: int, count: int) -> Floats:
     even, rng = np.arange(1, k) / k, np.random.default_rng(k)
     cuts = [even, even**3, 1 - even[::-1] ** 3, even**0.5 * 0.97**k, even**2]
     cuts += list(rng.dirichlet(np.full(k, 1.5), max(count - 8, 0)).cumsum(axis=1)[:, :-1])
-    groups = [np.searchsorted(own, ranks) for own in cuts]
+    groups = [np.searchsorted(cut, ranks) for cut in cuts]
     # A narrow component inside a wide one, and the same with few outliers.
-    groups += [np.searchsorted(own, abs(2 * ranks - 1)) for own in (even, even**0.2)]
+    groups += [np.searchsorted(spacing, abs(2 * ranks - 1)) for spacing in (even, even**0.2)]
     if len(x) > k:
         gaps = np.diff(x) * np.minimum(ranks[:-1], 1 - ranks[1:])
         groups.append(np.searchsorted(np.sort(np.argsort(gaps)[1 - k :]), np.arange(len(x))))

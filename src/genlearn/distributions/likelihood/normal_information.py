@@ -1,7 +1,7 @@
-"""The score and the observed information of a multivariate normal, from rows with empty cells.
+"""The score and the observed information of a multivariate normal, from rows with missing cells.
 
 Parameters are in one order throughout: the d means, then the covariance's upper triangle row by
-row. `rows` is (n, d) with NaN for empty cells, and `weights` is (n,) or None.
+row. `rows` is (n, d) with NaN for missing cells, and `weights` is (n,) or None.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _CHUNK_CELLS = 2**21
 
 
 class _Chunk(NamedTuple):
-    """Rows in order of their pattern of empty cells, whose runs begin at `starts`.
+    """Rows in order of their pattern of missing cells, whose runs begin at `starts`.
 
     Each pattern's `precision` is that of its observed cells, with zeros elsewhere, and a row's
     `pull` is that matrix times the row's deviation from the mean.
@@ -67,11 +67,13 @@ def expansion(rows: Floats, weights: Floats | None, mean: Floats, covariance: Fl
     i, j = np.triu_indices(d)
     share = np.where(i == j, 0.5, 1.0)
     value, score, information = 0.0, np.zeros(d + len(i)), np.zeros((d + len(i),) * 2)
-    for own, starts, precision, pull, log_likelihood, _ in _chunks(rows, weights, mean, covariance):
-        weighted = own[:, None] * pull
+    for members, starts, precision, pull, log_likelihood, _ in _chunks(
+        rows, weights, mean, covariance
+    ):
+        weighted = members[:, None] * pull
         total = np.add.reduceat(weighted, starts)
         squares = np.add.reduceat(weighted[:, :, None] * pull[:, None, :], starts)
-        expected = np.add.reduceat(own, starts)[:, None, None] * precision
+        expected = np.add.reduceat(members, starts)[:, None, None] * precision
         cross = np.tensordot(precision, total, (0, 0))
         value += log_likelihood
         score += np.r_[total.sum(axis=0), share * (squares - expected).sum(axis=0)[i, j]]

@@ -60,8 +60,8 @@ def greatest_on_contour(
         information = np.where(convex, bend, 0.0) - local.hessian
         inverse = inverse_information(information)
         room = 2 * (local.value - height + drop) + _form(inverse, local.score)
-        reach = np.sqrt(np.maximum(room, 0) / _form(inverse, uphill))
-        step = np.einsum("mab,mb->ma", inverse, local.score + reach[:, None] * uphill)
+        extent = np.sqrt(np.maximum(room, 0) / _form(inverse, uphill))
+        step = np.einsum("mab,mb->ma", inverse, local.score + extent[:, None] * uphill)
         # A step that has left the support, or plunged off a slope, is taken again at half length.
         lost = ~(local.finite & (local.value > height - 20 * drop - 10))[:, None]
         before[moving] = np.where(lost, before[moving], at[moving])
@@ -171,7 +171,7 @@ class _Pulled(Objective):
     def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
         gap, slope = self.stretch(points), slopes(self.function, points[0], self.errors)[None]
         spring = (gap**2 / 2, gap * slope, (slope.T @ slope)[None])
-        return self.inner.expand(points) + Expansion(*(-self.stiffness * own for own in spring))
+        return self.inner.expand(points) + Expansion(*(-self.stiffness * term for term in spring))
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,15 +220,17 @@ class Region:
     @np.errstate(all="ignore")
     def ranges(self, functions: Sequence[PointFunction], drop: float) -> Floats:
         """(2, k): the least and the greatest value of each function within `drop` of the top."""
-        wanted, limits = [(own, side) for side in (-1, 1) for own in functions], []
+        wanted, limits = [(function, side) for side in (-1, 1) for function in functions], []
         batch = max(_BATCH_CELLS // self.top.objective.cells, 1)
         with progress.task("Profiling", len(wanted)) as advance:
             for start in range(0, len(wanted), batch):
                 part = wanted[start : start + batch]
-                for (own, side), point, found in zip(
+                for (target, side), point, found in zip(
                     part, *self._on_contour(part, drop), strict=True
                 ):
-                    limits.append(own(point[None])[0] if found else self._walk(own, side, drop))
+                    limits.append(
+                        target(point[None])[0] if found else self._walk(target, side, drop)
+                    )
                     advance()
         return np.reshape(limits, (2, -1))
 
@@ -243,7 +245,9 @@ class Region:
 
         def gradients(points: Floats, which: Ints) -> Floats:
             pairs = zip(points, (wanted[j] for j in which), strict=True)
-            return np.array([side * slopes(own, point, errors) for point, (own, side) in pairs])
+            return np.array(
+                [side * slopes(function, point, errors) for point, (function, side) in pairs]
+            )
 
         peak = top.log_likelihood, covariance[None]
         return greatest_on_contour(top.objective, *peak, drop, gradients, points)
@@ -263,7 +267,7 @@ class Region:
         def loss(distance: float) -> float:
             target = origin + side * distance
             pulled = _Pulled(top.objective, function, target, 30 / error**2, errors)
-            start = likely[max(own for own in likely if own <= distance)]
+            start = likely[max(tried for tried in likely if tried <= distance)]
             points, value, arrived = ascend(pulled, start[None], 60)
             gap = pulled.stretch(points)[0]
             fall = top.log_likelihood - value[0] - pulled.stiffness * gap**2 / 2

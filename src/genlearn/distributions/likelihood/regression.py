@@ -151,9 +151,9 @@ class RegressionLikelihood(Objective):
         for name, domain, unit in zip(
             coordinates.names, coordinates.domains, self.units, strict=True
         ):
-            own = unit * points[:, self.places[name]]
+            linear = unit * points[:, self.places[name]]
             params[name] = domain.constrained(
-                (own @ rows.terms[name] if name in rows.terms else own).T
+                (linear @ rows.terms[name] if name in rows.terms else linear).T
             )
         if rows.exposure is not None:
             params |= {name: params[name] * rows.exposure[:, None] for name in rows.exposed}
@@ -299,7 +299,7 @@ class Coefficients:
             return False
         mixture: Any = self.members
         sample = dataclasses.replace(self.objective.sample, floor=None, ceiling=None)
-        shares = mixture._shares([sample.terms(own) for own in mixture._members])[1]
+        shares = mixture._shares([sample.terms(member) for member in mixture._members])[1]
         return bool(
             (shares * sample.frequencies).sum(axis=1).min() < 3 * len(self.point) / mixture.k
         )

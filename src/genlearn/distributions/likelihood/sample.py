@@ -51,11 +51,11 @@ def _survival_derivatives(
     at: Univariate, coordinates: Coordinates, x: Floats
 ) -> Derivatives | None:
     """By formula, if the family has one. Below the support, survival is certain."""
-    if (own := at._survival_derivatives(x)) is None:
+    if (exact := at._survival_derivatives(x)) is None:
         return None
     if (certain := x <= at.support.low - at.support.whole).any():
-        own = entrywise(lambda entry: np.where(certain, 0.0, entry), own)
-    return coordinates.converted(own)
+        exact = entrywise(lambda entry: np.where(certain, 0.0, entry), exact)
+    return coordinates.converted(exact)
 
 
 def _differentiate_chances(
@@ -204,23 +204,25 @@ class Sample:
     @np.errstate(all="ignore")
     def derivatives(self, at: Univariate, coordinates: Coordinates) -> Derivatives:
         if self.upper is None:
-            own = coordinates.derivatives(at, self.x)
+            analytic = coordinates.derivatives(at, self.x)
         elif self.right_censored and (beyond := _survival_derivatives(at, coordinates, self.x)):
-            own, exact = beyond, self.x == self.upper
+            analytic, exact = beyond, self.x == self.upper
             if exact.any():
                 density = coordinates.derivatives(at, self.x)
-                own = entrywise(functools.partial(np.where, exact), density, beyond)
+                analytic = entrywise(functools.partial(np.where, exact), density, beyond)
         else:
-            own = _differentiate_chances(at, coordinates, self._recorded)
+            analytic = _differentiate_chances(at, coordinates, self._recorded)
         if self.floor is None or self.ceiling is None:
-            return own
+            return analytic
         lost = (
             _survival_derivatives(at, coordinates, self.floor)
             if np.isposinf(self.ceiling).all()
             else None
         )
         return entrywise(
-            operator.sub, own, lost or _differentiate_chances(at, coordinates, self._recordable)
+            operator.sub,
+            analytic,
+            lost or _differentiate_chances(at, coordinates, self._recordable),
         )
 
     @np.errstate(all="ignore")

@@ -45,7 +45,7 @@ def start_by_trial(
         np.broadcast_arrays(x[0], *_candidates(domain, x, scale in (None, name)))[1:]
         for name, domain in domains.items()
     ]
-    trials = np.array(list(itertools.product(*(range(len(own)) for own in choices))))
+    trials = np.array(list(itertools.product(*(range(len(choice)) for choice in choices))))
     if len(trials) > _MOST_TRIALS:
         trials = np.random.default_rng(0).choice(trials, _MOST_TRIALS, replace=False)
     lenient, likeliest = unchecked(family), np.array(-np.inf)
@@ -130,9 +130,9 @@ def _trial(
     typical = typical_values(_representatives(sample, support), sample.weights)
     if sample.upper is not None:
         # The values' bounds may all be alike, and yet the values lie on both sides of them.
-        reach = np.where(typical[-1] > typical[0], typical[-1] - typical[0], abs(typical[0]) + 1)
-        typical[0] = np.maximum(typical[0] - reach, (typical[0] + support.low) / 2)
-        typical[-1] = np.minimum(typical[-1] + reach, (typical[-1] + support.high) / 2)
+        extent = np.where(typical[-1] > typical[0], typical[-1] - typical[0], abs(typical[0]) + 1)
+        typical[0] = np.maximum(typical[0] - extent, (typical[0] + support.low) / 2)
+        typical[-1] = np.minimum(typical[-1] + extent, (typical[-1] + support.high) / 2)
         typical = np.ceil(typical) if support.whole else typical
     width = _width(sample, fixed)
     typical = np.broadcast_to(typical, (len(typical), width))

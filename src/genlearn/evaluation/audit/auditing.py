@@ -94,7 +94,7 @@ class Audit(Displayed):
             return figures.pairs(self.pairs)
         if panel == "nearness":
             return figures.nearness(self._nearness)
-        by_name = {own.column.name: own for own in self._histograms}
+        by_name = {histogram.column.name: histogram for histogram in self._histograms}
         if column is not None:
             require_choice("column", column, by_name)
         return figures.columns(self._histograms[:12] if column is None else [by_name[column]])
@@ -125,10 +125,11 @@ _LINKED_ROWS = 20_000
 def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
     kept = np.sort(order[: measures.MOST_PAIRED])
     real, other = (
-        sample_of(own, measures.PAIRED_ROWS, rng)[:, kept] for own in (tables.real, tables.other)
+        sample_of(cells, measures.PAIRED_ROWS, rng)[:, kept]
+        for cells in (tables.real, tables.other)
     )
     widths, names = tables.schema.widths[kept], [tables.schema.cell_name(j) for j in kept]
-    found = (measures.associations(real, own, widths) for own in (real, other))
+    found = (measures.associations(real, cells, widths) for cells in (real, other))
     lines = [
         (names[i], names[j], "Cramér's V" if widths[i] or widths[j] else "rank correlation", a, b)
         for (i, j), a, b in zip(itertools.combinations(range(len(kept)), 2), *found, strict=True)
@@ -246,7 +247,9 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     found = detect(tables.baseline, second, schema.widths, generator)
     order = np.argsort(-found.importance, kind="stable")
     lines = [(schema.columns[j], first[:, j], second[:, j]) for j in order]
-    table = pl.DataFrame([measures.compare_column(*own) for own in lines], infer_schema_length=None)
+    table = pl.DataFrame(
+        [measures.compare_column(*line) for line in lines], infer_schema_length=None
+    )
     table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
     table.insert_column(1, pl.Series("importance", found.importance[order]))
     pairs, links = _pairs(tables, order, generator), _links(tables, generator)
@@ -274,6 +277,6 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
         rows=rows,
         warnings=tuple(warnings),
         remarks=tuple(remarks),
-        _histograms=tuple(measures.histograms_of(*own) for own in lines),
+        _histograms=tuple(measures.histograms_of(*line) for line in lines),
         _nearness=near,
     )

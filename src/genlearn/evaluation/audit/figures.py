@@ -38,15 +38,15 @@ def _draw_column(axes: Axes, found: Histograms) -> None:
     label(axes, x=short(column.name, 36), y="share")
     if column.dtype in ("date", "datetime"):
         ticks = np.quantile(edges, [0.2, 0.8])
-        axes.set_xticks(ticks, [plain_value(column, own)[:16].replace("T", " ") for own in ticks])
+        axes.set_xticks(ticks, [plain_value(column, tick)[:16].replace("T", " ") for tick in ticks])
 
 
 def columns(histograms: Sequence[Histograms]) -> Figure:
     across = min(len(histograms), 3)
     down = -(-len(histograms) // across)
     figure = new_figure((4.0 * across, 2.7 * down))
-    for at, own in enumerate(histograms):
-        _draw_column(styled(figure.add_subplot(down, across, at + 1)), own)
+    for at, histogram in enumerate(histograms):
+        _draw_column(styled(figure.add_subplot(down, across, at + 1)), histogram)
     key = figure.axes[0].get_legend_handles_labels()
     figure.legend(*key, loc="outside upper center", ncols=2, frameon=False, fontsize=9)
     return figure

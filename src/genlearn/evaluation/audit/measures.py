@@ -1,4 +1,4 @@
-"""Two tables compared: by margins, by pairs, by a classifier two-sample test and by nearest rows."""
+"""Two tables compared: by margins, pairs, a classifier two-sample test and nearest neighbours."""
 
 import dataclasses
 import itertools
@@ -10,8 +10,9 @@ import scipy
 from genlearn.conditional.boosting import lightgbm
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints, ratio, row_keys
-from genlearn.core.folds import deal
+from genlearn.core.folds import held_out_counts
 from genlearn.core.levels import Level, positions
+from genlearn.core.limits import BUDGETS
 from genlearn.core.messages import held_warnings, show, show_all
 from genlearn.core.threads import ordered_map
 from genlearn.io.tables import open_table
@@ -146,7 +147,7 @@ def _filled(cells: Floats) -> Floats:
 
 
 def _counts(width: int, *lines: Floats) -> Floats:
-    return np.array([np.bincount(own.astype(np.int64), minlength=width) for own in lines], float)
+    return np.array([np.bincount(line.astype(np.int64), minlength=width) for line in lines], float)
 
 
 def _p_value(counts: Floats) -> float:
@@ -165,9 +166,10 @@ def _typical(column: Column, values: Floats) -> str | None:
         (counts,) = _counts(len(column.levels), values)
         return f"{column.levels[counts.argmax()]} ({counts.max() / len(values):.0%})"
     ends = (
-        plain_value(column, own) for own in np.quantile(values, [0.5, 0.25, 0.75], method="lower")
+        plain_value(column, quartile)
+        for quartile in np.quantile(values, [0.5, 0.25, 0.75], method="lower")
     )
-    middle, low, high = (f"{own:.6g}" if isinstance(own, float) else own for own in ends)
+    middle, low, high = (f"{end:.6g}" if isinstance(end, float) else end for end in ends)
     return f"{middle} ({low} to {high})"
 
 
@@ -175,7 +177,7 @@ def compare_column(column: Column, real: Floats, other: Floats) -> dict[str, Any
     """`distance` is Kolmogorov's between numbers, and the total variation between levels."""
     first, second, distance, p_value = _filled(real), _filled(other), None, 1.0
     filled = np.array([len(first), len(second)])
-    empty = np.array([len(real), len(other)]) - filled
+    missing = np.array([len(real), len(other)]) - filled
     unseen = None
     if filled.all() and column.kind == "category":
         counts = _counts(len(column.levels), first, second)
@@ -192,9 +194,9 @@ def compare_column(column: Column, real: Floats, other: Floats) -> dict[str, Any
         "real": _typical(column, first),
         "other": _typical(column, second),
         "unseen": unseen,
-        "real_empty": empty[0] / len(real),
-        "other_empty": empty[1] / len(other),
-        "empty_p_value": _p_value(np.column_stack([filled, empty]).astype(np.float64)),
+        "real_empty": missing[0] / len(real),
+        "other_empty": missing[1] / len(other),
+        "empty_p_value": _p_value(np.column_stack([filled, missing]).astype(np.float64)),
     }
 
 
@@ -209,7 +211,7 @@ class Histograms(NamedTuple):
 
 def histograms_of(column: Column, real: Floats, other: Floats) -> Histograms:
     lines = _filled(real), _filled(other)
-    sizes, both = np.array([[len(own)] for own in lines]), np.concatenate(lines)
+    sizes, both = np.array([[len(line)] for line in lines]), np.concatenate(lines)
     if column.kind == "category":
         shares = ratio(_counts(len(column.levels), *lines), sizes)
         kept = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_MOST_LEVELS])
@@ -221,7 +223,7 @@ def histograms_of(column: Column, real: Floats, other: Floats) -> Histograms:
     step = np.median(gaps) if len(gaps := np.diff(np.unique(both))) else 1.0
     width = step * max(np.ceil((high - low) / _BINS / step), 1)
     edges = low - step / 2 + width * np.arange((high - low + step / 2) // width + 2)
-    codes = (np.searchsorted(edges[1:-1], own).astype(np.float64) for own in lines)
+    codes = (np.searchsorted(edges[1:-1], line).astype(np.float64) for line in lines)
     return Histograms(column, ratio(_counts(len(edges) - 1, *codes), sizes), [], edges)
 
 
@@ -231,7 +233,11 @@ def _groups(real: Floats, line: Floats, width: int) -> Ints:
         order = np.argsort(-_counts(width, _filled(real))[0], kind="stable")
         codes = np.minimum(np.argsort(order), _MOST_LEVELS)[np.nan_to_num(line).astype(np.int64)]
     else:
-        deciles = np.quantile(own, np.arange(1, 10) / 10) if len(own := _filled(real)) else own
+        deciles = (
+            np.quantile(filled_real, np.arange(1, 10) / 10)
+            if len(filled_real := _filled(real))
+            else filled_real
+        )
         codes = np.searchsorted(deciles, line)
     return np.where(np.isnan(line), _MOST_LEVELS + 1, codes)
 
@@ -255,7 +261,7 @@ def _correlation(first: Floats, second: Floats) -> float:
 def associations(real: Floats, cells: Floats, widths: Ints) -> list[float]:
     """For each pair of the columns in turn: the correlation of two numbers' ranks, or else V."""
     ranks = scipy.stats.rankdata(cells, axis=0, nan_policy="omit").T.copy()
-    groups = [_groups(*own) for own in zip(real.T, cells.T, widths, strict=True)]
+    groups = [_groups(*column) for column in zip(real.T, cells.T, widths, strict=True)]
     return [
         _cramer(groups[i], groups[j]) if widths[i] or widths[j] else _correlation(*ranks[[i, j]])
         for i, j in itertools.combinations(range(len(widths)), 2)
@@ -273,7 +279,7 @@ def telling_rows(cells: Floats) -> Floats:
     return np.asarray(np.minimum(counts, counts.T)[np.triu_indices(cells.shape[1], 1)])
 
 
-_MOST_ROWS, _FOLDS, _ROUNDS = 20_000, 3, 100
+_FOLDS, _ROUNDS = 3, 100
 
 
 class Detection(NamedTuple):
@@ -285,7 +291,7 @@ class Detection(NamedTuple):
 
 
 def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator) -> Detection:
-    library, n = lightgbm(), min(len(first), len(second), _MOST_ROWS)
+    library, n = lightgbm(), min(len(first), len(second), BUDGETS.detector_rows)
     cells = np.vstack([sample_of(first, n, rng), sample_of(second, n, rng)])
     labels = np.arange(2).repeat(n)
     options = {"objective": "binary", "verbose": -1, "num_threads": 1, "lambda_l2": 1}
@@ -302,7 +308,9 @@ def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator
         scores[held > 0] = (ranks - 0.5) / len(ranks)
         return np.asarray(trees.feature_importance("gain"))
 
-    by_fold = ordered_map(hold_out, deal(labels, np.ones_like(labels), _FOLDS, rng), None)
+    by_fold = ordered_map(
+        hold_out, held_out_counts(labels, np.ones_like(labels), _FOLDS, rng), None
+    )
     gains = np.sum(progress.collected("Telling the tables apart", by_fold, _FOLDS), axis=0)
     hits = labels.astype(np.float64)
     auc = Separation.of(scores, hits, 1 - hits, most=2 * n).roc_auc

@@ -40,9 +40,11 @@ def _level_counts(widths: Ints, block: Block) -> Ints:
 def _rare_levels(source: Source) -> list[str]:
     """A sentence for each column that has any."""
     widths, found = source.schema.widths, []
-    counts = np.split(source.fold(functools.partial(_level_counts, widths)), np.cumsum(widths)[:-1])
-    for column, own in zip(source.schema.columns, counts, strict=True):
-        if rare := [column.levels[at] for at in np.flatnonzero(own < _RARE)]:
+    counts = np.split(
+        source.reduce(functools.partial(_level_counts, widths)), np.cumsum(widths)[:-1]
+    )
+    for column, count in zip(source.schema.columns, counts, strict=True):
+        if rare := [column.levels[at] for at in np.flatnonzero(count < _RARE)]:
             found.append(
                 f"In column {show(column.name)}, fewer than {_RARE} real rows have "
                 f"{'the level' if len(rare) == 1 else 'each of the levels'} {show_all(rare, 4)}. "
@@ -75,7 +77,7 @@ class StandIn:
         for frame in table.frames():
             pairs.append([*map(frame.filter, split.masks(range(start, start + len(frame))))])
             start += len(frame)
-        learnt, held = (pl.concat(own) for own in zip(*pairs, strict=True))
+        learnt, held = (pl.concat(frames) for frames in zip(*pairs, strict=True))
         if not len(held):
             warnings.append(
                 f"With under {_LEAST_ROWS} rows none are held out, so nearness to the real rows is "

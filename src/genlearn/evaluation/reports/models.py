@@ -9,10 +9,15 @@ from genlearn.core.arrays import Seed
 from genlearn.core.loss import Loss
 from genlearn.core.messages import Display, held_warnings, number, show, show_all
 from genlearn.estimators.automatic import AutoRegressor
-from genlearn.estimators.base import as_fitted, model_of
+from genlearn.estimators.base import as_fitted, model_of, rows_of
 from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.density import DensityEstimator
-from genlearn.estimators.figures import ColumnFigures, bic_figure, has_plane, projection_figure
+from genlearn.estimators.figures import (
+    ColumnFigures,
+    bic_figure,
+    has_plane,
+    projection_figure,
+)
 from genlearn.estimators.shown_rows import ShownRows
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.evaluation.reports.parts import (
@@ -33,26 +38,29 @@ from genlearn.evaluation.reports.quality import (
     by_action,
     described,
     quality_section,
-    regression_page,
+    short,
 )
-from genlearn.evaluation.validation import HeldOut, Validation, is_splitter
+from genlearn.evaluation.validation import Validation, is_splitter
 from genlearn.mixture.factors.forms import Form
 from genlearn.mixture.search import BicTable
 from genlearn.model.automatic.blend import Blend
+from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.stated import StatedMixture, rule_table
 from genlearn.model.classical.threshold import ThresholdRule
 from genlearn.model.model import Model
 from genlearn.model.queries.description import (
     ColumnFacts,
+    chosen_options,
     column_facts,
     describe,
     form_of,
-    own_options,
     plain_value,
     synthesis_sentences,
     threshold_sentences,
 )
+from genlearn.model.queries.regression import explain
 from genlearn.model.queries.sampling import has_labels
+from genlearn.table.frames import as_table, take_rows
 
 _MOST_COLUMNS = 1000
 
@@ -72,10 +80,10 @@ def _values(facts: ColumnFacts) -> str:
 
 def _columns(model: Model) -> Display:
     rows = [
-        [own.column.name, "left out", "", "", ""]
-        if own.empty is None
-        else [own.column.name, own.kind, own.family, amount(own.empty), _values(own)]
-        for own in column_facts(model)[:_MOST_COLUMNS]
+        [facts.column.name, "left out", "", "", ""]
+        if facts.empty is None
+        else [facts.column.name, facts.kind, facts.family, amount(facts.empty), _values(facts)]
+        for facts in column_facts(model)[:_MOST_COLUMNS]
     ]
     rest = len(model.schema.inputs) - len(rows)
     header = ["column", "taken for", "modelled as", "empty cells", "values in training"]
@@ -91,9 +99,13 @@ def _on_columns(model: Model) -> list[str]:
         points.append(
             f"Without variation in training: {show_all(map(schema.cell_name, constant))}."
         )
-    empty, cells = survey.empty.sum(), survey.n_rows * len(schema.columns)
+    missing, cells = survey.empty.sum(), survey.n_rows * len(schema.columns)
     points.append(
-        (f"{empty:,.0f} training cells ({empty / cells:.1%}) were" if empty else "No cell was")
+        (
+            f"{missing:,.0f} training cells ({missing / cells:.1%}) were"
+            if missing
+            else "No cell was"
+        )
         + " empty. Empty cells and unseen categories are integrated out, and no row is dropped."
     )
     points.append(
@@ -127,7 +139,7 @@ def _on_decisions(model: Model) -> tuple[list[str], list[Content]]:
 
 def assumptions_section(model: Model, options: dict[str, Any]) -> Section:
     points, tables = _on_decisions(model) if model.target else ([], [])
-    listed = ", ".join(f"{name}={show(own)}" for name, own in own_options(options).items())
+    listed = ", ".join(f"{name}={show(value)}" for name, value in chosen_options(options).items())
     parts = [Points([*_on_columns(model), *points]), _columns(model), *tables]
     return Section("What was assumed", [*parts, f"Options: {listed}."])
 
@@ -191,7 +203,9 @@ def _rule(model: Model, bound: float) -> Section:
 
 
 def threshold_page(estimator: Any, X: Any, y: Any, weights: Any, folds: int | None) -> Page:
-    model, rule = model_of(estimator), estimator._rule
+    model = model_of(estimator)
+    rule = model.part(ThresholdRule)
+    assert model.target is not None
     if folds:
         raise ValueError("A ThresholdClassifier's report scores rows as they are. Leave folds out.")
     parts: list[Content] = [Caution("Left out: the accuracy, which needs rows with labels.")]
@@ -231,8 +245,11 @@ def _clusters(model: Model, rows: ShownRows | None) -> Section:
         shares, likeliest = rows.memberships, rows.memberships.argmax(axis=1)
         header += ["rows given", "their mean probability"]
         for c, line in enumerate(lines):
-            own = rows.truth.weights[likeliest == c].sum()
-            line += [amount(own), f"{shares[likeliest == c, c].sum() / own:.3f}" if own else "n/a"]
+            held = rows.truth.weights[likeliest == c].sum()
+            line += [
+                amount(held),
+                f"{shares[likeliest == c, c].sum() / held:.3f}" if held else "n/a",
+            ]
     text = "A mixture has no classes, so there is no accuracy, confusion matrix or cost."
     return Section("Clusters", [Scores(scores), Display("", header, lines), text])
 
@@ -334,7 +351,7 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any
             "groups are for the folds of a classifier with probabilities, or a regressor."
         )
     # The command line hands over the validation that it has already run.
-    if folds is None or isinstance(folds, Validation | HeldOut) or is_splitter(folds):
+    if folds is None or isinstance(folds, Validation) or is_splitter(folds):
         return
     if not isinstance(folds, int | np.integer) or folds < 0 or folds == 1:
         raise ValueError(
@@ -361,26 +378,28 @@ def model_page(
     estimator = as_fitted(estimator)
     if isinstance(estimator, ThresholdClassifier):
         return threshold_page(estimator, X, y, weights, folds)
-    if isinstance(estimator, AutoRegressor):
-        return regression_page(estimator, X, y, weights, folds, groups, rng)
     model: Model = model_of(estimator)
     if model.has(StatedMixture):
         return _rule_page(estimator, X, y, weights, rng)
     with held_warnings() as notes:
         rows = None if X is None else ShownRows(estimator, X, y, weights, rng)
-        usable = rows is not None and (rows.y is not None or model.target is None)
-        data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
-        sections = [*synthesis_sections(model), _densities(model, rows)]
-        if has_labels(model):
-            sections = [
-                quality_section(rows, folds, rng, groups)
-                if model.target
-                else _clusters(model, rows),
-                *overview_sections(model, rows),
-                *sections,
-                _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
-            ]
-        sections.append(assumptions_section(model, estimator.get_params()))
+        if model.has(Regression):
+            reliance = [_reliance(rows, rng)] if rows else []
+            sections = [quality_section(rows, folds, rng, groups), *reliance, _assumptions(model)]
+        else:
+            usable = rows is not None and (rows.y is not None or model.target is None)
+            data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
+            sections = [*synthesis_sections(model), _densities(model, rows)]
+            if has_labels(model):
+                sections = [
+                    quality_section(rows, folds, rng, groups)
+                    if model.target
+                    else _clusters(model, rows),
+                    *overview_sections(model, rows),
+                    *sections,
+                    _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
+                ]
+            sections.append(assumptions_section(model, estimator.get_params()))
     found = cautions(notes)
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))
@@ -389,5 +408,35 @@ def model_page(
     title = type(estimator).__name__ + (f" of {model.target.name}" if model.target else "")
     width = len(model.schema.columns)
     lead = f"Fitted to {model.survey.n_rows:,} rows and {width:,} column{'s' if width > 1 else ''}"
-    lead += f", in {len(model.classes):,} classes." if model.target else "."
+    lead += f", in {len(model.classes):,} classes." if model.classes else "."
     return Page(title, lead, [Section("Notes", found), *sections] if found else sections)
+
+
+_EXPLAINED_ROWS, _MOST_COLUMNS = 100, 30
+
+
+def _reliance(rows: ShownRows, rng: Seed) -> Section:
+    chosen = np.sort(np.random.default_rng(rng).permutation(rows.n)[:_EXPLAINED_ROWS])
+    X = take_rows(as_table(rows.features), chosen)
+    sizes = abs(explain(rows_of(rows.estimator, X)).shares).mean(axis=0)
+    columns, order = rows.model.schema.columns, np.argsort(-sizes)[:_MOST_COLUMNS]
+    text = (
+        f"How far each column moves the predicted mean, on average over {len(X):,} of the rows "
+        "(the sizes of its Shapley values). That is what the model uses, and need not be a cause."
+    )
+    lines = [[columns[j].name, short(sizes[j])] for j in order]
+    return Section("What it relies on", [text, Display("", ["column", "mean effect"], lines)])
+
+
+def _assumptions(model: Model) -> Section:
+    facts = model.part(Regression).facts()
+    low, mean, _, high = map(short, facts["values"].values())
+    points = [
+        f"The target ran from {low} to {high}, with a mean of {mean}. Its distribution given a row "
+        f"has {facts['bins']} bins, and comes from {facts['trees']:,} boosted trees that learnt "
+        f"from {facts['rows_learnt_from']:,} rows.",
+        "Intervals keep their level on average over rows like those of training. They do not "
+        "widen for a row whose inputs lie beyond those.",
+        "It models the target given the other columns, so it cannot draw, fill or score rows.",
+    ]
+    return Section("The model", [Points(points)])

@@ -20,7 +20,7 @@ from genlearn.io.files import replacing
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("genlearn.reports"),
+        loader=jinja2.PackageLoader("genlearn.evaluation.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -205,18 +205,18 @@ def as_contenders(models: Any, schema: Schema, n_classes: int) -> dict[str, Cont
     if models is None:
         cuttable = n_classes == 2 and len(schema.cells_of("number"))
         left_out = ["qda", "mixture", *([] if cuttable else ["threshold"])]
-        return {name: own for name, own in CONTENDERS.items() if name not in left_out}
+        return {name: contender for name, contender in CONTENDERS.items() if name not in left_out}
     if not isinstance(models, Mapping):
         listed = models if isinstance(models, list | tuple) else [models]
-        models = {own if isinstance(own, str) else repr(own): own for own in listed}
+        models = {item if isinstance(item, str) else repr(item): item for item in listed}
     if not models:
         raise ValueError("models is empty. Name one or more.")
-    for own in models.values():
-        if isinstance(own, str):
-            require_choice("A model", own, CONTENDERS)
+    for model in models.values():
+        if isinstance(model, str):
+            require_choice("A model", model, CONTENDERS)
     return {
-        str(name): CONTENDERS[own] if isinstance(own, str) else _contender(own)
-        for name, own in models.items()
+        str(name): CONTENDERS[model] if isinstance(model, str) else _contender(model)
+        for name, model in models.items()
     }
 
 
@@ -260,8 +260,8 @@ def _training_sizes(sizes: Any, least: int, most: int) -> list[int]:
 def _scores(answers: Verdicts, labels: Ints, loss: Loss, priced: bool) -> list[float]:
     error, surprise = float(np.mean(answers.classes != labels)), np.nan
     if answers.probabilities is not None:
-        own = answers.probabilities[np.arange(len(labels)), labels]
-        surprise = -np.log(np.maximum(own, _LEAST_PROBABILITY)).mean()
+        of_truth = answers.probabilities[np.arange(len(labels)), labels]
+        surprise = -np.log(np.maximum(of_truth, _LEAST_PROBABILITY)).mean()
     return [error, surprise, loss.table[labels, answers.actions].mean() if priced else error]
 
 
@@ -292,7 +292,7 @@ def _curves(
     contenders: dict[str, Contender], sizes: list[int], shares: list[float], scores: Floats
 ) -> pl.DataFrame:
     """`scores` is by model, size, share, score and repeat, with NaN where a fit failed."""
-    keys = [(name, own.kind) for name, own in contenders.items()]
+    keys = [(name, contender.kind) for name, contender in contenders.items()]
     rows = [(*key, size, share) for key, size, share in itertools.product(keys, sizes, shares)]
     table = pl.DataFrame(rows, ["model", "kind", "size", "emptied"], orient="row")
     scores = scores.reshape(len(rows), len(_SCORES), -1)
@@ -378,7 +378,9 @@ def compare(
                 for m, (name, contender) in enumerate(contenders.items()):
                     try:
                         answers = map(contender.learn(learnt), tests)
-                        marks = [_scores(own, truth, prices, loss is not None) for own in answers]
+                        marks = [
+                            _scores(answer, truth, prices, loss is not None) for answer in answers
+                        ]
                         scores[m, s, :, :, r] = marks
                     except ValueError as error:
                         failures.setdefault(name, f"{name} failed at size {sizes[s]:,}: {error}")

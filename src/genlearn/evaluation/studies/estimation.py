@@ -1,4 +1,4 @@
-"""An estimator's bias, variance and coverage by sample size, and the size that a precision takes."""
+"""An estimator's bias, variance and coverage by sample size, and sample size planning."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -118,9 +118,9 @@ def by_name(estimators: Any) -> Mapping[Any, Any]:
         return estimators
     estimators = "mle" if estimators is None else estimators
     named: dict[str, Any] = {}
-    for place, own in enumerate(estimators if several else [estimators], start=1):
-        name = own if isinstance(own, str) else _name_of(own)
-        named[f"{name} {place}" if name in named else name] = own
+    for place, item in enumerate(estimators if several else [estimators], start=1):
+        name = item if isinstance(item, str) else _name_of(item)
+        named[f"{name} {place}" if name in named else name] = item
     if not named:
         raise ValueError('estimators is empty. Give "mle", or one of your own.')
     return named
@@ -129,13 +129,13 @@ def by_name(estimators: Any) -> Mapping[Any, Any]:
 def as_rules(estimators: Any, experiment: Experiment) -> list[Rule]:
     """From "mle" or a function, a list of those, or a mapping from their names."""
     rules: list[Rule] = []
-    for name, own in by_name(estimators).items():
-        if callable(own):
-            rules.append(OwnRule(str(name), experiment, own))
-        elif isinstance(own, str) and own == "mle":
+    for name, rule in by_name(estimators).items():
+        if callable(rule):
+            rules.append(OwnRule(str(name), experiment, rule))
+        elif isinstance(rule, str) and rule == "mle":
             rules.append(Rule(str(name), experiment))
         else:
-            raise ValueError(f'An estimator is "mle" or a function of a sample, not {show(own)}.')
+            raise ValueError(f'An estimator is "mle" or a function of a sample, not {show(rule)}.')
     return rules
 
 
@@ -231,7 +231,10 @@ class Tally:
             **rates,
             "failed": (self.repeats - n).astype(np.int64),
             "asymptotic_variance": expected,
-            **{f"{name}_stderr": np.sqrt(own.clip(0) / (n - 1)) for name, own in scatter.items()},
+            **{
+                f"{name}_stderr": np.sqrt(value.clip(0) / (n - 1))
+                for name, value in scatter.items()
+            },
         }
 
 

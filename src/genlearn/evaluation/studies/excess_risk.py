@@ -80,15 +80,17 @@ class PlugIn:
     def __init__(self, terms: Sequence[Term], family: Any, fixed: Any) -> None:
         self.terms, self.fixed = terms, fixed or {}
         self.family: Any = None if family is None else find_family(family)
-        numbers = [own for term in terms for own in term.members if isinstance(own, Univariate)]
+        numbers = [
+            member for term in terms for member in term.members if isinstance(member, Univariate)
+        ]
         if self.family is not None and not (numbers and issubclass(self.family, Univariate)):
             raise ValueError("Another family can be studied only among families of one number.")
-        fitted = [self.family or type(own) for own in numbers]
+        fitted = [self.family or type(number) for number in numbers]
         if any(a.support.whole > b.support.whole for a, b in zip(fitted, numbers, strict=True)):
             raise ValueError(f"The {fitted[0].name} family cannot be fitted to continuous values.")
         if not isinstance(self.fixed, Mapping):
             raise ValueError(f"fixed must map parameters' names to values, not {show(fixed)}.")
-        if unknown := [n for n in self.fixed if not any(n in own.domains() for own in fitted)]:
+        if unknown := [n for n in self.fixed if not any(n in fit.domains() for fit in fitted)]:
             raise ValueError(
                 f"No family of one number has the fixed parameter {show_all(unknown)}."
             )
@@ -128,7 +130,7 @@ class PlugIn:
         A class without an estimate, as one row gives no variance, is never the likeliest. A row
         that no class allows goes by the classes' shares.
         """
-        counts = np.array([own.used.sum(axis=0) for own in drawn])
+        counts = np.array([draw.used.sum(axis=0) for draw in drawn])
         scores, found = np.zeros((*counts.shape, len(at))), counts > 0
         for c, (cells, used) in enumerate(drawn):
             seen = np.flatnonzero(counts[c])
@@ -180,7 +182,7 @@ class _Learner:
             return action_losses(log_joint, prices(self.model)).argmin(axis=0), lacking
         table, actions, failed = self._table(at), [], []
         for r in range(drawn[0].used.shape[1]):
-            parts = [own.cells[own.used[:, r] > 0, r] for own in drawn]
+            parts = [draw.cells[draw.used[:, r] > 0, r] for draw in drawn]
             counts = np.array([len(part) for part in parts])
             try:
                 with held_warnings():
@@ -200,8 +202,8 @@ class _Learner:
         model = self.model
         fitted = clone(self.how).fit(self._table(cells), model.labels.repeat(counts))
         if hasattr(fitted, "predict_proba"):
-            own = prices(model)[positions(fitted.classes_.tolist(), model.classes)]
-            return np.asarray((np.asarray(fitted.predict_proba(table)) @ own).argmin(axis=1))
+            ordered = prices(model)[positions(fitted.classes_.tolist(), model.classes)]
+            return np.asarray((np.asarray(fitted.predict_proba(table)) @ ordered).argmin(axis=1))
         # A class stands for the action that is best if it is certain.
         classes = positions(np.asarray(fitted.predict(table)).tolist(), model.classes)
         return np.asarray(prices(model).argmin(axis=1)[classes])
@@ -209,15 +211,15 @@ class _Learner:
 
 def _learners(model: Model, estimators: Any, family: Any, fixed: Any) -> list[_Learner]:
     learners, terms = [], model.part(StatedMixture).terms
-    for name, own in by_name(estimators).items():
-        if isinstance(own, str) and own == "mle":
-            own = PlugIn(terms, family, fixed)
-        elif isinstance(own, type) or not (hasattr(own, "fit") and hasattr(own, "predict")):
+    for name, rule in by_name(estimators).items():
+        if isinstance(rule, str) and rule == "mle":
+            rule = PlugIn(terms, family, fixed)
+        elif isinstance(rule, type) or not (hasattr(rule, "fit") and hasattr(rule, "predict")):
             raise ValueError(
                 'For a rule, an estimator is "mle" or a classifier such as '
-                f"gl.GaussianDiscriminant(), not {show(own)}."
+                f"gl.GaussianDiscriminant(), not {show(rule)}."
             )
-        learners.append(_Learner(str(name), model, own))
+        learners.append(_Learner(str(name), model, rule))
     return learners
 
 
@@ -241,7 +243,7 @@ def _simulate(model: Model, learners: list[_Learner], size: int, repeats: int, s
         return [[count, regret[taken, places].sum(), failed.sum()] for taken, failed in answers]
 
     # Another library's classifier need not be safe on threads.
-    threads = None if all(isinstance(own.how, PlugIn) for own in learners) else 1
+    threads = None if all(isinstance(learner.how, PlugIn) for learner in learners) else 1
     totals = ordered_map(batch, starts, threads)
     return np.array(progress.collected(f"Samples of {size:,}", totals, len(starts)))
 
@@ -273,22 +275,22 @@ def study_rule(
     batches = {size: _simulate(model, learners, size, repeats, seed) for size in sizes}
     rows, notes = [], []
     for j, learner in enumerate(learners):
-        own = [
+        lines_of_size = [
             {"estimator": learner.name, "size": size, **_figures(found[:, j], risk.value)}
             for size, found in batches.items()
         ]
-        rows += own
+        rows += lines_of_size
         if learner.error:
             notes.append(
                 f"Where {show(learner.name)} failed, it decides by the classes' shares alone. It "
                 f"raised {learner.error[0]}"
             )
-        elif any(row["failed"] for row in own):
+        elif any(row["failed"] for row in lines_of_size):
             notes.append(
                 f"Where {show(learner.name)} failed, the sample gave no estimate for some class, "
                 "which the rule then rules out. Those replicates count in its risk."
             )
-        if all(row["failed"] == repeats for row in own) and model.priors.all():
+        if all(row["failed"] == repeats for row in lines_of_size) and model.priors.all():
             warn(f"{show(learner.name)} failed in every replicate. {notes[-1]}")
     return RuleStudy(
         table=pl.DataFrame(rows),

@@ -165,7 +165,9 @@ def _both_errors(top: Maximum) -> tuple[Floats, Floats]:
         scatter[:, a, b] = scatter[:, b, a] = np.where(free, np.einsum("nm,nm->m", *pair), 0)
     jacobian = np.where(held[:, :, None] | held[:, None, :], 0.0, coordinates.jacobian(at))
     half = jacobian @ inverse_information(information)
-    fisher, sandwich = (np.einsum("mab,mab->am", half, own) for own in (jacobian, half @ scatter))
+    fisher, sandwich = (
+        np.einsum("mab,mab->am", half, matrix) for matrix in (jacobian, half @ scatter)
+    )
     return np.where(held.T, np.nan, fisher**0.5), np.where(held.T, np.nan, sandwich**0.5)
 
 
@@ -255,8 +257,10 @@ class _JointlyNormal(Experiment):
         self.variances, self.width = self._unit_variances(truth.covariance), len(named)
 
     def _unit_variances(self, covariance: Floats) -> Floats:
-        (i, j), own = self.pairs, np.diagonal(covariance, axis1=-2, axis2=-1)
-        return np.concatenate([own, own[..., i] * own[..., j] + covariance[..., i, j] ** 2], -1)
+        (i, j), variances = self.pairs, np.diagonal(covariance, axis1=-2, axis2=-1)
+        return np.concatenate(
+            [variances, variances[..., i] * variances[..., j] + covariance[..., i, j] ** 2], -1
+        )
 
     def maximize(self, samples: Floats) -> Estimates:
         (i, j), (size, _, d) = self.pairs, samples.shape

@@ -37,7 +37,9 @@ def _histogram(axes: Axes, study: Any, rows: pl.DataFrame, size: int) -> None:
     row = rows.filter(size=size).row(0, named=True)
     name, truth, variance = row["parameter"], row["truth"], row["asymptotic_variance"]
     estimators = rows["estimator"].unique(maintain_order=True)
-    draw_histograms(axes, {own: study._estimates[own, name, size] for own in estimators})
+    draw_histograms(
+        axes, {estimator: study._estimates[estimator, name, size] for estimator in estimators}
+    )
     if variance is not None:
         z, spread = np.linspace(-4, 4, 201), np.sqrt(variance)
         density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / spread
@@ -58,17 +60,17 @@ def _histogram(axes: Axes, study: Any, rows: pl.DataFrame, size: int) -> None:
 def _by_size(axes: Axes, study: Any, rows: pl.DataFrame, panel: str) -> None:
     name, parts = rows["parameter"][0], rows.partition_by("estimator")
     sizes, variances = parts[0].select("size", "asymptotic_variance").to_numpy().T
-    for place, own in enumerate(parts):
-        estimator = own["estimator"][0]
+    for place, part in enumerate(parts):
+        estimator = part["estimator"][0]
         if panel != "coverage":
-            draw_measured(axes, _measured(own, panel), estimator, place)
+            draw_measured(axes, _measured(part, panel), estimator, place)
             continue
         for column, word, dash in (
             ("coverage", "Fisher", "-"),
             ("sandwich_coverage", "sandwich", ":"),
         ):
-            if own[column].is_not_null().any():
-                draw_measured(axes, _measured(own, column), f"{estimator}, {word}", place, ls=dash)
+            if part[column].is_not_null().any():
+                draw_measured(axes, _measured(part, column), f"{estimator}, {word}", place, ls=dash)
     if panel == "bias":
         axes.axhline(0, color=MUTED, lw=1)
         label(axes, f"Bias of {name}", "sample size", "mean estimate less the truth")
@@ -99,12 +101,12 @@ def plot_study(study: Any, panel: str | None, parameter: str | None, size: int |
     shown = names[:3].to_list() if parameter is None else [parameter]
     columns = len(shown) if len(shown) > 1 else 2 + (len(chosen) > 4)
     figure, grid = panels(len(chosen) * len(shown), columns)
-    for axes, (own, name) in zip(grid, itertools.product(chosen, shown), strict=True):
+    for axes, (drawn, name) in zip(grid, itertools.product(chosen, shown), strict=True):
         rows = table.filter(parameter=name)
-        if own == "histogram":
+        if drawn == "histogram":
             _histogram(axes, study, rows, size or max(sizes))
         else:
-            _by_size(axes, study, rows, own)
+            _by_size(axes, study, rows, drawn)
         if axes.get_legend_handles_labels()[0]:
             legend(axes)
     return figure
@@ -115,8 +117,8 @@ def plot_rule_study(study: Any, panel: str | None) -> Figure:
     sizes, last = parts[0]["size"].to_numpy(), parts[0]["excess_risk"][-1]
     figure, grid = panels(len(chosen))
     for axes, score in zip(grid, chosen, strict=True):
-        for place, own in enumerate(parts):
-            draw_measured(axes, _measured(own, score), own["estimator"][0], place)
+        for place, part in enumerate(parts):
+            draw_measured(axes, _measured(part, score), part["estimator"][0], place)
         if score == "risk":
             draw_theory(axes, sizes, study.bayes_risk, "Bayes risk")
             label(axes, "Risk", "training rows", "mean loss")
@@ -135,9 +137,9 @@ def plot_comparison(comparison: Any, panel: str | None) -> Figure:
     figure, grid = panels(len(chosen) * len(parts), len(parts))
     for axes, (score, rows) in zip(grid, itertools.product(chosen, parts), strict=True):
         share = rows["emptied"][0]
-        for place, own in enumerate(rows.partition_by("model")):
-            dash = _DASHES.get(own["kind"][0], "-.")
-            draw_measured(axes, _measured(own, score), own["model"][0], place, ls=dash)
+        for place, curve in enumerate(rows.partition_by("model")):
+            dash = _DASHES.get(curve["kind"][0], "-.")
+            draw_measured(axes, _measured(curve, score), curve["model"][0], place, ls=dash)
         if not (rows[score] < 0).any():
             axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
         cells = f"{100 * share:g}% of test cells emptied" if share else "test rows as they are"

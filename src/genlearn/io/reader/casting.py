@@ -12,7 +12,7 @@ from typing import TypeVar
 import polars as pl
 
 from genlearn.core.messages import show, warn
-from genlearn.io.forks import require_own_threads
+from genlearn.io.forks import require_polars_threads
 from genlearn.io.options import EMPTY, ReadOptions
 from genlearn.io.reader.forms import Boolean, Cleaning, Date, Form, Levels, Number, Stored, Text
 from genlearn.io.reader.judging import Context, Judge, Spellings, UndecidedError
@@ -28,7 +28,9 @@ _DEFAULTS = ReadOptions()
 def settings_of(options: ReadOptions) -> Settings:
     """What is worth recalling of `options`."""
     values = {name: getattr(options, name) for name in _MEANINGS + _MARKS + _ORDER}
-    return tuple((name, own) for name, own in values.items() if own != getattr(_DEFAULTS, name))
+    return tuple(
+        (name, value) for name, value in values.items() if value != getattr(_DEFAULTS, name)
+    )
 
 
 def _has_other_mark(context: Context, mark: str) -> bool:
@@ -216,8 +218,8 @@ def _casters(
     for name in parts.names:
         kind, stored = kinds.get(name), parts.types.get(name)
         if name in known:
-            own = lenient if stored is None else context
-            casters[name] = model_caster(name, known[name], stored, own)
+            applied = lenient if stored is None else context
+            casters[name] = model_caster(name, known[name], stored, applied)
         elif schema is not None and kind in (None, "ignored"):
             casters[name] = model_caster(name, None, stored, context)
         elif kind != "ignored":
@@ -240,10 +242,10 @@ class Reader:
         schema: Schema | None = None,
         recalled: Settings = (),
     ) -> None:
-        require_own_threads()
+        require_polars_threads()
         self.parts, self.schema, refusals = parts, schema, []
-        own = Context(options, parts.first.separator, *parts.head())
-        for context in readings(own, recalled if schema is None else schema.file_options):
+        file_context = Context(options, parts.first.separator, *parts.head())
+        for context in readings(file_context, recalled if schema is None else schema.file_options):
             try:
                 self.casters = _casters(parts, schema, context, options.empty)
                 break
@@ -280,7 +282,7 @@ class Reader:
         return sum(len(chunk.rows) for chunk in self._chunks([fullest]))
 
     def _chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        require_own_threads()
+        require_polars_threads()
         wanted = {name: self.casters[name].form.hint for name in names}
         for chunk in [self._context.head] if self._context.whole else self.parts.chunks(wanted):
             # In training such a row says nothing, but a model's answers would be a row short.
@@ -295,9 +297,9 @@ class Reader:
     def survey(
         self, names: Sequence[str], fold: Callable[[Iterator[pl.DataFrame]], _Result]
     ) -> _Result:
-        """Settle the columns' types, and on the way `fold` the frames, which hold at least `names`.
+        """Settle the columns' types, and meanwhile `reduce` frames that hold at least `names`.
 
-        That takes one pass, unless a type changes: then `fold` starts afresh.
+        That takes one pass, unless a type changes: then `reduce` starts afresh.
         """
         unsure = [] if self._settled else [n for n, c in self.casters.items() if not c.is_final]
         wanted = {*names, *unsure}

@@ -115,7 +115,7 @@ class Delimited:
         row, line = 1, ""
         with self.origin.open() as stream, contextlib.suppress(UnicodeError):
             lines = enumerate(io.TextIOWrapper(stream, self.options.encoding, "replace"), 1)
-            odd = (own for own in lines if "\ufffd" in own[1] or "\0" in own[1])
+            odd = (line for line in lines if "\ufffd" in line[1] or "\0" in line[1])
             row, line = next(odd, (row, line))
         if "\0" in line and "\ufffd" not in line:
             return ValueError(
@@ -197,7 +197,7 @@ class Delimited:
                 separator=separator,
                 schema={str(j): hint.dtype for j, hint in enumerate(hints)},
                 columns=None if all(read) else np.flatnonzero(read).tolist(),
-                null_values={str(j): own.marker for j, own in enumerate(hints) if own.marker}
+                null_values={str(j): hint.marker for j, hint in enumerate(hints) if hint.marker}
                 or None,
             )
         except (pl.exceptions.PolarsError, OSError):

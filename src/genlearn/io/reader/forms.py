@@ -21,8 +21,8 @@ class Cleaning:
     def blanked(self, texts: pl.Series) -> pl.Series:
         """Without the spaces around cells, and null for empty ones."""
         texts = texts.str.strip_chars()
-        empty = texts.is_in(["", *self.markers])
-        return texts.set(empty, None) if empty.any() else texts
+        missing = texts.is_in(["", *self.markers])
+        return texts.set(missing, None) if missing.any() else texts
 
     def worded(self, texts: pl.Series) -> pl.Series:
         """Also with one spelling for accents and line ends, and unescaped."""

@@ -100,7 +100,7 @@ class Context:
     @cached_property
     def decimals(self) -> set[str]:
         """The marks that are beyond doubt decimal in some column."""
-        columns = [own for own in nameless(self.head.cells.head(1000)) if own.dtype == pl.String]
+        columns = [name for name in nameless(self.head.cells.head(1000)) if name.dtype == pl.String]
         texts = pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
         return {mark for mark in ".," if shows_decimal(texts, mark)}
 
@@ -175,7 +175,9 @@ class Judge:
         whole = dataclasses.replace(form, whole=True)
         if not has_huge(form.cast(self.texts)):
             return whole if self._fits(whole) else None
-        wide = (dataclasses.replace(whole, huge=own) for own in (pl.Int64, pl.UInt64, pl.Int128))
+        wide = (
+            dataclasses.replace(whole, huge=dtype) for dtype in (pl.Int64, pl.UInt64, pl.Int128)
+        )
         return next(filter(self._fits, wide), None)
 
     def _number(self) -> Form | None:

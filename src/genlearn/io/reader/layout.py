@@ -134,7 +134,7 @@ def _is_sparse_header(row: Record, below: Record, body: list[Record]) -> bool:
         return False
     votes = 0
     for j, cell in enumerate(map(str.strip, below.cells)):
-        column = [text for own in body for text in map(str.strip, own.cells[j : j + 1]) if text]
+        column = [text for line in body for text in map(str.strip, line.cells[j : j + 1]) if text]
         if not (cell and column):
             continue
         figures = sum(map(_has_digit_first, column)) > len(column) / 2

@@ -87,6 +87,8 @@ class Parquet:
         with self._guarded():
             stored = self._frame.select(pl.nth([places[name] for name in names])).slice(start, size)
             pairs = zip(names, stored.collect(), strict=True)
-            cells = pl.DataFrame([own.cast(self.types[name]).alias(name) for name, own in pairs])
+            cells = pl.DataFrame(
+                [series.cast(self.types[name]).alias(name) for name, series in pairs]
+            )
         chunk = Chunk(cells, np.arange(start + 1, start + 1 + cells.height), self.label)
         return chunk.without(tuple(self.options.skip_rows))

@@ -8,7 +8,7 @@ import polars as pl
 
 from genlearn.core.messages import show, show_all
 from genlearn.core.threads import ordered_map, thread_count
-from genlearn.io.forks import require_own_threads
+from genlearn.io.forks import require_polars_threads
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.delimited import Delimited
 from genlearn.io.reader.origins import Chunk, Hint, Origin, TableFile, find_origins
@@ -66,19 +66,21 @@ def _aligned(
     """A file's chunk under the common `names`, with the cells of its folders."""
     chunk = job()
 
-    def column(own: str) -> pl.Series:
-        if own in partition:
-            return pl.repeat(partition[own], len(chunk.rows), dtype=pl.String, eager=True)
-        return chunk.cells[own]
+    def column(local_name: str) -> pl.Series:
+        if local_name in partition:
+            return pl.repeat(partition[local_name], len(chunk.rows), dtype=pl.String, eager=True)
+        return chunk.cells[local_name]
 
-    return chunk._replace(cells=pl.DataFrame([column(own).alias(n) for n, own in names.items()]))
+    return chunk._replace(
+        cells=pl.DataFrame([column(local_name).alias(n) for n, local_name in names.items()])
+    )
 
 
 class Parts:
     """Files with the same columns, which go by the first file's names."""
 
     def __init__(self, source: Any, options: ReadOptions) -> None:
-        require_own_threads()
+        require_polars_threads()
         self.origins = find_origins(source)
         self.parts = [_open(origin, options) for origin in self.origins]
         self.first = self.parts[0]
@@ -89,7 +91,7 @@ class Parts:
             for origin, part in zip(self.origins, self.parts, strict=True)
         ]
         self.names = [*self.first.names, *self._partitions[0]]
-        self._own_names = list(map(self._matched, self.parts, self._partitions))
+        self._names_by_part = list(map(self._matched, self.parts, self._partitions))
         self.types = {name: dtype for name in self.names if (dtype := self._type(name)) is not None}
 
     def _matched(self, part: TableFile, partition: Mapping[str, Any]) -> dict[str, str]:
@@ -100,35 +102,41 @@ class Parts:
             )
         names = [*part.names, *partition]
         pairs = zip(self.names, locate(self.names, names), strict=True)
-        own = {name: names[j] for name, j in pairs if j is not None}
-        odd = [name for name in self.names if name not in own]
-        if odd := odd + sorted(set(names) - set(own.values())):
+        local_names = {name: names[j] for name, j in pairs if j is not None}
+        odd = [name for name in self.names if name not in local_names]
+        if odd := odd + sorted(set(names) - set(local_names.values())):
             raise ValueError(
                 f"Of {self.first.label} and {part.label}, only one has the column {show_all(odd)}. "
                 "Give all files the same columns."
             )
-        return own
+        return local_names
 
     def _type(self, name: str) -> pl.DataType | None:
         """The type that the files store a column in; None where its text must show one."""
         if not self.first.types:
             return None
-        names = [own[name] for own in self._own_names]
+        names = [names[name] for names in self._names_by_part]
         cells = [
-            cells[own] for cells, own in zip(self._partitions, names, strict=True) if own in cells
+            cells[name]
+            for cells, name in zip(self._partitions, names, strict=True)
+            if name in cells
         ]
         if cells:
             # As in the rest of a Parquet file, a word such as NA is a level.
             words = [cell for cell in cells if cell and not any(map(str.isdigit, cell))]
             return pl.String() if set(map(str.lower, words)) - {"true", "false"} else None
         pairs = zip(self.parts, names, strict=True)
-        return _common_type(name, {part.types[own]: part.label for part, own in pairs})
+        return _common_type(name, {part.types[names]: part.label for part, names in pairs})
 
     def _jobs(self, wanted: Mapping[str, Hint]) -> Iterator[Callable[[], Chunk]]:
-        for part, own, partition in zip(self.parts, self._own_names, self._partitions, strict=True):
-            names = {name: own[name] for name in wanted}
+        for part, part_names, partition in zip(
+            self.parts, self._names_by_part, self._partitions, strict=True
+        ):
+            names = {name: part_names[name] for name in wanted}
             stored = {
-                own[name]: hint for name, hint in wanted.items() if own[name] not in partition
+                part_names[name]: hint
+                for name, hint in wanted.items()
+                if part_names[name] not in partition
             }
             for job in part.chunks(stored or {part.names[0]: Hint()}):
                 yield functools.partial(_aligned, job, names, partition)

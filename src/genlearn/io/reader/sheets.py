@@ -73,7 +73,9 @@ def _cells(origin: Origin, options: ReadOptions) -> pl.DataFrame:
     try:
         book = fastexcel.read_excel(origin.read())
         name = _sheet_name(book, options.sheet, origin.label)
-        texts = [_with_clocks(book, name, *own) for own in enumerate(_load(book, name, "string"))]
+        texts = [
+            _with_clocks(book, name, *column) for column in enumerate(_load(book, name, "string"))
+        ]
         pairs = zip(texts, _load(book, name, "float"), strict=True)
     except fastexcel.FastExcelError as error:
         raise origin.damaged("a workbook", error) from None

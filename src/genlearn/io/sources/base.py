@@ -45,7 +45,7 @@ def block_rows(width: int) -> int:
     return max(4096, min(65536, 2**19 // width // 1024 * 1024))
 
 
-def fold_rows(width: int, n_rows: int) -> int:
+def reduced_rows(width: int, n_rows: int) -> int:
     """Rows in a block of a fit: fewer in a short table, so that threads can share its EM steps.
 
     A long table has blocks to spare, and with larger ones threads wait less for the interpreter.
@@ -83,7 +83,7 @@ class Source(ABC):
         return 1 if self.target is None else len(self.target.levels)
 
     @abstractmethod
-    def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+    def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         """Summarise each block, and add the summaries up in the order of the rows."""
 
     def on_sample(
@@ -93,7 +93,7 @@ class Source(ABC):
 
         A source whose rows lie elsewhere calls it there, so that only its result travels.
         """
-        return function(joined(self.fold(functools.partial(_listed, pick))))
+        return function(joined(self.reduce(functools.partial(_listed, pick))))
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the source keeps between folds."""
@@ -134,7 +134,7 @@ class Blocks(Source):
         unlabeled = block.labels is not None and bool((block.labels < 0).any())
         return cls(blocks, schema, target, n, unlabeled, 1)
 
-    def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+    def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         blocks = self.blocks
         if len(blocks) == 1:
             return summarize(blocks[0])
@@ -148,7 +148,7 @@ class OneBlock(Source):
     def __init__(self, block: Block) -> None:
         self.block = block
 
-    def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+    def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         return summarize(self.block)
 
 
@@ -170,7 +170,7 @@ def _first_unlabeled(block: Block) -> list[int]:
 
 def first_unlabeled(source: Source) -> str:
     """A sentence on the first such row. In a file it may hold a class such as NA, for Namibia."""
-    row = min(source.fold(_first_unlabeled))
+    row = min(source.reduce(_first_unlabeled))
     found = source.cell_at and source.target and source.cell_at(source.target.name, row)
     if not found:
         return f"The first is row {row}, counting from 0."
@@ -202,7 +202,7 @@ class Surveyor:
         cells, decimals = read_only(block.cells), np.zeros(block.cells.shape[1], np.int64)
         if extents is None:
             measure(cells, extents := np.empty((3, cells.shape[1])))
-        low, high, empty = extents
+        low, high, missing = extents
         largest = max(-low.min(), high.max())
         if largest == np.inf:
             raise infinite_value(self.schema, cells, block.rows)
@@ -218,13 +218,13 @@ class Surveyor:
         whole[self.numbers] = decimals[self.numbers] == 0
         if not whole.any():
             unknown = np.full((2, len(low)), np.nan)
-            return Survey(len(cells), low, high, empty, decimals, dusty, *unknown)
+            return Survey(len(cells), low, high, missing, decimals, dusty, *unknown)
         sum_powers(cells, extents, powers)
-        rise = powers[0] / np.maximum(len(cells) - empty, 1)
+        rise = powers[0] / np.maximum(len(cells) - missing, 1)
         mean = np.where(low <= high, low + rise, 0.0)
         scatter = np.maximum(powers[1] - powers[0] * rise, 0)
         moments = (np.where(whole, moment, np.nan) for moment in (mean, scatter))
-        return Survey(len(cells), low, high, empty, decimals, dusty, *moments)
+        return Survey(len(cells), low, high, missing, decimals, dusty, *moments)
 
 
 def uniform(rows: Ints, seed: int) -> Floats:

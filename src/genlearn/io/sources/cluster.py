@@ -1,4 +1,4 @@
-"""A Dask collection, or files that workers read, as a source. Only functions and summaries travel."""
+"""A Dask collection, or files that workers read, as a source. No rows travel."""
 
 import functools
 import itertools
@@ -91,7 +91,7 @@ def _total(*parts: Any) -> Any:
     return functools.reduce(operator.add, parts)
 
 
-def _folded(summarize: Callable[[Block], _Sum], blocks: list[Block]) -> _Sum:
+def _reduced(summarize: Callable[[Block], _Sum], blocks: list[Block]) -> _Sum:
     with serial_blas():
         return functools.reduce(operator.add, map(summarize, blocks))
 
@@ -116,8 +116,8 @@ class Cluster(Source):
         # The workers' own threads are the user's choice, so a task starts none.
         self.n_threads = 1
 
-    def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
-        sums = list(map(_task(_folded, summarize), self.parts))
+    def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+        sums = list(map(_task(_reduced, summarize), self.parts))
         while len(sums) > 1:
             sums = [_task(_total)(*sums[at : at + _FAN_IN]) for at in range(0, len(sums), _FAN_IN)]
         with progress.task("Summarising partitions"):

@@ -10,7 +10,7 @@ import numpy as np
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import in_order, positions
 from genlearn.core.messages import RowError, show, warn
-from genlearn.io.sources.base import Block, Blocks, fold_rows
+from genlearn.io.sources.base import Block, Blocks, reduced_rows
 from genlearn.io.tables import open_table
 from genlearn.table.encoding import Encoder
 from genlearn.table.frames import Table, as_column
@@ -145,9 +145,9 @@ class LabelledRows:
         names = self.table.names or ()
         if self._y is None or self._name not in names or names.index(self._name) in self.skip:
             return
-        own = as_labels(self.table.column(names.index(self._name)))
+        leaked = as_labels(self.table.column(names.index(self._name)))
         labels = self.labels
-        if labels and own.levels == labels.levels and np.array_equal(own.codes, labels.codes):
+        if labels and leaked.levels == labels.levels and np.array_equal(leaked.codes, labels.codes):
             warn(
                 f"The target {show(self._name)} is also a column of X, so the model will need the "
                 f"answer to predict it. Drop that column, or pass y={show(self._name)}."
@@ -178,7 +178,7 @@ class LabelledRows:
         self, schema: Schema, target: Column | None, start: int = 0, size: int | None = None
     ) -> Sequence[Block]:
         """The rows, encoded by the whole table's schema and classes and numbered from `start`."""
-        size = size or fold_rows(len(schema.widths), self.n_rows)
+        size = size or reduced_rows(len(schema.widths), self.n_rows)
         return _Encoded(self, schema, target, start, size) if self.n_rows else ()
 
 

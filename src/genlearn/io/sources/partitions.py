@@ -56,11 +56,11 @@ def spliced(*pieces: Any) -> Any:
     return whole.astype(categorical) if categorical else whole
 
 
-def _recut(parts: list[Any], own: list[int], wanted: list[int]) -> list[Any]:
+def _recut(parts: list[Any], lengths_now: list[int], wanted: list[int]) -> list[Any]:
     """Partitions of `own` lengths, cut anew into the `wanted` lengths."""
     from dask import delayed
 
-    edges, recut = np.cumsum([0, *own]), []
+    edges, recut = np.cumsum([0, *lengths_now]), []
     for stop, length in zip(np.cumsum(wanted), wanted, strict=True):
         first = min(np.searchsorted(edges, stop - length, side="right") - 1, len(parts) - 1)
         last = max(np.searchsorted(edges, stop), first + 1)
@@ -97,14 +97,18 @@ def aligned(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
             columns.append([values] * len(tables))
             continue
         lengths = lengths or _lengths(tables)
-        own = _lengths(lazy[option]) if option in lazy else [len(values)]
-        if sum(own) != sum(lengths):
+        its_lengths = _lengths(lazy[option]) if option in lazy else [len(values)]
+        if sum(its_lengths) != sum(lengths):
             raise ValueError(
-                f"{option} has {sum(own)} values, but the table has {sum(lengths)} rows. "
+                f"{option} has {sum(its_lengths)} values, but the table has {sum(lengths)} rows. "
                 "Give one for each row."
             )
         if option in lazy:
-            columns.append(lazy[option] if own == lengths else _recut(lazy[option], own, lengths))
+            columns.append(
+                lazy[option]
+                if its_lengths == lengths
+                else _recut(lazy[option], its_lengths, lengths)
+            )
         else:
             require_fixed_order(X, f"the values of {option}", "name a column of X")
             stops = np.cumsum(lengths).tolist()

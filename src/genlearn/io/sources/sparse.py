@@ -151,7 +151,7 @@ class Sparse(Source):
         weights = None if self._weights is None else self._weights[rows]
         return Block(self._cells.stretch(rows), self._labels[rows], weights, self._rows[rows])
 
-    def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+    def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         # A summary has an entry for each class and column, which a block must far outweigh.
         cells = max(_BLOCK_CELLS, 16 * self.n_classes * len(self.schema.inputs))
         blocks = [self._block(rows) for rows in self._cells.cut(cells)]

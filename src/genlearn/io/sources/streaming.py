@@ -17,7 +17,7 @@ from genlearn.io.files import Spool
 from genlearn.io.reader.casting import Reader
 from genlearn.io.reader.origins import nameless
 from genlearn.io.reading import Scan
-from genlearn.io.sources.base import Block, Source, add_up, fold_rows
+from genlearn.io.sources.base import Block, Source, add_up, reduced_rows
 from genlearn.io.sources.memory import LabelledRows
 from genlearn.table.schema import Reading, TableShape, find_column, locate, unite
 from genlearn.table.screening import SCREENED_ROWS, is_key, screen
@@ -111,12 +111,12 @@ def _in_blocks(
     held: list[pl.DataFrame] = []
     numbers, start = np.empty(0, dtype=np.int64), 0
     for frame in frames:
-        own, start = np.arange(start, start + frame.height), start + frame.height
+        positions, start = np.arange(start, start + frame.height), start + frame.height
         if weights is not None:
             counts = frame[weights].cast(pl.Float64) > 0
-            frame, own = frame.filter(counts), own[counts.to_numpy()]
+            frame, positions = frame.filter(counts), positions[counts.to_numpy()]
         held.append(frame)
-        numbers = np.concatenate([numbers, own])
+        numbers = np.concatenate([numbers, positions])
         while len(numbers) >= size:
             rows = pl.concat(held)
             yield rows[:size], numbers[:size]
@@ -153,14 +153,14 @@ class Stream(Source):
         self.reader, self.y, self.weights = reader, y, weights
         self.schema, self.target, self.n_threads = shape.schema, shape.target, threads
         self.n_rows, self.has_unlabeled = shape.n_rows, shape.has_unlabeled
-        self._size = fold_rows(len(self.schema.widths), self.n_rows)
+        self._size = reduced_rows(len(self.schema.widths), self.n_rows)
         self._is_small = self.n_rows * len(self.schema.widths) <= _KEPT_CELLS
         # The levels are known by now, which spares finding them in each block.
         known = [*self.schema.columns, *filter(None, [self.target])]
         self._enums = {c.name: pl.Enum([*map(str, c.levels)]) for c in known if c.dtype == "text"}
         self._kept: list[Callable[[], Block]] | None = None
         self._spool: Spool | None = None
-        self._folds, self._disk_full = 0, False
+        self._passes, self._disk_full = 0, False
 
     def _encoded(self, frame: pl.DataFrame, numbers: Ints) -> Block:
         columns = [
@@ -183,13 +183,13 @@ class Stream(Source):
                 self._disk_full = True
         return None
 
-    def fold(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+    def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         steps = -(-self.n_rows // self._size) - 1
         if self._kept is not None:
             sums = ordered_map(lambda block: summarize(block()), self._kept, self.n_threads)
             return add_up(sums, steps) if steps else next(sums)
-        self._folds += 1
-        if self._folds == 2 and not self._is_small:
+        self._passes += 1
+        if self._passes == 2 and not self._is_small:
             with contextlib.suppress(OSError):
                 self._spool = Spool()
         kept = []
@@ -209,7 +209,7 @@ class Stream(Source):
             raise ValueError(f"The rows of {self.reader.parts.label} changed during the fit.")
         if None not in kept:
             self._kept = kept
-        elif self._folds == 2:
+        elif self._passes == 2:
             self.close()
             warn(
                 "There is no room in the temporary folder to keep the encoded rows, so each "

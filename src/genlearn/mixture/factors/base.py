@@ -12,7 +12,7 @@ from genlearn.core import limits
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.kernels.compiling import read_only
 from genlearn.core.levels import Level
-from genlearn.core.membership import Reach, Shares, everywhere
+from genlearn.core.membership import Membership, Shares, everywhere
 from genlearn.core.records import record
 from genlearn.distributions import Domain
 from genlearn.io.sources.base import Block, Source
@@ -89,7 +89,9 @@ class Factor(ABC):
         """What each of its columns is modelled as, in a user's words."""
 
     @abstractmethod
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
+    def add_log_prob(
+        self, x: Floats, membership: Membership, out: Floats, relative: bool = False
+    ) -> None:
         """Add to `out` the log probability of the observed cells of `x`.
 
         With `relative`, a term that is the same for all components of a row may be left out.
@@ -124,7 +126,9 @@ class Factor(ABC):
     def stacked(self, others: Sequence[Self], order: Ints) -> Self:
         """Its components and those of `others`, which are alike and share nothing, in `order`."""
         arrays = {
-            field.name: np.concatenate([getattr(own, field.name) for own in (self, *others)])[order]
+            field.name: np.concatenate([getattr(factor, field.name) for factor in (self, *others)])[
+                order
+            ]
             for field in dataclasses.fields(self)
             if np.ndim(getattr(self, field.name)) > 1
         }
@@ -190,12 +194,12 @@ class CellFactor(Factor):
         """
         raise NotImplementedError
 
-    def empty_moments(self, x: Floats) -> tuple[Floats, Floats]:
-        """Unless `independent`: the normal mean and variance of each empty cell, (k, n, d)."""
+    def missing_moments(self, x: Floats) -> tuple[Floats, Floats]:
+        """Unless `independent`: the normal mean and variance of each missing cell, (k, n, d)."""
         raise ValueError(f"There is no value of information for {self.family} columns.")
 
     def complete(self, x: Floats, components: Ints, free: Floats) -> Floats:
-        """Draws of the empty cells of `x` given its others, from `free` draws that ignore those."""
+        """Draws of the missing cells of `x` given its others, from unconditional `free` draws."""
         return free
 
     def supported(self, x: Floats) -> Floats:
@@ -213,8 +217,10 @@ class CellFactor(Factor):
         """
         draws = (self.conditional(c, {}).draw(1024, rng)[0].T for c in range(self.k))
         logs = (self.cell_log_prob(c, x) for c, x in enumerate(draws))
-        finite = (np.where(np.isfinite(own), own, 0.0) for own in logs)
-        return None, np.stack([(-own.mean(axis=0), own.var(axis=0)) for own in finite], axis=1)
+        finite = (np.where(np.isfinite(log), log, 0.0) for log in logs)
+        return None, np.stack(
+            [(-weight.mean(axis=0), weight.var(axis=0)) for weight in finite], axis=1
+        )
 
 
 S = TypeVar("S", bound=Statistics)
@@ -229,8 +235,8 @@ class Learner(ABC, Generic[S, F]):
 
     # Whether `estimate` is only a start, from which `refine` goes over the rows again.
     needs_rows: ClassVar[bool] = False
-    # Whether empty cells make it iterate, even where each row's component is known.
-    fills_holes: ClassVar[bool] = False
+    # Whether missing cells make it iterate, even where each row's component is known.
+    fills_missing: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -19,7 +19,7 @@ from genlearn.core.arrays import (
     safe_log,
 )
 from genlearn.core.kernels.vectors import LANES
-from genlearn.core.membership import Reach, Shares
+from genlearn.core.membership import Membership, Shares
 from genlearn.core.records import record
 from genlearn.mixture.factors.base import (
     Allowed,
@@ -42,7 +42,7 @@ _MANY_LEVELS = 12
 class Tabulated(CellFactor):
     """Column `j` has `widths[j]` levels, and `probabilities` (k, levels) holds them end to end.
 
-    A level that no component allows adds nothing to any score, like an empty cell. `tied`
+    A level that no component allows adds nothing to any score, like a missing cell. `tied`
     (k, columns) marks where a component only repeats the probabilities of the one before it.
     """
 
@@ -76,8 +76,10 @@ class Tabulated(CellFactor):
         logs = np.where(self.probabilities.any(axis=0), safe_log(self.probabilities), 0.0)
         return pad(logs.T, logs.shape[1], self.k + LANES)
 
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
-        add_looked_up(x, reach.rows, reach.spans, self.offsets, self._table, out)
+    def add_log_prob(
+        self, x: Floats, membership: Membership, out: Floats, relative: bool = False
+    ) -> None:
+        add_looked_up(x, membership.rows, membership.spans, self.offsets, self._table, out)
 
     def cell_log_prob(self, c: int, x: Floats) -> Floats:
         places = np.where(np.isnan(x), -1, x + self.offsets[:-1]).astype(np.int64)
@@ -111,8 +113,8 @@ class Tabulated(CellFactor):
     def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
         modes = np.full(x.shape, np.nan)
         for j in np.flatnonzero(self.widths).tolist():
-            empty = np.isnan(x[:, j])
-            modes[empty, j] = average(shares[:, empty], self.of_column(j)).argmax(axis=1)
+            missing = np.isnan(x[:, j])
+            modes[missing, j] = average(shares[:, missing], self.of_column(j)).argmax(axis=1)
         return modes
 
     def moments(self) -> tuple[Floats, Floats, Ints]:
@@ -144,7 +146,7 @@ class Tabulated(CellFactor):
 class _Levels(Conditional):
     def __init__(self, factor: Tabulated, c: int, given: Mapping[int, Allowed]) -> None:
         shares = (factor.of_column(j)[c] * given.get(j, 1) for j in range(len(factor.columns)))
-        self.cumulative = [np.cumsum(own) for own in shares]
+        self.cumulative = [np.cumsum(share) for share in shares]
         self.log_mass = float(safe_log([self.cumulative[j][-1] for j in given]).sum())
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats | float]:
@@ -177,9 +179,9 @@ class CategoricalLearner(Learner[Counts, Tabulated]):
         limits.require_small_factor(int(self.widths.sum()), k)
 
     def summarize(self, x: Floats, shares: Shares, at: Tabulated | None) -> Counts:
-        reach, weights = shares
-        counts = np.zeros((reach.k, self._offsets[-1]))
-        add_counts(x, reach.rows, reach.spans, weights, self._offsets, counts)
+        membership, weights = shares
+        counts = np.zeros((membership.k, self._offsets[-1]))
+        add_counts(x, membership.rows, membership.spans, weights, self._offsets, counts)
         return Counts(self.widths, counts)
 
     def _column_totals(self, counts: Floats) -> Floats:
@@ -201,9 +203,9 @@ class CategoricalLearner(Learner[Counts, Tabulated]):
         if self.owners is None or self.widths.max() <= _MANY_LEVELS:
             return None
 
-        def log_likelihood(own: Floats) -> Floats:
-            shares = ratio(own, self._column_totals(own))
-            return self._by_column(own * np.log(np.where(shares > 0, shares, 1)))
+        def log_likelihood(observed: Floats) -> Floats:
+            shares = ratio(observed, self._column_totals(observed))
+            return self._by_column(observed * np.log(np.where(shares > 0, shares, 1)))
 
         pooled = self._by_class(counts)
         gain = self._by_class(log_likelihood(counts)) - log_likelihood(pooled)

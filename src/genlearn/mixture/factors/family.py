@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape, safe_log
-from genlearn.core.membership import Reach
+from genlearn.core.membership import Membership
 from genlearn.core.records import record
 from genlearn.distributions import Domain, Univariate
 from genlearn.distributions.quadrature import invert
@@ -132,9 +132,11 @@ class Independent(CellFactor):
         """`x`, with the cells emptied that add nothing to a score."""
         return np.where(self._outside(x), np.nan, self._heeded(x))
 
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
-        grouped = self.counted(x)[reach.rows]
-        for component, slot, rows in reach.pairs():
+    def add_log_prob(
+        self, x: Floats, membership: Membership, out: Floats, relative: bool = False
+    ) -> None:
+        grouped = self.counted(x)[membership.rows]
+        for component, slot, rows in membership.pairs():
             out[slot, rows] += self.components[component].log_prob(grouped[rows]).sum(axis=1)
 
     def unsupported(self, x: Floats) -> dict[int, float]:
@@ -177,10 +179,10 @@ class Independent(CellFactor):
 
     def distance(self, other: Self) -> float:
         changes = []
-        for name, own in self.distribution.params.items():
+        for name, value in self.distribution.params.items():
             theirs = other.distribution.params[name]
             # A location's size says nothing of its scale, and may pass through zero.
-            size = np.fmax(abs(own) + abs(theirs), (self.stderr or {}).get(name, 0.0))
+            size = np.fmax(abs(value) + abs(theirs), (self.stderr or {}).get(name, 0.0))
             with np.errstate(invalid="ignore"):
-                changes.append(ratio(abs(own - theirs), size))
+                changes.append(ratio(abs(value - theirs), size))
         return float(np.nan_to_num(changes).max())

@@ -4,7 +4,7 @@ Where a component's own cells give no estimate, as one value gives no spread, it
 row, which is distributed as the whole column. With no cell at all, that is the pooled estimate.
 
 The search is that of `fit`. It runs on a bounded sample of the rows, and from there Newton's
-method goes through the fold, with the score and the Hessian as its statistics.
+method goes through the pass, with the score and the Hessian as its statistics.
 """
 
 import dataclasses
@@ -102,15 +102,17 @@ class FamilyLearner(Learner[Sufficient, Independent]):
     @np.errstate(all="ignore")
     def summarize(self, x: Floats, shares: Shares, at: Independent | None) -> Sufficient:
         self._require_support(x)
-        values, empty = moments_of(x, shares), np.isnan(x)
+        values, missing = moments_of(x, shares), np.isnan(x)
         statistics = (
-            values if own is x else moments_of(np.where(empty, np.nan, own).copy("C"), shares)
-            for own in self._statistics(x)
+            values
+            if statistic is x
+            else moments_of(np.where(missing, np.nan, statistic).copy("C"), shares)
+            for statistic in self._statistics(x)
         )
         return Sufficient(values, tuple(statistics))
 
     def _spread(self, member: Univariate, shape: tuple[int, ...]) -> Params:
-        return {name: np.broadcast_to(own, shape).copy() for name, own in member.params.items()}
+        return {name: np.broadcast_to(value, shape).copy() for name, value in member.params.items()}
 
     @np.errstate(all="ignore")
     def _at_rest(self, pooled: Moments) -> Params:
@@ -131,7 +133,7 @@ class FamilyLearner(Learner[Sufficient, Independent]):
         idle = ~found.all(axis=0) | (pooled.count == 0)
         if idle.any():
             rest = self._at_rest(pooled)
-            params = {name: np.where(idle, rest[name], own) for name, own in params.items()}
+            params = {name: np.where(idle, rest[name], value) for name, value in params.items()}
             if (failed := idle & ((pooled.scatter > 0) | ~allowed(self.family, rest))).any():
                 raise ValueError(
                     f"Column {self.column_name(failed.argmax())} has no {self.family.name} "
@@ -160,8 +162,8 @@ class ClosedFormLearner(FamilyLearner):
         return self.family._sufficient(x)
 
     def _solved(self, statistics: Sufficient, borrowed: Bools) -> Univariate:
-        lent = (with_borrowed_row(own, borrowed) for own in statistics.statistics)
-        moments = [(own.mean, own.variance) for own in lent]
+        lent = (with_borrowed_row(statistic, borrowed) for statistic in statistics.statistics)
+        moments = [(lender.mean, lender.variance) for lender in lent]
         member = unchecked(self.family)._from_moments(*moments, **self.fixed)
         return member._with(**self._spread(member, borrowed.shape))
 
@@ -201,7 +203,7 @@ class BernoulliLearner(Learner[Moments, Independent]):
 
     def summarize(self, x: Floats, shares: Shares, at: Independent | None) -> Moments:
         # Measured from zero, a column of zeros or of ones has a mean of exactly 0 or 1.
-        return moments_of(x, shares, np.zeros((shares.reach.k, x.shape[1])))
+        return moments_of(x, shares, np.zeros((shares.membership.k, x.shape[1])))
 
     def estimate(self, statistics: Moments, at: Independent | None) -> Independent:
         pooled, seen = statistics.pooled(), statistics.count > 0
@@ -242,7 +244,7 @@ class Pairs(NamedTuple):
             weights *= 1.0 if block.weights is None else block.weights[rows, None]
             if (seen := weights.any(axis=0)).any():
                 x, weights = x[:, seen], weights[:, seen]
-                # A sample has no empty cell, so a value of its own takes that place, unweighted.
+                # A sample has no missing cell, so a value of its own takes that place, unweighted.
                 filler = np.take_along_axis(x, weights.argmax(axis=0)[None], axis=0)
                 x = np.where(weights > 0, x, filler)
                 yield which[seen], Sample(x, None if (weights == 1).all() else weights)
@@ -265,8 +267,8 @@ def _expansion(pairs: Pairs, at: Univariate, coordinates: Coordinates, block: Bl
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FoldedSample(Sample):
-    """Samples whose rows stay in a source: a step of Newton's method is one fold for them all.
+class ReducedSample(Sample):
+    """Samples whose rows stay in a source: a step of Newton's method is one pass for them all.
 
     `x` holds only some typical values of each, for a start, and `count` has their weights.
     """
@@ -294,10 +296,10 @@ class FoldedSample(Sample):
         )
 
     def log_likelihood(self, at: Univariate) -> Floats:
-        return self.source.fold(functools.partial(_log_likelihood, self.pairs, at))
+        return self.source.reduce(functools.partial(_log_likelihood, self.pairs, at))
 
     def expand(self, at: Univariate, coordinates: Coordinates) -> Expansion:
-        return self.source.fold(functools.partial(_expansion, self.pairs, at, coordinates))
+        return self.source.reduce(functools.partial(_expansion, self.pairs, at, coordinates))
 
 
 SAMPLE_ROWS = 20_000
@@ -309,7 +311,7 @@ def bounded_sample(source: Source) -> Pick:
     """All labelled rows if they are few, and otherwise some of every class."""
     if source.n_rows <= SAMPLE_ROWS:
         return Pick(np.append(np.ones(source.n_classes), 0.0), 0)
-    sizes = source.fold(functools.partial(class_sizes, n_classes=source.n_classes))
+    sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
     return pick_at_most(sizes, SAMPLE_ROWS, SAMPLE_ROWS // 40, seed=0)
 
 
@@ -331,9 +333,9 @@ class _Found:
         return cls(params, stderr, np.zeros(m, dtype=bool), np.full((11, m), np.nan))
 
     def put(self, which: Any, params: Params, stderr: Params, converged: Bools) -> None:
-        for own, new in ((self.params, params), (self.stderr, stderr)):
+        for old, new in ((self.params, params), (self.stderr, stderr)):
             for name, values in new.items():
-                own[name][which] = values
+                old[name][which] = values
         self.converged[which] = converged
 
     def put_maximum(self, which: Any, top: Maximum) -> None:
@@ -372,20 +374,22 @@ class NewtonLearner(FamilyLearner):
 
     def start(self, statistics: Sufficient) -> Univariate:
         """A member with about each component's moments. Its parameters are not checked."""
-        own = with_borrowed_row(statistics.statistics[0], statistics.values.scatter == 0)
-        flat = start_from_moments(self.family, own.mean.ravel(), own.variance.ravel(), self.fixed)
-        params = self._spread(flat, (own.mean.size,))
-        return flat._with(**{name: v.reshape(own.mean.shape) for name, v in params.items()})
+        completed = with_borrowed_row(statistics.statistics[0], statistics.values.scatter == 0)
+        flat = start_from_moments(
+            self.family, completed.mean.ravel(), completed.variance.ravel(), self.fixed
+        )
+        params = self._spread(flat, (completed.mean.size,))
+        return flat._with(**{name: v.reshape(completed.mean.shape) for name, v in params.items()})
 
     def _hopeless(self, statistics: Sufficient) -> tuple[Bools, Bools]:
         """The pairs, and the whole columns, in which a search could only run off."""
         support, free = self.family.support, len(self.coordinates.names)
         needs_spread = free > 1 and not support.whole
-        own, pooled = (
+        lacking, pooled = (
             (m.count == 0) | ((m.scatter == 0) & (needs_spread | (m.mean == support.low)))
             for m in (statistics.values, statistics.values.pooled())
         )
-        return own, pooled
+        return lacking, pooled
 
     def _by_column(self, rows: Source, pairs: Pairs) -> _Found:
         """A median, or any likelihood with kinks, needs all of a column's values at once."""
@@ -413,7 +417,7 @@ class NewtonLearner(FamilyLearner):
         # No step leaves a boundary, on which the sample may have ended by chance.
         usable = found.converged & ~self.coordinates.on_boundary(pilot).any(axis=1)
         start = with_columns(rough, usable, columns_of(pilot, usable))
-        sample = FoldedSample(found.typical, source=rows, pairs=pairs, count=count)
+        sample = ReducedSample(found.typical, source=rows, pairs=pairs, count=count)
         found.put_maximum(slice(None), maximize(sample, self.family, self.fixed, start))
         return found
 
@@ -424,14 +428,16 @@ class NewtonLearner(FamilyLearner):
         borrowed, idle = self._hopeless(statistics)
         near = None if at.borrowed is None else at.distribution
         borrowed = borrowed if at.borrowed is None else borrowed | at.borrowed
-        for own, lent in _LOANS:
+        for borrower, lent in _LOANS:
             lacking = ~found.converged.reshape(count.shape) & ~idle
             borrowed = borrowed | lacking if lent else borrowed
             c, j = which = np.nonzero(lacking if lent else lacking & ~borrowed)
             if c.size:
-                pairs = Pairs(c, self.columns[j], np.full(c.size, own), lent / count.sum(axis=0)[j])
+                pairs = Pairs(
+                    c, self.columns[j], np.full(c.size, borrower), lent / count.sum(axis=0)[j]
+                )
                 starts = columns_of(rough, which), near and columns_of(near, which)
-                part = self._maxima(rows, pairs, own * count[which] + lent, *starts)
+                part = self._maxima(rows, pairs, borrower * count[which] + lent, *starts)
                 found.put(c * count.shape[1] + j, part.params, part.stderr, part.converged)
         params, stderr = (
             {name: values.reshape(count.shape) for name, values in flat.items()}

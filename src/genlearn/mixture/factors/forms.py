@@ -74,29 +74,37 @@ class Maximiser:
         """An empty component keeps a trace of weight, which changes no other's estimate."""
         return np.maximum(count, _LEAST_WEIGHT * float(count.max()))
 
-    def _scaled(self, count: Floats, own: Floats, volumes: Floats, turns: int) -> Floats:
+    def _scaled(self, count: Floats, unconstrained: Floats, volumes: Floats, turns: int) -> Floats:
         """The variances along given axes, or the matrices, nearest to the components' `own`."""
-        weights, code = _each(count, own), self.code[:2]
+        weights, code = _each(count, unconstrained), self.code[:2]
         if code[1] == "I":
             # Spheres of equal volume come pooled.
-            return np.asarray(own.mean(axis=1, keepdims=True).repeat(own.shape[1], axis=1))
+            return np.asarray(
+                unconstrained.mean(axis=1, keepdims=True).repeat(unconstrained.shape[1], axis=1)
+            )
         if code == "EE":
-            return self.total(weights * own) / self.total(weights)
+            return self.total(weights * unconstrained) / self.total(weights)
         if code == "EV":
-            sizes = _each(_size(own), own)
-            return own * (self.total(weights * sizes) / self.total(weights) / sizes)
+            sizes = _each(_size(unconstrained), unconstrained)
+            return unconstrained * (self.total(weights * sizes) / self.total(weights) / sizes)
         if code == "VV":
-            return own
+            return unconstrained
         for _ in range(2 * turns):
-            shape = self._sums(own * _each(count / volumes, own))
-            inverse = 1 / shape if own.ndim == 2 else np.linalg.inv(shape)
-            volumes = (own * inverse[self._mixture]).reshape(len(own), -1).sum(axis=1)
-            volumes /= own.shape[1]
-        return shape[self._mixture] * _each(volumes, own)
+            shape = self._sums(unconstrained * _each(count / volumes, unconstrained))
+            inverse = 1 / shape if unconstrained.ndim == 2 else np.linalg.inv(shape)
+            volumes = (
+                (unconstrained * inverse[self._mixture]).reshape(len(unconstrained), -1).sum(axis=1)
+            )
+            volumes /= unconstrained.shape[1]
+        return shape[self._mixture] * _each(volumes, unconstrained)
 
-    def _rescaled(self, count: Floats, own: Floats, near: Floats | None) -> Floats:
-        volumes = np.ones(len(own)) if near is None or self.code[:2] != "VE" else _size(near)
-        return self._scaled(count, own, volumes, _COLD_TURNS if near is None else _WARM_TURNS)
+    def _rescaled(self, count: Floats, unconstrained: Floats, near: Floats | None) -> Floats:
+        volumes = (
+            np.ones(len(unconstrained)) if near is None or self.code[:2] != "VE" else _size(near)
+        )
+        return self._scaled(
+            count, unconstrained, volumes, _COLD_TURNS if near is None else _WARM_TURNS
+        )
 
     def variances(
         self, count: Floats, scatter: Floats, least: Floats, near: Floats | None
@@ -104,30 +112,32 @@ class Maximiser:
         """`count` (k, d) has the weight of the observed cells."""
         rows = self._weights(count.max(axis=1))[:, None]
         usual = ratio(self.total(scatter), self.total(count))
-        # Empty cells add what the last estimate expects of them, which is EM once more.
+        # Missing cells add what the last estimate expects of them, which is EM once more.
         expected = ratio(scatter, count, usual) if near is None else near
-        own = np.maximum((scatter + (rows - count) * expected) / rows, _BELOW * least)
-        return self._rescaled(rows[:, 0], own, near)
+        unconstrained = np.maximum((scatter + (rows - count) * expected) / rows, _BELOW * least)
+        return self._rescaled(rows[:, 0], unconstrained, near)
 
     def covariances(
         self, count: Floats, scatter: Floats, least: Floats, near: Floats | None
     ) -> Floats:
         rows = self._weights(count)
-        own = scatter / rows[:, None, None]
-        if (empty := count < rows).any():
-            own[empty] = (self.total(scatter) / self.total(rows)[:, None, None])[empty]
-        own = floored(own, _BELOW * least)
+        unconstrained = scatter / rows[:, None, None]
+        if (missing := count < rows).any():
+            unconstrained[missing] = (self.total(scatter) / self.total(rows)[:, None, None])[
+                missing
+            ]
+        unconstrained = floored(unconstrained, _BELOW * least)
         if self.code in ("VEE", "EVV"):
             # These two keep their form under any units, and are exact only in comparable ones.
             unit = np.outer(np.sqrt(least), np.sqrt(least))
             near = None if near is None else near / unit
-            return np.asarray(self._rescaled(rows, own / unit, near) * unit)
+            return np.asarray(self._rescaled(rows, unconstrained / unit, near) * unit)
         tiny = _BELOW * least.min()
         if self.code[2] == "V":
-            values, axes = np.linalg.eigh(own)
+            values, axes = np.linalg.eigh(unconstrained)
             variances = self._rescaled(rows, np.maximum(values, tiny), near)
         else:
-            variances, axes = self._along_common_axes(rows, own, tiny, near)
+            variances, axes = self._along_common_axes(rows, unconstrained, tiny, near)
         return symmetric((axes * variances[:, None]) @ axes.mT)
 
     def common_axes(self, covariance: Floats) -> Floats:
@@ -138,10 +148,10 @@ class Maximiser:
         )
 
     def _along_common_axes(
-        self, count: Floats, own: Floats, tiny: float, near: Floats | None
+        self, count: Floats, unconstrained: Floats, tiny: float, near: Floats | None
     ) -> tuple[Floats, Floats]:
-        axes = self.common_axes(own * count[:, None, None] if near is None else near)
-        turned = axes[self._mixture].mT @ own @ axes[self._mixture]
+        axes = self.common_axes(unconstrained * count[:, None, None] if near is None else near)
+        turned = axes[self._mixture].mT @ unconstrained @ axes[self._mixture]
 
         def variances() -> Floats:
             along = np.maximum(np.diagonal(turned, axis1=1, axis2=2), tiny)
@@ -209,7 +219,9 @@ class Form:
 
     def n_parameters(self, k: int, d: int) -> int:
         copies, sizes = {"I": 0, "E": 1, "V": k}, (1, d - 1, d * (d - 1) // 2)
-        return sum(copies[own] * size for own, size in zip(self.code, sizes, strict=True) if d)
+        return sum(
+            copies[letter] * size for letter, size in zip(self.code, sizes, strict=True) if d
+        )
 
     def total(self, array: Floats) -> Floats:
         """What is behind each matrix, from what each component has."""
@@ -238,9 +250,11 @@ class Form:
             return solve(count, scatter, least, near)
         out, kept = np.zeros_like(scatter), np.flatnonzero(least)
         if len(kept):
-            own = np.ix_(np.arange(len(count)), *[kept] * (scatter.ndim - 1))
-            count = count[own] if self.diagonal else count
-            out[own] = solve(count, scatter[own], least[kept], None if near is None else near[own])
+            block = np.ix_(np.arange(len(count)), *[kept] * (scatter.ndim - 1))
+            count = count[block] if self.diagonal else count
+            out[block] = solve(
+                count, scatter[block], least[kept], None if near is None else near[block]
+            )
         return out
 
 

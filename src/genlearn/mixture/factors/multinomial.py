@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shares, safe_log
-from genlearn.core.membership import Reach, Shares
+from genlearn.core.membership import Membership, Shares
 from genlearn.core.messages import show
 from genlearn.core.records import record
 from genlearn.io.sources.sparse import negative_count
@@ -57,21 +57,23 @@ class Proportions(Factor):
         slopes = np.where(self.allowed, safe_log(self.probabilities), 0.0)
         return Linear(np.zeros(self.k), np.ascontiguousarray(slopes.T), ~self.allowed)
 
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
+    def add_log_prob(
+        self, x: Floats, membership: Membership, out: Floats, relative: bool = False
+    ) -> None:
         observed = x >= 0
         counts = np.where(observed & self.allowed, x, 0.0)
         # Unlike a matrix product, this gives a row the same bits whatever rows come with it.
         scores = np.einsum("kd,nd->kn", self._logs, counts)
-        totals, holed = counts.sum(axis=1), ~observed.all(axis=1)
-        if holed.any():
-            seen = np.einsum("kd,nd->kn", self.probabilities, observed[holed])
-            scores[:, holed] -= totals[holed] * safe_log(np.where(seen > 0, seen, 1.0))
+        totals, incomplete = counts.sum(axis=1), ~observed.all(axis=1)
+        if incomplete.any():
+            seen = np.einsum("kd,nd->kn", self.probabilities, observed[incomplete])
+            scores[:, incomplete] -= totals[incomplete] * safe_log(np.where(seen > 0, seen, 1.0))
         if not self.probabilities.all():
             scores[(self.probabilities == 0) @ counts.T > 0] = -np.inf
         if not relative:
             scores += log_factorial(totals) - log_factorial(counts).sum(axis=1)
-        for component, slot, rows in reach.pairs():
-            out[slot, rows] += scores[component, reach.rows[rows]]
+        for component, slot, rows in membership.pairs():
+            out[slot, rows] += scores[component, membership.rows[rows]]
 
     def unsupported(self, x: Floats) -> dict[int, float]:
         return self._first_values(x, (x < 0) | ((x > 0) & ~self.allowed))
@@ -88,7 +90,7 @@ class Proportions(Factor):
 @record("totals", totals="k d >=0")
 @dataclass(frozen=True, eq=False)
 class Totals(Statistics):
-    """Each component's sum of each column. `partial` if empty cells were passed over."""
+    """Each component's sum of each column. `partial` if missing cells were passed over."""
 
     totals: Floats
     partial: bool = False
@@ -113,18 +115,18 @@ class MultinomialLearner(Learner[Totals, Proportions]):
         if (x < 0).any():
             i, j = np.argwhere(x < 0)[0]
             raise negative_count(show(self.schema.cell_name(self.columns[j])), x[i, j])
-        reach, empty = shares.reach, np.isnan(x)
-        totals, holed = np.zeros((reach.k, x.shape[1])), bool(empty.any())
-        counts = np.where(empty, 0.0, x) if holed else x
-        for c, slot, stretch in reach.pairs():
-            rows, weights = reach.rows[stretch], shares.weights[slot, stretch]
+        membership, missing = shares.membership, np.isnan(x)
+        totals, incomplete = np.zeros((membership.k, x.shape[1])), bool(missing.any())
+        counts = np.where(missing, 0.0, x) if incomplete else x
+        for c, slot, stretch in membership.pairs():
+            rows, weights = membership.rows[stretch], shares.weights[slot, stretch]
             totals[c] += weights @ counts[rows]
-            if holed and at is not None:
-                # The draws that fell into empty cells, expected from those that did not.
+            if incomplete and at is not None:
+                # The draws that fell into missing cells, expected from those that did not.
                 p = at.probabilities[c]
-                draws = ratio(counts[rows].sum(axis=1), ~empty[rows] @ p)
-                totals[c] += p * ((weights * draws) @ empty[rows])
-        return Totals(totals, holed and at is None)
+                draws = ratio(counts[rows].sum(axis=1), ~missing[rows] @ p)
+                totals[c] += p * ((weights * draws) @ missing[rows])
+        return Totals(totals, incomplete and at is None)
 
     def is_final(self, statistics: Totals) -> bool:
         return not statistics.partial

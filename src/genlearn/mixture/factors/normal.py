@@ -12,9 +12,9 @@ import scipy
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_finite
 from genlearn.core.kernels.compiling import read_only
 from genlearn.core.kernels.vectors import LANES
-from genlearn.core.membership import Reach, Shares, by_label, everywhere
+from genlearn.core.membership import Membership, Shares, by_label, everywhere
 from genlearn.core.records import record
-from genlearn.distributions.normal_densities import NormalDensities, hole_offsets, whiten
+from genlearn.distributions.normal_densities import NormalDensities, missing_offsets, whiten
 from genlearn.mixture.factors.base import (
     Allowed,
     CellFactor,
@@ -185,8 +185,10 @@ class DiagonalGaussian(NormalFactor):
         terms[..., 2] = self.varying * -0.5 * np.log(2 * np.pi * variance)
         return terms
 
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
-        add_diagonal_log_density(x, reach.rows, reach.spans, self._terms, out)
+    def add_log_prob(
+        self, x: Floats, membership: Membership, out: Floats, relative: bool = False
+    ) -> None:
+        add_diagonal_log_density(x, membership.rows, membership.spans, self._terms, out)
 
     def cell_log_prob(self, c: int, x: Floats) -> Floats:
         variance = np.where(self.varying, self.variance[c % len(self.variance)], 1.0)
@@ -253,22 +255,24 @@ class Gaussian(NormalDensities, NormalFactor):
         covariance = self.covariance[c % len(self.covariance)]
         return NormalConditional(self.mean[c], covariance, self.varying, given)
 
-    def _conditional_means(self, x: Floats, reach: Reach) -> Floats:
-        """A line for each empty cell of `x[reach.rows]`, with its mean under each slot."""
-        holes = self.holes(x, Shares(reach, np.zeros(reach.shape)), hole_offsets(x, reach))
-        return holes.fills[:, : reach.shape[0]]
+    def _conditional_means(self, x: Floats, membership: Membership) -> Floats:
+        """A line for each missing cell of `x[reach.rows]`, with its mean under each slot."""
+        missing = self.holes(
+            x, Shares(membership, np.zeros(membership.shape)), missing_offsets(x, membership)
+        )
+        return missing.fills[:, : membership.shape[0]]
 
     def _conditional_variances(self, x: Floats, rows: Ints, components: Ints) -> Floats:
-        """The variances of the empty cells of `x[rows]`, each row under its own component."""
-        empty = np.isnan(x[rows]) & self.varying
-        counts, variances = empty.sum(axis=1), np.zeros(empty.shape)
+        """The variances of the missing cells of `x[rows]`, each row under its own component."""
+        missing = np.isnan(x[rows]) & self.varying
+        counts, variances = missing.sum(axis=1), np.zeros(missing.shape)
         for m in np.unique(counts[counts > 0]).tolist():
             group = np.flatnonzero(counts == m)
             for part in np.array_split(group, 1 + len(group) * m * m // 2**20):
-                columns = np.nonzero(empty[part])[1].reshape(-1, m)
-                own = components[part, None, None] % len(self.precision)
+                columns = np.nonzero(missing[part])[1].reshape(-1, m)
+                matrices = components[part, None, None] % len(self.precision)
                 covariance = np.linalg.inv(
-                    self.precision[own, columns[..., None], columns[:, None]]
+                    self.precision[matrices, columns[..., None], columns[:, None]]
                 )
                 variances[part[:, None], columns] = np.diagonal(covariance, axis1=1, axis2=2)
         return variances
@@ -292,7 +296,7 @@ class Gaussian(NormalDensities, NormalFactor):
 
         return expected
 
-    def empty_moments(self, x: Floats) -> tuple[Floats, Floats]:
+    def missing_moments(self, x: Floats) -> tuple[Floats, Floats]:
         means = np.zeros((self.k, *x.shape))
         means[:, np.isnan(x)] = self._conditional_means(x, everywhere(len(x), self.k)).T
         components, rows = np.indices((len(self.covariance), len(x))).reshape(2, -1)
@@ -309,15 +313,15 @@ class Gaussian(NormalDensities, NormalFactor):
         return out
 
     def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
-        empty, guess = np.isnan(x), np.zeros(x.shape)
+        missing, guess = np.isnan(x), np.zeros(x.shape)
         means = self._conditional_means(x, everywhere(len(x), self.k))
-        guess[empty] = np.einsum("hk,hk->h", means, shares.T[np.nonzero(empty)[0]])
+        guess[missing] = np.einsum("hk,hk->h", means, shares.T[np.nonzero(missing)[0]])
         if inverses:
             components, rows = np.nonzero(shares > _SLIGHT)
             variances = self._conditional_variances(x, rows, components)
-            lines = np.cumsum(empty).reshape(x.shape) - 1
+            lines = np.cumsum(missing).reshape(x.shape) - 1
             for j, inverse in inverses.items():
-                pairs = np.flatnonzero(empty[rows, j])
+                pairs = np.flatnonzero(missing[rows, j])
                 c, i = components[pairs], rows[pairs]
                 values = warped_mean(inverse, means[lines[i, j], c], variances[pairs, j])
                 total, weight = (np.bincount(i, shares[c, i] * v, len(x)) for v in (values, 1.0))
@@ -326,12 +330,15 @@ class Gaussian(NormalDensities, NormalFactor):
 
     def complete(self, x: Floats, components: Ints, free: Floats) -> Floats:
         # A free draw's residual from its own regression has just the conditional covariance, so
-        # one conditional mean serves every pattern of empty cells (Matheron's rule).
-        reach, noise = by_label(components, np.arange(self.k + 1)), free - self.mean[components]
+        # one conditional mean serves every pattern of missing cells (Matheron's rule).
+        membership, noise = (
+            by_label(components, np.arange(self.k + 1)),
+            free - self.mean[components],
+        )
         moved, drawn = np.ascontiguousarray(x - noise), free.copy()
-        at, j = np.nonzero(np.isnan(moved[reach.rows]))
-        means = self._conditional_means(read_only(moved), reach)
-        drawn[reach.rows[at], j] = means[:, 0] + noise[reach.rows[at], j]
+        at, j = np.nonzero(np.isnan(moved[membership.rows]))
+        means = self._conditional_means(read_only(moved), membership)
+        drawn[membership.rows[at], j] = means[:, 0] + noise[membership.rows[at], j]
         return drawn
 
     def without(self, empty: Bools) -> Self | None:

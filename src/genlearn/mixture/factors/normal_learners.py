@@ -16,7 +16,7 @@ from genlearn.core.membership import Shares
 from genlearn.core.messages import show_all
 from genlearn.core.options import setting
 from genlearn.distributions.kernels import add_scatter, centre_scatter
-from genlearn.distributions.normal_densities import any_empty, hole_offsets
+from genlearn.distributions.normal_densities import any_missing, missing_offsets
 from genlearn.io.sources.base import Block
 from genlearn.mixture.factors.base import Learner
 from genlearn.mixture.factors.forms import EEE, VVI, VVV, Form, floored, reaches
@@ -31,10 +31,10 @@ _MOST_CACHED_CELLS = 8192
 
 def moments_of(x: Floats, shares: Shares, near: Floats | None = None) -> Moments:
     """The moments of the observed cells of `x`. `near` (k, d) is a guess at the means."""
-    reach, weights = shares
-    origin = np.full((reach.k, x.shape[1]), np.nan) if near is None else near.copy()
+    extent, weights = shares
+    origin = np.full((extent.k, x.shape[1]), np.nan) if near is None else near.copy()
     sums = np.zeros((3, *origin.shape))
-    add_moments(x, reach.rows, reach.spans, weights, origin, sums)
+    add_moments(x, extent.rows, extent.spans, weights, origin, sums)
     return _centred(origin, *sums)
 
 
@@ -52,7 +52,7 @@ def in_row_order(block: Block) -> tuple[Floats, Ints, Floats]:
 
 
 def no_extents(size: int) -> Floats:
-    """The least values, the greatest and the numbers of empty cells, of no rows."""
+    """The least values, the greatest and the numbers of missing cells, of no rows."""
     return np.array([[np.inf], [-np.inf], [0.0]]).repeat(size, axis=1)
 
 
@@ -192,31 +192,31 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
     prior: _CovariancePrior | None = None
 
     name = "multivariate_normal"
-    fills_holes = True
+    fills_missing = True
 
     def require_room(self, k: int) -> None:
         limits.require_small_covariance(len(self.columns), k)
 
     def summarize(self, x: Floats, shares: Shares, at: Gaussian | None) -> Scatter:
-        (reach, weights), d = shares, x.shape[1]
+        (extent, weights), d = shares, x.shape[1]
         fills, spread, partial = np.empty((0, LANES)), None, None
-        if at is not None and reach.shape[0] == 1 and any_empty(x):
+        if at is not None and extent.shape[0] == 1 and any_missing(x):
             x, weights, spread = at.filled(x, shares)
-            reach, offsets = reach._replace(rows=np.arange(len(x))), np.zeros(1, np.int64)
-        elif (offsets := hole_offsets(x, reach))[-1]:
+            extent, offsets = extent._replace(rows=np.arange(len(x))), np.zeros(1, np.int64)
+        elif (offsets := missing_offsets(x, extent))[-1]:
             # A row with no observed cell says nothing, and would only slow EM down.
-            empty = np.diff(offsets)
-            weights = weights * (empty < d)
+            missing = np.diff(offsets)
+            weights = weights * (missing < d)
             if at is not None:
-                _, fills, spread = at.holes(x, Shares(reach, weights), offsets)
-            elif (weights * empty).any():
-                partial = moments_of(x, Shares(reach, weights * (empty > 0)))
-                weights = weights * (empty == 0)
+                _, fills, spread = at.holes(x, Shares(extent, weights), offsets)
+            elif (weights * missing).any():
+                partial = moments_of(x, Shares(extent, weights * (missing > 0)))
+                weights = weights * (missing == 0)
         size = rounded_up(d, LANES)
-        origin = np.full((reach.k, size), np.nan) if at is None else pad(at.mean, reach.k, size)
-        count, total = np.zeros(reach.k), np.zeros_like(origin)
-        products = np.zeros((reach.k, size, size))
-        where = x, reach.rows, reach.spans
+        origin = np.full((extent.k, size), np.nan) if at is None else pad(at.mean, extent.k, size)
+        count, total = np.zeros(extent.k), np.zeros_like(origin)
+        products = np.zeros((extent.k, size, size))
+        where = x, extent.rows, extent.spans
         add_scatter(*where, weights, fills, offsets, origin, count, total, products)
         centre_scatter(d, count, total, origin, products)
         scatter = products[:, :d, :d] if spread is None else products[:, :d, :d] + spread

@@ -68,7 +68,7 @@ def held_out(covariance: Floats, count: Floats, means: Floats) -> Shrinkage:
     inside = (values / shrunk).sum(axis=2) - (size - d[:, None])
     outside = ratio(inside * (n + 1), n - (1 - _SHARES) * inside, np.inf)
     best = (np.log(shrunk).sum(axis=2) + outside).argmin(axis=1)
-    # Where EM has filled empty cells, the matrix is partly shrunk already, and looks to need more.
+    # Where EM has filled missing cells, the matrix is partly shrunk, and seems to need more.
     most = oracle_approximating(covariance, count, means).intensity
     intensity = np.where(count > means + 1, np.minimum(_SHARES[best], most), most)
     target = np.tile(np.eye(size), (len(count), 1, 1))

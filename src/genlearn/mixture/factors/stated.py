@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints, ratio
-from genlearn.core.membership import Reach
+from genlearn.core.membership import Membership
 from genlearn.core.records import record
 from genlearn.distributions import COUNTS, Domain, Univariate
 from genlearn.distributions.families import (
@@ -54,7 +54,7 @@ class _Stated(CellFactor):
 
     @property
     def family(self) -> str:
-        return " or ".join(dict.fromkeys(own.name for own in self.members))
+        return " or ".join(dict.fromkeys(member.name for member in self.members))
 
     def check(self, widths: Ints) -> None:
         super().check(widths)
@@ -71,14 +71,16 @@ class _Stated(CellFactor):
     def unsupported(self, x: Floats) -> dict[int, float]:
         return self._first_values(x, self._outside(x))
 
-    def add_log_prob(self, x: Floats, reach: Reach, out: Floats, relative: bool = False) -> None:
-        grouped = self.supported(x)[reach.rows]
-        for c, slot, rows in reach.pairs():
+    def add_log_prob(
+        self, x: Floats, membership: Membership, out: Floats, relative: bool = False
+    ) -> None:
+        grouped = self.supported(x)[membership.rows]
+        for c, slot, rows in membership.pairs():
             out[slot, rows] += np.ravel(self.members[c].log_prob(grouped[rows]))
 
     def moments(self) -> tuple[Floats, Floats, Ints]:
-        means = np.reshape([own.mean for own in self.members], (self.k, -1))
-        variances = np.reshape([own.variance for own in self.members], (self.k, -1))
+        means = np.reshape([member.mean for member in self.members], (self.k, -1))
+        variances = np.reshape([member.variance for member in self.members], (self.k, -1))
         return means, variances, np.arange(len(self.columns))
 
     def distance(self, other: Self) -> float:
@@ -94,7 +96,8 @@ class StatedColumn(_Stated):
 
     def __post_init__(self) -> None:
         if not all(
-            isinstance(own, Univariate) and not own.shape_of_parameters for own in self.members
+            isinstance(member, Univariate) and not member.shape_of_parameters
+            for member in self.members
         ):
             raise ValueError("Each class needs one distribution of one number.")
 
@@ -104,29 +107,37 @@ class StatedColumn(_Stated):
 
     @property
     def support(self) -> Domain:
-        supports = [own.support for own in self.members]
-        low, high = min(own.low for own in supports), max(own.high for own in supports)
-        has_low = any(own.has_low for own in supports if own.low == low)
-        has_high = any(own.has_high for own in supports if own.high == high)
+        supports = [member.support for member in self.members]
+        low, high = (
+            min(support.low for support in supports),
+            max(support.high for support in supports),
+        )
+        has_low = any(support.has_low for support in supports if support.low == low)
+        has_high = any(support.has_high for support in supports if support.high == high)
         return Domain("possible in some class", low, high, has_low, has_high, supports[0].whole)
 
     def _outside(self, x: Floats) -> Bools:
-        return np.asarray(np.all([np.isneginf(own.log_prob(x)) for own in self.members], axis=0))
+        return np.asarray(
+            np.all([np.isneginf(member.log_prob(x)) for member in self.members], axis=0)
+        )
 
     def cell_log_prob(self, c: int, x: Floats) -> Floats:
         return self.members[c].log_prob(x)
 
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
-        own = self.members[c]
-        return FamilyConditional(type(own)(**{n: [v] for n, v in own.params.items()}), given)
+        member = self.members[c]
+        return FamilyConditional(type(member)(**{n: [v] for n, v in member.params.items()}), given)
 
     def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
         # A tail can be too heavy to have a mean, but there is always a median.
-        centres = [own.mean if np.isfinite(own.mean) else own.quantile(0.5) for own in self.members]
+        centres = [
+            member.mean if np.isfinite(member.mean) else member.quantile(0.5)
+            for member in self.members
+        ]
         return average(shares, np.array(centres)[:, None])
 
     def cdf(self, at: int, values: Floats) -> Floats:
-        return np.array([own.cdf(values) for own in self.members])
+        return np.array([member.cdf(values) for member in self.members])
 
 
 class _Counts(Conditional):
@@ -156,7 +167,7 @@ class StatedCounts(_Stated):
     @property
     def members(self) -> list[Multinomial]:
         pairs = zip(self.trials, self.probabilities, strict=True)
-        return [Multinomial(trials=trials, probabilities=own) for trials, own in pairs]
+        return [Multinomial(trials=trials, probabilities=shares) for trials, shares in pairs]
 
     def _outside(self, x: Floats) -> Bools:
         return np.asarray(~np.isnan(x) & ~COUNTS.contains(x))
@@ -171,8 +182,8 @@ class StatedCounts(_Stated):
         return np.asarray(np.einsum("kn,knd->nd", shares, each))
 
     def complete(self, x: Floats, components: Ints, free: Floats) -> Floats:
-        empty = np.isnan(x)
-        if (empty.any(axis=1) & ~empty.all(axis=1)).any():
+        missing = np.isnan(x)
+        if (missing.any(axis=1) & ~missing.all(axis=1)).any():
             raise ValueError(
                 "Some of a row's multinomial counts cannot be drawn given the others. Impute "
                 "their means, without draws."
@@ -183,7 +194,7 @@ class StatedCounts(_Stated):
         return Binomial(trials=self.trials[:, None], p=self.probabilities[:, [at]]).cdf(values)
 
     def usual_surprise(self, rng: np.random.Generator) -> tuple[None, Floats]:
-        logs = np.array([own.log_prob(own.sample(1024, rng=rng)) for own in self.members])
+        logs = np.array([member.log_prob(member.sample(1024, rng=rng)) for member in self.members])
         whole = np.array([-logs.mean(axis=1), logs.var(axis=1)])
         return None, whole[..., None] * np.full(len(self.columns), 1 / len(self.columns))
 
@@ -193,7 +204,7 @@ def factor_of(term: Term) -> Factor:
     columns, members = term
 
     def stacked(name: str) -> Floats:
-        return np.array([own.params[name] for own in members])
+        return np.array([member.params[name] for member in members])
 
     match members[0]:
         case MultivariateNormal():

@@ -88,7 +88,7 @@ class Moments(Statistics):
 class Scatter(Statistics):
     """Per component: the rows' weight (k,), mean (k, d) and scatter matrix (k, d, d).
 
-    Rows with empty cells can be counted only under a current estimate. Without one, their
+    Rows with missing cells can be counted only under a current estimate. Without one, their
     moments are kept apart in `partial`, from which EM starts.
     """
 
@@ -155,6 +155,8 @@ class Summary:
     log_likelihood: float = 0.0
 
     def __add__(self, other: Self) -> Self:
-        statistics = {name: own + other.statistics[name] for name, own in self.statistics.items()}
+        statistics = {
+            name: statistic + other.statistics[name] for name, statistic in self.statistics.items()
+        }
         log_likelihood = self.log_likelihood + other.log_likelihood
         return type(self)(self.mass + other.mass, statistics, log_likelihood)

@@ -28,7 +28,7 @@ from genlearn.core.kernels.vectors import (
     store,
     store_first,
 )
-from genlearn.distributions.kernels import factor_holes, find_holes
+from genlearn.distributions.kernels import factor_missing, find_missing
 from genlearn.mixture.kernels.softmax import exponential
 
 
@@ -74,28 +74,28 @@ def mix_given_others(
     """
     d, k = x.shape[1], scores.shape[1]
     z, work, line = np.empty(d), scratch(d, (d + 1) * LANES), scratch(d, LANES)
-    empty: Ints = np.empty(d + 1, np.int64)
+    missing: Ints = np.empty(d + 1, np.int64)
     # For each cell and component: a weight, as a logarithm and a factor; a mean; a variance.
     lines = scratch(4 * d, (k + WIDE - 1) // WIDE * WIDE)
     for row in range(len(x)):
-        m = find_holes(x, row, centre, z, empty)
+        m = find_missing(x, row, centre, z, missing)
         for c in range(0, k, LANES):
-            factor_holes(z, empty, m, precision, pull, c, work)
-            own, score = c if precision.shape[2] > LANES else 0, load(scores, (row, c), LANES)
+            factor_missing(z, missing, m, precision, pull, c, work)
+            matrix_at, score = c if precision.shape[2] > LANES else 0, load(scores, (row, c), LANES)
             for j in range(d):
                 if np.isnan(x[row, j]):
                     for a in range(m):
-                        store(line, (a, 0), splat(1.0 * (empty[a] == j), LANES))
+                        store(line, (a, 0), splat(1.0 * (missing[a] == j), LANES))
                     variance, shift = _solve(m, work, line)
                     log_weight, factor = score, splat(1.0, LANES)
                 else:
                     for a in range(m):
-                        store(line, (a, 0), load(precision, (empty[a], j, own), LANES))
+                        store(line, (a, 0), load(precision, (missing[a], j, matrix_at), LANES))
                     squares, product = _solve(m, work, line)
                     residual = 0.0 - load(pull, (j, c), LANES) - product
                     for i in range(d):
-                        residual += load(precision, (j, i, own), LANES) * z[i]
-                    variance = 1.0 / (load(precision, (j, j, own), LANES) - squares)
+                        residual += load(precision, (j, i, matrix_at), LANES) * z[i]
+                    variance = 1.0 / (load(precision, (j, j, matrix_at), LANES) - squares)
                     shift = residual * variance
                     # Dividing by the cell's own density leaves that of the others.
                     log_weight, factor = score + 0.5 * residual * shift, sqrt(variance)
@@ -145,7 +145,7 @@ def diagonal_terms(x: Floats, terms: Floats, out: Floats) -> None:
 def _factor(covariance: Floats, v: int, cells: Ints, m: int, lower: Floats, peaks: Floats) -> None:
     """The Cholesky factor for `cells[:m]`, with reciprocals on its diagonal: a vector an entry."""
     for b in range(m):
-        own = b * LANES
+        offset = b * LANES
         # Four lines at once, so that no sum waits for its own last product.
         for a in range(b, m, 4):
             a1, a2, a3 = min(a + 1, m - 1), min(a + 2, m - 1), min(a + 3, m - 1)
@@ -153,22 +153,22 @@ def _factor(covariance: Floats, v: int, cells: Ints, m: int, lower: Floats, peak
             u1 = load(covariance, (v, cells[b], cells[a1], 0), LANES)
             u2 = load(covariance, (v, cells[b], cells[a2], 0), LANES)
             u3 = load(covariance, (v, cells[b], cells[a3], 0), LANES)
-            for j in range(0, own, LANES):
+            for j in range(0, offset, LANES):
                 entry = load(lower, (b, j), LANES)
                 u0 -= entry * load(lower, (a, j), LANES)
                 u1 -= entry * load(lower, (a1, j), LANES)
                 u2 -= entry * load(lower, (a2, j), LANES)
                 u3 -= entry * load(lower, (a3, j), LANES)
-            store(lower, (a, own), u0)
-            store(lower, (a1, own), u1)
-            store(lower, (a2, own), u2)
-            store(lower, (a3, own), u3)
-        pivot = load(lower, (b, own), LANES)
+            store(lower, (a, offset), u0)
+            store(lower, (a1, offset), u1)
+            store(lower, (a2, offset), u2)
+            store(lower, (a3, offset), u3)
+        pivot = load(lower, (b, offset), LANES)
         least = _LEAST_PIVOT * load(covariance, (v, cells[b], cells[b], 0), LANES)
         scale = 1.0 / sqrt(if_less(least, pivot, pivot, least))
         for a in range(b + 1, m):
-            store(lower, (a, own), load(lower, (a, own), LANES) * scale)
-        store(lower, (b, own), scale)
+            store(lower, (a, offset), load(lower, (a, offset), LANES) * scale)
+        store(lower, (b, offset), scale)
         store(peaks, (b, 0), log(scale) - _HALF_LOG_TWO_PI)
 
 
@@ -176,7 +176,7 @@ def _factor(covariance: Floats, v: int, cells: Ints, m: int, lower: Floats, peak
 def normal_chain(x: Floats, order: Ints, mean: Floats, covariance: Floats, out: Floats) -> None:
     """Write log p(cell | the observed cells before it in `order`) to `out` (n, d, k).
 
-    `mean` and `covariance` come from `in_vectors`. A row with the same empty cells as the row
+    `mean` and `covariance` come from `in_vectors`. A row with the same missing cells as the row
     before it keeps that one's factor.
     """
     d, k = len(order), out.shape[2]
@@ -233,13 +233,17 @@ def pool_prefixes(
                     continue
                 tops, total = splat(-np.inf, LANES), splat(0.0, LANES)
                 for c in range(first, last, LANES):
-                    own = load(sums, (c,), LANES) + load(fence, (max(c + LANES - last, 0),), LANES)
-                    tops = if_less(tops, own, own, tops)
+                    fenced = load(sums, (c,), LANES) + load(
+                        fence, (max(c + LANES - last, 0),), LANES
+                    )
+                    tops = if_less(tops, fenced, fenced, tops)
                 top = lane(tops, 0)
                 for offset in range(1, LANES):
                     top = max(top, lane(tops, offset))
                 for c in range(first, last, LANES):
-                    own = load(sums, (c,), LANES) + load(fence, (max(c + LANES - last, 0),), LANES)
-                    total += exponential(own - top)
+                    fenced = load(sums, (c,), LANES) + load(
+                        fence, (max(c + LANES - last, 0),), LANES
+                    )
+                    total += exponential(fenced - top)
                 out[0, g, p], out[1, g, p] = top, lane_sum(total)
             p += 1

@@ -14,8 +14,8 @@ from genlearn.core.kernels.vectors import (
     LANES,
     WIDE,
     Vector,
-    if_empty,
     if_less,
+    if_missing,
     lane,
     lane_sum,
     load,
@@ -49,9 +49,9 @@ def add_moments(
                     weight = weights[c - first, at]
                     if weight > 0:
                         cell = load_first(x, (rows[at], j), WIDE, d - j)
-                        zero = if_empty(zero, cell, zero)
-                        z = if_empty(cell, 0.0, cell - zero)
-                        count = if_empty(cell, count, count + weight)
+                        zero = if_missing(zero, cell, zero)
+                        z = if_missing(cell, 0.0, cell - zero)
+                        count = if_missing(cell, count, count + weight)
                         total += weight * z
                         square += weight * z * z
                 store_first(origin, (c, j), zero, d - j)
@@ -79,7 +79,7 @@ def add_diagonal_log_density(
                 for j in range(d):
                     cell = load(tile, (j, 0), WIDE)
                     z = (cell - terms[c, j, 0]) * terms[c, j, 1]
-                    total = if_empty(cell, total, total + (terms[c, j, 2] - z * z))
+                    total = if_missing(cell, total, total + (terms[c, j, 2] - z * z))
                 add_to(out, c - first, at, total, stop - at)
 
 
@@ -114,19 +114,19 @@ def add_first_moments(
             mass[label] += own_weights[i]
         for j in range(0, d, DOUBLE):
             low, high = load(extents, (0, j), DOUBLE), load(extents, (1, j), DOUBLE)
-            empty = load(extents, (2, j), DOUBLE)
+            missing = load(extents, (2, j), DOUBLE)
             for i in range(size):
                 cell, c, weight = _next_cells(x, start + i, j), classes[i], own_weights[i]
                 low, high = if_less(cell, low, cell, low), if_less(high, cell, cell, high)
-                empty = if_empty(cell, empty + 1.0, empty)
+                missing = if_missing(cell, missing + 1.0, missing)
                 zero, count = load(sums, (c, 0, j), DOUBLE), load(sums, (c, 1, j), DOUBLE)
-                zero = if_empty(zero, cell, zero)
-                z = if_empty(cell, 0.0, cell - zero)
+                zero = if_missing(zero, cell, zero)
+                z = if_missing(cell, 0.0, cell - zero)
                 store(sums, (c, 0, j), zero)
-                store(sums, (c, 1, j), if_empty(cell, count, count + weight))
+                store(sums, (c, 1, j), if_missing(cell, count, count + weight))
                 store(sums, (c, 2, j), load(sums, (c, 2, j), DOUBLE) + weight * z)
                 store(sums, (c, 3, j), load(sums, (c, 3, j), DOUBLE) + weight * z * z)
-            for line, value in enumerate((low, high, empty)):
+            for line, value in enumerate((low, high, missing)):
                 store(extents, (line, j), value)
 
 
@@ -141,12 +141,12 @@ def add_first_scatter(
     products: Floats,
     extents: Floats,
 ) -> bool:
-    """Do the work of `add_scatter` and of `measure`, or give up, with False, at an empty cell."""
+    """Do the work of `add_scatter` and of `measure`, or give up, with False, at a missing cell."""
     (n, d), k, room = x.shape, len(count), _BATCH + _TILE
     batches, sizes = scratch(k * room, origin.shape[1]), np.zeros(k, np.int64)
     classes, places, roots = np.empty(_TILE, np.int64), np.empty(_TILE, np.int64), np.empty(_TILE)
     for start in range(0, n, _TILE):
-        size, holes = min(_TILE, n - start), splat(0.0, DOUBLE)
+        size, missing = min(_TILE, n - start), splat(0.0, DOUBLE)
         for i in range(size):
             label, weight = labels[start + i], weights[start + i]
             classes[i] = label + k * (label < 0)
@@ -159,15 +159,15 @@ def add_first_scatter(
         for j in range(0, d, DOUBLE):
             low, high = load(extents, (0, j), DOUBLE), load(extents, (1, j), DOUBLE)
             for i in range(size):
-                cell, own, root = _next_cells(x, start + i, j), classes[i], roots[i]
+                cell, row_class, root = _next_cells(x, start + i, j), classes[i], roots[i]
                 low, high = if_less(cell, low, cell, low), if_less(high, cell, cell, high)
-                holes = if_empty(cell, 1.0, holes)
-                z = (cell - load(origin, (own, j), DOUBLE)) * root
+                missing = if_missing(cell, 1.0, missing)
+                z = (cell - load(origin, (row_class, j), DOUBLE)) * root
                 store(batches, (places[i], j), z)
-                store(total, (own, j), load(total, (own, j), DOUBLE) + z * root)
+                store(total, (row_class, j), load(total, (row_class, j), DOUBLE) + z * root)
             store(extents, (0, j), low)
             store(extents, (1, j), high)
-        if lane_sum(holes) > 0:
+        if lane_sum(missing) > 0:
             return False
         for g in range(k):
             if sizes[g] >= _BATCH or (start + size == n and sizes[g]):

@@ -11,7 +11,8 @@ import numpy as np
 
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape, safe_log
-from genlearn.core.folds import deal
+from genlearn.core.folds import stratified_folds
+from genlearn.core.limits import BUDGETS
 from genlearn.core.membership import everywhere
 from genlearn.core.records import Part, record
 from genlearn.core.threads import ordered_map, serial_blas
@@ -23,7 +24,7 @@ from genlearn.rules.finding import find_links
 from genlearn.table.survey import impossible_cells, limits_of
 
 _TAIL_ROWS = 16
-# So many components say well enough how much surprise to expect of a pattern of empty cells.
+# So many components say well enough how much surprise to expect of a pattern of missing cells.
 _TYPICAL_COMPONENTS = 32
 
 
@@ -95,7 +96,7 @@ def surprise(joint: Joint, latent: Floats) -> Floats:
 
 
 def counted_cells(model: Model) -> Bools:
-    """The cells that surprise is taken of. It is conditional on the flags of empty cells."""
+    """The cells that surprise is taken of. It is conditional on the flags of missing cells."""
     counted = model.survey.low < model.survey.high
     counted[len(model.schema.columns) :] = False
     return np.asarray(counted)
@@ -122,7 +123,10 @@ class Expectation:
         places = (np.arange(_TYPICAL_COMPONENTS) + 0.5) / _TYPICAL_COMPONENTS
         picked = np.searchsorted(np.cumsum(np.exp(joint.log_weights)), places)
         kept, counts = np.unique(picked, return_counts=True)
-        shares, factors = counts / counts.sum(), [own.stacked([], kept) for own in joint.factors]
+        shares, factors = (
+            counts / counts.sum(),
+            [factor.stacked([], kept) for factor in joint.factors],
+        )
         few = Joint(np.ones(1), np.zeros_like(kept), shares, tuple(factors))
         return cls(few, joint.log_weights[kept], shares)
 
@@ -165,7 +169,7 @@ Refit = Callable[[Block, np.random.Generator], Mixture]
 
 _FOLDS, _KNOTS = 5, 128
 # So many held-out rows place the 1% threshold to within 0.2%.
-_HELD_ROWS, _MOST_ROWS = 3000, 40_000
+_HELD_ROWS = 3000
 # Beyond so many rows the fit takes longer, so more can be spent on this too, up to twice the rows.
 _LONG = 4500
 # With so many rows, a fifth more hardly changes what a model makes of new ones.
@@ -173,7 +177,7 @@ _LONG = 4500
 _PLENTY = 5000
 # The shares of a row's cells that are hidden, and on what share of the rows each is tried.
 _HIDDEN = ((0.0, 1.0), (0.3, 1.0), (0.5, 0.35), (0.75, 0.2))
-# A row with holes costs about components x numbers^2, and all at one share may cost this much.
+# An incomplete row costs about components x numbers^2, and all at one share may cost this much.
 _MOST_WORK, _FEWEST_ROWS = 2e8, 1200
 _CACHED_NUMBERS = 40_000
 
@@ -207,7 +211,7 @@ class _Calibration:
 
     @property
     def affordable(self) -> int:
-        """How many rows can be scored with holes."""
+        """How many rows can be scored with missing cells."""
         work, n = self.model.mixture.size * self.n_numbers**2, self.model.survey.n_rows
         most = np.clip(2 * n / _FOLDS, _HELD_ROWS, 2 * _HELD_ROWS)
         # The fit's own work grows with the rows, and with their root through the components.
@@ -220,20 +224,20 @@ class _Calibration:
         total = np.full(len(cells), -np.inf)
         size = 8 * max(_CACHED_NUMBERS // (8 * self.n_numbers**2), 2)
         for some in np.split(np.arange(joint.k), range(size, joint.k - 1, size)):
-            factors = tuple(own.stacked([], some) for own in joint.factors)
+            factors = tuple(factor.stacked([], some) for factor in joint.factors)
             few = Joint(np.ones(1), np.zeros_like(some), weights[some], factors)
             total = np.logaddexp(total, -surprise(few, latent))
         return -total
 
     def held_out(self, rows: Block, folds: list[Bools], fold: int) -> list[Floats]:
-        """At each share of holes, a line of rarities and one of shares of empty cells."""
+        """At each share of missing cells, a line of rarities and one of shares of missing cells."""
         held, n_folds = folds[fold], len(folds)
         rng, counted = np.random.default_rng([self.seed, fold]), counted_cells(self.model)
         mixture, scored = self.refit(part_of(rows, ~held), rng), part_of(rows, held)
         # A weighted row stands for several, and any row may be tried with several patterns.
         several, most = 3 * len(scored.cells), self.affordable // n_folds
         whole = min(len(scored.cells) if rows.weights is None else several, 2 * most, _HELD_ROWS)
-        holed = min(several, most)
+        incomplete = min(several, most)
         levels = []
         # Held-out surprise falls as 1 / rows, and that of fitted rows rises alike to meet it.
         # Between the two lies that of new rows under the model of all rows.
@@ -241,15 +245,17 @@ class _Calibration:
         enough = 0 if self.affordable < _HELD_ROWS else _PLENTY
         trust = 1.0 if fitted > max(enough, 0.7 * n) else 2 * fitted / (fitted + n)
         for share, part in _HIDDEN:
-            size = math.ceil(part * holed) if share else whole
+            size = math.ceil(part * incomplete) if share else whole
             cells = scored.cells[_spread_over(scored, size, rng)]
             cells = _hidden(np.where(counted, cells, np.nan), share, rng)
-            surprises, empty = self.surprise(mixture, cells), np.isnan(cells)
+            surprises, missing = self.surprise(mixture, cells), np.isnan(cells)
             if trust < 1:
                 surprises *= trust
                 surprises += (1 - trust) * self.surprise(self.model.mixture, cells)
-            shares = ratio(empty[:, counted].sum(axis=1), counted.sum(), 1.0)
-            levels.append(np.array([self.typical.rarity(empty, surprises), shares])[:, shares < 1])
+            shares = ratio(missing[:, counted].sum(axis=1), counted.sum(), 1.0)
+            levels.append(
+                np.array([self.typical.rarity(missing, surprises), shares])[:, shares < 1]
+            )
         return levels
 
     def broken(self, fitted: Block, held: Floats) -> Bools:
@@ -280,26 +286,26 @@ class _Calibration:
     def __call__(self, rows: Block) -> AnomalyScale | None:
         n, rng = len(rows.cells), np.random.default_rng(self.seed)
         labels = np.zeros(n, np.int64) if rows.labels is None else rows.labels
-        dealt = deal(labels, np.ones_like(labels), _FOLDS, rng) > 0
-        n_folds = min(math.ceil(0.9 * self.affordable / max(dealt[0].sum(), 1)), _FOLDS)
+        masks = stratified_folds(labels, _FOLDS, rng) == np.arange(_FOLDS)[:, None]
+        n_folds = min(math.ceil(0.9 * self.affordable / max(masks[0].sum(), 1)), _FOLDS)
         # One refitted mixture may have a far heavier tail than the next, whatever its rows.
-        folds = [own for own in dealt[: max(n_folds, 3 * (n > _LONG))] if own.any()]
+        folds = [held for held in masks[: max(n_folds, 3 * (n > _LONG))] if held.any()]
         score = functools.partial(self.held_out, rows, folds)
         with serial_blas():
             levels = ordered_map(score, range(len(folds)), self.n_threads)
             found = progress.collected("Calibrating anomaly scores", levels, len(folds))
-        pooled = [np.concatenate(own, axis=1) for own in zip(*found, strict=True)]
-        if not pooled or not all(own.size for own in pooled):
+        pooled = [np.concatenate(levels_of, axis=1) for levels_of in zip(*found, strict=True)]
+        if not pooled or not all(level.size for level in pooled):
             return None
         # Rows of a few cells come out alike at several shares.
-        empty, first = np.unique([shares.mean() for _, shares in pooled], return_index=True)
+        missing, first = np.unique([shares.mean() for _, shares in pooled], return_index=True)
         scales = tuple(EmpiricalTail.of(pooled[at][0]).thinned(_KNOTS) for at in first)
-        return AnomalyScale(empty, scales, *self.breaks(rows))
+        return AnomalyScale(missing, scales, *self.breaks(rows))
 
 
 def with_anomaly_scale(model: Model, source: Source, refit: Refit, seed: int) -> Model:
     """`model` with a scale for its anomaly scores, unless no row can be held out."""
-    pick = pick_evenly(source, _MOST_ROWS, seed + 2)
+    pick = pick_evenly(source, BUDGETS.anomaly_scale_rows, seed + 2)
     typical = Expectation.sampled(model.mixture.joint)
     scale = source.on_sample(_Calibration(model, typical, refit, seed, source.n_threads), pick)
     return model if scale is None else dataclasses.replace(model, parts=(*model.parts, scale))

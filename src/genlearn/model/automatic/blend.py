@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from genlearn.conditional.base import Conditional, require_target
 from genlearn.conditional.bins import LevelBins
-from genlearn.conditional.boosted import BoostedConditional, ConditionalRecipe, fit_conditional
-from genlearn.conditional.boosting import FOLDS, Effort
+from genlearn.conditional.boosted import ConditionalRecipe, fit_conditional
+from genlearn.conditional.boosting import FOLDS, TreeSettings
 from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Bools, Floats, Ints, require_shape
+from genlearn.core.limits import BUDGETS
 from genlearn.core.records import record
 from genlearn.io.sources.base import Block, part_of
 from genlearn.mixture.joint import Joint
@@ -72,16 +74,16 @@ class TreeVoter:
     """p(class | row), with the `weights` and `offsets` of a blend in which it votes last.
 
     That blend counts in full for a row with at least the `usual` share of observed cells. With
-    fewer it gives way to the generative voters alone, which integrate empty cells out exactly.
+    fewer it gives way to the generative voters alone, which integrate missing cells out exactly.
     """
 
-    conditional: BoostedConditional
+    conditional: Conditional
     weights: Floats
     offsets: Floats
     usual: float
 
     def check(self, widths: Ints, n_classes: int, n_voters: int) -> None:
-        self.conditional.check_target(widths, n_classes)
+        require_target(self.conditional, widths, n_classes)
         require_shape("the weights beside the trees", self.weights, n_voters + 1)
         require_shape("the offsets beside the trees", self.offsets, n_classes)
 
@@ -135,7 +137,7 @@ class Blend(ClassScorer):
     ) -> Floats:
         """`scored` applies a function of cells to the rows at hand."""
         trees = self.trees
-        weights, scores = np.array([[own.weight] for own in self.voters]), self.offsets[:, None]
+        weights, scores = np.array([[voter.weight] for voter in self.voters]), self.offsets[:, None]
         if trees is None:
             scores = scores * observed
         else:
@@ -229,8 +231,6 @@ class HeldOutOpinions(NamedTuple):
         return float(np.average(losses, weights=self.weights))
 
 
-# The trees learn from at most so many rows, and of a wide table from so many cells.
-_MOST_ROWS, _MOST_CELLS = 60_000, 4_000_000
 # With fewer rows, held-out ones could not tell a gain from luck.
 _LEAST_ROWS = 800
 # Up to so many rows of two classes get two copies with hidden cells, and any others get one.
@@ -241,25 +241,42 @@ _TRIAL_ROWS = 2400
 # the trial must add to each row and halving of the classes, for the trees to be worth their time.
 _LEAST_GAIN, _LEAST_PROMISE = 3.0, 0.002
 
-_TRIAL = Effort(rate=0.3, leaves=16, rounds=40, columns=0.5, grouped=False, thresholds=63)
-_FULL = Effort(rate=0.12, leaves=31, rounds=500, folds=FOLDS, least=40, columns=0.5, grouped=False)
+_TRIAL = TreeSettings(
+    learning_rate=0.3,
+    num_leaves=16,
+    num_iterations=40,
+    feature_fraction_bynode=0.5,
+    grouped=False,
+    max_bin=63,
+)
+_FULL = TreeSettings(
+    learning_rate=0.12,
+    num_leaves=31,
+    num_iterations=500,
+    folds=FOLDS,
+    min_data_in_leaf=40,
+    feature_fraction_bynode=0.5,
+    grouped=False,
+)
 
 
 def most_rows(width: int, n_classes: int) -> int:
     """How many rows the trees learn from. Each costs an example at every halving of the classes."""
-    rows = min(_MOST_ROWS, _MOST_CELLS / width) / max(np.log2(n_classes) / 2, 1)
+    rows = min(BUDGETS.voting_trees_rows, BUDGETS.voting_trees_cells / width) / max(
+        np.log2(n_classes) / 2, 1
+    )
     return max(int(rows), _TRIAL_ROWS)
 
 
-def evenly_empty(cells: Floats, labels: Ints, rng: np.random.Generator) -> Floats:
+def evenly_missing(cells: Floats, labels: Ints, rng: np.random.Generator) -> Floats:
     """With more cells emptied, until all classes leave each column empty equally often.
 
     Trees would otherwise take emptiness as evidence, which only a column's flag may be.
     """
-    empty, sizes = np.isnan(cells), np.bincount(labels)[:, None]
-    counts = np.column_stack([np.bincount(labels, column) for column in empty.T])
+    missing, sizes = np.isnan(cells), np.bincount(labels)[:, None]
+    counts = np.column_stack([np.bincount(labels, column) for column in missing.T])
     # Ten rows at the table's own rate keep a class of a few rows from emptying a whole column.
-    rates = (counts + 10 * empty.mean(axis=0)) / (sizes + 10)
+    rates = (counts + 10 * missing.mean(axis=0)) / (sizes + 10)
     more = (rates.max(axis=0) - rates) / np.maximum(1 - rates, 1e-12)
     return np.where(rng.random(cells.shape) < more[labels], np.nan, cells)
 
@@ -279,15 +296,15 @@ class TreeTrial:
     seed: int
     n_threads: int | None
 
-    def tried(self, rows: Block, effort: Effort, copies: int) -> _Tried:
+    def tried(self, rows: Block, settings: TreeSettings, copies: int) -> _Tried:
         assert rows.labels is not None
-        seen = evenly_empty(rows.cells, rows.labels, np.random.default_rng([self.seed, copies]))
+        seen = evenly_missing(rows.cells, rows.labels, np.random.default_rng([self.seed, copies]))
         learnt = fit_conditional(
             np.column_stack([seen, rows.labels]),
             np.append(self.widths, len(self.held_out.log_priors)),
             len(self.widths),
             weights=rows.weights,
-            recipe=ConditionalRecipe(copies=copies, linear=False, trees=effort),
+            recipe=ConditionalRecipe(copies=copies, linear=False, trees=settings),
             seed=self.seed,
             n_threads=self.n_threads,
         )
@@ -296,12 +313,14 @@ class TreeTrial:
             self.held_out.part(np.isin(self.held_out.rows, numbers)),
             np.argsort(numbers),
         )
-        own = tree_opinion(learnt.forecast())[:, order[numbers[order].searchsorted(held_out.rows)]]
-        beside = held_out._replace(opinions=np.concatenate([held_out.opinions, own[None]]))
+        of_trees = tree_opinion(learnt.forecast())[
+            :, order[numbers[order].searchsorted(held_out.rows)]
+        ]
+        beside = held_out._replace(opinions=np.concatenate([held_out.opinions, of_trees[None]]))
         weights, offsets = beside.calibrated()
         gain = held_out.loss(*held_out.calibrated()) - beside.loss(weights, offsets)
         usual = max(float(held_out.observed.mean()), 0.01)
-        return _Tried(TreeVoter(learnt.conditional, weights, offsets, usual), gain, len(own.T))
+        return _Tried(TreeVoter(learnt.conditional, weights, offsets, usual), gain, len(of_trees.T))
 
     def voter(self, rows: Block, forced: bool) -> TreeVoter | None:
         """The trees of labelled `rows`. Unless `forced`, only if they help."""
@@ -318,7 +337,10 @@ class TreeTrial:
             if gain < max(_LEAST_GAIN / held, _LEAST_PROMISE * halvings):
                 return None
         # More classes make more examples, and longer steps keep the time in bounds.
-        rate, least = _FULL.rate * min(np.sqrt(halvings), 2), int(np.clip(n / 50, 10, _FULL.least))
-        effort = dataclasses.replace(_FULL, rate=rate, least=least)
-        voter, gain, held = self.tried(rows, effort, 1 + (halvings == 1 and n <= _TWICE_COPIED))
+        rate, least = (
+            _FULL.learning_rate * min(np.sqrt(halvings), 2),
+            int(np.clip(n / 50, 10, _FULL.min_data_in_leaf)),
+        )
+        settings = dataclasses.replace(_FULL, learning_rate=rate, min_data_in_leaf=least)
+        voter, gain, held = self.tried(rows, settings, 1 + (halvings == 1 and n <= _TWICE_COPIED))
         return voter if forced or gain * held > _LEAST_GAIN else None

@@ -1,6 +1,6 @@
 """Multiple imputation by chained equations, with predictive mean matching and local residual draws.
 
-A mixture draws each row's empty cells jointly, but its shrinkage weakens the very relations that an
+A mixture draws each row's missing cells jointly, but its shrinkage weakens the relations that an
 analysis estimates. So each table then takes some sweeps of Gibbs sampling. A column is regressed
 on the others under the weights of a Bayesian bootstrap, and each gap takes the residual of a donor
 with a like prediction, from the same leaf of a tree that finds what the regression misses.
@@ -16,6 +16,7 @@ import numpy as np
 
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.limits import BUDGETS
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, block_rows, part_of
 from genlearn.mixture.transforms import Curve, normal_scores
@@ -23,7 +24,7 @@ from genlearn.model.automatic.filling import FINE, fit_member
 from genlearn.table.survey import Limit, make_possible
 
 _START = dataclasses.replace(FINE, most=24, rows_each=25)
-_MOST_ROWS, _MOST_TREE_ROWS = 50_000, 10_000
+_MOST_TREE_ROWS = 10_000
 _MOST_LEVELS, _FEWEST_OF_A_LEVEL = 30, 3
 _MOST_TERMS, _ROWS_A_TERM = 80, 5
 _DONORS, _LEAF_ROWS, _MOST_AXES = 10, 20, 6
@@ -79,26 +80,29 @@ def _strata(x: Floats, residuals: Floats, seed: int) -> Any:
 
 
 class _Equation:
-    """Draws the `gaps` of one column, whose terms are the columns `own` of the design."""
+    """Draws the `missing_rows` of one column, whose terms are the columns `own` of the design."""
 
     def __init__(
         self,
         values: Floats,
         terms: _Terms,
-        own: slice,
+        place: slice,
         design: Floats,
         limit: Limit,
         rng: np.random.Generator,
     ) -> None:
-        self.terms, self.own, self.limit = terms, own, limit
-        self.gaps, seen = np.flatnonzero(np.isnan(values)), np.flatnonzero(~np.isnan(values))
-        self.donors = rng.permutation(seen)[:_MOST_ROWS]
+        self.terms, self.own, self.limit = terms, place, limit
+        self.missing_rows, seen = (
+            np.flatnonzero(np.isnan(values)),
+            np.flatnonzero(~np.isnan(values)),
+        )
+        self.donors = rng.permutation(seen)[: BUDGETS.donor_rows]
         self.values, x, n = values[self.donors], design[self.donors], len(self.donors)
         self.is_number = terms.levels is None
-        self.y = x[:, own][:, : 1 if self.is_number else None]
+        self.y = x[:, place][:, : 1 if self.is_number else None]
         # The design's first column is the intercept, which always stays.
         strength = abs(x.T @ self.y).max(axis=1, initial=0)
-        strength[0], strength[own] = np.inf, -1
+        strength[0], strength[place] = np.inf, -1
         most = int(np.clip(n // _ROWS_A_TERM, 1, min(_MOST_TERMS, (strength >= 0).sum())))
         self.inputs = np.argsort(-strength, kind="stable")[:most]
         x = x[:, self.inputs]
@@ -119,7 +123,10 @@ class _Equation:
     def draw(self, design: Floats, rng: np.random.Generator) -> Floats:
         from scipy.spatial import cKDTree
 
-        n, x = len(self.donors), design[np.ix_(np.append(self.donors, self.gaps), self.inputs)]
+        n, x = (
+            len(self.donors),
+            design[np.ix_(np.append(self.donors, self.missing_rows), self.inputs)],
+        )
         weights = rng.standard_exponential(n)
         # With drawn coefficients on both sides, matching would undo what they were drawn for.
         fitted = x[:n] @ _regression(x[:n], self.y, np.ones(n))
@@ -165,7 +172,7 @@ class _Chains:
             for j, width in enumerate(widths.tolist())
         ]
         start = self.start(rng)
-        ends = np.cumsum([1, *(len(own(start[:1, 0]).T) for own in self.terms)]).tolist()
+        ends = np.cumsum([1, *(len(term(start[:1, 0]).T) for term in self.terms)]).tolist()
         design, shares = self.design(start), empty.mean(axis=0)
         self.equations = {
             j: _Equation(
@@ -191,7 +198,7 @@ class _Chains:
         return table
 
     def design(self, table: Floats) -> Floats:
-        terms = (own(values) for own, values in zip(self.terms, table.T, strict=True))
+        terms = (term(values) for term, values in zip(self.terms, table.T, strict=True))
         design: Floats = np.column_stack([np.ones(len(table)), *terms])
         return np.nan_to_num(design, copy=False)
 
@@ -200,8 +207,8 @@ class _Chains:
         design = self.design(table := self.start(rng))
         for _ in range(self.sweeps):
             for j, equation in self.equations.items():
-                table[equation.gaps, j] = drawn = equation.draw(design, rng)
-                design[equation.gaps, equation.own] = equation.terms(drawn)
+                table[equation.missing_rows, j] = drawn = equation.draw(design, rng)
+                design[equation.missing_rows, equation.own] = equation.terms(drawn)
         return table
 
 

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genlearn.conditional.base import Conditional
 from genlearn.conditional.boosted import (
-    BoostedConditional,
     ConditionalRecipe,
     fit_conditional,
-    folds_of,
     hidden,
 )
-from genlearn.conditional.boosting import Effort, Examples, boost
+from genlearn.conditional.boosting import FOLDS, Examples, TreeSettings, boost
 from genlearn.conditional.forest import Forest
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints, require_shape
+from genlearn.core.folds import folds_by_value
+from genlearn.core.limits import BUDGETS
 from genlearn.core.records import record
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, Source, part_of, pick_evenly
@@ -61,7 +62,9 @@ class NumberPool:
 
     def pooled(self, opinions: Sequence[Floats]) -> Floats:
         pairs = zip(self.weights, opinions, strict=True)
-        return np.asarray(self.centre + sum(weight * (own - self.centre) for weight, own in pairs))
+        return np.asarray(
+            self.centre + sum(weight * (opinion - self.centre) for weight, opinion in pairs)
+        )
 
     def guess(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Floats:
         mean = self.pooled(opinions)
@@ -80,7 +83,7 @@ class LevelPool:
 
     shares: Floats
     weights: Floats
-    trees: BoostedConditional | None
+    trees: Conditional | None
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
         require_shape("a pool's weights", self.weights, n_panels + (self.trees is not None))
@@ -111,11 +114,11 @@ class PooledFiller(Filler):
     def check(self, widths: Ints, n_classes: int) -> None:
         if len(self.pools) != len(widths) or not self.panels or not all(self.panels):
             raise ValueError("The pools do not match the columns.")
-        for mixture in (own for panel in self.panels for own in panel):
+        for mixture in (member for panel in self.panels for member in panel):
             mixture.check(widths, 1)
             kinds = [Gaussian] if not widths.all() else []
             kinds += [Tabulated] if widths.any() else []  # type: ignore[list-item]
-            found = [type(own) for own in mixture.joint.factors]
+            found = [type(factor) for factor in mixture.joint.factors]
             if found != kinds or mixture.joint.width != len(widths):
                 raise ValueError("A pooled mixture has other factors than normals and levels.")
         for j, pool in enumerate(self.pools):
@@ -130,7 +133,9 @@ class PooledFiller(Filler):
         guess = cells.copy()
         for j, pool in enumerate(self.pools):
             if len(rows := np.flatnonzero(np.isnan(cells[:, j]))):
-                opinions = [np.mean([own.of(j, rows) for own in panel], axis=0) for panel in panels]
+                opinions = [
+                    np.mean([member.of(j, rows) for member in panel], axis=0) for panel in panels
+                ]
                 guess[rows, j] = pool.guess(cells[rows], j, opinions)
         return guess
 
@@ -139,7 +144,8 @@ class PooledFiller(Filler):
     ) -> list[Floats]:
         panel, unknown = self.panels[0], np.full(len(cells), -1)
         return [
-            panel[at % len(panel)].draws(cells, unknown, [own])[0] for at, own in enumerate(streams)
+            panel[at % len(panel)].draws(cells, unknown, [stream])[0]
+            for at, stream in enumerate(streams)
         ]
 
 
@@ -170,11 +176,11 @@ def _within_levels(
         return viewed.clusters(most, rows_each, rng)
     parts, known, count = np.zeros(len(codes), np.int64), ~np.isnan(codes), 0
     for level in np.unique(codes[known]):
-        own = np.flatnonzero(codes == level)
-        k = max(min(len(own) // rows_each, round(most * len(own) / known.sum())), 1)
-        found = quick_means(points[own], viewed.weights[own], k, rng)
-        parts[own] = count + np.unique(found, return_inverse=True)[1]
-        count = parts[own].max() + 1
+        members = np.flatnonzero(codes == level)
+        k = max(min(len(members) // rows_each, round(most * len(members) / known.sum())), 1)
+        found = quick_means(points[members], viewed.weights[members], k, rng)
+        parts[members] = count + np.unique(found, return_inverse=True)[1]
+        count = parts[members].max() + 1
     centres = _centres(points[known], parts[known])[0]
     parts[~known] = ((centres**2).sum(axis=1) - 2 * points[~known] @ centres.T).argmin(axis=1)
     return Partition(parts, np.zeros(count, np.int64))
@@ -203,19 +209,21 @@ def fit_member(
     return Mixture(member.fit(viewed, rng)[0].joint, warp)
 
 
-_FOLDS, _MOST_ROWS = 4, 20_000
+_FOLDS = 4
 # With fewer rows or values, weights that held-out rows choose are noise.
 _FEWEST_ROWS, _FEWEST_VALUES = 60, 30
-_NUMBER_TREES = Effort(rate=0.2, leaves=12, columns=0.5)
-_LEVEL_TREES = Effort(rate=0.15, leaves=20, columns=0.5, least=10, refit=True)
+_NUMBER_TREES = TreeSettings(learning_rate=0.2, num_leaves=12, feature_fraction_bynode=0.5)
+_LEVEL_TREES = TreeSettings(
+    learning_rate=0.15, num_leaves=20, feature_fraction_bynode=0.5, min_data_in_leaf=10, refit=True
+)
 # Below this many values, averaging the boosters of several folds is cheap, and gains most.
 _FEW_VALUES = 1500
 # Past so many pairs of an example and a feature, a second fit gains little and costs much.
 _MUCH_WORK = 200_000
 # Trees would hardly ever overturn a level that is this common.
 _FOREGONE = 0.99
-# Where fewer cells are empty, trees see too few holes to cope with those of later rows.
-_ENOUGH_HOLES = 0.1
+# Where fewer cells are empty, trees see too few missing cells to cope with those of later rows.
+_ENOUGH_MISSING = 0.1
 _MOST_PROBABILITIES = 100_000
 
 
@@ -253,7 +261,9 @@ class _Pooling:
         folds = [rows[rows % _FOLDS == fold] // _FOLDS for fold in range(_FOLDS)]
         back = np.argsort(rows % _FOLDS, kind="stable").argsort()
         return [
-            np.concatenate([own.of(j, at) for own, at in zip(panel, folds, strict=True)])[back]
+            np.concatenate([member.of(j, at) for member, at in zip(panel, folds, strict=True)])[
+                back
+            ]
             for panel in self.panels
         ]
 
@@ -272,11 +282,14 @@ class _Pooling:
         pool = NumberPool(centre, spread, found / max(found.sum(), 1), None)
         if not self.boosted[j]:
             return pool
-        pooled, folds = pool.pooled(opinions), folds_of(values, np.random.default_rng(self.seed))
+        pooled, folds = (
+            pool.pooled(opinions),
+            folds_by_value(values, FOLDS, np.random.default_rng(self.seed)),
+        )
         spread = float((values - pooled).std()) or spread
         features, misses = beside(self.cells[rows], j, pooled), (values - pooled) / spread
         examples = Examples(features, self.widths > 0, misses, weights, folds, np.zeros(len(rows)))
-        trees = boost(examples, "regression", _effort(_NUMBER_TREES, len(rows)), self.seed).forest
+        trees = boost(examples, "regression", _settings(_NUMBER_TREES, len(rows)), self.seed).forest
         return dataclasses.replace(pool, spread=spread, trees=trees)
 
     def category(self, j: int, rows: Ints) -> LevelPool:
@@ -290,7 +303,7 @@ class _Pooling:
             # A row gives an example for each halving of the levels, and so about their entropy.
             work = len(rows) * len(self.widths) * max(float(-shares @ np.log2(shares)), 1)
             recipe = ConditionalRecipe(
-                trees=_effort(_LEVEL_TREES, len(rows), work), linear=len(shares) <= 2
+                trees=_settings(_LEVEL_TREES, len(rows), work), linear=len(shares) <= 2
             )
             learnt = fit_conditional(
                 self.cells, self.widths, j, weights=self.weights, recipe=recipe, seed=self.seed
@@ -298,7 +311,9 @@ class _Pooling:
             trees, rows, forecasts = learnt.conditional, learnt.held, [learnt.forecast().by_level()]
         kept = slice(None, None, -(-len(rows) // most))
         rows = rows[kept]
-        lifts = log_lifts([*self.opinions(j, rows), *(own[kept] for own in forecasts)], shares)
+        lifts = log_lifts(
+            [*self.opinions(j, rows), *(forecast[kept] for forecast in forecasts)], shares
+        )
         codes = self.cells[rows, j].astype(np.int64)
         return LevelPool(shares, _powers(lifts, shares, codes, self.weights[rows]), trees)
 
@@ -307,29 +322,31 @@ class _Pooling:
         return self.category(j, rows) if self.widths[j] else self.number(j, rows)
 
 
-def _effort(usual: Effort, n_values: int, work: float = 0.0) -> Effort:
+def _settings(usual: TreeSettings, n_values: int, work: float = 0.0) -> TreeSettings:
     if n_values < _FEW_VALUES:
         return dataclasses.replace(usual, folds=3, refit=False)
     if work < _MUCH_WORK:
         return usual
-    return dataclasses.replace(usual, refit=False, rate=0.2 if work < 3 * _MUCH_WORK else 0.4)
+    return dataclasses.replace(
+        usual, refit=False, learning_rate=0.2 if work < 3 * _MUCH_WORK else 0.4
+    )
 
 
 def _fit(
-    widths: Ints, gaps: list[bool], seed: int, n_threads: int | None, rows: Block
+    widths: Ints, boosted: list[bool], seed: int, n_threads: int | None, rows: Block
 ) -> PooledFiller | None:
     n, rng = len(rows.cells), np.random.default_rng(seed)
     if n < _FEWEST_ROWS or not ViewedRows(one_class(rows), widths, 1).allows_full:
         return None
     rows = part_of(rows, rng.permutation(n))
     cells, warp = rows.cells.copy(), normal_scores(rows, widths)
-    if np.isnan(cells).mean() < _ENOUGH_HOLES:
+    if np.isnan(cells).mean() < _ENOUGH_MISSING:
         cells[: n // 4] = hidden(cells[: n // 4], rng)
 
     def held_out(job: int) -> Opinions:
-        fold, own = job % _FOLDS, np.random.default_rng([seed, job])
+        fold, stream = job % _FOLDS, np.random.default_rng([seed, job])
         rest = part_of(rows, np.arange(n) % _FOLDS != fold)
-        mixture = fit_member((FINE, COARSE)[job // _FOLDS], rest, widths, warp, own)
+        mixture = fit_member((FINE, COARSE)[job // _FOLDS], rest, widths, warp, stream)
         return Opinions(mixture, np.ascontiguousarray(cells[fold::_FOLDS]))
 
     fitted, pools = [], []
@@ -339,20 +356,22 @@ def _fit(
             advance()
         panels = [fitted[:_FOLDS], fitted[_FOLDS:]]
         weights = np.ones(n) if rows.weights is None else rows.weights / rows.weights.mean()
-        pooling = _Pooling(cells, weights, widths, panels, gaps, seed)
+        pooling = _Pooling(cells, weights, widths, panels, boosted, seed)
         for pool in ordered_map(pooling, range(len(widths)), n_threads):
             pools.append(pool)
             advance()
-    return PooledFiller(tuple(tuple(own.mixture for own in each) for each in panels), tuple(pools))
+    return PooledFiller(
+        tuple(tuple(member.mixture for member in each) for each in panels), tuple(pools)
+    )
 
 
-def _empty_cells(block: Block) -> Ints:
+def _missing_cells(block: Block) -> Ints:
     return np.asarray(np.isnan(block.cells).sum(axis=0))
 
 
 def fit_filler(source: Source, seed: int, trees: bool) -> PooledFiller | None:
-    """With `trees` for each column that has gaps. None if the table is too short or too wide."""
-    gaps = (trees & (source.fold(_empty_cells) > 0)).tolist()
-    fit = functools.partial(_fit, source.schema.widths, gaps, seed, source.n_threads)
-    pick = pick_evenly(source, _MOST_ROWS, seed)
+    """With `trees` for each incomplete column. None if the table is too short or too wide."""
+    boosted = (trees & (source.reduce(_missing_cells) > 0)).tolist()
+    fit = functools.partial(_fit, source.schema.widths, boosted, seed, source.n_threads)
+    pick = pick_evenly(source, BUDGETS.filling_rows, seed)
     return source.on_sample(fit, pick)

@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from genlearn.conditional.boosted import BoostedConditional, ConditionalRecipe, fit_conditional
-from genlearn.conditional.boosting import Effort
+from genlearn.conditional.base import Conditional, ConditionalLearner, require_target
+from genlearn.conditional.boosted import ConditionalRecipe
+from genlearn.conditional.boosting import TreeSettings
 from genlearn.conditional.forecast import Forecast
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_shape, row_keys
+from genlearn.core.limits import BUDGETS
 from genlearn.core.messages import RowError, show, warn
 from genlearn.core.options import option_name
 from genlearn.core.records import Part, record
@@ -70,15 +72,15 @@ class NumericLoss:
 class Regression(Part):
     """Two conditionals of the target: `whole` for rows like those of training, else `holed`.
 
-    A row is like them if it has at most `most_empty` empty cells, all in the columns `gappy`. One
+    A row is like them if it has at most `most_empty` missing cells, all in the columns `gappy`. One
     conditional for all rows would be blunter on the whole ones. `n_rows` were learnt from, and
     `moments` are their target's least value, mean, standard deviation and greatest value.
     """
 
     does = "predict a number"
 
-    whole: BoostedConditional
-    holed: BoostedConditional
+    whole: Conditional
+    holed: Conditional
     gappy: Bools
     most_empty: int
     n_rows: int
@@ -86,8 +88,8 @@ class Regression(Part):
     loss: NumericLoss
 
     def check(self, widths: Ints, n_classes: int) -> None:
-        self.whole.check_target(widths, 0)
-        self.holed.check_target(widths, 0)
+        require_target(self.whole, widths, 0)
+        require_target(self.holed, widths, 0)
         require_shape("the columns with gaps", self.gappy, len(widths))
 
     def families(self, width: int) -> dict[int, str]:
@@ -105,22 +107,26 @@ class Regression(Part):
 
     def answer(self, cells: Floats, ask: Callable[[Forecast, Bools], Floats]) -> Floats:
         """`ask(forecast, rows)` for each conditional and the rows that it serves, put together."""
-        empty = np.isnan(cells)
-        usual = (empty.sum(axis=1) <= self.most_empty) & ~(empty & ~self.gappy).any(axis=1)
+        missing = np.isnan(cells)
+        usual = (missing.sum(axis=1) <= self.most_empty) & ~(missing & ~self.gappy).any(axis=1)
         pairs = (self.whole, usual), (self.holed, ~usual)
-        found = [(rows, ask(own.forecast(cells[rows]), rows)) for own, rows in pairs if rows.any()]
+        found = [
+            (rows, ask(conditional.forecast(cells[rows]), rows))
+            for conditional, rows in pairs
+            if rows.any()
+        ]
         out = np.empty((len(cells), *found[0][1].shape[1:]))
         for rows, answers in found:
             out[rows] = answers
         return out
 
 
-# The trees learn from at most so many rows, and of a wide table from so many cells.
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 60_000, 2_000_000, 2000
-# The conditional for rows with holes gets about so many copies of rows, and a row at most so many.
-_HOLED_ROWS, _MOST_COPIES = 9000, 8
+# However wide the table, the trees learn from so many rows.
+_FEWEST_ROWS = 2000
+# The conditional for incomplete rows gets about so many copies of rows, and a row at most so many.
+_MASKED_ROWS, _MOST_COPIES = 9000, 8
 # A column must be empty in so many rows for their like to count as known.
-_KNOWN_GAPS = 30
+_KNOWN_MISSING = 30
 # With fewer rows, a fold is too small to say when boosting should stop.
 _BOOSTED_ROWS = 100
 _DISTINCT_ROWS = 200
@@ -194,20 +200,33 @@ def _canonical(rows: Block) -> tuple[Floats, Floats]:
         return cells, weights
     if rows.weights is None or not (rows.weights % 1).any():
         # A table of large counts is thinned evenly, and the weights make up for it.
-        copies = np.ceil(weights * min(_MOST_ROWS / weights.sum(), 1)).astype(np.int64)
+        copies = np.ceil(weights * min(BUDGETS.regression_rows / weights.sum(), 1)).astype(np.int64)
     else:
         copies = np.bincount(kinds)
     return cells.repeat(copies, axis=0), (weights / copies).repeat(copies)
 
 
 def _recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
-    """For whole rows, and for rows with holes. More rows afford larger trees, and need fewer."""
-    leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_HOLED_ROWS // n), _MOST_COPIES)
-    mean = Effort(leaves=leaves, rounds=max(20_000 // leaves, 200), least=10)
-    spread = Effort(rate=0.15, leaves=8, rounds=80, least=40)
-    nodes = Effort(rate=0.15, leaves=15, rounds=200, least=40, folds=3 if n < 5000 else 1)
-    copied = Effort(rate=0.15, leaves=leaves, rounds=mean.rounds // 2, least=15 + 3 * copies)
-    quick = dataclasses.replace(nodes, rate=0.2, folds=1)
+    """For complete rows, and for incomplete ones. More rows afford larger trees, and need fewer."""
+    leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_MASKED_ROWS // n), _MOST_COPIES)
+    mean = TreeSettings(
+        num_leaves=leaves, num_iterations=max(20_000 // leaves, 200), min_data_in_leaf=10
+    )
+    spread = TreeSettings(learning_rate=0.15, num_leaves=8, num_iterations=80, min_data_in_leaf=40)
+    nodes = TreeSettings(
+        learning_rate=0.15,
+        num_leaves=15,
+        num_iterations=200,
+        min_data_in_leaf=40,
+        folds=3 if n < 5000 else 1,
+    )
+    copied = TreeSettings(
+        learning_rate=0.15,
+        num_leaves=leaves,
+        num_iterations=mean.num_iterations // 2,
+        min_data_in_leaf=15 + 3 * copies,
+    )
+    quick = dataclasses.replace(nodes, learning_rate=0.2, folds=1)
     return (
         ConditionalRecipe(mean=mean if n >= _BOOSTED_ROWS else None, spread=spread, trees=nodes),
         ConditionalRecipe(copies=copies - 1, whole=False, mean=copied, spread=spread, trees=quick),
@@ -215,30 +234,40 @@ def _recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
 
 
 def _fitted(
-    widths: Ints, loss: NumericLoss, seed: int, n_threads: int | None, rows: Block
+    learner: ConditionalLearner,
+    widths: Ints,
+    loss: NumericLoss,
+    seed: int,
+    n_threads: int | None,
+    rows: Block,
 ) -> Regression:
     cells, weights = _canonical(rows)
-    fit = functools.partial(
-        fit_conditional, cells, np.append(widths, 0), len(widths), None, weights
-    )
+    fit = functools.partial(learner, cells, np.append(widths, 0), len(widths), None, weights)
     fits = (fit(recipe, seed, n_threads).conditional for recipe in _recipes(len(cells)))
-    whole, holed = progress.collected("Learning the target's distribution", fits, 2)
-    empty, values = np.isnan(cells[:, :-1]), cells[:, -1]
-    gappy, most = empty.sum(axis=0) >= _KNOWN_GAPS, int(np.quantile(empty.sum(axis=1), 0.99))
+    whole, incomplete = progress.collected("Learning the target's distribution", fits, 2)
+    missing, values = np.isnan(cells[:, :-1]), cells[:, -1]
+    sometimes_missing, most = (
+        missing.sum(axis=0) >= _KNOWN_MISSING,
+        int(np.quantile(missing.sum(axis=1), 0.99)),
+    )
     mean = np.average(values, weights=weights)
     deviation = np.sqrt(np.average((values - mean) ** 2, weights=weights))
     moments = np.array([values.min(), mean, deviation, values.max()])
-    return Regression(whole, holed, gappy, most, len(rows.cells), moments, loss)
+    return Regression(whole, incomplete, sometimes_missing, most, len(rows.cells), moments, loss)
 
 
-def fit_regression(source: Source, loss: NumericLoss, seed: int) -> Model:
+def fit_regression(
+    source: Source, loss: NumericLoss, seed: int, learner: ConditionalLearner
+) -> Model:
     """`source` has the target as its last cell."""
     assert source.target is not None
     schema, name = source.schema, source.target.name
-    first = source.fold(functools.partial(_first_of, Surveyor(schema), name))
+    first = source.reduce(functools.partial(_first_of, Surveyor(schema), name))
     _require_spread(first, name)
-    most = np.clip(_MOST_CELLS / len(schema.widths), _FEWEST_ROWS, _MOST_ROWS)
+    most = np.clip(
+        BUDGETS.regression_cells / len(schema.widths), _FEWEST_ROWS, BUDGETS.regression_rows
+    )
     pick = functools.partial(_with_target, Pick(np.array([most / first.count]), seed))
-    fit = functools.partial(_fitted, schema.widths, loss, seed, source.n_threads)
+    fit = functools.partial(_fitted, learner, schema.widths, loss, seed, source.n_threads)
     training = Training(np.array([first.mass]))
     return Model(schema, source.target, first.survey, training, (source.on_sample(fit, pick),))

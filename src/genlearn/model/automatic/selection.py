@@ -10,7 +10,7 @@ import numpy as np
 
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints, safe_log
-from genlearn.core.folds import deal
+from genlearn.core.folds import stratified_folds
 from genlearn.core.options import is_auto
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, Pick, Source, class_sizes, part_of, pick_at_most
@@ -108,23 +108,23 @@ class _Selection:
         """Each candidate's opinion of rows that it never saw, by stratified cross-validation."""
         assert rows.labels is not None
         labels = rows.labels
-        folds = deal(labels, np.ones_like(labels), FOLDS, np.random.default_rng(self.seed)) > 0
+        folds = stratified_folds(labels, FOLDS, np.random.default_rng(self.seed))
         opinions = np.zeros((len(candidates), self.n_classes, len(labels)))
 
         def hold_out(fold: int) -> None:
-            held = folds[fold]
+            held = folds == fold
             if held.any():
                 viewed = self.viewed(views, part_of(rows, ~held))
                 seen = {name: view.forward(rows.cells[held]) for name, view in views.items()}
-                for own, candidate in zip(opinions, candidates, strict=True):
+                for line, candidate in zip(opinions, candidates, strict=True):
                     joints = tuple(run.joint for run in self.member(candidate, viewed, fold).runs)
-                    own[:, held] = opinion(joints, seen[candidate.view])
+                    line[:, held] = opinion(joints, seen[candidate.view])
 
         with progress.task("Cross-validating the candidates", FOLDS) as advance:
             for _ in ordered_map(hold_out, range(FOLDS), self.threads(rows)):
                 advance()
         weights = np.ones(len(labels)) if rows.weights is None else rows.weights
-        held = np.asarray(folds.any(axis=0))
+        held = folds >= 0
         mass = np.bincount(labels[labels >= 0], weights[labels >= 0], self.n_classes)
         rest = observed_share(rows.cells), labels, weights, safe_log(mass), np.asarray(rows.rows)
         return HeldOutOpinions(opinions, *rest).part(held)
@@ -147,13 +147,17 @@ class _Selection:
         sizes = class_sizes(rows, self.n_classes)
         views = views_of(rows, self.widths, self.n_classes)
         viewed = self.viewed(views, rows)
-        candidates = [own for own in CANDIDATES if own.suits(viewed[own.view])]
+        candidates = [
+            candidate for candidate in CANDIDATES if candidate.suits(viewed[candidate.view])
+        ]
         if sizes[-1]:
             # Unlabelled rows mislead a model that is wrong enough, so each one is tried both ways.
             candidates += [
-                dataclasses.replace(own, name=f"{own.name} with unlabelled rows", unlabeled=True)
-                for own in candidates
-                if isinstance(own, Plain) or own.steps
+                dataclasses.replace(
+                    candidate, name=f"{candidate.name} with unlabelled rows", unlabeled=True
+                )
+                for candidate in candidates
+                if isinstance(candidate, Plain) or candidate.steps
             ]
         fewer = pick_at_most(sizes, SELECTION_ROWS, 20, self.seed + 1, SELECTION_ROWS)(rows)
         voting = {name: view for name, view in views.items() if name != DENSITY.view}
@@ -168,8 +172,8 @@ class _Selection:
         fit = functools.partial(self.member, viewed=viewed, stream=FOLDS)
         *voters, last = ordered_map(fit, [*chosen, density], self.threads(rows))
         pairs = zip(voters, weights.tolist(), strict=True)
-        used = {own.view: views[own.view] for own in (*chosen, density)}
-        voters = [own._replace(weight=weight) for own, weight in pairs]
+        used = {candidate.view: views[candidate.view] for candidate in (*chosen, density)}
+        voters = [voter._replace(weight=weight) for voter, weight in pairs]
         return Choice(used, voters, offsets, last, self._trees(sample, held_out))
 
 
@@ -196,7 +200,7 @@ def _summarize(choice: Choice, block: Block) -> _Summaries:
 
 def _on_all_rows(source: Source, choice: Choice) -> Choice:
     """One step of EM for every member."""
-    parts = iter(source.fold(functools.partial(_summarize, choice)).parts)
+    parts = iter(source.reduce(functools.partial(_summarize, choice)).parts)
 
     def stepped(member: Member) -> Member:
         runs = [Fitted(plan, plan.estimate(next(parts), joint)) for plan, joint in member.runs]
@@ -231,7 +235,7 @@ def fit_blend(source: Source, seed: int, boosted: bool | str = False, links: Any
     with serial_blas():
         first = first_pass(source, Naive().plan(schema, n_classes))
         found = links_of(source, first.survey, links)
-        sizes = source.fold(functools.partial(class_sizes, n_classes=n_classes))
+        sizes = source.reduce(functools.partial(class_sizes, n_classes=n_classes))
         shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
         boosting = pick_at_most(sizes, most_rows(len(widths), n_classes), 100, seed)
         # Under one seed, the smaller of the two samples is a part of the larger.
@@ -245,7 +249,7 @@ def fit_blend(source: Source, seed: int, boosted: bool | str = False, links: Any
         Voter(candidate.name, candidate.view, tuple(run.joint for run in runs), weight)
         for candidate, runs, weight in choice.voters
     )
-    views = {own.view: choice.views[own.view] for own in voters}
+    views = {voter.view: choice.views[voter.view] for voter in voters}
     mass, warp = first.summary.mass, choice.views[DENSITY.view].warp
     joint = averaged([run.joint for run in choice.density.runs], mass / mass.sum())
     parts = Blend(views, voters, choice.offsets, choice.trees), Mixture(joint, warp), found

@@ -52,11 +52,14 @@ def _first_of(surveyor: Surveyor, plan: Plan, block: Block) -> FirstPass:
 
 
 def first_pass(source: Source, plan: Plan) -> FirstPass:
-    return source.fold(functools.partial(_first_of, Surveyor(source.schema), plan))
+    return source.reduce(functools.partial(_first_of, Surveyor(source.schema), plan))
 
 
 def _needs_em(source: Source, plan: Plan, summary: Summary) -> bool:
-    final = (own.needs_rows or own.is_final(summary.statistics[own.name]) for own in plan.learners)
+    final = (
+        learner.needs_rows or learner.is_final(summary.statistics[learner.name])
+        for learner in plan.learners
+    )
     return source.has_unlabeled or not all(final)
 
 
@@ -70,7 +73,7 @@ def fit_model(source: Source, recipe: Recipe) -> Model:
             plan = plan.settled(summary)
             joint, training, kept = estimate(source, plan, summary), Training(summary.mass), summary
         else:
-            iterate = em.fill_gaps if em.suits(source, plan, summary) else complete
+            iterate = em.accelerated_em if em.suits(source, plan, summary) else complete
             run = iterate(source, plan, summary)
             plan, joint, kept = run.plan, run.joint, None
             training = Training(summary.mass, run.n_iter, run.converged, run.log_likelihood)
@@ -100,15 +103,15 @@ class SparsePlan(Plan):
     def summarize_shares(
         self, cells: Any, shares: Shares, at: Joint | None = None, log_likelihood: float = 0.0
     ) -> Summary:
-        (learner,), (reach, weights), mass = self.learners, shares, shares.mass()
-        totals = np.zeros((reach.k, len(learner.columns)))
+        (learner,), (membership, weights), mass = self.learners, shares, shares.mass()
+        totals = np.zeros((membership.k, len(learner.columns)))
         add_totals(
             cells.starts,
             cells.columns,
             cells.values,
             cells.presence,
-            reach.rows,
-            reach.spans,
+            membership.rows,
+            membership.spans,
             weights,
             totals,
         )
@@ -122,7 +125,7 @@ class SparsePlan(Plan):
 
 def fit_sparse(source: Sparse, recipe: Recipe) -> Model:
     plan = SparsePlan.of(source, recipe)
-    summary = source.fold(plan.summarize)
+    summary = source.reduce(plan.summarize)
     if source.has_unlabeled:
         run = complete(source, plan, summary)
         training = Training(summary.mass, run.n_iter, run.converged, run.log_likelihood)
@@ -163,7 +166,7 @@ def aggregate_of_rows(source: Source, recipe: Recipe) -> Aggregate:
     assert source.target is not None
     if isinstance(source, Sparse):
         plan: Plan = SparsePlan.of(source, recipe)
-        first = FirstPass(source.survey(), source.fold(plan.summarize))
+        first = FirstPass(source.survey(), source.reduce(plan.summarize))
     else:
         plan = recipe.plan(source.schema, source.n_classes)
         first = first_pass(source, plan)
@@ -229,7 +232,7 @@ def merge_aggregates(
     schema, target = whole.schema, with_levels(whole.target, classes)
     limits.require_few_classes(target.name, len(target.levels))
     # A model goes on with the rule of shrinkage that it was fitted by.
-    rule = next((own.rule for own in aggregates if own.rule != RULE), RULE)
+    rule = next((aggregate.rule for aggregate in aggregates if aggregate.rule != RULE), RULE)
     if isinstance(recipe, Discriminant):
         recipe = dataclasses.replace(recipe, rule=rule)
     plan = recipe.plan(schema, len(target.levels))

@@ -78,7 +78,9 @@ class NaiveFamilies:
         if not isinstance(families, Mapping):
             return cls(Naive(_stand_in(option := _parsed(families)), smoothing), option)
         parsed = {key: _parsed(option) for key, option in families.items()}
-        return cls(Naive({key: _stand_in(own) for key, own in parsed.items()}, smoothing), parsed)
+        return cls(
+            Naive({key: _stand_in(choice) for key, choice in parsed.items()}, smoothing), parsed
+        )
 
     @property
     def _options(self) -> list[Any]:
@@ -90,13 +92,13 @@ class NaiveFamilies:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.is_auto or any(isinstance(own, _Family) for own in self._options))
+        return not (self.is_auto or any(isinstance(option, _Family) for option in self._options))
 
     @property
     def adds_up(self) -> bool:
         """Whether every family has a closed form, and is known before the rows are seen."""
-        families = [own for own in self._options if isinstance(own, _Family)]
-        closed = (ClosedFormLearner.suits(own.family, dict(own.fixed)) for own in families)
+        families = [option for option in self._options if isinstance(option, _Family)]
+        closed = (ClosedFormLearner.suits(family.family, dict(family.fixed)) for family in families)
         return not self.is_auto and all(closed)
 
     def reading(self) -> Reading:
@@ -111,7 +113,7 @@ class NaiveFamilies:
         return {cell: named.get(cell) for cell in numbers}
 
     def choosing(self, source: Source) -> Self:
-        cells = [cell for cell, own in self._by_cell(source.schema).items() if own == "auto"]
+        cells = [cell for cell, choice in self._by_cell(source.schema).items() if choice == "auto"]
         chosen = choose_families(source, np.array(cells, dtype=np.int64))
         return dataclasses.replace(self, chosen=chosen)
 
@@ -130,15 +132,18 @@ class NaiveFamilies:
         for cell, option in options.items():
             if isinstance(option, _Family):
                 cells.setdefault(option, []).append(cell)
-        learners = [self._learner(option, own, schema) for option, own in cells.items()]
-        if len({own.family.name for own in cells}) < len({own.family for own in cells}):
+        learners = [self._learner(option, places, schema) for option, places in cells.items()]
+        if len({cell.family.name for cell in cells}) < len({cell.family for cell in cells}):
             raise ValueError("Two different families have one name. Give each a name of its own.")
-        plan, taken = self.plain.plan(schema, n_classes), [j for own in cells.values() for j in own]
+        plan, taken = (
+            self.plain.plan(schema, n_classes),
+            [j for cell in cells.values() for j in cell],
+        )
         rest = [
-            DiagonalLearner(np.setdiff1d(own.columns, taken).astype(np.int64))
-            if own.name == DiagonalLearner.name
-            else own
-            for own in plan.learners
+            DiagonalLearner(np.setdiff1d(learner.columns, taken).astype(np.int64))
+            if learner.name == DiagonalLearner.name
+            else learner
+            for learner in plan.learners
         ]
         return assemble(plan.owners, *rest, *learners)
 

@@ -59,7 +59,7 @@ class _Found(NamedTuple):
 def _is_sound(recipe: MixtureRecipe, form: Form, run: Run, mass: Floats) -> bool:
     """`mass` is by class."""
     joint = run.joint
-    least = np.array([recipe.least_rows(form, own) for own in mass])[joint.owners]
+    least = np.array([recipe.least_rows(form, mas) for mas in mass])[joint.owners]
     small = (joint.weights * mass[joint.owners] < least) & (joint.weights < 1)
     return not (small | recipe.collapsed(run.plan, joint, form)).any()
 
@@ -95,16 +95,18 @@ class _Chooser:
 
     def _teams(self, ranked: Sequence[list[Entry]]) -> Iterator[tuple[Form, list[Entry | None]]]:
         """For each form and size, each class's best run that is no larger; None for no split."""
-        sizes, fixed = sorted({e.cell.k for own in ranked for e in own}), not self._chooses_size
+        sizes, fixed = sorted({e.cell.k for entry in ranked for e in entry}), not self._chooses_size
         for form in self.recipe.forms:
-            own = [
+            rivals = [
                 [e for e in runs if e.cell in ((form, e.cell.k), (form.alone, 1))]
                 for runs in ranked
             ]
-            if fixed and all(own):
-                yield form, [runs[0] for runs in own]
+            if fixed and all(rivals):
+                yield form, [runs[0] for runs in rivals]
             for k in [] if fixed else sorted({1, *sizes}):
-                team = [next((e for e in runs if e.cell.k <= k and e.sound), None) for runs in own]
+                team = [
+                    next((e for e in runs if e.cell.k <= k and e.sound), None) for runs in rivals
+                ]
                 if k == max(entry.cell.k if entry else 1 for entry in team):
                     yield form, team
 
@@ -134,7 +136,9 @@ class _Chooser:
         if self.recipe.chooses:
             fewer = _pick(sizes, SAMPLE_ROWS, self.recipe.options, self.seed + 1)(sample)
         if sample.labels is None:
-            return [self._alone(own) for own in self._searched(sample, fewer, 0, advance).ranked()]
+            return [
+                self._alone(entry) for entry in self._searched(sample, fewer, 0, advance).ranked()
+            ]
 
         def of_class(rows: Block, g: int) -> Block:
             return part_of(rows, rows.labels == g)._replace(labels=None)
@@ -144,7 +148,7 @@ class _Chooser:
             for g in range(self.n_classes)
         ]
         teams, starts = list(self._teams(ranked)), []
-        for start in ordered_map(lambda own: self._together(sample, *own), teams, self.n_threads):
+        for start in ordered_map(lambda job: self._together(sample, *job), teams, self.n_threads):
             starts.append(start)
             advance()
         return sorted(starts, key=lambda start: (not start.sound, round(start.bic, 6)))
@@ -201,7 +205,7 @@ def _on_all_rows(
     if found.single is not None and all(cell.k > 1 for *_, cell in results):
         results.append(finished(found.single))
     *_, run, cell = min(results, key=lambda result: result[:2])
-    sizes = sorted({cell.k, *(own.k for own in bics)})
+    sizes = sorted({cell.k, *(bic.k for bic in bics)})
     table = np.array([[bics.get(Cell(form, k), np.nan) for form in recipe.forms] for k in sizes])
     n_rows = found.n_rows if recipe.chooses else source.n_rows
     return run, cell, BicTable(tuple(f.code for f in recipe.forms), np.array(sizes), table, n_rows)
@@ -217,7 +221,7 @@ def fit_mixture(source: Source, options: MixtureOptions, seed: int) -> Model:
     with serial_blas():
         first = first_pass(source, Naive().plan(schema, source.n_classes))
         recipe, mass = _recipe(source, options, first), first.summary.mass
-        sizes = source.fold(functools.partial(class_sizes, n_classes=source.n_classes))
+        sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
         total = int(np.clip(_COMPARED_CELLS // len(schema.widths), *_COMPARED_ROWS))
         pick = _pick(sizes, total if recipe.chooses else SAMPLE_ROWS, options, seed)
         found = source.on_sample(_Chooser(recipe, source.n_classes, seed, source.n_threads), pick)

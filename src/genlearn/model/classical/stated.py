@@ -40,7 +40,7 @@ class StatedMixture(Mixture):
 
     def check(self, widths: Ints, n_classes: int) -> None:
         super().check(widths, n_classes)
-        if self.warp is not None or any(len(own.members) != n_classes for own in self.terms):
+        if self.warp is not None or any(len(term.members) != n_classes for term in self.terms):
             raise ValueError("A rule must have one distribution for each class.")
 
 
@@ -76,16 +76,16 @@ def _pieces(given: Any, label: Level) -> list[Distribution]:
     if not shape:
         return [given]
     columns = zip(*np.broadcast_arrays(*given.params.values()), strict=True)
-    return [type(given)(**dict(zip(given.params, own, strict=True))) for own in columns]
+    return [type(given)(**dict(zip(given.params, column, strict=True))) for column in columns]
 
 
 def _entries(given: Any, label: Level) -> Iterator[_Entry]:
     if not isinstance(given, Mapping):
-        for own in given if isinstance(given, list | tuple) else [given]:
-            yield from (_Entry((None,) * _width(piece), piece) for piece in _pieces(own, label))
+        for item in given if isinstance(given, list | tuple) else [given]:
+            yield from (_Entry((None,) * _width(piece), piece) for piece in _pieces(item, label))
         return
-    for key, own in given.items():
-        names, pieces = list(key) if isinstance(key, tuple) else [key], _pieces(own, label)
+    for key, item in given.items():
+        names, pieces = list(key) if isinstance(key, tuple) else [key], _pieces(item, label)
         if len(names) != (width := sum(map(_width, pieces))):
             raise ValueError(
                 f"In class {show(label)}, {show(key)} has a distribution of {width} columns. Name "
@@ -110,10 +110,10 @@ def _aligned(classes: Mapping[Level, Any]) -> list[tuple[_Entry, ...]]:
     lists = {label: list(_entries(given, label)) for label, given in classes.items()}
     (first, model), *others = lists.items()
     order = {entry.names: j for j, entry in enumerate(model)}
-    for label, own in others:
-        if own and own[0].names[0] is not None:
-            own.sort(key=lambda entry: order.get(entry.names, len(order)))
-        ours, theirs = ("; ".join(map(_kind, side)) or "nothing" for side in (model, own))
+    for label, other in others:
+        if other and other[0].names[0] is not None:
+            other.sort(key=lambda entry: order.get(entry.names, len(order)))
+        ours, theirs = ("; ".join(map(_kind, side)) or "nothing" for side in (model, other))
         if ours != theirs:
             raise ValueError(
                 f"Class {show(first)} has {ours}, but {show(label)} has {theirs}. Give every class "
@@ -133,11 +133,11 @@ def _categories(name: str, levels: tuple[Level, ...]) -> Column:
 def _span(members: list[Any]) -> Floats:
     """(2, columns): a range to stand for that of training rows, which plots and draws go by."""
     if isinstance(members[0], Multinomial):
-        return np.outer([0, max(own.trials for own in members)], np.ones(_width(members[0])))
+        return np.outer([0, max(member.trials for member in members)], np.ones(_width(members[0])))
     if not isinstance(members[0], Univariate):
-        members = [Normal(mean=own.mean, variance=own.variance) for own in members]
+        members = [Normal(mean=member.mean, variance=member.variance) for member in members]
     shares = np.array([[1e-12], [1e-3], [1 - 1e-3], [1 - 1e-12]])
-    least, low, high, most = np.stack([own.quantile(shares) for own in members], axis=1)
+    least, low, high, most = np.stack([member.quantile(shares) for member in members], axis=1)
     # Draws keep to the range's side of 0, so it must cross 0 if the tails do.
     low = np.where(least < 0, np.minimum(low, -1e-9 * (high - low)), low).min(axis=0)
     high = np.where(most > 0, np.maximum(high, 1e-9 * (high - low)), high).max(axis=0)
@@ -149,10 +149,10 @@ def _span(members: list[Any]) -> Floats:
 def _described(names: list[str], members: list[Any]) -> tuple[list[Column], list[Any], Floats]:
     """The columns, the members as they see the encoded cells, and the cells' ranges."""
     if isinstance(members[0], Categorical):
-        levels = in_order(level for own in members for level in own.levels)
-        tables = (dict(zip(own.levels, own.probabilities, strict=True)) for own in members)
-        shares = np.array([[own.get(level, 0.0) for level in levels] for own in tables])
-        coded = [Categorical(probabilities=own) for own in shares]
+        levels = in_order(level for member in members for level in member.levels)
+        tables = (dict(zip(member.levels, member.probabilities, strict=True)) for member in members)
+        shares = np.array([[table.get(level, 0.0) for level in levels] for table in tables])
+        coded = [Categorical(probabilities=share) for share in shares]
         return [_categories(names[0], levels)], coded, np.array([[0.0], [len(levels) - 1]])
     first = members[0]
     whole = first.support.whole if isinstance(first, Univariate) else isinstance(first, Multinomial)
@@ -168,7 +168,7 @@ def stated_model(distributions: Any) -> Model:
             '{"a": gl.Normal(mean=0, variance=1), "b": gl.Normal(mean=2, variance=1)}, not '
             f"{show(distributions)}."
         )
-    given = {plain(label): own for label, own in distributions.items()}
+    given = {plain(label): stated for label, stated in distributions.items()}
     if any(label is None or label != label for label in given):
         raise ValueError("None and NaN stand for an unknown class. Give that class a label.")
     labels, inputs, factors, spans = in_order(given), list[Column](), [], []
@@ -183,7 +183,7 @@ def stated_model(distributions: Any) -> Model:
     names = [column.name for column in inputs]
     if len(set(names)) < len(names):
         raise ValueError(f"A column has two distributions, among {show_all(names)}. Keep one.")
-    decimals = np.array([UNROUNDED if own.dtype == "float64" else 0 for own in inputs])
+    decimals = np.array([UNROUNDED if column.dtype == "float64" else 0 for column in inputs])
     low, high = np.hstack(spans)
     k = len(labels)
     joint = Joint(np.full(k, 1 / k), np.arange(k), np.ones(k), tuple(factors))
@@ -224,9 +224,11 @@ def _number_from(member: Any, u: Floats) -> Floats:
     if isinstance(member, Mixed):
         x, starts = np.empty(len(u)), np.cumsum([0.0, *member.weights[:-1]])
         chosen = np.searchsorted(starts, u, side="right") - 1
-        for c, (weight, own) in enumerate(zip(member.weights, member.components, strict=True)):
+        for c, (weight, component) in enumerate(
+            zip(member.weights, member.components, strict=True)
+        ):
             within = (u[chosen == c] - starts[c]) / weight
-            x[chosen == c] = _number_from(own, within.clip(1e-16, 1 - 1e-16))
+            x[chosen == c] = _number_from(component, within.clip(1e-16, 1 - 1e-16))
         return x
     if isinstance(member, Univariate) and member.support.whole and len(u):
         low, high = member.quantile([u.min(), u.max()])
@@ -239,14 +241,14 @@ def from_uniform(terms: Sequence[Term], c: int, u: Floats, rng: np.random.Genera
     """Rows of class `c` from uniform ones, so that evenly spread points stay evenly spread."""
     cells, u = np.empty(u.shape), u.clip(1e-16, 1 - 1e-16)
     for columns, members in terms:
-        match own := members[c]:
+        match member := members[c]:
             case MultivariateNormal():
-                root = np.linalg.cholesky(own.covariance)
-                cells[:, columns] = own.mean + scipy.special.ndtri(u[:, columns]) @ root.T
+                root = np.linalg.cholesky(member.covariance)
+                cells[:, columns] = member.mean + scipy.special.ndtri(u[:, columns]) @ root.T
             case Multinomial():
-                cells[:, columns] = own.sample(len(u), rng=rng)
+                cells[:, columns] = member.sample(len(u), rng=rng)
             case _:
-                cells[:, columns[0]] = _number_from(own, u[:, columns[0]])
+                cells[:, columns[0]] = _number_from(member, u[:, columns[0]])
     return cells
 
 
@@ -264,11 +266,11 @@ def _on_a_line(members: Sequence[Univariate], priors: Floats, table: Floats) -> 
 
     def best(x: Floats) -> Ints:
         at = np.floor(x) if members[0].support.whole else x
-        log_joint = safe_log(priors)[:, None] + [own.log_prob(at) for own in members]
+        log_joint = safe_log(priors)[:, None] + [member.log_prob(at) for member in members]
         return np.asarray(action_losses(log_joint, table).argmin(axis=0))
 
     shares = scipy.special.ndtr(np.linspace(-7.5, 7.5, 6001))
-    grid = np.unique([own.quantile(shares) for own in members])
+    grid = np.unique([member.quantile(shares) for member in members])
     grid = grid[np.isfinite(grid)]
     actions = best(grid)
     changes = np.flatnonzero(np.diff(actions))
@@ -286,21 +288,21 @@ def _on_a_line(members: Sequence[Univariate], priors: Floats, table: Floats) -> 
         unfinished = taken[-1] != best(high)
         low, high = stop[unfinished], high[unfinished]
     order = np.argsort(edges := np.concatenate(cuts))
-    masses = np.diff([own.cdf(np.append(edges[order], np.inf)) for own in members])
+    masses = np.diff([member.cdf(np.append(edges[order], np.inf)) for member in members])
     return float(priors @ (masses * table[:, np.concatenate(taken)[order]]).sum(axis=1))
 
 
 def _projected(terms: Sequence[Term]) -> list[Normal] | None:
     """For normal classes with one covariance and means on a line, all that matters: that line."""
     classes = list(zip(*(term.members for term in terms), strict=True))
-    if not all(isinstance(own, Normal | MultivariateNormal) for row in classes for own in row):
+    if not all(isinstance(entry, Normal | MultivariateNormal) for row in classes for entry in row):
         return None
-    means = np.array([np.hstack([own.mean for own in row]) for row in classes])
+    means = np.array([np.hstack([entry.mean for entry in row]) for row in classes])
     first, *others = (
-        scipy.linalg.block_diag(*(getattr(own, "covariance", own.variance) for own in row))
+        scipy.linalg.block_diag(*(getattr(entry, "covariance", entry.variance) for entry in row))
         for row in classes
     )
-    if not all(np.allclose(own, first, rtol=1e-13, atol=0) for own in others):
+    if not all(np.allclose(other, first, rtol=1e-13, atol=0) for other in others):
         return None
     whitened = np.linalg.solve(np.linalg.cholesky(first), (means - means[0]).T).T
     _, sizes, axes = np.linalg.svd(whitened, full_matrices=False)
@@ -315,18 +317,18 @@ def _outcomes(members: Sequence[Any]) -> Floats | None:
         case Categorical(levels=levels):
             return np.arange(len(levels), dtype=np.float64)[:, None]
         case Multinomial(probabilities=probabilities):
-            d, totals = len(probabilities), sorted({int(own.trials) for own in members})
+            d, totals = len(probabilities), sorted({int(member.trials) for member in members})
             if sum(math.comb(n + d - 1, n) for n in totals) * d > _MOST_CELLS // 4:
                 return None
             # Stars and bars.
             bars = [
-                (-1, *own, n + d - 1)
+                (-1, *bars, n + d - 1)
                 for n in totals
-                for own in itertools.combinations(range(n + d - 1), d - 1)
+                for bars in itertools.combinations(range(n + d - 1), d - 1)
             ]
             return np.asarray(np.diff(bars) - 1, dtype=np.float64)
         case Univariate(support=support) if support.whole:
-            ends = np.array([own.quantile([1e-14, 1 - 1e-14]) for own in members])
+            ends = np.array([member.quantile([1e-14, 1 - 1e-14]) for member in members])
             if np.ptp(ends) < _MOST_CELLS:
                 return np.arange(ends.min(), ends.max() + 1)[:, None]
     return None
@@ -338,8 +340,8 @@ def _by_summing(terms: Sequence[Term], priors: Floats, table: Floats) -> float |
         rows = _outcomes(members)
         if rows is None or len(rows) * masses.size > _MOST_CELLS:
             return None
-        own = np.array([member.prob(rows).ravel() for member in members])
-        masses = (masses[:, :, None] * own[:, None]).reshape(len(priors), -1)
+        chances = np.array([member.prob(rows).ravel() for member in members])
+        masses = (masses[:, :, None] * chances[:, None]).reshape(len(priors), -1)
     return float((table.T @ masses).min(axis=0).sum())
 
 

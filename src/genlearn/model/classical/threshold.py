@@ -136,8 +136,8 @@ def fit_threshold(
     rule = ThresholdRule(costs, float(weights[~np.isnan(x)].sum()), *cut)
     training = Training(np.bincount(rows.labels, weights, 2).astype(np.float64))
     # The usual survey would refuse values too large to square, which a cut never does.
-    ends, empty = np.array([[np.nanmin(x)], [np.nanmax(x)]]), np.isnan(x).sum(keepdims=True)
-    survey = Survey(len(x), ends[0], ends[1], empty * 1.0, np.array([UNROUNDED]))
+    ends, missing = np.array([[np.nanmin(x)], [np.nanmax(x)]]), np.isnan(x).sum(keepdims=True)
+    survey = Survey(len(x), ends[0], ends[1], missing * 1.0, np.array([UNROUNDED]))
     return Model(schema, target, survey, training, (rule,))
 
 

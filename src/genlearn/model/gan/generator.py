@@ -51,7 +51,7 @@ class Features:
         return ~np.isnan(cells)[:, self.cells]
 
     def one_hot(self, codes: Floats) -> Floats:
-        """The features of the categories. Those of an empty cell are all 0."""
+        """The features of the categories. Those of a missing cell are all 0."""
         levels = np.zeros((len(codes), self._edges[-1]))
         rows, columns = np.nonzero(~np.isnan(codes))
         levels[rows, self._edges[columns] + codes[rows, columns].astype(np.int64)] = 1
@@ -61,8 +61,8 @@ class Features:
         """A code for each category, drawn from the softmax of its logits by Gumbel's maximum."""
         noisy = logits + rng.gumbel(size=logits.shape)
         codes = np.empty((len(logits), len(self.categories)))
-        for at, own in enumerate(codes.T):
-            own[:] = noisy[:, self._edges[at] : self._edges[at + 1]].argmax(axis=1)
+        for at, column in enumerate(codes.T):
+            column[:] = noisy[:, self._edges[at] : self._edges[at + 1]].argmax(axis=1)
         return codes
 
 
@@ -227,8 +227,8 @@ class Scaling:
             for label in range(n_classes)
         ]
 
-    def _warp(self, own: dict[int, Curve]) -> Warp:
-        return Warp(self.columns, tuple((self.pooled | own).values()))
+    def _warp(self, by_class: dict[int, Curve]) -> Warp:
+        return Warp(self.columns, tuple((self.pooled | by_class).values()))
 
     def warps(self) -> tuple[Warp, ...]:
         return tuple(map(self._warp, self.own))
@@ -240,10 +240,12 @@ class Scaling:
         thin in the tails. Taking them by their ranks mends that, and keeps how columns relate.
         """
         warps = []
-        for label, own in enumerate(self.own):
-            scores = draw(np.full(_MATCHED_ROWS if own else 0, label))
+        for label, rows_of_class in enumerate(self.own):
+            scores = draw(np.full(_MATCHED_ROWS if rows_of_class else 0, label))
             lines = dict(zip(self.pooled, scores.T, strict=True))
-            warps.append(self._warp({j: _matched(curve, lines[j]) for j, curve in own.items()}))
+            warps.append(
+                self._warp({j: _matched(curve, lines[j]) for j, curve in rows_of_class.items()})
+            )
         return tuple(warps)
 
 
@@ -279,9 +281,9 @@ class RealRows:
         self.cumulative = np.cumsum(chances)
         self.shares = np.empty((2, len(rows.cells), features.n_scores))
         for label, warp in enumerate(warps):
-            own = np.flatnonzero(rows.labels == label)
+            members = np.flatnonzero(rows.labels == label)
             for at, j in enumerate(warp.columns):
-                self.shares[:, own, at] = _shares(warp.curves[at], rows.cells[own, j])
+                self.shares[:, members, at] = _shares(warp.curves[at], rows.cells[members, j])
 
     def draw(self, n: int, rng: np.random.Generator) -> Batch:
         rows = np.searchsorted(self.cumulative, rng.random(n) * self.cumulative[-1])

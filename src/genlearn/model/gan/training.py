@@ -72,7 +72,9 @@ class _Player:
 
     def at(self, labels: Any) -> tuple[list[Any], list[Any], Any]:
         """The weights, and the biases and extras of rows of these classes."""
-        *biases, extra = (own.index_select(0, labels) for own in self.parameters[self.depth :])
+        *biases, extra = (
+            parameter.index_select(0, labels) for parameter in self.parameters[self.depth :]
+        )
         return self.parameters[: self.depth], biases, extra
 
     def descend(self, loss: Any, rate: float) -> None:
@@ -126,7 +128,7 @@ class _Game:
     def play(self, rate: float, penalty: float) -> None:
         batch = self.real.draw(BATCH, self.rng)
         labels = torch.as_tensor(batch.labels, device=self.device)
-        # A fake row loses the cells that its real twin lacks, so a hole gives neither away.
+        # A fake row loses the cells that its real twin lacks, so a missing cell gives neither away.
         fake = self.forge(labels) * self.tensor(batch.observed)
         both = torch.cat([self.tensor(batch.values), fake.detach()]).requires_grad_(penalty > 0)
         scores = self.score(both, labels.repeat(2))
@@ -147,14 +149,14 @@ def train(
     with _one_thread(), torch.enable_grad(), progress.task("Training the GAN", steps) as advance:
         game = _Game(real, device, rng)
         current, depth = game.generator.parameters, game.generator.depth
-        means = [own.detach().clone() for own in current]
+        means = [tensor.detach().clone() for tensor in current]
         for step in range(steps):
             rate = first_rate * min(1.0, 2.05 - 2 * step / steps)
             game.play(rate, 0.0 if step % PENALTY_EVERY else PENALTY * PENALTY_EVERY)
-            for mean, own in zip(means, current, strict=True):
-                mean.lerp_(own.detach(), 10 / (step + 10))
+            for mean, tensor in zip(means, current, strict=True):
+                mean.lerp_(tensor.detach(), 10 / (step + 10))
             advance()
     *layers, spread = (mean.cpu().numpy().astype(np.float64) for mean in means)
-    if not all(np.isfinite(own).all() for own in (*layers, spread)):
+    if not all(np.isfinite(tensor).all() for tensor in (*layers, spread)):
         raise ValueError(f"The GAN's training diverged. Try another {option_name('random_state')}.")
     return tuple(layers[:depth]), tuple(layers[depth:]), spread

@@ -112,47 +112,53 @@ class _ByDraws(_Scorer):
         return self.prepared(np.ascontiguousarray(drawn))
 
     def _of_pattern(self, pattern: bytes) -> EmpiricalTail:
-        empty = np.frombuffer(pattern, bool)
-        holed = np.where(empty, np.nan, self.reference)
-        return EmpiricalTail.of(surprise(self.joint.without(empty), holed))
+        missing = np.frombuffer(pattern, bool)
+        incomplete = np.where(missing, np.nan, self.reference)
+        return EmpiricalTail.of(surprise(self.joint.without(missing), incomplete))
 
     def _of_count(self, count: int) -> tuple[EmpiricalTail, Floats]:
-        """Also what each empty cell adds to the overlap of the components, which rarity lacks."""
+        """Also what each missing cell adds to the overlap of the components, which rarity lacks."""
         hidden, d = np.ones(self.reference.shape, bool), self.counted.sum()
         patterns = np.tile(np.arange(d) < count, (len(hidden), 1))
         hidden[:, self.counted] = np.random.default_rng(count).permuted(patterns, axis=1)
-        holed = np.where(hidden, np.nan, self.reference)
+        incomplete = np.where(hidden, np.nan, self.reference)
         # Overlap lowers the mean surprise by the entropy of a row's component.
-        shares = self.joint.responsibilities(holed, self.joint.log_weights[:, None])
-        entropy, empty = -(shares * np.log(shares + 1e-300)).sum(axis=0), np.isnan(holed)
-        centred = empty - empty.mean(axis=0)
+        shares = self.joint.responsibilities(incomplete, self.joint.log_weights[:, None])
+        entropy, missing = -(shares * np.log(shares + 1e-300)).sum(axis=0), np.isnan(incomplete)
+        centred = missing - missing.mean(axis=0)
         with serial_blas():
-            slopes = np.linalg.solve(centred.T @ centred + np.eye(len(empty.T)), entropy @ centred)
+            slopes = np.linalg.solve(
+                centred.T @ centred + np.eye(len(missing.T)), entropy @ centred
+            )
         slopes[~self.counted] = 0
-        return EmpiricalTail.of(self._rarity(empty, surprise(self.joint, holed), slopes)), slopes
+        return EmpiricalTail.of(
+            self._rarity(missing, surprise(self.joint, incomplete), slopes)
+        ), slopes
 
     def _rarity(self, empty: Bools, surprises: Floats, slopes: Floats) -> Floats:
         return self.expectation.rarity(empty, surprises + (empty * slopes).sum(axis=1))
 
     def rarer(self, latent: Floats) -> Floats:
-        empty, d, out = np.isnan(latent), int(self.counted.sum()), np.ones(len(latent))
-        counts, surprises = empty[:, self.counted].sum(axis=1), surprise(self.joint, latent)
+        missing, d, out = np.isnan(latent), int(self.counted.sum()), np.ones(len(latent))
+        counts, surprises = missing[:, self.counted].sum(axis=1), surprise(self.joint, latent)
         # A scale costs a pass over the reference rows, so a pattern has its own only where those
         # of its size are few. That must not depend on which other rows are in the batch.
-        own = np.array([math.comb(d, count) <= _MOST_PATTERNS for count in range(d + 1)])[counts]
-        places = np.flatnonzero(own & (counts < d))
-        packed = np.packbits(empty[places], axis=1)
+        enumerable = np.array([math.comb(d, count) <= _MOST_PATTERNS for count in range(d + 1)])[
+            counts
+        ]
+        places = np.flatnonzero(enumerable & (counts < d))
+        packed = np.packbits(missing[places], axis=1)
         _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-        for at, pattern in enumerate(empty[places[first]]):
+        for at, pattern in enumerate(missing[places[first]]):
             rows = places[which == at]
             out[rows] = self.of_pattern(pattern.tobytes()).above(surprises[rows])
-        # In a wide table one empty cell more or less hardly changes the scale.
+        # In a wide table one missing cell more or less hardly changes the scale.
         step = max(1, -(-d // _MOST_COUNTS))
         counts = np.where(d - counts < 2 * step, counts, counts - counts % step)
-        for count in np.unique(counts[~own]).tolist():
-            rows = np.flatnonzero(~own & (counts == count))
+        for count in np.unique(counts[~enumerable]).tolist():
+            rows = np.flatnonzero(~enumerable & (counts == count))
             scale, slopes = self.of_count(count)
-            out[rows] = scale.above(self._rarity(empty[rows], surprises[rows], slopes))
+            out[rows] = scale.above(self._rarity(missing[rows], surprises[rows], slopes))
         return out
 
 
@@ -166,9 +172,9 @@ class _ByHeldOutRows(_Scorer):
         self.typical = Expectation.sampled(self.joint)
 
     def rarer(self, latent: Floats) -> Floats:
-        empty = np.isnan(latent)
-        rarity = self.typical.rarity(empty, surprise(self.joint, latent))
-        return self.scale.above(rarity, ratio(empty[:, self.counted].sum(1), self.counted.sum()))
+        missing = np.isnan(latent)
+        rarity = self.typical.rarity(missing, surprise(self.joint, latent))
+        return self.scale.above(rarity, ratio(missing[:, self.counted].sum(1), self.counted.sum()))
 
     def with_breaks(self, rarer: Floats, broken: Bools) -> Floats:
         """A row's oddness is `rarer`, times the chance of the firmest rule that it breaks.

@@ -141,15 +141,17 @@ class Groups:
         return np.asarray(axes.T * np.sign(axes[np.arange(len(axes)), leading]))
 
     def project(self, rows: Rows, directions: Floats) -> Floats:
-        """An empty cell counts as its mean given the rest of its row."""
+        """A missing cell counts as its mean given the rest of its row."""
         mixture = self.model.mixture
 
         def answer(cells: Floats) -> Floats:
             x = mixture.latent(cells)[:, self.columns]
-            if (holed := np.isnan(x).any(axis=1)).any():
-                guess = mixture.guess(cells[holed], np.full(holed.sum(), -1))
-                guess = mixture.latent(np.where(np.isnan(cells[holed]), guess, cells[holed]))
-                x[holed] = guess[:, self.columns]
+            if (incomplete := np.isnan(x).any(axis=1)).any():
+                guess = mixture.guess(cells[incomplete], np.full(incomplete.sum(), -1))
+                guess = mixture.latent(
+                    np.where(np.isnan(cells[incomplete]), guess, cells[incomplete])
+                )
+                x[incomplete] = guess[:, self.columns]
             # Unlike a matrix product, this gives a row the same bits whatever rows come with it.
             return np.asarray(np.einsum("nd,dq->nq", x, directions))
 

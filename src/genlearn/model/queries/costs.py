@@ -26,18 +26,23 @@ from genlearn.table.frames import Table, as_table, is_scan, is_sparse
 from genlearn.table.raw import TIME_UNITS, Numbers
 from genlearn.table.schema import Column, Schema, find_column
 
+_FORM = "Write a number, a column, or arithmetic on those, as in 0.08 * amount."
+
 
 def _evaluated(loss: Loss, names: Sequence[str], column: Any) -> Loss:
     def cost(g: int, a: int, written: str | Floats) -> Any:
         if not isinstance(written, str):
             return written
         try:
-            return formulas.evaluate(written, names, lambda own: column(find_column(own, names)))
+            return formulas.evaluate(written, names, lambda name: column(find_column(name, names)))
         except ValueError as error:
             subject = cell_name(loss.classes[g], loss.actions[a])
-            raise ValueError(f"{subject} is {show(written)}. {error}") from None
+            cause = f"That {error} {_FORM}" if isinstance(error, formulas.FormulaError) else error
+            raise ValueError(f"{subject} is {show(written)}. {cause}") from None
 
-    return dataclasses.replace(loss, by_row=tuple((*own[:2], cost(*own)) for own in loss.by_row))
+    return dataclasses.replace(
+        loss, by_row=tuple((*entry[:2], cost(*entry)) for entry in loss.by_row)
+    )
 
 
 def cost_columns(loss: Loss | None, names: Sequence[str]) -> list[str]:

@@ -67,10 +67,12 @@ def column_facts(model: Model) -> list[ColumnFacts]:
     return facts
 
 
-def own_options(options: dict[str, Any]) -> dict[str, Any]:
+def chosen_options(options: dict[str, Any]) -> dict[str, Any]:
     """Without the loss and the priors, which the model holds, and threads, which change nothing."""
     return {
-        name: own for name, own in options.items() if name not in ("loss", "priors", "n_threads")
+        name: value
+        for name, value in options.items()
+        if name not in ("loss", "priors", "n_threads")
     }
 
 
@@ -173,7 +175,7 @@ def synthesis_sentences(record: dict[str, Any]) -> list[str]:
     fresh = record["identifiers"]
     if fresh:
         sentences.append(f"Identifiers, which get fresh values: {show_all(fresh)}.")
-    names = [own["name"] for own in record["columns"] if own["kind"] == "ignored"]
+    names = [column["name"] for column in record["columns"] if column["kind"] == "ignored"]
     if text := [name for name in names if name not in fresh]:
         sentences.append(f"Free text, which is left empty: {show_all(text)}.")
     return sentences

@@ -1,8 +1,5 @@
 """Each column's share of the log-odds of one class against another, or against all others."""
 
-import functools
-import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +12,16 @@ from genlearn.core.messages import show, suggest
 from genlearn.core.options import option_name, seed_of
 from genlearn.io.sources.base import block_rows
 from genlearn.mixture.joint import log_total
-from genlearn.mixture.prefixes import Prefixes
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
 from genlearn.model.queries.decisions import best_class
 from genlearn.model.queries.rows import Rows
+from genlearn.model.queries.shapley import Game, Shapley
 from genlearn.table.decoding import Values, free_name, numbers_by_column, table_like, values_of
 
 # Up to this many columns every subset is scored. Beyond it, the prefixes of some orders are.
 MOST_EXACT = 10
-_PREFIXES, _LEAST_PAIRS = 820, 7
-_SUBSETS_A_BLOCK = 2**15
+_LEAST_PAIRS = 7
 # As a runner-up, this stands for all other classes together.
 ALL_OTHERS = -1
 
@@ -51,7 +47,7 @@ class _Contest(NamedTuple):
 
     def odds(self, scores: Floats, rows: Ints) -> Floats:
         """The log-odds, less `head_start`, by columns of `scores` that belong to these `rows`."""
-        at, own = np.arange(len(rows)), self.chosen[rows]
+        at, chosen = np.arange(len(rows)), self.chosen[rows]
         if self.runner_up[0] == ALL_OTHERS:
             priors = self.model.log_priors
             others = np.where(np.arange(len(priors)) == self.chosen[0], -np.inf, priors)
@@ -59,7 +55,15 @@ class _Contest(NamedTuple):
         else:
             against = scores[self.runner_up[rows], at]
         with np.errstate(invalid="ignore"):
-            return np.asarray(scores[own, at] - against)
+            return np.asarray(scores[chosen, at] - against)
+
+    @property
+    def game(self) -> Game:
+        scorer = self.model.scorer
+        return Game(
+            lambda cells, rows: self.odds(scorer.class_scores(cells), rows),
+            lambda prefixes: self.odds(scorer.prefix_scores(prefixes), prefixes.places[1]),
+        )
 
     def blind(self) -> Floats:
         """`odds` of each row with none of its cells."""
@@ -71,13 +75,6 @@ class _Contest(NamedTuple):
         """What the priors add. It is kept out of the shares, since it may be infinite."""
         priors = np.append(self.model.log_priors, 0.0)
         return np.asarray(priors[self.chosen] - priors[self.runner_up])
-
-
-def _gains(after: Floats, before: Floats) -> Floats:
-    # Once a cell has ruled one side out, the odds are infinite and later cells add nothing.
-    with np.errstate(invalid="ignore"):
-        gains = after - before
-    return np.where(np.isnan(gains), 0.0, gains)
 
 
 def _is_additive(model: Model) -> bool:
@@ -97,45 +94,6 @@ def _additive_shares(contest: _Contest, cells: Floats) -> Floats:
                 shares[where] += sign * factor.cell_log_prob(c, latent[where])
     # A flag speaks for its column.
     return np.asarray(shares.reshape(len(cells), -1, len(model.schema.columns)).sum(axis=1))
-
-
-def _exact_shares(contest: _Contest, cells: Floats) -> Floats:
-    """Shapley values of the log-odds, with the columns outside a subset integrated out."""
-    model, (n, width), d = contest.model, cells.shape, len(contest.model.schema.columns)
-    codes, bits = np.arange(2**d), 1 << np.arange(d)
-    subsets, odds = (codes[:, None] & bits) > 0, np.empty((n, len(codes)))
-    step = max(1, block_rows(width + model.size) // n)
-    for start in range(0, len(codes), step):
-        known = np.tile(subsets[start : start + step], 1 + model.schema.flags)
-        masked = np.where(known, cells[:, None, :], np.nan).reshape(-1, width)
-        scores, rows = model.scorer.class_scores(read_only(masked)), np.arange(n).repeat(len(known))
-        odds[:, start : start + step] = contest.odds(scores, rows).reshape(n, -1)
-    before = np.array([codes[~inside] for inside in subsets.T])
-    by_size = np.array([1 / (d * math.comb(d - 1, size)) for size in range(d)])
-    gains = _gains(odds[:, before + bits[:, None]], odds[:, before])
-    return np.asarray((gains * by_size[subsets.sum(axis=1)[before]]).sum(axis=2))
-
-
-def paired_ranks(d: int, pairs: int, rng: np.random.Generator) -> Ints:
-    """The columns' ranks in random orders and their reversals: exact for effects of two columns."""
-    ranks = rng.permuted(np.tile(np.arange(d), (pairs, 1)), axis=1)
-    return np.concatenate([ranks, d - 1 - ranks])
-
-
-def _some_orders(d: int, rng: np.random.Generator) -> Ints:
-    return paired_ranks(d, max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d)), rng).argsort(axis=1)
-
-
-def _sampled_shares(orders: Ints, contest: _Contest, cells: Floats) -> Floats:
-    """The mean gains along some orders. Those of one order add up to the whole, so these do too."""
-    prefixes, (n, d) = Prefixes.of(cells, orders), (len(cells), orders.shape[1])
-    own, rows, steps = prefixes.places
-    if not len(rows):
-        return np.zeros((n, d))
-    odds = contest.odds(contest.model.scorer.prefix_scores(prefixes), rows)
-    opens = np.diff(own * n + rows, prepend=-1) != 0
-    gains = _gains(odds, np.where(opens, contest.blind()[rows], np.roll(odds, 1)))
-    return np.bincount(rows * d + orders[own, steps], gains, n * d).reshape(n, d) / len(orders)
 
 
 def _contest(
@@ -176,22 +134,19 @@ def explain(rows: Rows, loss: Loss | None, toward: Any = None, rng: Any = 0) -> 
     if len(model.classes) < 2:
         raise ValueError("An explanation sets two classes against each other; the model has fewer.")
     g, generator = class_toward(model, toward), np.random.default_rng(seed_of(rng, "rng"))
-    shares_of: Callable[[_Contest, Floats], Floats]
-    if _is_additive(model) and (g is None or len(model.classes) == 2):
-        shares_of, size = _additive_shares, block_rows(len(model.schema.widths) + model.size)
-    elif d <= MOST_EXACT:
-        shares_of, size = _exact_shares, max(1, _SUBSETS_A_BLOCK // 2**d)
-    else:
-        orders = _some_orders(d, generator)
-        shares_of = functools.partial(_sampled_shares, orders)
-        size = max(1, _SUBSETS_A_BLOCK // orders.size)
+    additive = _is_additive(model) and (g is None or len(model.classes) == 2)
+    pairs = max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d))
+    shapley = Shapley(d) if d <= MOST_EXACT else Shapley.sampled(d, pairs, generator)
+    size = block_rows(len(model.schema.widths) + model.size) if additive else shapley.block_rows
     found = Explanation(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty((n, d)))
 
     def visit(cells: Floats, at: slice) -> None:
         contest, cells = _contest(model, cells, loss and loss.take(at), g)
         found.chosen[at], found.runner_up[at] = contest.chosen, contest.runner_up
         found.prior[at] = contest.blind() + contest.head_start()
-        found.shares[at] = shares_of(contest, cells)
+        found.shares[at] = (
+            _additive_shares(contest, cells) if additive else shapley(contest.game, cells)
+        )
 
     rows.each_slow_block("Explaining rows", visit, size)
     return found
@@ -205,7 +160,7 @@ def explanation_table(
     columns = numbers_by_column(model.schema, found.shares, rows.table)
     columns[free_name("prior", columns)] = Values(found.prior)
     if classes and model.target is not None:
-        for name, own in (("chosen", found.chosen), ("runner_up", found.runner_up)):
-            codes = np.where(own == ALL_OTHERS, np.nan, own)
+        for name, side in (("chosen", found.chosen), ("runner_up", found.runner_up)):
+            codes = np.where(side == ALL_OTHERS, np.nan, side)
             columns[free_name(name, columns)] = values_of(model.target, codes)
     return table_like(rows.table, columns)

@@ -85,7 +85,7 @@ def _drawer(model: Model, draws: int, rng: Any) -> _Completer:
         for table in tables:
             make_possible(table, limits)
         pairs = zip(tables, streams, strict=True)
-        return [links.mend(known, own, limits, classes, at) for own, at in pairs]
+        return [links.mend(known, table, limits, classes, at) for table, at in pairs]
 
     return draw
 
@@ -114,12 +114,12 @@ def fill_rows(
     filled = np.full((draws or 1, rows.n, d), np.nan)
 
     def visit(cells: Floats, at: slice) -> None:
-        empty = np.isnan(cells[:, :d])
-        some = np.flatnonzero(empty.any(axis=1))
+        missing = np.isnan(cells[:, :d])
+        some = np.flatnonzero(missing.any(axis=1))
         if len(some):
             with serial_blas():
                 values = np.array(complete(cells[some], classes[at][some], at.start))[:, :, :d]
-            filled[:, at.start + some] = np.where(empty[some], values, np.nan)
+            filled[:, at.start + some] = np.where(missing[some], values, np.nan)
 
     # Every empty cell has a mean under every component.
     rows.each_block(visit, int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4)))
@@ -136,7 +136,7 @@ def _drawn(rows: Rows, draws: int, seed: int) -> Iterator[Floats]:
         yield np.where(np.isnan(cells), mended, np.nan)
 
 
-# Where pooled mixtures and trees fill, a full search for the density would take longer than they do.
+# Where pooled mixtures and trees fill, a full search for the density would take longer still.
 BRIEF_SEARCH: dict[str, Any] = {"n_init": 1, "max_iter": 4, "tol": 0}
 
 

@@ -71,10 +71,10 @@ def normal_measurement(mean: Floats, variance: Floats, shares: Floats) -> Measur
     largest = np.argsort(-shares, axis=0, kind="stable")[:_MOST_MARKED]
     count = _MARKS // 2 // len(largest)
     steps = np.linspace(-1, 1, count) * min(_REACH, count / 2)
-    own = [np.take_along_axis(part, largest, axis=0).T[..., None] for part in (mean, spread)]
+    leading = [np.take_along_axis(part, largest, axis=0).T[..., None] for part in (mean, spread)]
     marks = [
         centre[:, None] + whole[:, None] * np.linspace(-_REACH, _REACH, _MARKS // 2),
-        (own[0] + own[1] * steps).reshape(len(centre), -1),
+        (leading[0] + leading[1] * steps).reshape(len(centre), -1),
     ]
 
     def cdf(values: Floats) -> Floats:
@@ -95,8 +95,8 @@ _SLIGHT = 1e-13
 def _risks(masses: Floats, loss: Loss) -> Floats:
     """From joint probabilities of outcomes and classes, (n, m, classes), to (n, m, actions)."""
     n, m, classes = masses.shape
-    own = loss.take(np.arange(n).repeat(m))
-    return expected_loss(masses.reshape(-1, classes), own).reshape(n, m, -1)
+    repeated = loss.take(np.arange(n).repeat(m))
+    return expected_loss(masses.reshape(-1, classes), repeated).reshape(n, m, -1)
 
 
 def _saving(risks: Floats, present: Ints) -> Floats:
@@ -162,7 +162,7 @@ def _outcomes(
     if model.schema.widths[j]:
         return marks, np.maximum(np.diff(below, axis=1, prepend=0), 0)
     middles = (_STRATA[1:] + _STRATA[:-1]) / 2
-    values = np.array([np.interp(middles, *own) for own in zip(below, marks, strict=True)])
+    values = np.array([np.interp(middles, *pair) for pair in zip(below, marks, strict=True)])
     if curve := model.mixture.curves.get(j):
         values = curve.inverse(values)
     return values, np.broadcast_to(np.diff(_STRATA), values.shape)
@@ -183,7 +183,7 @@ def _scored_value(
 
 
 class _Valuer:
-    """Values the empty cells of blocks of rows."""
+    """Values the missing cells of blocks of rows."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.joint = model, model.mixture.joint
@@ -201,7 +201,7 @@ class _Valuer:
         for f, factor in enumerate(self.joint.cell_factors):
             asked = [(at, j) for at, j in enumerate(factor.columns.tolist()) if wanted[:, j].any()]
             if asked and not factor.independent:
-                moments = factor.empty_moments(take_columns(latent, factor.columns))
+                moments = factor.missing_moments(take_columns(latent, factor.columns))
             for at, j in asked:
                 rows = np.flatnonzero(wanted[:, j])
                 if factor.independent:
@@ -211,7 +211,7 @@ class _Valuer:
                         independent_measurement(factor, at, self._marks(f, at), len(rows)),
                     )
                 else:
-                    mean, variance = (own[:, rows, at] for own in moments)
+                    mean, variance = (moment[:, rows, at] for moment in moments)
                     yield j, rows, normal_measurement(mean, variance, shares[:, rows])
 
     def __call__(self, cells: Floats, wanted: Bools, loss: Loss) -> Floats:
@@ -220,11 +220,11 @@ class _Valuer:
         shares = self.joint.responsibilities(latent, self.joint.log_weights[:, None])
         present = expected_loss(_posterior(model, cells), loss).argmin(axis=1)
         for j, rows, measurement in self._measurements(latent, wanted, shares):
-            own, priced = shares[:, rows], loss.take(rows)
+            weights, priced = shares[:, rows], loss.take(rows)
             if model.scorer is model.mixture:
-                values[rows, j] = _exact_value(model, j, measurement, own, priced)
+                values[rows, j] = _exact_value(model, j, measurement, weights, priced)
             else:
-                outcomes = _outcomes(model, j, measurement, own)
+                outcomes = _outcomes(model, j, measurement, weights)
                 values[rows, j] = _scored_value(
                     model, j, outcomes, cells[rows], priced, present[rows]
                 )
@@ -246,9 +246,9 @@ def value_of_information(rows: Rows, loss: Loss) -> Floats:
     def visit(cells: Floats, at: slice) -> None:
         wanted = np.zeros(cells.shape, bool)
         wanted[:, :d] = (flagged.cells(at)[:, d:] == 1) & varied
-        if len(own := np.flatnonzero(wanted.any(axis=1))):
-            found = valuer(read_only(cells[own]), wanted[own], loss.take(at).take(own))
-            values[at.start + own] = found[:, :d]
+        if len(asked := np.flatnonzero(wanted.any(axis=1))):
+            found = valuer(read_only(cells[asked]), wanted[asked], loss.take(at).take(asked))
+            values[at.start + asked] = found[:, :d]
 
     widest = max(256, d, int(schema.widths.max()))
     size = 2**22 // (widest * max(model.mixture.size, len(loss.actions)))

@@ -135,7 +135,7 @@ class Marginals:
         observed, factor = None, self._find(cell)[0]
         edges = self._edges(cell, values)
         if values is not None and weights is not None:
-            totals = np.array([np.histogram(values, edges, weights=own)[0] for own in weights.T])
+            totals = np.array([np.histogram(values, edges, weights=line)[0] for line in weights.T])
             observed = _shares(totals, weights.sum(axis=0)) / np.diff(edges)
         # A point mass has no density, so where there may be some the fit is given bar by bar.
         whole = factor.support is not None and factor.support.whole
@@ -169,7 +169,7 @@ class Marginals:
         fitted, totals = np.diff(self.cdf(cell, np.r_[-0.5 : len(levels)])), None
         if values is not None and weights is not None:
             codes = values.astype(np.int64)
-            totals = np.array([_tally(codes, own, len(levels)) for own in weights.T])
+            totals = np.array([_tally(codes, line, len(levels)) for line in weights.T])
         return self._masses(levels.__getitem__, fitted, totals, self.sizes @ fitted)
 
     def of_counts(self, totals: Floats | None) -> Masses:

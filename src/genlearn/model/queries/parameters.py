@@ -15,7 +15,7 @@ from genlearn.core.membership import Shares
 from genlearn.core.threads import serial_blas
 from genlearn.io.sources.base import Block, Source, Surveyor
 from genlearn.mixture.clusters import shrinkage_in_effect
-from genlearn.mixture.em import posterior_weights, reach_of
+from genlearn.mixture.em import membership_of, posterior_weights
 from genlearn.mixture.factors import DiagonalGaussian, Gaussian, Independent, Tabulated
 from genlearn.mixture.factors.multinomial import Proportions, Totals
 from genlearn.mixture.factors.normal_learners import moments_of
@@ -109,7 +109,7 @@ def blend_parameters(model: Model, priors: Lines) -> Parameters:
     """What a blend chose, in place of the thousands of parameters of its voters."""
     chosen = []
     for voter in sorted(model.part(Blend).voters, key=lambda voter: -voter.weight):
-        name, size = f"{voter.name}, on {voter.view}", np.mean([own.k for own in voter.joints])
+        name, size = f"{voter.name}, on {voter.view}", np.mean([joint.k for joint in voter.joints])
         chosen += [
             (f"weight[{name}]", voter.weight, "chosen by cross-validation"),
             (f"components[{name}]", size, f"over all classes; runs averaged: {len(voter.joints)}"),
@@ -164,19 +164,19 @@ class _Census:
 
 
 def _census(surveyor: Surveyor, n_classes: int, block: Block) -> _Census:
-    reach, weights = reach_of(block, np.arange(n_classes + 1))
+    membership, weights = membership_of(block, np.arange(n_classes + 1))
     if block.labels is not None:
-        reach = reach._replace(spans=reach.spans[:-1], shape=(1, len(weights)))
-    shares = Shares(reach, weights[None])
+        membership = membership._replace(spans=membership.spans[:-1], shape=(1, len(weights)))
+    shares = Shares(membership, weights[None])
     return _Census(surveyor(block), shares.mass(), moments_of(block.cells, shares))
 
 
 def _census_if_trained_on(model: Model, source: Source) -> _Census | None:
     """The information of other rows would say nothing of this estimate."""
-    ours, theirs = ([own.levels for own in s.columns] for s in (model.schema, source.schema))
+    ours, theirs = ([column.levels for column in s.columns] for s in (model.schema, source.schema))
     if ours != theirs or (source.target.levels if source.target else ()) != model.classes:
         return None
-    census = source.fold(functools.partial(_census, Surveyor(source.schema), source.n_classes))
+    census = source.reduce(functools.partial(_census, Surveyor(source.schema), source.n_classes))
     then, now = (
         np.concatenate([mass, survey.low, survey.high, survey.empty, [survey.n_rows]])
         for mass, survey in ((model.training.mass, model.survey), (census.mass, census.survey))
@@ -195,12 +195,12 @@ def _counts(model: Model, group: Group, census: _Census | None) -> tuple[Floats,
         return np.column_stack([part.sum(axis=1) for part in parts]), None
     if isinstance(kept, Totals):
         return kept.totals.sum(axis=1, keepdims=True).repeat(len(group.columns), axis=1), None
-    holed = model.survey.empty[group.columns] > 0
-    if isinstance(group, Draws) or (isinstance(group, Covariances) and holed.any()):
-        return np.full((group.k, len(holed)), np.nan), None
+    incomplete = model.survey.empty[group.columns] > 0
+    if isinstance(group, Draws) or (isinstance(group, Covariances) and incomplete.any()):
+        return np.full((group.k, len(incomplete)), np.nan), None
     if census is not None:
         return census.moments.count[:, group.columns], census.moments.scatter[:, group.columns]
-    return np.where(holed, np.nan, model.training.mass[:, None]), None
+    return np.where(incomplete, np.nan, model.training.mass[:, None]), None
 
 
 def _record_closed_form(model: Model, group: Group, census: _Census | None, shrunk: bool) -> None:
@@ -224,7 +224,7 @@ def _with_fitted_priors(joint: Joint, mass: Floats, source: Source) -> Joint:
     """The joint as EM left it, before given priors took the place of its own."""
     for _ in range(200):
         joint = dataclasses.replace(joint, priors=mass / mass.sum())
-        mass = source.fold(functools.partial(_posterior_mass, joint))
+        mass = source.reduce(functools.partial(_posterior_mass, joint))
         if abs(mass / mass.sum() - joint.priors).max() < 1e-9:
             break
     return joint
@@ -308,7 +308,7 @@ def parameters(
     if model.has(StatedMixture):
         priors = Mixing.priors(model.mixture.joint)
         stated = Lines.of(*zip(*stated_parameters(model), strict=True))
-        return tabulate(model, [own.withhold(True, GIVEN) for own in (priors.lines, stated)])
+        return tabulate(model, [lines.withhold(True, GIVEN) for lines in (priors.lines, stated)])
     unlabeled = source.has_unlabeled if source else _had_unlabeled(model, options)
     if "covariance" in options:
         shrinkage = shrinkage_in_effect(options["covariance"], options["shrinkage"])

@@ -1,6 +1,6 @@
 """Scoring predictions against true classes or values, in totals that add up over batches."""
 
-import dataclasses
+import functools
 import operator
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,7 +46,7 @@ class Separation:
         while True:
             rounded = (np.ascontiguousarray(scores).view(np.int64) >> bits << bits).view(np.float64)
             scores, at = np.unique(rounded, return_inverse=True)
-            hits, misses = (np.bincount(at, own).astype(np.float64) for own in (hits, misses))
+            hits, misses = (np.bincount(at, tally).astype(np.float64) for tally in (hits, misses))
             if len(scores) <= most or bits == 52:
                 return cls(scores, hits, misses, most, bits)
             bits = max(bits + 1, 32)
@@ -78,8 +78,8 @@ def separations(logs: Floats, true: Ints, weights: Floats) -> tuple[Separation, 
     scores = logs - logs[:, ::-1] if k == 2 else logs
     most = min(_MOST_SCORES, _MOST_IN_ALL // k)
 
-    def tally(g: int, own: Bools) -> Separation:
-        return Separation.of(scores[:, g], weights * own, weights * ~own, most)
+    def tally(g: int, is_class: Bools) -> Separation:
+        return Separation.of(scores[:, g], weights * is_class, weights * ~is_class, most)
 
     return tuple(tally(g, true == g) for g in range(k))
 
@@ -185,7 +185,7 @@ class Quality:
     @property
     def roc_auc(self) -> float:
         """The mean over the classes that have rows, each against the rest; NaN if only one has."""
-        areas = [own.roc_auc for own in self.separations if own.hits.any()]
+        areas = [separation.roc_auc for separation in self.separations if separation.hits.any()]
         return float(np.mean(areas))
 
     @property
@@ -198,7 +198,28 @@ class Quality:
     def average_precision(self) -> float:
         if self.sought is not None:
             return self.separations[self.sought].average_precision
-        return float(np.nanmean([own.average_precision for own in self.separations]))
+        return float(np.nanmean([separation.average_precision for separation in self.separations]))
+
+    def record(self) -> dict[str, Any]:
+        """The figures by name."""
+        action, cost = self.best_single_action
+        return {
+            "rows": int(self.weight) if self.weight.is_integer() else self.weight,
+            "accuracy": self.accuracy,
+            "log_loss": self.log_loss,
+            "expected_cost": self.expected_cost,
+            "best_single_action": action,
+            "best_single_action_cost": cost,
+            "roc_auc": self.roc_auc,
+            "average_precision": self.average_precision,
+            "calibration_error": round(self.reliability.error, 10),
+            "roc_auc_by_class": [tally.roc_auc for tally in self.separations],
+            "average_precision_by_class": [tally.average_precision for tally in self.separations],
+            "classes": list(self.loss.classes),
+            "confusion": _counts(self.confusion),
+            "actions": list(self.loss.actions),
+            "decisions": _counts(self.decisions),
+        }
 
     def checked(self) -> Self:
         """Raise if there was nothing to score, and warn of rows that were not fully scored."""
@@ -244,6 +265,15 @@ class Truth:
     def take(self, rows: Ints) -> Self:
         return type(self)(self.codes[rows], self.labels, self.weights[rows])
 
+    @property
+    def strata(self) -> Ints:
+        return self.codes
+
+    @property
+    def targets(self) -> Any:
+        """As `fit` takes them."""
+        return np.array([*self.labels, None], dtype=object)[self.codes]
+
     def among(self, classes: tuple[Level, ...]) -> Ints:
         """Where each row's label stands in `classes`, or -1."""
         return np.append(positions(self.labels, classes), -1)[self.codes]
@@ -268,7 +298,7 @@ def quality_of(model: Model, log_posteriors: Floats, truth: Truth, loss: Loss) -
     foreign = (classes < 0) & (truth.codes >= 0) & (truth.weights > 0)
     true, weights, logs = classes[scored], truth.weights[scored], log_posteriors[scored]
     probabilities, loss = np.exp(logs), loss.take(scored)
-    by_row = weights[:, None] * loss.own_costs(true)
+    by_row = weights[:, None] * loss.row_costs(true)
     actions = decisions.expected_loss(probabilities, loss).argmin(axis=1)
     return Quality(
         decisions.loss_of(model),
@@ -285,21 +315,14 @@ def quality_of(model: Model, log_posteriors: Floats, truth: Truth, loss: Loss) -
     )
 
 
-def assess(rows: Rows, y: Any, weights: Any = None) -> Quality:
-    """The quality on one batch of rows. Add batches up, and then call `checked`."""
-    truth = Truth.beside(rows.table, y, weights)
-    loss = priced(decisions.loss_of(rows.model), rows.table, rows.model.schema)
-    return quality_of(rows.model, decisions.log_posterior(rows), truth, loss)
-
-
 _Z95 = 1.959963984540054
 
 
 def wilson(share: Floats | float, n: Floats | float) -> Floats:
     """The lower and upper 95% score limits of a share of `n` rows."""
     pull = _Z95**2 / n
-    reach = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4)
-    return np.asarray(np.array([share + pull / 2 - reach, share + pull / 2 + reach]) / (1 + pull))
+    extent = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4)
+    return np.asarray(np.array([share + pull / 2 - extent, share + pull / 2 + extent]) / (1 + pull))
 
 
 def referrals(loss: Loss) -> Bools:
@@ -339,7 +362,7 @@ class Predictions:
 
     @cached_property
     def quality(self) -> Quality:
-        return quality_of(self.model, self.logs, self.truth, self.loss).checked()
+        return quality_of(self.model, self.logs, self.truth, self.loss)
 
     @cached_property
     def _scored(self) -> tuple[Floats, Ints, Floats, Loss]:
@@ -353,7 +376,7 @@ class Predictions:
 
     def referral(self) -> Referral:
         probabilities, true, weights, loss = self._scored
-        incurred, rows = loss.table[true] + loss.own_costs(true), np.arange(len(true))
+        incurred, rows = loss.table[true] + loss.row_costs(true), np.arange(len(true))
         risks, hedges = decisions.expected_loss(probabilities, loss), referrals(self.loss)
 
         def best_among(actions: Bools) -> tuple[Floats, Floats]:
@@ -371,8 +394,8 @@ class Predictions:
         costs = shares @ decided + changes
         if hedges.any():
             taken = self.quality.decisions
-            own = float(taken[:, hedges].sum() / taken.sum()), self.quality.expected_cost
-            return Referral(rates, costs, own)
+            by_decide = float(taken[:, hedges].sum() / taken.sum()), self.quality.expected_cost
+            return Referral(rates, costs, by_decide)
         # The mean of the last few rows would be mere noise.
         grid = np.linspace(0, 0.9, 181)
         return Referral(grid, np.interp(grid, rates, costs) / (1 - grid), None)
@@ -384,7 +407,8 @@ LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 _ENDS = np.concatenate([1 - LEVELS, 1 + LEVELS]) / 2
 
 
-class TrueValues(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class TrueValues:
     """The true `values` of some rows, NaN where unknown, and their weights."""
 
     values: Floats
@@ -408,7 +432,18 @@ class TrueValues(NamedTuple):
         return TrueValues(self.values[rows], self.weights[rows])
 
     @property
-    def counted(self) -> Floats:
+    def strata(self) -> Ints:
+        """Up to ten classes of neighbouring values, so that every fold spans the range."""
+        count = min(len(self.values) // 20 + 1, 10)
+        codes = self.values.argsort(kind="stable").argsort() * count // len(self.values)
+        return np.where(np.isnan(self.values), -1, codes)
+
+    @property
+    def targets(self) -> Any:
+        return self.values
+
+    @property
+    def labelled(self) -> Floats:
         """The weights, with 0 for a row with no value."""
         return np.where(np.isnan(self.values), 0.0, self.weights)
 
@@ -424,7 +459,7 @@ class SumsOfSquares:
 
     @classmethod
     def of(cls, known: TrueValues, means: Floats) -> "SumsOfSquares":
-        weights, values = known.counted, np.nan_to_num(known.values)
+        weights, values = known.labelled, np.nan_to_num(known.values)
         mean = float(ratio(weights @ values, weights.sum()))
         squares = (float(weights @ (values - centre) ** 2) for centre in (mean, means))
         return cls(float(weights.sum()), mean, *squares)
@@ -454,16 +489,26 @@ class Accuracy:
     sums: SumsOfSquares
     totals: Floats
     unknown: int
+    loss: NumericLoss
 
     def __add__(self, other: Self) -> Self:
         parts = self.sums + other.sums, self.totals + other.totals
-        return type(self)(*parts, self.unknown + other.unknown)
+        return type(self)(*parts, self.unknown + other.unknown, self.loss)
 
-    def record(self) -> dict[str, Any]:
-        """The figures by name. Warns of rows that had no value."""
-        r2, weight = self.sums.r2, self.sums.weight
+    @property
+    def weight(self) -> float:
+        return self.sums.weight
+
+    def checked(self) -> Self:
+        """Raise if there was nothing to score, and warn of rows that had no value."""
+        _ = self.sums.r2
         if self.unknown:
             warn(f"{self.unknown:,} row(s) have no value of the target, and are not scored.")
+        return self
+
+    def record(self) -> dict[str, Any]:
+        """The figures by name."""
+        r2, weight = self.sums.r2, self.weight
         (error, crps, cost), inside, widths = np.split(self.totals / weight, [3, 3 + len(LEVELS)])
         return {
             "rows": int(weight) if weight.is_integer() else weight,
@@ -487,30 +532,24 @@ class NumericPredictions:
     lines: Floats
     loss: NumericLoss
 
-    @classmethod
-    def of(cls, rows: Rows, known: TrueValues) -> "NumericPredictions":
-        loss = rows.model.part(Regression).loss
-        lines = answers(rows, lambda own: _line(own, loss), 3 + len(QUANTILES) + len(_ENDS))
-        return cls(known, lines, loss)
-
-    def __add__(self, other: Self) -> Self:
-        known = TrueValues(*map(np.concatenate, zip(self.known, other.known, strict=True)))
-        return dataclasses.replace(self, known=known, lines=np.vstack([self.lines, other.lines]))
-
     @property
     def means(self) -> Floats:
         return self.lines[:, 0]
 
-    def accuracy(self) -> Accuracy:
+    @cached_property
+    def quality(self) -> Accuracy:
         values, (means, medians, chosen) = np.nan_to_num(self.known.values), self.lines.T[:3]
         above = values[:, None] - self.lines[:, 3 : 3 + len(QUANTILES)]
         crps = 2 * np.maximum(QUANTILES * above, (QUANTILES - 1) * above).mean(axis=1)
         low, high = np.split(self.lines[:, -len(_ENDS) :], 2, axis=1)
         inside = (low <= values[:, None]) & (values[:, None] <= high)
         measures = abs(values - medians), crps, self.loss(chosen, values), inside, high - low
-        totals = self.known.counted @ np.column_stack(measures)
+        totals = self.known.labelled @ np.column_stack(measures)
         return Accuracy(
-            SumsOfSquares.of(self.known, means), totals, int(np.isnan(self.known.values).sum())
+            SumsOfSquares.of(self.known, means),
+            totals,
+            int(np.isnan(self.known.values).sum()),
+            self.loss,
         )
 
 
@@ -520,3 +559,37 @@ def _line(forecast: Forecast, loss: NumericLoss) -> Floats:
     chosen = means if loss.squared else loss.best(forecast)
     quantiles = forecast.quantiles(np.concatenate([QUANTILES, _ENDS]))
     return np.column_stack([means, forecast.quantile(0.5), chosen, quantiles])
+
+
+def _counts(weights: Floats) -> Any:
+    return weights.astype(np.int64) if (weights % 1 == 0).all() else weights
+
+
+def truth_beside(model: Model, table: Table, y: Any, weights: Any = None) -> Truth | TrueValues:
+    """`y` and `weights` are values, or names of columns of `table`."""
+    return (TrueValues if model.has(Regression) else Truth).beside(table, y, weights)
+
+
+def forecasts(rows: Rows) -> Floats:
+    """For each row, all that scoring needs: log posteriors, or the `_line` of a number."""
+    if not rows.model.has(Regression):
+        return decisions.log_posterior(rows)
+    line = functools.partial(_line, loss=rows.model.part(Regression).loss)
+    return answers(rows, line, 3 + len(QUANTILES) + len(_ENDS))
+
+
+def beside_truth(
+    model: Model, lines: Floats, truth: Truth | TrueValues, table: Table, rows: Ints | slice
+) -> Predictions | NumericPredictions:
+    """`lines` are `forecasts` of those `rows` of the table, which may hold their costs."""
+    if isinstance(truth, TrueValues):
+        return NumericPredictions(truth, lines, model.part(Regression).loss)
+    return Predictions(
+        model, lines, truth, priced(decisions.loss_of(model), table, model.schema).take(rows)
+    )
+
+
+def assess(rows: Rows, y: Any, weights: Any = None) -> Quality | Accuracy:
+    """The quality on one batch of rows. Add batches up, and then call `checked`."""
+    truth = truth_beside(rows.model, rows.table, y, weights)
+    return beside_truth(rows.model, forecasts(rows), truth, rows.table, slice(None)).quality

@@ -1,19 +1,18 @@
 """Means, quantiles, probabilities and decisions for a numeric target, and their reasons."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from genlearn.conditional.forecast import Forecast
-from genlearn.core.arrays import Bools, Floats, Ints, ratio
+from genlearn.core.arrays import Floats, Ints, ratio
 from genlearn.core.messages import show
 from genlearn.core.options import option_name, seed_of
 from genlearn.io.sources.memory import as_target, side_column
 from genlearn.model.automatic.regression import NumericLoss, Regression
-from genlearn.model.queries.explanations import paired_ranks
 from genlearn.model.queries.rows import Rows
+from genlearn.model.queries.shapley import Game, Shapley
 from genlearn.table.decoding import Values, free_name, numbers_by_column, table_like
 from genlearn.table.frames import as_column
 
@@ -49,7 +48,9 @@ def _answers(rows: Rows, ask: Callable[[Forecast, Ints], Floats], *shape: int) -
     part, out = rows.model.part(Regression), np.empty((rows.n, *shape))
 
     def visit(cells: Floats, at: slice) -> None:
-        out[at] = part.answer(cells, lambda own, some: ask(own, at.start + np.flatnonzero(some)))
+        out[at] = part.answer(
+            cells, lambda forecast, some: ask(forecast, at.start + np.flatnonzero(some))
+        )
 
     rows.each_slow_block("Predicting", visit, _BLOCK_ROWS)
     return out
@@ -78,7 +79,7 @@ def cdf(rows: Rows, values: Any) -> Floats:
             "row, or one for all."
         )
     known = np.broadcast_to(np.where(np.isnan(limits), 0.0, limits), rows.n)
-    found = _answers(rows, lambda forecast, own: forecast.cdf(known[own]))
+    found = _answers(rows, lambda forecast, places: forecast.cdf(known[places]))
     return np.where(np.isnan(limits), np.nan, found)
 
 
@@ -89,31 +90,24 @@ class Reasons(NamedTuple):
     shares: Floats
 
 
-def _orders(d: int, rng: np.random.Generator) -> Ints:
-    """All orders of a few columns; else random ones and their reversals, exact for pairs."""
-    if d <= 5:
-        return np.array(list(itertools.permutations(range(d))))
-    return paired_ranks(d, max(_SUBSETS // (2 * d), 2), rng)
-
-
 def explain(rows: Rows, rng: Any = 0) -> Reasons:
     """Shapley values of the mean, with the columns outside a subset taken for empty."""
     part, d = rows.model.part(Regression), len(rows.model.schema.widths)
-    ranks = _orders(d, np.random.default_rng(seed_of(rng, "rng")))
-    grown: Bools = ranks[:, None, :] < np.arange(d + 1)[:, None]
-    subsets, which = np.unique(grown.reshape(-1, d), axis=0, return_inverse=True)
-    along = which.reshape(len(ranks), d + 1)
-    before, after = (np.take_along_axis(along, ranks + joined, axis=1) for joined in (0, 1))
-    baseline = float(part.holed.forecast(np.full((1, d), np.nan)).mean()[0])
-    shares, size = np.empty((rows.n, d)), max(4 * _BLOCK_ROWS // len(subsets), 1)
+    generator = np.random.default_rng(seed_of(rng, "rng"))
+    shapley = Shapley(d) if d <= 5 else Shapley.sampled(d, max(_SUBSETS // (2 * d), 2), generator)
+    game = Game(lambda cells, _: part.holed.forecast(cells).mean())
+    baseline = float(game.baseline(np.empty((1, d)))[0])
+    shares, size = np.empty((rows.n, d)), max(shapley.block_rows // 4, 1)
 
     def visit(cells: Floats, at: slice) -> None:
-        masked = np.where(subsets, cells[:, None, :], np.nan).reshape(-1, d)
-        means = part.holed.forecast(masked).mean().reshape(len(cells), -1)
-        own = (means[:, after] - means[:, before]).mean(axis=1)
+        plain = shapley(game, cells)
         # What the sharper conditional of a whole row adds goes to the columns that mattered.
-        rest = part.answer(cells, lambda forecast, _: forecast.mean()) - baseline - own.sum(axis=1)
-        shares[at] = own + rest[:, None] * ratio(abs(own), abs(own).sum(axis=1)[:, None], 1 / d)
+        rest = (
+            part.answer(cells, lambda forecast, _: forecast.mean()) - baseline - plain.sum(axis=1)
+        )
+        shares[at] = plain + rest[:, None] * ratio(
+            abs(plain), abs(plain).sum(axis=1)[:, None], 1 / d
+        )
 
     rows.each_slow_block("Explaining rows", visit, size)
     return Reasons(baseline, shares)

@@ -98,12 +98,14 @@ class RangeWatch:
 
     def excuse(self, cells: Container[int]) -> None:
         """Pass over columns whose odd values counted as empty, which has a warning of its own."""
-        self._found = [own for own in self._found if own[0] not in cells]
+        self._found = [entry for entry in self._found if entry[0] not in cells]
 
     def _described(self, j: int, farthest: float) -> str:
         column, survey = self._model.schema.columns[j], self._model.survey
-        values = (plain_value(column, own) for own in (farthest, survey.low[j], survey.high[j]))
-        found, low, high = (own if isinstance(own, str) else f"{own:.10g}" for own in values)
+        values = (plain_value(column, value) for value in (farthest, survey.low[j], survey.high[j]))
+        found, low, high = (
+            value if isinstance(value, str) else f"{value:.10g}" for value in values
+        )
         return f"column {show(column.name)} reaches {found}, against {low} to {high}"
 
     def findings(self) -> str:
@@ -111,7 +113,7 @@ class RangeWatch:
         found = {j: value for j, _, value in sorted(self._found)}
         if not found:
             return ""
-        named = [self._described(*own) for own in list(found.items())[:_MOST_NAMED]]
+        named = [self._described(*entry) for entry in list(found.items())[:_MOST_NAMED]]
         rest = f"; and {len(found) - len(named):,} more" if len(found) > len(named) else ""
         return f"Some rows lie far outside the training range: {'; '.join(named)}{rest}."
 

@@ -157,7 +157,7 @@ def _blocks(
 
 def _identifiers(model: Model, rows: range, total: int, seed: int) -> dict[int, Values]:
     columns = model.part(Identifiers).columns if model.has(Identifiers) else ()
-    return {own.position: own.fresh(rows, total, seed) for own in columns}
+    return {column.position: column.fresh(rows, total, seed) for column in columns}
 
 
 def sample(
@@ -181,9 +181,9 @@ def sample(
     )
     cells = np.empty((n, len(schema.columns)), order="C" if as_is else "F")
     labels = np.empty(n, np.int64)
-    for part, own in blocks:
-        rows, start = slice(start, start + len(own)), start + len(own)
-        cells[rows], labels[rows] = part, own
+    for part, labels_of in blocks:
+        rows, start = slice(start, start + len(labels_of)), start + len(labels_of)
+        cells[rows], labels[rows] = part, labels_of
     table = (
         cells if as_is else decode(schema, cells, backend, _identifiers(model, range(n), n, seed))
     )

@@ -9,18 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from genlearn.conditional.base import Conditional, ConditionalLearner
 from genlearn.conditional.bins import NumberBins
-from genlearn.conditional.boosted import BoostedConditional, ConditionalRecipe, fit_conditional
-from genlearn.conditional.boosting import FOLDS, Effort
+from genlearn.conditional.boosted import ConditionalRecipe
+from genlearn.conditional.boosting import FOLDS, TreeSettings
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.core.records import record
 from genlearn.core.threads import ordered_map
 from genlearn.io.sources.base import Block
 from genlearn.model.synthesis.margins import Margin, margin_of
-from genlearn.rules.base import LABEL, Keyed, Limits, Order
-from genlearn.rules.completion import Completion, Misfits
+from genlearn.rules.base import LABEL, Limits
+from genlearn.rules.completion import Completion
+from genlearn.rules.linear import bounds
 from genlearn.rules.links import Links
+from genlearn.rules.order import Order
 
 
 @record("spike")
@@ -39,7 +42,7 @@ class Spike:
 @record("wide_layout")
 @dataclass(frozen=True, eq=False)
 class WideLayout:
-    """`width` cells, a flag for each of `flagged` and of `spiked`, and the gaps of the `links`."""
+    """`width` cells, a flag for each of `flagged` and of `spiked`, and the slacks of `links`."""
 
     width: int
     links: Links
@@ -49,7 +52,7 @@ class WideLayout:
     def check(self, widths: Ints, n_classes: int) -> None:
         if self.width != len(widths):
             raise ValueError("The synthesizer is for other columns.")
-        cells = np.array([*self.flagged, *(own.cell for own in self.spiked)], dtype=np.int64)
+        cells = np.array([*self.flagged, *(spike.cell for spike in self.spiked)], dtype=np.int64)
         require_indices("the flagged columns", cells, self.width)
         self.links.check(widths, n_classes)
 
@@ -66,28 +69,28 @@ class WideLayout:
         return self._places(self.spiked, len(self.flagged))
 
     @cached_property
-    def gaps(self) -> dict[Order, int]:
-        return self._places(self.links.gapped, len(self.flagged) + len(self.spiked))
+    def slacks(self) -> dict[Order, int]:
+        return self._places(self.links.tight, len(self.flagged) + len(self.spiked))
 
     @property
     def size(self) -> int:
-        return self.width + len(self.flagged) + len(self.spiked) + len(self.links.gapped)
+        return self.width + len(self.flagged) + len(self.spiked) + len(self.links.tight)
 
-    def widths(self, own: Ints) -> Ints:
+    def widths(self, of_cells: Ints) -> Ints:
         flags = [2] * (len(self.flagged) + len(self.spiked))
-        return np.array([*own, *flags, *[0] * len(self.gaps)], dtype=np.int64)
+        return np.array([*of_cells, *flags, *[0] * len(self.slacks)], dtype=np.int64)
 
     def capped(self, limits: Limits) -> Limits:
         """The limits, which end at the spikes that are floors and caps."""
         capped = dict(limits)
-        for own in self.spiked:
-            ends = (own.value, np.inf) if own.side < 0 else (-np.inf, own.value)
-            if own.side and capped[own.cell].low <= own.value <= capped[own.cell].high:
-                capped[own.cell] = capped[own.cell].within(*ends)
+        for spike in self.spiked:
+            ends = (spike.value, np.inf) if spike.side < 0 else (-np.inf, spike.value)
+            if spike.side and capped[spike.cell].low <= spike.value <= capped[spike.cell].high:
+                capped[spike.cell] = capped[spike.cell].within(*ends)
         return capped
 
-    def gap(self, order: Order, cells: Floats) -> Floats:
-        # Rounding takes the dust off a difference of decimals, so that equal gaps are equal.
+    def slack(self, order: Order, cells: Floats) -> Floats:
+        # Rounding takes the dust off a difference of decimals, so that equal slacks are equal.
         return np.round(order.residual(cells), 9)
 
     def widened(self, cells: Floats) -> Floats:
@@ -97,9 +100,9 @@ class WideLayout:
             key, cell = blank.cells
             if cell in flags:
                 flags[cell][~np.isnan(blank.value_of(cells[:, key]))] = np.nan
-        spikes = [1 - np.sign(abs(cells[:, own.cell] - own.value)) for own in self.spiked]
-        gaps = [self.gap(order, cells) for order in self.gaps]
-        return np.ascontiguousarray(np.column_stack([cells, *flags.values(), *spikes, *gaps]))
+        spikes = [1 - np.sign(abs(cells[:, spike.cell] - spike.value)) for spike in self.spiked]
+        slacks = [self.slack(order, cells) for order in self.slacks]
+        return np.ascontiguousarray(np.column_stack([cells, *flags.values(), *spikes, *slacks]))
 
 
 # A value that a link rules out is drawn again so often, before it is moved instead.
@@ -112,21 +115,21 @@ class ChainStep:
     """How one cell is drawn, by conditionals over wide rows.
 
     `empty` draws its flag, and is None if the cell is never empty or a link says when it is.
-    `value` draws the cell or a gap that leads to it, and is None if the cell follows from others.
+    `value` draws the cell or a slack that leads to it, and is None if the cell follows from others.
     Before that, `spike` draws whether a cell that would follow from this one is at its spike;
     after it, `margin` matches the value to its real distribution.
     """
 
     cell: int
-    empty: BoostedConditional | None = None
-    value: BoostedConditional | None = None
-    spike: BoostedConditional | None = None
+    empty: Conditional | None = None
+    value: Conditional | None = None
+    spike: Conditional | None = None
     margin: Margin | None = None
 
     def check(self, layout: WideLayout, widths: Ints) -> None:
-        gaps = [place for order, place in layout.gaps.items() if self.cell in order.cells]
+        slacks = [place for order, place in layout.slacks.items() if self.cell in order.cells]
         flag, spikes = layout.flags.get(self.cell), list(layout.spikes.values())
-        places: list[Sequence[int | None]] = [[flag], [self.cell, *gaps], spikes]
+        places: list[Sequence[int | None]] = [[flag], [self.cell, *slacks], spikes]
         for conditional, allowed in zip((self.empty, self.value, self.spike), places, strict=True):
             if conditional is not None:
                 conditional.check(widths)
@@ -152,9 +155,7 @@ class Drawing:
         rows = np.full((n, layout.width + 1), np.nan, order="F")
         self.completion = Completion(layout.links.solvable, rows, limits, rng)
 
-    def drawn(
-        self, conditional: BoostedConditional, at: Ints | Bools | slice = slice(None)
-    ) -> Floats:
+    def drawn(self, conditional: Conditional, at: Ints | Bools | slice = slice(None)) -> Floats:
         """Balanced, or new rows would add their own sampling error to that of the real ones."""
         return conditional.draw(self.seen[at], self.rng, balanced=True)
 
@@ -164,9 +165,9 @@ class Drawing:
             return np.full(len(self.seen[at]), np.nan)
         x = self.drawn(conditional, at)
         x = x if step.margin is None else step.margin.apply(x, self.rng)
-        for order, place in self.layout.gaps.items():
+        for order, place in self.layout.slacks.items():
             if place == conditional.column:
-                return order.at_gap(self.completion.rows[at], j, x)
+                return order.at_slack(self.completion.rows[at], j, x)
         if j in self.limits:
             self.limits[j].apply(x)
         return x
@@ -174,16 +175,20 @@ class Drawing:
     def values(self, step: ChainStep) -> Floats:
         x = self.proposed(step, slice(None))
         at = np.flatnonzero(np.isnan(self.completion.rows[:, step.cell]))
-        misfits = Misfits(self.completion, step.cell)
+        j, rows = step.cell, self.completion.rows
+        low, high = bounds(self.completion, j) if j in self.limits else (-np.inf, np.inf)
         for _ in range(_REDRAWS):
-            if not len(at := at[misfits(at, x[at])]):
+            wrong = ((x < low) | (x > high))[at]
+            for link in self.completion.touching.get(j, ()):
+                wrong |= link.rules_out(rows, j, at, x[at])
+            if not len(at := at[wrong]):
                 break
             x[at] = self.proposed(step, at)
         return x
 
-    def settle_spike(self, conditional: BoostedConditional) -> None:
-        spike = next(own for own, at in self.layout.spikes.items() if at == conditional.column)
-        low, high = self.completion.reach(spike.cell)
+    def settle_spike(self, conditional: Conditional) -> None:
+        spike = next(spike for spike, at in self.layout.spikes.items() if at == conditional.column)
+        low, high = bounds(self.completion, spike.cell)
         hit = (self.drawn(conditional) == 1) & (low <= spike.value) & (spike.value <= high)
         self.completion.commit(spike.cell, np.where(hit, spike.value, np.nan))
 
@@ -204,9 +209,9 @@ class Drawing:
         j = step.cell
         self.completion.commit(j, self.values(step))
         self.seen[:, j] = np.where(self.hidden[:, j], np.nan, self.completion.rows[:, j])
-        for order, place in self.layout.gaps.items():
+        for order, place in self.layout.slacks.items():
             if j in order.cells:
-                self.seen[:, place] = self.layout.gap(order, self.seen)
+                self.seen[:, place] = self.layout.slack(order, self.seen)
 
 
 def draw_chain(
@@ -273,7 +278,7 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
 
     def visit(j: int, waiting: frozenset[int]) -> None:
         for rule in links.rules:
-            if j == (rule.cells[1] if isinstance(rule, Keyed) else rule.derived):
+            if j == rule.dependent:
                 for other in sorted(set(rule.cells) - waiting - {j}):
                     if other not in order:
                         visit(other, waiting | {j})
@@ -295,21 +300,23 @@ def _tasks(layout: WideLayout, order: list[int], wide: Floats) -> list[Task]:
     for at, j in enumerate(order):
         fixed, places = links.following(order[:at]), {"empty": layout.flags.get(j)}
         if j not in fixed:
-            gap = links.gap_to(j, order[:at] + fixed)
+            slack = links.slack_to(j, order[:at] + fixed)
             worked_out = set(links.following(order[: at + 1])) - set(fixed) | (
-                {j} if gap else set()
+                {j} if slack else set()
             )
-            spikes = (place for own, place in layout.spikes.items() if own.cell in worked_out)
-            places |= {"spike": next(spikes, None), "value": layout.gaps[gap] if gap else j}
+            spikes = (place for spike, place in layout.spikes.items() if spike.cell in worked_out)
+            places |= {"spike": next(spikes, None), "value": layout.slacks[slack] if slack else j}
         for field, place in places.items():
             if place is not None and not np.isnan(wide[:, place]).all():
                 unless = places["spike"] if field == "value" else None
                 tasks.append(Task(j, field, place, tuple(inputs), unless))
         known = set(order[: at + 1])
-        gaps = [
-            own for rule, own in layout.gaps.items() if j in rule.cells and {*rule.cells} <= known
+        slacks = [
+            place
+            for rule, place in layout.slacks.items()
+            if j in rule.cells and {*rule.cells} <= known
         ]
-        inputs += [own for own in (j, *gaps) if len(np.unique(wide[:, own])) > 1]
+        inputs += [place for place in (j, *slacks) if len(np.unique(wide[:, place])) > 1]
     return tasks
 
 
@@ -321,27 +328,40 @@ def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Con
     leaves = 63 if few and len(values) >= _MANY_ROWS else 31
     # Small leaves would learn the rows of a short table, or of a rare level, by heart.
     least = 60 if len(values) < _SOME_ROWS or widest_input > _MOST_LEVELS else 20
-    trees = Effort(rate=0.2, leaves=leaves, least=least, rounds=200 if last else 100, folds=folds)
+    trees = TreeSettings(
+        learning_rate=0.2,
+        num_leaves=leaves,
+        min_data_in_leaf=least,
+        num_iterations=200 if last else 100,
+        folds=folds,
+    )
     return ConditionalRecipe(
-        mean=Effort(rate=0.15, rounds=400) if last and not few else None, trees=trees
+        mean=TreeSettings(learning_rate=0.15, num_iterations=400) if last and not few else None,
+        trees=trees,
     )
 
 
 def fit_chain(
-    layout: WideLayout, rows: Block, widths: Ints, units: Floats, seed: int, n_threads: int | None
+    learner: ConditionalLearner,
+    layout: WideLayout,
+    rows: Block,
+    widths: Ints,
+    units: Floats,
+    seed: int,
+    n_threads: int | None,
 ) -> Chain:
     """`rows` and `widths` are wide, and `units` has the step to which each number is rounded."""
     wide, order = rows.cells, cell_order(layout.links, widths[: layout.width])
     tasks = _tasks(layout, order, wide)
     all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
 
-    def fit(task: Task) -> tuple[BoostedConditional, float]:
+    def fit(task: Task) -> tuple[Conditional, float]:
         j, inputs = task.column, np.array(task.inputs, dtype=np.int64)
         widest = int(widths[inputs].max(initial=0))
         recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1], widest)
         weights = all_weights * ~np.isnan(task.of(wide))
         with progress.shown_by(None):
-            learnt = fit_conditional(wide, widths, j, inputs, weights, recipe, seed + j)
+            learnt = learner(wide, widths, j, inputs, weights, recipe, seed + j)
         bins = learnt.conditional.bins
         each = learnt.log_prob() + ~bins.points[bins.locate(wide[learnt.held, j])] * np.log(
             units[j]
@@ -369,8 +389,8 @@ def with_margins(
     weights = np.ones(n) if rows.weights is None else rows.weights
     steps = []
     with progress.task("Matching each column's distribution", len(chain.steps)) as advance:
-        for own in chain.steps:
-            steps.append(matched(own, drawing, real.get(own.cell), weights))
+        for step in chain.steps:
+            steps.append(matched(step, drawing, real.get(step.cell), weights))
             advance()
     return tuple(steps)
 

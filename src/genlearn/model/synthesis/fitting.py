@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from genlearn.conditional.base import ConditionalLearner
+from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.boosting import FOLDS
 from genlearn.core import progress
-from genlearn.core.arrays import Bools, Floats, Ints, safe_log
+from genlearn.core.arrays import Bools, Floats, Ints, point_masses, safe_log
+from genlearn.core.folds import stratified_folds
+from genlearn.core.limits import BUDGETS
 from genlearn.core.messages import warn
 from genlearn.core.options import is_auto
 from genlearn.core.threads import serial_blas
@@ -35,7 +39,7 @@ from genlearn.model.density import Mixture
 from genlearn.model.model import Model, Training
 from genlearn.model.synthesis.chain import Chain, Spike, WideLayout, fit_chain, with_margins
 from genlearn.model.synthesis.synthesizer import Synthesizer
-from genlearn.rules.base import Identity, Limits
+from genlearn.rules.base import Limits
 from genlearn.rules.finding import links_of
 from genlearn.rules.links import Links
 from genlearn.table.survey import limits_of
@@ -104,7 +108,9 @@ def drawing_mixture(rows: Block, widths: Ints, n_classes: int, rng: np.random.Ge
     joint = _joint(rows, _spread_scores(warp, rows.cells, rng)[0], widths, n_classes, _DRAWING, rng)
     size = min(_MATCHED_ROWS, 2**21 // len(widths))
     drawn = Sampler(joint, np.ones(joint.k, bool), {}).draw(size, rng)[0]
-    curves = (_matched(own, drawn[:, j]) for j, own in zip(warp.columns, warp.curves, strict=True))
+    curves = (
+        _matched(curve, drawn[:, j]) for j, curve in zip(warp.columns, warp.curves, strict=True)
+    )
     return Mixture(joint, Warp(warp.columns, tuple(curves)))
 
 
@@ -129,13 +135,12 @@ def held_out_log_prob(
 def with_spikes(layout: WideLayout, cells: Floats) -> WideLayout:
     """With the spike, if there is one, of each cell that may be worked out by arithmetic."""
     links, spikes = layout.links, []
-    worked_out = {rule.derived for rule in links.rules if isinstance(rule, Identity)}
-    for j in sorted(worked_out.union(*(rule.cells for rule in links.gapped))):
+    worked_out = {rule.cells[0] for rule in links.rules if rule.calculated}
+    for j in sorted(worked_out.union(*(rule.cells for rule in links.tight))):
         values, counts = np.unique(cells[~np.isnan(cells[:, j]), j], return_counts=True)
         if len(values) > 20:
             top = int(counts.argmax())
-            around = counts[max(top - 4, 0) : top + 5].sum() - counts[top]
-            if counts[top] >= max(5 + around, 0.02 * counts.sum()):
+            if point_masses(counts)[top] and counts[top] >= 0.02 * counts.sum():
                 spikes.append(Spike(j, float(values[top]), (top == len(values) - 1) - (top == 0)))
     return dataclasses.replace(layout, spiked=tuple(spikes))
 
@@ -149,20 +154,18 @@ def _class_synthesizer(
         return Synthesizer(layout, drawing_mixture(wide, layout.widths(widths), n_classes, rng))
 
 
-def with_gaps_learnt(model: Model, source: Source, seed: int) -> Model:
-    """A classifier's own mixture draws its rows, unless there are gaps, which it has not seen."""
+def with_slacks_learnt(model: Model, source: Source, seed: int) -> Model:
+    """A classifier's own mixture draws its rows, unless there are slacks, which it has not seen."""
     links, widths = model.part(Links), source.schema.widths
-    if not links.gapped:
+    if not links.tight:
         return model
     layout = WideLayout(len(widths), links)
     fit = functools.partial(_class_synthesizer, layout, widths, source.n_classes, seed)
-    sizes = source.fold(functools.partial(class_sizes, n_classes=source.n_classes))
+    sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
     synthesizer = source.on_sample(fit, pick_at_most(sizes, MIXTURE_ROWS, 100, seed))
     return dataclasses.replace(model, parts=(*model.parts, synthesizer.with_priors(model.priors)))
 
 
-# The chain learns from at most so many rows and cells.
-_MOST_ROWS, _MOST_CELLS = 100_000, 3_000_000
 # The chain's time grows with the square of the columns.
 MOST_COLUMNS = 200
 # The chain and the mixture are compared on about so many held-out rows.
@@ -172,8 +175,8 @@ _JUDGING_ROWS = 1500
 def _units(rows: Floats, layout: WideLayout, limits: Limits) -> Floats:
     """The step of each wide number. Without one, a value stands for a small part of its range."""
     units = np.zeros(layout.size)
-    units[list(limits)] = [own.unit for own in limits.values()]
-    for order, place in layout.gaps.items():
+    units[list(limits)] = [limit.unit for limit in limits.values()]
+    for order, place in layout.slacks.items():
         units[place] = abs(units[list(order.cells)] * order.weights).min()
     span = np.fmax.reduce(rows, axis=0) - np.fmin.reduce(rows, axis=0)
     return np.where(units > 0, units, np.where(span > 0, 1e-5 * span, 1.0))
@@ -183,6 +186,7 @@ def _units(rows: Floats, layout: WideLayout, limits: Limits) -> Floats:
 class _SynthesizerFitter:
     """Fits the synthesizer on a sample of rows."""
 
+    learner: ConditionalLearner
     layout: WideLayout
     widths: Ints
     limits: Limits
@@ -193,16 +197,16 @@ class _SynthesizerFitter:
     def mixture_is_better(self, chain: Chain, rows: Block, widths: Ints, units: Floats) -> bool:
         """By the likelihood of held-out rows, in the cells that the chain draws."""
         rng, n = np.random.default_rng(self.seed), len(rows.cells)
-        own = [task.column for task in chain.tasks]
-        if n < 4 * FOLDS or not own:
+        drawn = [task.column for task in chain.tasks]
+        if n < 4 * FOLDS or not drawn:
             return True
         rows = rows._replace(cells=np.column_stack([task.of(rows.cells) for task in chain.tasks]))
-        folds, widths = rng.permutation(n) % FOLDS, widths[own]
+        folds, widths = stratified_folds(np.zeros(n, np.int64), FOLDS, rng), widths[drawn]
         scores, weights = np.zeros(n), np.zeros(n)
         for fold in range(min(-(-_JUDGING_ROWS * FOLDS // n), FOLDS)):
             held = folds == fold
             fitted = part_of(rows, ~held)
-            scores[held] = held_out_log_prob(fitted, rows.cells[held], widths, units[own], rng)
+            scores[held] = held_out_log_prob(fitted, rows.cells[held], widths, units[drawn], rng)
             weights[held] = 1 if rows.weights is None else rows.weights[held]
         return bool(np.average(scores, weights=weights) > chain.log_prob)
 
@@ -215,7 +219,7 @@ class _SynthesizerFitter:
             if not self.trees:
                 return synthesizer
             units = _units(wide.cells, layout, self.limits)
-            chain = fit_chain(layout, wide, widths, units, self.seed, self.n_threads)
+            chain = fit_chain(self.learner, layout, wide, widths, units, self.seed, self.n_threads)
             if is_auto(self.trees) and self.mixture_is_better(chain, fewer, widths, units):
                 return synthesizer
             steps = with_margins(chain, layout, wide, self.limits, rng)
@@ -231,7 +235,9 @@ class RowSplit(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, seed: int, spared: float = 0.0) -> "RowSplit":
-        most = min(_MOST_ROWS, max(_MOST_CELLS // len(source.schema.widths), 10_000))
+        most = min(
+            BUDGETS.chain_rows, max(BUDGETS.chain_cells // len(source.schema.widths), 10_000)
+        )
         return cls(spared, most / source.n_rows, seed)
 
     def masks(self, numbers: range | Ints) -> tuple[Bools, Bools]:
@@ -243,7 +249,13 @@ class RowSplit(NamedTuple):
         return part_of(block, self.masks(block.rows)[0])
 
 
-def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: RowSplit) -> Model:
+def fit_synthesizer(
+    source: Source,
+    links: Any,
+    trees: bool | str,
+    split: RowSplit,
+    learner: ConditionalLearner = fit_conditional,
+) -> Model:
     """A model that only draws rows. Its links and limits are those of all rows, spared or not.
 
     `links` is the option. `trees` is False, True, or "auto" to let held-out rows choose.
@@ -259,17 +271,24 @@ def fit_synthesizer(source: Source, links: Any, trees: bool | str, split: RowSpl
         trees = False
     survey = first.survey
     found = links_of(source, survey, links)
-    gappy = np.flatnonzero((survey.empty > 0) & (survey.empty < survey.n_rows))
-    layout, limits = WideLayout(d, found, tuple(gappy.tolist())), limits_of(schema, survey)
-    fit = _SynthesizerFitter(layout, schema.widths, limits, trees, split.seed, source.n_threads)
+    sometimes_missing = np.flatnonzero((survey.empty > 0) & (survey.empty < survey.n_rows))
+    layout, limits = (
+        WideLayout(d, found, tuple(sometimes_missing.tolist())),
+        limits_of(schema, survey),
+    )
+    fit = _SynthesizerFitter(
+        learner, layout, schema.widths, limits, trees, split.seed, source.n_threads
+    )
     with progress.task("Learning to draw rows"):
         parts = source.on_sample(fit, split.pick), found
     return Model(schema, None, survey, Training(first.summary.mass), parts)
 
 
-def fit_density(source: Source, links: Any, trees: bool | str, seed: int) -> Model:
+def fit_density(
+    source: Source, links: Any, trees: bool | str, seed: int, learner: ConditionalLearner
+) -> Model:
     """A synthesizer, with the parts that score rows and fill them."""
-    model = fit_synthesizer(source, links, trees, RowSplit.of(source, seed))
+    model = fit_synthesizer(source, links, trees, RowSplit.of(source, seed), learner)
     refit = functools.partial(scoring_mixture, source.schema.widths)
     pick = pick_evenly(source, MIXTURE_ROWS, seed)
     with progress.task("Learning to score rows"):

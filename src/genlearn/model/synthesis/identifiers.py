@@ -53,7 +53,7 @@ class Spelling:
     def numbers(self, texts: list[str]) -> Ints:
         """The numbers of those texts that have this form."""
         width = len(self.alphabets)
-        letters = np.array([own for own in texts if len(own) == width], f"U{width}")
+        letters = np.array([text for text in texts if len(text) == width], f"U{width}")
         letters = letters.view("U1").reshape(-1, width)
         numbers, fits = np.zeros(len(letters), np.int64), np.ones(len(letters), bool)
         for place in self.counting[::-1]:
@@ -66,17 +66,20 @@ class Spelling:
     def texts(self, numbers: Ints, seed: int) -> NDArray[Any]:
         """The places that spell no number are filled from its hash."""
         digits = [
-            (uniform(numbers * len(self.alphabets) + place, seed) * len(own)).astype(np.int64)
-            for place, own in enumerate(self.alphabets)
+            (uniform(numbers * len(self.alphabets) + place, seed) * len(alphabet)).astype(np.int64)
+            for place, alphabet in enumerate(self.alphabets)
         ]
         for place in self.counting:
             numbers, digits[place] = np.divmod(numbers, len(self.alphabets[place]))
-        letters = [np.array(list(own))[at] for own, at in zip(self.alphabets, digits, strict=True)]
+        letters = [
+            np.array(list(alphabet))[at]
+            for alphabet, at in zip(self.alphabets, digits, strict=True)
+        ]
         return np.column_stack(letters).view(f"U{len(letters)}").ravel()
 
     def longer(self, length: int) -> "Spelling":
         """With its first varying place repeated, up to that length."""
-        first = next(place for place, own in enumerate(self.alphabets) if len(own) > 1)
+        first = next(place for place, alphabet in enumerate(self.alphabets) if len(alphabet) > 1)
         alphabets, more = self.alphabets, length - len(self.alphabets)
         inner = "0123456789" if alphabets[first].isdigit() else alphabets[first]
         return Spelling((*alphabets[: first + 1], *[inner] * more, *alphabets[first + 1 :]))
@@ -132,14 +135,14 @@ class Identifiers(Part):
     does = "make identifiers"
 
     def check(self, widths: Ints, n_classes: int) -> None:
-        for own in self.columns:
-            alphabets = own.spelling.alphabets
-            spelt = all(alphabets) and own.spelling.size > 1 and len(alphabets) <= own.longest
-            if not (spelt and own.taken.size):
+        for column in self.columns:
+            alphabets = column.spelling.alphabets
+            spelt = all(alphabets) and column.spelling.size > 1 and len(alphabets) <= column.longest
+            if not (spelt and column.taken.size):
                 raise ValueError("An identifier has no form.")
 
     def facts(self) -> dict[str, Any]:
-        return {"identifiers": [own.name for own in self.columns]}
+        return {"identifiers": [column.name for column in self.columns]}
 
 
 _Answer = TypeVar("_Answer")
@@ -161,35 +164,37 @@ def _of_parts(X: Any, question: Callable[[Table], _Answer]) -> Iterator[_Answer]
 def _texts(table: Table, name: str) -> tuple[list[str], bool]:
     """A column's distinct values as text, and whether they are numbers."""
     raw = table.column(find_column(name, [table.name(j) for j in range(table.width)]))
-    return [str(own) for own in as_labels(raw).used()[0]], isinstance(raw, Numbers)
+    return [str(level) for level in as_labels(raw).used()[0]], isinstance(raw, Numbers)
 
 
 def _alphabet(seen: set[str], is_hex: bool) -> str:
     """The characters seen, and all of their kinds."""
-    kinds = [own for own in _CLASSES[: 3 if is_hex else None] if seen & set(own)]
+    kinds = [label for label in _CLASSES[: 3 if is_hex else None] if seen & set(label)]
     return "".join(sorted(seen.union(*kinds)))
 
 
 def _spelling(texts: list[str], name: str) -> Spelling | None:
     """The commonest form, or None for names and sentences."""
-    coded = sum(bool(re.search(r"[\d@]", own)) and own.count(" ") < 2 for own in texts)
+    coded = sum(bool(re.search(r"[\d@]", text)) and text.count(" ") < 2 for text in texts)
     if not (coded > len(texts) / 2 or is_key(name)):
         return None
-    shapes = [re.sub(r"[^\W_]", "x", own) for own in texts]
+    shapes = [re.sub(r"[^\W_]", "x", text) for text in texts]
     commonest = Counter(shapes).most_common(1)[0][0]
-    alike = [own for own, shape in zip(texts, shapes, strict=True) if shape == commonest]
+    alike = [text for text, shape in zip(texts, shapes, strict=True) if shape == commonest]
     seen = [set(place) for place in zip(*alike, strict=True)]
     if len(alike) < 2 or len(commonest) > _LONGEST or commonest.count(" ") > 2:
         return None
-    varied = set().union(*(own for own in seen if len(own) > 1))
+    varied = set().union(*(text for text in seen if len(text) > 1))
     is_hex = varied <= set(string.hexdigits)
     # A place that has shown each of its characters often has shown all that it can hold.
     alphabets = [
-        _alphabet(own, is_hex) if 1 < len(own) > len(alike) / 20 else "".join(sorted(own))
-        for own in seen
+        _alphabet(text, is_hex) if 1 < len(text) > len(alike) / 20 else "".join(sorted(text))
+        for text in seen
     ]
     # A counter's leading digits belong to it, though no row has reached them yet.
-    for run in re.finditer(r"\d+", "".join("0" if own.isdigit() else "x" for own in alphabets)):
+    for run in re.finditer(
+        r"\d+", "".join("0" if alphabet.isdigit() else "x" for alphabet in alphabets)
+    ):
         if len(alphabets[run.end() - 1]) > 1 and (
             len(varied - set(string.digits)) == 0 or not is_hex
         ):
@@ -227,8 +232,10 @@ def identifiers_of(X: Any, schema: Schema, n_rows: int) -> Identifiers:
             continue
         period = min(spelling.size, 4 * n_rows + 1, _MOST_REMAINDERS)
         taken, longest = np.zeros(period, bool), 0
-        for own, length in _of_parts(X, functools.partial(_taken, column.name, spelling, period)):
-            taken, longest = taken | own, max(longest, length)
+        for remainders, length in _of_parts(
+            X, functools.partial(_taken, column.name, spelling, period)
+        ):
+            taken, longest = taken | remainders, max(longest, length)
         # Longer numbers may not fit the type, and are given as text.
         found.append(
             Identifier(column.name, position, whole and longest < 19, spelling, taken, longest)

@@ -51,7 +51,7 @@ class Margin:
 
 # A column of so few values is a set of codes, and a value with this share is a case of its own.
 # Neither may be traded for its neighbour.
-_FEW_VALUES, _OWN_CASE = 20, 0.15
+_FEW_VALUES, _FIXED_SHARE = 20, 0.15
 # Between heaps there are at most so many points, with at least so many rows from one to the next.
 _POINTS, _ROWS_A_POINT = 300, 5
 _NEIGHBOURS = 20
@@ -70,8 +70,8 @@ def _share(bins: NumberBins, values: Floats, counts: Ints, drawn: Floats) -> flo
     low, high = ranked[first], ranked[last]
     near = np.searchsorted(ranked, high, "right") - np.searchsorted(ranked, low)
     chances = ratio(near * bins.unit, high - low + bins.unit) / len(ranked) + 1e-12
-    own, weights = (counts - 1) / (counts.sum() - 1), np.linspace(0, 0.999, 40)[:, None]
-    best = weights[(np.log(weights * own + (1 - weights) * chances) @ counts).argmax(), 0]
+    left_out, weights = (counts - 1) / (counts.sum() - 1), np.linspace(0, 0.999, 40)[:, None]
+    best = weights[(np.log(weights * left_out + (1 - weights) * chances) @ counts).argmax(), 0]
     # Mapped draws give the share of the values seen once back to new ones.
     return float(min(best * counts.sum() / counts[counts > 1].sum(), 1.0))
 
@@ -82,7 +82,7 @@ def margin_of(
     """The share of values seen once goes to new ones, so no single row's value is stored."""
     values, codes, counts = np.unique(real, return_inverse=True, return_counts=True)
     mass = np.bincount(codes, weights) / weights.sum()
-    free = mass < _OWN_CASE
+    free = mass < _FIXED_SHARE
     fixed, values, counts, mass = values[~free], values[free], counts[free], mass[free]
     drawn = drawn[~np.isin(drawn, fixed)]
     if len(values) <= _FEW_VALUES or len(drawn) < counts.sum() / 4:

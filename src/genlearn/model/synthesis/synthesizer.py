@@ -1,4 +1,4 @@
-"""The part that draws rows which keep their links and have a table's empty cells."""
+"""The part that draws rows which keep their links and have a table's missing cells."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from genlearn.mixture.joint import Condition, Given
 from genlearn.model.abilities import Draw, RowDrawer
 from genlearn.model.density import Mixture
 from genlearn.model.synthesis.chain import ChainStep, WideLayout, draw_chain
-from genlearn.rules.base import LABEL, Blank, rounded
+from genlearn.rules.base import LABEL, rounded
 from genlearn.rules.completion import Completion
 from genlearn.rules.links import with_labels
 
@@ -57,7 +57,7 @@ class Synthesizer(RowDrawer):
         return "chain" if self.chain else "mixture"
 
     def families(self, width: int) -> dict[int, str]:
-        return {own.cell: "boosted trees" if own.value else "link" for own in self.chain}
+        return {step.cell: "boosted trees" if step.value else "link" for step in self.chain}
 
     def block_rows(self, width: int) -> int:
         return min(super().block_rows(self.layout.size), 16_384)
@@ -66,7 +66,7 @@ class Synthesizer(RowDrawer):
         """Which rows keep the links and meet the conditions, with possible values."""
         fit, rules = np.ones(len(rows), bool), self.layout.links.rules
         for rule in rules:
-            if given.empty or not isinstance(rule, Blank):
+            if given.empty or rule not in self.layout.links.blanks:
                 fit &= ~rule.broken(rows)
         for j in set(self.layout.links.order) & set(given.limits):
             limit, x = given.limits[j], rows[:, j]
@@ -93,9 +93,9 @@ class Synthesizer(RowDrawer):
         return propose if self.chain else None
 
     def _from_mixture(self, given: Given) -> _Propose:
-        needed = [j for j, own in given.conditions.items() if own.option != "bounds"]
+        needed = [j for j, condition in given.conditions.items() if condition.option != "bounds"]
         # Where a link says when a cell is empty, its key sees to that.
-        settled = {own.cells[1] for own in self.layout.links.blanks if own.exact}
+        settled = {blank.cells[1] for blank in self.layout.links.blanks if blank.exact}
         filled = {
             self.layout.flags[j]: Condition(np.array([True, False]), *given.conditions[j][1:])
             for j in needed
@@ -124,11 +124,13 @@ class Synthesizer(RowDrawer):
         completion.given[:, needed] = given.empty
         order = self._order(given, wide)
         for at, j in enumerate(order):
-            gap = links.gap_to(j, order[:at] + links.following(order[:at]))
-            if gap is None:
+            slack = links.slack_to(j, order[:at] + links.following(order[:at]))
+            if slack is None:
                 completion.commit(j, wide[:, j])
             else:
-                completion.commit(j, gap.at_gap(rows, j, np.maximum(wide[:, layout.gaps[gap]], 0)))
+                completion.commit(
+                    j, slack.at_slack(rows, j, np.maximum(wide[:, layout.slacks[slack]], 0))
+                )
         self._hidden(rows, wide, given.empty)
         return rows
 
@@ -140,7 +142,7 @@ class Synthesizer(RowDrawer):
         links = self.layout.links
         derived = {rule.derived for rule in links.rules}
         solved = given.conditions.keys() & derived
-        free = {j for own in solved for j in links.linked_to(own)} - derived
+        free = {j for cell in solved for j in links.linked_to(cell)} - derived
         variety = {j: len(np.unique(wide[:, j])) for j in free}
         return sorted(
             links.order, key=lambda j: (j not in given.conditions, j in derived, variety.get(j, 0))
@@ -175,10 +177,10 @@ class Synthesizer(RowDrawer):
             if not found and tried > _LARGEST_ROUND:
                 break
         asked = set(given.conditions)
-        rules = [own for own in self.layout.links.listed if asked & set(own.cells) or not asked]
+        rules = [rule for rule in self.layout.links.listed if asked & set(rule.cells) or not asked]
         raise ValueError(
             f"{'given: no' if asked else 'No'} rows that keep the links could be drawn: "
-            f"{show_all(own.text for own in rules or self.layout.links.listed)}. Widen the "
+            f"{show_all(rule.text for rule in rules or self.layout.links.listed)}. Widen the "
             "conditions and bounds, or fit with links=None."
         )
 
@@ -188,9 +190,9 @@ class Synthesizer(RowDrawer):
         unfit = np.flatnonzero(~self._fit(given, rows))
         labels = rows[unfit, LABEL]
         for label in np.unique(labels):
-            own = given._replace(labels=np.arange(len(given.labels)) == label)
+            of_class = given._replace(labels=np.arange(len(given.labels)) == label)
             at = unfit[labels == label]
-            rows[at] = self._filtered(own, self._from_mixture(own), len(at), rng)
+            rows[at] = self._filtered(of_class, self._from_mixture(of_class), len(at), rng)
         return rows
 
     def sampler(self, given: Given) -> Draw:
