@@ -24,7 +24,7 @@ from genlearn.estimators.rule import BayesRule
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.io.codec import decode, encode
 from genlearn.model.abilities import ClassScorer
-from genlearn.model.file import FIT, Saved, read_file, register_records, write_model
+from genlearn.model.file import FIT, Saved, read_file, registered, write_model
 from genlearn.model.model import Model
 from genlearn.table.frames import is_loaded
 
@@ -143,8 +143,7 @@ def pickled(estimator: FittedModel) -> tuple[Any, ...]:
 
 def unpickled(version: int, kind: Any, records: dict[str, Any], state: dict[str, Any]) -> Any:
     # A pickle can run any code, so its fields need no check.
-    build = builder(version, lambda name, fields: RECORDS[name](**fields))
-    register_records()
+    build = builder(version, registered(lambda name, fields: RECORDS[name](**fields)))
     state = state | {name: decode(value, build) for name, value in records.items()}
     return object.__new__(ESTIMATORS.get(kind, kind))._restore(state)
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import importlib
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -14,8 +15,8 @@ import numpy as np
 
 from genlearn.core import limits, migration
 from genlearn.core.messages import show
-from genlearn.core.migration import VERSION
-from genlearn.core.records import Part, built, fields_of
+from genlearn.core.migration import VERSION, Build
+from genlearn.core.records import RECORDS, Part, built, fields_of
 from genlearn.distributions import Univariate
 from genlearn.io.codec import UnknownFamilyError, claimed_bytes, decode, encode
 from genlearn.io.files import replacing
@@ -28,24 +29,35 @@ _CONTENT = ("estimator", "options", "model")
 
 # What a file has for its estimator if it holds the result of `gl.fit`.
 FIT = "Fit"
-# The modules whose records the model of a table may hold, beyond those that `Model` imports.
+# The modules that register records, beyond those that `Model` imports; the commonest first.
 _SUBJECTS = (
-    "mixture.factors.family_learners",
-    "model.automatic.anomaly",
     "model.automatic.blend",
-    "model.automatic.filling",
+    "model.automatic.anomaly",
     "model.automatic.regression",
-    "model.classical.stated",
+    "model.automatic.filling",
+    "model.synthesis.synthesizer",
+    "model.synthesis.identifiers",
     "model.classical.threshold",
     "model.gan.generator",
-    "model.synthesis.identifiers",
-    "model.synthesis.synthesizer",
+    "mixture.factors.family_learners",
+    "model.classical.stated",
+    "fits.fit",
 )
 
 
-def register_records(estimator: Any = None) -> None:
-    """Import the subjects, each of which registers its records."""
-    for subject in ("fits.fit",) if estimator == FIT else _SUBJECTS:
+def registered(build: Build) -> Build:
+    """`build`, after importing subjects until one has registered the record. Most need none."""
+
+    def building(name: str, fields: dict[str, Any]) -> Any:
+        for subject in itertools.takewhile(lambda _: name not in RECORDS, _SUBJECTS):
+            importlib.import_module(f"genlearn.{subject}")
+        return build(name, fields)
+
+    return building
+
+
+def register_records() -> None:
+    for subject in _SUBJECTS:
         importlib.import_module(f"genlearn.{subject}")
 
 
@@ -113,9 +125,10 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def read_file(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Saved:
     document = _document(path)
-    register_records(document.get("estimator"))
     read = functools.partial(
-        decode, build=migration.builder(document["version"], built), families=tuple(families)
+        decode,
+        build=migration.builder(document["version"], registered(built)),
+        families=tuple(families),
     )
     try:
         if document["checksum"] != _checksum(document):
