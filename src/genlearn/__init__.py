@@ -4,8 +4,8 @@ from typing import Any
 
 import lazy_loader
 
+from genlearn.core import forks as _forks  # noqa: F401 - It must see any fork from now on.
 from genlearn.core.migration import find_former_modules as _find_former_modules
-from genlearn.io import forks as _forks  # noqa: F401 - It must see any fork from now on.
 
 __version__ = "0.3.0"
 

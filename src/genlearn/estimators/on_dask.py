@@ -12,6 +12,7 @@ from genlearn.io.sources.dask_internals import require_fixed_order
 from genlearn.io.sources.partitions import aligned, partitions
 from genlearn.model.queries.quality import Truth
 from genlearn.table.frames import as_table, is_dask
+from genlearn.table.row_order import require_order_for_answers
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -25,6 +26,7 @@ def rowwise(method: _Method) -> _Method:
     @functools.wraps(method)
     def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
+            require_order_for_answers(X)
             return method(self, X, *args, **options)
         return _lazily(functools.partial(_call, sent(self), method.__name__, args, options), X)
 
@@ -89,7 +91,7 @@ def _lazily(ask: Callable[[Any], Any], X: Any) -> Any:
     blank = _stand_in(X) if is_frame else np.full((1, *X.shape[1:]), np.nan)
     with held_warnings():
         no_rows = ask(blank)[:0]
-    require_fixed_order(X, "the answers", "add them to each part within X.map_partitions")
+    require_fixed_order(X)
     answer = functools.partial(_answer, ask, no_rows)
     parts = partitions(X)
     lengths, task = [np.nan] * len(parts) if is_frame else X.chunks[0], dask.delayed(answer)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.forks import require_polars_threads
 from genlearn.table.frames import Backend, Table, in_users_types
 from genlearn.table.raw import (
     TIME_UNITS,
@@ -79,6 +80,7 @@ def values_of(column: Column, cells: Floats) -> Values:
 def to_polars(values: Values) -> Any:
     import polars as pl
 
+    require_polars_threads()
     if values.levels is None:
         series = pl.Series(values.array, nan_to_null=True)
     else:
@@ -293,6 +295,7 @@ def fill(table: Table, places: Sequence[int], columns: Sequence[Column], cells: 
         for place, fill_of in fills.items():
             out = _in_arrow(out, place, *fill_of)
     elif table.backend == "polars":
+        require_polars_threads()
         out = out.with_columns(
             _in_polars(out.to_series(at), *fill_of).alias(table.name(at))
             for at, fill_of in fills.items()

@@ -1,6 +1,7 @@
 """Any table in memory behind one small interface, and the library to give new rows back in."""
 
 import contextlib
+import numbers
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.core.arrays import Ints
+from genlearn.core.forks import require_polars_threads
 from genlearn.core.levels import plain
 from genlearn.core.messages import show, show_all
 from genlearn.table.raw import (
@@ -22,6 +24,7 @@ from genlearn.table.raw import (
     has_huge,
     is_empty,
 )
+from genlearn.table.row_order import has_fixed_order
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ def is_sparse(data: object) -> bool:
 def is_scan(data: Any) -> bool:
     """Whether `data` comes from `scan_table`."""
     return is_loaded("genlearn.io.reading", "Scan", data)
+
+
+def is_label(value: object) -> bool:
+    """Whether `value` names a column, and is not a value for each row."""
+    return isinstance(value, str | numbers.Integral) and not isinstance(value, bool)
 
 
 def backend_of(data: Any) -> Backend:
@@ -142,10 +150,11 @@ class Table:
 
     `names` is None where the columns have none. `matrix` is set for a numeric array, whose rows
     can be read without going through its columns. `backend` names the library that `native`
-    belongs to: "numpy", "pandas", "polars" or "pyarrow".
+    belongs to: "numpy", "pandas", "polars" or "pyarrow". Rows are not `ordered` if they come from
+    a lazy frame that may give them in another order next time.
     """
 
-    __slots__ = ("_columns", "_read", "backend", "matrix", "n_rows", "names", "native", "width")
+    ordered = True
 
     def __init__(
         self,
@@ -235,6 +244,8 @@ def _from_mapping(columns: Mapping[Any, Any]) -> Table:
     """A Polars frame of these columns, in which a single value stands for itself in every row."""
     import polars as pl
 
+    require_polars_threads()
+
     def cells(values: Any) -> Any:
         if isinstance(values, pl.Series) or getattr(values, "dtype", None) in (float, int, bool):
             return np.atleast_1d(values) if np.ndim(values) == 0 else values
@@ -279,7 +290,10 @@ def as_table(data: Any) -> Table:
 
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
-            return as_table(frame.collect().to_native())
+            require_polars_threads()
+            table = as_table(frame.collect().to_native())
+            table.ordered = has_fixed_order(data)
+            return table
         if isinstance(frame, nw.DataFrame):
             return _from_narwhals(frame)
     return _from_matrix(_as_array(data))
@@ -295,6 +309,10 @@ def as_column(values: Any, name: str) -> tuple[Raw, str | None]:
         return from_polars(values, name), label
     if is_loaded("pyarrow", "Array", values) or is_loaded("pyarrow", "ChunkedArray", values):
         return from_arrow(values, name), None
+    if is_loaded("polars", "LazyFrame", values):
+        raise ValueError(
+            f"{name} is a lazy frame. Collect it together with the rows that it is for."
+        )
     if hasattr(values, "columns") and values.shape[1] == 1:
         table = as_table(values)
         return table.column(0), (table.names and table.names[0]) or None
@@ -312,5 +330,7 @@ def take_rows(table: Table, rows: Ints, columns: list[int] | None = None) -> Any
         return table.native[rows]
     import narwhals as nw
 
+    if table.backend == "polars":
+        require_polars_threads()
     frame = nw.from_native(table.native, eager_only=True)
     return (frame if columns is None else frame[:, columns])[rows].to_native()

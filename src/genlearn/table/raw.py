@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.core.arrays import Floats, Ints
+from genlearn.core.forks import require_polars_threads
 from genlearn.core.kernels.compiling import read_only
 from genlearn.core.levels import plain
 from genlearn.core.messages import show
@@ -271,11 +272,13 @@ def from_polars(series: Any, name: str) -> Raw:
 
     # A series' methods take a name such as ^a$ for a pattern.
     dtype, series = series.dtype, series.alias("")
-    if isinstance(dtype, pl.Decimal | pl.Null | pl.Int128 | pl.UInt128):
+    wide = isinstance(dtype, pl.Decimal | pl.Null | pl.Int128 | pl.UInt128)
+    if dtype.is_numeric() and not wide and series.null_count() == 0 and series.n_chunks() == 1:
+        return Numbers(series.to_numpy(), str(dtype).lower())
+    require_polars_threads()
+    if wide:
         return _with_exact(series.cast(pl.Float64), "float64", series)
     if dtype.is_numeric():
-        if series.null_count() == 0 and series.n_chunks() == 1:
-            return Numbers(series.to_numpy(), str(dtype).lower())
         lossy = dtype.is_integer() and series.has_nulls()
         return _with_exact(series, str(dtype).lower(), series if lossy else None)
     if dtype in (pl.Date, pl.Datetime, pl.Duration):
@@ -292,6 +295,7 @@ def arrow_as_polars(column: Any) -> Any:
     import polars as pl
     import pyarrow as pa
 
+    require_polars_threads()
     if offset_of(getattr(column.type, "tz", None)) is not None:
         column = column.cast(pa.timestamp(column.type.unit, "UTC"))
     return pl.from_arrow(column, rechunk=False)

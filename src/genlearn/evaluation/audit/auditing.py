@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from genlearn.core.arrays import Ints, Seed
+from genlearn.core.forks import require_polars_threads
 from genlearn.core.messages import Display, Displayed, show, show_all
 from genlearn.core.options import require_choice, seed_of
 from genlearn.core.plain import json_ready
@@ -241,6 +242,7 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     >>> result.detected > 0.8, result.warnings[1]
     (True, "These columns are distributed differently: 'b'.")
     """
+    require_polars_threads()
     generator = np.random.default_rng(seed_of(rng, "rng"))
     tables = read_alike(real, other, holdout, generator)
     schema, first, second, held, remarks = tables

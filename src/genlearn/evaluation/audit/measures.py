@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ def _opened(name: str, data: Any, like: Schema | None, rng: np.random.Generator)
         )
     if is_scan(data) and data._reader(like).count() > MOST_ROWS:
         data = data.sample(MOST_ROWS, rng)
-    table = open_table(data, like)
+    # Only a file needs the schema, and no answer here goes by row.
+    table = open_table(data, like if is_scan(data) or isinstance(data, str | os.PathLike) else None)
     if table.n_rows < FEWEST_ROWS:
         raise ValueError(f"{name} has {table.n_rows} rows. An audit needs {FEWEST_ROWS} or more.")
     if table.n_rows > MOST_ROWS:

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import polars as pl
 
+from genlearn.core.forks import require_polars_threads
 from genlearn.core.messages import show, warn
-from genlearn.io.forks import require_polars_threads
 from genlearn.io.options import EMPTY, ReadOptions
 from genlearn.io.reader.forms import Boolean, Cleaning, Date, Form, Levels, Number, Stored, Text
 from genlearn.io.reader.judging import Context, Judge, Spellings, UndecidedError

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from genlearn.core.forks import require_polars_threads
 from genlearn.core.messages import show, show_all
 from genlearn.core.threads import ordered_map, thread_count
-from genlearn.io.forks import require_polars_threads
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.delimited import Delimited
 from genlearn.io.reader.origins import Chunk, Hint, Origin, TableFile, find_origins

@@ -18,6 +18,7 @@ from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Source, joined
 from genlearn.io.sources.memory import LabelledRows
 from genlearn.io.sources.partitions import aligned, held, spliced, stretch
+from genlearn.table.frames import is_label
 from genlearn.table.schema import Column, Reading, Schema, Settings, TableShape, unite
 from genlearn.table.screening import SCREENED_ROWS, screen
 
@@ -46,7 +47,7 @@ def _head(n: int, X: Any, y: Any, weights: Any) -> list[Any]:
     """A partition's arguments, up to its `n`th row that counts."""
     kept = LabelledRows(X, None, weights).kept
     stop = n if kept is None else kept[n - 1] + 1
-    return [x if isinstance(x, str | None) else stretch(x, 0, stop) for x in (X, y, weights)]
+    return [x if x is None or is_label(x) else stretch(x, 0, stop) for x in (X, y, weights)]
 
 
 def _screened(reading: Reading, *heads: list[Any]) -> tuple[Reading, list[Warning]]:
@@ -54,7 +55,7 @@ def _screened(reading: Reading, *heads: list[Any]) -> tuple[Reading, list[Warnin
     # Labels matter here only as a column to pass over.
     top = LabelledRows(
         spliced(*X),
-        y[0] if isinstance(y[0], str) else None,
+        y[0] if is_label(y[0]) else None,
         weights[0] if isinstance(weights[0], str | None) else spliced(*weights),
     )
     with held_warnings() as notes:

@@ -9,12 +9,13 @@ import numpy as np
 
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import in_order, positions
-from genlearn.core.messages import RowError, show, warn
+from genlearn.core.messages import RowError, show, show_all, warn
 from genlearn.io.sources.base import Block, Blocks, reduced_rows
 from genlearn.io.tables import open_table
 from genlearn.table.encoding import Encoder
-from genlearn.table.frames import Table, as_column
+from genlearn.table.frames import Table, as_column, is_label
 from genlearn.table.raw import TIME_UNITS, Labels, Numbers, Raw, as_labels
+from genlearn.table.row_order import unordered
 from genlearn.table.schema import (
     Column,
     Reading,
@@ -36,6 +37,16 @@ def side_column(table: Table, values: Any, option: str) -> tuple[Raw, str | None
     Returns them with their name, and with their position if they are in the table.
     """
     names = list(table.names or ())
+    # A single number for the weights is more likely meant as the weight of every row.
+    if option == "y" and is_label(values) and not isinstance(values, str):
+        if table.backend == "pandas" and table.names is None:
+            labels = table.native.columns.tolist()
+            if labels.count(values) != 1:
+                raise ValueError(
+                    f"y must name one of the columns {show_all(labels)}, not {values}."
+                )
+            return table.column(position := labels.index(values)), str(values), (position,)
+        values = str(values)
     if isinstance(values, str):
         if table.names is None:
             raise ValueError(
@@ -44,6 +55,9 @@ def side_column(table: Table, values: Any, option: str) -> tuple[Raw, str | None
             )
         position = find_column(values, names)
         return table.column(position), names[position], (position,)
+    if not table.ordered:
+        remedy = f"Keep {option} as a column of the frame, and pass that column's name."
+        raise unordered(f"the values of {option}", remedy)
     raw, name = as_column(values, option)
     if len(raw) != table.n_rows:
         raise ValueError(

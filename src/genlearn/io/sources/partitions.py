@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.io.sources.dask_internals import require_fixed_order
-from genlearn.table.frames import is_dask
+from genlearn.io.sources.dask_internals import require_same_order
+from genlearn.table.frames import is_dask, is_label
 
 
 def partitions(data: Any, optimize: bool = True) -> list[Any]:
@@ -57,7 +57,7 @@ def spliced(*pieces: Any) -> Any:
 
 
 def _recut(parts: list[Any], lengths_now: list[int], wanted: list[int]) -> list[Any]:
-    """Partitions of `own` lengths, cut anew into the `wanted` lengths."""
+    """Partitions of `lengths_now`, cut anew into the `wanted` lengths."""
     from dask import delayed
 
     edges, recut = np.cumsum([0, *lengths_now]), []
@@ -86,6 +86,9 @@ def aligned(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
     """
     from dask import delayed
 
+    for option, values in sides.items():
+        if values is not None and not is_label(values):
+            require_same_order(X, values, option)
     lazy = {option: values for option, values in sides.items() if is_dask(values)}
     # Optimised apart, collections that come from one shuffle would each get their own row order.
     groups = [partitions(data, optimize=not lazy) for data in (X, *lazy.values())]
@@ -93,7 +96,7 @@ def aligned(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
     tables, *others = ([next(kept) for _ in group] for group in groups)
     columns, lazy, lengths = [tables], dict(zip(lazy, others, strict=True)), None
     for option, values in sides.items():
-        if values is None or isinstance(values, str):
+        if values is None or is_label(values):
             columns.append([values] * len(tables))
             continue
         lengths = lengths or _lengths(tables)
@@ -110,7 +113,6 @@ def aligned(X: Any, **sides: Any) -> list[tuple[Any, ...]]:
                 else _recut(lazy[option], its_lengths, lengths)
             )
         else:
-            require_fixed_order(X, f"the values of {option}", "name a column of X")
             stops = np.cumsum(lengths).tolist()
             cut = [stretch(values, stop - n, stop) for stop, n in zip(stops, lengths, strict=True)]
             columns.append([delayed(piece, traverse=False) for piece in cut])

@@ -1,4 +1,4 @@
-"""Refusing to read in a forked process, where Polars would wait for threads that are gone."""
+"""Refusing to use Polars in a forked process, where Polars would wait for threads that are gone."""
 
 import contextlib
 import os
@@ -35,9 +35,9 @@ def _after_fork() -> None:
 def require_polars_threads() -> None:
     if _lost_workers:
         raise RuntimeError(
-            "This process was forked from one that had used Polars, so reading a file here would "
-            'hang. Start processes by "spawn", as in multiprocessing.get_context("spawn").Pool(), '
-            "or use threads."
+            "This process was forked from one that had used Polars, so a call that needs it "
+            'would hang. Start processes by "spawn", as in '
+            'multiprocessing.get_context("spawn").Pool(), or use threads.'
         )
 
 
