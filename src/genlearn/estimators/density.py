@@ -13,6 +13,10 @@ from genlearn.model.queries import anomalies, clusters as geometry, decisions, i
 from genlearn.model.queries.clusters import bic_table_of
 from genlearn.model.queries.description import form_of
 from genlearn.model.queries.parameters import Parameters, parameters
+from genlearn.model.questions import asking, joint
+from genlearn.model.questions.answers import ColumnDistribution
+from genlearn.model.questions.dependence import Dependence, dependence
+from genlearn.model.questions.estimate import Estimate
 from genlearn.table.decoding import Values, named_table
 from genlearn.table.frames import backend_of, is_sparse
 from genlearn.table.schema import Reading
@@ -21,13 +25,67 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def _as_keys(columns: Any) -> dict[Any, None]:
+    try:
+        return dict.fromkeys(columns)
+    except TypeError:
+        raise ValueError("A column is given by one name or position.") from None
+
+
 class DensityEstimator(FittedModel):
     """The methods that need a density and no classes."""
 
     @rowwise
-    def score_samples(self, X: Any) -> Floats:
-        """log p(x) of each row's observed cells."""
+    def _log_density(self, X: Any) -> Floats:
         return decisions.log_density(self._rows(X))
+
+    def score_samples(self, X: Any, y: Any = None) -> Floats:
+        """log p(x) of each row's observed cells, or with its class log p(x, y).
+
+        `y` is values or the name of a column. A row whose class is empty gets log p(x), and a
+        model with no target ignores `y`.
+        """
+        if y is None or self._fitted.target is None:
+            return self._log_density(X)
+        return joint.log_joint(self._rows(X), y)
+
+    def probability(self, event: Any, given: Any = None) -> Estimate:
+        """The probability that a row meets all of `event`, among those that meet `given`.
+
+        It is the share that `sample(given=given)` tends to. The float's `stderr` is 0 if it is
+        exact, as for classical models, and else the error of the simulation.
+
+        Parameters
+        ----------
+        event, given : mapping
+            Conditions by column, the target included: a value, a range ``(low, high)``, a list of
+            levels, or None for an empty cell. Ranges include their ends, and None leaves one open.
+        """
+        event, given = map(self._backend.by_position, (event, given))
+        return asking.probability(self._fitted, event, given, self.n_threads)
+
+    def distribution(self, column: Any, given: Any = None) -> ColumnDistribution:
+        """A column's distribution, or the target's, under conditions as in `probability`.
+
+        The result prints as a table, and has `mean`, `quantile(p)`, `cdf(x)`, `prob(x)` and
+        `plot()`, or for categories `probabilities`.
+        """
+        (key,), given = map(self._backend.by_position, (_as_keys([column]), given))
+        return asking.distribution(self._fitted, key, given, self.n_threads)
+
+    def dependence(self, columns: Any = None) -> Any:
+        """A table of the pairs of columns, or of those listed, with the strongest first.
+
+        `information` is their mutual information under the model in nats, and `stderr` the error
+        of its simulation. `strength` puts it on the scale of a correlation, from 0 to 1.
+        """
+        return self._dependence(columns).table(self._backend.library)
+
+    def _dependence(self, columns: Any) -> Dependence:
+        if columns is not None:
+            listed = [columns] if isinstance(columns, str | int) else columns
+            columns = list(self._backend.by_position(_as_keys(listed)))
+        return dependence(self._fitted, columns, self.n_threads)
 
     def sample(
         self, n: int = 1, *, given: Any = None, bounds: Any = None, rng: Any = None
@@ -100,12 +158,14 @@ class DensityEstimator(FittedModel):
         ----------
         X, y, sample_weight : optional
             Rows as for `fit`. They are scored as they are, so judge quality on held-out ones.
-        panel : "density", "projection", "bic", "confusion", "reliability" or "referral"
+        panel : "density", "dependence", "projection", "bic", "confusion", "reliability", "referral"
             "density" is each column's fitted density by class, over the rows if there are any.
-            "projection" has the classes or clusters in their best two directions, and "bic" what
-            a mixture was chosen among. The others are a classifier's, and need labelled rows.
+            "dependence" is the strength of each pair of columns. "projection" has the classes or
+            clusters in their best two directions, and "bic" what a mixture was chosen among. The
+            others are a classifier's, and need labelled rows.
         column : name, position or a list of those, optional
-            Whose density. By default, the twelve that tell the classes apart best.
+            Whose density or dependence. By default, the twelve densities that tell the classes
+            apart best.
         """
         from genlearn.estimators.figures import (
             OVERVIEWS,
@@ -114,11 +174,13 @@ class DensityEstimator(FittedModel):
             quality_figure,
         )
         from genlearn.estimators.shown_rows import ShownRows
+        from genlearn.model.questions.figures import dependence_figure
 
         model = self._fitted
-        require_choice(
-            "panel", panel, ["density", *OVERVIEWS, *(QUALITY_PANELS if model.target else ())]
-        )
+        of_classes = QUALITY_PANELS if model.classes else ()
+        require_choice("panel", panel, ["density", "dependence", *OVERVIEWS, *of_classes])
+        if panel == "dependence":
+            return dependence_figure(self._dependence(column))
         rows = None if X is None else ShownRows(self, X, y, sample_weight)
         if panel == "density":
             return ColumnFigures(model, rows).named(column)

@@ -7,11 +7,27 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
-from genlearn.core.levels import plain
+import numpy as np
+
+from genlearn.core.arrays import Floats, Ints
+from genlearn.core.levels import plain, positions
 from genlearn.core.loss import as_loss, as_priors
+from genlearn.core.messages import held_warnings, show, show_all
 from genlearn.estimators.classifier import GenerativeClassifier
-from genlearn.model.classical.stated import NO_RISK, Risk, StatedMixture, bayes_risk, stated_model
+from genlearn.model.classical.stated import (
+    NO_RISK,
+    Risk,
+    StatedMixture,
+    bayes_risk,
+    prices,
+    risk_of,
+    stated_model,
+    thresholds,
+)
 from genlearn.model.model import Model, Training
+from genlearn.model.questions.estimate import Estimate
+from genlearn.table.decoding import decode
+from genlearn.table.frames import POLARS
 
 
 class BayesRule(GenerativeClassifier):
@@ -23,6 +39,10 @@ class BayesRule(GenerativeClassifier):
         The mean loss of its decisions, which no rule can beat. With no loss, the error rate.
     bayes_risk_error_ : float
         0 where that is exact, and otherwise the standard error of its numerical integral.
+    thresholds_ : array
+        For one column of numbers, the ascending points at which the decision changes.
+    threshold_ : float
+        That point, if there is just one.
     """
 
     _parts = (StatedMixture,)
@@ -62,6 +82,56 @@ class BayesRule(GenerativeClassifier):
     @property
     def bayes_risk_error_(self) -> float:
         return self._risk.error
+
+    @property
+    def thresholds_(self) -> Floats:
+        model = self._fitted
+        if (model.loss and model.loss.by_row) or (cuts := thresholds(model)) is None:
+            raise AttributeError(
+                "Only a rule on one column of numbers, with a loss that is the same for all rows, "
+                "has thresholds. Use decide for this one."
+            )
+        return cuts
+
+    @property
+    def threshold_(self) -> float:
+        if len(cuts := self.thresholds_) != 1:
+            where = f"changes at {show_all(cuts.round(6))}" if len(cuts) else "never changes"
+            raise AttributeError(f"This rule's decision {where}. Use thresholds_ for it.")
+        return float(cuts[0])
+
+    def risk(self, model: Any) -> Estimate:
+        """The true mean loss of a fitted classifier, under this rule's classes, priors and loss.
+
+        `model` may be of any library. It acts by `decide` if it has that, and else by `predict`.
+        The float's `stderr` is 0 for one column, and for counts and categories.
+        """
+        act = getattr(model, "decide", None) or getattr(model, "predict", None)
+        if act is None or isinstance(model, type):
+            raise ValueError(f"risk takes a fitted classifier, not {show(model)}.")
+        truth, schema = self._fitted, self._fitted.schema
+        names = [*as_loss(truth.loss, truth.classes, by_row=True).actions, *truth.classes]
+        # A class that is no action stands for the action that is best if it is certain.
+        table = prices(truth)
+        actions = np.append(np.arange(table.shape[1]), table.argmin(axis=1))
+        by_name = dict(zip(names[::-1], actions[::-1].tolist(), strict=True))
+        columns = [column.name for column in schema.inputs]
+        is_named = schema.named or list(getattr(model, "feature_names_in_", ())) == columns
+        as_is = schema.all_numbers and not is_named
+
+        def decide(cells: Floats) -> Ints:
+            answers = np.asarray(act(cells if as_is else decode(schema, cells, POLARS))).tolist()
+            places = positions(answers, tuple(by_name))
+            if places.min() < 0:
+                raise ValueError(
+                    f"The model answers {show(answers[places.argmin()])}, which is none of this "
+                    f"rule's {show_all(by_name)}. Fit it to rows with the rule's classes."
+                )
+            return np.array(list(by_name.values()))[places]
+
+        # The far tails are asked about on purpose.
+        with held_warnings():
+            return Estimate(*risk_of(truth, decide))
 
 
 def bayes_rule(distributions: Mapping[Any, Any], priors: Any = None, loss: Any = None) -> BayesRule:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -261,35 +261,69 @@ def action_losses(log_joint: Floats, table: Floats) -> Floats:
     return np.asarray(np.tensordot(table, odds / odds.sum(axis=0), (0, 0)))
 
 
-def _on_a_line(members: Sequence[Univariate], priors: Floats, table: Floats) -> float:
-    """Finds where the best action changes, and adds up the classes' probabilities between."""
+# From rows of cells to the position of the action that a rule takes for each.
+Decider = Callable[[Floats], Ints]
 
-    def best(x: Floats) -> Ints:
-        at = np.floor(x) if members[0].support.whole else x
-        log_joint = safe_log(priors)[:, None] + [member.log_prob(at) for member in members]
+
+def _best_on_a_line(members: Sequence[Univariate], priors: Floats, table: Floats) -> Decider:
+    def best(cells: Floats) -> Ints:
+        log_joint = safe_log(priors)[:, None] + [member.log_prob(cells[:, 0]) for member in members]
         return np.asarray(action_losses(log_joint, table).argmin(axis=0))
+
+    return best
+
+
+def _stretches(
+    members: Sequence[Univariate], decide: Decider, n_actions: int
+) -> tuple[Floats, Ints]:
+    """The ascending points after which the action changes, from -inf, and the action after each."""
+
+    def action(x: Floats) -> Ints:
+        return decide((np.floor(x) if members[0].support.whole else x)[:, None])
 
     shares = scipy.special.ndtr(np.linspace(-7.5, 7.5, 6001))
     grid = np.unique([member.quantile(shares) for member in members])
     grid = grid[np.isfinite(grid)]
-    actions = best(grid)
+    actions = action(grid)
     changes = np.flatnonzero(np.diff(actions))
     low, high = grid[changes], grid[changes + 1]
     cuts, taken = [np.full(1, -np.inf)], [actions[:1]]
     # Another action may be best for a short stretch between two points of the grid.
-    while low.size and len(cuts) < 4 * table.shape[1]:
-        before, start, stop = best(low), low, high
+    while low.size and len(cuts) < 4 * n_actions:
+        before, start, stop = action(low), low, high
         for _ in range(80):
             middle = start / 2 + stop / 2
-            same = best(middle) == before
+            same = action(middle) == before
             start, stop = np.where(same, middle, start), np.where(same, stop, middle)
         cuts.append(start)
-        taken.append(best(stop))
-        unfinished = taken[-1] != best(high)
+        taken.append(action(stop))
+        unfinished = taken[-1] != action(high)
         low, high = stop[unfinished], high[unfinished]
     order = np.argsort(edges := np.concatenate(cuts))
-    masses = np.diff([member.cdf(np.append(edges[order], np.inf)) for member in members])
-    return float(priors @ (masses * table[:, np.concatenate(taken)[order]]).sum(axis=1))
+    return edges[order], np.concatenate(taken)[order]
+
+
+def _on_a_line(
+    members: Sequence[Univariate], priors: Floats, table: Floats, decide: Decider
+) -> float:
+    """Finds where the action changes, and adds up the classes' probabilities between."""
+    edges, actions = _stretches(members, decide, table.shape[1])
+    masses = np.diff([member.cdf(np.append(edges, np.inf)) for member in members])
+    return float(priors @ (masses * table[:, actions]).sum(axis=1))
+
+
+def _one_number(terms: Sequence[Term]) -> Sequence[Univariate] | None:
+    alone = len(terms) == 1 and isinstance(terms[0].members[0], Univariate)
+    return terms[0].members if alone else None
+
+
+def thresholds(model: Model) -> Floats | None:
+    """Where the best action changes, if there is one column of numbers; midway between counts."""
+    if not (members := _one_number(model.part(StatedMixture).terms)):
+        return None
+    table = prices(model)
+    cuts = _stretches(members, _best_on_a_line(members, model.priors, table), table.shape[1])[0][1:]
+    return np.floor(cuts) + 0.5 if members[0].support.whole else cuts
 
 
 def _projected(terms: Sequence[Term]) -> list[Normal] | None:
@@ -334,28 +368,43 @@ def _outcomes(members: Sequence[Any]) -> Floats | None:
     return None
 
 
-def _by_summing(terms: Sequence[Term], priors: Floats, table: Floats) -> float | None:
-    masses = priors[:, None]
+def _by_summing(
+    terms: Sequence[Term], priors: Floats, table: Floats, decide: Decider | None = None
+) -> float | None:
+    """The risk of `decide`, or without one the least."""
+    masses, outcomes = priors[:, None], []
     for _, members in terms:
         rows = _outcomes(members)
         if rows is None or len(rows) * masses.size > _MOST_CELLS:
             return None
         chances = np.array([member.prob(rows).ravel() for member in members])
         masses = (masses[:, :, None] * chances[:, None]).reshape(len(priors), -1)
-    return float((table.T @ masses).min(axis=0).sum())
+        outcomes.append(rows)
+    losses = table.T @ masses
+    if decide is None:
+        return float(losses.min(axis=0).sum())
+    possible = np.flatnonzero(masses.any(axis=0))
+    places = np.unravel_index(possible, [len(rows) for rows in outcomes])
+    cells = np.hstack([rows[at] for rows, at in zip(outcomes, places, strict=True)])
+    return float(losses[decide(cells), possible].sum())
 
 
-def _by_sobol_points(known: StatedMixture, table: Floats) -> Risk:
-    """The least expected loss is continuous in a row, which suits evenly spread points."""
+def _by_sobol_points(known: StatedMixture, table: Floats, decide: Decider | None = None) -> Risk:
+    """The mean of the least expected loss, or of what the actions of `decide` cost beyond it.
+
+    The least expected loss is continuous in a row, which suits evenly spread points.
+    """
     from scipy.stats import qmc
 
     rng, priors = np.random.default_rng(0), known.priors
     totals = np.zeros(_SCRAMBLES)
     for scramble, c in itertools.product(range(_SCRAMBLES), np.flatnonzero(priors).tolist()):
         u = qmc.Sobol(width_of(known.terms), rng=rng).random(_POINTS)
-        scores = known.class_scores(from_uniform(known.terms, c, u, rng))
-        least = action_losses(safe_log(priors)[:, None] + scores, table).min(axis=0)
-        totals[scramble] += priors[c] * least.mean()
+        cells = from_uniform(known.terms, c, u, rng)
+        losses = action_losses(safe_log(priors)[:, None] + known.class_scores(cells), table)
+        least = losses.min(axis=0)
+        figures = least if decide is None else losses[decide(cells), np.arange(_POINTS)] - least
+        totals[scramble] += priors[c] * figures.mean()
     return Risk(float(totals.mean()), float(totals.std(ddof=1) / np.sqrt(_SCRAMBLES)))
 
 
@@ -364,12 +413,21 @@ def bayes_risk(model: Model) -> Risk:
     if model.loss and model.loss.by_row:
         return Risk(np.nan, np.nan)
     known, priors, table = model.part(StatedMixture), model.priors, prices(model)
-    terms = known.terms
-    alone = len(terms) == 1 and isinstance(terms[0].members[0], Univariate)
-    if line := terms[0].members if alone else _projected(terms):
-        return Risk(_on_a_line(line, priors, table))
-    total = _by_summing(terms, priors, table)
+    if line := _one_number(known.terms) or _projected(known.terms):
+        return Risk(_on_a_line(line, priors, table, _best_on_a_line(line, priors, table)))
+    total = _by_summing(known.terms, priors, table)
     return _by_sobol_points(known, table) if total is None else Risk(total)
+
+
+def risk_of(model: Model, decide: Decider) -> Risk:
+    """The mean loss of another rule, under the model's distributions, priors and loss."""
+    known, priors, table = model.part(StatedMixture), model.priors, prices(model)
+    if line := _one_number(known.terms):
+        return Risk(_on_a_line(line, priors, table, decide))
+    if (total := _by_summing(known.terms, priors, table, decide)) is not None:
+        return Risk(total)
+    least, excess = bayes_risk(model), _by_sobol_points(known, table, decide)
+    return Risk(least.value + excess.value, math.hypot(least.error, excess.error))
 
 
 def _terms(model: Model, c: int) -> Iterator[tuple[list[int], Any]]:

@@ -1,0 +1,1 @@
+"""Probabilities, distributions and dependence of any columns, as a model's own draws have them."""
