@@ -1,5 +1,7 @@
 """A conditional is one distribution, however it is asked."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -17,6 +19,8 @@ COLUMNS = {
     "counts": lambda x, rng: rng.poisson(np.exp(1 + x / 2)).astype(float),
     "zeros": lambda x, rng: np.maximum(x + rng.normal(size=len(x)), 0),
     "spike": lambda x, rng: np.where(rng.random(len(x)) < 0.3, 0.5, x + rng.normal(size=len(x))),
+    "claims": lambda x, rng: (x > rng.normal(1, 1, len(x))) * rng.lognormal(size=len(x)),
+    "refunds": lambda x, rng: (x > rng.normal(size=len(x))) * -rng.lognormal(size=len(x)),
     "hundreds": lambda x, rng: 100 * np.rint(20 * x + 10 * rng.normal(size=len(x))),
 }
 
@@ -105,3 +109,22 @@ def test_any_few_rows_give_a_valid_distribution(name, n):
     conditional.check(WIDTHS)
     new = table(name, 20, seed=1)
     assert np.isfinite([conditional.log_prob(new), conditional.forecast(new).mean()]).all()
+
+
+@pytest.mark.parametrize("sizes", [(1, 9), (-9, -1), (-4, 6)])
+def test_a_dominant_value_and_being_empty_have_chances_of_their_own(sizes):
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=3000)
+    y = (rng.random(3000) < np.where(x, 0.6, 0.1)) * rng.uniform(*sizes, 3000)
+    cells = np.column_stack([x, np.where(rng.random(3000) < 0.3 * x, np.nan, y)])
+    learnt = fit_conditional(cells, WIDTHS, 1, recipe=ConditionalRecipe(empty=True))
+    conditional, forecast = learnt.conditional, learnt.conditional.forecast(np.eye(2)[::-1])
+    conditional.check(WIDTHS)
+    assert_allclose(forecast.empty, [0, 0.3], atol=0.04)
+    assert_allclose(forecast.mass(0, 0), [0.9, 0.4], atol=0.04)
+    assert_allclose(forecast.mean(), np.mean(sizes) * np.array([0.1, 0.6]), atol=0.25)
+    zero, held = cells[learnt.held, 1] == 0, learnt.forecast()
+    assert_allclose(np.exp(learnt.log_prob())[zero], ((1 - held.empty) * held.mass(0, 0))[zero])
+    damaged = dataclasses.replace(conditional.hurdle, place=len(conditional.bins.shares))
+    with pytest.raises(ValueError, match="hurdle"):
+        dataclasses.replace(conditional, hurdle=damaged).check(WIDTHS)

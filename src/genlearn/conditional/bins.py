@@ -1,6 +1,6 @@
 """A column's ordered bins: where they are cut, their axis of scores, and their binary tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -196,9 +196,44 @@ class NumberBins(OrderedBins):
             low == high, low, np.rint(inside / self.unit) * self.step / self.scale + 0.0
         )
 
+    def dominant(self) -> int | None:
+        """The bin of a value that is far commoner than any other, as 0 is among amounts.
+
+        What makes that value likely need not move the others, so it gets a model of its own.
+        """
+        single = np.where(self.points, self.shares, 0.0)
+        place, varied = int(single.argmax()), self.shares[~self.points].sum()
+        others = np.delete(self.shares, place)
+        if len(others) < _FEW or single[place] < _DOMINANT:
+            return None
+        # Small counts have a common 0 too, but there it is one step on the same scale.
+        stands_out = single[place] > 3 * others.max() and varied > others.sum() / 4
+        return place if stands_out else None
+
+    def without(self, place: int) -> "NumberBins":
+        """The other bins, which share all the rows."""
+        shares, low, high = (np.delete(each, place) for each in (self.shares, self.low, self.high))
+        cuts = np.delete(self.cuts, min(place, len(self.cuts) - 1))
+        return replace(self, shares=shares / shares.sum(), cuts=cuts, low=low, high=high)
+
+    def on_axis_of(self, others: OrderedBins, place: int) -> "NumberBins":
+        """With the cuts and tails that were fitted to the bins `without(place)`."""
+        assert isinstance(others, NumberBins)
+        cuts = others.cuts
+        # The bin beside an extreme needs an outer end. An inner value takes no room on the axis.
+        added = [
+            2 * cuts[0] - cuts[1],
+            *np.nextafter(cuts + 1e-12, np.inf),
+            2 * cuts[-1] - cuts[-2],
+        ]
+        cuts = np.insert(cuts, min(place, len(cuts)), added[place])
+        return replace(self, cuts=cuts, tails=others.tails)
+
 
 # A value needs this many rows to get a bin of its own, and a bin in a tail has about as many.
 _FEW = 5
+# The least share of the rows at which a single value is modelled apart.
+_DOMINANT = 0.15
 
 
 def _logistic_cuts(shares: Floats) -> Floats:

@@ -1,19 +1,25 @@
 """Conditional density estimation by boosted trees, as binary choices among ordered bins."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from genlearn.conditional import logistic
-from genlearn.conditional.bins import OrderedBins, level_bins, number_bins
+from genlearn.conditional.bins import LevelBins, NumberBins, OrderedBins, level_bins, number_bins
 from genlearn.conditional.boosting import FOLDS, Boosted, Examples, TreeSettings, boost
-from genlearn.conditional.forecast import Forecast, log_density_within, value_within
+from genlearn.conditional.conditioned import (
+    NODE_FEATURES,
+    ConditionedRows,
+    HurdleRows,
+    RowDistributions,
+    at_hurdle,
+    paths,
+)
+from genlearn.conditional.forecast import Forecast
 from genlearn.conditional.forest import Forest
-from genlearn.conditional.kernels import Codes
 from genlearn.conditional.start import (
     DEVIATION,
     Additive,
@@ -32,127 +38,14 @@ from genlearn.core.folds import folds_by_value
 from genlearn.core.records import record
 from genlearn.core.threads import serial_blas
 
-# How many features of an example come from its node and its row's start.
-NODE_FEATURES = 5
-# The node that asks whether the cell is empty.
-EMPTY = -1
-# The start is never surer than these log-odds, from which trees can still bring it back.
-_SUREST = 12.0
-_EXAMPLES_AT_ONCE = 2**16
 
-
-def descend(bins: OrderedBins, n: int, turn: Callable[[Ints, Ints], Bools]) -> Ints:
-    """Take `n` rows from the root to a bin. `turn(rows, nodes)` says which go to the right."""
-    at = np.full(n, bins.halving.root)
-    while len(rows := np.flatnonzero(at >= 0)):
-        at[rows] = bins.halving.children[at[rows], turn(rows, at[rows]).astype(np.int64)]
-    return ~at
-
-
-def _systematic(chances: Floats, nodes: Ints, rng: np.random.Generator) -> Bools:
-    """Each event has its chance, but of like ones at a node, just the expected number happen."""
-    order, happen = np.argsort(nodes + chances / 2 + 1e-7 * rng.random(len(nodes))), chances > 0
-    happen[order] = np.diff(np.floor(np.append(0, np.cumsum(chances[order])) + rng.random())) > 0
-    return happen
-
-
-def paths(bins: OrderedBins, values: Floats, empty: bool) -> tuple[Ints, Ints, Bools]:
-    """The examples that lead to each value: their rows, their nodes, and which turn right."""
-    filled, asked = np.flatnonzero(~np.isnan(values)), np.arange(len(values) if empty else 0)
-    found = bins.locate(values[filled])
-    steps = [(asked, np.full(len(asked), EMPTY), np.isnan(values[asked]))]
-
-    def turn(rows: Ints, nodes: Ints) -> Bools:
-        steps.append((filled[rows], nodes, found[rows] > nodes))
-        return steps[-1][2]
-
-    descend(bins, len(filled), turn)
-    rows, nodes, right = map(np.concatenate, zip(*steps, strict=True))
-    return rows, nodes, right
-
-
+@record("hurdle")
 @dataclass(frozen=True, eq=False)
-class ConditionedRows:
-    """Some rows, as a conditional sees them. Without a `forest` it is the smooth start alone."""
+class Hurdle:
+    """Whether a number is the single value of the bin `place`: level 1 of `gate`, and else 0."""
 
-    bins: OrderedBins
-    empty: float
-    forest: Forest | None
-    features: Floats
-    centre: Floats
-    spread: Floats
-
-    @cached_property
-    def _codes(self) -> Codes:
-        assert self.forest is not None
-        return self.forest.codes(self.features)
-
-    def node_features(self, rows: Ints, nodes: Ints) -> Floats:
-        """For each example, the start's log-odds of turning right, and what else trees see."""
-        out, inner = np.zeros((len(rows), NODE_FEATURES)), nodes != EMPTY
-        out[:, 1] = self.centre[rows]
-        if not inner.all():
-            out[:, 0], out[:, 3:] = np.log(self.empty / (1 - self.empty)), (EMPTY, 2)
-            rows, nodes = rows[inner], nodes[inner]
-        splitting = slice(None) if inner.all() else inner
-        bins, centre, spread = self.bins, self.centre[rows], self.spread[rows]
-        ends = bins.halving.first[nodes], nodes + 1, bins.halving.stop[nodes]
-        low, cut, high = ((bins.bounds[end] - centre) / spread for end in ends)
-        odds = logistic.log_mass(cut, high) - logistic.log_mass(low, cut)
-        out[splitting, 0], out[splitting, 2] = np.clip(odds, -_SUREST, _SUREST), cut
-        out[splitting, 3:] = bins.node_features[nodes]
-        return out
-
-    def _log_odds(self, rows: Ints, nodes: Ints) -> Floats:
-        node_inputs = self.node_features(rows, nodes)
-        return node_inputs[:, 0] + (
-            0 if self.forest is None else self.forest.sums(self._codes, rows, node_inputs)
-        )
-
-    def _chance_of_missing(self) -> Floats:
-        n = len(self.centre)
-        if not self.empty:
-            return np.zeros(n)
-        return logistic.cdf(self._log_odds(np.arange(n), np.full(n, EMPTY)))
-
-    def _odds_by_node(self) -> Iterator[tuple[int, Floats]]:
-        n, order = len(self.centre), self.bins.halving.order
-        size = max(_EXAMPLES_AT_ONCE // max(n, 1), 1)
-        for nodes in np.split(order, range(size, len(order), size)):
-            odds = self._log_odds(np.tile(np.arange(n), len(nodes)), nodes.repeat(n))
-            yield from zip(nodes.tolist(), odds.reshape(len(nodes), n), strict=True)
-
-    def forecast(self) -> Forecast:
-        # A node's probability waits in its first bin until the node is halved.
-        mass = np.ones((len(self.bins.shares), len(self.centre)))
-        for node, odds in self._odds_by_node():
-            first = mass[self.bins.halving.first[node]]
-            mass[node + 1] = first * logistic.cdf(odds)
-            first *= logistic.cdf(-odds)
-        by_row = np.ascontiguousarray(mass.T)
-        return Forecast(self.bins, by_row, self._chance_of_missing(), self.centre, self.spread)
-
-    def log_prob(self, values: Floats) -> Floats:
-        rows, nodes, right = paths(self.bins, values, self.empty > 0)
-        odds, filled = self._log_odds(rows, nodes), ~np.isnan(values)
-        total = np.zeros(len(values))
-        total += np.bincount(rows, logistic.log_cdf(np.where(right, odds, -odds)), len(values))
-        rest = values[filled], self.centre[filled], self.spread[filled]
-        total[filled] += log_density_within(self.bins, *rest)
-        return total
-
-    def draw(self, rng: np.random.Generator, empty: bool, balanced: bool = False) -> Floats:
-        def turn(rows: Ints, nodes: Ints) -> Bools:
-            chances = logistic.cdf(self._log_odds(rows, nodes))
-            return _systematic(chances, nodes, rng) if balanced else rng.random(len(rows)) < chances
-
-        n = len(self.centre)
-        found = descend(self.bins, n, turn)
-        values = value_within(self.bins, found, self.centre, self.spread, rng.random(n))
-        values = self.bins.rounded(found, values)
-        if empty and self.empty:
-            values[rng.random(n) < self._chance_of_missing()] = np.nan
-        return values
+    place: int
+    gate: "BoostedConditional"
 
 
 @record("conditional", empty=">=0 <=1")
@@ -161,7 +54,8 @@ class BoostedConditional:
     """The distribution of the cell `column` given the cells `inputs`, any of which may be empty.
 
     `forest` corrects the log-odds that `start` gives at each node. `empty` is the share of empty
-    cells if being empty is an outcome, and else 0. Methods take rows with all their cells.
+    cells if being empty is an outcome, and else 0. With a `hurdle`, the start and the forest serve
+    only the other bins. Methods take rows with all their cells.
     """
 
     column: int
@@ -170,6 +64,7 @@ class BoostedConditional:
     empty: float
     start: SmoothStart
     forest: Forest | None
+    hurdle: Hurdle | None = None
 
     def check(self, widths: Ints) -> None:
         """Raise unless it fits cells with these numbers of levels."""
@@ -178,15 +73,38 @@ class BoostedConditional:
         self.start.check(widths[self.inputs])
         if self.forest is not None:
             self.forest.check(len(self.inputs) + 1 + NODE_FEATURES)
+        if self.hurdle is not None:
+            place, gate = self.hurdle.place, self.hurdle.gate
+            gate.check(np.where(np.arange(len(widths)) == self.column, 2, widths))
+            single = place in np.flatnonzero(self.bins.points) and len(self.bins.cuts) > 1
+            if widths[self.column] or gate.column != self.column or not single:
+                raise ValueError("A hurdle is not at a single value of its number.")
 
     @property
     def n_trees(self) -> int:
         forests = self.start.mean, self.start.spread, self.forest
-        return sum(len(forest.sizes) for forest in forests if forest is not None)
+        in_gate = 0 if self.hurdle is None else self.hurdle.gate.n_trees
+        return in_gate + sum(len(forest.sizes) for forest in forests if forest is not None)
 
-    def given(self, cells: Floats) -> ConditionedRows:
+    @cached_property
+    def _halved_bins(self) -> OrderedBins:
+        if self.hurdle is None:
+            return self.bins
+        assert isinstance(self.bins, NumberBins)
+        return self.bins.without(self.hurdle.place)
+
+    def _halving(self, cells: Floats) -> ConditionedRows:
         features = with_missing_share(cells.take(self.inputs, axis=1))
-        return ConditionedRows(self.bins, self.empty, self.forest, features, *self.start(features))
+        empty = self.empty if self.hurdle is None else 0.0
+        return ConditionedRows(
+            self._halved_bins, empty, *self.start(features), self.forest, features
+        )
+
+    def given(self, cells: Floats) -> RowDistributions:
+        rows, hurdle = self._halving(cells), self.hurdle
+        if hurdle is None:
+            return rows
+        return HurdleRows.of(self.bins, hurdle.place, hurdle.gate._halving(cells), rows)
 
     def forecast(self, cells: Floats) -> Forecast:
         """Each row's whole distribution, which costs an evaluation of the trees for each bin."""
@@ -251,6 +169,9 @@ class _Rows(NamedTuple):
     def part(self, chosen: Bools | Ints) -> "_Rows":
         return _Rows(*(array[chosen] for array in self))  # type: ignore[arg-type]
 
+    def held_by(self, fold: int) -> Ints:
+        return np.flatnonzero(self.original & (self.folds == fold))
+
 
 @dataclass(frozen=True, eq=False)
 class BoostedFit:
@@ -262,7 +183,7 @@ class BoostedFit:
 
     conditional: BoostedConditional
     held: Ints
-    held_rows: list[ConditionedRows]
+    held_rows: list[RowDistributions]
     values: list[Floats]
 
     def forecast(self) -> Forecast:
@@ -274,7 +195,7 @@ class BoostedFit:
 
     def log_prob(self) -> Floats:
         """Of the rows `held`."""
-        return np.concatenate(list(map(ConditionedRows.log_prob, self.held_rows, self.values)))
+        return np.concatenate(list(map(RowDistributions.log_prob, self.held_rows, self.values)))
 
 
 def hidden(x: Floats, rng: np.random.Generator) -> Floats:
@@ -290,9 +211,18 @@ class _Begun(NamedTuple):
     spread: Floats
 
 
+class _Fitted(NamedTuple):
+    """A conditional, and for each fold held out, the fold's original rows under its trees."""
+
+    conditional: BoostedConditional
+    by_fold: list[ConditionedRows]
+
+
 @dataclass(frozen=True, eq=False)
 class _ConditionalFitter:
     rows: _Rows
+    column: int
+    inputs: Ints
     widths: Ints
     recipe: ConditionalRecipe
     seed: int
@@ -318,6 +248,8 @@ class _ConditionalFitter:
     ) -> Boosted:
         nominal = np.append(self.widths > 0, np.zeros(features.shape[1] - len(self.widths), bool))
         examples = Examples(features, nominal, *rest)
+        if self.recipe.linear:
+            settings = dataclasses.replace(settings, cautious=True)
         return boost(examples, objective, settings, self.seed, self.n_threads)
 
     def bins(self, width: int) -> OrderedBins:
@@ -404,6 +336,54 @@ class _ConditionalFitter:
         boosted = self.boost("binary", self.recipe.trees, features, right.astype(np.float64), *rest)
         return boosted.forest, boosted.by_fold
 
+    def fit(self, bins: OrderedBins) -> _Fitted:
+        rows, missing = self.rows, 0.0
+        if self.recipe.empty and len(rows.values):
+            missing = min(float(np.average(~self.filled, weights=rows.weights)), 1 - 1e-12)
+        bins, start, centre, spread = self.begin(bins)
+        seen = (array[self.filled] for array in (rows.values, rows.weights, centre, spread))
+        bins = with_tails(bins, *seen)
+        if start is not _FLAT and not bins.points.all():
+            # The folds also chose the axis and the penalty, so on few rows their misses run small.
+            wider = 1 + _CHOICES / self.seen.original.sum()
+            start, spread = dataclasses.replace(start, width=start.width * wider), spread * wider
+        conditioned = ConditionedRows(bins, missing, centre, spread, None, rows.features)
+        forest, by_fold = self.corrections(conditioned)
+        held = [
+            dataclasses.replace(conditioned.part(rows.held_by(fold)), forest=fold_forest)
+            for fold, fold_forest in enumerate(by_fold)
+        ]
+        conditional = BoostedConditional(self.column, self.inputs, bins, missing, start, forest)
+        return _Fitted(conditional, held)
+
+    def with_hurdle(
+        self, bins: NumberBins, place: int
+    ) -> tuple[BoostedConditional, list[RowDistributions]]:
+        """One fit says whether a cell is in the bin `place`, and one learns from the others."""
+        recipe, answers = self.recipe, at_hurdle(bins, place, self.rows.values)
+        trees = recipe.trees
+        if trees is not None and recipe.mean is not None:
+            # The gate has one node, so its corrections do the work of the mean's trees.
+            trees = dataclasses.replace(recipe.mean, folds=trees.folds)
+        gating = dataclasses.replace(recipe, mean=None, spread=None, trees=trees)
+        others = self.rows._replace(values=np.where(answers == 0, self.rows.values, np.nan))
+        two = np.array([1 - bins.shares[place], bins.shares[place]])
+        gate = dataclasses.replace(
+            self, rows=self.rows._replace(values=answers), recipe=gating
+        ).fit(LevelBins(two, np.log(two[:1] / two[1:]), np.arange(2)))
+        rest = dataclasses.replace(
+            self, rows=others, recipe=dataclasses.replace(recipe, empty=False)
+        ).fit(bins.without(place))
+        bins = bins.on_axis_of(rest.conditional.bins, place)
+        conditional = dataclasses.replace(
+            rest.conditional,
+            bins=bins,
+            empty=gate.conditional.empty,
+            hurdle=Hurdle(place, gate.conditional),
+        )
+        folds = zip(gate.by_fold, rest.by_fold, strict=True)
+        return conditional, [HurdleRows.of(bins, place, *pair) for pair in folds]
+
 
 def fit_conditional(
     cells: Floats,
@@ -425,30 +405,20 @@ def fit_conditional(
     used = np.flatnonzero((weights > 0) & (recipe.empty | ~np.isnan(cells[:, column])))
     x, values, weights = cells[np.ix_(used, inputs)], cells[used, column], weights[used]
     weights = weights / weights.mean() if len(used) else weights
-    missing = min(float(weights @ np.isnan(values)) / max(len(used), 1), 1 - 1e-12)
     copies = [hidden(x, rng) for _ in range(recipe.copies + (not recipe.whole))]
     features = with_missing_share(np.vstack([x, *copies] if recipe.whole else copies))
     source = np.tile(np.arange(len(x)), recipe.copies + 1)
     folds, original = folds_by_value(values, FOLDS, rng), np.arange(len(source)) < len(x)
     rows = _Rows(features, values[source], weights[source], folds[source], original)
-    fit = _ConditionalFitter(rows, widths[inputs], recipe, seed, n_threads)
+    fitter = _ConditionalFitter(rows, int(column), inputs, widths[inputs], recipe, seed, n_threads)
+    held_rows: Sequence[RowDistributions]
     with serial_blas():
-        bins, start, centre, spread = fit.begin(fit.bins(int(widths[column])))
-        seen = (array[fit.filled] for array in (rows.values, rows.weights, centre, spread))
-        bins = with_tails(bins, *seen)
-        if start is not _FLAT and not bins.points.all():
-            # The folds also chose the axis and the penalty, so on few rows their misses run small.
-            wider = 1 + _CHOICES / fit.seen.original.sum()
-            start, spread = dataclasses.replace(start, width=start.width * wider), spread * wider
-        forest, by_fold = fit.corrections(
-            ConditionedRows(bins, missing, None, rows.features, centre, spread)
-        )
-    held = [np.flatnonzero(rows.original & (rows.folds == k)) for k in range(len(by_fold))]
-    held_rows = [
-        ConditionedRows(bins, missing, fold_forest, rows.features[some], centre[some], spread[some])
-        for fold_forest, some in zip(by_fold, held, strict=True)
-    ]
-    conditional = BoostedConditional(int(column), inputs, bins, missing, start, forest)
+        bins = fitter.bins(int(widths[column]))
+        if isinstance(bins, NumberBins) and (place := bins.dominant()) is not None:
+            conditional, held_rows = fitter.with_hurdle(bins, place)
+        else:
+            conditional, held_rows = fitter.fit(bins)
+    held = [rows.held_by(fold) for fold in range(len(held_rows))]
     return BoostedFit(
-        conditional, used[np.concatenate(held)], held_rows, [values[some] for some in held]
+        conditional, used[np.concatenate(held)], list(held_rows), [values[some] for some in held]
     )

@@ -53,7 +53,8 @@ class TreeSettings:
 
     The first `folds` of `FOLDS` folds are held out in turn, and their boosters are averaged. With
     `refit`, one booster on all examples, of their mean length, takes their place. Unless
-    `grouped`, a split sets one level against all others, which overfits rare levels far less.
+    `grouped`, a split sets one level against all others, which overfits rare levels far less. If
+    `cautious`, there are no trees unless held-out rows gain more than stopping gains by luck.
     """
 
     learning_rate: float = 0.1
@@ -66,6 +67,7 @@ class TreeSettings:
     folds: int = 1
     refit: bool = False
     grouped: bool = True
+    cautious: bool = False
 
 
 class Examples(NamedTuple):
@@ -118,6 +120,13 @@ def _parameters(objective: str, settings: TreeSettings, seed: int) -> dict[str, 
     }
 
 
+class _Run(NamedTuple):
+    """A fold's trees, and the log likelihood that they add to its examples."""
+
+    trees: list[Tree]
+    gain: float
+
+
 @dataclass(frozen=True, eq=False)
 class _Booster:
     examples: Examples
@@ -134,29 +143,29 @@ class _Booster:
         rows = np.flatnonzero(chosen)
         return self.binned.subset(rows).construct().set_init_score(start[rows])
 
-    def stopped_early(self, fold: int) -> list[Tree]:
+    def stopped_early(self, fold: int) -> _Run:
         """The trees up to the one after which the fold's loss is least, which may be none."""
         held, start = self.examples.folds == fold, self.examples.start
         if (
             not (held.any() and self.settings.num_iterations)
             or (~held).sum() < 2 * self.settings.min_data_in_leaf
         ):
-            return []
+            return _Run([], 0.0)
         start = start[fold] if start.ndim == 2 else start
         booster = lightgbm().Booster(self.parameters, self.part(~held, start))
         booster.add_valid(self.part(held, start), "held")
-        least, best, patience = (
-            booster.eval_valid()[0][2],
-            0,
-            round(1.5 / self.settings.learning_rate),
-        )
+        first = least = booster.eval_valid()[0][2]
+        best, patience = 0, round(1.5 / self.settings.learning_rate)
         for done in range(1, self.settings.num_iterations + 1):
             if done - best > patience or booster.update():
                 break
             # Gains too small to matter would otherwise go on for ever where the target is sure.
             if (loss := booster.eval_valid()[0][2]) < least - 2e-5:
                 least, best = loss, done
-        return trees_of(booster, best)
+        gain = first - least
+        if best and self.parameters["objective"] == "regression":
+            gain = np.log(first / max(least, 1e-12)) / 2
+        return _Run(trees_of(booster, best), gain * held.sum())
 
     def on_all(self, rounds: int) -> list[Tree]:
         start = np.atleast_2d(self.examples.start).mean(axis=0)
@@ -183,7 +192,10 @@ def boost(
         # Threads share the binned examples, so they are made first.
         _ = booster.binned
     stopped = ordered_map(booster.stopped_early, range(settings.folds), n_threads)
-    runs = progress.collected("Boosting trees", stopped, settings.folds)
+    found = progress.collected("Boosting trees", stopped, settings.folds)
+    # Each fold chose its own number of trees, which Akaike's criterion prices at about one nat.
+    by_luck = settings.cautious and sum(run.gain for run in found) < 1 + 0.75 * settings.folds
+    runs = [[] if by_luck else run.trees for run in found]
     by_fold = [booster.averaged([run]) for run in runs]
     held_out = np.full(len(examples.folds), np.nan)
     for fold, forest in enumerate(by_fold):

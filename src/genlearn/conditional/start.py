@@ -308,8 +308,10 @@ def calibrate(
     """Maximise the likelihood of the rows' bins, which is concave in the form used here."""
     from scipy.optimize import minimize
 
-    some = slice(None, None, 1 + len(values) // _ENOUGH)
-    found, centre, spread = bins.locate(values[some]), centre[some], spread[some]
+    found, stride = bins.locate(values), 1 + len(values) // _ENOUGH
+    # Evenly spaced in this order, a sample has nearly the whole's centres in every bin.
+    some = np.argsort(found + logistic.cdf(centre), kind="stable")[stride // 2 :: stride]
+    found, centre, spread = found[some], centre[some], spread[some]
     weights = weights[some] / weights[some].sum()
     typical = float(np.median(spread))
     ends = np.array([bins.bounds[found], bins.bounds[found + 1]])
