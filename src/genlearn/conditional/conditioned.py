@@ -188,7 +188,8 @@ class HurdleRows(RowDistributions):
 
     def probabilities(self) -> Floats:
         elsewhere, at_place = self.gate.probabilities().T
-        return np.insert(elsewhere[:, None] * self.rest.probabilities(), self.place, at_place, 1)
+        others: Floats = elsewhere[:, None] * self.rest.probabilities()
+        return np.insert(others, self.place, at_place, axis=1)
 
     def log_mass(self, values: Floats) -> Floats:
         answers = at_hurdle(self.bins, self.place, values)
