@@ -125,6 +125,5 @@ def test_a_dominant_value_and_being_empty_have_chances_of_their_own(sizes):
     assert_allclose(forecast.mean(), np.mean(sizes) * np.array([0.1, 0.6]), atol=0.25)
     zero, held = cells[learnt.held, 1] == 0, learnt.forecast()
     assert_allclose(np.exp(learnt.log_prob())[zero], ((1 - held.empty) * held.mass(0, 0))[zero])
-    damaged = dataclasses.replace(conditional.hurdle, place=len(conditional.bins.shares))
     with pytest.raises(ValueError, match="hurdle"):
-        dataclasses.replace(conditional, hurdle=damaged).check(WIDTHS)
+        dataclasses.replace(conditional, hurdle=len(conditional.bins.shares)).check(WIDTHS)

@@ -39,23 +39,15 @@ from genlearn.core.records import record
 from genlearn.core.threads import serial_blas
 
 
-@record("hurdle")
-@dataclass(frozen=True, eq=False)
-class Hurdle:
-    """Whether a number is the single value of the bin `place`: level 1 of `gate`, and else 0."""
-
-    place: int
-    gate: "BoostedConditional"
-
-
 @record("conditional", empty=">=0 <=1")
 @dataclass(frozen=True, eq=False)
 class BoostedConditional:
     """The distribution of the cell `column` given the cells `inputs`, any of which may be empty.
 
     `forest` corrects the log-odds that `start` gives at each node. `empty` is the share of empty
-    cells if being empty is an outcome, and else 0. With a `hurdle`, the start and the forest serve
-    only the other bins. Methods take rows with all their cells.
+    cells if being empty is an outcome, and else 0. If there is a `gate`, its level 1 says that a
+    number is the single value of the bin `hurdle`, and the start and the forest serve only the
+    other bins. Methods take rows with all their cells.
     """
 
     column: int
@@ -64,7 +56,8 @@ class BoostedConditional:
     empty: float
     start: SmoothStart
     forest: Forest | None
-    hurdle: Hurdle | None = None
+    gate: "BoostedConditional | None" = None
+    hurdle: int = 0
 
     def check(self, widths: Ints) -> None:
         """Raise unless it fits cells with these numbers of levels."""
@@ -73,38 +66,37 @@ class BoostedConditional:
         self.start.check(widths[self.inputs])
         if self.forest is not None:
             self.forest.check(len(self.inputs) + 1 + NODE_FEATURES)
-        if self.hurdle is not None:
-            place, gate = self.hurdle.place, self.hurdle.gate
+        if (gate := self.gate) is not None:
             gate.check(np.where(np.arange(len(widths)) == self.column, 2, widths))
-            single = place in np.flatnonzero(self.bins.points) and len(self.bins.cuts) > 1
+            single = self.hurdle in np.flatnonzero(self.bins.points) and len(self.bins.cuts) > 1
             if widths[self.column] or gate.column != self.column or not single:
                 raise ValueError("A hurdle is not at a single value of its number.")
 
     @property
     def n_trees(self) -> int:
         forests = self.start.mean, self.start.spread, self.forest
-        in_gate = 0 if self.hurdle is None else self.hurdle.gate.n_trees
+        in_gate = 0 if self.gate is None else self.gate.n_trees
         return in_gate + sum(len(forest.sizes) for forest in forests if forest is not None)
 
     @cached_property
     def _halved_bins(self) -> OrderedBins:
-        if self.hurdle is None:
+        if self.gate is None:
             return self.bins
         assert isinstance(self.bins, NumberBins)
-        return self.bins.without(self.hurdle.place)
+        return self.bins.without(self.hurdle)
 
     def _halving(self, cells: Floats) -> ConditionedRows:
         features = with_missing_share(cells.take(self.inputs, axis=1))
-        empty = self.empty if self.hurdle is None else 0.0
+        empty = self.empty if self.gate is None else 0.0
         return ConditionedRows(
             self._halved_bins, empty, *self.start(features), self.forest, features
         )
 
     def given(self, cells: Floats) -> RowDistributions:
-        rows, hurdle = self._halving(cells), self.hurdle
-        if hurdle is None:
+        rows = self._halving(cells)
+        if self.gate is None:
             return rows
-        return HurdleRows.of(self.bins, hurdle.place, hurdle.gate._halving(cells), rows)
+        return HurdleRows.of(self.bins, self.hurdle, self.gate._halving(cells), rows)
 
     def forecast(self, cells: Floats) -> Forecast:
         """Each row's whole distribution, which costs an evaluation of the trees for each bin."""
@@ -288,11 +280,12 @@ class _ConditionalFitter:
             rest = target, seen.weights, seen.folds, linear.values.T
             forest, forests, held_out = self.boost("regression", settings, seen.features, *rest)
             centre[self.filled] += held_out
-        # Were the centres of missing cells not made in the same way, they would give those away.
+        # Were the centres of missing cells not made alike to the last digit, trees would see which.
+        wanted = ~self.filled | self.recipe.empty
         for fold, (additive, fold_forest) in enumerate(zip(linear.by_fold, forests, strict=True)):
-            if (unseen := ~self.filled & (rows.folds == fold)).any():
-                features = rows.features[unseen]
-                centre[unseen] = additive(features) + (
+            if (some := wanted & (rows.folds == fold)).any():
+                features = rows.features[some]
+                centre[some] = additive(features) + (
                     0 if fold_forest is None else fold_forest(features)
                 )
         return forest, centre
@@ -379,7 +372,8 @@ class _ConditionalFitter:
             rest.conditional,
             bins=bins,
             empty=gate.conditional.empty,
-            hurdle=Hurdle(place, gate.conditional),
+            gate=gate.conditional,
+            hurdle=place,
         )
         folds = zip(gate.by_fold, rest.by_fold, strict=True)
         return conditional, [HurdleRows.of(bins, place, *pair) for pair in folds]
