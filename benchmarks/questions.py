@@ -4,9 +4,10 @@ python -m benchmarks.questions FOLDER... [--tables NAME...] [--questions N]
 
 Each FOLDER holds shuffled CSV files. An AutoDensity is fitted to a table's first 3,000 rows, or to
 half of a shorter one. A question has an event of one column and one to three conditions, each a
-level or a range that a random held-out row meets. It is kept if 30 held-out rows meet its
-conditions, and their share in the event is the truth. Where no training row meets them, counting
-answers with the event's share of all training rows. Times are processor time on one thread.
+random level or range. It is kept if 30 held-out rows meet its conditions, and their share in the
+event is the truth. Where no training row meets them, counting answers with the event's share of all
+training rows. The last lines part the questions by how many training rows meet their conditions.
+Times are processor time on one thread.
 """
 
 import argparse
@@ -19,17 +20,20 @@ import pandas as pd
 
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table
+from benchmarks.synthesis import read
 
 TRAINING_ROWS, LEAST_HELD_ROWS, MOST_LEVELS = 3000, 30, 100
 
 
-def condition_around(value, column, rng):
-    """The level itself, or a range that holds the value and ends at quantiles of the column."""
-    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 10:
-        return value
-    cuts = np.unique(column.quantile(np.sort(rng.random(3)), interpolation="lower"))
-    ends, place = [None, *cuts.tolist(), None], np.searchsorted(cuts, value)
-    return ends[place], ends[place + 1]
+def random_condition(column, rng):
+    """Any level, or any value of a few; or else one to two fifths of the column's values."""
+    values = column.dropna()
+    if not pd.api.types.is_numeric_dtype(values) or values.nunique() <= 10:
+        return values.unique().tolist()[rng.integers(values.nunique())]
+    width = rng.integers(1, 3)
+    start = rng.integers(6 - width)
+    low, high = values.quantile([start / 5, (start + width) / 5], interpolation="lower")
+    return low if start else None, high if start + width < 5 else None
 
 
 def meeting(table, conditions):
@@ -55,24 +59,19 @@ def questions(train, held, count, rng):
     ]
     while count:
         asked, *known = rng.choice(names, 2 + count % 3, replace=False).tolist()
-        row, other = held.iloc[rng.integers(len(held))], train.iloc[rng.integers(len(train))]
-        if row[known].isna().any() or pd.isna(other[asked]):
-            continue
-        event = {asked: condition_around(other[asked], train[asked], rng)}
-        given = {name: condition_around(row[name], train[name], rng) for name in known}
-        is_seen = all(meeting(train, {name: given[name]}).any() for name in given)
-        if is_seen and meeting(held, given).sum() >= LEAST_HELD_ROWS:
+        given = {name: random_condition(train[name], rng) for name in known}
+        if meeting(held, given).sum() >= LEAST_HELD_ROWS:
             count -= 1
-            yield event, given
+            yield {asked: random_condition(train[asked], rng)}, given
 
 
 def measure(path, count):
-    table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
+    table = read(path)
     n = TRAINING_ROWS if len(table) > 4000 else len(table) // 2
     train, held = table[:n], table[n:]
     model = gl.AutoDensity(random_state=0, n_threads=1).fit(train)
-    errors, seconds = [], []
-    for event, given in questions(train, held, count, np.random.default_rng(0)):
+    errors, seconds, support = [], [], []
+    for event, given in questions(train, held, count + 1, np.random.default_rng(0)):
         start = time.process_time()
         answer = model.probability(event, given)
         seconds.append(time.process_time() - start)
@@ -80,25 +79,29 @@ def measure(path, count):
         counted = hits[rows].mean() if rows.any() else hits.mean()
         truth = meeting(held, event)[meeting(held, given)].mean()
         errors.append((answer - truth, counted - truth))
-    return np.array(errors), np.array(seconds)
+        support.append(rows.sum())
+    # The first question draws the rows that later ones count among.
+    return np.array(errors[1:]), np.array(seconds[1:]), np.array(support[1:]), seconds[0]
 
 
-def line(name, errors, seconds):
+def line(name, errors, seconds, first):
     absolute, squared = abs(errors).mean(axis=0), np.sqrt((errors**2).mean(axis=0))
     ratios = (f"{ours / counted:.3f}" for ours, counted in (absolute, squared))
-    times = map(duration, (seconds[0], np.median(seconds[1:]), seconds[1:].max()))
-    return name, *(f"{error:.4f}" for error in absolute), *ratios, *times
+    times = map(duration, (first, np.median(seconds), seconds.max()))
+    slow = (seconds > 0.05).sum()
+    return name, len(errors), *(f"{error:.4f}" for error in absolute), *ratios, *times, slow
 
 
 def lines(options):
     found = []
     for path in (path for folder in options.folders for path in sorted(folder.glob("*.csv"))):
         if not options.tables or path.stem in options.tables:
-            found.append(measure(path, options.questions))
-            yield line(path.stem, *found[-1])
-    errors, seconds = zip(*found, strict=True)
-    first, later = max(times[0] for times in seconds), [times[1:] for times in seconds]
-    yield line("all", np.concatenate(errors), np.concatenate([[first], *later]))
+            errors, seconds, support, first = measure(path, options.questions)
+            found.append((errors, seconds, support, [first]))
+            yield line(path.stem, errors, seconds, first)
+    errors, seconds, support, firsts = map(np.concatenate, zip(*found, strict=True))
+    groups = {"all": support >= 0, "under 100 rows": support < 100, "more": support >= 100}
+    yield from (line(name, errors[at], seconds[at], firsts.max()) for name, at in groups.items())
 
 
 if __name__ == "__main__":
@@ -108,5 +111,5 @@ if __name__ == "__main__":
     parser.add_argument("--questions", type=int, default=150)
     warnings.simplefilter("ignore")
     print_machine("lightgbm")
-    header = "table", "mean error", "of counting", "ratio", "ratio of RMS", "first", "median"
-    print_table((*header, "slowest"), lines(parser.parse_args()))
+    header = "table", "questions", "mean error", "of counting", "ratio", "ratio of RMS"
+    print_table((*header, "first", "median", "slowest", "over 50 ms"), lines(parser.parse_args()))

@@ -1,5 +1,6 @@
 """The draws from which a model answers where it has no closed form."""
 
+import dataclasses
 import weakref
 
 import numpy as np
@@ -9,13 +10,14 @@ from genlearn.mixture.joint import Given
 from genlearn.model.model import Model
 from genlearn.model.queries.sampling import _blocks, read_given
 from genlearn.model.questions.conditions import Premise, meets
+from genlearn.model.synthesis.synthesizer import _COMMON, Synthesizer
 from genlearn.rules.links import with_labels
 
 # The kept rows have at most so many cells, within these numbers of rows.
-_KEPT_CELLS, _KEPT_ROWS = 2**22, (2**13, 2**16)
-# Conditions that a smaller share of the kept rows meets get so many draws of their own.
-_COMMON, _FRESH_ROWS = 0.04, 4000
-_LEAST_ROWS = 20
+_KEPT_CELLS, _KEPT_ROWS = 2**23, (2**13, 2**16)
+# Conditions too rare for `sample` to meet by filtering get so many draws of their own.
+_FRESH_ROWS = 2000
+_LEAST_ROWS = 10
 
 _KEPT: weakref.WeakKeyDictionary[Model, Floats] = weakref.WeakKeyDictionary()
 
@@ -34,6 +36,14 @@ def kept_rows(model: Model, n_threads: int | None) -> Floats:
     return _KEPT[model]
 
 
+def _without_chain(model: Model) -> Model:
+    """For conditions that are known to be too rare for the chain, which saves its trial run."""
+    if not model.has(Synthesizer):
+        return model
+    first = dataclasses.replace(model.part(Synthesizer), chain=())
+    return dataclasses.replace(model, parts=(first, *model.parts))
+
+
 def rows_given(model: Model, premise: Premise, n_threads: int | None) -> Floats:
     """Draws that meet the premise."""
     rows = kept_rows(model, n_threads)
@@ -42,7 +52,8 @@ def rows_given(model: Model, premise: Premise, n_threads: int | None) -> Floats:
     if meets(rows, Premise(premise.given).event).mean() < _COMMON:
         # `sample` takes no condition of being missing, so those have to be sifted out.
         n = len(rows) if premise.missing else _FRESH_ROWS
-        rows, event = _drawn(model, premise.given, n, n_threads), dict.fromkeys(premise.missing)
+        rows = _drawn(_without_chain(model), premise.given, n, n_threads)
+        event = dict.fromkeys(premise.missing)
     met = meets(rows, event)
     if met.sum() < _LEAST_ROWS:
         raise ValueError(
