@@ -11,9 +11,11 @@ import pytest
 import genlearn as gl
 from genlearn.cli import bars, session
 from genlearn.cli.options import FileOptions
+from genlearn.cli.session import session
 from genlearn.core import progress
 from genlearn.core.messages import BatchWarning
 from genlearn.core.options import file_setting, option_name, setting, spelled_as
+from genlearn.io.files import replacing
 from genlearn.io.options import ReadOptions
 from tests.cli.running import PROGRAM, in_subprocess
 
@@ -167,3 +169,26 @@ class TestWhenOutputFails:
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=20)[1].endswith("Interrupted.\n")
         assert process.returncode == 130 and not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "limit"),
+    [
+        ("sample absent.json --rows 2000000 -o x.xlsx", "1,048,575 rows"),
+        ("synthesize absent.csv --rows 1048576 -o x.xlsx", "1,048,575 rows"),
+        (
+            "impute penguins.csv --draws 1000000000",
+            "--draws must be a whole number from 1 to 10,000",
+        ),
+    ],
+)
+def test_a_limit_is_cited_before_the_work(genlearn, line, limit):
+    assert limit in genlearn(line).error
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no hangup.")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_to_end_leaves_no_temporary_file(name, tmp_path):
+    with pytest.raises(SystemExit), session(options=()), replacing(tmp_path / "out.csv"):
+        signal.raise_signal(getattr(signal, name))
+    assert not list(tmp_path.iterdir())

@@ -4,6 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import genlearn as gl
 from genlearn.core.loss import as_loss, as_priors
 
 CLASSES = ("sick", "well")
@@ -28,3 +29,11 @@ def test_frames_without_labels_follow_the_order_of_the_classes():
     for table in (pd.DataFrame(square), pl.DataFrame(square, orient="row")):
         assert as_loss(table, CLASSES).table.tolist() == square
     assert as_priors(pd.Series([0.25, 0.75]), CLASSES).tolist() == [0.25, 0.75]
+
+
+@pytest.mark.parametrize("cost", ["-" * 10_000 + "x", "-" * 10_000 + "1", "(" * 10_000 + "x"])
+def test_a_cost_of_endless_signs_is_refused(cost):
+    rows = {"x": [1.0, 2.0, 8.0, 9.0]}
+    model = gl.NaiveBayes().fit(rows, list("aabb"))
+    with pytest.raises(ValueError, match=r"nested too deeply|not a number"):
+        model.decide(rows, loss={"a": {"a": 0, "b": cost}, "b": {"a": 1, "b": 0}})

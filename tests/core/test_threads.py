@@ -1,8 +1,11 @@
+import subprocess
+import sys
 import threading
 import time
 
 import pytest
 
+from genlearn.core import threads
 from genlearn.core.threads import ordered_map, thread_count
 
 
@@ -32,3 +35,27 @@ def test_the_first_items_error_comes_first_however_late():
 def test_the_default_is_capped_by_the_environment(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert (thread_count(None), thread_count(3)) == (1, 3)
+
+
+def test_a_containers_quota_caps_the_default(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 7)
+    monkeypatch.setattr(threads, "_usable_cores", threads._usable_cores.__wrapped__)
+    assert thread_count(None) == 7
+
+
+LATE_SCIPY = """
+import numpy, threadpoolctl
+from genlearn.core.threads import serial_blas
+
+with serial_blas():
+    pass
+import scipy.linalg
+
+with threadpoolctl.threadpool_limits(2), serial_blas():
+    print({pool["num_threads"] for pool in threadpoolctl.threadpool_info()})
+"""
+
+
+def test_a_blas_that_is_loaded_late_is_held_too():
+    assert subprocess.check_output([sys.executable, "-c", LATE_SCIPY], text=True) == "{1}\n"

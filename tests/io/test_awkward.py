@@ -78,7 +78,7 @@ def test_a_stray_full_stop_is_pointed_out():
 
 
 @pytest.mark.parametrize(
-    ("cell", "message"), [("(1.5)", "as -1.5"), ("1.5-", "as -1.5"), ("1\0", "Row 2.*NUL")]
+    ("cell", "message"), [("(1)", "as -1"), ("1-", "as -1"), ("1\0", "Row 2.*NUL")]
 )
 def test_a_message_names_the_cause(cell, message):
     with pytest.raises(ValueError, match=message):
@@ -193,15 +193,21 @@ class TestPartitions:
 
 
 FORKING = """
-import multiprocessing, sys, genlearn as gl, polars
+import multiprocessing, sys, genlearn as gl, pandas, polars
 
 def height(path):
     return gl.read_table(path).height
 
-for _ in range(2):
+def audit(path):
+    return gl.audit(pandas.read_csv(path), pandas.read_csv(path))
+
+def fit_records(path):
+    return gl.NaiveBayes().fit(pandas.read_csv(path).to_dict("list"), [0, 1] * 12)
+
+for call in (height, height, audit, fit_records):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         try:
-            print(pool.apply_async(height, sys.argv[1:]).get(60))
+            print(pool.apply_async(call, sys.argv[1:]).get(60))
         except RuntimeError as error:
             print(error)
     polars.read_csv(sys.argv[1])
@@ -211,6 +217,6 @@ for _ in range(2):
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux shows a process's threads.")
 def test_a_forked_child_reads_or_names_spawn():
     command = [sys.executable, "-c", FORKING, CASES / "small.csv"]
-    before, after = subprocess.check_output(command, text=True).splitlines()
+    before, *after = subprocess.check_output(command, text=True).splitlines()
     assert before == "24"
-    assert '"spawn"' in after
+    assert ['"spawn"' in line for line in after] == [True] * 3

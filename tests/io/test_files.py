@@ -108,13 +108,10 @@ def test_gives_the_clean_table(name, pieces):
 SETTLED = {
     "word": (text().replace("-0.25", "n.d."), "'dose' holds 'n.d.' in row 3", {"empty": ["n.d."]}),
     "unit": (text().replace("1.5", "1.5 mg"), "'dose' holds '1.5 mg' in row 2", {"units": ["mg"]}),
-    "thousands": (text(";").replace("1234.", "1,234."), "'dose'.* row 5", {"thousands": ","}),
-    "points": (text(";", decimal=",").replace("1234,", "1.234,"), "row 5", {"thousands": "."}),
     "totals": (text() + "Total,1235.5,22,,\n", "Row 7.*'Total'", {"totals": "skip"}),
     "units row": (text().replace("\n", "\n,mg,,,\n", 1), "row 2", {"skip_rows": [2]}),
     "long row": (text() + "Bern,1,5,3,,True\n", "Row 7.*ragged", {"skip_rows": [7]}),
     "short row": (text().replace("05,\n", "05\n"), "Row 5.*4 of 5", {"ragged": "fill"}),
-    "case": (text() + "ZÜRICH,,,,\n", "'site'.*'Zürich' and 'ZÜRICH'", {"case": "merge"}),
     "cp1252": (text().encode("cp1252"), "Row 2.*UTF-8", {"encoding": "cp1252"}),
 }
 
@@ -127,7 +124,6 @@ def test_a_message_names_the_place_and_the_option_that_settles_it(name, pieces):
         read(content)
     expected = {
         "word": CLEAN.with_columns(pl.col("dose").replace(-0.25, None)),
-        "case": pl.concat([CLEAN, pl.DataFrame({"site": ["Zürich"]})], how="diagonal"),
     }
     assert_frame_equal(read(content, **options), expected.get(name, CLEAN), check_exact=True)
 
@@ -189,7 +185,15 @@ def test_cells(content, options, expected, pieces):
         ("x;y\n1.234;a\n12;b\n", {}, "'1.234' in row 2.*decimal='.'.*thousands='.'"),
         ('x,y\n"1,234",0.5\n', {}, "'1,234' in row 2.*thousands=','"),
         ("x;y\n1,5;a\n2,5;a\n2.25;b\n", {}, "'2.25' in row 4.*decimal"),
-        ("x,y\n1.5%,a\n20%,b\n", {}, r"row 2.*units=\['%'\]"),
+        ("x,y\n1.5%,a\n0.2,b\n", {}, r"row 2.*units=\['%'\]"),
+        ("x,y\n$1.5,a\n$2,a\n€3,b\n", {}, "'€3' in row 4.*another currency"),
+        ('x,y\n"2,125",a\n2.5,b\n1.75,b\n', {}, "'2,125' in row 2.*thousands=','"),
+        ('x,y\n"$1,234",a\n$5,b\n', {}, "row 2.*thousands=','"),
+        ('x,y\n"1,250.5",a\n3,b\nn.d.,b\n', {}, "'n.d.' in row 4"),
+        ("x,y\na,1\nA,2\n", {}, "'A' and 'a'.*case='merge'"),
+        ("x,y\nAabb,1\naabb,2\n", {}, "differ only in case"),
+        ("x,y\nmHz,1\nMHz,2\n", {}, "differ only in case"),
+        ("x,y\nLeeds,1\nLEEDS,2\n", {"case": "error"}, "differ only in case"),
         ("x,y\n12 kg,a\n15 kg,b\n17 kg,b\n", {}, r"row 2.*units=\['kg'\]"),
         ("x,y\n<0.5,a\n2,b\n3,c\n", {}, "'<0.5' in row 2.*kinds"),
         ('x,y\n"a\nb",1\nc,2\nd,3\ne,oops\n', {}, "'oops' in row 6"),

@@ -95,7 +95,7 @@ class FileOptions:
     ragged: Annotated[str | None, _reading("fill", "Fill short rows with empty cells.")] = None
     duplicates: Annotated[str | None, _reading("rename", "Number columns of one name.")] = None
     case: Annotated[
-        str | None, _reading("merge|keep", "What to do with levels that differ only in case.")
+        str | None, _reading("merge|keep|error", "What to do with levels that differ only in case.")
     ] = None
 
 

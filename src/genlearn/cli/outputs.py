@@ -17,7 +17,7 @@ from genlearn.core import progress
 from genlearn.core.messages import show, warn
 from genlearn.core.plain import printable
 from genlearn.io.files import descriptor_of, find_files, require_writable
-from genlearn.io.writing import write_table
+from genlearn.io.writing import require_room, write_table
 from genlearn.table.decoding import free_name
 from genlearn.table.schema import find_column
 
@@ -61,6 +61,8 @@ def check_destinations(given: Mapping[str, Any]) -> None:
         if _identity(path) in inputs:
             raise ValueError(f"--{option} would overwrite the input {path}. Choose another name.")
         require_writable(path)
+        if option == "output" and given.get("rows"):
+            require_room(path, given["rows"])
         if descriptor_of(path) is None and (path.is_file() or not path.exists()):
             key = _identity(path) or path.resolve()
             if key in taken:

@@ -76,7 +76,7 @@ def _progress_bars() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def _stoppable() -> Iterator[None]:
-    """Let Ctrl-C stop any wait, and let `kill` remove temporary files as Ctrl-C does."""
+    """Let Ctrl-C stop any wait, and let `kill` or a hangup remove temporary files as it does."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -84,11 +84,13 @@ def _stoppable() -> Iterator[None]:
         # Polars sets a handler of its own at import, under which a read from a pipe would resume.
         importlib.import_module("polars")
         signal.siginterrupt(signal.SIGINT, True)
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with contextlib.ExitStack() as handlers:
+        for ending in signal.Signals:
+            # nohup has the hangup ignored, and so it stays.
+            if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
+                before = signal.signal(ending, lambda number, _: sys.exit(128 + number))
+                handlers.callback(signal.signal, ending, before)
         yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _explain(error: Exception) -> str:

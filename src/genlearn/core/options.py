@@ -16,6 +16,8 @@ from genlearn.core.messages import show, suggest
 
 # While a command runs, its flags by their names in Python. All threads share them.
 _flags: dict[str, str] = {}
+# The limits of counts, in whichever function takes them. Each draw is a whole table.
+_MOST = {"draws": 10_000}
 
 
 @contextmanager
@@ -77,6 +79,8 @@ def _refused(option: str, wanted: str, value: object, auto: bool) -> ValueError:
 def require_count(option: str, value: Any, least: int, *, auto: bool = False) -> None:
     if not (is_count(value, least) or (auto and is_auto(value))):
         raise _refused(option, f"a whole number from {least}", value, auto)
+    if not is_auto(value) and value > (most := _MOST.get(option, value)):
+        raise _refused(option, f"a whole number from {least} to {most:,}", value, auto)
 
 
 def require_number(

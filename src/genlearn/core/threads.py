@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -17,33 +18,40 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+@functools.cache
+def _usable_cores() -> int:
+    """Within the process's affinity and its container's quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
 def thread_count(n_threads: int | None) -> int:
     """`n_threads`, or for None and -1 all usable cores, capped by OMP_NUM_THREADS."""
     if n_threads is None or n_threads == -1:
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
         cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-        return min(cores, int(cap)) if cap.isdigit() and int(cap) else cores
+        return min(_usable_cores(), int(cap)) if cap.isdigit() and int(cap) else _usable_cores()
     require_count("n_threads", n_threads, 1)
     return int(n_threads)
 
 
 @functools.cache
-def _blas() -> Any:
-    # Finding the loaded libraries takes 9 ms, so it is done once.
+def _blas(with_scipy: bool) -> Any:
+    # Finding the loaded libraries takes 9 ms, so it is repeated only once SciPy has its own.
     return ThreadpoolController().select(user_api="blas")
 
 
-_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
+_lock, _limit, _holders, _held = threading.Lock(), ExitStack(), 0, None
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread: its own threads fight ours, and their number changes its bits."""
-    global _holders
+    global _holders, _held
     with _lock:
-        if not _holders:
-            _limit.enter_context(_blas().limit(limits=1))
+        libraries = _blas("scipy.linalg" in sys.modules)
+        if not _holders or libraries is not _held:
+            _limit.enter_context((_held := libraries).limit(limits=1))
         _holders += 1
     try:
         yield

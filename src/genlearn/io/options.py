@@ -9,7 +9,9 @@ from typing import Any, Self
 from genlearn.core.messages import show, suggest
 from genlearn.core.options import is_count, option_name, require_choice
 
-EMPTY = ("NA", "N/A", "n/a", "NaN", "nan", "?", "#N/A", "<NA>", "NULL", "null")
+# What a spreadsheet writes for a formula that failed.
+ERROR_VALUES = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+EMPTY = ("NA", "N/A", "n/a", "NaN", "nan", "?", "#N/A", "<NA>", "NULL", "null", *ERROR_VALUES)
 COLUMN_KINDS = ("number", "category", "date", "ignored")
 _SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", r"\t": "\t", "bar": "|"}
 
@@ -50,7 +52,7 @@ class ReadOptions:
     ragged: str = _option("error", "What to do with a row that ends early.", "error", "fill")
     duplicates: str = _option("error", "What to do with columns of one name.", "error", "rename")
     case: str = _option(
-        "error", "What to do with levels that differ only in case.", "error", "merge", "keep"
+        "auto", "What to do with levels that differ only in case.", "auto", "error", "merge", "keep"
     )
 
     def __post_init__(self) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ import polars as pl
 from genlearn.core.loss import loss_of_rows
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.casting import Reader, settings_of
-from genlearn.io.reader.notations import MEASURE, NUMERAL
+from genlearn.io.reader.notations import MEASURE, NUMERAL, Notation, shows_decimal
 from genlearn.io.reader.origins import nameless
 from genlearn.io.reader.parts import Parts
 from genlearn.table.schema import Schema, Settings
@@ -144,6 +145,26 @@ def _header(path: Any, options: ReadOptions) -> dict[str, Any]:
     return {"header_row": int(chunk.rows[top])}
 
 
+def _with_points(formula: str, marks: dict[str, Any]) -> str:
+    """A formula whose numbers have the file's `marks`, as a program would write it.
+
+    Arithmetic has no other use for a comma, so only one as in 1,234 needs a known mark.
+    """
+
+    def plain(found: re.Match[str]) -> str:
+        if not found["number"]:
+            return found[0]
+        text, notation = (
+            pl.Series([found[0]]),
+            Notation(marks.get("decimal", "."), marks.get("thousands")),
+        )
+        if shows_decimal(text, ","):
+            notation = Notation(",", ".")
+        return found[0] if notation.floats(text)[0] is None else str(notation.plain(text)[0])
+
+    return re.sub(r"`[^`]*`|(?P<number>(?<![\w.,])\d[\d.,]*\d)", plain, formula)
+
+
 def read_losses(path: Any, like: ReadOptions) -> Any:
     """A mapping from class and action, or a square list if the table has no labels.
 
@@ -160,9 +181,16 @@ def read_losses(path: Any, like: ReadOptions) -> Any:
     formulas = cells.filter(~cells.str.contains(MEASURE)).to_list()
     kinds = {name: "number" if j >= labelled else "category" for j, name in enumerate(parts.names)}
     options = dataclasses.replace(options, empty=formulas, kinds=kinds)
-    numbers = Reader(parts, options, recalled=settings_of(like)).collect()
+    reader = Reader(parts, options, recalled=settings_of(like))
+    numbers, marks = reader.collect(), dict(reader.settings())
+
+    def cost(text: Any, number: float | None) -> Any:
+        if number is not None:
+            return number
+        return _with_points(text, marks) if isinstance(text, str) else text
+
     rows = [
-        [text if j < labelled or number is None else number for j, (text, number) in enumerate(row)]
+        [pair[0] if j < labelled else cost(*pair) for j, pair in enumerate(row)]
         for row in map(zip, texts.iter_rows(), numbers.iter_rows())
     ]
     return loss_of_rows(parts.names, rows, str(path)) if labelled else rows

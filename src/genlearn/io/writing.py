@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import decimal
 import functools
 import gzip
 import io
@@ -32,10 +33,15 @@ def _too_large(what: str) -> ValueError:
     return ValueError(f"An xlsx sheet holds at most {what}. Write .csv or .parquet instead.")
 
 
+def _require_sheet_rows(n_rows: int) -> None:
+    if n_rows >= MOST_ROWS:
+        raise _too_large(f"{MOST_ROWS - 1:,} rows")
+
+
 def _fits_a_number(value: Any) -> bool:
     """A sheet has no infinity, no day before 1900, and only 15 digits for an identifier."""
-    if isinstance(value, int):
-        return abs(value) < 10**15
+    if isinstance(value, int | decimal.Decimal):
+        return -(10**15) < value < 10**15
     if isinstance(value, datetime.date):
         return value.year > 1900
     return isinstance(value, datetime.time) or math.isfinite(value)
@@ -103,8 +109,7 @@ def _fill(sheet: _Sheet, frames: Iterable[pl.DataFrame]) -> None:
     for frame in frames:
         if not sheet.n_rows:
             sheet.start(frame.columns)
-        if sheet.n_rows + frame.height > MOST_ROWS:
-            raise _too_large(f"{MOST_ROWS - 1:,} rows")
+        _require_sheet_rows(sheet.n_rows - 1 + frame.height)
         for row in frame.iter_rows():
             sheet.append(row)
 
@@ -199,7 +204,6 @@ def _write_parquet(frames: Frames, file: BinaryIO) -> None:
 
 
 def _write_workbook(frames: Frames, file: BinaryIO) -> None:
-
     write_workbook(_plain_frames(frames), file)
 
 
@@ -225,6 +229,12 @@ def writer_for(path: str | os.PathLike[str]) -> Callable[[Frames, BinaryIO], Non
             ".tsv.gz, .parquet or .xlsx."
         )
     return found or _write_text
+
+
+def require_room(path: str | os.PathLike[str], n_rows: int) -> None:
+    """Raise unless the format of `path` holds so many rows."""
+    if writer_for(path) is _write_workbook:
+        _require_sheet_rows(n_rows)
 
 
 def write_table(

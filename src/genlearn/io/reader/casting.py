@@ -7,7 +7,7 @@ with those that shaped the form, so a late 1.5 or a late word counts as much as 
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -31,6 +31,20 @@ def settings_of(options: ReadOptions) -> Settings:
     return tuple(
         (name, value) for name, value in values.items() if value != getattr(_DEFAULTS, name)
     )
+
+
+def _marks_of(numbers: Sequence[Number]) -> dict[str, Any]:
+    """The decimal and thousands marks of some columns, if they agree and are not the usual."""
+    thousands = {form.notation.thousands for form in numbers} - {None}
+    decimals = {
+        form.notation.decimal
+        for form in numbers
+        if not form.whole or form.notation.thousands in (".", ",")
+    }
+    if len(decimals) > 1 or len(thousands) > 1 or not (thousands or "," in decimals):
+        return {}
+    found: dict[str, set[Any]] = {"decimal": decimals, "thousands": thousands}
+    return {name: marks.pop() for name, marks in found.items() if marks}
 
 
 def _has_other_mark(context: Context, mark: str) -> bool:
@@ -182,9 +196,10 @@ def model_caster(
     tidy = Cleaning((), escaped=False).worded(pl.Series(levels, dtype=pl.String))
     spellings = {x: level for x, level in zip(tidy, levels, strict=True) if x is not None}
     spellings |= {level: level for level in levels if level in spellings}
-    changing = {spelling: level for spelling, level in spellings.items() if spelling != level}
-    merging = context.options.case == "merge"
-    caster.form = Levels(spellings=spellings) if merging else Text(spellings=changing)
+    if (case := context.options.case) in ("auto", "merge"):
+        caster.form = Levels(spellings=spellings, only_words=case == "auto")
+    else:
+        caster.form = Text(spellings={x: level for x, level in spellings.items() if x != level})
     markers = tuple(marker for marker in context.options.empty if marker not in spellings)
     caster.cleaning = dataclasses.replace(context.cleaning, markers=markers)
     return caster
@@ -244,7 +259,7 @@ class Reader:
     ) -> None:
         require_polars_threads()
         self.parts, self.schema, refusals = parts, schema, []
-        file_context = Context(options, parts.first.separator, *parts.head())
+        file_context = Context(options, parts.first.separator, *parts.head(), schema is not None)
         for context in readings(file_context, recalled if schema is None else schema.file_options):
             try:
                 self.casters = _casters(parts, schema, context, options.empty)
@@ -262,11 +277,14 @@ class Reader:
         return {name: caster.dtype for name, caster in self.casters.items()}
 
     def settings(self) -> Settings:
-        """How the cells are written, with the order of day and month if they showed one."""
+        """How the cells are written, with whatever the columns showed and agree on."""
         forms = [caster.form for caster in self.casters.values()]
         orders = {form.order for form in forms if isinstance(form, Date)} - {None}
         order = orders.pop() if len(orders) == 1 else self.options.date_order
-        return settings_of(dataclasses.replace(self.options, date_order=order))
+        numbers = [form for form in forms if isinstance(form, Number)]
+        units = [*self.options.units, *(unit for form in numbers for unit in form.notation.units)]
+        found = {"date_order": order, "units": tuple(dict.fromkeys(units)), **_marks_of(numbers)}
+        return settings_of(dataclasses.replace(self.options, **found))
 
     def cell_at(self, name: str, position: int) -> tuple[str, str] | None:
         """Where the row at a `position` stands in its file, and what it has written in a column."""
@@ -314,8 +332,20 @@ class Reader:
                 continue
             for name in names:
                 self.casters[name].settle()
+            if not self._settled and self.schema is None:
+                self._note_numbers()
             self._settled = True
             return result
+
+    def _note_numbers(self) -> None:
+        notes = [
+            f"in column {show(name)}, {caster.form.note}"
+            for name, caster in self.casters.items()
+            if isinstance(caster.form, Number) and caster.form.note
+        ]
+        if notes:
+            more = f"; and likewise in {len(notes) - 3:,} more" if notes[3:] else ""
+            warn(f"Read as numbers from {self.parts.label}: {'; '.join(notes[:3])}{more}.")
 
     def _trial(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """Frames, for as long as the forms hold. If any had to change, ends by raising."""

@@ -1,7 +1,8 @@
 """What a column of text is read as. A form casts cells, and leaves null those that do not fit."""
 
 import functools
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -77,6 +78,7 @@ class Number(Form):
     """`marker` is the one that stands for this column's empty cells, if any does.
 
     `huge` is the type of whole numbers that floats would change. Others can be given `as_floats`.
+    A `note` tells the user of anything that the cells were taken for without being asked.
     """
 
     whole: bool = False
@@ -84,6 +86,7 @@ class Number(Form):
     marker: str | None = None
     huge: type[pl.DataType] | None = None
     as_floats: bool = False
+    note: str = field(default="", compare=False)
 
     @property
     def dtype(self) -> type[pl.DataType]:
@@ -92,7 +95,7 @@ class Number(Form):
     @property
     def hint(self) -> Hint:
         direct = self.whole or self.notation.decimal == "."
-        return Hint(self.dtype, self.marker) if direct else Hint()
+        return Hint(self.dtype, self.marker) if direct and not self.notation.units else Hint()
 
     def cast(self, texts: pl.Series) -> pl.Series:
         if self.notation == Notation():
@@ -178,12 +181,39 @@ class Text(Form):
         return cells.cast(pl.Categorical) if self.category else cells
 
 
+def differ_only_in_style(spellings: Collection[str]) -> bool:
+    """Whether texts that are the same but for case are one word, as LEEDS and Leeds are.
+
+    Case has a meaning in short codes, in genotypes such as Aabb, and in symbols such as mHz.
+    """
+    folded = next(iter(spellings)).casefold()
+    is_word = re.search(r"[^\W\d_]{3}|^no$", folded) and not re.fullmatch(r"(?:(.)\1)+", folded)
+    odd = [x for x in spellings if x not in (x.upper(), x.lower(), x.title(), x.capitalize())]
+    return bool(is_word) and len(odd) <= 1
+
+
+@dataclass(frozen=True)
 class Levels(Text):
-    """Text that takes on `spellings` in whatever letter case it comes."""
+    """Text that takes on `spellings` in any letter case; with `only_words`, if it is a word."""
+
+    only_words: bool = False
+
+    @functools.cached_property
+    def _by_fold(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for level in self.spellings:
+            found.setdefault(level.casefold(), []).append(level)
+        return found
+
+    def _meant(self, text: str) -> str:
+        if text in self.spellings:
+            return self.spellings[text]
+        alike = self._by_fold.get(text.casefold(), [])
+        sure = len(alike) == 1 and differ_only_in_style([text, *alike])
+        return self.spellings[alike[-1]] if sure or (alike and not self.only_words) else text
 
     def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series:
         texts = Text().read(cells, cleaning)
-        known = {level.casefold(): meant for level, meant in self.spellings.items()}
-        found = texts.unique().drop_nulls()
-        meant = {x: self.spellings.get(x) or known.get(x.casefold(), x) for x in found}
-        return texts.replace(meant) if meant else texts
+        found = texts.unique().drop_nulls().to_list()
+        changed = {text: meant for text in found if (meant := self._meant(text)) != text}
+        return texts.replace(changed) if changed else texts

@@ -1,9 +1,10 @@
 """Choosing a column's form from its cells, or saying why they leave it open."""
 
 import dataclasses
+import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,18 +12,30 @@ import polars as pl
 
 from genlearn.core.messages import show, warn
 from genlearn.core.options import file_setting, option_name
-from genlearn.io.options import ReadOptions
-from genlearn.io.reader.forms import Boolean, Cleaning, Date, Duration, Form, Number, Text
+from genlearn.io.options import ERROR_VALUES, ReadOptions
+from genlearn.io.reader.forms import (
+    Boolean,
+    Cleaning,
+    Date,
+    Duration,
+    Form,
+    Number,
+    Text,
+    differ_only_in_style,
+)
 from genlearn.io.reader.notations import (
+    CURRENCY,
     DATE,
     FULL_CLOCK,
     MEASURE,
     NUMERAL,
+    OTHER_MARK,
     USUAL_UNIT,
     Notation,
     date_parts,
     grouped,
     shows_decimal,
+    shows_thousands,
     thousands_mark,
 )
 from genlearn.io.reader.origins import Chunk, nameless
@@ -30,6 +43,12 @@ from genlearn.table.raw import has_huge
 from genlearn.table.screening import is_identifier, is_key, mostly_numbers
 
 _MOST_LEVELS = 10_000
+# Decimal and thousands marks, in the order in which they are tried.
+_MARKS = [(".", None), (",", None), (".", ","), (",", "."), *itertools.product(".,", " '")]
+_ONE_NUMBER = r"^\D{0,6}\d[\d.,'\u2019\uff0c\uff0e\s]*\D{0,6}$"
+# Addresses such as 10.0.0.1 and phone numbers such as 555.123.4567 are numbers in no notation.
+_DOTTED = r"\.\d\d?\.|,\d\d?,\d\d?\b|\.\d+\.\d{4}|^0\d+\.\d+\."
+_ADDRESS = r"^(?:[12]?\d\d?\.){3}[012]?\d\d?$"
 # Full-width letters become plain ones, and what has no width at all is dropped.
 _PLAIN = {0xFF01 + k: 0x21 + k for k in range(94)} | dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
 
@@ -63,13 +82,22 @@ class Spellings:
             return {}
         merged = _alike(levels, lambda level: _look(level).casefold())
         cased = [pair for pair in merged.items() if _look(pair[0]) != _look(pair[1])]
-        if cased and case == "error":
-            other, usual = cased[0]
+        looks: dict[str, set[str]] = {}
+        for other, usual in cased:
+            looks.setdefault(usual, {_look(usual)}).add(_look(other))
+        doubtful = [pair for pair in cased if not differ_only_in_style(looks[pair[1]])]
+        for other, usual in {"auto": doubtful, "error": cased}.get(case, []):
             raise ValueError(
                 f"Column {show(self.name)} of {label} holds both {show(usual)} and {show(other)}, "
                 f"which differ only in case. Make them one level with "
                 f"{file_setting('case', 'merge')}, "
                 f"or two with {file_setting('case', 'keep')}."
+            )
+        if cased and case == "auto":
+            warn(
+                f"In column {show(self.name)} of {label}, words that differ only in case are one "
+                f"level: {show(cased[0][0])} is read as {show(cased[0][1])}. To tell them apart, "
+                f"use {file_setting('case', 'keep')}."
             )
         dotted = _alike([x for x in levels if x not in merged], lambda x: x.removesuffix("."))
         for other, usual in list(dotted.items())[:1]:
@@ -92,17 +120,26 @@ class Context:
     separator: str | None
     head: Chunk
     whole: bool
+    for_model: bool = False
 
     @cached_property
     def cleaning(self) -> Cleaning:
         return Cleaning(tuple(self.options.empty), escaped=self.separator is not None)
 
     @cached_property
+    def _first_cells(self) -> pl.Series:
+        columns = [name for name in nameless(self.head.cells.head(1000)) if name.dtype == pl.String]
+        return pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars(" \t\xa0$€£¥%()")
+
+    @cached_property
     def decimals(self) -> set[str]:
         """The marks that are beyond doubt decimal in some column."""
-        columns = [name for name in nameless(self.head.cells.head(1000)) if name.dtype == pl.String]
-        texts = pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
-        return {mark for mark in ".," if shows_decimal(texts, mark)}
+        return {mark for mark in ".," if shows_decimal(self._first_cells, mark)}
+
+    def takes_for_thousands(self, mark: str) -> bool:
+        """Whether 1.234, or 1,234, is over a thousand. A workbook's own numbers have a point."""
+        sure = self.separator is not None and self.decimals == {OTHER_MARK[mark]}
+        return sure and shows_thousands(self._first_cells, mark)
 
     def takes_for_decimal(self, mark: str) -> bool:
         """Whether 1.234, or 1,234, is a little more than 1 in this file."""
@@ -110,8 +147,21 @@ class Context:
         return by_default or self.decimals == {mark}
 
 
+def _are_phone_numbers(texts: pl.Series) -> bool:
+    """With a country's code, or in groups of three as thousands are, but all equally long."""
+    pattern = r"^(?:\+\d{9,15}|\+?\d{1,3}(?:\s\d{3}){3}|\d{3}\s\d{3}\s\d{3})$"
+    if not all(part.str.contains(pattern).all() for part in (texts.head(32), texts)):
+        return False
+    lengths = texts.str.len_chars().drop_nulls()
+    return texts.str.starts_with("+").all() or (len(lengths) > 1 and lengths.n_unique() == 1)
+
+
 def _are_codes(texts: pl.Series, name: str) -> bool:
     """Digits that would lose something as numbers: postcodes, or long account numbers."""
+    if _are_phone_numbers(texts) or all(
+        part.str.contains(_ADDRESS).all() for part in (texts.head(32), texts)
+    ):
+        return True
     if not all(part.str.contains(r"^\d+$").all() for part in (texts.head(32), texts)):
         return False
     if not texts.str.contains(r"^\d{19}").all():
@@ -181,29 +231,106 @@ class Judge:
         return next(filter(self._fits, wide), None)
 
     def _number(self) -> Form | None:
-        options, texts = self.options, self.texts
-        for mark in options.decimal or ".,":
-            notation = Notation(mark, options.thousands, tuple(options.units))
+        for notation in self._notations():
             form = Number(False, notation, self._marker())
             if not self._fits(form):
                 continue
-            if self.kind is None and _are_codes(texts, self.name):
+            if self.kind is None and self._are_codes(notation):
                 return Text()
-            if whole := self._whole(form):
-                return whole
-            if not options.decimal and not self.context.takes_for_decimal(mark):
-                self._require_decimal(mark)
-            return form
+            whole = self._whole(form)
+            if self._is_evident(notation, bool(whole)):
+                return dataclasses.replace(whole or form, note=self._note(notation))
         return None
 
-    def _require_decimal(self, mark: str) -> None:
-        doubtful = self.texts.str.contains(grouped(mark)).arg_true()
-        if len(doubtful) and not shows_decimal(self.texts, mark):
-            raise UndecidedError(
-                f"{self._cell(doubtful[0])}, where {show(mark)} may be the decimal mark or stand "
-                f"between thousands. Say which: {file_setting('decimal', mark)} or "
-                f"{file_setting('thousands', mark)}."
+    def _are_codes(self, notation: Notation) -> bool:
+        # A workbook's own numbers never start with a zero, so 008.45 was entered as text.
+        if self.context.separator is None and self.texts.str.contains(r"^0\d+\.").any():
+            return True
+        texts = Notation(full_width=True).bare(self.texts) if notation.full_width else self.texts
+        return _are_codes(texts, self.name)
+
+    @cached_property
+    def _given(self) -> list[Notation]:
+        options = self.options
+        return [
+            Notation(m, options.thousands, tuple(options.units)) for m in options.decimal or ".,"
+        ]
+
+    def _notations(self) -> Iterator[Notation]:
+        """Those of the options, and then those that the cells suggest."""
+        yield from self._given
+        texts, options = self.texts, self.options
+        if not texts.drop_nulls().head(32).str.contains(_ONE_NUMBER).any():
+            return
+        unit = self._unit()
+        found = Notation(
+            units=(*options.units, *filter(None, [unit])),
+            unit_required=unit == "%",
+            accounts=texts.str.contains(r"\)|-\D*$").any() and self._are_amounts(unit),
+            full_width=texts.str.contains(r"[\uff0b-\uff19]").any(),
+        )
+        for decimal, thousands in _MARKS:
+            if options.decimal in (None, decimal) and options.thousands in (None, thousands):
+                notation = dataclasses.replace(found, decimal=decimal, thousands=thousands)
+                if notation not in self._given:
+                    yield notation
+
+    def _unit(self) -> str | None:
+        """The commonest currency, or a percent sign that every number has."""
+        units = self.texts.str.extract(f"({CURRENCY}|%)").drop_nulls()
+        unit = str(units.mode().min()) if len(units) else None
+        if unit == "%":
+            # A model that never saw percentages may know 12% as 12 or as 0.12.
+            everywhere = self.texts.str.contains(r"%|^0$|^\D*$").all()
+            return unit if everywhere and not self.context.for_model else None
+        named = pl.Series(self.options.units, dtype=pl.String).str.contains(CURRENCY).any()
+        return None if named else unit
+
+    def _are_amounts(self, unit: str | None) -> bool:
+        """Grades such as 2-, and the numbers of a list such as (2), are not negative."""
+        varied = self.texts.n_unique() > 10 and self.texts.str.contains(r"^\d+$").any()
+        return bool(self.kind or unit or varied or self.texts.str.contains(r"[.,]\d").any())
+
+    def _is_evident(self, notation: Notation, whole: bool) -> bool:
+        """Whether the cells, which fit `notation`, can have no other meaning. Raises if one has."""
+        options, context, mark = self.options, self.context, notation.thousands
+        if mark in OTHER_MARK and not options.thousands:
+            bare = notation.bare(self.texts)
+            if context.separator is None and mark == "." and shows_decimal(bare, ","):
+                # In a workbook, 1.234 may be a true number among the text.
+                return not bare.str.contains(r"^[^.,]*\.\d{3}$").any()
+            twice = bare.str.count_matches(mark, literal=True) > 1
+            return twice.any() or shows_thousands(bare, mark) or context.takes_for_thousands(mark)
+        mark = notation.decimal
+        if whole or options.decimal or context.takes_for_decimal(mark):
+            return True
+        bare = notation.bare(self.texts)
+        doubtful = bare.str.contains(grouped(mark)).arg_true()
+        if not len(doubtful) or shows_decimal(bare, mark):
+            return True
+        if context.takes_for_thousands(mark):
+            return False
+        raise UndecidedError(
+            f"{self._cell(doubtful[0])}, where {show(mark)} may be the decimal mark or stand "
+            f"between thousands. Say which: {file_setting('decimal', mark)} or "
+            f"{file_setting('thousands', mark)}."
+        )
+
+    def _note(self, notation: Notation) -> str:
+        found = []
+        if notation not in self._given:
+            values = notation.floats(self.texts)
+            differs = values.ne_missing(
+                max((n.floats(self.texts) for n in self._given), key=pl.Series.count)
             )
+            places = differs.arg_true()
+            negative = places.filter(values[places] < 0)
+            for i in (negative if notation.accounts and len(negative) else places)[:1]:
+                found.append(f"{show(self.texts[i])} as {values[i]:.15g}")
+        if self.written.count() > self.count:
+            errors = self.written.filter(self.written.is_in(list(ERROR_VALUES)))
+            found += [f"{show(error)} as empty" for error in errors[:1]]
+        return " and ".join(found)
 
     def _marker(self) -> str | None:
         if self.written.count() == self.count:
@@ -252,14 +379,14 @@ class Judge:
 
     def _refuse_near_numbers(self) -> None:
         """Raise if the column is one of numbers but for its notation, its units or a few words."""
-        texts, options = self.texts, self.options
-        marks = options.decimal or ".,"
-        notations = [Notation(mark, options.thousands, tuple(options.units)) for mark in marks]
-        values = max((notation.floats(texts) for notation in notations), key=pl.Series.count)
-        wrong = values.is_null() & texts.is_not_null()
+        texts = self.texts
+        readings = [notation.floats(texts) for notation in self._notations()]
+        # A notation that all cells fit was turned down for want of evidence.
+        partial = [values for values in readings if values.count() < self.count]
+        wrong = max(partial, key=pl.Series.count).is_null() & texts.is_not_null()
+        values = max(readings[: len(self._given)], key=pl.Series.count)
         measures = texts.str.extract_groups(MEASURE).struct.unnest()
-        # Addresses such as 10.0.0.1 have digits and marks, but are numbers in no notation.
-        numeral = texts.str.contains(NUMERAL) & ~texts.str.contains(r"\.\d\d?\.|,\d\d?,\d\d?\b")
+        numeral = texts.str.contains(NUMERAL) & ~texts.str.contains(_DOTTED)
         units = measures["after"].fill_null(measures["before"])
         amounts = measures["number"].filter(units.is_not_null())
         # "2 doors" and "4 doors" are levels, as are "1st" and "2nd", or seats from 1A to 30F.
@@ -288,6 +415,12 @@ class Judge:
             raise ValueError(
                 f"{self._cell(i)}, but its other numbers, or the option decimal, have another "
                 f"decimal mark. Write them all alike, or {self._as_category()}"
+            )
+        currencies = texts.str.extract(f"({CURRENCY})")
+        if currencies[i] and (currencies.drop_nulls().n_unique() > 1 or self._unit() is None):
+            raise ValueError(
+                f"{self._cell(i)}, but its other amounts, or those of an earlier file, are in "
+                f"another currency. Convert them all to one, or {self._as_category()}"
             )
         if units[i] and units[i][0] not in "<>≤≥~()":
             raise ValueError(

@@ -8,14 +8,20 @@ import polars as pl
 from genlearn.table.raw import offset_of, polars_zone
 
 # A number in any notation, and one with a unit, a currency or a sign such as < beside it.
-_DIGITS = r"[+\-−]?(?:\d[\d.,'’]*(?:\s\d{3}[\d.,]*)*|[.,]\d+)(?:[eE][+\-]?\d+)?"  # noqa: RUF001
+_DIGITS = (
+    r"[+\-−]?(?:[1-9]\d{0,2}(?:\s\d{3})+(?:[.,]\d*)?|\d[\d.,'’]*|[.,]\d+)"  # noqa: RUF001
+    r"(?:[eE][+\-]?\d+)?"
+)
+CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF"
 NUMERAL = rf"^{_DIGITS}$"
 MEASURE = (
     rf"^(?:[\-(]?(?<before>[\p{{Sc}}<>≤≥~(]=?|(?:USD|EUR|GBP|CHF)\b))?\s*(?<number>{_DIGITS})"
     r"\s*(?<after>[\p{L}\p{Sc}%°)][\p{L}%°/²³.]{0,11})?$"
 )
 USUAL_UNIT = r"(?i)^(?:[\p{Sc}%]|°.?|[kcmµ][gml](?:/.+)?|(?-i:[gml])|lbs?|oz|ft|mmhg|bpm|kwh?)$"
+OTHER_MARK = {".": ",", ",": "."}
 _GROUP_MARKS = {",": ",", ".": r"\.", " ": r"\s", "'": "['’]"}  # noqa: RUF001
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-"}
 
 
 def grouped(mark: str, fraction: str = "") -> str:
@@ -34,16 +40,33 @@ def thousands_mark(texts: pl.Series) -> tuple[str, int] | None:
 
 @dataclass(frozen=True)
 class Notation:
+    """In `accounts`, (5) and 5- are negative. If `unit_required`, only 0 may go without one."""
+
     decimal: str = "."
     thousands: str | None = None
     units: tuple[str, ...] = ()
+    unit_required: bool = False
+    accounts: bool = False
+    full_width: bool = False
+
+    def bare(self, texts: pl.Series) -> pl.Series:
+        """The cells with nothing but a sign, digits and marks, where they are numbers."""
+        texts = texts.str.replace("\N{MINUS SIGN}", "-", literal=True)
+        if self.full_width:
+            texts = texts.str.replace_many(_FULL_WIDTH)
+        if self.units:
+            units = "|".join(map(pl.escape_regex, sorted(self.units, key=len, reverse=True)))
+            if self.unit_required:
+                texts = texts.set(~texts.str.contains(f"{units}|^0$").fill_null(True), None)
+            around = rf"^([-+(]?)(?:{units})\s*|\s*(?:{units})([-)]?)$"
+            texts = texts.str.replace_all(around, "$1$2")
+        if self.accounts:
+            texts = texts.str.replace(r"^\(([\d.,].*)\)$|^([\d.,].*)-$", "-$1$2")
+        return texts
 
     def plain(self, texts: pl.Series) -> pl.Series:
         """The cells as a program would write them, where they are numbers in this notation."""
-        texts = texts.str.replace("\N{MINUS SIGN}", "-", literal=True)
-        if self.units:
-            units = "|".join(map(pl.escape_regex, sorted(self.units, key=len, reverse=True)))
-            texts = texts.str.replace_all(rf"^(-?)(?:{units})\s*|\s*(?:{units})$", "$1")
+        texts = self.bare(texts)
         if self.thousands:
             fits = texts.str.contains(
                 grouped(self.thousands, rf"(?:{re.escape(self.decimal)}\d*)?")
@@ -61,8 +84,14 @@ class Notation:
 
 def shows_decimal(texts: pl.Series, mark: str) -> bool:
     """Whether some number has `mark` where it cannot stand between thousands."""
-    fractions = texts.filter(texts.str.contains(rf"^[+\-]?\d*{re.escape(mark)}\d+$"))
+    whole = rf"\d*|\d{{1,3}}(?:[{OTHER_MARK[mark]}\s']\d{{3}})+"
+    fractions = texts.filter(texts.str.contains(rf"^[+\-]?(?:{whole}){re.escape(mark)}\d+$"))
     return not fractions.str.contains(grouped(mark)).all()
+
+
+def shows_thousands(texts: pl.Series, mark: str) -> bool:
+    """Whether some number has `mark` between thousands, and then the other as its decimal mark."""
+    return texts.str.contains(grouped(mark, rf"{re.escape(OTHER_MARK[mark])}\d+")).any()
 
 
 _MONTHS = (

@@ -47,6 +47,7 @@ class Parquet:
     def __init__(self, origin: Origin, options: ReadOptions) -> None:
         self.origin, self.options, self.label = origin, options, origin.label
         self.separator: str | None = None
+        self._uuids: set[int] = set()
         self._offsets, source = False, origin.path_or_bytes()
         with self._guarded():
             self._offsets = _has_offsets(source)
@@ -75,7 +76,18 @@ class Parquet:
             with contextlib.suppress(pl.exceptions.PolarsError):
                 self._frame.select(pl.nth(j).cast(pl.String).str.len_bytes().max()).collect()
                 return pl.String()
+            # Polars does not show which columns are declared as UUIDs.
+            if self._frame.select((pl.nth(j).bin.size() == 16).all()).collect().item():
+                self._uuids.add(j)
+                return pl.String()
         return dtype
+
+    def _typed(self, j: int, cells: pl.Series) -> pl.Series:
+        name, cells = self.names[j], cells.alias("")
+        if j in self._uuids:
+            groups = "^(.{8})(.{4})(.{4})(.{4})"
+            cells = cells.bin.encode("hex").str.replace(groups, "$1-$2-$3-$4-")
+        return cells.cast(self.types[name]).alias(name)
 
     def chunks(self, wanted: Mapping[str, Hint]) -> Iterator[Callable[[], Chunk]]:
         size = max(1024, CHUNK_CELLS // max(len(wanted), 8))
@@ -87,8 +99,6 @@ class Parquet:
         with self._guarded():
             stored = self._frame.select(pl.nth([places[name] for name in names])).slice(start, size)
             pairs = zip(names, stored.collect(), strict=True)
-            cells = pl.DataFrame(
-                [series.cast(self.types[name]).alias(name) for name, series in pairs]
-            )
+            cells = pl.DataFrame([self._typed(places[name], series) for name, series in pairs])
         chunk = Chunk(cells, np.arange(start + 1, start + 1 + cells.height), self.label)
         return chunk.without(tuple(self.options.skip_rows))

@@ -38,10 +38,13 @@ def _sheet_name(book: Any, wanted: str | int | None, label: str) -> str:
     return names[place]
 
 
-def _exact(text: pl.Series, numbers: pl.Series, decimal: str) -> pl.Series:
-    """The text of a column, but with all the digits of its numbers, which the library rounds."""
-    shown = text.cast(pl.Float64, strict=False)
-    fractional = (shown.is_not_null() & (numbers != numbers.round())).fill_null(False)
+def _exact(text: pl.Series, numbers: pl.Series, truths: pl.Series, decimal: str) -> pl.Series:
+    """The text of a column, but with all the digits of its numbers, which the library rounds.
+
+    Its `numbers` include text that it could parse, such as the code 008.45. Its `truths` do not.
+    """
+    stored = text.cast(pl.Float64, strict=False).is_not_null() & truths.is_not_null()
+    fractional = (stored & (numbers != numbers.round())).fill_null(False)
     digits = numbers.cast(pl.String).str.replace(".", decimal, literal=True)
     text = digits.zip_with(fractional, text)
     # A workbook has one type for dates and times.
@@ -56,7 +59,9 @@ def _with_clocks(book: Any, name: str, j: int, text: pl.Series) -> pl.Series:
         return text
     lengths = _load(book, name, "duration").to_series(j)
     below = book.load_sheet(name, header_row=None, skip_rows=dated.arg_true()[0], n_rows=1)
-    undated = (lengths.dt.total_hours() < 24).all() or (text.filter(dated) < "1900").any()
+    # Under the format of a time of day, a sum of hours may run into the first weeks of 1900.
+    hours = lengths.filter(dated).dt.total_hours()
+    undated = hours.is_between(0, 24 * 31).all() and (hours < 24).any()
     if undated or below.to_polars().dtypes[j] == pl.Duration:
         return as_clock(lengths).zip_with(dated & lengths.is_not_null(), text).alias(text.name)
     return text
@@ -76,10 +81,10 @@ def _cells(origin: Origin, options: ReadOptions) -> pl.DataFrame:
         texts = [
             _with_clocks(book, name, *column) for column in enumerate(_load(book, name, "string"))
         ]
-        pairs = zip(texts, _load(book, name, "float"), strict=True)
+        loads = zip(texts, _load(book, name, "float"), _load(book, name, "boolean"), strict=True)
     except fastexcel.FastExcelError as error:
         raise origin.damaged("a workbook", error) from None
-    return pl.DataFrame([_exact(*pair, options.decimal or ".") for pair in pairs])
+    return pl.DataFrame([_exact(*column, options.decimal or ".") for column in loads])
 
 
 class Sheet:
