@@ -89,3 +89,10 @@ def test_a_classifier_answers_of_its_target_and_given_it(table):
     joint = np.exp([model.score_samples(X[:5], [label] * 5) for label in model.classes_])
     assert joint.sum(axis=0) == approx(np.exp(model.score_samples(X[:5])))
     assert joint / joint.sum(axis=0) == approx(model.predict_proba(X[:5]).T)
+
+
+def test_values_in_single_precision():
+    table = pd.DataFrame({"dose": np.float32([0.1, 0.2, 0.3, 0.3] * 30), "n": np.arange(120) % 7})
+    density = gl.AutoDensity(trees=False, random_state=0).fit(table)
+    assert density.probability({"dose": table["dose"][0]}) == approx(0.25, abs=0.03)
+    assert density.distribution("dose").prob(table["dose"][2]) == approx(0.5, abs=0.03)

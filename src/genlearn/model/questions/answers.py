@@ -11,6 +11,7 @@ import numpy as np
 from genlearn.core.arrays import Floats
 from genlearn.core.levels import Level, positions
 from genlearn.core.messages import Display, Displayed, number, show, suggest
+from genlearn.model.questions.conditions import as_written
 from genlearn.model.questions.estimate import Estimate, share_among
 from genlearn.model.questions.laws import Atoms, Law
 from genlearn.table.decoding import values_of
@@ -51,7 +52,7 @@ def described(conditions: Mapping[Any, Any] | None) -> str:
 
 
 def _is_one(values: Any) -> bool:
-    return isinstance(values, str) or not hasattr(values, "__len__")
+    return not isinstance(values, set | range) and np.ndim(values) == 0
 
 
 class ColumnDistribution(Displayed):
@@ -92,7 +93,8 @@ class ColumnDistribution(Displayed):
 
     def _cells(self, values: Any) -> Floats:
         listed = [values] if _is_one(values) else values
-        return np.array([as_number(value, self._column, "x") for value in listed], np.float64)
+        column = self._column
+        return np.array([as_written(as_number(x, column, "x"), column) for x in listed], np.float64)
 
     def _shares(self, shares: Floats, asked: Any) -> Any:
         return share_among(shares[0], self._law.n_draws) if _is_one(asked) else shares

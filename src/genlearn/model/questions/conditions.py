@@ -59,14 +59,21 @@ def _levels(model: Model, cell: int, key: Any, value: Any) -> Bools:
     return given.labels if cell == LABEL else np.asarray(given.conditions[cell].allowed)
 
 
+def as_written(cell: float, column: Column) -> float:
+    """Single precision's 0.1 stands for the 0.1 to which draws are rounded."""
+    is_single = column.dtype == "float32" and abs(cell) < float(np.finfo(np.float32).max)
+    return float(str(np.float32(cell))) if is_single else cell
+
+
 def _range(value: Any, column: Column) -> tuple[float, float]:
     """Unlike a condition, an event may lie outside the column's bounds. Its probability is 0."""
     if column.dtype == "bool" and isinstance(value, str):
         value = {"true": 1, "false": 0}.get(value.lower(), value)
     if hasattr(value, "__len__") and not isinstance(value, str | bytes):
-        return as_range(value if isinstance(value, set) else tuple(value), column, "event")
-    point = as_number(value, column, "event")
-    return point, point
+        low, high = as_range(value if isinstance(value, set) else tuple(value), column, "event")
+    else:
+        low = high = as_number(value, column, "event")
+    return as_written(low, column), as_written(high, column)
 
 
 def read_event(model: Model, event: Any) -> Event:

@@ -155,8 +155,13 @@ class Reflected(Law):
         limit, x = self.limit, self._unrounded_quantile(levels)
         if limit.step:
             x = np.rint(x / limit.unit) * limit.step / limit.scale + 0.0
-        x = np.select([levels == 0, levels == 1], [limit.low, limit.high], x)
-        return np.asarray(np.clip(x, limit.low, limit.high))
+        x = np.select([levels == 0, levels == 1], self._extremes, np.clip(x, limit.low, limit.high))
+        return np.asarray(x)
+
+    @property
+    def _extremes(self) -> list[float]:
+        ends = self.limit.low, self.limit.high
+        return [end if abs(end) < UNBOUNDED else math.copysign(math.inf, end) for end in ends]
 
     @np.errstate(all="ignore")
     def mean(self) -> Estimate:
