@@ -12,7 +12,7 @@ from scipy import integrate, stats
 
 import genlearn as gl
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.distributions.families import FAMILIES
+from genlearn.distributions.families import FAMILIES, find_family
 from genlearn.distributions.likelihood.maximum import estimate_columns
 from genlearn.distributions.newton import Expansion
 from genlearn.io.codec import decode, encode
@@ -95,6 +95,7 @@ def test_information_is_the_variance_of_the_score(member):
 
     scores = np.array([score(name) for name in member.estimable()])
     assert_allclose(member.fisher_information(), scores * weights @ scores.T, rtol=1e-4, atol=1e-7)
+    assert_allclose(member.score(x[:1900]), scores.T[:1900], rtol=1e-4, atol=1e-5)
 
 
 @every
@@ -192,3 +193,60 @@ def test_large_arguments_lose_no_digits():
         ]
     for member, value, expected in pairs:
         assert member.log_prob(float(value)) == pytest.approx(float(expected), abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        gl.Categorical(probabilities=[0.2, 0.3, 0.5], levels=list("abc")),
+        gl.Multinomial(trials=5, probabilities=[0.2, 0.3, 0.5]),
+        gl.MultivariateNormal(mean=[1, 2], covariance=[[2, 0.5], [0.5, 1]]),
+        find_family("zero_inflated_gamma")(zero=0.4, shape=2, rate=3),
+    ],
+    ids=repr,
+)
+def test_scores_of_draws_vary_as_the_information_says(member):
+    scores = member.score(member.sample(40_000, rng=0))
+    spread = np.sqrt(np.diagonal(information := member.fisher_information()))
+    assert_allclose(scores.mean(axis=0) / spread, 0, atol=0.02)
+    assert_allclose((np.cov(scores.T) - information) / np.outer(spread, spread), 0, atol=0.07)
+
+
+def test_parameters_go_by_keyword():
+    with pytest.raises(TypeError, match=r"by keyword, as in Poisson\(rate=3\)"):
+        gl.Poisson(3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "simpler"),
+    [
+        (0, gl.LogNormal(log_mean=np.log(3), log_variance=0.25)),
+        (1, gl.Weibull(shape=2, scale=3)),
+        (0.5, gl.Gamma(shape=4, rate=4 / 3)),
+        (-1, gl.from_scipy(stats.invweibull)(c=2, scale=3)),
+    ],
+)
+def test_the_generalized_gamma_holds_simpler_families(shape, simpler):
+    member, x = gl.GeneralizedGamma(scale=3, sigma=0.5, shape=shape), [0.8, 2, 9]
+    for method in ("log_prob", "cdf", "log_survival"):
+        assert_allclose(getattr(member, method)(x), getattr(simpler, method)(x), rtol=1e-10)
+    assert_allclose(member.quantile(member.cdf(x)), x)
+    assert member.mean == pytest.approx(simpler.mean)
+
+
+@pytest.mark.parametrize("name", ["lognormal", "weibull", "normal", "student_t", "beta"])
+def test_zeros_beside_a_density(name):
+    rest, family = MEMBERS[name], find_family(f"zero_inflated_{name}")
+    others = rest.sample(150, rng=0)
+    fit, alone = gl.fit(np.r_[others, np.zeros(100)], family), gl.fit(others, name)
+    assert list(fit.params.values()) == pytest.approx([0.4, *alone.params.values()], rel=1e-6)
+    errors = [(0.24 / 250) ** 0.5, *alone.stderr.values()]
+    assert list(fit.stderr.values()) == pytest.approx(errors, rel=1e-4)
+    member = pickle.loads(pickle.dumps(fit.distribution))
+    assert decode(json.loads(json.dumps(encode(member))), {}).params == member.params
+    assert member.cdf(0) - member.cdf(-1e-300) == pytest.approx(0.4) == member.prob(0)
+    assert member.quantile(0.97) == pytest.approx(alone.quantile(0.95))
+    assert member.quantile(0.3) == 0
+    draws = member.sample(50_000, rng=0)
+    found = draws.mean(), draws.var(), draws[draws > member.quantile(0.3)].mean()
+    assert found == pytest.approx((member.mean, member.variance, member.tail_mean(0.3)), rel=0.05)

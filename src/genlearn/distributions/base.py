@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
@@ -148,6 +149,13 @@ class Distribution:
     """A member of the family `name`."""
 
     name: ClassVar[str]
+
+    def __new__(cls, *values: Any, **_: Any) -> Self:
+        if values:
+            pairs = itertools.zip_longest(cls.domains(), map(show, values), fillvalue="...")
+            example = ", ".join(f"{name}={value}" for name, value in pairs if name != "...")
+            raise TypeError(f"Parameters go by keyword, as in {cls.__name__}({example}).")
+        return super().__new__(cls)
 
     def __init_subclass__(cls) -> None:
         # Set here, it takes precedence over the one that `dataclass` would write.

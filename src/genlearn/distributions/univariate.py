@@ -73,6 +73,8 @@ class Univariate(Member):
     support: ClassVar[Domain] = REAL
     smooth: ClassVar[bool] = True
     regular: ClassVar[bool] = True
+    # Whether the value 0 has a probability of its own, though the others have a density.
+    has_atom: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -135,6 +137,22 @@ class Univariate(Member):
         return self.support.nearest(draws)
 
     @np.errstate(all="ignore")
+    def score(self, x: ArrayLike) -> Floats:
+        """The slope of `log_prob(x)` in each estimable parameter, on the last axis.
+
+        Its mean is 0, and its variance is `fisher_information`. It is 0 for a missing cell, and NaN
+        outside the support.
+        """
+        values, coordinates = np.asarray(x, dtype=np.float64), Coordinates(type(self))
+        shape = np.broadcast_shapes(values.shape, self.shape_of_parameters)
+        inner = shape[len(shape) - len(self.shape_of_parameters) :]
+        rows = np.broadcast_to(values, shape).reshape(-1, *inner)
+        slopes = np.broadcast_arrays(rows, *coordinates.derivatives(self, rows)[0])[1:]
+        named = np.einsum("an...,...ab->n...b", slopes, coordinates.inverse_jacobian(self))
+        named = np.where(np.isfinite(self.log_prob(rows))[..., None], named, np.nan)
+        return np.where(np.isnan(rows)[..., None], 0.0, named).reshape(*shape, named.shape[-1])
+
+    @np.errstate(all="ignore")
     def fisher_information(self) -> Floats:
         """The information in one value about the estimable parameters, on the last two axes."""
         if not self.regular:
@@ -183,10 +201,7 @@ class Univariate(Member):
     def _information(self) -> list[list[Any]]:
         """The Fisher information in the parameters as named: the variance of the score."""
         x, weights = nodes(self)
-        coordinates = Coordinates(type(self))
-        score = np.stack(np.broadcast_arrays(x, *coordinates.derivatives(self, x)[0])[1:], axis=-1)
-        score = np.where(weights[..., None] > 0, score, 0.0)
-        named = np.einsum("n...a,...ab->n...b", score, coordinates.inverse_jacobian(self))
+        named = np.where(weights[..., None] > 0, self.score(x), 0.0)
         return [list(row) for row in np.einsum("n...,n...a,n...b->ab...", weights, named, named)]
 
     def _irregularity(self) -> str | None:
@@ -285,6 +300,8 @@ class Univariate(Member):
         low, high = self._bounds()
         if self.support.whole:
             values, low = np.floor(values), np.subtract(low, 1)
+        elif self.has_atom:
+            low = np.nextafter(low, -np.inf)
         inner = np.where(np.greater_equal(values, high), last, hook(values))
         return np.where(
             np.less_equal(values, low), first, np.where(np.isnan(values), np.nan, inner)

@@ -47,7 +47,9 @@ def _as_category(operand: Any, state: dict[str, Any], base: Any = None) -> _Cate
         if (unseen := operand[known & ~np.isin(operand, numbers)]).size:
             _place(float(unseen[0]), levels)
         operand = _Category(np.where(known, np.searchsorted(numbers, operand), np.nan), levels)
-    return _Category(*operand[:2], 0 if base is None else _place(base, operand.levels))
+    return _Category(
+        operand.codes, operand.levels, 0 if base is None else _place(base, operand.levels)
+    )
 
 
 def _transformed(name: str, x: Floats, state: dict[str, Any], **options: Any) -> Floats:

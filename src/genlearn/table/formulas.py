@@ -236,7 +236,7 @@ class Formula:
         used = {*taken, *(name for response in responses for name in response.columns())}
         rest = " + ".join(quoted(name) for name in columns if name not in used)
         right = _DOT.sub(lambda m: m[1] or f"({rest})", right)
-        terms, factors, offsets = [], {}, []
+        terms, factors, offsets = [], dict[str, Expression](), []
         for term in sorted(split := _split(right), key=len):
             if len(term) == 1 and (offset := _call_of(["offset"], term[0][1], 1)):
                 offsets.append(_expression(offset[1][0]))

@@ -14,10 +14,12 @@ from genlearn.distributions.families.exponential import Exponential
 from genlearn.distributions.families.from_scipy_stats import adapted, from_scipy
 from genlearn.distributions.families.gamma import Gamma
 from genlearn.distributions.families.generalized_extreme import GeneralizedExtreme
+from genlearn.distributions.families.generalized_gamma import GeneralizedGamma
 from genlearn.distributions.families.generalized_pareto import GeneralizedPareto
 from genlearn.distributions.families.geometric import Geometric
 from genlearn.distributions.families.gompertz import Gompertz
 from genlearn.distributions.families.gumbel import Gumbel
+from genlearn.distributions.families.inverse_gaussian import InverseGaussian
 from genlearn.distributions.families.laplace import Laplace
 from genlearn.distributions.families.log_logistic import LogLogistic
 from genlearn.distributions.families.lognormal import LogNormal
@@ -32,6 +34,7 @@ from genlearn.distributions.families.shifted_weibull import ShiftedWeibull
 from genlearn.distributions.families.student_t import StudentT
 from genlearn.distributions.families.uniform import Uniform
 from genlearn.distributions.families.weibull import Weibull
+from genlearn.distributions.families.zero_inflated import PREFIX, zero_inflated
 from genlearn.distributions.families.zero_inflated_poisson import ZeroInflatedPoisson
 
 __all__ = [
@@ -45,10 +48,12 @@ __all__ = [
     "Exponential",
     "Gamma",
     "GeneralizedExtreme",
+    "GeneralizedGamma",
     "GeneralizedPareto",
     "Geometric",
     "Gompertz",
     "Gumbel",
+    "InverseGaussian",
     "Laplace",
     "LogLogistic",
     "LogNormal",
@@ -72,6 +77,7 @@ _UNIVARIATE: tuple[type[Univariate], ...] = (
     *(Normal, Laplace, StudentT, Exponential, Gamma, Weibull, LogNormal, LogLogistic),
     *(Gumbel, GeneralizedPareto, Beta, Uniform),
     *(GeneralizedExtreme, Pareto, Burr, Gompertz, ShiftedWeibull),
+    *(InverseGaussian, GeneralizedGamma),
 )
 FAMILIES: dict[str, type[Univariate]] = {family.name: family for family in _UNIVARIATE}
 # The parameters of these are vectors and matrices, and do not broadcast.
@@ -81,16 +87,23 @@ VECTOR_FAMILIES: dict[str, type[Distribution]] = {
 
 
 class Catalogue(dict[str, type[Univariate]]):
-    """Families of one number by name, with the mixtures of each."""
+    """Families of one number by name, with the mixtures of each and its zero-inflated form."""
 
     def __contains__(self, name: object) -> bool:
-        parts = mixture_named(str(name))
-        return super().__contains__(name) or (parts is not None and super().__contains__(parts[0]))
+        return super().__contains__(name) or super().__contains__(_innermost(str(name)))
 
     def __missing__(self, name: str) -> type[Univariate]:
-        if (parts := mixture_named(name)) is None:
-            raise KeyError(name)
-        return mixture_of(self[parts[0]], parts[1])
+        if parts := mixture_named(name):
+            return mixture_of(self[parts[0]], parts[1])
+        if name.startswith(PREFIX):
+            return zero_inflated(self[name.removeprefix(PREFIX)])
+        raise KeyError(name)
+
+
+def _innermost(name: str) -> str:
+    """The name of the family that this one is made from, or else its own."""
+    parts = mixture_named(name)
+    return (parts[0] if parts else name).removeprefix(PREFIX)
 
 
 def _defined(base: type[Univariate] = Univariate) -> Iterator[type[Univariate]]:
@@ -99,27 +112,25 @@ def _defined(base: type[Univariate] = Univariate) -> Iterator[type[Univariate]]:
         yield from _defined(family)
 
 
-def _mixture(component: str, k: int) -> type[Univariate]:
+def _derived(name: str) -> type[Univariate]:
     """A component may also be a user's own family, or one of SciPy's that has been adapted."""
     # A twin that checks nothing inherits all its fields, and so is left out.
     declared = [f for f in _defined() if "__dataclass_fields__" in vars(f) and f.domains()]
-    named = {
-        family.name: family for family in declared if not mixture_named(family.name)
-    } | FAMILIES
-    if component not in named:
+    named = Catalogue({f.name: f for f in declared if _innermost(f.name) == f.name} | FAMILIES)
+    if name not in named:
         raise ValueError(
-            f"There is no family of one column called {show(component)} to make a mixture of. "
-            f"{suggest(component, FAMILIES)}"
+            f"There is no family of one column called {show(_innermost(name))} to make "
+            f"{show(name)} of. {suggest(_innermost(name), FAMILIES)}"
         )
-    return mixture_of(named[component], k)
+    return named[name]
 
 
 def __getattr__(name: str) -> type[Univariate]:
-    """A mixture by its name, which is how pickle finds it in another process."""
-    if not (parts := mixture_named(name)):
+    """A mixture or a zero-inflated family, which is how pickle finds it in another process."""
+    if _innermost(name) == name or name in FAMILIES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    adapted(parts[0])
-    return _mixture(*parts)
+    adapted(_innermost(name))
+    return _derived(name)
 
 
 def find_family(family: Any) -> type[Distribution]:
@@ -127,8 +138,8 @@ def find_family(family: Any) -> type[Distribution]:
     if isinstance(family, str):
         named = FAMILIES | VECTOR_FAMILIES
         name = family.strip().lower().replace("-", "_").replace(" ", "_")
-        if parts := mixture_named(name):
-            return _mixture(*parts)
+        if _innermost(name) != name:
+            return _derived(name)
         if name not in named:
             mixtures = [f"{family}_mixture_2" for family in FAMILIES if "mix" in name]
             raise ValueError(

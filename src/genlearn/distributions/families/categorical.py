@@ -102,6 +102,14 @@ class Categorical(Distribution):
         alike = len(set(map(type, self.levels))) == 1
         return np.asarray(np.array(self.levels, dtype=None if alike else object)[codes])
 
+    def score(self, x: ArrayLike) -> Floats:
+        """The slope of `log_prob(x)` in all probabilities but the last, on the last axis."""
+        values = np.asarray(x, dtype=object)
+        places = positions(values.ravel().tolist(), self.levels).reshape(values.shape)
+        slopes = (places[..., None] == np.arange(len(self.levels))) / self.probabilities
+        possible = np.isfinite(self.log_prob(values))[..., None]
+        return np.where(possible, slopes[..., :-1] - slopes[..., -1:], np.nan)
+
     def fisher_information(self) -> Floats:
         """About all probabilities but the last."""
         return simplex_information(self.probabilities)

@@ -204,13 +204,14 @@ def mixture_of(component: type[Univariate], k: int) -> type[Mixed]:
         fields |= {f"{name_of}_{c + 1}": parameter(domains[name_of]) for c in range(k)}
     for name_of, default in component.known().items():
         fields[name_of] = parameter(domains[name_of], known=True, default=default)
-    inherited = {trait: getattr(component, trait) for trait in ("support", "smooth", "regular")}
-    own_facts = {"name": name, "k": k, "component": component}
+    traits = "support", "smooth", "regular", "has_atom"
+    inherited = {trait: getattr(component, trait) for trait in traits}
+    facts = {"name": name, "k": k, "component": component}
     family = dataclasses.make_dataclass(
         f"{component.__name__}Mixture{k}",
         [(key, Floats, field) for key, field in fields.items()],
         bases=(Mixed,),
-        namespace=inherited | own_facts | {"_directions": _directions(component, k)},
+        namespace=inherited | facts | {"_directions": _directions(component, k)},
         frozen=True,
         kw_only=True,
         eq=False,

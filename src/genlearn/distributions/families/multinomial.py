@@ -63,6 +63,15 @@ class Multinomial(Distribution):
         shares = self.probabilities / self.probabilities.sum()
         return generator.multinomial(trials, shares, shape).astype(np.float64)
 
+    @np.errstate(all="ignore")
+    def score(self, x: ArrayLike) -> Floats:
+        """The slope of `log_prob(x)` in all probabilities but the last, on the last axis."""
+        counts = as_rows(x, len(self.probabilities))
+        missing = np.isnan(counts)
+        rest = (self.trials - np.nansum(counts, axis=-1)) / (missing @ self.probabilities)
+        slopes = np.where(missing, rest[..., None], counts / self.probabilities)
+        return slopes[..., :-1] - slopes[..., -1:]
+
     def fisher_information(self) -> Floats:
         """About all probabilities but the last."""
         return np.multiply.outer(self.trials, simplex_information(self.probabilities))

@@ -89,6 +89,14 @@ class MultivariateNormal(Distribution):
         noise = np.random.default_rng(rng).standard_normal(shape)
         return np.asarray(self.mean + noise @ np.linalg.cholesky(self.covariance).T)
 
+    def score(self, x: ArrayLike) -> Floats:
+        """The slope of `log_prob(x)`, in the order of `fisher_information`, on the last axis."""
+        from genlearn.distributions.likelihood.normal_information import row_scores
+
+        values = as_rows(x, len(self.mean))
+        scores = row_scores(values.reshape(-1, len(self.mean)), self.mean, self.covariance)
+        return scores.reshape(*values.shape[:-1], -1)
+
     def fisher_information(self) -> Floats:
         """About the means, and then the covariance's upper triangle, row by row."""
         precision = self._density.precision

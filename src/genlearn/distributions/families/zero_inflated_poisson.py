@@ -10,6 +10,8 @@ from genlearn.core.arrays import Floats
 from genlearn.distributions import COUNTS, POSITIVE, Derivatives, Domain, Univariate, parameter
 from genlearn.distributions.families.special import log_poisson, special
 
+SHARE = Domain("0 or above, and below 1", low=0, high=1, has_low=True)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ZeroInflatedPoisson(Univariate):
@@ -24,7 +26,7 @@ class ZeroInflatedPoisson(Univariate):
     name = "zero_inflated_poisson"
     support = COUNTS
 
-    zero: Floats = parameter(Domain("0 or above, and below 1", low=0, high=1, has_low=True))
+    zero: Floats = parameter(SHARE)
     rate: Floats = parameter(POSITIVE)
 
     @property
