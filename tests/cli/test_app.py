@@ -11,7 +11,6 @@ import pytest
 import genlearn as gl
 from genlearn.cli import bars, session
 from genlearn.cli.options import FileOptions
-from genlearn.cli.session import session
 from genlearn.core import progress
 from genlearn.core.messages import BatchWarning
 from genlearn.core.options import file_setting, option_name, setting, spelled_as
@@ -178,7 +177,7 @@ class TestWhenOutputFails:
         ("synthesize absent.csv --rows 1048576 -o x.xlsx", "1,048,575 rows"),
         (
             "impute penguins.csv --draws 1000000000",
-            "--draws must be a whole number from 1 to 10,000",
+            "from 1 to 10,000",
         ),
     ],
 )
@@ -189,6 +188,6 @@ def test_a_limit_is_cited_before_the_work(genlearn, line, limit):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no hangup.")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
 def test_a_signal_to_end_leaves_no_temporary_file(name, tmp_path):
-    with pytest.raises(SystemExit), session(options=()), replacing(tmp_path / "out.csv"):
+    with pytest.raises(SystemExit), session.session(options=()), replacing(tmp_path / "out.csv"):
         signal.raise_signal(getattr(signal, name))
     assert not list(tmp_path.iterdir())

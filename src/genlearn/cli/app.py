@@ -49,8 +49,11 @@ def _for_typer(function: Callable[..., None]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         with session(options=set(given)):
             from genlearn.cli.outputs import check_destinations
+            from genlearn.core.options import require_count
 
             check_destinations(given)
+            if given.get("draws"):
+                require_count("draws", given["draws"], 1)
             if grouped:
                 given["files"] = FileOptions(**{name: given.pop(name) for name in grouped})
             function(**given)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
@@ -12,7 +12,9 @@ from genlearn.core import progress
 from genlearn.core.messages import counting_from, held_warnings, warn
 from genlearn.core.threads import ordered_map
 from genlearn.io.reading import Scan
-from genlearn.io.sources.cluster import Partitioned, by_file
+
+if TYPE_CHECKING:
+    from genlearn.io.sources.cluster import Partitioned
 
 _Answer = TypeVar("_Answer")
 _Batch = tuple[int, pl.DataFrame]
@@ -51,9 +53,11 @@ def _numbered(frames: Iterable[pl.DataFrame]) -> Iterator[_Batch]:
         raise ValueError("The table has no rows. At least one is needed.")
 
 
-def _scattered(table: Scan, client: Any) -> Partitioned:
+def _scattered(table: Scan, client: Any) -> "Partitioned":
     """One file or a stream has no parts that workers could read, so its batches are sent out."""
     from dask import delayed
+
+    from genlearn.io.sources.cluster import Partitioned
 
     futures = []
     with progress.task("Sending rows") as advance:
@@ -70,6 +74,9 @@ def rows_to_fit(table: Scan, scheduler: str | None) -> Iterator[Any]:
         yield table
         return
     with _connected(scheduler) as client:
+        # Dask is optional, and slow to import.
+        from genlearn.io.sources.cluster import by_file
+
         yield by_file(table) if len(table.paths) > 1 else _scattered(table, client)
 
 
