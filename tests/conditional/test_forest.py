@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.forest import forest_of, trees_of
 from genlearn.core.records import built, fields_of
 
@@ -65,3 +66,11 @@ def test_other_damage_is_found(trained):
     ):
         with pytest.raises(ValueError, match=r"trees|forest"):
             built("forest", fields_of(forest) | change).check(5)
+
+
+def test_fitting_leaves_the_users_own_lightgbm_warnings_on(capsys):
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    fit_conditional(x, np.zeros(2, dtype=np.int64), 1)
+    assert not capsys.readouterr().out
+    lightgbm.Dataset(np.zeros((50, 1)), params={"num_threads": 1}).construct()
+    assert "[LightGBM] [Warning]" in capsys.readouterr().out

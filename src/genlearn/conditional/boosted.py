@@ -18,8 +18,10 @@ from genlearn.conditional.conditioned import (
     at_hurdle,
     paths,
 )
+from genlearn.conditional.extrapolation import extrapolated
 from genlearn.conditional.forecast import Forecast
 from genlearn.conditional.forest import Forest
+from genlearn.conditional.spread import SpreadSearch
 from genlearn.conditional.start import (
     DEVIATION,
     Additive,
@@ -124,6 +126,13 @@ _MOST_HIDDEN = 0.6
 # Fewer rows say nothing of how a column depends on others.
 _LEAST_ROWS = 2 * FOLDS
 _CHOICES = 4
+# Fewer rows have so few bins that these alone don't show the noise.
+_FEW_ROWS = 150
+_ROWS_FOR_AXES = 4000
+# The gamma likelihood needs every miss to be above zero. This is in typical misses.
+_LEAST_MISS = 0.02
+# The share of the other values' variance that must be explained before a hurdle is in question.
+_PREDICTABLE = 0.1
 _FLAT = SmoothStart(Additive(0.0, np.empty(0, dtype=np.int64), ()), None, None, 1.0, 1.0)
 
 
@@ -135,8 +144,9 @@ class ConditionalRecipe:
     with some inputs hidden, for inputs that may be empty later; unless `whole`, the row itself is
     treated so too. A number gets about `bins` bins. Only with `linear` is there a smooth start.
     Its centre is an additive ridge regression plus trees of the effort `mean`, whose folds are
-    always all five. `spread` is for the trees of the start's width, and `trees` for those that
-    correct it at each node. None leaves any of them out.
+    always all five. With `spread`, the start's width depends on the row, by trees of that effort,
+    and grows beyond the inputs' ranges. `trees` is for those that correct the start at each node.
+    None leaves any of them out.
     """
 
     empty: bool = False
@@ -158,8 +168,13 @@ class _Rows(NamedTuple):
     folds: Ints
     original: Bools
 
-    def part(self, chosen: Bools | Ints) -> "_Rows":
+    def part(self, chosen: Bools | Ints | slice) -> "_Rows":
         return _Rows(*(array[chosen] for array in self))  # type: ignore[arg-type]
+
+    @property
+    def evidence(self) -> Floats:
+        """Weights that count a row and its copies as one row."""
+        return np.asarray(self.weights / self.weights.sum() * self.original.sum())
 
     def held_by(self, fold: int) -> Ints:
         return np.flatnonzero(self.original & (self.folds == fold))
@@ -192,6 +207,15 @@ class BoostedFit:
 
 def hidden(x: Floats, rng: np.random.Generator) -> Floats:
     return np.where(rng.random(x.shape) < _MOST_HIDDEN * rng.random((len(x), 1)), np.nan, x)
+
+
+class _Linear(NamedTuple):
+    axis: Axis
+    fit: RidgeFit
+
+    @property
+    def explained(self) -> float:
+        return float(1 - np.var(self.axis.scores - self.fit.held_out) / np.var(self.axis.scores))
 
 
 class _Begun(NamedTuple):
@@ -257,18 +281,38 @@ class _ConditionalFitter:
             values, weights = np.zeros(1), np.ones(1)
         return number_bins(values, weights, self.recipe.bins)
 
-    def additive(self, bins: OrderedBins, ridge: Ridge) -> tuple[Axis, RidgeFit]:
-        """The axis on which a ridge regression makes the rows' bins likeliest, and that fit."""
-        values, weights = self.seen.values, self.seen.weights
+    def linear(self, bins: OrderedBins) -> list[_Linear]:
+        """A ridge regression on each of the axes; none if there is to be no smooth start."""
+        if not (self.recipe.linear and len(bins.cuts)) or self.ridge is None:
+            return []
+        found = axes(bins, self.seen.values, self.seen.weights)
+        return [_Linear(axis, self.ridge.fit(axis.scores)) for axis in found]
 
-        def loss(pair: tuple[Axis, RidgeFit]) -> float:
-            (cuts, target), centre = pair[0], pair[1].held_out
-            spread = np.full(len(centre), max(np.mean(weights * abs(target - centre)), 1e-6))
-            placed = dataclasses.replace(bins, cuts=cuts)
-            return calibrate(placed, values, weights, centre, spread).loss
+    def losses(self, bins: OrderedBins, tried: list[_Linear]) -> Floats:
+        """The mean log loss of the rows' bins under each regression, out of fold."""
+        some = slice(None, None, 1 + len(self.seen.values) // _ROWS_FOR_AXES)
+        rows, losses, search = self.seen.part(some), [], None
+        if self.recipe.spread is not None:
+            # A few noisy rows would otherwise pass for long tails, and bend the axis for all.
+            search = SpreadSearch(rows.features[:, :-1], self.widths, rows.evidence)
+        for axis, fit in tried:
+            centre = fit.held_out[some]
+            misses = abs(axis.scores[some] - centre)
+            spread = np.full(len(centre), max(np.average(misses, weights=rows.weights), 1e-6))
+            if search is not None:
+                spread *= np.exp(search.fit(misses / spread + _LEAST_MISS)(rows.features))
+            placed = dataclasses.replace(bins, cuts=axis.cuts)
+            losses.append(calibrate(placed, rows.values, rows.weights, centre, spread).loss)
+        return np.array(losses)
 
-        tried = [(axis, ridge.fit(axis.scores)) for axis in axes(bins, values, weights)]
-        return min(tried, key=loss) if len(tried) > 1 else tried[0]
+    def best(self, bins: OrderedBins, tried: list[_Linear]) -> _Linear:
+        if len(tried) == 1:
+            return tried[0]
+        # Normal scores are fitted to the bins' shares, which gains half a nat a cut by chance.
+        # Where few rows can't tell the other axes apart, the values themselves are the safest.
+        prices = [len(bins.cuts) / 2] + [0 if linear.axis.unit else 1 for linear in tried[1:]]
+        losses = self.losses(bins, tried) + np.array(prices) / self.seen.original.sum()
+        return tried[int(losses.argmin())]
 
     def centres(self, target: Floats, linear: RidgeFit) -> tuple[Forest | None, Floats]:
         """The trees of the mean, and each row's centre under the fits that left its fold out."""
@@ -290,30 +334,47 @@ class _ConditionalFitter:
                 )
         return forest, centre
 
-    def begin(self, bins: OrderedBins) -> _Begun:
-        seen, filled = self.seen, self.filled
-        if not (self.recipe.linear and len(bins.cuts)) or self.ridge is None:
-            return _Begun(bins, _FLAT, np.zeros(len(filled)), np.ones(len(filled)))
-        (cuts, target), linear = self.additive(bins, self.ridge)
-        mean, centre = self.centres(target, linear)
-        misses = abs(target - centre[filled])
+    def spreads(self, centre: Floats, misses: Floats) -> tuple[Additive, Forest | None, Floats]:
+        """The two terms of the log spread, and their sum in each row. `misses` average 1."""
+        assert self.recipe.spread is not None
+        seen, features = self.seen, np.column_stack([self.rows.features, centre])
+        misses, widths = misses + _LEAST_MISS, np.pad(self.widths, (0, 2))
+        additive = SpreadSearch(features[self.filled], widths, seen.evidence).fit(misses)
+        logs = additive(features)
+        rest = misses, seen.weights, seen.folds, logs[self.filled]
+        forest = self.boost("gamma", self.recipe.spread, features[self.filled], *rest).forest
+        return additive, forest, logs + (0 if forest is None else forest(features))
+
+    def begin(self, bins: OrderedBins, tried: list[_Linear]) -> _Begun:
+        seen, filled, n = self.seen, self.filled, int(self.seen.original.sum())
+        # The rows also chose the cuts, the axis and the penalty, so a few rows' misses run small.
+        wider = 1.0 if bins.points.all() else 1 + _CHOICES / n
+        if not tried:
+            centre, spread = np.zeros(len(filled)), np.ones(len(filled))
+            bins = with_tails(bins, seen.values, seen.weights, centre[filled], spread[filled], 0.0)
+            width = 1.0 if self.recipe.spread is None else wider
+            return _Begun(bins, dataclasses.replace(_FLAT, width=width), centre, spread * width)
+        axis, linear = self.best(bins, tried)
+        mean, centre = self.centres(axis.scores, linear)
+        misses = abs(axis.scores - centre[filled])
         typical = max(float(np.average(misses, weights=seen.weights)), 1e-6)
-        spread, spreading = np.full(len(filled), typical / DEVIATION), None
+        start = SmoothStart(linear.mean, mean, None, 1.0, typical / DEVIATION)
+        spread = np.full(len(filled), start.width)
         if self.recipe.spread is not None:
-            features = np.column_stack([self.rows.features, centre])
-            # The gamma objective needs every miss to be above zero.
-            rest = misses / typical + 0.02, seen.weights, seen.folds, np.zeros(len(misses))
-            spreading = self.boost("gamma", self.recipe.spread, features[filled], *rest).forest
-            spread *= 1 if spreading is None else np.exp(spreading(features))
-        bins = dataclasses.replace(bins, cuts=cuts)
-        fit = calibrate(bins, seen.values, seen.weights, centre[filled], spread[filled])
+            steps, forest, logs = self.spreads(centre, misses / typical)
+            spread *= np.exp(logs)
+            rest = seen.features, self.widths, axis.scores - linear.held_out, seen.weights
+            additive, doubt = extrapolated(linear.mean, *rest)
+            start = SmoothStart(additive, mean, forest, 1.0, start.width, steps, doubt)
+        bins = dataclasses.replace(bins, cuts=axis.cuts)
+        scores = axis.scores if n < _FEW_ROWS else None
+        fit = calibrate(bins, seen.values, seen.weights, centre[filled], spread[filled], scores)
         centre, spread = centre * fit.gain, spread * fit.width
-        bins = dataclasses.replace(bins, cuts=cuts + fit.shift)
-        bins = matched(bins, seen.weights, centre[filled], spread[filled])
-        width = fit.width * typical / DEVIATION
-        return _Begun(
-            bins, SmoothStart(linear.mean, mean, spreading, fit.gain, width), centre, spread
-        )
+        bins = dataclasses.replace(bins, cuts=axis.cuts + fit.shift)
+        rows = seen.values, seen.weights, centre[filled], spread[filled]
+        bins = with_tails(matched(bins, *rows[1:], n), *rows, axis.unit)
+        start = dataclasses.replace(start, gain=fit.gain, width=start.width * fit.width * wider)
+        return _Begun(bins, start, centre, spread * wider)
 
     def corrections(
         self, conditioned: ConditionedRows
@@ -329,17 +390,11 @@ class _ConditionalFitter:
         boosted = self.boost("binary", self.recipe.trees, features, right.astype(np.float64), *rest)
         return boosted.forest, boosted.by_fold
 
-    def fit(self, bins: OrderedBins) -> _Fitted:
+    def fit(self, bins: OrderedBins, tried: list[_Linear]) -> _Fitted:
         rows, missing = self.rows, 0.0
         if self.recipe.empty and len(rows.values):
             missing = min(float(np.average(~self.filled, weights=rows.weights)), 1 - 1e-12)
-        bins, start, centre, spread = self.begin(bins)
-        seen = (array[self.filled] for array in (rows.values, rows.weights, centre, spread))
-        bins = with_tails(bins, *seen)
-        if start is not _FLAT and not bins.points.all():
-            # The folds also chose the axis and the penalty, so on few rows their misses run small.
-            wider = 1 + _CHOICES / self.seen.original.sum()
-            start, spread = dataclasses.replace(start, width=start.width * wider), spread * wider
+        bins, start, centre, spread = self.begin(bins, tried)
         conditioned = ConditionedRows(bins, missing, centre, spread, None, rows.features)
         forest, by_fold = self.corrections(conditioned)
         held = [
@@ -351,7 +406,7 @@ class _ConditionalFitter:
 
     def with_hurdle(
         self, bins: NumberBins, place: int
-    ) -> tuple[BoostedConditional, list[RowDistributions]]:
+    ) -> tuple[BoostedConditional, Sequence[RowDistributions]]:
         """One fit says whether a cell is in the bin `place`, and one learns from the others."""
         recipe, answers = self.recipe, at_hurdle(bins, place, self.rows.values)
         trees = recipe.trees
@@ -361,12 +416,19 @@ class _ConditionalFitter:
         gating = dataclasses.replace(recipe, mean=None, spread=None, trees=trees)
         others = self.rows._replace(values=np.where(answers == 0, self.rows.values, np.nan))
         two = np.array([1 - bins.shares[place], bins.shares[place]])
-        gate = dataclasses.replace(
-            self, rows=self.rows._replace(values=answers), recipe=gating
-        ).fit(LevelBins(two, np.log(two[:1] / two[1:]), np.arange(2)))
-        rest = dataclasses.replace(
-            self, rows=others, recipe=dataclasses.replace(recipe, empty=False)
-        ).fit(bins.without(place))
+        gating_fitter = dataclasses.replace(self, rows=self.rows._replace(values=answers), recipe=gating)
+        rest_fitter = dataclasses.replace(self, rows=others, recipe=dataclasses.replace(recipe, empty=False))
+        gate_bins = LevelBins(two, np.log(two[:1] / two[1:]), np.arange(2))
+        rest_bins = bins.without(place)
+        for_gate, for_rest = gating_fitter.linear(gate_bins), rest_fitter.linear(rest_bins)
+        if for_rest and max(linear.explained for linear in for_rest) > _PREDICTABLE:
+            # Where the value is a limit that the others run into, one scale learns from all rows.
+            together = self.linear(bins)
+            apart = gating_fitter.losses(gate_bins, for_gate).min()
+            apart += two[0] * rest_fitter.losses(rest_bins, for_rest).min()
+            if self.losses(bins, together).min() < apart:
+                return self.fit(bins, together)
+        gate, rest = gating_fitter.fit(gate_bins, for_gate), rest_fitter.fit(rest_bins, for_rest)
         bins = bins.on_axis_of(rest.conditional.bins, place)
         conditional = dataclasses.replace(
             rest.conditional,
@@ -411,7 +473,7 @@ def fit_conditional(
         if isinstance(bins, NumberBins) and (place := bins.dominant()) is not None:
             conditional, held_rows = fitter.with_hurdle(bins, place)
         else:
-            conditional, held_rows = fitter.fit(bins)
+            conditional, held_rows = fitter.fit(bins, fitter.linear(bins))
     held = [rows.held_by(fold) for fold in range(len(held_rows))]
     return BoostedFit(
         conditional, used[np.concatenate(held)], list(held_rows), [values[some] for some in held]

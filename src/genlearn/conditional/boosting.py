@@ -1,10 +1,13 @@
 """Boosting with LightGBM, stopped early on held-out folds."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genlearn.conditional.forest import Forest, Tree, forest_of, trees_of
 from genlearn.core import progress
@@ -16,6 +19,9 @@ from genlearn.core.threads import ordered_map
 FOLDS = 5
 # Leaves are multiples of this, which is far below their noise and packs into two or three bytes.
 _GRAIN = 2.0**-18
+# LightGBM takes numbers below 1e-35 for zero, so it gets each column with this binary exponent at
+# most. A power of two changes no digit, and so thresholds come back exactly.
+_EXPONENT = 500
 _METRICS = {"binary": "binary_logloss", "regression": "l2", "gamma": "gamma"}
 
 
@@ -33,6 +39,17 @@ def lightgbm() -> Any:
             "or `apt install libgomp1` on Debian."
         ) from None
     return lightgbm
+
+
+@contextlib.contextmanager
+def lightgbm_logging_restored() -> Iterator[None]:
+    """LightGBM keeps a thread's last `verbosity`, so ours would silence the user's own calls."""
+    try:
+        yield
+    finally:
+        # Any call that names the default level restores it, and this one has nothing to say.
+        options = {"verbosity": 1, "num_threads": 1, "min_data_in_bin": 1, "min_data_in_leaf": 1}
+        lightgbm().Dataset(np.arange(4.0)[:, None], params=options).construct()
 
 
 def wants_trees(option: Any) -> bool:
@@ -134,8 +151,19 @@ class _Booster:
     settings: TreeSettings
 
     @functools.cached_property
+    def shifts(self) -> NDArray[np.intc]:
+        """By how many binary places LightGBM's copy of each feature is moved."""
+        features = self.examples.features
+        largest = np.fmax(np.fmax.reduce(features, initial=0), -np.fmin.reduce(features, initial=0))
+        return np.where(self.examples.nominal, 0, _EXPONENT - np.frexp(largest)[1]).astype(np.intc)
+
+    def trees(self, booster: Any, rounds: int) -> list[Tree]:
+        return [tree.rescaled(-self.shifts) for tree in trees_of(booster, rounds)]
+
+    @functools.cached_property
     def binned(self) -> Any:
         features, nominal, target, weights = self.examples[:4]
+        features = np.ldexp(features, self.shifts)
         options = {"categorical_feature": np.flatnonzero(nominal).tolist(), "weight": weights}
         return lightgbm().Dataset(features, target, params=self.parameters, **options).construct()
 
@@ -165,14 +193,14 @@ class _Booster:
         gain = first - least
         if best and self.parameters["objective"] == "regression":
             gain = np.log(first / max(least, 1e-12)) / 2
-        return _Run(trees_of(booster, best), gain * held.sum())
+        return _Run(self.trees(booster, best), gain * held.sum())
 
     def on_all(self, rounds: int) -> list[Tree]:
         start = np.atleast_2d(self.examples.start).mean(axis=0)
         booster = lightgbm().Booster(self.parameters, self.binned.set_init_score(start))
         for _ in range(rounds):
             booster.update()
-        return trees_of(booster, rounds)
+        return self.trees(booster, rounds)
 
     def averaged(self, runs: list[list[Tree]]) -> Forest | None:
         trees = [
@@ -183,6 +211,7 @@ class _Booster:
         return forest_of(trees, self.examples.nominal) if trees else None
 
 
+@lightgbm_logging_restored()
 def boost(
     examples: Examples, objective: str, settings: TreeSettings, seed: int, n_threads: int | None = 1
 ) -> Boosted:

@@ -1,5 +1,6 @@
 """Boosted trees as plain arrays, and their export from LightGBM."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -121,6 +122,14 @@ class Tree(NamedTuple):
     sets: list[Ints]
     values: Floats
 
+    def rescaled(self, exponents: NDArray[np.intc]) -> "Tree":
+        """For features that are each multiplied by 2 to its exponent."""
+        with np.errstate(over="ignore"):
+            thresholds = np.ldexp(self.thresholds, exponents[self.features])
+        # A threshold just below zero must not become zero.
+        most = np.where(self.thresholds < 0, -np.finfo(np.float64).tiny, _LARGEST)
+        return self._replace(thresholds=np.minimum(thresholds, most))
+
 
 def _tree(text: str) -> Tree:
     fields = dict(line.split("=") for line in text.partition("\n\n")[0].splitlines()[1:])
@@ -135,8 +144,8 @@ def _tree(text: str) -> Tree:
     kinds, thresholds = read("decision_type"), np.minimum(read("threshold", float), _LARGEST)
     # Where training saw no missing cell, LightGBM takes one for 0.
     passes = np.where(kinds & _SAW_EMPTY, kinds & _DEFAULT_LEFT == 0, thresholds < 0)
-    words = np.split(read("cat_threshold", "<u4"), read("cat_boundaries"))[1:-1]
-    sets = [np.flatnonzero(np.unpackbits(word.view(np.uint8), bitorder="little")) for word in words]
+    bits = np.unpackbits(read("cat_threshold", "<u4").view(np.uint8), bitorder="little")
+    sets = [bits[a:b].nonzero()[0] for a, b in itertools.pairwise(32 * read("cat_boundaries"))]
     features, values = read("split_feature"), read("leaf_value", float)
     return Tree(np.array(leaves, dtype=np.int64), features, thresholds, passes, sets, values)
 

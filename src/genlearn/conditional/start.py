@@ -59,7 +59,8 @@ class Additive:
 class SmoothStart:
     """A row's centre is `gain` times the sum of `additive` and `mean`.
 
-    Its spread is `width` times the exponential of `spread`, which also sees that sum.
+    Its spread is `width` times the exponential of `log_spread` plus `spread`, which also see that
+    sum. `doubt` is 0 within the inputs' training ranges, and beyond them adds in quadrature.
     """
 
     additive: Additive
@@ -67,9 +68,13 @@ class SmoothStart:
     spread: Forest | None
     gain: float
     width: float
+    log_spread: Additive | None = None
+    doubt: Additive | None = None
 
     def check(self, widths: Ints) -> None:
-        self.additive.check(widths)
+        for additive, more in ((self.additive, 0), (self.doubt, 0), (self.log_spread, 2)):
+            if additive is not None:
+                additive.check(np.pad(widths, (0, more)))
         for forest, more in ((self.mean, 1), (self.spread, 2)):
             if forest is not None:
                 forest.check(len(widths) + more)
@@ -79,8 +84,11 @@ class SmoothStart:
         centre, spread = self.additive(features), np.full(len(features), self.width)
         if self.mean is not None:
             centre += self.mean(features)
-        if self.spread is not None:
-            spread *= np.exp(self.spread(np.column_stack([features, centre])))
+        if terms := [term for term in (self.log_spread, self.spread) if term is not None]:
+            with_centre = np.column_stack([features, centre])
+            spread *= np.exp(sum(term(with_centre) for term in terms))
+        if self.doubt is not None:
+            spread = np.hypot(spread, self.doubt(features))
         return self.gain * centre, spread
 
 
@@ -259,13 +267,21 @@ class Ridge:
 DEVIATION = 2 * np.log(2)
 # Two or three numbers are fitted on about so many rows.
 _ENOUGH = 4000
+# With fewer cuts, a row's score is that of its bin.
+_FEWEST_CUTS = 3
+# An axis's own cuts count as much as the shares of so many rows.
+_PRIOR_ROWS = 50
 
 
 class Axis(NamedTuple):
-    """Cuts between a column's bins, and the score of each row."""
+    """Cuts between a column's bins, and the score of each row.
+
+    `unit` is by how much values rise with each score, if that is the same everywhere, and else 0.
+    """
 
     cuts: Floats
     scores: Floats
+    unit: float = 0.0
 
 
 class Calibration(NamedTuple):
@@ -285,7 +301,7 @@ def axes(bins: OrderedBins, values: Floats, weights: Floats) -> list[Axis]:
     cuts = ndtri(through[:-1])
     density = np.pad(np.exp(-(cuts**2) / 2) / np.sqrt(2 * np.pi), 1)
     scores = (-np.diff(density) / bins.shares)[found]
-    if not isinstance(bins, NumberBins) or len(cuts) < 3:
+    if not isinstance(bins, NumberBins) or len(cuts) < _FEWEST_CUTS:
         return [Axis(cuts, scores)]
     codes = np.unique(values, return_inverse=True)[1]
     mass = np.bincount(codes, weights) / weights.sum()
@@ -298,14 +314,18 @@ def axes(bins: OrderedBins, values: Floats, weights: Floats) -> list[Axis]:
         deviation = np.sqrt(np.average((transformed - mean) ** 2, weights=weights))
         cuts = (form(edges) / abs(form(values)).max() - mean) / max(deviation, 1e-300)
         if (np.diff(cuts) > 1e-9).all():
-            out.append(Axis(cuts, (transformed - mean) / deviation))
+            unit = deviation * abs(values).max() if form is np.asarray else 0.0
+            out.append(Axis(cuts, (transformed - mean) / deviation, float(unit)))
     return out
 
 
 def calibrate(
-    bins: OrderedBins, values: Floats, weights: Floats, centre: Floats, spread: Floats
+    bins: OrderedBins, values: Floats, weights: Floats, centre: Floats, spread: Floats, scores: Floats | None = None
 ) -> Calibration:
-    """Maximise the likelihood of the rows' bins, which is concave in the form used here."""
+    """Maximise the likelihood of the rows' bins, which is concave in the form used here.
+
+    Bins that are wider than the noise say little of it. With `scores`, each row's is narrowed.
+    """
     from scipy.optimize import minimize
 
     found, stride = bins.locate(values), 1 + len(values) // _ENOUGH
@@ -315,6 +335,10 @@ def calibrate(
     weights = weights[some] / weights[some].sum()
     typical = float(np.median(spread))
     ends = np.array([bins.bounds[found], bins.bounds[found + 1]])
+    if scores is not None and len(bins.cuts) >= _FEWEST_CUTS:
+        inside = np.clip(scores[some], *ends)
+        narrowed = np.clip(ends, inside - spread / 4, inside + spread / 4)
+        ends = np.where(bins.points[found], ends, narrowed)
     # Apart from the residual, the centre and 1 have units in which a tight fit is well scaled.
     residual = (np.clip(ends, -1e6, 1e6) - centre) / spread
     terms = np.array([centre, np.ones(len(centre))]) * typical / spread
@@ -339,8 +363,13 @@ def calibrate(
     return Calibration(float(best.fun), shift * typical / sharpness, gain, 1 / sharpness)
 
 
-def matched(bins: OrderedBins, weights: Floats, centre: Floats, spread: Floats) -> OrderedBins:
-    """Move the cuts until the rows' densities together give each bin its share."""
+def matched(
+    bins: OrderedBins, weights: Floats, centre: Floats, spread: Floats, n: int
+) -> OrderedBins:
+    """Move the cuts toward those at which the rows' densities together give each bin its share.
+
+    The shares of few rows are noisy, so a number's cuts go the whole way only as `n` grows.
+    """
     wanted, cuts = np.cumsum(bins.shares)[:-1], bins.cuts
     weights, extent = weights / weights.sum(), 25 * spread.max()
     outer = [min(centre.min(), cuts[0]) - extent, max(centre.max(), cuts[-1]) + extent]
@@ -349,13 +378,18 @@ def matched(bins: OrderedBins, weights: Floats, centre: Floats, spread: Floats) 
         below = np.array([weights @ logistic.cdf((cut - centre) / spread) for cut in grid])
         below = np.clip(below, 1e-15, 1 - 1e-15)
         cuts = np.interp(np.log(wanted / (1 - wanted)), np.log(below / (1 - below)), grid)
-    return dataclasses.replace(bins, cuts=cuts + 1e-10 * np.arange(len(cuts)))
+    cuts = cuts + 1e-10 * np.arange(len(cuts))
+    kept = 0.0 if bins.points.all() else _PRIOR_ROWS / (_PRIOR_ROWS + n)
+    return dataclasses.replace(bins, cuts=kept * bins.cuts + (1 - kept) * cuts)
 
 
 def with_tails(
-    bins: OrderedBins, values: Floats, weights: Floats, centre: Floats, spread: Floats
+    bins: OrderedBins, values: Floats, weights: Floats, centre: Floats, spread: Floats, unit: float
 ) -> OrderedBins:
-    """Give each open tail the slope at which its rows lie as far out as they are expected to."""
+    """Give each open tail the slope at which its rows lie as far out as they are expected to.
+
+    A tail has few rows, so it keeps the axis's `unit` unless they need more, beyond chance.
+    """
     if not isinstance(bins, NumberBins) or not len(bins.cuts):
         return bins
     found, tails = bins.locate(values), np.ones(2)
@@ -370,4 +404,6 @@ def with_tails(
                 beyond = -room * np.log1p(-np.minimum(beyond / room, 0.999))
             slope = ratio(weights[in_bin] @ beyond, weights[in_bin] @ expected)
             tails[end] = max(float(slope), 1e-9 * np.ptp(values))
+            if unit and np.log(tails[end] / unit) * np.sqrt(in_bin.sum()) < 2:
+                tails[end] = unit
     return dataclasses.replace(bins, tails=tails)

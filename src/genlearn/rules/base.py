@@ -33,6 +33,12 @@ def rounded(x: Floats, limit: Limit) -> Floats:
     return x
 
 
+def deviations(x: Floats) -> Floats:
+    """The standard deviation of each column, in any unit: no square vanishes or overflows."""
+    exponents = np.frexp(abs(x).max(axis=0))[1]
+    return np.asarray(np.ldexp(np.ldexp(x, -exponents).std(axis=0), exponents))
+
+
 class Repair(NamedTuple):
     """Makes values possible: `apply(completion, cell, rows, values)`. Lower stages go first."""
 

@@ -15,6 +15,7 @@ from genlearn.rules.base import (
     Link,
     Statement,
     beyond_chance,
+    deviations,
     kind_of_link,
     rounded,
 )
@@ -180,7 +181,7 @@ def identity_of(
         tiers += sorted([steps.sum() / 2, steps.max()])
     tolerance = next((tier for tier in tiers if worst <= tier), tiers[-1])
     # The derived cell is one that can take up the rounding: the finest, and then the widest.
-    spread = abs(weights) * x.std(axis=0) if len(x) else abs(weights)
+    spread = abs(weights) * deviations(x) if len(x) else abs(weights)
     taken = {j for link in known if isinstance(link, Identity) for j in link.cells}
     lone = _lone(terms)
 
@@ -220,7 +221,7 @@ def _column_sets(missing: Bools) -> list[tuple[int, ...]]:
 
 def _dependent(x: Floats) -> Iterator[list[int]]:
     """Each column that those before it nearly fix, last, after the ones that it needs."""
-    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    z = (x - x.mean(axis=0)) / deviations(x)
     swept, basis = z.T @ z / len(z), np.zeros(x.shape[1], bool)
     for k in range(x.shape[1]):
         left = max(swept[k, k], 1e-13)
@@ -247,11 +248,12 @@ def _simplest(value: float, error: float) -> float:
 
 def _slopes(x: Floats) -> tuple[Floats, Floats]:
     """Of the last column on the others, by least squares, and their standard errors."""
-    centred, spread = x - x.mean(axis=0), x.std(axis=0)
-    inverse = np.linalg.pinv(centred[:, :-1] / spread[:-1]) / spread[:-1, None]
-    slopes = inverse @ centred[:, -1]
-    errors = np.std(centred[:, -1] - centred[:, :-1] @ slopes) * np.linalg.norm(inverse, axis=1)
-    return slopes, errors
+    spread = deviations(x)
+    z, units = (x - x.mean(axis=0)) / spread, spread[-1] / spread[:-1]
+    inverse = np.linalg.pinv(z[:, :-1])
+    slopes = inverse @ z[:, -1]
+    errors = np.std(z[:, -1] - z[:, :-1] @ slopes) * np.linalg.norm(inverse, axis=1)
+    return slopes * units, errors * units
 
 
 def _formulas(x: Floats) -> Iterator[tuple[Floats, float]]:
@@ -275,7 +277,7 @@ def _established(columns: Columns, cells: list[int], known: Sequence[Link]) -> I
         if not weights.all() or found.broken(columns.rows).any():
             continue
         sums, parts = x @ weights + found.constant, x * weights
-        if abs(sums).max() > _TIGHT * parts.std(axis=0).max():
+        if abs(sums).max() > _TIGHT * deviations(parts).max():
             # Among small whole numbers, a wrong constant passes for rounding.
             continue
         # A term that is nearly constant may be real, as rare fees are, but two must not be.
@@ -300,10 +302,11 @@ def _sharpened(
             x = _complete(columns, wider := [*extra, *cells])
             if len(x) <= len(wider) + 3 or not np.ptp(x, axis=0).all():
                 continue
-            if np.linalg.cond(np.corrcoef(x[:, :-1].T)) > 1e13:
+            spread = deviations(x)
+            if np.linalg.cond(np.corrcoef((x / spread)[:, :-1].T)) > 1e13:
                 continue
             slopes, errors = _slopes(x)
-            least = 5 * errors + 1e-6 * x[:, -1].std() / x[:, :-1].std(axis=0)
+            least = 5 * errors + 1e-6 * spread[-1] / spread[:-1]
             needed = [*itertools.compress(wider, abs(slopes) > least), cells[-1]]
             sharper = _established(columns, needed, known) if extra < set(needed) else None
             if sharper is not None and sharper.tolerance < 0.6 * found.tolerance:
@@ -343,8 +346,9 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
 
     def fineness(j: int) -> tuple[float, float]:
         # The finest column comes last, where the others' rounding hides least of it.
-        spread = float(np.nanstd(columns.rows[:, j]))
-        return spread / (columns.limits[j].unit or 1e-9 * spread), spread
+        x, unit = columns.rows[:, j], columns.limits[j].unit
+        spread = float(deviations(x[~np.isnan(x)]))
+        return spread / unit if unit else 1e9, spread
 
     numbers, found = np.array(sorted(columns.numbers, key=fineness), int), list(known)
     missing = np.isnan(columns.rows[:, numbers])

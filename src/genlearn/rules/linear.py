@@ -53,8 +53,8 @@ class LinearLink(Link):
         """The rows in which it limits its cells."""
         return True
 
-    def least_step(self, weight: float, unit: float) -> float:
-        """How far above the least of `span` the residual must stay."""
+    def least_step(self, weight: float, unit: float, size: Floats) -> Floats | float:
+        """How far above the least of `span` the residual must stay, beside terms of that `size`."""
         return 0.0
 
 
@@ -67,12 +67,14 @@ def bounds(completion: Completion, j: int, used: set[Link] | None = None) -> tup
     used.update(links)
     for link in links:
         least, most = (np.full(n, end - link.constant) for end in link.span)
+        size = np.full(n, abs(link.constant))
         for other, weight in zip(link.cells, link.weights, strict=True):
             if other != j:
                 ends = _known_or_bounds(completion, other, used)[:: 1 if weight > 0 else -1]
                 least, most = least - weight * ends[1], most - weight * ends[0]
+                size += abs(weight * np.where(np.isfinite(ends[1]), ends[1], 0))
         weight = link.weights[link.cells.index(j)]
-        least = least + link.least_step(weight, limit.unit)
+        least = least + link.least_step(weight, limit.unit, size)
         first, last = (least / weight, most / weight)[:: 1 if weight > 0 else -1]
         binds = link.binds(completion)
         np.fmax(low, first, out=low, where=binds)

@@ -9,7 +9,7 @@ import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.records import record
-from genlearn.rules.base import Columns, Link, Statement, beyond_chance, kind_of_link
+from genlearn.rules.base import Columns, Link, Statement, beyond_chance, deviations, kind_of_link
 from genlearn.rules.completion import Completion
 from genlearn.rules.identity import Identity
 from genlearn.rules.linear import LinearLink, comparisons, eliminated_by
@@ -50,8 +50,8 @@ class Order(LinearLink):
     def binds(self, completion: Completion) -> Bools:
         return np.asarray(~completion.hidden[:, self.cells].any(axis=1))
 
-    def least_step(self, weight: float, unit: float) -> float:
-        return max(abs(weight) * unit / 2, 1e-9) if self.strict else 0.0
+    def least_step(self, weight: float, unit: float, size: Floats) -> Floats | float:
+        return np.maximum(max(abs(weight) * unit / 2, 1e-300), 1e-12 * size) if self.strict else 0.0
 
     def at_usual_slack(self, completion: Completion, j: int, proposed: Floats) -> Floats:
         """A filler that ignores the slack may miss its whole range, and gets a usual one."""
@@ -165,7 +165,7 @@ def _saving(columns: Columns, order: Link) -> float:
         return 0.0
     ends = columns.rows[:, order.cells] * order.weights
     ends = ends[~np.isnan(ends).any(axis=1)]
-    width = ends.std(axis=0).min() / min(len(ends) ** 0.5, 50) if len(ends) else 0
+    width = deviations(ends).min() / min(len(ends) ** 0.5, 50) if len(ends) else 0
     if not width:
         return 0.0
     return min(_entropy(end, width) for end in ends.T) - _entropy(ends.sum(axis=1), width)
