@@ -125,7 +125,7 @@ class BoostedConditional:
 _MOST_HIDDEN = 0.6
 # Fewer rows say nothing of how a column depends on others.
 _LEAST_ROWS = 2 * FOLDS
-_CHOICES = 4
+_CHOICES = 3
 # Fewer rows have so few bins that these alone don't show the noise.
 _FEW_ROWS = 150
 _ROWS_FOR_AXES = 4000
@@ -416,8 +416,12 @@ class _ConditionalFitter:
         gating = dataclasses.replace(recipe, mean=None, spread=None, trees=trees)
         others = self.rows._replace(values=np.where(answers == 0, self.rows.values, np.nan))
         two = np.array([1 - bins.shares[place], bins.shares[place]])
-        gating_fitter = dataclasses.replace(self, rows=self.rows._replace(values=answers), recipe=gating)
-        rest_fitter = dataclasses.replace(self, rows=others, recipe=dataclasses.replace(recipe, empty=False))
+        gating_fitter = dataclasses.replace(
+            self, rows=self.rows._replace(values=answers), recipe=gating
+        )
+        rest_fitter = dataclasses.replace(
+            self, rows=others, recipe=dataclasses.replace(recipe, empty=False)
+        )
         gate_bins = LevelBins(two, np.log(two[:1] / two[1:]), np.arange(2))
         rest_bins = bins.without(place)
         for_gate, for_rest = gating_fitter.linear(gate_bins), rest_fitter.linear(rest_bins)

@@ -119,7 +119,9 @@ class SpreadSearch:
 
     def __init__(self, features: Floats, widths: Ints, weights: Floats) -> None:
         self.widths, self.weights = widths.tolist(), weights
-        self.inputs = [_Coded.of(*pair, weights) for pair in zip(features.T, self.widths, strict=True)]
+        self.inputs = [
+            _Coded.of(*pair, weights) for pair in zip(features.T, self.widths, strict=True)
+        ]
 
     def _steps(self, misses: Floats) -> Iterator[tuple[int, _Step]]:
         weighted = self.weights * misses

@@ -320,7 +320,12 @@ def axes(bins: OrderedBins, values: Floats, weights: Floats) -> list[Axis]:
 
 
 def calibrate(
-    bins: OrderedBins, values: Floats, weights: Floats, centre: Floats, spread: Floats, scores: Floats | None = None
+    bins: OrderedBins,
+    values: Floats,
+    weights: Floats,
+    centre: Floats,
+    spread: Floats,
+    scores: Floats | None = None,
 ) -> Calibration:
     """Maximise the likelihood of the rows' bins, which is concave in the form used here.
 
