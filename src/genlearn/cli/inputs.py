@@ -142,7 +142,7 @@ def deciding_model(
         if loss is None:
             return model
         part = dataclasses.replace(model.part(Regression), loss=NumericLoss.of(numeric_loss(loss)))
-        return dataclasses.replace(model, parts=(part,))
+        return dataclasses.replace(model, parts=(part, *model.without(Regression).parts))
     model = model.deciding_by(loss=read_loss(loss, files))
     if priors != ["estimate"]:
         return model.deciding_by(class_shares(priors))

@@ -1,5 +1,7 @@
 """Stratified folds: the one place that decides which rows are held out."""
 
+from typing import Protocol
+
 import numpy as np
 
 from genlearn.core.arrays import Floats, Ints
@@ -22,6 +24,22 @@ def stratified_folds(strata: Ints, n_folds: int, rng: np.random.Generator) -> In
     """The fold that holds each row out, or -1 for none."""
     held = held_out_counts(strata, np.ones_like(strata), n_folds, rng)
     return np.where(held.any(axis=0), held.argmax(axis=0), -1)
+
+
+class Splittable(Protocol):
+    """What a split needs of a block of rows."""
+
+    @property
+    def cells(self) -> Floats: ...
+
+    @property
+    def labels(self) -> Ints | None: ...
+
+
+def folds_of(rows: Splittable, n_folds: int, rng: np.random.Generator) -> Ints:
+    """The fold that holds each row out within a fit, or -1 for none. Classes are the strata."""
+    strata = np.zeros(len(rows.cells), np.int64) if rows.labels is None else rows.labels
+    return stratified_folds(strata, n_folds, rng)
 
 
 def folds_by_value(values: Floats, n_folds: int, rng: np.random.Generator) -> Ints:

@@ -26,6 +26,7 @@ class Budgets:
     regression_cells: int = 2_000_000
     chain_rows: int = 100_000
     chain_cells: int = 3_000_000
+    density_rows: int = 32_000
     filling_rows: int = 20_000
     donor_rows: int = 50_000
     anomaly_scale_rows: int = 40_000

@@ -11,7 +11,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -53,12 +53,33 @@ def _from_format_1(build: Build, kind: str, fields: Fields) -> Any:
     return build(kind, fields)
 
 
+def _from_format_2(build: Build, kind: str, fields: Fields) -> Any:
+    """Its automatic models were plain ones, and its imputers weighed levels in a way of their own."""
+    import numpy as np
+
+    from genlearn.core.records import NAMES
+
+    if kind == "level_pool":
+        weights, fields["offsets"] = fields["weights"], np.zeros(len(fields["shares"]))
+        if fields["trees"] is not None:
+            voter = {"conditional": fields["trees"], "weights": weights, "usual": 1e-9}
+            trees = build("tree_voter", voter | {"offsets": fields["offsets"]})
+            fields |= {"weights": weights[:-1], "trees": trees}
+    elif kind == "pooled_filler":
+        group = build("pool_group", fields | {"columns": np.arange(len(fields["pools"]))})
+        return build("pools", {"groups": (group,)})
+    elif kind == "model":
+        names = {NAMES.get(type(part)) for part in fields["parts"]}
+        kind = "table_model" if names & {"blend", "regression", "links"} else kind
+    return build(kind, fields)
+
+
 def builder(version: int, build: Build) -> Build:
     """What makes today's records, by `build`, from those of a format."""
     if version > VERSION:
         raise ValueError("This was stored by a newer genlearn. Upgrade genlearn to open it.")
-    if version == 1:
-        return lambda kind, fields: _from_format_1(build, kind, fields)
+    for step in (_from_format_2, _from_format_1)[: VERSION - version]:
+        build = partial(step, build)
     return build
 
 
@@ -107,7 +128,10 @@ _FORMER_FIELDS = {
     "model": ("joint", "warp", "blend"),
     "generator": ("schema", "target", "survey", "training"),
     "threshold_rule": ("schema", "target"),
+    "pooled_filler": ("panels", "pools"),
 }
+# Attributes of estimators that are gone, or are now worked out when they are read.
+_FORMER_ATTRIBUTES = ("_sklearn_version", "_risk", "links_", "generator_")
 
 
 @cache
@@ -165,7 +189,7 @@ def _upgraded(value: Any) -> Any:
         return value
     # The rest of a pickled record was its caches.
     kept = {
-        *RECORDS[value.record_name].__dataclass_fields__,
+        *getattr(RECORDS.get(value.record_name), "__dataclass_fields__", ()),
         *_FORMER_FIELDS.get(value.record_name, ()),
     }
     fields = {name: _upgraded(item) for name, item in vars(value).items() if name in kept}
@@ -179,9 +203,7 @@ def estimator_state(state: Fields) -> Fields:
 
     import numpy as np
 
-    state = {
-        name: item for name, item in state.items() if name not in ("_sklearn_version", "_risk")
-    }
+    state = {name: item for name, item in state.items() if name not in _FORMER_ATTRIBUTES}
     if (backend := state.get("_backend")) is not None:
         facts = getattr(backend, "__dict__", {})
         state["_backend"] = facts.get("library", str(backend)), facts.get("types")
@@ -192,6 +214,7 @@ def estimator_state(state: Fields) -> Fields:
         ends = np.where(varies, [[-np.inf], [np.inf]], [model.survey.low, model.survey.high])
         survey = dataclasses.replace(model.survey, low=ends[0], high=ends[1])
         state["_filling"] = dataclasses.replace(model, survey=survey)
+    state.pop("model_", None)
     if (model := state.pop("_filling", state.get("_model"))) is not None:
         state["_model"] = _upgraded(model)
     return state

@@ -1,8 +1,10 @@
 """The estimators that choose for themselves: of a class, a number, whole rows or missing cells."""
 
+import contextlib
 import dataclasses
 import functools
 import operator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +21,7 @@ from genlearn.conditional.boosting import lightgbm, wants_trees
 from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Floats
 from genlearn.core.options import require_choice, seed_of
+from genlearn.core.records import fields_of
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier, require_target
 from genlearn.estimators.density import DensityEstimator
@@ -28,33 +31,61 @@ from genlearn.io.reading import scan_table
 from genlearn.io.sources.base import Source
 from genlearn.io.sources.memory import NumericReading
 from genlearn.io.sources.partitions import aligned
+from genlearn.io.sources.weights import with_mean_weight_one
 from genlearn.io.tables import open_table
+from genlearn.model.abilities import ClassScorer
 from genlearn.model.automatic.blend import Blend
-from genlearn.model.automatic.filling import PooledFiller
-from genlearn.model.automatic.regression import NumericLoss, Regression, fit_regression
-from genlearn.model.automatic.selection import fit_blend
+from genlearn.model.automatic.pools import PooledColumn, Pools
+from genlearn.model.automatic.regression import NumericLoss, Regression
+from genlearn.model.automatic.table import TableLearner, TableModel
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
 from genlearn.model.queries import regression, sampling
-from genlearn.model.queries.imputation import BRIEF_SEARCH, fill_rows, fit_imputer
+from genlearn.model.queries.imputation import (
+    BRIEF_SEARCH,
+    fill_rows,
+    fit_imputer,
+    require_few_columns,
+)
 from genlearn.model.queries.quality import SumsOfSquares, TrueValues
-from genlearn.model.synthesis.fitting import fit_density, with_slacks_learnt
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import stated_rules
 from genlearn.rules.links import Links
-from genlearn.table.frames import backend_of, is_dask
+from genlearn.table.frames import Backend, backend_of, is_dask
 from genlearn.table.schema import Reading
 
 
-class AutoClassifier(GenerativeClassifier):
+class _TableView(FittedModel):
+    """What the estimators have in common that show a `TableModel`."""
+
+    random_state: Any
+    _learner = staticmethod(fit_conditional)
+
+    def _table_learner(self, trees: bool | str = "auto", links: Any = "auto") -> TableLearner:
+        stated_rules(links)
+        seed = seed_of(self.random_state)
+        return TableLearner(seed, wants_trees(trees) and trees, links, self._learner)
+
+    @contextlib.contextmanager
+    def _source(self, X: Any, y: Any, weights: Any, reading: Reading) -> Iterator[Source]:
+        with super()._source(X, y, weights, reading) as source:
+            yield source if weights is None else with_mean_weight_one(source)
+
+    @property
+    def links_(self) -> list[str]:
+        return self._fitted.whole.links.texts
+
+
+class AutoClassifier(_TableView, GenerativeClassifier):
     """A calibrated blend of generative models and boosted trees, weighed by cross-validation.
 
     The generative candidates are naive Bayes, LDA, QDA and several mixtures, on a table's own
     values, on their normal scores and on bins. The posteriors are tempered: each model's log-odds
     are damped and weighted so that held-out rows get honest probabilities. So they are not those
-    of any one density. `score_samples`, `sample`, `fill_rows` and `anomaly_scores` use a single
-    mixture of normal scores for each class.
+    of any one density. A row with few observed cells falls back on the density, which also scores
+    and fills rows. `sample` draws as `AutoDensity` does, given the class. All but the blend is
+    learnt at first use, or on saving, from a bounded sample of rows that is kept until then.
 
     What it chooses may change between releases.
 
@@ -83,7 +114,7 @@ class AutoClassifier(GenerativeClassifier):
     ['cherry', 'plum']
     """
 
-    _parts = (Blend, Mixture)
+    _parts = (ClassScorer, Mixture)
 
     def __init__(
         self,
@@ -102,24 +133,23 @@ class AutoClassifier(GenerativeClassifier):
         self.random_state, self.n_threads = random_state, n_threads
 
     def _learn(self, source: Source) -> Model:
-        boosted = wants_trees(self.trees) and self.trees
-        seed = seed_of(self.random_state)
-        return with_slacks_learnt(fit_blend(source, seed, boosted, self.links), source, seed)
+        return self._table_learner(self.trees, self.links).classifier(source)
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
-        self.weights_ = model.part(Blend).weights()
-        self.links_ = model.links.texts
+        self.weights_ = (model.find(Blend) or model.part(PooledColumn)).weights()
         return self
 
 
-class AutoDensity(DensityMixin, DensityEstimator):
+class AutoDensity(DensityMixin, _TableView, DensityEstimator):
     """A model of a whole table, for new rows that pass for real. They are not private.
 
     It draws from a chain of boosted conditionals, one for each column given those before it, or
     from a mixture over normal scores if that is likelier on held-out rows. New rows have the
     table's types, spikes, caps, rounding and empty cells, and keep its links. `score_samples` and
-    the anomaly scores come from a mixture.
+    the anomaly scores come from a mixture. `conditional` predicts any column, and `impute` fills
+    with those predictions. Each part is learnt at first use, from a bounded sample of rows that is
+    kept in memory. Saving or pickling learns the rest, and stores no rows.
 
     What it chooses may change between releases.
 
@@ -151,7 +181,6 @@ class AutoDensity(DensityMixin, DensityEstimator):
     """
 
     _parts = (Synthesizer, Mixture, Links)
-    _learner = staticmethod(fit_conditional)
 
     def __init__(
         self,
@@ -164,25 +193,31 @@ class AutoDensity(DensityMixin, DensityEstimator):
         self.links, self.trees = links, trees
         self.random_state, self.n_threads = random_state, n_threads
 
-    def _adopt(self, model: Model) -> Self:
-        super()._adopt(model)
-        self.links_ = model.part(Links).texts
-        self.generator_ = model.part(Synthesizer).generator
-        return self
+    @property
+    def generator_(self) -> str:
+        return self._fitted.part(Synthesizer).generator
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
-        stated_rules(self.links)
-        trees = wants_trees(self.trees) and self.trees
-        seed, backend = seed_of(self.random_state), backend_of(X)
+        learner, backend = self._table_learner(self.trees, self.links), backend_of(X)
         # Identifiers are read apart from the cells, which only a scan allows of standard input.
         X = scan_table(X) if isinstance(X, str) and X == "-" else X
         with self._source(X, None, sample_weight, Reading()) as source:
-            model = fit_density(source, self.links, trees, seed, self._learner)
+            model = learner.density(source)
         identifiers = identifiers_of(X, model.schema, model.survey.n_rows)
         self._adopt(dataclasses.replace(model, parts=(*model.parts, identifiers)))
         self._backend = backend
         return self
+
+    def conditional(self, column: str | int) -> "AutoClassifier | AutoRegressor":
+        """A fitted classifier of a category, or regressor of a number, given all other columns."""
+        table, (key,) = self._fitted, self._backend.by_position({column: None})
+        assert isinstance(table, TableModel)
+        model = table.conditional(key)
+        kind = AutoClassifier if model.classes else AutoRegressor
+        view = kind(random_state=self.random_state, n_threads=self.n_threads)._adopt(model)
+        view._backend = Backend(self._backend.library)
+        return view
 
     def sample(
         self,
@@ -218,13 +253,16 @@ class AutoDensity(DensityMixin, DensityEstimator):
         return float(self.score_samples(X).mean())
 
 
-class AutoRegressor(RegressorMixin, FittedModel):
+class AutoRegressor(RegressorMixin, _TableView, DensityEstimator):
     """The whole distribution of a number given a row, by maximum likelihood with boosted trees.
 
     The mean, quantiles, intervals, probabilities and decisions all come from that one
     distribution, so they agree. It follows skewed, zero-heavy and whole-number targets. Tables
     may have categories and empty cells, in training and later. It learns from a sample of at most
     60,000 rows, and what it chooses may change between releases.
+
+    It also draws, fills and scores rows, by a model of the whole table. That is learnt at first
+    use, or on saving, from a bounded sample of rows that is kept until then.
 
     Parameters
     ----------
@@ -246,7 +284,6 @@ class AutoRegressor(RegressorMixin, FittedModel):
     """
 
     _parts = (Regression,)
-    _learner = staticmethod(fit_conditional)
 
     def __init__(
         self, *, loss: Any = None, random_state: Any = None, n_threads: int | None = None
@@ -259,12 +296,21 @@ class AutoRegressor(RegressorMixin, FittedModel):
         `y` and `sample_weight` are values or names of columns of `X`. Weights are frequencies.
         """
         require_target(y, self)
-        loss, seed = NumericLoss.of(self.loss), seed_of(self.random_state)
         # Without LightGBM there is no fit, which should be said before a large table is read.
         lightgbm()
+        loss, learner = NumericLoss.of(self.loss), self._table_learner()
         with self._source(X, y, sample_weight, NumericReading()) as source:
-            model = fit_regression(source, loss, seed, self._learner)
-        return self._adopt(model)
+            self._adopt(learner.regressor(source, loss))
+        self._backend = backend_of(X)
+        return self
+
+    def score_samples(self, X: Any, y: Any = None) -> Floats:
+        """log p(x) of each row's observed cells, or with its target log p(x, y)."""
+        return super().score_samples(X) if y is None else regression.log_joint(self._rows(X), y)
+
+    def plot(self, X: Any = None, y: Any = None, **options: Any) -> Any:
+        """A plot of the whole table's density, as `AutoDensity.plot`. `X` needs the target too."""
+        return AutoDensity()._adopt(self._fitted.whole).plot(X, **options)
 
     @rowwise
     def predict(self, X: Any) -> Floats:
@@ -308,7 +354,7 @@ class AutoRegressor(RegressorMixin, FittedModel):
 
         The table has a column for each input and then "baseline", the mean of a row of which
         nothing is known; each row adds up to its mean. Shares are Shapley values, which `rng`
-        samples for more than five columns.
+        samples for more than eight columns.
         """
         return regression.explanation_table(self._rows(X), rng)
 
@@ -390,16 +436,18 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FittedModel):
         if self.model is not None:
             model = self._mixture().fit(X)._fitted
         else:
+            require_few_columns(X)
             with self._source(X, None, None, Reading()) as source:
                 model = fit_imputer(source, wants_trees(self.trees), seed_of(self.random_state))
-        self._adopt(model).model_._backend = backend_of(X)
+        self._adopt(model)._backend = backend_of(X)
         return self
 
-    def _adopt(self, model: Model) -> Self:
-        super()._adopt(model)
-        density = dataclasses.replace(model, parts=(model.mixture,))
-        self.model_ = self._mixture(brief=model.has(PooledFiller))._adopt(density)
-        return self
+    @property
+    def model_(self) -> MixtureModel:
+        model, mixture = self._fitted, self._mixture(brief=self._fitted.has(Pools))
+        plain = Model(**fields_of(model) | {"parts": (model.mixture,)})
+        mixture._adopt(plain)._backend = self._backend
+        return mixture
 
     def transform(self, X: Any) -> Any:
         """The columns that were fitted, in their order, with their empty cells filled."""

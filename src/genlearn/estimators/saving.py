@@ -104,7 +104,7 @@ def as_saved(model: Any) -> Saved:
         options |= _decision_options(options, model._fitted)
     options = {key: _portable(option) for key, option in options.items()}
     # The number of threads belongs to a machine and not to a model.
-    return Saved(name, options | {"n_threads": None}, model._fitted)
+    return Saved(name, options | {"n_threads": None}, model._fitted.settled())
 
 
 def from_saved(saved: Saved) -> Any:
@@ -133,6 +133,8 @@ def pickled(estimator: FittedModel) -> tuple[Any, ...]:
         for name, value in vars(estimator).items()
         if not isinstance(getattr(kind, name, None), functools.cached_property)
     }
+    if "_model" in state:
+        state["_model"] = estimator._model.settled()
     if "_backend" in state:
         state["_backend"] = estimator._backend.library, estimator._backend.types
     ours = [name for name, value in state.items() if name == "_model" or _holds_family(value)]

@@ -262,18 +262,3 @@ CANDIDATES: tuple[Candidate, ...] = (
         splits=(ViewedRows.leaves,) * 5,
     ),
 )
-
-DENSITY = Local(
-    "density",
-    "density",
-    most=32,
-    rows_each=8,
-    steps=1,
-    full=True,
-    pull=3,
-    pull_a_column=0.3,
-    width=0.35,
-    rounding=0.1,
-    smoothing=1,
-    splits=(ViewedRows.clusters, ViewedRows.clusters, ViewedRows.leaves),
-)

@@ -217,7 +217,7 @@ def normal_scores(block: Block, widths: Ints) -> Warp:
 
 
 def views_of(block: Block, widths: Ints, n_classes: int) -> dict[str, View]:
-    """The views that candidates name. All but the density's take two values for two categories."""
+    """The views that candidates name. They take two values for two categories."""
     found = {j: _distinct(block, j) for j in np.flatnonzero(widths == 0).tolist()}
     curves = _curves(found)
     pairs = [j for j, parts in found.items() if len(parts[0]) == 2]

@@ -20,6 +20,14 @@ from genlearn.mixture.prefixes import Prefixes
 Draw = Callable[[int, np.random.Generator], tuple[Floats, Ints]]
 
 
+class Lazy(Part):
+    """Learns some of itself at first use, from rows that it keeps in memory until then."""
+
+    @abstractmethod
+    def settled(self) -> Part | None:
+        """The part as it is stored: wholly learnt, and without the rows."""
+
+
 class ClassScorer(Part):
     does = "give probabilities of classes"
 

@@ -31,11 +31,7 @@ _CONTENT = ("estimator", "options", "model")
 FIT = "Fit"
 # The modules that register records, beyond those that `Model` imports; the commonest first.
 _SUBJECTS = (
-    "model.automatic.blend",
-    "model.automatic.anomaly",
-    "model.automatic.regression",
-    "model.automatic.filling",
-    "model.synthesis.synthesizer",
+    "model.automatic.table",
     "model.synthesis.identifiers",
     "model.classical.threshold",
     "model.gan.generator",
@@ -163,5 +159,8 @@ def read_model(path: str | os.PathLike[str], *needs: Callable[..., Part]) -> Sav
     if saved.estimator == FIT:
         raise ValueError(f"{path} holds the fit of one distribution. Open it with gl.load.")
     if needs and not any(map(saved.model.has, needs)):
+        # The model of one column leaves other questions to that of its whole table.
+        if any(map(saved.model.whole.has, needs)):
+            return saved._replace(model=saved.model.whole)
         saved.model.part(needs[0], f"The {show(saved.estimator)} in {path}")
     return saved

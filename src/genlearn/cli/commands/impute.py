@@ -46,8 +46,8 @@ def impute(
 ) -> None:
     """Fill empty cells with their conditional means, or for categories their modes.
 
-    Writes all columns of DATA. Without a MODEL, it learns from those that --ignore does not name,
-    and --draws carry the uncertainty of what it learnt. A MODEL uses the target too if DATA has
+    Writes all columns of DATA. Without a MODEL, it learns from those that --ignore does not name.
+    --draws carry the uncertainty of what was learnt. A MODEL uses the target too if DATA has
     it, unless --ignore names it.
     """
     import numpy as np
@@ -59,6 +59,7 @@ def impute(
     from genlearn.io.writing import writer_for
     from genlearn.model.abilities import Filler
     from genlearn.model.file import read_model
+    from genlearn.model.model import WholeTable
     from genlearn.model.queries import imputation
     from genlearn.model.queries.rows import Rows
     from genlearn.table.decoding import free_name
@@ -96,7 +97,10 @@ def impute(
     if data is not None and trees is not None:
         raise ValueError("A MODEL has its trees or none: give --trees or --no-trees to train.")
     if data is not None:
-        model, rng = read_model(Path(model_file), Filler).model, np.random.default_rng(seed)
+        model, rng = (
+            read_model(Path(model_file), Filler, WholeTable).model,
+            np.random.default_rng(seed),
+        )
         filled = (
             imputation.fill_rows(Rows(model, frame, threads), classes(frame), draws=draws, rng=rng)
             for frame in batches(data, files, model.schema)

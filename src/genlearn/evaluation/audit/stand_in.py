@@ -4,22 +4,23 @@ import contextlib
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from genlearn.conditional.boosting import wants_trees
-from genlearn.core.arrays import Ints
+from genlearn.core.arrays import Bools, Ints
 from genlearn.core.messages import show, show_all
 from genlearn.core.options import seed_of
 from genlearn.core.threads import thread_count
 from genlearn.io.reading import Scan
-from genlearn.io.sources.base import Block, Source
+from genlearn.io.sources.base import Block, Source, part_of, uniform
 from genlearn.io.sources.opening import open_source
+from genlearn.model.automatic.table import TableLearner, sample_size
 from genlearn.model.model import Model
 from genlearn.model.queries.sampling import sample_frames
-from genlearn.model.synthesis.fitting import RowSplit, fit_synthesizer
+from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.table.schema import Reading
 
@@ -53,6 +54,22 @@ def _rare_levels(source: Source) -> list[str]:
     return found
 
 
+class RowSplit(NamedTuple):
+    """The share of rows that is `learnt` from, after the share `spared` is set aside."""
+
+    spared: float
+    learnt: float
+    seed: int
+
+    def masks(self, numbers: range | Ints) -> tuple[Bools, Bools]:
+        """Which of the rows with these numbers are learnt from, and which are spared."""
+        place = uniform(np.asarray(numbers), self.seed) - self.spared
+        return (place >= 0) & (place < self.learnt), place < 0
+
+    def pick(self, block: Block) -> Block:
+        return part_of(block, self.masks(block.rows)[0])
+
+
 @dataclass(frozen=True, eq=False)
 class StandIn:
     """`model` saw the rows `learnt`. Of those `held`, it knows only links, levels and limits."""
@@ -70,9 +87,12 @@ class StandIn:
         with contextlib.closing(source):
             n, warnings = source.n_rows, _rare_levels(source)
             spared = min(_HELD_SHARE, _MOST_HELD / n) if n >= _LEAST_ROWS else 0.0
-            split = RowSplit.of(source, seed_of(seed), spared)
-            model = fit_synthesizer(source, links, wants_trees(trees) and trees, split)
-        parts = *model.parts, identifiers_of(table, model.schema, n)
+            learner = TableLearner(seed_of(seed), wants_trees(trees) and trees, links)
+            split = RowSplit(spared, sample_size(len(source.schema.widths)) / n, learner.seed)
+            model = learner.surveyed(source)
+            fit = SynthesizerFitter(model, learner.learner, learner.trees, split.seed, n_threads)
+            synthesizer = source.on_sample(fit, split.pick)
+        parts = synthesizer, *model.parts, identifiers_of(table, model.schema, n)
         start, pairs = 0, []
         for frame in table.frames():
             pairs.append([*map(frame.filter, split.masks(range(start, start + len(frame))))])

@@ -437,6 +437,6 @@ def _assumptions(model: Model) -> Section:
         f"from {facts['rows_learnt_from']:,} rows.",
         "Intervals keep their level on average over rows like those of training. They do not "
         "widen for a row whose inputs lie beyond those.",
-        "It models the target given the other columns, so it cannot draw, fill or score rows.",
+        "Only the target has trees of its own. Questions about other columns go to a density.",
     ]
     return Section("The model", [Points(points)])

@@ -11,12 +11,11 @@ import numpy as np
 
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape, safe_log
-from genlearn.core.folds import stratified_folds
-from genlearn.core.limits import BUDGETS
+from genlearn.core.folds import folds_of
 from genlearn.core.membership import everywhere
 from genlearn.core.records import Part, record
 from genlearn.core.threads import ordered_map, serial_blas
-from genlearn.io.sources.base import Block, Source, Surveyor, part_of, pick_evenly
+from genlearn.io.sources.base import Block, Surveyor, part_of
 from genlearn.mixture.joint import Joint, log_total
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
@@ -198,12 +197,17 @@ def _spread_over(rows: Block, size: int, rng: np.random.Generator) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class _Calibration:
+class Calibration:
+    """Makes a model's scale from a sample of its rows, unless no row can be held out."""
+
     model: Model
-    typical: Expectation
     refit: Refit
     seed: int
     n_threads: int | None
+
+    @cached_property
+    def typical(self) -> Expectation:
+        return Expectation.sampled(self.model.mixture.joint)
 
     @property
     def n_numbers(self) -> int:
@@ -263,6 +267,8 @@ class _Calibration:
         schema = self.model.schema
         limits = limits_of(schema, Surveyor(schema)(fitted))
         found = impossible_cells(schema, limits, held, fractions=True)
+        for j in np.flatnonzero(schema.widths):
+            found[:, j] = ~np.isin(held[:, j], fitted.cells[:, j]) & ~np.isnan(held[:, j])
         if linked := list(self.model.links.order):
             found[:, linked] |= find_links(fitted, schema).blamed(held)[:, linked]
         return found
@@ -275,7 +281,7 @@ class _Calibration:
         """
         order = np.random.default_rng(self.seed).permutation(len(rows.cells))
         rows = part_of(rows, order[: 2 * _HELD_ROWS])
-        halves = np.arange(len(rows.cells)) % 2
+        halves = folds_of(rows._replace(labels=None), 2, np.random.default_rng(self.seed))
         broken = np.zeros(rows.cells.shape, bool)
         for held in (halves == 0, halves == 1):
             broken[held] = self.broken(part_of(rows, ~held), rows.cells[held])
@@ -285,8 +291,7 @@ class _Calibration:
 
     def __call__(self, rows: Block) -> AnomalyScale | None:
         n, rng = len(rows.cells), np.random.default_rng(self.seed)
-        labels = np.zeros(n, np.int64) if rows.labels is None else rows.labels
-        masks = stratified_folds(labels, _FOLDS, rng) == np.arange(_FOLDS)[:, None]
+        masks = folds_of(rows, _FOLDS, rng) == np.arange(_FOLDS)[:, None]
         n_folds = min(math.ceil(0.9 * self.affordable / max(masks[0].sum(), 1)), _FOLDS)
         # One refitted mixture may have a far heavier tail than the next, whatever its rows.
         folds = [held for held in masks[: max(n_folds, 3 * (n > _LONG))] if held.any()]
@@ -301,11 +306,3 @@ class _Calibration:
         missing, first = np.unique([shares.mean() for _, shares in pooled], return_index=True)
         scales = tuple(EmpiricalTail.of(pooled[at][0]).thinned(_KNOTS) for at in first)
         return AnomalyScale(missing, scales, *self.breaks(rows))
-
-
-def with_anomaly_scale(model: Model, source: Source, refit: Refit, seed: int) -> Model:
-    """`model` with a scale for its anomaly scores, unless no row can be held out."""
-    pick = pick_evenly(source, BUDGETS.anomaly_scale_rows, seed + 2)
-    typical = Expectation.sampled(model.mixture.joint)
-    scale = source.on_sample(_Calibration(model, typical, refit, seed, source.n_threads), pick)
-    return model if scale is None else dataclasses.replace(model, parts=(*model.parts, scale))

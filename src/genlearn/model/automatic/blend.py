@@ -61,10 +61,10 @@ class Voter:
     weight: float
 
 
-def tree_opinion(forecast: Forecast) -> Floats:
+def tree_opinion(forecast: Forecast, floor: float = 0.0) -> Floats:
     """The log-odds against the likeliest class, less those of the classes' shares in training."""
     assert isinstance(forecast.bins, LevelBins)
-    scores = np.log(np.maximum(forecast.probabilities / forecast.bins.shares, 1e-300)).T
+    scores = np.log(np.maximum(forecast.probabilities / forecast.bins.shares + floor, 1e-300)).T
     return np.asarray((scores - scores.max(axis=0))[forecast.bins.places])
 
 
@@ -82,30 +82,86 @@ class TreeVoter:
     offsets: Floats
     usual: float
 
-    def check(self, widths: Ints, n_classes: int, n_voters: int) -> None:
-        require_target(self.conditional, widths, n_classes)
-        require_shape("the weights beside the trees", self.weights, n_voters + 1)
-        require_shape("the offsets beside the trees", self.offsets, n_classes)
+
+def sparse_count(width: int) -> int:
+    """With fewer observed cells than this, a row of that width is too unlike those of training."""
+    return min(5, -(-width * 3 // 5))
 
 
-@record("blend")
-@dataclass(frozen=True, eq=False)
-class Blend(ClassScorer):
-    """Class scores are the voters' opinions times their weights, plus `offsets`.
+def faded(scores: Floats, counts: Floats, sparse: int, exact: Callable[[Bools], Floats]) -> Floats:
+    """`scores`, giving way to a density's `exact` ones as the `counts` of observed cells fall to 1.
+
+    Weights that suit whole rows, whose cells repeat one another, make too little of a lone cell.
+    """
+    if sparse > 1 and (rows := (counts < sparse - 0.5) & (counts > 0)).any():
+        share, odds = (sparse - counts[rows]) / (sparse - 1), exact(rows)
+        with np.errstate(invalid="ignore"):
+            odds = np.fmax(odds - odds.max(axis=0), -50)
+        scores[:, rows] += share * (odds - scores[:, rows])
+    return scores
+
+
+class Weighing(NamedTuple):
+    """How opinions of a level are pooled: times their `weights`, plus `offsets`, and the `trees`.
 
     The offsets mend a lean that the voters share. They fade as cells are emptied, so that a row
     with no observed cell gets the priors.
+    """
+
+    weights: Floats
+    offsets: Floats
+    trees: TreeVoter | None
+
+    def check(self, n_voters: int, n_levels: int) -> None:
+        require_shape("a pool's weights", self.weights, n_voters)
+        require_shape("a pool's offsets", self.offsets, n_levels)
+        if self.trees is not None:
+            require_shape("the weights beside the trees", self.trees.weights, n_voters + 1)
+            require_shape("the offsets beside the trees", self.trees.offsets, n_levels)
+
+    def scores(
+        self,
+        observed: Floats,
+        of_voter: Callable[[int], Floats],
+        of_trees: Callable[[Conditional], Floats],
+    ) -> Floats:
+        """(levels, n), for rows with these shares of `observed` cells."""
+        trees, weights, scores = self.trees, self.weights[:, None], self.offsets[:, None]
+        if trees is None:
+            scores = scores * observed
+        else:
+            trust = np.minimum(observed / trees.usual, 1)
+            weights = weights * (1 - trust) + trees.weights[:-1, None] * trust
+            scores = (scores * (1 - trust) + trees.offsets[:, None] * trust) * observed
+            scores += trees.weights[-1] * trust * of_trees(trees.conditional)
+        for at, weight in enumerate(weights):
+            if weight.any():
+                scores += weight * of_voter(at)
+        return np.asarray(scores)
+
+
+@record("blend", sparse=">=0")
+@dataclass(frozen=True, eq=False)
+class Blend(ClassScorer):
+    """The pool of a target's classes, whose voters were fitted for it alone.
+
+    A row with fewer than `sparse` observed cells falls back on the model's density.
     """
 
     views: dict[str, View]
     voters: tuple[Voter, ...]
     offsets: Floats
     trees: TreeVoter | None = None
+    sparse: int = 0
+
+    @property
+    def weighing(self) -> Weighing:
+        return Weighing(np.array([voter.weight for voter in self.voters]), self.offsets, self.trees)
 
     def check(self, widths: Ints, n_classes: int) -> None:
+        self.weighing.check(len(self.voters), n_classes)
         if self.trees is not None:
-            self.trees.check(widths, n_classes, len(self.voters))
-        require_shape("offsets", self.offsets, n_classes)
+            require_target(self.trees.conditional, widths, n_classes)
         for voter in self.voters:
             view = self.views[voter.view]
             if view.warp is not None:
@@ -115,41 +171,20 @@ class Blend(ClassScorer):
 
     def class_scores(self, cells: Floats) -> Floats:
         seen = {name: view.forward(cells) for name, view in self.views.items()}
-        return self._blended(
+        return self.weighing.scores(
             observed_share(cells),
-            lambda voter: opinion(voter.joints, seen[voter.view]),
-            lambda score: score(cells),
+            lambda at: opinion(self.voters[at].joints, seen[self.voters[at].view]),
+            lambda trees: tree_opinion(trees.forecast(cells)),
         )
 
     def prefix_scores(self, prefixes: Prefixes) -> Floats:
         seen = {name: prefixes.through(view.forward) for name, view in self.views.items()}
-        return self._blended(
+        voters = self.voters
+        return self.weighing.scores(
             prefixes.observed_share(),
-            lambda voter: _damped(list(map(seen[voter.view].class_log_prob, voter.joints))),
-            prefixes.scored,
+            lambda at: _damped(list(map(seen[voters[at].view].class_log_prob, voters[at].joints))),
+            lambda trees: prefixes.scored(lambda cells: tree_opinion(trees.forecast(cells))),
         )
-
-    def _blended(
-        self,
-        observed: Floats,
-        opinion_of: Callable[[Voter], Floats],
-        scored: Callable[[Callable[[Floats], Floats]], Floats],
-    ) -> Floats:
-        """`scored` applies a function of cells to the rows at hand."""
-        trees = self.trees
-        weights, scores = np.array([[voter.weight] for voter in self.voters]), self.offsets[:, None]
-        if trees is None:
-            scores = scores * observed
-        else:
-            trust = np.minimum(observed / trees.usual, 1)
-            weights = weights.reshape(-1, 1) * (1 - trust) + trees.weights[:-1, None] * trust
-            scores = (scores * (1 - trust) + trees.offsets[:, None] * trust) * observed
-            grown = scored(lambda cells: tree_opinion(trees.conditional.forecast(cells)))
-            scores += trees.weights[-1] * trust * grown
-        for voter, weight in zip(self.voters, weights, strict=True):
-            if weight.any():
-                scores += weight * opinion_of(voter)
-        return np.asarray(scores)
 
     def families(self, width: int) -> dict[int, str]:
         return dict.fromkeys(range(width), "blend")
@@ -166,46 +201,14 @@ class Blend(ClassScorer):
 
 
 # A normal prior on each weight and offset keeps small tables from overfitting them.
-_WEIGHT_MEAN, _WEIGHT_PRECISION, _OFFSET_PRECISION = 0.02, 16.0, 2.0
-
-
-def calibrate(
-    opinions: Floats, observed: Floats, labels: Ints, weights: Floats, log_priors: Floats
-) -> tuple[Floats, Floats]:
-    """Minimise the log-loss over voters' weights, none negative, and classes' offsets.
-
-    `opinions` is (voters, classes, n), and `observed` is each row's share of observed cells. The
-    problem is convex, so the answer does not depend on the start.
-    """
-    from scipy.optimize import minimize
-
-    m, n_classes, n = opinions.shape
-    flat, truth = opinions.reshape(m, n_classes * n), (labels, np.arange(n))
-    centre = np.concatenate([np.full(m, _WEIGHT_MEAN), np.zeros(n_classes)])
-    precision = np.repeat([_WEIGHT_PRECISION, _OFFSET_PRECISION], [m, n_classes])
-
-    def cost(point: Floats) -> tuple[float, Floats]:
-        scores = (point[:m] @ flat).reshape(n_classes, n) + log_priors[:, None]
-        scores += point[m:, None] * observed
-        scores -= scores.max(axis=0)
-        odds = np.exp(scores)
-        total = odds.sum(axis=0)
-        residual = odds * (weights / total)
-        residual[truth] -= weights
-        gradient = np.concatenate([flat @ residual.ravel(), residual @ observed])
-        pull = precision * (point - centre)
-        loss = weights @ (np.log(total) - scores[truth]) + pull @ (point - centre) / 2
-        return float(loss), gradient + pull
-
-    start = np.concatenate([np.full(m, 1 / m), np.zeros(n_classes)])
-    bounds = [(0.0, None)] * m + [(None, None)] * n_classes
-    options = {"maxiter": 100, "ftol": 1e-7}
-    best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    return best[:m], best[m:]
+_WEIGHT_PRECISION, _OFFSET_PRECISION = 16.0, 2.0
 
 
 class HeldOutOpinions(NamedTuple):
-    """The arguments of `calibrate` for some rows, with the numbers of those `rows`."""
+    """`opinions` (voters, classes, n) of `rows` that the voters never saw.
+
+    `observed` is each row's share of observed cells, and `expected` a voter's weight a priori.
+    """
 
     opinions: Floats
     observed: Floats
@@ -213,15 +216,49 @@ class HeldOutOpinions(NamedTuple):
     weights: Floats
     log_priors: Floats
     rows: Ints
+    expected: float = 0.02
 
     def part(self, chosen: Bools) -> "HeldOutOpinions":
         by_row = self.observed[chosen], self.labels[chosen], self.weights[chosen]
-        return HeldOutOpinions(
-            self.opinions[:, :, chosen], *by_row, self.log_priors, self.rows[chosen]
-        )
+        rest = self.log_priors, self.rows[chosen], self.expected
+        return HeldOutOpinions(self.opinions[:, :, chosen], *by_row, *rest)
 
     def calibrated(self) -> tuple[Floats, Floats]:
-        return calibrate(*self[:5])
+        """The voters' weights, none negative, and the classes' offsets, of least log-loss.
+
+        The problem is convex, so the answer does not depend on the start.
+        """
+        from scipy.optimize import minimize
+
+        (m, n_classes, n), weights = self.opinions.shape, self.weights
+        flat, truth = self.opinions.reshape(m, n_classes * n), (self.labels, np.arange(n))
+        centre = np.concatenate([np.full(m, self.expected), np.zeros(n_classes)])
+        precision = np.repeat([_WEIGHT_PRECISION, _OFFSET_PRECISION], [m, n_classes])
+
+        def cost(point: Floats) -> tuple[float, Floats]:
+            scores = (point[:m] @ flat).reshape(n_classes, n) + self.log_priors[:, None]
+            scores += point[m:, None] * self.observed
+            scores -= scores.max(axis=0)
+            odds = np.exp(scores)
+            total = odds.sum(axis=0)
+            residual = odds * (weights / total)
+            residual[truth] -= weights
+            gradient = np.concatenate([flat @ residual.ravel(), residual @ self.observed])
+            pull = precision * (point - centre)
+            loss = weights @ (np.log(total) - scores[truth]) + pull @ (point - centre) / 2
+            return float(loss), gradient + pull
+
+        start = np.concatenate([np.full(m, 1 / m), np.zeros(n_classes)])
+        bounds = [(0.0, None)] * m + [(None, None)] * n_classes
+        options = {"maxiter": 100, "ftol": 1e-7}
+        best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+        return best[:m], best[m:]
+
+    def beside(self, numbers: Ints, of_trees: Floats) -> "HeldOutOpinions":
+        """Of the rows with these `numbers`, with the trees' opinion of them last."""
+        both, order = self.part(np.isin(self.rows, numbers)), np.argsort(numbers)
+        of_trees = of_trees[:, order[numbers[order].searchsorted(both.rows)]]
+        return both._replace(opinions=np.concatenate([both.opinions, of_trees[None]]))
 
     def loss(self, weights: Floats, offsets: Floats) -> float:
         """The mean log-loss of that blend."""
@@ -281,12 +318,6 @@ def evenly_missing(cells: Floats, labels: Ints, rng: np.random.Generator) -> Flo
     return np.where(rng.random(cells.shape) < more[labels], np.nan, cells)
 
 
-class _Tried(NamedTuple):
-    voter: TreeVoter
-    gain: float
-    n_rows: int
-
-
 @dataclass(frozen=True, eq=False)
 class TreeTrial:
     """Sets trees against the generative voters, by their opinions of `held_out` rows."""
@@ -296,7 +327,10 @@ class TreeTrial:
     seed: int
     n_threads: int | None
 
-    def tried(self, rows: Block, settings: TreeSettings, copies: int) -> _Tried:
+    def tried(
+        self, rows: Block, settings: TreeSettings, copies: int
+    ) -> tuple[TreeVoter, float, int]:
+        """The voter, its gain in mean log likelihood, and how many rows that was judged on."""
         assert rows.labels is not None
         seen = evenly_missing(rows.cells, rows.labels, np.random.default_rng([self.seed, copies]))
         learnt = fit_conditional(
@@ -309,18 +343,12 @@ class TreeTrial:
             n_threads=self.n_threads,
         )
         numbers = np.asarray(rows.rows)[learnt.held]
-        held_out, order = (
-            self.held_out.part(np.isin(self.held_out.rows, numbers)),
-            np.argsort(numbers),
-        )
-        of_trees = tree_opinion(learnt.forecast())[
-            :, order[numbers[order].searchsorted(held_out.rows)]
-        ]
-        beside = held_out._replace(opinions=np.concatenate([held_out.opinions, of_trees[None]]))
+        beside = self.held_out.beside(numbers, tree_opinion(learnt.forecast()))
+        held_out = beside._replace(opinions=beside.opinions[:-1])
         weights, offsets = beside.calibrated()
         gain = held_out.loss(*held_out.calibrated()) - beside.loss(weights, offsets)
         usual = max(float(held_out.observed.mean()), 0.01)
-        return _Tried(TreeVoter(learnt.conditional, weights, offsets, usual), gain, len(of_trees.T))
+        return TreeVoter(learnt.conditional, weights, offsets, usual), gain, len(beside.rows)
 
     def voter(self, rows: Block, forced: bool) -> TreeVoter | None:
         """The trees of labelled `rows`. Unless `forced`, only if they help."""

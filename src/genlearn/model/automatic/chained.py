@@ -6,7 +6,6 @@ on the others under the weights of a Bayesian bootstrap, and each gap takes the 
 with a like prediction, from the same leaf of a tree that finds what the regression misses.
 """
 
-import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,10 +19,10 @@ from genlearn.core.limits import BUDGETS
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, block_rows, part_of
 from genlearn.mixture.transforms import Curve, normal_scores
-from genlearn.model.automatic.filling import FINE, fit_member
+from genlearn.model.automatic.density import one_mixture
 from genlearn.table.survey import Limit, make_possible
 
-_START = dataclasses.replace(FINE, most=24, rows_each=25)
+_START_ROWS_EACH = 25
 _MOST_TREE_ROWS = 10_000
 _MOST_LEVELS, _FEWEST_OF_A_LEVEL = 30, 3
 _MOST_TERMS, _ROWS_A_TERM = 80, 5
@@ -80,7 +79,7 @@ def _strata(x: Floats, residuals: Floats, seed: int) -> Any:
 
 
 class _Equation:
-    """Draws the `missing_rows` of one column, whose terms are the columns `own` of the design."""
+    """Draws the `missing_rows` of one column, whose terms are at `place` in the design."""
 
     def __init__(
         self,
@@ -91,7 +90,7 @@ class _Equation:
         limit: Limit,
         rng: np.random.Generator,
     ) -> None:
-        self.terms, self.own, self.limit = terms, place, limit
+        self.terms, self.place, self.limit = terms, place, limit
         self.missing_rows, seen = (
             np.flatnonzero(np.isnan(values)),
             np.flatnonzero(~np.isnan(values)),
@@ -165,7 +164,7 @@ class _Chains:
         rng, empty = np.random.default_rng(seed), np.isnan(cells)
         rows = Block(cells, None, None, range(len(cells)))
         some = part_of(rows, rng.permutation(len(cells))[:_MOST_TREE_ROWS])
-        self.mixture = fit_member(_START, some, widths, normal_scores(some, widths), rng)
+        self.mixture = one_mixture(some, widths, normal_scores(some, widths), _START_ROWS_EACH, rng)
         self.holed = np.flatnonzero(empty.any(axis=1))
         self.terms = [
             _Terms.of(cells[~empty[:, j], j], width, self.mixture.curves.get(j))
@@ -208,7 +207,7 @@ class _Chains:
         for _ in range(self.sweeps):
             for j, equation in self.equations.items():
                 table[equation.missing_rows, j] = drawn = equation.draw(design, rng)
-                design[equation.missing_rows, equation.own] = equation.terms(drawn)
+                design[equation.missing_rows, equation.place] = equation.terms(drawn)
         return table
 
 

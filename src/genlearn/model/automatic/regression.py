@@ -20,7 +20,7 @@ from genlearn.core.messages import RowError, show, warn
 from genlearn.core.options import option_name
 from genlearn.core.records import Part, record
 from genlearn.io.sources.base import Block, Pick, Source, Surveyor, part_of
-from genlearn.model.model import Model, Training
+from genlearn.table.schema import Schema
 from genlearn.table.survey import Survey
 
 
@@ -70,7 +70,7 @@ class NumericLoss:
 @record("regression", moments="4")
 @dataclass(frozen=True, eq=False)
 class Regression(Part):
-    """Two conditionals of the target: `whole` for rows like those of training, else `holed`.
+    """Two conditionals of the target: `whole` for rows like those of training, else any `holed`.
 
     A row is like them if it has at most `most_empty` missing cells, all in the columns `gappy`. One
     conditional for all rows would be blunter on the whole ones. `n_rows` were learnt from, and
@@ -80,7 +80,7 @@ class Regression(Part):
     does = "predict a number"
 
     whole: Conditional
-    holed: Conditional
+    holed: Conditional | None
     gappy: Bools
     most_empty: int
     n_rows: int
@@ -89,7 +89,7 @@ class Regression(Part):
 
     def check(self, widths: Ints, n_classes: int) -> None:
         require_target(self.whole, widths, 0)
-        require_target(self.holed, widths, 0)
+        require_target(self.holed or self.whole, widths, 0)
         require_shape("the columns with gaps", self.gappy, len(widths))
 
     def families(self, width: int) -> dict[int, str]:
@@ -101,7 +101,7 @@ class Regression(Part):
             "values": spread,
             "rows_learnt_from": self.n_rows,
             "bins": len(self.whole.bins.shares),
-            "trees": self.whole.n_trees + self.holed.n_trees,
+            "trees": self.whole.n_trees + (self.holed.n_trees if self.holed else 0),
             "loss": self.loss.labelled(),
         }
 
@@ -109,7 +109,7 @@ class Regression(Part):
         """`ask(forecast, rows)` for each conditional and the rows that it serves, put together."""
         missing = np.isnan(cells)
         usual = (missing.sum(axis=1) <= self.most_empty) & ~(missing & ~self.gappy).any(axis=1)
-        pairs = (self.whole, usual), (self.holed, ~usual)
+        pairs = (self.whole, usual), (self.holed or self.whole, ~usual)
         found = [
             (rows, ask(conditional.forecast(cells[rows]), rows))
             for conditional, rows in pairs
@@ -134,17 +134,17 @@ _DISTINCT_ROWS = 200
 
 @dataclass(frozen=True, eq=False)
 class _FirstPass:
-    """The survey of the inputs, and of the target its count, weight, least and greatest value."""
+    """The survey of all cells, with the target last, and the weight of the rows that have one."""
 
     survey: Survey
-    count: int
     mass: float
-    low: float
-    high: float
 
     def __add__(self, other: Self) -> Self:
-        totals = self.survey + other.survey, self.count + other.count, self.mass + other.mass
-        return type(self)(*totals, min(self.low, other.low), max(self.high, other.high))
+        return type(self)(self.survey + other.survey, self.mass + other.mass)
+
+    @property
+    def count(self) -> int:
+        return int(self.survey.n_rows - self.survey.empty[-1])
 
 
 def _first_of(surveyor: Surveyor, name: str, block: Block) -> _FirstPass:
@@ -158,18 +158,16 @@ def _first_of(surveyor: Surveyor, name: str, block: Block) -> _FirstPass:
         )
     seen = ~np.isnan(values)
     mass = seen.sum() if block.weights is None else block.weights[seen].sum()
-    ends = values[seen].min(initial=np.inf), values[seen].max(initial=-np.inf)
-    survey = surveyor(block._replace(cells=np.ascontiguousarray(block.cells[:, :-1])))
-    return _FirstPass(survey, int(seen.sum()), float(mass), *map(float, ends))
+    return _FirstPass(surveyor(block), float(mass))
 
 
 def _require_spread(first: _FirstPass, name: str) -> None:
     if not first.count:
         raise ValueError(f"The target {show(name)} is empty (None or NaN) in every row.")
-    if first.low == first.high:
+    if (low := first.survey.low[-1]) == first.survey.high[-1]:
         rows = "its one row (1 sample)" if first.count == 1 else f"all {first.count:,} rows"
         raise ValueError(
-            f"The target {show(name)} is constant: it is {first.low:.15g} in {rows}, which leaves "
+            f"The target {show(name)} is constant: it is {low:.15g} in {rows}, which leaves "
             "nothing to predict. Check that it is the right column."
         )
     if left_out := first.survey.n_rows - first.count:
@@ -206,7 +204,7 @@ def _canonical(rows: Block) -> tuple[Floats, Floats]:
     return cells.repeat(copies, axis=0), (weights / copies).repeat(copies)
 
 
-def _recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
+def recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
     """For complete rows, and for incomplete ones. More rows afford larger trees, and need fewer."""
     leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_MASKED_ROWS // n), _MOST_COPIES)
     mean = TreeSettings(
@@ -243,7 +241,7 @@ def _fitted(
 ) -> Regression:
     cells, weights = _canonical(rows)
     fit = functools.partial(learner, cells, np.append(widths, 0), len(widths), None, weights)
-    fits = (fit(recipe, seed, n_threads).conditional for recipe in _recipes(len(cells)))
+    fits = (fit(recipe, seed, n_threads).conditional for recipe in recipes(len(cells)))
     whole, incomplete = progress.collected("Learning the target's distribution", fits, 2)
     missing, values = np.isnan(cells[:, :-1]), cells[:, -1]
     sometimes_missing, most = (
@@ -257,17 +255,14 @@ def _fitted(
 
 
 def fit_regression(
-    source: Source, loss: NumericLoss, seed: int, learner: ConditionalLearner
-) -> Model:
-    """`source` has the target as its last cell."""
+    source: Source, whole: Schema, loss: NumericLoss, seed: int, learner: ConditionalLearner
+) -> tuple[Regression, Survey, float]:
+    """`source` has the target as its last cell, as has `whole`. Also gives the rows' weight."""
     assert source.target is not None
-    schema, name = source.schema, source.target.name
-    first = source.reduce(functools.partial(_first_of, Surveyor(schema), name))
+    widths, name = source.schema.widths, source.target.name
+    first = source.reduce(functools.partial(_first_of, Surveyor(whole), name))
     _require_spread(first, name)
-    most = np.clip(
-        BUDGETS.regression_cells / len(schema.widths), _FEWEST_ROWS, BUDGETS.regression_rows
-    )
+    most = np.clip(BUDGETS.regression_cells / len(widths), _FEWEST_ROWS, BUDGETS.regression_rows)
     pick = functools.partial(_with_target, Pick(np.array([most / first.count]), seed))
-    fit = functools.partial(_fitted, learner, schema.widths, loss, seed, source.n_threads)
-    training = Training(np.array([first.mass]))
-    return Model(schema, source.target, first.survey, training, (source.on_sample(fit, pick),))
+    fit = functools.partial(_fitted, learner, widths, loss, seed, source.n_threads)
+    return source.on_sample(fit, pick), first.survey, first.mass

@@ -1,33 +1,28 @@
-"""Choosing, weighing and fitting the voters of a blend, and the density that goes with it."""
+"""Choosing, weighing and fitting the voters of a blend, by cross-validation."""
 
 import dataclasses
 import functools
 import itertools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints, safe_log
-from genlearn.core.folds import stratified_folds
+from genlearn.core.folds import folds_of
 from genlearn.core.options import is_auto
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, Pick, Source, class_sizes, part_of, pick_at_most
 from genlearn.mixture.candidates import (
     CANDIDATES,
-    DENSITY,
     Candidate,
     Fitted,
-    Local,
     Plain,
     ViewedRows,
 )
 from genlearn.mixture.factors.statistics import Summary
-from genlearn.mixture.joint import Joint
-from genlearn.mixture.recipes import Naive
-from genlearn.mixture.transforms import View, normal_scores, views_of
-from genlearn.model.automatic.anomaly import with_anomaly_scale
+from genlearn.mixture.transforms import View, views_of
 from genlearn.model.automatic.blend import (
     Blend,
     HeldOutOpinions,
@@ -37,11 +32,8 @@ from genlearn.model.automatic.blend import (
     most_rows,
     observed_share,
     opinion,
+    sparse_count,
 )
-from genlearn.model.classical.classes import first_pass
-from genlearn.model.density import Mixture
-from genlearn.model.model import Model, Training
-from genlearn.rules.finding import links_of
 
 FOLDS = 4
 # Voters are weighed on at most the first number of rows, and shaped on at most the second.
@@ -64,13 +56,7 @@ class Choice(NamedTuple):
     views: dict[str, View]
     voters: list[Member]
     offsets: Floats
-    density: Member
     trees: TreeVoter | None
-
-
-def _density(viewed: ViewedRows) -> Local:
-    unlabeled = len(viewed.labels) < len(viewed.all_rows.cells)
-    return dataclasses.replace(DENSITY, full=viewed.allows_full, unlabeled=unlabeled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +94,7 @@ class _Selection:
         """Each candidate's opinion of rows that it never saw, by stratified cross-validation."""
         assert rows.labels is not None
         labels = rows.labels
-        folds = stratified_folds(labels, FOLDS, np.random.default_rng(self.seed))
+        folds = folds_of(rows, FOLDS, np.random.default_rng(self.seed))
         opinions = np.zeros((len(candidates), self.n_classes, len(labels)))
 
         def hold_out(fold: int) -> None:
@@ -160,7 +146,7 @@ class _Selection:
                 if isinstance(candidate, Plain) or candidate.steps
             ]
         fewer = pick_at_most(sizes, SELECTION_ROWS, 20, self.seed + 1, SELECTION_ROWS)(rows)
-        voting = {name: view for name, view in views.items() if name != DENSITY.view}
+        voting = {candidate.view: views[candidate.view] for candidate in candidates}
         held_out = self.held_out(candidates, voting, fewer)
         weights, offsets = held_out.calibrated()
         kept = (weights > 0) & (weights >= _LEAST_SHARE * weights.sum())
@@ -168,13 +154,11 @@ class _Selection:
         if not kept.all():
             weights, offsets = held_out.calibrated() if kept.any() else (weights[kept], offsets)
         chosen = list(itertools.compress(candidates, kept))
-        density = _density(viewed[DENSITY.view])
         fit = functools.partial(self.member, viewed=viewed, stream=FOLDS)
-        *voters, last = ordered_map(fit, [*chosen, density], self.threads(rows))
-        pairs = zip(voters, weights.tolist(), strict=True)
-        used = {candidate.view: views[candidate.view] for candidate in (*chosen, density)}
+        pairs = zip(ordered_map(fit, chosen, self.threads(rows)), weights.tolist(), strict=True)
+        used = {candidate.view: views[candidate.view] for candidate in chosen}
         voters = [voter._replace(weight=weight) for voter, weight in pairs]
-        return Choice(used, voters, offsets, last, self._trees(sample, held_out))
+        return Choice(used, voters, offsets, self._trees(sample, held_out))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +174,7 @@ class _Summaries:
 def _summarize(choice: Choice, block: Block) -> _Summaries:
     seen = {name: view.forward(block.cells) for name, view in choice.views.items()}
     parts = []
-    for candidate, runs, _ in (*choice.voters, choice.density):
+    for candidate, runs, _ in choice.voters:
         rows = block._replace(cells=seen[candidate.view])
         if not candidate.unlabeled and block.labels is not None and block.labels.min() < 0:
             rows = part_of(rows, block.labels >= 0)
@@ -206,52 +190,24 @@ def _on_all_rows(source: Source, choice: Choice) -> Choice:
         runs = [Fitted(plan, plan.estimate(next(parts), joint)) for plan, joint in member.runs]
         return member._replace(runs=tuple(runs))
 
-    voters = [stepped(member) for member in choice.voters]
-    return choice._replace(voters=voters, density=stepped(choice.density))
+    return choice._replace(voters=[stepped(member) for member in choice.voters])
 
 
-def averaged(joints: list[Joint], priors: Floats) -> Joint:
-    """One Joint with the components of all. Their factors must be alike, and none shared."""
-    owners = np.concatenate([joint.owners for joint in joints])
-    order = np.argsort(owners, kind="stable")
-
-    alike = zip(*(joint.factors for joint in joints), strict=True)
-    factors = tuple(first.stacked(others, order) for first, *others in alike)
-    weights = np.concatenate([joint.weights for joint in joints])[order] / len(joints)
-    return Joint(priors, owners[order], weights, factors)
-
-
-def _refit(widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator) -> Mixture:
-    """The density alone, of some of the rows."""
-    warp = normal_scores(rows, widths)
-    viewed = ViewedRows(rows._replace(cells=warp.forward(rows.cells)), widths, len(priors))
-    runs = _density(viewed).fit(viewed, rng)
-    return Mixture(averaged([run.joint for run in runs], priors), warp)
-
-
-def fit_blend(source: Source, seed: int, boosted: bool | str = False, links: Any = None) -> Model:
-    """With `boosted` True, trees vote too; with "auto", where they help. `links` is the option."""
-    schema, n_classes, widths = source.schema, source.n_classes, source.schema.widths
+def fit_blend(source: Source, sizes: Ints, seed: int, boosted: bool | str) -> Blend:
+    """With `boosted` True, trees vote too; with "auto", where they help."""
+    n_classes, widths = source.n_classes, source.schema.widths
+    shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
+    boosting = pick_at_most(sizes, most_rows(len(widths), n_classes), 100, seed)
+    # Under one seed, the smaller of the two samples is a part of the larger.
+    both = Pick(np.maximum(shaping.chances, boosting.chances), seed) if boosted else shaping
+    samples = shaping, boosting if boosted else None, not is_auto(boosted)
     with serial_blas():
-        first = first_pass(source, Naive().plan(schema, n_classes))
-        found = links_of(source, first.survey, links)
-        sizes = source.reduce(functools.partial(class_sizes, n_classes=n_classes))
-        shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
-        boosting = pick_at_most(sizes, most_rows(len(widths), n_classes), 100, seed)
-        # Under one seed, the smaller of the two samples is a part of the larger.
-        both = Pick(np.maximum(shaping.chances, boosting.chances), seed) if boosted else shaping
-        samples = shaping, boosting if boosted else None, not is_auto(boosted)
         selection = _Selection(widths, n_classes, seed, source.n_threads, *samples)
         choice = source.on_sample(selection, both)
-        sampled = (shaping.chances[sizes > 0] < 1).any()
-        choice = _on_all_rows(source, choice) if sampled else choice
+        if (shaping.chances[sizes > 0] < 1).any():
+            choice = _on_all_rows(source, choice)
     voters = tuple(
         Voter(candidate.name, candidate.view, tuple(run.joint for run in runs), weight)
         for candidate, runs, weight in choice.voters
     )
-    views = {voter.view: choice.views[voter.view] for voter in voters}
-    mass, warp = first.summary.mass, choice.views[DENSITY.view].warp
-    joint = averaged([run.joint for run in choice.density.runs], mass / mass.sum())
-    parts = Blend(views, voters, choice.offsets, choice.trees), Mixture(joint, warp), found
-    model = Model(schema, source.target, first.survey, Training(mass), parts)
-    return with_anomaly_scale(model, source, functools.partial(_refit, widths, joint.priors), seed)
+    return Blend(choice.views, voters, choice.offsets, choice.trees, sparse_count(len(widths)))

@@ -22,7 +22,7 @@ from genlearn.model.automatic.anomaly import (
     counted_cells,
     surprise,
 )
-from genlearn.model.model import Model
+from genlearn.model.model import Model, WholeTable
 from genlearn.model.queries.rows import Rows
 from genlearn.model.queries.sampling import read_given
 from genlearn.table.decoding import numbers_by_column, table_like
@@ -40,8 +40,6 @@ class _Scorer:
     def __init__(self, model: Model) -> None:
         self.model, self.mixture, self.counted = model, model.mixture, counted_cells(model)
         self.joint, self.given = self.mixture.joint, read_given(model)
-        # A family that the user chose for whole numbers may well be one with fractions.
-        self.automatic = self.mixture.warp is not None
         # By the rule of succession, the chance that a row is the first to break a rule.
         self.first = 1 / (model.survey.n_rows + 2)
 
@@ -56,22 +54,23 @@ class _Scorer:
         """The share of ordinary rows that are at least as surprising."""
         raise NotImplementedError
 
-    def broken(self, cells: Floats) -> Bools:
-        """The cells that break a rule which the training rows all kept."""
-        found = impossible_cells(self.model.schema, self.given.limits, cells, self.automatic)
+    def broken(self, cells: Floats, unseen: Bools) -> Bools:
+        """The cells that break a rule which the training rows all kept, as `unseen` levels do."""
+        # A family that the user chose for whole numbers may well be one with fractions.
+        found = impossible_cells(self.model.schema, self.given.limits, cells, self.model.automatic)
         # An impossible value is alone to blame for any link that it breaks.
-        return found | self.model.links.blamed(np.where(found, np.nan, cells))
+        return unseen | found | self.model.links.blamed(np.where(found, np.nan, cells))
 
     def with_breaks(self, rarer: Floats, broken: Bools) -> Floats:
         """The share of odder rows, once a broken rule counts as well."""
         return np.where(broken.any(axis=1), self.first * rarer, rarer)
 
-    def scores(self, cells: Floats) -> Floats:
+    def scores(self, cells: Floats, unseen: Bools) -> Floats:
         latent = self.prepared(cells)
         rarer = np.where(np.isnan(latent).all(axis=1), 1.0, self.rarer(latent))
-        return 1 - self.with_breaks(rarer, self.broken(cells))
+        return 1 - self.with_breaks(rarer, self.broken(cells, unseen))
 
-    def blame(self, cells: Floats) -> Floats:
+    def blame(self, cells: Floats, unseen: Bools) -> Floats:
         """How much more surprising each cell is, given the rest of its row, than is usual."""
         latent, d = self.prepared(cells), len(self.model.schema.columns)
         shares = self.joint.responsibilities(latent, self.joint.log_weights[:, None])
@@ -89,7 +88,7 @@ class _Scorer:
             # Where the row is impossible without the cell too, the cell is not the cause.
             out[rows, j] = np.where(np.isinf(without), 0, whole[rows] - np.nan_to_num(without))
         # The cells of a broken rule come before all others, and in their own order.
-        broken = self.broken(cells)[:, :d]
+        broken = self.broken(cells, unseen)[:, :d]
         lead = np.max(out, axis=1, keepdims=True, where=~broken, initial=0) - np.log(self.first)
         return np.where(broken, np.logaddexp(out, 0) + lead, out)
 
@@ -188,21 +187,48 @@ class _ByHeldOutRows(_Scorer):
 
 
 def _scorer(model: Model) -> _Scorer:
-    return (_ByHeldOutRows if model.has(AnomalyScale) else _ByDraws)(model)
+    return (_ByHeldOutRows if model.find(AnomalyScale) else _ByDraws)(model)
 
 
 # A stream of small tables should not pay for the reference rows each time.
 scorer_of: Callable[[Model], _Scorer] = functools.lru_cache(maxsize=2)(_scorer)
 
 
+class _Asked:
+    """Scores a table's `rows`, whose cells are followed by flags that tell unseen from empty."""
+
+    def __init__(self, rows: Rows) -> None:
+        model = rows.model
+        self.scorer, self.table = scorer_of(model.whole), model.find(WholeTable)
+        self.width, self.d = len(model.schema.widths), len(model.schema.columns)
+        self.rows = rows.with_flags() if model.schema.widths.any() else rows
+
+    def _split(self, flagged: Floats) -> tuple[Floats, Bools]:
+        cells, d = np.ascontiguousarray(flagged[:, : self.width]), self.d
+        unseen = np.zeros(cells.shape)
+        if len(flagged.T) > d:
+            unseen[:, :d] = np.isnan(cells[:, :d]) & (flagged[:, d:] == 0)
+        if self.table is not None:
+            cells, unseen = self.table.widened(cells), self.table.widened(unseen, 0)
+        return cells, unseen > 0
+
+    def scores(self, flagged: Floats) -> Floats:
+        return self.scorer.scores(*self._split(flagged))
+
+    def blame(self, flagged: Floats) -> Floats:
+        blame = self.scorer.blame(*self._split(flagged))
+        return blame if self.table is None else self.table.narrowed(blame)
+
+
 def anomaly_scores(rows: Rows) -> Floats:
-    out: Floats = rows.collect(scorer_of(rows.model).scores)
+    asked = _Asked(rows)
+    out: Floats = asked.rows.collect(asked.scores)
     return out
 
 
 def blame_table(rows: Rows) -> Any:
-    schema = rows.model.schema
-    blame = rows.collect(scorer_of(rows.model).blame, len(schema.columns))
+    schema, asked = rows.model.schema, _Asked(rows)
+    blame = asked.rows.collect(asked.blame, len(schema.columns))
     return table_like(rows.table, numbers_by_column(schema, blame, rows.table))
 
 
@@ -211,7 +237,7 @@ def worst_cells(rows: Rows, count: int, threshold: float) -> tuple[Floats, Ints]
 
     Where fewer cells are odder than usual, the remaining places hold -1.
     """
-    scorer, count = scorer_of(rows.model), min(count, len(rows.model.schema.columns))
+    scorer, count = _Asked(rows), min(count, len(rows.model.schema.columns))
     scores, worst = np.empty(rows.n), np.full((rows.n, count), -1)
 
     def visit(cells: Floats, at: slice) -> None:
@@ -223,5 +249,5 @@ def worst_cells(rows: Rows, count: int, threshold: float) -> tuple[Floats, Ints]
             odd = np.take_along_axis(blame, order, axis=1) > 1e-6
             worst[at.start + flagged] = np.where(odd, order, -1)
 
-    rows.each_block(visit)
+    scorer.rows.each_block(visit)
     return scores, worst

@@ -10,24 +10,24 @@ import numpy as np
 from genlearn.conditional.boosting import wants_trees
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import positions
+from genlearn.core.limits import COVARIANCE_COLUMNS, LimitError
 from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import require_choice, require_count, seed_of
 from genlearn.core.threads import serial_blas, thread_count
-from genlearn.io.sources.base import Source, block_rows
-from genlearn.io.sources.memory import side_column
+from genlearn.io.sources.base import Blocks, Source, block_rows
+from genlearn.io.sources.memory import as_target, side_column
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
-from genlearn.mixture.recipes import Naive
 from genlearn.model.abilities import Filler
 from genlearn.model.automatic.chained import proper_draws
-from genlearn.model.automatic.filling import fit_filler
-from genlearn.model.classical.classes import first_pass
+from genlearn.model.automatic.neighbours import MOST_INPUTS
+from genlearn.model.automatic.table import TableLearner, TableModel
 from genlearn.model.classical.mixtures import MixtureOptions, fit_mixture
 from genlearn.model.density import Mixture
-from genlearn.model.model import Model, Training
+from genlearn.model.model import Deferred, Model, WholeTable
 from genlearn.model.queries.rows import Rows
 from genlearn.model.queries.sampling import read_given
-from genlearn.rules.finding import links_of
+from genlearn.rules.links import with_labels
 from genlearn.table.decoding import fill
 from genlearn.table.frames import is_dask, is_scan
 from genlearn.table.raw import TIME_UNITS, as_labels
@@ -35,26 +35,34 @@ from genlearn.table.schema import Reading
 from genlearn.table.survey import limits_of, make_possible
 
 # From a block's rows, their classes and its place in the table, to an array like it for each table.
-_Completer = Callable[[Floats, Ints, int], list[Floats]]
+_Completer = Callable[[Floats, Ints, int], Iterable[Floats]]
+# A fitted model lends the chained equations at most so many rows.
+_MOST_DONORS = 5000
+_MOST_DRAWS, _MOST_DRAWN_CELLS = 10_000, 10**9
+# With fewer rows, weights that held-out rows choose are noise, and one mixture fills better.
+_FEWEST_POOLED = 60
 
 
-def _known_classes(rows: Rows, y: Any) -> Ints:
-    """Each row's class, or -1."""
-    if y is None or rows.model.target is None:
-        return np.full(rows.n, -1)
+def known_targets(rows: Rows, y: Any) -> Floats:
+    """Each row's target as a cell, which is NaN where it is unknown."""
+    if y is None or (target := rows.model.target) is None:
+        return np.full(rows.n, np.nan)
+    if not target.levels:
+        return as_target(side_column(rows.table, y, "y")[0], target.name)
     labels, classes = as_labels(side_column(rows.table, y, "y")[0]), rows.model.classes
     used = labels.used()[0]
     for label, position in zip(used, positions(used, classes), strict=True):
         if position < 0:
             raise ValueError(f"The model has no class {show(label)}. {suggest(label, classes)}")
-    return positions([*labels.levels, None], classes).take(labels.codes)
+    codes = positions([*labels.levels, None], classes).take(labels.codes)
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _guesser(model: Model, every: bool) -> _Completer:
     schema, filler, links = model.schema, model.part(Filler), model.links
     limits = limits_of(schema, model.survey)
     # A model that the user chose gives its own conditional means, possible or not.
-    bounded = every or not isinstance(filler, Mixture) or filler.warp is not None
+    bounded = every or model.automatic
     # A mean is not rounded, but a time has only the precision of its column, and yes or no takes
     # the likelier.
     rounded = {
@@ -75,19 +83,48 @@ def _guesser(model: Model, every: bool) -> _Completer:
     return guess
 
 
-def _drawer(model: Model, draws: int, rng: Any) -> _Completer:
-    filler, limits, seed = model.part(Filler), read_given(model).limits, seed_of(rng, "rng")
-    links = model.links
+def _drawer(model: Model, draws: int, seed: int) -> _Completer:
+    """For a model that the user chose: each table has parameters of its own."""
+    limits, links, filler = read_given(model).limits, model.links, model.part(Filler)
+    fillers = [filler] * draws
 
     def draw(cells: Floats, classes: Ints, start: int) -> list[Floats]:
-        streams = [np.random.default_rng([seed, start, number]) for number in range(draws)]
-        tables = filler.draws(known := links.deduce(cells, limits, classes), classes, streams)
-        for table in tables:
-            make_possible(table, limits)
-        pairs = zip(tables, streams, strict=True)
-        return [links.mend(known, table, limits, classes, at) for table, at in pairs]
+        known, tables = links.deduce(cells, limits, classes), []
+        for number, varied in enumerate(fillers):
+            rng = np.random.default_rng([seed, start, number])
+            make_possible(table := varied.draws(known, classes, [rng])[0], limits)
+            tables.append(links.mend(known, table, limits, classes, rng))
+        return tables
 
     return draw
+
+
+def _donors(model: Model, cells: Floats, rng: np.random.Generator) -> tuple[Floats, Ints]:
+    """Rows of the model's density, to make up for training values that `cells` fall short of."""
+    known = np.minimum(model.survey.n_rows - model.survey.empty, _MOST_DONORS)
+    if (n := int((known - (~np.isnan(cells)).sum(axis=0)).max())) <= 0:
+        return cells[:0], np.empty(0, np.int64)
+    given = read_given(model)
+    labels = given.labels if given.by_class else np.ones(model.mixture.size, bool)
+    with serial_blas():
+        drawn, classes = model.mixture.sampler(given._replace(labels=labels))(n, rng)
+    make_possible(drawn, given.limits)
+    return drawn, classes
+
+
+def _chained(
+    model: Model, cells: Floats, classes: Ints, draws: int, seed: int, n_threads: int | None
+) -> Iterator[Floats]:
+    """Proper draws for an automatic model. The class is one more column of the equations."""
+    links, limits = model.links, limits_of(model.schema, model.survey)
+    known, rng = links.deduce(cells, limits, classes), np.random.default_rng([seed, 0, 1])
+    donors, labels = _donors(model, cells, rng)
+    table, widths = np.vstack([known, donors]), model.schema.widths
+    if model.classes and (classes >= 0).any():
+        table = np.ascontiguousarray(with_labels(table, np.append(classes, labels)))
+        widths = np.append(widths, len(model.classes))
+    for drawn in proper_draws(table, widths, limits, draws, seed, n_threads):
+        yield links.mend(known, drawn[: len(known), : len(known.T)], limits, classes, rng)
 
 
 def written(rows: Rows, filled: Iterable[Floats]) -> list[Any]:
@@ -105,59 +142,87 @@ def fill_rows(
 
     With `every`, each gap gets a possible guess, even where a link says that the cell is empty.
     """
-    model, schema = rows.model, rows.model.schema
+    model, table, d = rows.model.whole, rows.model.find(WholeTable), len(rows.model.schema.columns)
     model.require_cells()
     if draws is not None:
-        require_count("draws", draws, 1)
-    complete = _guesser(model, every) if draws is None else _drawer(model, draws, rng)
-    classes, d = _known_classes(rows, y), len(schema.columns)
+        _require_few_draws(draws, rows.n * d)
+    targets, seed = known_targets(rows, y), seed_of(rng, "rng") if draws else 0
+    classes = np.nan_to_num(targets, nan=-1).astype(int) if model.classes else np.full(rows.n, -1)
     filled = np.full((draws or 1, rows.n, d), np.nan)
 
-    def visit(cells: Floats, at: slice) -> None:
-        missing = np.isnan(cells[:, :d])
-        some = np.flatnonzero(missing.any(axis=1))
-        if len(some):
-            with serial_blas():
-                values = np.array(complete(cells[some], classes[at][some], at.start))[:, :, :d]
-            filled[:, at.start + some] = np.where(missing[some], values, np.nan)
+    def fill_in(complete: _Completer, cells: Floats, at: Ints, start: int) -> None:
+        seen = cells if table is None else table.widened(cells, targets[at])
+        with serial_blas():
+            for out, values in zip(filled, complete(seen, classes[at], start), strict=True):
+                found = values if table is None else table.narrowed(values)
+                out[at] = np.where(np.isnan(cells[:, :d]), found[:, :d], np.nan)
 
-    # Every empty cell has a mean under every component.
-    rows.each_block(visit, int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4)))
+    def visit(cells: Floats, at: slice) -> None:
+        if len(some := np.flatnonzero(np.isnan(cells[:, :d]).any(axis=1))):
+            fill_in(complete, cells[some], at.start + some, at.start)
+
+    if draws and model.automatic:
+        every_cell = rows.collect(np.asarray, len(rows.model.schema.widths))
+        options = draws, seed, rows.n_threads
+        fill_in(
+            lambda x, known, _: _chained(model, x, known, *options),
+            every_cell,
+            np.arange(rows.n),
+            0,
+        )
+    else:
+        complete = _drawer(model, draws, seed) if draws else _guesser(model, every)
+        # Every empty cell has a mean under every component.
+        rows.each_block(visit, int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4)))
     tables = written(rows, filled)
     return tables[0] if draws is None else tables
 
 
-def _drawn(rows: Rows, draws: int, seed: int) -> Iterator[Floats]:
-    model, links = rows.model, rows.model.links
-    cells, limits = rows.encoder.cells(slice(0, rows.n)), limits_of(model.schema, model.survey)
-    known, rng = links.deduce(cells, limits), np.random.default_rng([seed, 0, 1])
-    for table in proper_draws(known, model.schema.widths, limits, draws, seed, rows.n_threads):
-        mended = links.mend(known, table, limits, rng=rng, blanks=False)
-        yield np.where(np.isnan(cells), mended, np.nan)
+def _require_few_draws(draws: int, cells: int) -> None:
+    require_count("draws", draws, 1)
+    if draws > _MOST_DRAWS or draws * cells > _MOST_DRAWN_CELLS:
+        raise LimitError(
+            f"{draws:,} draws of {cells:,} cells are too many; the limits are {_MOST_DRAWS:,} draws "
+            f"and {_MOST_DRAWN_CELLS:,} cells in all. Between 20 and 100 draws serve an analysis."
+        )
+
+
+def require_few_columns(table: Any) -> None:
+    """Refuse too wide a table before any of its columns is looked at."""
+    if is_scan(table):
+        width = len(table.columns)
+    else:
+        width = np.shape(table)[-1] if hasattr(table, "shape") else getattr(table, "width", 0)
+    if width > COVARIANCE_COLUMNS:
+        raise LimitError(
+            f"The table has {width:,} columns; the limit for imputing is {COVARIANCE_COLUMNS:,}. "
+            "Impute groups of related columns one at a time."
+        )
 
 
 # Where pooled mixtures and trees fill, a full search for the density would take longer still.
 BRIEF_SEARCH: dict[str, Any] = {"n_init": 1, "max_iter": 4, "tol": 0}
 
 
-def _linked(source: Source) -> Model:
-    """A model of nothing but the table's columns and links."""
-    first = first_pass(source, Naive().plan(source.schema, 1))
-    links = links_of(source, first.survey, "auto")
-    return Model(source.schema, None, first.survey, Training(first.summary.mass), (links,))
+def fit_imputer(source: Source, trees: bool, seed: int, fitted: Model | None = None) -> Model:
+    """The links, with pools if there are `trees` and enough rows, and a mixture.
 
-
-def fit_imputer(source: Source, trees: bool, seed: int, linked: Model | None = None) -> Model:
-    """The links, with pooled mixtures and `trees` where the table allows, and else one mixture.
-
-    Given the table's `linked` model, the result only fills, and has no density that it can spare.
+    `fitted` has the columns and links, if those are known. Pools and mixture are deferred.
     """
-    filler = fit_filler(source, seed, True) if trees else None
-    if filler is not None and linked is not None:
-        return dataclasses.replace(linked, parts=(filler, linked.links))
-    model = fit_mixture(source, MixtureOptions(**(BRIEF_SEARCH if filler else {})), seed)
-    links = linked.links if linked else links_of(source, model.survey, "auto")
-    return dataclasses.replace(model, parts=(*filter(None, [filler]), links, *model.parts))
+    learner, widths = TableLearner(seed), source.schema.widths
+    model = fitted or learner.surveyed(source)
+    if (not trees or source.n_rows < _FEWEST_POOLED) and len(widths) <= MOST_INPUTS:
+        plain = fit_mixture(source, MixtureOptions(), seed)
+        parts = *plain.parts, model.links
+        return TableModel(plain.schema, None, plain.survey, plain.training, parts, plain.summary)
+    rows = learner.sample(source)
+    pools = learner.pools(model, rows, trees & (model.survey.empty > 0), False, source.n_threads)
+    form = {"covariance": "diagonal"} if len(widths) > MOST_INPUTS else {}
+    options = MixtureOptions(**BRIEF_SEARCH | form)
+    mixture = Deferred(
+        Mixture, lambda: fit_mixture(Blocks.of(rows, model.schema, None), options, seed).mixture
+    )
+    return dataclasses.replace(model, parts=(pools, mixture, model.links))
 
 
 def complete(
@@ -167,14 +232,17 @@ def complete(
     # Best guesses that changed from call to call would serve nobody.
     seed = seed_of(0 if rng is None and draws is None else rng, "rng")
     n_threads = thread_count(n_threads)
+    require_few_columns(table)
+    if draws is not None:
+        _require_few_draws(draws, 1)
     with contextlib.closing(open_source(table, None, None, Reading(), n_threads)) as source:
-        model = _linked(source)
+        model: Model = TableLearner(seed).surveyed(source)
         if guessing := draws is None and bool(model.survey.empty.any()):
             model = fit_imputer(source, wants_trees(trees), seed, model)
     rows = Rows(model, table, n_threads)
     if guessing:
-        return fill_rows(rows, every=True), model
-    tables = written(rows, _drawn(rows, draws or 1, seed))
+        return fill_rows(rows), model
+    tables = fill_rows(rows, draws=draws or 1, rng=seed)
     return tables if draws else tables[0], model
 
 
@@ -194,7 +262,8 @@ def impute(
         Keep an analysis's outcome in it: leaving that out weakens every relation to it.
     draws : int, optional
         Return a list of so many tables, for `pool`. In each the gaps are drawn at random, under
-        parameters that are drawn too. By default, each gap gets one best guess, as from `Imputer`.
+        parameters that are drawn too. By default, each gets one best guess. A cell that a link
+        says is empty, such as a living patient's cause of death, stays so.
     rng : int or numpy.random.Generator, optional
     trees : "auto", True or False
         Whether best guesses use boosted trees, as in `Imputer`.
@@ -209,8 +278,7 @@ def impute(
     >>> len(impute(doses, draws=5, rng=0))
     5
     """
-    if draws is not None:
-        require_count("draws", draws, 1)
+    require_few_columns(table)
     require_choice("trees", trees, ("auto", True, False))
     if is_dask(table):
         raise ValueError(

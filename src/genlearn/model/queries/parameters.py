@@ -303,8 +303,8 @@ def parameters(
     model: Model, options: Mapping[str, Any], source: Source | None = None
 ) -> Parameters:
     """`options` are those of the model's estimator, and `source` has its training rows."""
-    if not has_labels(model):
-        return synthesis_parameters(model)
+    if not has_labels(model.whole):
+        return synthesis_parameters(model.whole)
     if model.has(StatedMixture):
         priors = Mixing.priors(model.mixture.joint)
         stated = Lines.of(*zip(*stated_parameters(model), strict=True))

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.conditional.forecast import Forecast
-from genlearn.core.arrays import Floats, Ints, ratio
+from genlearn.core.arrays import Floats, Ints
 from genlearn.core.messages import show
 from genlearn.core.options import option_name, seed_of
 from genlearn.io.sources.memory import as_target, side_column
 from genlearn.model.automatic.regression import NumericLoss, Regression
+from genlearn.model.model import WholeTable
+from genlearn.model.queries.imputation import known_targets
 from genlearn.model.queries.rows import Rows
 from genlearn.model.queries.shapley import Game, Shapley
 from genlearn.table.decoding import Values, free_name, numbers_by_column, table_like
@@ -19,6 +21,8 @@ from genlearn.table.frames import as_column
 # An explanation tries about so many subsets of the columns on each row. A block of rows has a
 # number for each of their bins in cache.
 _SUBSETS, _BLOCK_ROWS = 160, 2048
+# Up to this many columns every subset is tried.
+_MOST_EXACT = 8
 
 
 def as_levels(levels: Any, option: str) -> Floats:
@@ -83,6 +87,18 @@ def cdf(rows: Rows, values: Any) -> Floats:
     return np.where(np.isnan(limits), np.nan, found)
 
 
+def log_joint(rows: Rows, y: Any) -> Floats:
+    """log p(observed cells, target), by the density of the whole table."""
+    table, targets, out = rows.model.part(WholeTable), known_targets(rows, y), np.empty(rows.n)
+    density = table.model.mixture
+
+    def visit(cells: Floats, at: slice) -> None:
+        out[at] = density.log_prob(table.widened(cells, targets[at]))
+
+    rows.each_block(visit)
+    return out
+
+
 class Reasons(NamedTuple):
     """`shares` (n, columns) and `baseline`, the mean given no cell, add up to each row's mean."""
 
@@ -94,20 +110,14 @@ def explain(rows: Rows, rng: Any = 0) -> Reasons:
     """Shapley values of the mean, with the columns outside a subset taken for empty."""
     part, d = rows.model.part(Regression), len(rows.model.schema.widths)
     generator = np.random.default_rng(seed_of(rng, "rng"))
-    shapley = Shapley(d) if d <= 5 else Shapley.sampled(d, max(_SUBSETS // (2 * d), 2), generator)
-    game = Game(lambda cells, _: part.holed.forecast(cells).mean())
+    pairs = max(_SUBSETS // (2 * d), 2)
+    shapley = Shapley(d) if d <= _MOST_EXACT else Shapley.sampled(d, pairs, generator)
+    game = Game(lambda cells, _: part.answer(cells, lambda forecast, _: forecast.mean()))
     baseline = float(game.baseline(np.empty((1, d)))[0])
     shares, size = np.empty((rows.n, d)), max(shapley.block_rows // 4, 1)
 
     def visit(cells: Floats, at: slice) -> None:
-        plain = shapley(game, cells)
-        # What the sharper conditional of a whole row adds goes to the columns that mattered.
-        rest = (
-            part.answer(cells, lambda forecast, _: forecast.mean()) - baseline - plain.sum(axis=1)
-        )
-        shares[at] = plain + rest[:, None] * ratio(
-            abs(plain), abs(plain).sum(axis=1)[:, None], 1 / d
-        )
+        shares[at] = shapley(game, cells)
 
     rows.each_slow_block("Explaining rows", visit, size)
     return Reasons(baseline, shares)

@@ -1,5 +1,6 @@
 """Running a query over dense or sparse rows a block at a time, and noticing extrapolation."""
 
+import copy
 import dataclasses
 import weakref
 from collections.abc import Callable, Container
@@ -145,6 +146,13 @@ class Rows:
         if self.n == 0:
             raise ValueError(_NO_ROWS)
 
+    def with_flags(self) -> "Rows":
+        """The same rows, with a flag after their cells for whether each column is empty."""
+        twin, schema = copy.copy(self), dataclasses.replace(self.model.schema, flags=True)
+        twin.model = dataclasses.replace(self.model, schema=schema)
+        twin.encoder = Encoder(schema, self.table)
+        return twin
+
     def each_block(
         self, visit: Visit, size: int | None = None, watch: RangeWatch | None = None
     ) -> None:
@@ -209,6 +217,15 @@ class ScannedRows(Rows):
         self.n = self._reader.count()
         if self.n == 0:
             raise ValueError(_NO_ROWS)
+
+    def with_flags(self) -> Rows:
+        twin, schema = (
+            object.__new__(ScannedRows),
+            dataclasses.replace(self.model.schema, flags=True),
+        )
+        twin.model = dataclasses.replace(self.model, schema=schema)
+        twin.n, twin.n_threads, twin._reader = self.n, self.n_threads, self._reader
+        return twin
 
     @cached_property
     def table(self) -> Table:  # type: ignore[override]

@@ -14,7 +14,7 @@ from genlearn.core.options import require_count, seed_of
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.mixture.joint import Condition, Given, impossible
 from genlearn.model.abilities import RowDrawer
-from genlearn.model.model import Model
+from genlearn.model.model import Model, WholeTable
 from genlearn.model.synthesis.chain import WideLayout
 from genlearn.model.synthesis.identifiers import Identifiers
 from genlearn.model.synthesis.synthesizer import Synthesizer
@@ -155,6 +155,27 @@ def _blocks(
     return counted(range(0, max(n, 1), size))
 
 
+def of_whole(model: Model, conditions: Any) -> Any:
+    """Conditions by column, with the positions that `model.whole` knows."""
+    if model.whole is model or not isinstance(conditions, Mapping):
+        return conditions
+    inputs, whole = model.schema.inputs, model.whole.schema.inputs
+    names = [column.name for column in inputs]
+    return {
+        key if isinstance(key, str) else whole.index(inputs[find_column(key, names)]): value
+        for key, value in conditions.items()
+    }
+
+
+def _with_targets(
+    model: Model, blocks: Iterator[tuple[Floats, NDArray[Any]]]
+) -> Iterator[tuple[Floats, NDArray[Any]]]:
+    """Blocks of `model.whole`, with the target's cell taken out to be their label."""
+    if (table := model.find(WholeTable)) is None:
+        return blocks
+    return ((table.narrowed(cells), cells[:, table.cell]) for cells, _ in blocks)
+
+
 def _identifiers(model: Model, rows: range, total: int, seed: int) -> dict[int, Values]:
     columns = model.part(Identifiers).columns if model.has(Identifiers) else ()
     return {column.position: column.fresh(rows, total, seed) for column in columns}
@@ -172,22 +193,28 @@ def sample(
     n_threads: int | None = None,
 ) -> tuple[Any, NDArray[Any]]:
     """A table of `n` new rows, and their classes or, if there is no target, their components."""
-    asked = read_given(model, backend.by_position(given), backend.by_position(bounds))
+    given, bounds = (of_whole(model, backend.by_position(option)) for option in (given, bounds))
+    if (whole := model.find(WholeTable)) and whole.model.survey.empty[whole.cell]:
+        # Each row needs a target, which some rows of the table lacked.
+        target = whole.model.schema.columns[whole.cell]
+        given = {target.name: list(target.levels) or (None, None)} | dict(given or {})
+    asked = read_given(model.whole, given, bounds)
     seed = seed_of(rng, "rng")
-    blocks = _blocks(model, n, asked._replace(empty=empty), seed, n_threads)
+    blocks = _blocks(model.whole, n, asked._replace(empty=empty), seed, n_threads)
     schema, start = model.schema, 0
     as_is = backend.library == "numpy" and all(
         (column.kind, column.dtype) == ("number", "float64") for column in schema.inputs
     )
     cells = np.empty((n, len(schema.columns)), order="C" if as_is else "F")
-    labels = np.empty(n, np.int64)
-    for part, labels_of in blocks:
+    numeric = model.target is not None and not model.classes
+    labels = np.empty(n, np.float64 if numeric else np.int64)
+    for part, labels_of in _with_targets(model, blocks):
         rows, start = slice(start, start + len(labels_of)), start + len(labels_of)
         cells[rows], labels[rows] = part, labels_of
     table = (
         cells if as_is else decode(schema, cells, backend, _identifiers(model, range(n), n, seed))
     )
-    return table, labels if model.target is None else model.labels[labels]
+    return table, model.labels[labels] if model.classes else labels
 
 
 def sample_frames(
@@ -201,6 +228,7 @@ def sample_frames(
     n_threads: int | None,
 ) -> Iterator[Any]:
     """The rows that `sample` gives, a few at a time, as Polars frames with any labels last."""
+    model = model.whole
     asked, seed = read_given(model, given, bounds)._replace(empty=empty), seed_of(rng, "rng")
     return _frames(model, _blocks(model, n, asked, seed, n_threads), n, seed)
 

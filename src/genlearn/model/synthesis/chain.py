@@ -18,6 +18,7 @@ from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.core.records import record
 from genlearn.core.threads import ordered_map
 from genlearn.io.sources.base import Block
+from genlearn.model.automatic.neighbours import Neighbours
 from genlearn.model.synthesis.margins import Margin, margin_of
 from genlearn.rules.base import LABEL, Limits
 from genlearn.rules.completion import Completion
@@ -143,16 +144,24 @@ class Drawing:
     """Some rows on their way through the chain.
 
     Every cell gets a value, since others may follow from it. Later steps go by `seen`, in which
-    the cells that are to be empty are so, as they were in training.
+    the cells that are to be empty are so, as they were in training. Its last cell is the class,
+    from `labels`, which are NaN where there is none.
     """
 
     def __init__(
-        self, layout: WideLayout, limits: Limits, empty: bool, n: int, rng: np.random.Generator
+        self,
+        layout: WideLayout,
+        limits: Limits,
+        empty: bool,
+        labels: Floats,
+        rng: np.random.Generator,
     ) -> None:
+        n = len(labels)
         self.layout, self.limits, self.empty, self.rng = layout, limits, empty, rng
         self.hidden = np.zeros((n, layout.width), bool, order="F")
-        self.seen = np.full((n, layout.size), np.nan, order="F")
+        self.seen = np.full((n, layout.size + 1), np.nan, order="F")
         rows = np.full((n, layout.width + 1), np.nan, order="F")
+        self.seen[:, LABEL] = rows[:, LABEL] = labels
         self.completion = Completion(layout.links.solvable, rows, limits, rng)
 
     def drawn(self, conditional: Conditional, at: Ints | Bools | slice = slice(None)) -> Floats:
@@ -213,24 +222,14 @@ class Drawing:
             if j in order.cells:
                 self.seen[:, place] = self.layout.slack(order, self.seen)
 
-
-def draw_chain(
-    steps: Sequence[ChainStep],
-    layout: WideLayout,
-    limits: Limits,
-    empty: bool,
-    n: int,
-    rng: np.random.Generator,
-) -> Floats:
-    """`n` rows as links see them. Unless `empty`, cells keep the values that they would lose."""
-    drawing = Drawing(layout, limits, empty, n, rng)
-    for step in steps:
-        drawing.prepare(step)
-        drawing.settle(step)
-    rows = drawing.completion.rows
-    if empty:
-        rows[:, :LABEL] = drawing.seen[:, : layout.width]
-    return rows
+    def through(self, steps: Sequence[ChainStep]) -> Floats:
+        """The rows as links see them. Unless `empty`, cells keep values that they would lose."""
+        for step in steps:
+            self.prepare(step)
+            self.settle(step)
+        if self.empty:
+            self.completion.rows[:, :LABEL] = self.seen[:, : self.layout.width]
+        return self.completion.rows
 
 
 # Up to so many rows every fold is held out in turn, since none can be spared.
@@ -295,8 +294,9 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
     return order
 
 
-def _tasks(layout: WideLayout, order: list[int], wide: Floats) -> list[Task]:
-    links, tasks, inputs = layout.links, [], list[int]()
+def _tasks(layout: WideLayout, order: list[int], rows: Block, widths: Ints) -> list[Task]:
+    links, wide, tasks, nearest = layout.links, rows.cells, [], Neighbours(rows, widths)
+    inputs = [layout.size] if widths[LABEL] > 1 else []
     for at, j in enumerate(order):
         fixed, places = links.following(order[:at]), {"empty": layout.flags.get(j)}
         if j not in fixed:
@@ -309,7 +309,7 @@ def _tasks(layout: WideLayout, order: list[int], wide: Floats) -> list[Task]:
         for field, place in places.items():
             if place is not None and not np.isnan(wide[:, place]).all():
                 unless = places["spike"] if field == "value" else None
-                tasks.append(Task(j, field, place, tuple(inputs), unless))
+                tasks.append(Task(j, field, place, nearest.among(place, inputs), unless))
         known = set(order[: at + 1])
         slacks = [
             place
@@ -350,9 +350,9 @@ def fit_chain(
     seed: int,
     n_threads: int | None,
 ) -> Chain:
-    """`rows` and `widths` are wide, and `units` has the step to which each number is rounded."""
+    """`rows` and `widths` are wide, with the class last. `units` has each number's step."""
     wide, order = rows.cells, cell_order(layout.links, widths[: layout.width])
-    tasks = _tasks(layout, order, wide)
+    tasks = _tasks(layout, order, rows, widths)
     all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
 
     def fit(task: Task) -> tuple[Conditional, float]:
@@ -384,9 +384,11 @@ def with_margins(
 ) -> tuple[ChainStep, ...]:
     """The steps, each matched on rows that those before it have drawn."""
     n = len(rows.cells)
-    drawing = Drawing(layout, layout.capped(limits), True, int(np.clip(4 * n, *_MATCHED)), rng)
-    real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
     weights = np.ones(n) if rows.weights is None else rows.weights
+    size = int(np.clip(4 * n, *_MATCHED))
+    labels = rng.choice(rows.cells[:, LABEL], size, p=weights / weights.sum())
+    drawing = Drawing(layout, layout.capped(limits), True, labels, rng)
+    real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
     steps = []
     with progress.task("Matching each column's distribution", len(chain.steps)) as advance:
         for step in chain.steps:

@@ -14,7 +14,7 @@ from genlearn.core.records import record
 from genlearn.mixture.joint import Condition, Given
 from genlearn.model.abilities import Draw, RowDrawer
 from genlearn.model.density import Mixture
-from genlearn.model.synthesis.chain import ChainStep, WideLayout, draw_chain
+from genlearn.model.synthesis.chain import ChainStep, Drawing, WideLayout
 from genlearn.rules.base import LABEL, rounded
 from genlearn.rules.completion import Completion
 from genlearn.rules.links import with_labels
@@ -44,7 +44,7 @@ class Synthesizer(RowDrawer):
         wide = self.layout.widths(widths)
         self.mixture.check(wide, n_classes)
         for step in self.chain:
-            step.check(self.layout, wide)
+            step.check(self.layout, np.append(wide, n_classes))
 
     def with_priors(self, priors: Floats) -> Self:
         return dataclasses.replace(self, mixture=self.mixture.with_priors(priors))
@@ -86,11 +86,21 @@ class Synthesizer(RowDrawer):
             j: limit._replace(low=-np.inf, high=np.inf) if j in given.conditions else limit
             for j, limit in given.limits.items()
         }
-        propose = functools.partial(draw_chain, self.chain, self.layout, limits, given.empty)
-        if given.conditions and self.chain:
-            trial = propose(_TRIAL_ROWS, np.random.default_rng(0))
-            return propose if self._fit(given, trial).mean() >= _COMMON else None
-        return propose if self.chain else None
+        shares = self.mixture.priors * (given.labels if given.by_class else 1)
+
+        def propose(n: int, rng: np.random.Generator) -> Floats:
+            labels = np.full(n, np.nan)
+            if given.by_class:
+                labels[:] = rng.choice(len(shares), n, p=shares / shares.sum())
+            return Drawing(self.layout, limits, given.empty, labels, rng).through(self.chain)
+
+        if not self.chain or not shares.any():
+            return None
+        trial = propose(_TRIAL_ROWS, np.random.default_rng(0)) if given.conditions else None
+        return propose if trial is None or self._fit(given, trial).mean() >= _COMMON else None
+
+    def _proposer(self, given: Given) -> _Propose:
+        return self._from_chain(given) or self._from_mixture(given)
 
     def _from_mixture(self, given: Given) -> _Propose:
         needed = [j for j, condition in given.conditions.items() if condition.option != "bounds"]
@@ -186,13 +196,13 @@ class Synthesizer(RowDrawer):
 
     def _in_classes(self, given: Given, n: int, rng: np.random.Generator) -> Floats:
         """An unfit row is replaced by one of its class, so that the classes keep their shares."""
-        rows = self._from_mixture(given)(n, rng)
+        rows = self._proposer(given)(n, rng)
         unfit = np.flatnonzero(~self._fit(given, rows))
         labels = rows[unfit, LABEL]
         for label in np.unique(labels):
             of_class = given._replace(labels=np.arange(len(given.labels)) == label)
             at = unfit[labels == label]
-            rows[at] = self._filtered(of_class, self._from_mixture(of_class), len(at), rng)
+            rows[at] = self._filtered(of_class, self._proposer(of_class), len(at), rng)
         return rows
 
     def sampler(self, given: Given) -> Draw:
@@ -201,8 +211,7 @@ class Synthesizer(RowDrawer):
         if given.by_class and not given.conditions:
             fit_rows: _Propose = functools.partial(self._in_classes, given)
         else:
-            propose = self._from_chain(given) or self._from_mixture(given)
-            fit_rows = functools.partial(self._filtered, given, propose)
+            fit_rows = functools.partial(self._filtered, given, self._proposer(given))
 
         def draw(n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
             rows = fit_rows(n, rng)

@@ -1,0 +1,408 @@
+"""Each column given the others, by stacking cross-fitted mixtures and boosted trees."""
+
+import dataclasses
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from genlearn.conditional.base import Conditional, ConditionalLearner, require_target
+from genlearn.conditional.boosted import ConditionalRecipe, hidden
+from genlearn.conditional.boosting import FOLDS, Examples, TreeSettings, boost
+from genlearn.conditional.forecast import Forecast
+from genlearn.conditional.forest import Forest
+from genlearn.core import progress
+from genlearn.core.arrays import Bools, Floats, Ints, require_indices, require_shape
+from genlearn.core.folds import folds_by_value, folds_of
+from genlearn.core.records import record
+from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.io.sources.base import Block, part_of
+from genlearn.mixture.factors import Gaussian, Tabulated
+from genlearn.mixture.transforms import normal_scores
+from genlearn.model.abilities import ClassScorer, Filler, Lazy
+from genlearn.model.automatic.blend import (
+    HeldOutOpinions,
+    TreeVoter,
+    Weighing,
+    faded,
+    observed_share,
+    sparse_count,
+    tree_opinion,
+)
+from genlearn.model.automatic.density import one_mixture
+from genlearn.model.automatic.neighbours import Neighbours
+from genlearn.model.automatic.regression import recipes
+from genlearn.model.density import Mixture, Opinions
+
+# No opinion may put a level further below its share of the column than this.
+_LEAST_LIFT = 0.02
+
+
+def _beside(cells: Floats, j: int, pooled: Floats) -> Floats:
+    """What a number's trees see: the row, with the pooled mean in place of the cell itself."""
+    return np.column_stack([cells[:, :j], pooled, cells[:, j + 1 :]])
+
+
+def _lifts(opinions: Sequence[Floats], shares: Floats, floor: float = _LEAST_LIFT) -> Floats:
+    return np.asarray(np.log(np.array(opinions) / shares + floor).transpose(0, 2, 1))
+
+
+@record("number_pool")
+@dataclass(frozen=True, eq=False)
+class NumberPool:
+    """The panels' means, about `centre` and by `weights`, and what is learnt on top of that.
+
+    That is a `conditional` of the cell, or where only means are wanted, `spread` times `trees`.
+    """
+
+    centre: float
+    spread: float
+    weights: Floats
+    trees: Forest | None
+    conditional: Conditional | None = None
+
+    def check(self, j: int, widths: Ints, n_panels: int) -> None:
+        require_shape("a pool's weights", self.weights, n_panels)
+        if widths[j]:
+            raise ValueError("A category is pooled as a number.")
+        if self.trees is not None:
+            self.trees.check(len(widths))
+        if self.conditional is not None:
+            require_target(self.conditional, widths, 0)
+
+    def pooled(self, opinions: Sequence[Floats]) -> Floats:
+        pairs = zip(self.weights, opinions, strict=True)
+        return np.asarray(self.centre + sum(w * (opinion - self.centre) for w, opinion in pairs))
+
+    def forecast(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Forecast:
+        assert self.conditional is not None
+        return self.conditional.forecast(_beside(cells, j, self.pooled(opinions)))
+
+    def guess(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Floats:
+        if self.conditional is not None:
+            return self.forecast(cells, j, opinions).mean()
+        mean = self.pooled(opinions)
+        return mean + (self.spread * self.trees(_beside(cells, j, mean)) if self.trees else 0)
+
+
+@record("level_pool", shares="levels >0", sparse=">=0")
+@dataclass(frozen=True, eq=False)
+class LevelPool:
+    """The panels' and the trees' lifts of the levels' `shares`, weighed as in a `Blend`."""
+
+    shares: Floats
+    weights: Floats
+    offsets: Floats
+    trees: TreeVoter | None = None
+    sparse: int = 0
+
+    def check(self, j: int, widths: Ints, n_panels: int) -> None:
+        if len(self.shares) != widths[j] or (self.trees and self.trees.conditional.column != j):
+            raise ValueError("A pool does not match its column's levels.")
+        Weighing(self.weights, self.offsets, self.trees).check(n_panels, len(self.shares))
+        if self.trees is not None:
+            self.trees.conditional.check(widths)
+
+    def scores(self, cells: Floats, opinions: Sequence[Floats]) -> Floats:
+        """The log-odds (levels, n), less those of `shares`. The cell itself must be missing."""
+        scores = Weighing(self.weights, self.offsets, self.trees).scores(
+            observed_share(cells),
+            _lifts(opinions, self.shares).__getitem__,
+            lambda trees: tree_opinion(trees.forecast(cells), _LEAST_LIFT),
+        )
+        counts, exact = (~np.isnan(cells)).sum(axis=1), _lifts(opinions[:1], self.shares, 1e-9)[0]
+        return faded(scores, counts, self.sparse, lambda rows: exact[:, rows])
+
+    def guess(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Floats:
+        return np.asarray((self.scores(cells, opinions).T + np.log(self.shares)).argmax(1), float)
+
+
+Pool = NumberPool | LevelPool
+
+
+@record("pool_group", columns="d", pools="d")
+@dataclass(frozen=True, eq=False)
+class PoolGroup:
+    """Pools for the cells `columns`, given one another. Those that are not needed are None.
+
+    Each of `panels` is some mixtures of these cells, whose opinions are averaged.
+    """
+
+    columns: Ints
+    panels: tuple[tuple[Mixture, ...], ...]
+    pools: tuple[Pool | None, ...]
+
+    def check(self, widths: Ints) -> None:
+        require_indices("the pooled columns", self.columns, len(widths))
+        if not self.panels or not all(self.panels):
+            raise ValueError("The pools have no mixtures.")
+        for mixture in (member for panel in self.panels for member in panel):
+            mixture.check(widths[self.columns], 1)
+            if {*map(type, mixture.joint.factors)} - {Gaussian, Tabulated}:
+                raise ValueError("A pooled mixture has other factors than normals and levels.")
+        for j, pool in enumerate(self.pools):
+            if pool is not None:
+                pool.check(j, widths[self.columns], len(self.panels))
+
+    def with_pools(self, wanted: Iterable[int]) -> "PoolGroup":
+        return self
+
+    def opinions(self, cells: Floats, asked: dict[int, Ints]) -> Iterable[list[Floats]]:
+        """Each panel's, for each cell and the rows that are `asked` about."""
+        panels = [[Opinions(mixture, cells) for mixture in panel] for panel in self.panels]
+        for j, rows in asked.items():
+            yield [np.mean([member.of(j, rows) for member in panel], axis=0) for panel in panels]
+
+
+@record("pools")
+@dataclass(frozen=True, eq=False)
+class Pools(Filler, Lazy):
+    """A pool for each cell. A wide table's cells are in several `groups`."""
+
+    groups: "tuple[PoolGroup | GroupLearner, ...]"
+
+    def check(self, widths: Ints, n_classes: int) -> None:
+        if sorted(j for group in self.groups for j in group.columns) != list(range(len(widths))):
+            raise ValueError("The pools do not match the columns.")
+        for group in self.settled().groups:
+            assert isinstance(group, PoolGroup)
+            group.check(widths)
+            if None in group.pools:
+                raise ValueError("A column has no pool.")
+
+    def settled(self) -> Self:
+        return type(self)(tuple(g.with_pools(range(len(g.columns))) for g in self.groups))
+
+    def of_cell(self, cell: int, width: int) -> "PooledColumn":
+        """That cell's pool alone, for rows of `width` other cells."""
+        group = next(group for group in self.groups if cell in group.columns)
+        at = group.columns.tolist().index(cell)
+        group = group.with_pools([at])
+        columns = np.where(group.columns == cell, width, group.columns - (group.columns > cell))
+        pools = tuple(pool if j == at else None for j, pool in enumerate(group.pools))
+        return PooledColumn(PoolGroup(columns, group.panels, pools), at)
+
+    def guess(self, cells: Floats, classes: Ints) -> Floats:
+        guess = cells.copy()
+        for learner in self.groups:
+            seen = cells.take(learner.columns, axis=1)
+            missing = enumerate(map(np.flatnonzero, np.isnan(seen).T))
+            if asked := {j: rows for j, rows in missing if len(rows)}:
+                group = learner.with_pools(asked)
+                for j, opinions in zip(asked, group.opinions(seen, asked), strict=True):
+                    pool, rows = group.pools[j], asked[j]
+                    assert pool is not None
+                    guess[rows, group.columns[j]] = pool.guess(seen[rows], j, opinions)
+        return guess
+
+    def draws(
+        self, cells: Floats, classes: Ints, streams: Sequence[np.random.Generator]
+    ) -> list[Floats]:
+        raise NotImplementedError("Pools take cells one at a time, and chained equations draw.")
+
+
+@record("pooled_column")
+@dataclass(frozen=True, eq=False)
+class PooledColumn(ClassScorer):
+    """The pool `at` of `group`, for a target that comes after a row's cells.
+
+    That of a category scores classes, and that of a number is a `Conditional`.
+    """
+
+    group: PoolGroup
+    at: int
+
+    @property
+    def pool(self) -> Any:
+        return self.group.pools[self.at]
+
+    column = property(lambda self: int(self.group.columns[self.at]))
+    inputs = property(lambda self: np.delete(self.group.columns, self.at))
+    bins = property(lambda self: self.pool.conditional.bins)
+    n_trees = property(lambda self: self.pool.conditional.n_trees)
+
+    def check(self, widths: Ints, n_classes: int | None = None) -> None:
+        widths = widths if n_classes is None else np.append(widths, n_classes)
+        self.group.check(widths)
+        if self.column != len(widths) - 1 or not ((widths[-1] and self.pool) or self.bins):
+            raise ValueError("The pool is not that of the target.")
+
+    def weights(self) -> dict[str, float]:
+        """The weights for a complete row, under readable names, largest first."""
+        names = "fine mixtures, on scores", "coarse mixtures, on values", "boosted trees"
+        found = zip(names, (self.pool.trees or self.pool).weights.tolist(), strict=False)
+        return {name: weight for name, weight in sorted(found, key=lambda f: -f[1]) if weight}
+
+    def facts(self) -> dict[str, Any]:
+        return {"blend": self.weights()}
+
+    def _seen(self, cells: Floats) -> tuple[Floats, list[Floats]]:
+        seen = np.insert(cells.take(self.inputs, axis=1), self.at, np.nan, axis=1)
+        return seen, next(iter(self.group.opinions(seen, {self.at: np.arange(len(seen))})))
+
+    def class_scores(self, cells: Floats) -> Floats:
+        return np.ascontiguousarray(self.pool.scores(*self._seen(cells)))
+
+    def forecast(self, cells: Floats) -> Forecast:
+        seen, opinions = self._seen(cells)
+        forecast: Forecast = self.pool.forecast(seen, self.at, opinions)
+        return forecast
+
+    def draw(self, cells: Floats, rng: np.random.Generator, *, balanced: bool = False) -> Floats:
+        return self.forecast(cells).draw(rng)
+
+
+_FOLDS = 4
+# The rows to a component of a panel on normal scores, and of one on the values. The latter follows
+# linear relations among skewed columns, which normal scores bend, and suits few rows.
+_FINE, _COARSE = 8, 50
+# With fewer values, weights that held-out rows choose are noise.
+_FEWEST_VALUES = 30
+_NUMBER_TREES = TreeSettings(learning_rate=0.2, num_leaves=12, feature_fraction_bynode=0.5)
+_LEVEL_TREES = TreeSettings(
+    learning_rate=0.15, num_leaves=20, feature_fraction_bynode=0.5, min_data_in_leaf=10, refit=True
+)
+# Below this many values, averaging the boosters of several folds is cheap, and gains most.
+_FEW_VALUES = 1500
+# Past so many pairs of an example and a feature, a second fit gains little and costs much.
+_MUCH_WORK = 200_000
+# Trees would hardly ever overturn a level that is this common.
+_FOREGONE = 0.99
+# Where fewer cells are empty, trees see too few missing cells to cope with those of later rows.
+_ENOUGH_MISSING = 0.1
+_MOST_PROBABILITIES = 100_000
+
+
+def _settings(usual: TreeSettings, n_values: int, work: float = 0.0) -> TreeSettings:
+    if n_values < _FEW_VALUES:
+        return dataclasses.replace(usual, folds=3, refit=False)
+    if work < _MUCH_WORK:
+        return usual
+    rate = 0.2 if work < 3 * _MUCH_WORK else 0.4
+    return dataclasses.replace(usual, refit=False, learning_rate=rate)
+
+
+@dataclass(frozen=True, eq=False)
+class PoolOptions:
+    """The cells `boosted` get trees. Only with `distributions` does a number get more than means."""
+
+    learner: ConditionalLearner
+    boosted: Bools
+    distributions: bool
+    seed: int
+    n_threads: int | None
+
+
+class GroupLearner:
+    """A `PoolGroup` that learns its panels, and each of its pools, at first use."""
+
+    def __init__(self, rows: Block, widths: Ints, columns: Ints, options: PoolOptions) -> None:
+        self.rows, self.widths = rows._replace(cells=rows.cells.take(columns, 1)), widths[columns]
+        self.columns, self.options, self.boosted = columns, options, options.boosted[columns]
+        n, rng = len(rows.cells), np.random.default_rng(options.seed)
+        self.weights = np.ones(n) if rows.weights is None else rows.weights / rows.weights.mean()
+        self.folds, self.cells = np.maximum(folds_of(rows, _FOLDS, rng), 0), self.rows.cells.copy()
+        if np.isnan(self.cells).mean() < _ENOUGH_MISSING and n >= 2 * _FEWEST_VALUES:
+            some = rng.permutation(n)[: n // 4]
+            self.cells[some] = hidden(self.cells[some], rng)
+        self._pools: dict[int, Pool] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def panels(self) -> list[list[Opinions]]:
+        """For each fold, the opinions of its rows by a mixture that was fitted without them."""
+        warp, few = normal_scores(self.rows, self.widths), len(self.folds) < _FEWEST_VALUES
+
+        def held_out(job: int) -> Opinions:
+            held = self.folds == job % _FOLDS
+            rng = np.random.default_rng([self.options.seed, job])
+            scale = (warp, _FINE) if job < _FOLDS else (None, _COARSE)
+            mixture = one_mixture(part_of(self.rows, ~held | few), self.widths, *scale, rng)
+            return Opinions(mixture, self.cells[held])
+
+        fitted = list(ordered_map(held_out, range(2 * _FOLDS), self.options.n_threads))
+        return [fitted[:_FOLDS], fitted[_FOLDS:]]
+
+    def with_pools(self, wanted: Iterable[int]) -> PoolGroup:
+        with self._lock, serial_blas():
+            panels = tuple(tuple(member.mixture for member in panel) for panel in self.panels)
+            if new := [j for j in wanted if j not in self._pools]:
+                pools = ordered_map(self._pool, new, self.options.n_threads)
+                learnt = progress.collected("Learning each column from the rest", pools, len(new))
+                self._pools |= zip(new, learnt, strict=True)
+        return PoolGroup(self.columns, panels, tuple(map(self._pools.get, range(len(self.widths)))))
+
+    def _pool(self, j: int) -> Pool:
+        rows = np.flatnonzero(~np.isnan(self.cells[:, j]))
+        with progress.shown_by(None):
+            return self._category(j, rows) if self.widths[j] else self._number(j, rows)
+
+    def _opinions(self, j: int, rows: Ints) -> list[Floats]:
+        """Each panel's, by the mixture that was fitted without the row."""
+        folds, back = self.folds[rows], np.argsort(self.folds[rows], kind="stable").argsort()
+        places = [(np.cumsum(self.folds == k) - 1)[rows[folds == k]] for k in range(_FOLDS)]
+        return [
+            np.concatenate([part.of(j, at) for part, at in zip(panel, places, strict=True)])[back]
+            for panel in self.panels
+        ]
+
+    def _number(self, j: int, rows: Ints) -> NumberPool:
+        from scipy.optimize import nnls
+
+        values, weights, options = self.cells[rows, j], self.weights[rows], self.options
+        pool = NumberPool(0.0, 0.0, np.full(len(self.panels), 1 / len(self.panels)), None)
+        if len(rows) < 2 * _FOLDS or np.ptp(values) == 0:
+            return pool
+        centre, opinions = float(np.average(values, weights=weights)), self._opinions(j, rows)
+        spread, enough = float(values.std()), len(rows) >= _FEWEST_VALUES
+        system = (np.array([*opinions, values]) - centre).T / spread * np.sqrt(weights)[:, None]
+        found = nnls(system[:, :-1], system[:, -1])[0] if enough else pool.weights
+        # The average of a panel is steadier than any one of its mixtures, and needs no stretching.
+        pool = NumberPool(centre, spread, found / max(found.sum(), 1), None)
+        features = _beside(self.cells[rows], j, pooled := pool.pooled(opinions))
+        if options.distributions:
+            table = np.column_stack([features, values]), np.append(self.widths, 0), len(self.widths)
+            recipe = recipes(len(rows))[0] if self.boosted[j] else ConditionalRecipe(trees=None)
+            learnt = options.learner(*table, None, weights, recipe, options.seed)
+            return dataclasses.replace(pool, conditional=learnt.conditional)
+        if not (self.boosted[j] and enough):
+            return pool
+        folds = folds_by_value(values, FOLDS, np.random.default_rng(options.seed))
+        spread = float((values - pooled).std()) or spread
+        misses, start = (values - pooled) / spread, np.zeros(len(rows))
+        examples = Examples(features, self.widths > 0, misses, weights, folds, start)
+        trees = boost(examples, "regression", _settings(_NUMBER_TREES, len(rows)), options.seed)
+        return dataclasses.replace(pool, spread=spread, trees=trees.forest)
+
+    def _category(self, j: int, rows: Ints) -> LevelPool:
+        codes, d = self.cells[rows, j].astype(np.int64), len(self.widths)
+        shares = np.bincount(codes, self.weights[rows], self.widths[j]).astype(np.float64) + 0.5
+        shares, even = shares / shares.sum(), np.full(len(self.panels), 1 / len(self.panels))
+        if len(rows) < _FEWEST_VALUES:
+            return LevelPool(shares, even, np.zeros(len(shares)))
+        learnt, trees = None, None
+        if self.boosted[j] and shares.max() < _FOREGONE:
+            # A row gives an example for each halving of the levels, and so about their entropy.
+            work = len(rows) * d * max(float(-shares @ np.log2(shares)), 1)
+            settings = _settings(_LEVEL_TREES, len(rows), work)
+            recipe = ConditionalRecipe(trees=settings, linear=len(shares) <= 2)
+            rest = None, self.weights, recipe, self.options.seed
+            learnt = self.options.learner(self.cells, self.widths, j, *rest)
+            rows = np.sort(learnt.held) if len(learnt.held) else rows
+        rows = rows[:: -(-len(rows) // max(_MOST_PROBABILITIES // len(shares), 100))]
+        observed, codes = observed_share(self.cells[rows]) - 1 / d, self.cells[rows, j].astype(int)
+        by_row = observed, codes, self.weights[rows], np.log(shares), rows
+        held_out = HeldOutOpinions(_lifts(self._opinions(j, rows), shares), *by_row, 1 / 3)
+        if learnt is not None and len(learnt.held):
+            beside = held_out.beside(learnt.held, tree_opinion(learnt.forecast(), _LEAST_LIFT))
+            usual = max(float(observed.mean()) / 2, 0.01)
+            trees = TreeVoter(learnt.conditional, *beside.calibrated(), usual)
+        return LevelPool(shares, *held_out.calibrated(), trees, sparse_count(d - 1))
+
+
+def lazy_pools(rows: Block, widths: Ints, options: PoolOptions) -> Pools:
+    groups = Neighbours(rows, widths).groups()
+    return Pools(tuple(GroupLearner(rows, widths, columns, options) for columns in groups))

@@ -1,0 +1,219 @@
+"""The one model of a table, of which the automatic estimators are views.
+
+A fit surveys the rows, finds their links, and learns a target's pool if there is a target. All else
+is learnt at first use from a bounded sample of the rows, which `Model.settled` leaves behind.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from genlearn.conditional.base import ConditionalLearner
+from genlearn.conditional.boosted import fit_conditional
+from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.limits import BUDGETS
+from genlearn.core.messages import show
+from genlearn.core.records import Part, record
+from genlearn.core.threads import serial_blas
+from genlearn.io.sources.base import (
+    Block,
+    Blocks,
+    Pick,
+    Source,
+    class_sizes,
+    pick_at_most,
+)
+from genlearn.mixture.prefixes import Prefixes
+from genlearn.mixture.recipes import Naive
+from genlearn.model.abilities import ClassScorer
+from genlearn.model.automatic.anomaly import AnomalyScale, Calibration
+from genlearn.model.automatic.blend import Blend, faded
+from genlearn.model.automatic.density import at_most, by_level, fit_density
+from genlearn.model.automatic.pools import PoolOptions, Pools, lazy_pools
+from genlearn.model.automatic.regression import NumericLoss, Regression, fit_regression
+from genlearn.model.automatic.selection import fit_blend
+from genlearn.model.classical.classes import first_pass
+from genlearn.model.density import Mixture
+from genlearn.model.model import Deferred, Model, Training, WholeTable
+from genlearn.model.synthesis.fitting import SynthesizerFitter
+from genlearn.model.synthesis.synthesizer import Synthesizer
+from genlearn.rules.finding import links_of
+from genlearn.rules.links import Links
+from genlearn.table.decoding import free_name
+from genlearn.table.schema import find_column
+
+
+@dataclass(frozen=True, eq=False)
+class _FallingBack(ClassScorer):
+    """A blend that gives way to the `model`'s density as a row empties."""
+
+    blend: Blend
+    model: Model
+
+    def check(self, widths: Ints, n_classes: int) -> None:
+        """No file holds one."""
+
+    def class_scores(self, cells: Floats) -> Floats:
+        scores, counts = self.blend.class_scores(cells), (~np.isnan(cells)).sum(axis=1)
+        return faded(
+            scores, counts, self.blend.sparse, lambda at: self.model.mixture.class_scores(cells[at])
+        )
+
+    def prefix_scores(self, prefixes: Prefixes) -> Floats:
+        counts = prefixes.observed_share() * prefixes.cells.shape[1]
+        return faded(
+            self.blend.prefix_scores(prefixes),
+            counts,
+            self.blend.sparse,
+            lambda at: self.model.mixture.prefix_scores(prefixes)[:, at],
+        )
+
+
+@record("table_model")
+@dataclass(frozen=True, eq=False)
+class TableModel(Model):
+    """Links, one density, a pool for each column that is asked about, and a chain for new rows."""
+
+    automatic = True
+
+    @cached_property
+    def scorer(self) -> ClassScorer:
+        scorer = self.part(ClassScorer)
+        return _FallingBack(scorer, self) if isinstance(scorer, Blend) else scorer
+
+    def conditional(self, key: str | int) -> "TableModel":
+        """The model whose target is that column, and whose inputs are all others."""
+        inputs, d = self.schema.inputs, len(self.schema.columns) - 1
+        position = find_column(key, [column.name for column in inputs])
+        target = inputs[position]
+        cell = self.schema.positions.index(position) if target.kind != "ignored" else -1
+        if cell < 0 or not d or not self.survey.low[cell] < self.survey.high[cell]:
+            raise ValueError(
+                f"There is nothing to predict {show(target.name)} from, or nothing to predict: the "
+                "model ignores it, it never varied, or it is the only column. Choose another."
+            )
+        pools, mass = self.find(Pools), self.training.mass
+        column = pools and pools.of_cell(cell, d)
+        if not column or not (target.levels or column.pool.conditional):
+            raise ValueError(
+                f"The model has no distribution of {show(target.name)}: the column had under 8 "
+                "values, or an earlier release fitted the model. Fit it again, to enough rows."
+            )
+        pool = column.pool
+        parts: tuple[Part, ...]
+        if target.levels:
+            density = Deferred(Mixture, lambda: by_level(self.mixture, cell, pool.shares))
+            parts, mass = (column, density), mass * pool.shares
+        else:
+            ends = self.survey.low[cell], self.survey.high[cell]
+            moments = np.array([ends[0], pool.centre, pool.spread, ends[1]])
+            n, loss = min(self.survey.n_rows, BUDGETS.filling_rows), NumericLoss(squared=True)
+            parts = (Regression(column, None, np.ones(d, bool), d, n, moments, loss),)
+        schema = dataclasses.replace(self.schema, inputs=inputs[:position] + inputs[position + 1 :])
+        survey = self.survey.reordered(np.delete(np.arange(d + 1), cell))
+        whole = WholeTable(self.without(Pools), cell)
+        return TableModel(schema, target, survey, Training(mass), (*parts, whole))
+
+
+def sample_size(width: int) -> int:
+    """How many rows are kept to learn from."""
+    return min(BUDGETS.chain_rows, max(BUDGETS.chain_cells // width, 10_000))
+
+
+def _reweighted(pick: Pick, block: Block) -> Block:
+    """A rare class is sampled more densely, which its weights make up for."""
+    rows = pick(block)
+    if rows.labels is None or np.ptp(pick.chances[:-1]) == 0:
+        return rows
+    weights = pick.chances[:-1].min() / pick.chances[rows.labels]
+    return rows._replace(weights=weights * (1 if rows.weights is None else rows.weights))
+
+
+def _same(rows: Block) -> Block:
+    return rows
+
+
+@dataclass(frozen=True, eq=False)
+class TableLearner:
+    """The options of a fit. `trees` is False, True or "auto", and `links` is that option."""
+
+    seed: int
+    trees: bool | str = "auto"
+    links: Any = "auto"
+    learner: ConditionalLearner = fit_conditional
+
+    def surveyed(self, source: Source) -> TableModel:
+        """A model of nothing but the table's columns and links."""
+        with serial_blas():
+            first = first_pass(source, Naive().plan(source.schema, source.n_classes))
+        training, links = Training(first.summary.mass), links_of(source, first.survey, self.links)
+        return TableModel(source.schema, source.target, first.survey, training, (links,))
+
+    def sample(self, source: Source, sizes: Ints | None = None) -> Block:
+        """`sizes` are those of the classes, if there are any."""
+        sizes = np.array([source.n_rows, 0]) if sizes is None else sizes
+        size = sample_size(len(source.schema.widths))
+        pick = pick_at_most(sizes, size, 100, self.seed, size)
+        return source.on_sample(_same, functools.partial(_reweighted, pick))
+
+    def pools(
+        self, model: Model, rows: Block, boosted: Bools, whole: bool, n_threads: int | None
+    ) -> Pools:
+        """With `whole`, numbers get whole distributions."""
+        rows = at_most(rows, BUDGETS.filling_rows, self.seed + 3)
+        # With more columns than rows, trees would find nothing but chance.
+        boosted = boosted & bool(self.trees) & (len(rows.cells) > len(boosted))
+        options = PoolOptions(self.learner, boosted, whole, self.seed, n_threads)
+        return lazy_pools(rows, model.schema.widths, options)
+
+    def completed(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
+        """`model`, with the parts that draw and score rows deferred."""
+        seed, refit = self.seed, functools.partial(fit_density, model.schema.widths, model.priors)
+
+        def deferred(kind: type[Part], learn: Callable[[Block], Any], most: int) -> Deferred:
+            return Deferred(kind, lambda: learn(at_most(rows, most, seed + 2)))
+
+        def fit(some: Block) -> Mixture:
+            return refit(some, np.random.default_rng(seed))
+
+        density = deferred(Mixture, fit, BUDGETS.density_rows)
+        scored = dataclasses.replace(model, parts=(*model.parts, density))
+        draws = SynthesizerFitter(model, self.learner, self.trees, seed, n_threads)
+        calibration = Calibration(scored, refit, seed, n_threads)
+        synthesizer = Deferred(Synthesizer, functools.partial(draws, rows))
+        scale = deferred(AnomalyScale, calibration, BUDGETS.anomaly_scale_rows)
+        return dataclasses.replace(model, parts=(*model.parts, synthesizer, density, scale))
+
+    def density(self, source: Source) -> TableModel:
+        model, rows, n_threads = self.surveyed(source), self.sample(source), source.n_threads
+        every = np.ones(len(source.schema.widths), bool)
+        pools = Deferred(Pools, functools.partial(self.pools, model, rows, every, True, n_threads))
+        return self.completed(with_first(pools, model), rows, n_threads)
+
+    def classifier(self, source: Source) -> TableModel:
+        model = self.surveyed(source)
+        sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
+        model = with_first(fit_blend(source, sizes, self.seed, self.trees), model)
+        return self.completed(model, self.sample(source, sizes), source.n_threads)
+
+    def regressor(self, source: Source, loss: NumericLoss) -> TableModel:
+        assert source.target is not None
+        schema, d = source.schema, len(source.schema.widths)
+        name = free_name(source.target.name, [column.name for column in schema.inputs])
+        inputs = *schema.inputs, dataclasses.replace(source.target, name=name)
+        wide = dataclasses.replace(schema, inputs=inputs)
+        regression, survey, mass = fit_regression(source, wide, loss, self.seed, self.learner)
+        rows, training = self.sample(source), Training(np.array([mass]))
+        links = Deferred(Links, lambda: links_of(Blocks.of(rows, wide, None), survey, self.links))
+        whole = TableModel(wide, None, survey, training, (links,))
+        parts = regression, WholeTable(self.completed(whole, rows, source.n_threads), d)
+        return TableModel(schema, source.target, survey.reordered(np.arange(d)), training, parts)
+
+
+def with_first(part: Part, model: TableModel) -> TableModel:
+    return dataclasses.replace(model, parts=(part, *model.parts))
