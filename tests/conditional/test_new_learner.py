@@ -44,13 +44,14 @@ class Learnt(NamedTuple):
 
 
 def fit_histograms(cells, widths, column, inputs, weights, *advice):
-    values, inputs = cells[:, column], np.arange(min(column, 1))
+    cells, weights = (array[~np.isnan(cells[:, column])] for array in (cells, weights))
+    values, inputs = cells[:, column], np.arange(min(column, 1) * bool(widths[0]))
     if widths[column]:
         bins = level_bins(values, weights, widths[column], np.empty((len(values), 0)))
     else:
         bins = number_bins(values, weights, 32)
     counts = np.zeros((widths[0] if column else 1, len(bins.shares)))
-    np.add.at(counts, (cells[:, inputs].sum(axis=1).astype(int), bins.locate(values)), weights)
+    np.add.at(counts, (np.nansum(cells[:, inputs], 1).astype(int), bins.locate(values)), weights)
     return Learnt(Histograms(column, inputs, bins, counts / counts.sum(axis=1, keepdims=True)))
 
 

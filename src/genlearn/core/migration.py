@@ -54,7 +54,7 @@ def _from_format_1(build: Build, kind: str, fields: Fields) -> Any:
 
 
 def _from_format_2(build: Build, kind: str, fields: Fields) -> Any:
-    """Its automatic models were plain ones, and its imputers weighed levels in a way of their own."""
+    """Its automatic models were plain ones, and its imputers had their own pools of levels."""
     import numpy as np
 
     from genlearn.core.records import NAMES

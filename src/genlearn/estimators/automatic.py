@@ -1,6 +1,7 @@
 """The estimators that choose for themselves: of a class, a number, whole rows or missing cells."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import operator
@@ -21,10 +22,9 @@ from genlearn.conditional.boosting import lightgbm, wants_trees
 from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Floats
 from genlearn.core.options import require_choice, seed_of
-from genlearn.core.records import fields_of
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier, require_target
-from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.density import DensityEstimator, _as_keys
 from genlearn.estimators.mixture import MixtureModel
 from genlearn.estimators.on_dask import rowwise, sent
 from genlearn.io.reading import scan_table
@@ -48,6 +48,7 @@ from genlearn.model.queries.imputation import (
     require_few_columns,
 )
 from genlearn.model.queries.quality import SumsOfSquares, TrueValues
+from genlearn.model.questions import asking
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import stated_rules
@@ -56,7 +57,7 @@ from genlearn.table.frames import Backend, backend_of, is_dask
 from genlearn.table.schema import Reading
 
 
-class _TableView(FittedModel):
+class _TableView(DensityEstimator):
     """What the estimators have in common that show a `TableModel`."""
 
     random_state: Any
@@ -75,6 +76,24 @@ class _TableView(FittedModel):
     @property
     def links_(self) -> list[str]:
         return self._fitted.whole.links.texts
+
+    def _of_table(self, conditions: Any) -> Any:
+        return sampling.of_whole(self._fitted, self._backend.by_position(conditions))
+
+    @functools.wraps(DensityEstimator.probability)
+    def probability(self, event: Any, given: Any = None) -> Any:
+        event, given = map(self._of_table, (event, given))
+        return asking.probability(self._fitted.whole, event, given, self.n_threads)
+
+    @functools.wraps(DensityEstimator.distribution)
+    def distribution(self, column: Any, given: Any = None) -> Any:
+        (key,), given = map(self._of_table, (_as_keys([column]), given))
+        return asking.distribution(self._fitted.whole, key, given, self.n_threads)
+
+    def _dependence(self, columns: Any) -> Any:
+        table = copy.copy(self)
+        table._model = self._fitted.whole
+        return DensityEstimator._dependence(table, columns)
 
 
 class AutoClassifier(_TableView, GenerativeClassifier):
@@ -141,7 +160,7 @@ class AutoClassifier(_TableView, GenerativeClassifier):
         return self
 
 
-class AutoDensity(DensityMixin, _TableView, DensityEstimator):
+class AutoDensity(DensityMixin, _TableView):
     """A model of a whole table, for new rows that pass for real. They are not private.
 
     It draws from a chain of boosted conditionals, one for each column given those before it, or
@@ -253,7 +272,7 @@ class AutoDensity(DensityMixin, _TableView, DensityEstimator):
         return float(self.score_samples(X).mean())
 
 
-class AutoRegressor(RegressorMixin, _TableView, DensityEstimator):
+class AutoRegressor(RegressorMixin, _TableView):
     """The whole distribution of a number given a row, by maximum likelihood with boosted trees.
 
     The mean, quantiles, intervals, probabilities and decisions all come from that one
@@ -304,9 +323,13 @@ class AutoRegressor(RegressorMixin, _TableView, DensityEstimator):
         self._backend = backend_of(X)
         return self
 
+    @rowwise
+    def _log_density(self, X: Any) -> Floats:
+        return regression.log_joint(self._rows(X), None)
+
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """log p(x) of each row's observed cells, or with its target log p(x, y)."""
-        return super().score_samples(X) if y is None else regression.log_joint(self._rows(X), y)
+        return self._log_density(X) if y is None else regression.log_joint(self._rows(X), y)
 
     def plot(self, X: Any = None, y: Any = None, **options: Any) -> Any:
         """A plot of the whole table's density, as `AutoDensity.plot`. `X` needs the target too."""
@@ -445,7 +468,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FittedModel):
     @property
     def model_(self) -> MixtureModel:
         model, mixture = self._fitted, self._mixture(brief=self._fitted.has(Pools))
-        plain = Model(**fields_of(model) | {"parts": (model.mixture,)})
+        plain = Model(
+            model.schema, None, model.survey, model.training, (model.mixture,), model.summary
+        )
         mixture._adopt(plain)._backend = self._backend
         return mixture
 

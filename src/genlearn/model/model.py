@@ -231,7 +231,7 @@ class Model:
 
 @record("whole_table")
 @dataclass(frozen=True, eq=False)
-class WholeTable(Density, Lazy):
+class WholeTable(Lazy):
     """The `model` of a table with no target, whose cell `cell` is this model's target."""
 
     model: Model
@@ -253,9 +253,6 @@ class WholeTable(Density, Lazy):
 
     def narrowed(self, by_cell: NDArray[Any]) -> NDArray[Any]:
         return np.delete(by_cell, self.cell, axis=-1)
-
-    def log_prob(self, cells: Floats) -> Floats:
-        return self.model.part(Density).log_prob(self.widened(cells))
 
 
 def label_array(target: Column) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import genlearn as gl
 from genlearn.core.records import built
 from genlearn.io import codec
-from genlearn.model.automatic.filling import PooledFiller
+from genlearn.model.automatic.pools import Pools
 from genlearn.model.density import Opinions
 from tests.support import case, gaussian_classes, mixed_table
 
@@ -66,12 +66,12 @@ def test_the_function_agrees_whatever_the_threads(imputer):
 
 
 def test_a_stored_filler_answers_alike_and_is_checked(imputer):
-    filler, widths = imputer._model.part(PooledFiller), imputer._model.schema.widths
+    filler, widths = imputer._model.settled().part(Pools), imputer._model.schema.widths
     again, cells = codec.decode(codec.encode(filler), built), np.array([[0.5, -1, np.nan, np.nan]])
     again.check(widths, 1)
     assert_array_equal(*(own.guess(cells, np.array([-1])) for own in (filler, again)))
     with pytest.raises(ValueError, match="pool"):
-        dataclasses.replace(filler, pools=filler.pools[::-1]).check(widths, 1)
+        dataclasses.replace(group := filler.groups[0], pools=group.pools[::-1]).check(widths)
 
 
 def test_a_team_shows_its_division():

@@ -45,10 +45,11 @@ def anomalies(
     from genlearn.cli.outputs import after_kept, write_rows
     from genlearn.model.abilities import Density
     from genlearn.model.file import read_model
+    from genlearn.model.model import WholeTable
     from genlearn.model.queries.anomalies import worst_cells
     from genlearn.model.queries.rows import Rows
 
-    model = read_model(model_file, Density).model
+    model = read_model(model_file, Density, WholeTable).model
     names = pl.Series([*(column.name for column in model.schema.columns), None])
 
     def scored() -> Iterator[pl.DataFrame]:

@@ -106,12 +106,12 @@ def impute(
             for frame in batches(data, files, model.schema)
         )
     else:
-        from genlearn.model.queries.imputation import complete
+        from genlearn.model.queries.imputation import completed
 
         # What would spoil the output is refused before a long fit.
         writer_for(output or "")
         table = scanned(model_file, files)
-        tables, model = complete(table, draws, seed, trees_option(trees), threads)
+        tables, model = completed(table, draws, seed, trees_option(trees), threads)
         filled = [tables]
     frames = filled if draws is None else map(numbered, filled)
     typed = output is not None and output.suffix.lower() in (".parquet", ".xlsx")

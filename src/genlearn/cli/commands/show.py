@@ -25,12 +25,11 @@ def show(
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import model_record, say_model, say_parameters
     from genlearn.model.abilities import Density, RowDrawer
-    from genlearn.model.automatic.regression import Regression
     from genlearn.model.file import read_model
     from genlearn.model.queries.parameters import parameters
 
     saved, table = read_model(model_file), None
-    if saved.model.has(Density) and not saved.model.has(Regression):
+    if saved.model.has(Density):
         table = parameters(saved.model, saved.options).table("polars")
     elif saved.model.has(RowDrawer):
         refuse(NO_LIKELIHOOD, output=output, report=report)

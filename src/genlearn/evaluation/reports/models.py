@@ -20,6 +20,7 @@ from genlearn.estimators.figures import (
 )
 from genlearn.estimators.shown_rows import ShownRows
 from genlearn.estimators.threshold import ThresholdClassifier
+from genlearn.evaluation.reports.dependence import dependence_section
 from genlearn.evaluation.reports.parts import (
     Caution,
     Content,
@@ -43,6 +44,7 @@ from genlearn.evaluation.reports.quality import (
 from genlearn.evaluation.validation import Validation, is_splitter
 from genlearn.mixture.factors.forms import Form
 from genlearn.mixture.search import BicTable
+from genlearn.model.abilities import Density
 from genlearn.model.automatic.blend import Blend
 from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.stated import StatedMixture, rule_table
@@ -399,6 +401,7 @@ def model_page(
                     *sections,
                     _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
                 ]
+            sections += [dependence_section(model.whole)] if model.has(Density) else []
             sections.append(assumptions_section(model, estimator.get_params()))
     found = cautions(notes)
     if not model.training.converged:

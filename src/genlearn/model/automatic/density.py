@@ -119,7 +119,7 @@ def _shares(runs: list[Fitted], held: Block) -> Floats:
     likelihoods, shares = np.exp(logs - logs.max(axis=0)).T, np.full(len(runs), 1 / len(runs))
     for _ in range(50):
         shares *= np.average(likelihoods / (likelihoods @ shares)[:, None], 0, held.weights)
-    return shares * (shares >= _LEAST_SHARE)
+    return np.where(shares >= _LEAST_SHARE, shares, 0.0)
 
 
 def stacked(rows: Block, widths: Ints, priors: Floats, rng: np.random.Generator) -> Joint:

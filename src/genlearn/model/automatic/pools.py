@@ -287,7 +287,7 @@ def _settings(usual: TreeSettings, n_values: int, work: float = 0.0) -> TreeSett
 
 @dataclass(frozen=True, eq=False)
 class PoolOptions:
-    """The cells `boosted` get trees. Only with `distributions` does a number get more than means."""
+    """The cells `boosted` get trees. Without `distributions`, a number gets only its mean."""
 
     learner: ConditionalLearner
     boosted: Bools
@@ -319,8 +319,8 @@ class GroupLearner:
         def held_out(job: int) -> Opinions:
             held = self.folds == job % _FOLDS
             rng = np.random.default_rng([self.options.seed, job])
-            scale = (warp, _FINE) if job < _FOLDS else (None, _COARSE)
-            mixture = one_mixture(part_of(self.rows, ~held | few), self.widths, *scale, rng)
+            scale, size = (warp, _FINE) if job < _FOLDS else (None, _COARSE)
+            mixture = one_mixture(part_of(self.rows, ~held | few), self.widths, scale, size, rng)
             return Opinions(mixture, self.cells[held])
 
         fitted = list(ordered_map(held_out, range(2 * _FOLDS), self.options.n_threads))

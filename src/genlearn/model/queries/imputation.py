@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -157,7 +158,7 @@ def fill_rows(
                 found = values if table is None else table.narrowed(values)
                 out[at] = np.where(np.isnan(cells[:, :d]), found[:, :d], np.nan)
 
-    def visit(cells: Floats, at: slice) -> None:
+    def visit(complete: _Completer, cells: Floats, at: slice) -> None:
         if len(some := np.flatnonzero(np.isnan(cells[:, :d]).any(axis=1))):
             fill_in(complete, cells[some], at.start + some, at.start)
 
@@ -173,7 +174,8 @@ def fill_rows(
     else:
         complete = _drawer(model, draws, seed) if draws else _guesser(model, every)
         # Every empty cell has a mean under every component.
-        rows.each_block(visit, int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4)))
+        size = int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4))
+        rows.each_block(functools.partial(visit, complete), size)
     tables = written(rows, filled)
     return tables[0] if draws is None else tables
 
@@ -182,8 +184,8 @@ def _require_few_draws(draws: int, cells: int) -> None:
     require_count("draws", draws, 1)
     if draws > _MOST_DRAWS or draws * cells > _MOST_DRAWN_CELLS:
         raise LimitError(
-            f"{draws:,} draws of {cells:,} cells are too many; the limits are {_MOST_DRAWS:,} draws "
-            f"and {_MOST_DRAWN_CELLS:,} cells in all. Between 20 and 100 draws serve an analysis."
+            f"{draws:,} draws of {cells:,} cells are too many; the limits are {_MOST_DRAWS:,} "
+            f"draws and {_MOST_DRAWN_CELLS:,} cells in all. From 20 to 100 draws serve an analysis."
         )
 
 
@@ -217,7 +219,7 @@ def fit_imputer(source: Source, trees: bool, seed: int, fitted: Model | None = N
         return TableModel(plain.schema, None, plain.survey, plain.training, parts, plain.summary)
     rows = learner.sample(source)
     pools = learner.pools(model, rows, trees & (model.survey.empty > 0), False, source.n_threads)
-    form = {"covariance": "diagonal"} if len(widths) > MOST_INPUTS else {}
+    form: dict[str, Any] = {"covariance": "diagonal"} if len(widths) > MOST_INPUTS else {}
     options = MixtureOptions(**BRIEF_SEARCH | form)
     mixture = Deferred(
         Mixture, lambda: fit_mixture(Blocks.of(rows, model.schema, None), options, seed).mixture
@@ -225,7 +227,7 @@ def fit_imputer(source: Source, trees: bool, seed: int, fitted: Model | None = N
     return dataclasses.replace(model, parts=(pools, mixture, model.links))
 
 
-def complete(
+def completed(
     table: Any, draws: int | None, rng: Any, trees: Any, n_threads: int | None
 ) -> tuple[Any, Model]:
     """What `impute` returns, and the model of the table's columns."""
@@ -285,4 +287,6 @@ def impute(
             "impute needs its rows in one place, and would gather them from the cluster. If they "
             "fit into memory, pass table.compute()."
         )
-    return complete(table if is_scan(table) else open_table(table), draws, rng, trees, n_threads)[0]
+    return completed(table if is_scan(table) else open_table(table), draws, rng, trees, n_threads)[
+        0
+    ]

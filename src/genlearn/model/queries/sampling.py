@@ -207,7 +207,7 @@ def sample(
     )
     cells = np.empty((n, len(schema.columns)), order="C" if as_is else "F")
     numeric = model.target is not None and not model.classes
-    labels = np.empty(n, np.float64 if numeric else np.int64)
+    labels: NDArray[Any] = np.empty(n, np.float64 if numeric else np.int64)
     for part, labels_of in _with_targets(model, blocks):
         rows, start = slice(start, start + len(labels_of)), start + len(labels_of)
         cells[rows], labels[rows] = part, labels_of

@@ -123,7 +123,7 @@ class SynthesizerFitter:
                 rest = part_of(rows, folds != fold)
                 mixture = drawing_mixture(rest, widths[drawn], self.model.priors, rng)
                 gains = held_out_log_prob(mixture, held, units[drawn], rng) - chain.log_prob
-                gain += gains.sum() if held.weights is None else gains @ held.weights
+                gain += float(gains.sum() if held.weights is None else gains @ held.weights)
         return bool(gain > 0)
 
     def __call__(self, rows: Block) -> Synthesizer:
