@@ -23,7 +23,7 @@ LINES = {
 GENERATING = ("sample", "impute", "anomalies")
 REFUSALS = {
     "density": dict.fromkeys(("predict", "evaluate"), "models a whole table and has no target"),
-    "regression": dict.fromkeys(GENERATING, "The 'AutoRegressor' in kind.json models only its"),
+    "regression": {},
     "rule": {},
     "threshold": dict.fromkeys(GENERATING, "has no likelihood")
     | dict.fromkeys(("predict", "evaluate"), "cannot give probabilities of classes"),

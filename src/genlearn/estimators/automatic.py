@@ -34,8 +34,7 @@ from genlearn.io.sources.partitions import aligned
 from genlearn.io.sources.weights import with_mean_weight_one
 from genlearn.io.tables import open_table
 from genlearn.model.abilities import ClassScorer
-from genlearn.model.automatic.blend import Blend
-from genlearn.model.automatic.pools import PooledColumn, Pools
+from genlearn.model.automatic.pools import Pools
 from genlearn.model.automatic.regression import NumericLoss, Regression
 from genlearn.model.automatic.table import TableLearner, TableModel
 from genlearn.model.density import Mixture
@@ -156,7 +155,7 @@ class AutoClassifier(_TableView, GenerativeClassifier):
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
-        self.weights_ = (model.find(Blend) or model.part(PooledColumn)).weights()
+        self.weights_ = model.part(ClassScorer).facts()["blend"]
         return self
 
 

@@ -104,7 +104,7 @@ def test_gaps_that_depend_on_the_outcome_leave_no_bias():
     gaps = (rng.random((n, 3)) < np.where(y > 0.5, 0.55, 0.1)[:, None]) & [False, True, True]
     slopes = [
         np.linalg.lstsq(np.column_stack([np.ones(n), own.x, own.arm == "drug"]), y)[0]
-        for own in gl.impute(table.mask(gaps), draws=5, rng=0)
+        for own in gl.impute(table.mask(gaps), draws=30, rng=0)
     ]
     assert_allclose(np.mean(slopes, axis=0), [1, 2, -1.5], atol=0.08)
 

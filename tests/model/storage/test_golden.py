@@ -61,6 +61,10 @@ def test_a_file_of_format_2_gives_its_old_answers(name, tmp_path):
         assert model.impute(rows)["length"].null_count() == 0
 
 
+# No release has written these yet. Their own tests save and load them.
+SINCE_FORMAT_2 = {"table_model", "whole_table", "pools", "pool_group", "pooled_column", "scale"}
+
+
 def test_the_files_hold_every_kind_of_record():
     text = "".join(path.read_text() for path in GOLDEN.glob("*.json")) + json.dumps(SECOND)
     register_records()
@@ -69,4 +73,4 @@ def test_the_files_hold_every_kind_of_record():
         for name, kind in RECORDS.items()
         if not kind.__module__.startswith(("test", "genlearn.fits"))
     ]
-    assert [name for name in ours if f'"type": "{name}"' not in text] == []
+    assert {name for name in ours if f'"type": "{name}"' not in text} <= SINCE_FORMAT_2

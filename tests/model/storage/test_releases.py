@@ -71,7 +71,7 @@ def test_it_gives_its_old_answers_also_when_stored_again(path, tmp_path):
             assert_same(getattr(again, method)(rows), expected)
         if "sample" in old:
             assert_same(again.sample(4, rng=0)[0], old["sample"])
-        elif hasattr(again, "sample"):
+        elif hasattr(again, "sample") and name != "regressor":
             assert (
                 len(new if isinstance(new := again.sample(7, rng=0), pl.DataFrame) else new[0]) == 7
             )

@@ -11,7 +11,7 @@ from genlearn.core.messages import Display, held_warnings, number, show, show_al
 from genlearn.estimators.automatic import AutoRegressor
 from genlearn.estimators.base import as_fitted, model_of, rows_of
 from genlearn.estimators.classifier import GenerativeClassifier
-from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.density import ClassScorer, DensityEstimator
 from genlearn.estimators.figures import (
     ColumnFigures,
     bic_figure,
@@ -271,7 +271,7 @@ def _densities(model: Model, rows: ShownRows | None) -> Section:
     figures, parts = ColumnFigures(model, rows), [_on_data(model, rows)]
     cells = figures.first(_MOST_STACKED_PANELS if figures.stacked else _MOST_PANELS)
     if model.has(Blend):
-        parts.append("This is the density that samples and imputes. Decisions come from the blend.")
+        parts.append("This is the density that scores and imputes. Decisions come from the blend.")
     if len(cells) < len(figures.cells):
         which = str(len(cells))
         if len(figures.groups) > 1:
@@ -325,7 +325,8 @@ def _parameters(estimator: DensityEstimator, *data: Any) -> Section:
 
 
 def _chosen(model: Model) -> Section:
-    rows = [[name, f"{weight:.3f}"] for name, weight in model.part(Blend).weights().items()]
+    weights = model.part(ClassScorer).facts()["blend"]
+    rows = [[name, f"{weight:.3f}"] for name, weight in weights.items()]
     text = (
         "The posterior adds up these models' log-odds, with weights chosen by cross-validation. "
         "The weights need not sum to 1, and have no standard errors. For parameters to interpret, "
@@ -399,10 +400,13 @@ def model_page(
                     else _clusters(model, rows),
                     *overview_sections(model, rows),
                     *sections,
-                    _chosen(model) if model.has(Blend) else _parameters(estimator, *data),
+                    _chosen(model)
+                    if model.automatic and model.target
+                    else _parameters(estimator, *data),
                 ]
-            sections += [dependence_section(model.whole)] if model.has(Density) else []
             sections.append(assumptions_section(model, estimator.get_params()))
+        if model.automatic and model.whole.has(Density):
+            sections.insert(-1, dependence_section(model.whole))
     found = cautions(notes)
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))

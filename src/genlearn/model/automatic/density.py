@@ -86,7 +86,8 @@ def _run(viewed: ViewedRows, rows_each: int, rng: np.random.Generator) -> Fitted
         most=_PRODUCT // rows_each,
         rows_each=rows_each,
         # Large components are slower to overfit, and their steps are cheap.
-        steps=math.ceil(np.log(0.06) / np.log(incomplete)) * (1 if rows_each < 32 else 2),
+        steps=math.ceil(np.log(0.06) / np.log(incomplete))
+        * (1 if rows_each <= _ROWS_EACH[0] else 2),
         full=viewed.allows_full and not costly,
         pull=3,
         pull_a_column=0.3,

@@ -394,7 +394,8 @@ class GroupLearner:
             rows = np.sort(learnt.held) if len(learnt.held) else rows
         rows = rows[:: -(-len(rows) // max(_MOST_PROBABILITIES // len(shares), 100))]
         observed, codes = observed_share(self.cells[rows]) - 1 / d, self.cells[rows, j].astype(int)
-        by_row = observed, codes, self.weights[rows], np.log(shares), rows
+        # The mixtures share no lean, so the offsets are kept at zero.
+        by_row = np.zeros(len(rows)), codes, self.weights[rows], np.log(shares), rows
         held_out = HeldOutOpinions(_lifts(self._opinions(j, rows), shares), *by_row, 1 / 3)
         if learnt is not None and len(learnt.held):
             beside = held_out.beside(learnt.held, tree_opinion(learnt.forecast(), _LEAST_LIFT))

@@ -19,6 +19,7 @@ from genlearn.io.sources.base import Blocks, Source, block_rows
 from genlearn.io.sources.memory import as_target, side_column
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
+from genlearn.mixture.posterior import drawn_parameters
 from genlearn.model.abilities import Filler
 from genlearn.model.automatic.chained import proper_draws
 from genlearn.model.automatic.neighbours import MOST_INPUTS
@@ -39,7 +40,7 @@ from genlearn.table.survey import limits_of, make_possible
 _Completer = Callable[[Floats, Ints, int], Iterable[Floats]]
 # A fitted model lends the chained equations at most so many rows.
 _MOST_DONORS = 5000
-_MOST_DRAWS, _MOST_DRAWN_CELLS = 10_000, 10**9
+_MOST_DRAWN_CELLS = 10**9
 # With fewer rows, weights that held-out rows choose are noise, and one mixture fills better.
 _FEWEST_POOLED = 60
 
@@ -87,7 +88,12 @@ def _guesser(model: Model, every: bool) -> _Completer:
 def _drawer(model: Model, draws: int, seed: int) -> _Completer:
     """For a model that the user chose: each table has parameters of its own."""
     limits, links, filler = read_given(model).limits, model.links, model.part(Filler)
-    fillers = [filler] * draws
+    survey, fillers = model.survey, [filler] * draws
+    # A stated model has no estimates, and nothing is known of those of another kind of part.
+    if type(filler) is Mixture and survey.n_rows:
+        learnt = filler.joint, model.training.mass, 1 - survey.empty / survey.n_rows
+        rng = np.random.default_rng([seed, 0, 0, 1])
+        fillers = [Mixture(drawn_parameters(*learnt, rng), filler.warp) for _ in fillers]
 
     def draw(cells: Floats, classes: Ints, start: int) -> list[Floats]:
         known, tables = links.deduce(cells, limits, classes), []
@@ -182,10 +188,10 @@ def fill_rows(
 
 def _require_few_draws(draws: int, cells: int) -> None:
     require_count("draws", draws, 1)
-    if draws > _MOST_DRAWS or draws * cells > _MOST_DRAWN_CELLS:
+    if draws * cells > _MOST_DRAWN_CELLS:
         raise LimitError(
-            f"{draws:,} draws of {cells:,} cells are too many; the limits are {_MOST_DRAWS:,} "
-            f"draws and {_MOST_DRAWN_CELLS:,} cells in all. From 20 to 100 draws serve an analysis."
+            f"{draws:,} draws of {cells:,} cells are too many; the limit is {_MOST_DRAWN_CELLS:,} "
+            "cells in all. From 20 to 100 draws serve an analysis."
         )
 
 
