@@ -108,7 +108,8 @@ def test_a_marginal_integrates_to_one_and_draws_follow_it(model):
 
 
 def test_a_guess_is_the_mean_of_the_draws_and_observed_cells_stay(model):
-    rows = Rows(model, pl.DataFrame({"a": [0.5] * 2000, "b": [None] * 2000}))
-    guess, (drawn,) = imputation.fill_rows(rows), imputation.fill_rows(rows, draws=1, rng=0)
-    assert (guess["a"] == 0.5).all() and (drawn["a"] == 0.5).all()
-    assert abs(guess["b"][0] - drawn["b"].mean()) < 4 * drawn["b"].std() / 2000**0.5
+    rows = Rows(model, pl.DataFrame({"a": [0.5] * 20, "b": [None] * 20}))
+    guess, tables = imputation.fill_rows(rows), imputation.fill_rows(rows, draws=100, rng=0)
+    assert (guess["a"] == 0.5).all() and (pl.concat(tables)["a"] == 0.5).all()
+    means = np.array([table["b"].mean() for table in tables])
+    assert abs(guess["b"][0] - means.mean()) < 4 * means.std() / 100**0.5

@@ -55,7 +55,7 @@ class Scale(Link):
         return (Repair(0, self._repaired),)
 
     def _repaired(self, completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
-        (keys, values), x = completion.rows[np.ix_(at, self.cells)].T, x.copy()
+        (keys, values), x = completion.rows[:, self.cells][at].T, x.copy()
         if j != self.derived:
             wrong, spread = self._outside(x, values), np.maximum(self.deviation, 1e-100)
             x[wrong] = (abs(values[wrong, None] - self.mean) / spread).argmin(axis=1)

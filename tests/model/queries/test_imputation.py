@@ -1,5 +1,7 @@
 """Best guesses and draws for empty cells, against the textbook conditionals."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -35,11 +37,18 @@ def test_means_equal_the_closed_form_with_the_class_where_it_is_known(structure)
     assert_array_equal(filled[~np.isnan(HOLED)], HOLED[~np.isnan(HOLED)])
 
 
+def certain(estimator):
+    """As if it had been fitted to so many rows that its parameters were known."""
+    model = estimator._model
+    training = dataclasses.replace(model.training, mass=model.training.mass * 1e9)
+    return estimator._adopt(dataclasses.replace(model, training=training))
+
+
 @pytest.mark.parametrize("structure", STRUCTURES)
 def test_draws_follow_the_closed_form(structure):
     model, means, covariances = normal_mixture(structure)
     rows, labels = np.array([[NAN, 0.5, NAN, 1.0], [-1.0, NAN, NAN, NAN]]), [None, 0]
-    tables = model.impute(np.tile(rows, (10_000, 1)), labels * 10_000, draws=3, rng=0)
+    tables = certain(model).impute(np.tile(rows, (10_000, 1)), labels * 10_000, draws=3, rng=0)
     assert len(tables) == 3
     for at, (row, label) in enumerate(zip(rows, labels, strict=True)):
         draws, empty = np.concatenate(tables)[at::2], np.isnan(row)
@@ -54,7 +63,7 @@ def test_under_a_warp_the_mean_is_that_of_the_values(structure):
     for row in np.array([[NAN, NAN, 0.3, NAN], [NAN, NAN, -1.0, 2.0]]):
         shares = conditional_mixture(means, covariances, row)[0]
         parts = [conditional_normal(*pair, row) for pair in zip(means, covariances, strict=True)]
-        draws = model.impute(np.tile(row, (20_000, 1)), draws=1, rng=0)[0]
+        draws = certain(model).impute(np.tile(row, (20_000, 1)), draws=1, rng=0)[0]
         for j, curve in enumerate(curves):
             density = shares @ [stats.norm.pdf(z, m[j], np.sqrt(c[j, j])) for m, c in parts]
             expected = np.trapezoid(curve.inverse(z) * density, z)

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import genlearn as gl
+from genlearn.model.queries.sampling import sample
+from genlearn.model.synthesis.synthesizer import Synthesizer
 from tests.model.queries.joints import (
     OWNERS,
     component_densities,
@@ -97,7 +99,8 @@ def test_a_blend_is_valued_by_its_own_decisions():
     assert (found >= 0).all(axis=None) and (found.to_numpy()[X[:30].notna()] == 0).all()
     assert_allclose(model.value_of_information(X[7:8], loss), found[7:8], atol=1e-12)
     blank = X[:1].mask(X[:1].notna())
-    drawn = model.sample(8000, rng=0)[0]
+    # What a cell may turn out to be is the density's to say, and not the chain's.
+    drawn = sample(model._model.without(Synthesizer), 8000, rng=0)[0]
     present = model.expected_loss(blank, loss).argmin()
     for column in ("length", "colour"):
         rows = pd.concat([blank] * 8000).assign(**{column: drawn[column].to_numpy()})

@@ -11,7 +11,7 @@ from genlearn.core.messages import Display, held_warnings, number, show, show_al
 from genlearn.estimators.automatic import AutoRegressor
 from genlearn.estimators.base import as_fitted, model_of, rows_of
 from genlearn.estimators.classifier import GenerativeClassifier
-from genlearn.estimators.density import ClassScorer, DensityEstimator
+from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.figures import (
     ColumnFigures,
     bic_figure,
@@ -44,7 +44,7 @@ from genlearn.evaluation.reports.quality import (
 from genlearn.evaluation.validation import Validation, is_splitter
 from genlearn.mixture.factors.forms import Form
 from genlearn.mixture.search import BicTable
-from genlearn.model.abilities import Density
+from genlearn.model.abilities import ClassScorer, Density
 from genlearn.model.automatic.blend import Blend
 from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.stated import StatedMixture, rule_table
