@@ -1,0 +1,1 @@
+"""Whole histories: the rows of a group, drawn in order given those before them."""

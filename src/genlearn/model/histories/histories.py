@@ -1,0 +1,103 @@
+"""The part that draws whole histories: a group's constants and length, and then its rows."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genlearn.core.arrays import Floats, Ints
+from genlearn.core.messages import show, show_all
+from genlearn.core.records import Part, record
+from genlearn.io.sources.base import Block, Surveyor
+from genlearn.mixture.joint import Given
+from genlearn.model.abilities import Draw
+from genlearn.model.histories.sequences import SequenceFitter, Sequences, constant_cells
+from genlearn.model.model import Model, Training
+from genlearn.model.synthesis.fitting import SynthesizerFitter
+from genlearn.model.synthesis.synthesizer import Synthesizer
+from genlearn.rules.links import Links
+from genlearn.table.decoding import free_name
+from genlearn.table.schema import Column, Schema
+from genlearn.table.survey import Limit, limits_of
+
+
+@record("histories", lengths="2 inf >0")
+@dataclass(frozen=True, eq=False)
+class Histories(Part):
+    """`heads` draws a group's constant cells and then its length, which lies within `lengths`."""
+
+    heads: Synthesizer
+    lengths: Floats
+    rows: Sequences
+
+    does = "draw histories"
+
+    def check(self, widths: Ints, n_classes: int) -> None:
+        self.rows.check(widths)
+        self.heads.check(np.append(widths[list(self.rows.constant)], 0), 1)
+
+    def head_sampler(self, given: Given, schema: Schema) -> Draw:
+        """It draws rows of the table's cells, of which only the constant ones are filled.
+
+        Each row's label is its group's length.
+        """
+        places = {j: at for at, j in enumerate(self.rows.constant)}
+        for j, condition in given.conditions.items():
+            if j not in places and condition.option != "bounds":
+                names = [schema.columns[j].name for j in places]
+                others = f"Name one that does not: {show_all(names)}." if names else "So do all."
+                raise ValueError(
+                    f"given: {show(schema.columns[j].name)} changes within a history. {others} "
+                    "Or filter the new rows afterwards."
+                )
+        longest = min(self.lengths[1], self.rows.most_rows(given.limits))
+        limits = {at: given.limits[j] for j, at in places.items() if j in given.limits}
+        limits[len(places)] = Limit(min(self.lengths[0], longest), longest, 1)
+        conditions = {places[j]: c for j, c in given.conditions.items() if j in places}
+        draw = self.heads.sampler(given._replace(conditions=conditions, limits=limits))
+
+        def draw_heads(n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+            heads, cells = draw(n, rng)[0], np.full((n, len(self.rows.widths)), np.nan)
+            cells[:, list(places)] = heads[:, :-1]
+            return cells, heads[:, -1].astype(np.int64)
+
+        return draw_heads
+
+
+def _head_model(model: Model, constant: list[int], heads: Block) -> Model:
+    """A model of nothing but the columns and links of the groups' constants and lengths."""
+    columns = [model.schema.columns[j] for j in constant]
+    length = Column(free_name("rows", [column.name for column in columns]), "number", "int64")
+    schema = Schema((*columns, length), True)
+    rules = tuple(
+        dataclasses.replace(rule, cells=tuple(constant.index(j) for j in rule.cells))
+        for rule in model.links.rules
+        if set(rule.cells) <= set(constant)
+    )
+    survey, training = Surveyor(schema)(heads), Training(np.array([float(len(heads.cells))]))
+    return Model(schema, None, survey, training, (Links(rules),))
+
+
+def fit_histories(
+    model: Model, rows: Block, groups: Ints, time: int | None, fitter: SynthesizerFitter
+) -> Histories:
+    """From `rows` that are whole groups. `fitter` has the options of the fit."""
+    constant = constant_cells(rows.cells, groups)
+    time = None if time in constant else time
+    first, lengths = np.unique(groups, return_index=True, return_counts=True)[1:]
+    weights = None if rows.weights is None else rows.weights[first]
+    cells = np.column_stack([rows.cells[first][:, constant], lengths]).astype(np.float64)
+    heads = Block(cells, None, weights, range(len(first)))
+    of_heads = _head_model(model, constant, heads)
+    limit = limits_of(of_heads.schema, of_heads.survey)[len(constant)]
+    options: dict[str, Any] = {"constant": constant, "links": model.links, "weights": rows.weights}
+    if time is not None:
+        options |= {"time": time, "period": (model.survey.low[time], model.survey.high[time])}
+    fit_rows = SequenceFitter(fitter.seed, bool(fitter.trees), fitter.learner, fitter.n_threads)
+    limits = limits_of(model.schema, model.survey)
+    return Histories(
+        dataclasses.replace(fitter, model=of_heads)(heads),
+        np.array([limit.low, limit.high]),
+        fit_rows(rows.cells, model.schema.widths, groups, limits, **options),
+    )

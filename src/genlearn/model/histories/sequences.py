@@ -1,0 +1,318 @@
+"""Autoregressive synthesis of each group's rows, given its constant cells and its length.
+
+A row goes through the chain of an ordinary table, with its links and missing cells, and each
+conditional also sees the group's earlier rows. All groups advance together. Very long histories
+are drawn from coarse to fine: every 64th row first, and then the pieces between those, at once.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from genlearn.conditional.base import Conditional, ConditionalLearner
+from genlearn.conditional.boosted import fit_conditional
+from genlearn.core import progress
+from genlearn.core.arrays import Bools, Floats, Ints, require_indices
+from genlearn.core.records import record
+from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.io.sources.base import Block
+from genlearn.model.histories.constraints import Trend, trend_of
+from genlearn.model.histories.context import Context, positions_in
+from genlearn.model.histories.transitions import Effort, Transition, TransitionFitter
+from genlearn.model.synthesis.chain import ChainStep, Drawing, WideLayout, _tasks, cell_order
+from genlearn.model.synthesis.fitting import with_spikes
+from genlearn.rules.base import LABEL, Limits, rounded
+from genlearn.rules.completion import Completion
+from genlearn.rules.linear import bounds
+from genlearn.rules.links import Links, with_labels
+from genlearn.rules.order import Order
+
+# Histories of up to so many rows are drawn row by row, and longer ones in pieces of so many.
+_MOST_STEPS, _PIECE = 256, 64
+_REDRAWS = 5
+_MOST_ROWS, _MOST_CELLS = 100_000, 15_000_000
+
+
+@record("sequence_step")
+@dataclass(frozen=True, eq=False)
+class SequenceStep:
+    """A `ChainStep` whose conditionals are transitions."""
+
+    cell: int
+    empty: Transition | None = None
+    value: Transition | None = None
+    spike: Transition | None = None
+
+    @property
+    def transitions(self) -> list[Transition]:
+        return [found for found in (self.empty, self.value, self.spike) if found is not None]
+
+    @cached_property
+    def in_chain(self) -> ChainStep:
+        """`_RowDrawing` does the drawing, so the chain reads only each transition's column."""
+        return ChainStep(self.cell, *cast(Any, (self.empty, self.value, self.spike)))
+
+
+class _Step(NamedTuple):
+    """Some rows with their features, their groups' earlier rows, and how far apart those lie."""
+
+    rows: Floats
+    earlier: Floats
+    stride: int
+
+
+class _RowDrawing(Drawing):
+    """The next row of some groups."""
+
+    def __init__(
+        self, model: "Sequences", limits: Limits, empty: bool, step: _Step, rng: np.random.Generator
+    ) -> None:
+        layout, constant = model.layout, list(model.constant)
+        super().__init__(layout, limits, empty, step.rows[:, LABEL], rng)
+        self.context, self.step, self.seen = model.context, step, step.rows.copy(order="F")
+        cells = with_labels(step.rows[:, : layout.width], None)
+        self.completion = Completion(layout.links.solvable, cells, limits, rng)
+        self.completion.given[:] = False
+        self.completion.hidden[:, constant] = np.isnan(step.rows[:, constant])
+
+    def drawn(self, conditional: Conditional, at: Ints | Bools | slice = slice(None)) -> Floats:
+        transition = cast(Transition, conditional)
+        low, high = np.full(len(self.seen), -np.inf), np.full(len(self.seen), np.inf)
+        if (j := transition.column) in self.limits:
+            low, high = bounds(self.completion, j)
+        ends = low[at], high[at]
+        return transition.draw(self.seen[at], ends, self.context, self.step.stride, self.rng)
+
+    def settle(self, step: ChainStep) -> None:
+        super().settle(step)
+        slacks = [at for order, at in self.layout.slacks.items() if step.cell in order.cells]
+        for j in (step.cell, *slacks):
+            self.context.note(self.seen, j, self.step.earlier)
+
+
+@record("sequences", widths="d", period="2 inf")
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """The rows of groups, as cells of these `widths`, of which those `constant` are given.
+
+    Rows are in the order of the cell `time`, which stays within `period`; with no time they are
+    exchangeable. `levels[k]` has the steps that draw every 64**k-th row. `leading` is the category
+    by which a row finds the last one like it.
+    """
+
+    layout: WideLayout
+    widths: Ints
+    constant: tuple[int, ...]
+    time: int | None
+    period: Floats
+    leading: int | None
+    levels: tuple[tuple[SequenceStep, ...], ...] = ()
+
+    @cached_property
+    def context(self) -> Context:
+        return Context(self.layout.widths(self.widths), self.time, self.period[1], self.leading)
+
+    def check(self, widths: Ints) -> None:
+        if not np.array_equal(widths, self.widths) or not 0 < len(self.levels) < 8:
+            raise ValueError("The histories are for other columns.")
+        self.layout.check(widths, 1)
+        steps = [step for level in self.levels for step in level]
+        named = [*self.constant, self.time or 0, self.leading or 0, *(step.cell for step in steps)]
+        require_indices("the histories' columns", np.array(named, dtype=np.int64), len(widths))
+        for step in steps:
+            for transition in step.transitions:
+                transition.check(self.context)
+
+    def _limits(self, limits: Limits) -> Limits:
+        capped = dict(self.layout.capped(limits))
+        if self.time in capped:
+            capped[self.time] = capped[self.time].within(*self.period)
+        return capped
+
+    def most_rows(self, limits: Limits) -> float:
+        """The longest history for which the period has room."""
+        for step in self.levels[0]:
+            if step.cell == self.time and step.value and step.value.trend:
+                return step.value.trend.most_rows(*self._limits(limits)[step.cell][:2])
+        return np.inf
+
+    def _next_rows(
+        self, level: int, step: _Step, limits: Limits, empty: bool, rng: np.random.Generator
+    ) -> Floats:
+        """Rows that break a link are drawn again."""
+        layout, steps = self.layout, [step.in_chain for step in self.levels[level]]
+        rules = [rule for rule in layout.links.rules if empty or rule not in layout.links.blanks]
+        found, at = np.empty((len(step.rows), layout.width + 1)), np.arange(len(step.rows))
+        for _ in range(_REDRAWS):
+            some = step._replace(rows=step.rows[at], earlier=step.earlier[at])
+            found[at] = rows = _RowDrawing(self, limits, empty, some, rng).through(steps)
+            if not rules or not len(
+                at := at[np.any([rule.broken(rows) for rule in rules], axis=0)]
+            ):
+                break
+        return found[:, :LABEL]
+
+    def draw(
+        self,
+        heads: Floats,
+        lengths: Ints,
+        limits: Limits,
+        rng: np.random.Generator,
+        empty: bool = True,
+    ) -> Floats:
+        """The cells of each group's rows in turn. A length may be 0.
+
+        `heads` has a row of cells for each group, of which only the constant ones are read.
+        Without `empty`, no drawn cell is left missing.
+        """
+        layout, constant, limits = self.layout, list(self.constant), self._limits(limits)
+        wide = np.full((lengths.sum(), layout.size), np.nan)
+        wide[:, constant] = heads[:, constant].repeat(lengths, axis=0)
+        varying = np.setdiff1d(np.arange(layout.size), constant)
+        top = len(self.levels) - 1
+        for level in range(top, -1, -1):
+            stride, span = _spacing(level, top)
+            for at, rows, earlier in self.context.walk(wide, lengths, stride, span, rng):
+                # A piece begins with a row of the level above.
+                if level == top or earlier.size:
+                    cells = self._next_rows(level, _Step(rows, earlier, stride), limits, empty, rng)
+                    wide[np.ix_(at, varying)] = layout.widened(cells)[:, varying]
+        if top:
+            self._add_up(wide, lengths, limits)
+        return wide[:, : layout.width]
+
+    def _add_up(self, wide: Floats, lengths: Ints, limits: Limits) -> None:
+        """Work running totals out again, which would else jump where two pieces meet."""
+        position, d = positions_in(lengths)[0], self.layout.size
+        first, change = np.arange(len(wide)) - position, self.context.lags(0).change
+        for step in self.levels[0]:
+            recurrence = step.value and step.value.recurrence
+            if recurrence and (j := step.cell) in limits and step.value and step.value.column == j:
+                added = np.full(len(wide), recurrence.constant)
+                for term, weight in zip(recurrence.terms[1:], recurrence.weights[1:], strict=True):
+                    x = wide[:, term % d]
+                    added += weight * (np.diff(x, prepend=0) if term >= change else x)
+                total = np.cumsum(np.where(position > 0, np.nan_to_num(added), 0))
+                summed = rounded(wide[first, j] + total - total[first], limits[j])
+                wide[:, j] = np.where(np.isnan(summed + wide[:, j]), wide[:, j], summed)
+
+
+def _spacing(level: int, top: int) -> tuple[int, int | None]:
+    """How far apart a level's rows lie, and its pieces begin."""
+    return _PIECE**level, None if level == top else _PIECE ** (level + 1)
+
+
+def constant_cells(cells: Floats, groups: Ints) -> list[int]:
+    """Those in which each group has one value, or none."""
+    order = np.argsort(groups, kind="stable")
+    later = np.flatnonzero(np.diff(groups[order]) == 0)
+    rows, previous = order[later + 1], order[later]
+    same = (np.array_equal(x[rows], x[previous], equal_nan=True) for x in cells.T)
+    return [j for j, is_constant in enumerate(same) if is_constant]
+
+
+def _layout(cells: Floats, links: Links, constant: Collection[int], time: int | None) -> WideLayout:
+    rules = []
+    for rule in links.rules:
+        # A time is drawn as a gap, and never as its distance from a constant.
+        if isinstance(rule, Order) and set(rule.cells) <= {time, *constant}:
+            rule = dataclasses.replace(rule, gaps=np.empty(0))
+        if not set(rule.cells) <= set(constant):
+            rules.append(rule)
+    missing = np.isnan(cells)
+    sometimes = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)).tolist()
+    flagged = tuple(j for j in sometimes if j not in constant)
+    return with_spikes(WideLayout(cells.shape[1], Links(tuple(rules)), flagged), cells)
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceFitter:
+    """The options of a fit. Without `trees`, every conditional is an additive regression."""
+
+    seed: int = 0
+    trees: bool = True
+    learner: ConditionalLearner = fit_conditional
+    n_threads: int | None = 1
+
+    def _examples(
+        self, model: Sequences, wide: Block, lengths: Ints, spacing: tuple[int, int | None]
+    ) -> Block:
+        """A bounded sample of the rows that a level draws, with their features."""
+        context, rng = model.context, np.random.default_rng(self.seed)
+        most = min(_MOST_ROWS, _MOST_CELLS // len(context.all_widths))
+        share, numbers, parts = most * spacing[0] / len(wide.cells), [], []
+        for at, rows, earlier in context.walk(wide.cells, lengths, *spacing, rng):
+            # First rows are few, and some columns are learnt from them alone.
+            kept = rng.random(len(at)) < (share if earlier.size else max(share, most / 4 / len(at)))
+            rows, earlier = rows[kept], earlier[kept]
+            for j in range(len(context.widths)):
+                context.note(rows, j, earlier)
+            numbers.append(at[kept])
+            parts.append(rows)
+        at = np.concatenate(numbers)
+        weights = None if wide.weights is None else wide.weights[at]
+        return Block(np.ascontiguousarray(np.vstack(parts)), None, weights, at)
+
+    def _level(
+        self, model: Sequences, order: list[int], rows: Block, groups: Ints, trends: Any
+    ) -> tuple[SequenceStep, ...]:
+        context, layout = model.context, model.layout
+        tasks = _tasks(layout, order, rows, context.all_widths)
+        tasks = [task for task in tasks if task.cell not in model.constant]
+        varying = [j for j in range(layout.size) if j not in model.constant]
+        effort = Effort(self.learner, self.trees, self.seed)
+        fitter = TransitionFitter(context, rows, groups[rows.rows], varying, effort)
+        fits = ordered_map(lambda task: fitter(task, trends(task.column)), tasks, self.n_threads)
+        fitted = progress.collected("Learning each column from earlier rows", fits, len(tasks))
+        fields: dict[int, dict[str, Transition]] = {j: {} for j in order if j in varying}
+        for task, transition in zip(tasks, fitted, strict=True):
+            fields[task.cell][task.field] = transition
+        return tuple(SequenceStep(j, **found) for j, found in fields.items())
+
+    def __call__(
+        self,
+        cells: Floats,
+        widths: Ints,
+        groups: Ints,
+        limits: Limits,
+        *,
+        constant: Collection[int] = (),
+        time: int | None = None,
+        period: tuple[float, float] = (-np.inf, np.inf),
+        links: Links | None = None,
+        weights: Floats | None = None,
+    ) -> Sequences:
+        """Learn from whole groups, whose rows may come in any order. `groups` has their codes."""
+        rng = np.random.default_rng(self.seed)
+        turn = np.lexsort((rng.random(len(cells)) if time is None else cells[:, time], groups))
+        cells, weights = cells[turn], None if weights is None else weights[turn]
+        lengths = np.unique(groups, return_counts=True)[1]
+        groups = np.repeat(np.arange(len(lengths)), lengths)
+        layout = _layout(cells, links or Links(), constant, time)
+        first = [*constant, *([] if time is None else [time])]
+        order = list(dict.fromkeys([*first, *cell_order(layout.links, widths)]))
+        leading = next((j for j in order if widths[j] > 2 and j not in constant), None)
+        model = Sequences(layout, widths, tuple(constant), time, np.array(period), leading)
+        wide = Block(layout.widened(cells), None, weights, range(len(cells)))
+
+        @functools.cache
+        def trend(j: int) -> Trend | None:
+            if time is None or model.context.widths[j]:
+                return None
+            unit = limits[j].unit if j in limits else 0.0
+            return trend_of(wide.cells[:, j], lengths, unit, j == time)
+
+        top = 0
+        while lengths.max() > _MOST_STEPS * _PIECE**top:
+            top += 1
+        with serial_blas():
+            examples = (
+                self._examples(model, wide, lengths, _spacing(k, top)) for k in range(top + 1)
+            )
+            levels = tuple(self._level(model, order, rows, groups, trend) for rows in examples)
+        return dataclasses.replace(model, levels=levels)

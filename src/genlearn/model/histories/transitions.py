@@ -1,0 +1,292 @@
+"""Autoregression of one column: its next value as a repeat, a change, a formula or a fresh draw."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from genlearn.conditional.base import Conditional, ConditionalLearner
+from genlearn.conditional.bins import NumberBins
+from genlearn.core import progress
+from genlearn.core.arrays import Bools, Floats, Ints, require_indices
+from genlearn.core.records import record
+from genlearn.io.sources.base import Block
+from genlearn.model.automatic.neighbours import Neighbours
+from genlearn.model.histories.constraints import States, Trend, states_of
+from genlearn.model.histories.context import FEW_LEVELS, NEW, RETURNS, STAYS, Context
+from genlearn.model.synthesis.chain import Task, recipe_for
+from genlearn.model.synthesis.margins import Margin, margin_of
+
+# A value that a history rules out gives way to the first possible one of so many more draws.
+_CANDIDATES = 16
+
+
+@record("matched_conditional")
+@dataclass(frozen=True, eq=False)
+class Matched:
+    """A conditional, and the margin that puts its draws on the values where real rows heap up."""
+
+    conditional: Conditional
+    margin: Margin | None = None
+
+    def draw(self, rows: Floats, rng: np.random.Generator, balanced: bool) -> Floats:
+        x = self.conditional.draw(rows, rng, balanced=balanced)
+        return x if self.margin is None else self.margin.apply(x, rng)
+
+
+@record("recurrence", terms="n", weights="n")
+@dataclass(frozen=True, eq=False)
+class Recurrence:
+    """A counter or running total: `constant` plus `weights` times the `terms`."""
+
+    terms: Ints
+    weights: Floats
+    constant: float
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.asarray(rows[:, self.terms] @ self.weights + self.constant)
+
+
+def _places(rows: Floats, context: Context) -> tuple[Bools, Bools]:
+    """Which rows are at the time of the one before; and which are first, last and not last."""
+    position, remaining = rows[:, context.progress[:2]].T
+    tied = np.zeros(len(rows), bool)
+    if context.time is not None:
+        tied = rows[:, context.lags(context.time).change] == 0
+    return tied, np.array([position == 0, remaining == 0, remaining > 0])
+
+
+@record("transition")
+@dataclass(frozen=True, eq=False)
+class Transition:
+    """How the wide `column` is drawn, by the first of these that has an answer for a row.
+
+    A `recurrence` works it out. `repeat` draws whether it stays or returns to an earlier value.
+    `change` draws what is added to the previous value. `fresh` draws the value itself.
+    """
+
+    column: int
+    fresh: Matched
+    recurrence: Recurrence | None = None
+    repeat: Matched | None = None
+    change: Matched | None = None
+    trend: Trend | None = None
+    states: States | None = None
+
+    def check(self, context: Context) -> None:
+        require_indices("a history's columns", np.array([self.column]), len(context.widths))
+        lags, widths = context.lags(self.column), context.all_widths
+        learnt = self.fresh, self.repeat, self.change
+        for matched, place in zip(learnt, (self.column, lags.repeat, lags.change), strict=True):
+            if matched is not None:
+                matched.conditional.check(widths)
+                if matched.conditional.column != place:
+                    raise ValueError("A step of a history draws another column.")
+        if self.recurrence is not None:
+            require_indices("a recurrence's terms", self.recurrence.terms, len(widths))
+        if self.states is not None:
+            self.states.check()
+
+    def _proposed(
+        self, rows: Floats, context: Context, rng: np.random.Generator, balanced: bool
+    ) -> tuple[Floats, Bools]:
+        """Values, and which of them are repeats although they were drawn to be new."""
+        lags = context.lags(self.column)
+        previous, recalled = rows[:, lags.previous], rows[:, lags.recalled]
+        x = np.full(len(rows), np.nan) if self.recurrence is None else self.recurrence(rows)
+        later = np.isnan(x) & ~np.isnan(previous)
+        if self.repeat is not None and later.any():
+            kind = self.repeat.draw(rows[later], rng, balanced)
+            earlier = previous[later], recalled[later]
+            x[later] = np.select([kind == STAYS, kind == RETURNS], earlier, np.nan)
+        if self.change is not None and later.any():
+            x[later] = np.round(previous[later] + self.change.draw(rows[later], rng, balanced), 9)
+        if (fresh := np.isnan(x)).any():
+            x[fresh] = self.fresh.draw(rows[fresh], rng, balanced)
+        x = x if self.trend is None else self.trend.snapped(x)
+        return x, fresh & (x == previous) & (self.repeat is not None)
+
+    def _allowed(self, x: Floats, rows: Floats, context: Context, stride: int) -> Bools:
+        if self.states is None:
+            return np.ones(len(x), bool)
+        lags, is_next = context.lags(self.column), rows[:, context.progress.ahead] == stride
+        allowed = self.states.allow(x, rows[:, lags.previous], *_places(rows, context))
+        return allowed & self.states.lead_to(x, rows[:, lags.anchor], is_next)
+
+    def draw(
+        self,
+        rows: Floats,
+        ends: tuple[Floats, Floats],
+        context: Context,
+        stride: int,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """A value for each row, within its `ends`, that its history allows."""
+        (low, high), lags = ends, context.lags(self.column)
+        if self.trend is not None:
+            previous, anchor, ahead = rows.T[[lags.previous, lags.anchor, context.progress.ahead]]
+            low, high = self.trend.window(low, high, previous, anchor, ahead, stride)
+        x, stale = self._proposed(rows, context, rng, True)
+        wrong = stale | (x < low) | (x > high) | ~self._allowed(x, rows, context, stride)
+        if not len(at := np.flatnonzero(wrong)):
+            return x
+        each = at.repeat(_CANDIDATES)
+        tried, stale = self._proposed(rows[each], context, rng, False)
+        if self.states is not None:
+            # As a last resort, every state is a candidate.
+            values = rng.permuted(np.tile(self.states.values, (len(at), 1)), axis=1)
+            tried = np.hstack([tried.reshape(len(at), -1), values]).ravel()
+            last = (values == rows[at, lags.previous][:, None]) & (self.repeat is not None)
+            stale = np.hstack([stale.reshape(len(at), -1), last]).ravel()
+            each = at.repeat(len(tried) // len(at))
+        inside = (tried >= low[each]) & (tried <= high[each])
+        merit = 4 * inside + 2 * self._allowed(tried, rows[each], context, stride) + ~stale
+        best = merit.reshape(len(at), -1).argmax(axis=1)
+        x[at] = tried.reshape(len(at), -1)[np.arange(len(at)), best]
+        return np.clip(x, low, high)
+
+
+_LEAST_STEPS, _SCREENED_ROWS = 20, 2000
+# A number is drawn as a change if its moves are this small beside its spread.
+_SMALL_MOVES = 0.2
+_MATCHED_ROWS = 8000
+
+
+def _recurrence(x: Floats, rows: Floats, terms: list[int], nominal: bool) -> Recurrence | None:
+    """The previous value, which is the first term, plus whole multiples of the others."""
+    stays = Recurrence(np.array(terms[:1]), np.ones(1), 0.0)
+    change = x - stays(rows)
+    if (told := ~np.isnan(change)).any() and not change[told].any():
+        return stays
+    if nominal:
+        return None
+    # A term that is mostly missing would leave too few rows to judge by.
+    others = [j for j in terms[1:] if np.isnan(rows[told, j]).sum() < told.sum() / 2]
+    whole = np.flatnonzero(told & ~np.isnan(rows[:, others]).any(axis=1))
+    if len(whole) < _LEAST_STEPS + len(others):
+        return None
+    some = whole[:: len(whole) // _SCREENED_ROWS + 1]
+    design = rows[some][:, others]
+    fitted = np.linalg.lstsq(design - design.mean(axis=0), change[some] - change[some].mean())[0]
+    # One term alone comes first, since least squares splits a weight among equal terms.
+    single = np.eye(len(others))
+    for weights in (np.zeros(len(others)), *single, *-single, np.rint(fitted)):
+        rest, dust = change[some] - design @ weights, 1e-9 * abs(x[some]).max()
+        if np.ptp(rest) <= dust:
+            used = np.array([terms[0], *np.compress(weights != 0, others)], dtype=np.int64)
+            constant = float(np.round(np.median(rest), 6))
+            found = Recurrence(used, np.append(1.0, weights[weights != 0]), constant)
+            if not (abs(found(rows) - x) > 1e-6 + dust).any():
+                return found
+    return None
+
+
+def _repeats(x: Floats, change: Floats, repeat: Floats, width: int) -> bool:
+    """Whether values recur more than a conditional of the value itself could make them."""
+    codes, counts = np.unique(x, return_inverse=True, return_counts=True)[1:]
+    shares = counts / len(x)
+    stays, by_chance = np.mean(repeat == STAYS), shares @ shares
+    if stays - by_chance > (1 - by_chance) / 2:
+        return True
+    if width:
+        return bool(width > FEW_LEVELS and stays > 1.5 * by_chance)
+    # A smooth density gives the previous value no more often than those beside it.
+    rare = abs(change[shares[codes] < 0.05])
+    beside = rare == rare[rare > 0].min(initial=np.inf)
+    return bool((rare == 0).sum() > max(2 * beside.sum(), 0.01 * len(x), _LEAST_STEPS))
+
+
+class Effort(NamedTuple):
+    learner: ConditionalLearner
+    trees: bool
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class TransitionFitter:
+    """`rows` have the features of `context`. `varying` are the columns that are not constants."""
+
+    context: Context
+    rows: Block
+    groups: Ints
+    varying: list[int]
+    effort: Effort
+
+    @cached_property
+    def _nearest(self) -> Neighbours:
+        return Neighbours(self.rows, self.context.all_widths)
+
+    def _inputs(self, task: Task) -> list[int]:
+        context, widths = self.context, self.context.widths
+        lags, settled = context.lags(task.column), [j for j in task.inputs if j in self.varying]
+        kept = [lags.previous, lags.before, lags.variety, lags.anchor, *context.progress]
+        kept += context.shares(task.column) if widths[task.column] else [lags.mean]
+        others = [*task.inputs, *(context.lags(j).change for j in settled if not widths[j])]
+        others += [context.lags(j).repeat for j in settled if widths[j]]
+        if context.leading in settled:
+            kept.append(lags.alike)
+            others += [context.lags(j).alike for j in settled[-2:] if not widths[j]]
+        for j in self.varying:
+            if j != task.column:
+                others += [context.lags(j).previous] + [context.lags(j).mean] * int(not widths[j])
+        return [*kept, *self._nearest.among(task.column, others)]
+
+    def _fit(self, column: int, inputs: list[int], used: Bools) -> Matched:
+        cells, widths, (learner, trees, seed) = (
+            self.rows.cells,
+            self.context.all_widths,
+            self.effort,
+        )
+        at = np.flatnonzero(used)
+        some = cells[at[:: len(at) // _SCREENED_ROWS + 1]][:, inputs]
+        varied = np.fmax.reduce(some) > np.fmin.reduce(some)
+        chosen = np.array(inputs)[
+            varied | (np.isnan(some).any(axis=0) != np.isnan(some).all(axis=0))
+        ]
+        values = cells[at, column]
+        recipe = recipe_for(values, int(widths[column]), False, int(widths[chosen].max(initial=0)))
+        recipe = recipe if trees else dataclasses.replace(recipe, trees=None)
+        weights = np.where(used, 1.0 if self.rows.weights is None else self.rows.weights, 0.0)
+        with progress.shown_by(None):
+            learnt = learner(cells, widths, column, chosen, weights, recipe, seed + column)
+        conditional, rng = learnt.conditional, np.random.default_rng([seed, column])
+        if not isinstance(conditional.bins, NumberBins) or conditional.bins.points.all():
+            return Matched(conditional)
+        again = np.resize(rng.permutation(at), max(len(at), _MATCHED_ROWS))
+        drawn = conditional.draw(cells[again], rng, balanced=True)
+        return Matched(conditional, margin_of(conditional.bins, values, weights[at], drawn, rng))
+
+    def _terms(self, task: Task) -> list[int]:
+        """What a recurrence may add up: the column's last value, and the row's earlier numbers."""
+        context, widths = self.context, self.context.widths
+        numbers = [j for j in task.inputs if not widths[j] and not widths[task.column]]
+        changes = [context.lags(j).change for j in numbers if j in self.varying]
+        return [context.lags(task.column).previous, *changes, *numbers]
+
+    def __call__(self, task: Task, trend: Trend | None) -> Transition:
+        context, cells, j = self.context, self.rows.cells, task.column
+        lags, width, inputs = context.lags(j), int(context.widths[j]), self._inputs(task)
+        x, change, repeat = task.of(cells), cells[:, lags.change], cells[:, lags.repeat]
+        known = ~np.isnan(x)
+        later, moves = known & ~np.isnan(change), abs(change[known & (abs(change) > 0)])
+        recurrence, stepped, gated = _recurrence(x, cells, self._terms(task), width > 0), None, None
+        fresh = known & (~later if recurrence is None else np.isnan(recurrence(cells)))
+        if recurrence is None and later.any():
+            spread = abs(x[known] - np.median(x[known])).mean()
+            if trend or (not width and len(moves) and moves.mean() < _SMALL_MOVES * spread):
+                stepped = self._fit(lags.change, inputs, later)
+            elif _repeats(x[later], change[later], repeat[later], width):
+                gated, fresh = (
+                    self._fit(lags.repeat, inputs, later),
+                    fresh | later & (repeat == NEW),
+                )
+            else:
+                fresh = known
+        states = None
+        if context.time is not None and trend is None and recurrence is None:
+            previous = cells[:, lags.previous]
+            states = states_of(x, previous, *_places(cells, context), self.groups, width)
+        first = self._fit(j, inputs, fresh if fresh.any() else known)
+        return Transition(j, first, recurrence, gated, stepped, trend, states)
