@@ -35,6 +35,15 @@ def test_a_simulated_answer_says_its_error(genlearn, penguins):
     assert "draws" in genlearn("ask density.json --of sex --given year=2008").out
 
 
+def test_a_regressor_answers_of_its_target_and_given_it(genlearn, penguins):
+    table = penguins[["species", "body_mass_g"]].dropna()
+    gl.save(gl.AutoRegressor(random_state=0).fit(table, "body_mass_g"), "mass.json")
+    record = genlearn("ask mass.json --of body_mass_g --given species=Gentoo --json").json
+    assert record["mean"]["value"] == approx(table.groupby("species").mean().iloc[2, 0], rel=0.02)
+    record = genlearn("ask mass.json --of species=Gentoo --given body_mass_g=5000.. --json").json
+    assert record["probability"] > 0.9
+
+
 def test_dependence(genlearn):
     pairs = genlearn("ask model.json --dependence --json").json["pairs"]
     assert pairs[0]["other"] == "species"

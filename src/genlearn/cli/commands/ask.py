@@ -61,7 +61,7 @@ def ask(
 
     if not (of or dependence):
         raise ValueError("Ask something: --of COL, --of COL=VALUE or --dependence.")
-    model = read_model(model_file, Density).model
+    model = read_model(model_file, Density).model.whole
     if dependence or not of:
         refuse("--dependence is of all rows. Leave {} out.", given=given)
         _say_dependence(model, of or None, json, threads)
