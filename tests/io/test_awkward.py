@@ -72,9 +72,8 @@ def test_levels_that_look_the_same_are_one(other):
     assert read(f"x,y\n{other},1\nNew York,2\nNew York,3\n")["x"].to_list() == ["New York"] * 3
 
 
-def test_a_stray_full_stop_is_pointed_out():
-    with pytest.warns(UserWarning, match=r"'x'.*both 'good' and 'good\.'"):
-        assert read("x\ngood.\ngood\ngood\n")["x"].n_unique() == 2
+def test_a_stray_full_stop_makes_no_level():
+    assert read("x\ngood.\ngood\ngood\n")["x"].to_list() == ["good"] * 3
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_numbers_with_one_meaning(cells, numbers, separator):
         assert read(column(*cells, separator=separator))["x"].to_list() == numbers
 
 
-@pytest.mark.parametrize("case", [0, 2, 6, 9, 10])
+@pytest.mark.parametrize("case", [0, 1, 2, 6, 9, 10])
 def test_such_numbers_as_the_text_of_a_workbook(case):
     cells, numbers = WRITTEN[case]
     with pytest.warns(UserWarning, match="Read as numbers"):
@@ -59,6 +59,9 @@ def test_such_numbers_as_the_text_of_a_workbook(case):
 def test_one_column_shows_the_thousands_of_another():
     with pytest.warns(UserWarning, match=r"'1\.234' as 1234"):
         assert read('n,x\n1.234,"1.250,5"\n').row(0) == (1234, 1250.5)
+    book = workbook(s=[["n", "x", "stored"], ["1.234", "1.250,5", 1.234]])
+    with pytest.warns(UserWarning, match="Read as numbers"):
+        assert read(book).row(0) == (1234, 1250.5, 1.234)
     assert read("n,host\n1.234,192.168.100.200\n2.125,10.0.0.1\n")["n"][0] == 1.234
 
 

@@ -82,10 +82,12 @@ def test_a_frame_s_numbered_columns_keep_their_numbers():
     assert model.explain(frame).columns.tolist() == [1, 2, "prior"]
 
 
-def test_a_target_left_among_the_columns_gets_a_warning():
+def test_a_target_left_among_the_columns_is_no_input():
     frame = CLEAN.assign(ill=Y)
     with pytest.warns(UserWarning, match="'ill' is also a column of X"):
-        gl.NaiveBayes().fit(frame, frame["ill"])
+        model = gl.NaiveBayes().fit(frame, frame["ill"])
+    expected = gl.NaiveBayes().fit(CLEAN, Y).predict_proba(CLEAN)
+    np.testing.assert_array_equal(model.predict_proba(frame), expected)
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,9 @@ _TREE_ROWS = 1000
 _ROWS_A_COLUMN = 3
 # Joining parts goes by at most so many coordinates.
 _MOST_JOINED = 64
+# A column with fewer values has gaps between all of them, which show no cluster.
+_FEWEST_VALUES = 12
+_FEWEST_APART = 4
 
 
 def _sphered(points: Floats, weights: Floats, d: int, power: float) -> Floats:
@@ -126,9 +129,29 @@ class Partitions:
         parts[rows[halves == 1]] = k - 1
         return parts
 
-    def joined(self, parts: Ints, k: int, rng: np.random.Generator) -> Ints:
-        """From `k + 1` parts, by uniting a pair that one normal fits well, mostly the best."""
+    def split_at_gap(self, parts: Ints, k: int) -> Ints | None:
+        """From `k - 1` parts, by the best cut along one column, if two normals fit better there.
+
+        Standardising brings clusters that differ in one column closer than the noise in the
+        others, and starts by distance then miss them.
+        """
+        best, moved = 0.0, None
+        for part in range(k - 1):
+            rows = np.flatnonzero(parts == part)
+            if self.d and len(rows) > _FEWEST_VALUES:
+                gain, above = _best_cut(self.points[rows, : self.d], self.weights[rows])
+                best, moved = (gain, rows[above]) if gain > best else (best, moved)
+        if moved is None:
+            return None
+        parts = parts.astype(np.int64)
+        parts[moved] = k - 1
+        return parts
+
+    def joined(self, parts: Ints, k: int, rng: np.random.Generator | None) -> Ints:
+        """From `k + 1` parts, by uniting the pair that one normal fits best, or with `rng` well."""
         points = self._round[:, :_MOST_JOINED]
+        # A constant coordinate, as the padding is, would reward joining the largest parts.
+        points = points[:, np.ptp(points, axis=0) > 0]
         members = (parts == np.arange(k + 1)[:, None]) * self.weights
         count, total = members.sum(axis=1), members @ points
         squares = np.array(
@@ -139,8 +162,29 @@ class Partitions:
         loss = (
             _misfit(*(array[a] + array[b] for array in (count, total, squares))) - each[a] - each[b]
         )
-        pair = np.argsort(loss, kind="stable")[min(rng.geometric(0.7), len(loss)) - 1]
+        pair = np.argsort(loss, kind="stable")[min(rng.geometric(0.7) if rng else 1, len(loss)) - 1]
         return np.asarray(np.where(parts == b[pair], a[pair], parts - (parts > b[pair])))
+
+
+def _best_cut(points: Floats, weights: Floats) -> tuple[float, Ints]:
+    """The gain in log likelihood at Kittler and Illingworth's threshold, and the rows above it.
+
+    Both sides share a variance, so that neither can collapse.
+    """
+    order, mass = np.argsort(points, axis=0, kind="stable"), weights.sum()
+    values = np.take_along_axis(points - weights @ points / mass, order, axis=0)
+    shares = weights[order] / mass
+    below, sums = np.cumsum(shares, axis=0)[:-1], np.cumsum(shares * values, axis=0)[:-1]
+    below = np.clip(below, 1e-12, 1 - 1e-12)
+    explained = ratio(sums**2 / (below * (1 - below)), (shares * values**2).sum(axis=0))
+    entropy = -below * np.log(below) - (1 - below) * np.log1p(-below)
+    gains = -np.log(np.maximum(1 - explained, 1e-12)) / 2 - entropy
+    rises = np.diff(values, axis=0) > 0
+    gains = np.where(rises & (rises.sum(axis=0) >= _FEWEST_VALUES), gains, 0.0)
+    # A few stray rows are no cluster.
+    gains[:_FEWEST_APART] = gains[-_FEWEST_APART:] = 0.0
+    at, j = np.unravel_index(gains.argmax(), gains.shape)
+    return float(mass * gains[at, j]), order[at + 1 :, j]
 
 
 def _misfit(count: Floats, total: Floats, squares: Floats) -> Floats:
@@ -296,6 +340,7 @@ _BATCH_WORK, _ROUND = 4000, 16_000
 # For each round among several forms: how many cells take part, and their most starts.
 _ROUNDS = ((14, 3), (5, 8), (2, 12))
 _SPREAD_FORMS = 7
+_SLIGHT_WEIGHT = 0.02
 
 Start = tuple[Cell, Joint | Ints]
 
@@ -455,6 +500,23 @@ class Search:
             self._spread(1)
             self._explore()
 
+    def _split_and_join(self) -> None:
+        """Cut the best run's components at gaps, and join slight ones, while the BIC falls."""
+        bic = np.inf
+        while self.options.n_init == "auto" and (best := self.ranked()[0]).bic < bic - _MARGIN:
+            (form, k), bic = best.cell, best.bic
+            starts: list[Start] = []
+            if (parts := self.partitions.split_at_gap(best.parts, k + 1)) is not None:
+                if k > 1:
+                    starts.append((best.cell, self.partitions.joined(parts, k, None)))
+                if k + 1 in self._sizes():
+                    starts.append((Cell(form if k > 1 else self.forms[-1], k + 1), parts))
+            if k > 2 and k - 1 in self._sizes() and best.joint.weights.min() < _SLIGHT_WEIGHT:
+                starts.append((Cell(form, k - 1), self.partitions.joined(best.parts, k - 1, None)))
+            if starts:
+                self._run(starts, _RUNG_STEPS)
+                self._polish(1)
+
     def _spread(self, n_sizes: int) -> None:
         """Try the best partition of each of the best sizes under the best forms, if it is new."""
         forms = list(dict.fromkeys(entry.cell.form for entry in self.ranked() if entry.cell.k > 1))
@@ -501,9 +563,11 @@ class Search:
 
     def _finish(self) -> None:
         self._polish(_MOST_RUNGS)
+        self._split_and_join()
         while self._untried():
             self._explore()
             self._polish(_MOST_RUNGS)
+            self._split_and_join()
 
     def search(self) -> None:
         self._explore()

@@ -11,6 +11,14 @@ from genlearn.io.reader.notations import WITH_OFFSET, Notation, read_dates, read
 from genlearn.io.reader.origins import ESCAPED, Hint
 from genlearn.table.raw import HUGE, has_huge
 
+# Full-width letters become plain ones, and what has no width at all is dropped.
+_PLAIN = {0xFF01 + k: 0x21 + k for k in range(94)} | dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
+
+
+def look(level: str) -> str:
+    """What a reader sees, to whom a no-break space is a space, and a last full stop nothing."""
+    return " ".join(level.translate(_PLAIN).split()).removesuffix(".")
+
 
 @dataclass(frozen=True)
 class Cleaning:
@@ -202,14 +210,15 @@ class Levels(Text):
     def _by_fold(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for level in self.spellings:
-            found.setdefault(level.casefold(), []).append(level)
+            found.setdefault(look(level).casefold(), []).append(level)
         return found
 
     def _meant(self, text: str) -> str:
         if text in self.spellings:
             return self.spellings[text]
-        alike = self._by_fold.get(text.casefold(), [])
-        sure = len(alike) == 1 and differ_only_in_style([text, *alike])
+        alike = self._by_fold.get(look(text).casefold(), [])
+        looks = set(map(look, [text, *alike]))
+        sure = len(alike) == 1 and (len(looks) == 1 or differ_only_in_style(looks))
         return self.spellings[alike[-1]] if sure or (alike and not self.only_words) else text
 
     def read(self, cells: pl.Series, cleaning: Cleaning) -> pl.Series:

@@ -22,6 +22,7 @@ from genlearn.io.reader.forms import (
     Number,
     Text,
     differ_only_in_style,
+    look,
 )
 from genlearn.io.reader.notations import (
     CURRENCY,
@@ -49,13 +50,6 @@ _ONE_NUMBER = r"^\D{0,6}\d[\d.,'\u2019\uff0c\uff0e\s]*\D{0,6}$"
 # Addresses such as 10.0.0.1 and phone numbers such as 555.123.4567 are numbers in no notation.
 _DOTTED = r"\.\d\d?\.|,\d\d?,\d\d?\b|\.\d+\.\d{4}|^0\d+\.\d+\."
 _ADDRESS = r"^(?:[12]?\d\d?\.){3}[012]?\d\d?$"
-# Full-width letters become plain ones, and what has no width at all is dropped.
-_PLAIN = {0xFF01 + k: 0x21 + k for k in range(94)} | dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFEFF])
-
-
-def _look(level: str) -> str:
-    """What a reader sees, to whom a no-break space is a space."""
-    return " ".join(level.translate(_PLAIN).split())
 
 
 def _alike(levels: list[str], key: Callable[[str], str]) -> dict[str, str]:
@@ -80,11 +74,11 @@ class Spellings:
         levels = sorted(self.counts, key=lambda level: (-self.counts[level], level))
         if len(levels) > _MOST_LEVELS or is_identifier(self.name, levels, self.counts.total()):
             return {}
-        merged = _alike(levels, lambda level: _look(level).casefold())
-        cased = [pair for pair in merged.items() if _look(pair[0]) != _look(pair[1])]
+        merged = _alike(levels, lambda level: look(level).casefold())
+        cased = [pair for pair in merged.items() if look(pair[0]) != look(pair[1])]
         looks: dict[str, set[str]] = {}
         for other, usual in cased:
-            looks.setdefault(usual, {_look(usual)}).add(_look(other))
+            looks.setdefault(usual, {look(usual)}).add(look(other))
         doubtful = [pair for pair in cased if not differ_only_in_style(looks[pair[1]])]
         for other, usual in {"auto": doubtful, "error": cased}.get(case, []):
             raise ValueError(
@@ -98,12 +92,6 @@ class Spellings:
                 f"In column {show(self.name)} of {label}, words that differ only in case are one "
                 f"level: {show(cased[0][0])} is read as {show(cased[0][1])}. To tell them apart, "
                 f"use {file_setting('case', 'keep')}."
-            )
-        dotted = _alike([x for x in levels if x not in merged], lambda x: x.removesuffix("."))
-        for other, usual in list(dotted.items())[:1]:
-            warn(
-                f"Column {show(self.name)} of {label} holds both {show(usual)} and {show(other)}, "
-                "which count as two levels. If they are one, spell them alike."
             )
         return merged
 
@@ -137,9 +125,8 @@ class Context:
         return {mark for mark in ".," if shows_decimal(self._first_cells, mark)}
 
     def takes_for_thousands(self, mark: str) -> bool:
-        """Whether 1.234, or 1,234, is over a thousand. A workbook's own numbers have a point."""
-        sure = self.separator is not None and self.decimals == {OTHER_MARK[mark]}
-        return sure and shows_thousands(self._first_cells, mark)
+        """Whether 1.234, or 1,234, is over a thousand."""
+        return self.decimals == {OTHER_MARK[mark]} and shows_thousands(self._first_cells, mark)
 
     def takes_for_decimal(self, mark: str) -> bool:
         """Whether 1.234, or 1,234, is a little more than 1 in this file."""
@@ -296,11 +283,12 @@ class Judge:
         options, context, mark = self.options, self.context, notation.thousands
         if mark in OTHER_MARK and not options.thousands:
             bare = notation.bare(self.texts)
-            if context.separator is None and mark == "." and shows_decimal(bare, ","):
-                # In a workbook, 1.234 may be a true number among the text.
-                return not bare.str.contains(r"^[^.,]*\.\d{3}$").any()
-            twice = bare.str.count_matches(mark, literal=True) > 1
-            return twice.any() or shows_thousands(bare, mark) or context.takes_for_thousands(mark)
+            if shows_thousands(bare, mark) or context.takes_for_thousands(mark):
+                return True
+            counts = bare.str.count_matches(mark, literal=True)
+            # In a workbook, 1.234 may be a stored number among text such as 1.234.567.
+            stored = context.separator is None and mark == "." and (counts == 1).any()
+            return (counts > 1).any() and not stored
         mark = notation.decimal
         if whole or options.decimal or context.takes_for_decimal(mark):
             return True

@@ -84,7 +84,10 @@ def _cells(origin: Origin, options: ReadOptions) -> pl.DataFrame:
         loads = zip(texts, _load(book, name, "float"), _load(book, name, "boolean"), strict=True)
     except fastexcel.FastExcelError as error:
         raise origin.damaged("a workbook", error) from None
-    return pl.DataFrame([_exact(*column, options.decimal or ".") for column in loads])
+    # Stored numbers are shown as the sheet's text writes its own, as in 1.250,5.
+    commas = any(text.str.contains(r"\d\.\d{3},\d").any() for text in texts)
+    decimal = options.decimal or ("," if commas else ".")
+    return pl.DataFrame([_exact(*column, decimal) for column in loads])
 
 
 class Sheet:

@@ -154,17 +154,17 @@ class LabelledRows:
         found, unlabeled = self.labels.used(self.kept)
         return Column(self._name or "y", "category", self.labels.dtype, in_order(found)), unlabeled
 
-    def warn_of_leak(self) -> None:
-        """Labels that were taken from the table, and left in it, predict themselves."""
+    def skip_copy_of_target(self) -> None:
+        """Labels that were taken from the table, and left in it, would predict themselves."""
         names = self.table.names or ()
         if self._y is None or self._name not in names or names.index(self._name) in self.skip:
             return
         leaked = as_labels(self.table.column(names.index(self._name)))
         labels = self.labels
         if labels and leaked.levels == labels.levels and np.array_equal(leaked.codes, labels.codes):
+            self.skip += (names.index(self._name),)
             warn(
-                f"The target {show(self._name)} is also a column of X, so the model will need the "
-                f"answer to predict it. Drop that column, or pass y={show(self._name)}."
+                f"The target {show(self._name)} is also a column of X, and is not used as an input."
             )
 
     def shape(self, reading: Reading) -> TableShape | None:
@@ -237,7 +237,7 @@ def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
     part = LabelledRows(table, y, weights)
     if not part.n_rows:
         raise ValueError("All sample weights are zero, which leaves no rows to learn from.")
-    part.warn_of_leak()
+    part.skip_copy_of_target()
     target, unlabeled = part.target(reading)
     reading = screen(table, reading, part.kept, part.weights, part.skip)
     schema = infer_schema(table, reading, part.kept, part.skip)

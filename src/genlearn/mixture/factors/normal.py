@@ -243,6 +243,11 @@ class Gaussian(NormalDensities, NormalFactor):
     def check(self, widths: Ints) -> None:
         super().check(widths)
         require_finite("the variances", self.variance, least=0)
+        root = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
+        if (
+            abs(self.covariance - self.covariance.mT) > 1e-6 * root[:, :, None] * root[:, None]
+        ).any():
+            raise ValueError("A covariance matrix is not symmetric.")
         require_finite("the log determinants", self.log_determinant)
 
     def matrices(self, places: Ints) -> Floats:
