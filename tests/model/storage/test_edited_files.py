@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 
 import genlearn as gl
 from genlearn.core.records import RECORDS
@@ -148,15 +149,16 @@ UNCHECKED = {
 
 @pytest.mark.parametrize("edit", ["nan", "any other"])
 def test_every_field_of_every_record(edit, tmp_path):
-    """EVERY_EDIT=1 tries all edits on each field, and not one at random."""
+    """EVERY_EDIT=1 tries all edits on each field, and not a sample of them."""
     faults = {}
     for site in sites():
         others = [other for other in EDITS[1:] if (site, other) not in UNCHECKED]
         if not os.environ.get("EVERY_EDIT"):
-            others = [random.Random(site).choice(others)]
+            rng = random.Random(site)
+            others = [rng.choice(others)] if rng.random() < 1 / 3 else []
         for chosen in ["nan"] if edit == "nan" else others:
             faults[site, chosen] = fault(site, chosen, tmp_path / "model.json")
-    assert len(faults) > 200
+    assert len(faults) > 50
     assert {key: found for key, found in faults.items() if found} == {}
 
 

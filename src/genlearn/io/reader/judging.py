@@ -46,10 +46,12 @@ from genlearn.table.screening import is_identifier, is_key, mostly_numbers
 _MOST_LEVELS = 10_000
 # Decimal and thousands marks, in the order in which they are tried.
 _MARKS = [(".", None), (",", None), (".", ","), (",", "."), *itertools.product(".,", " '")]
-_ONE_NUMBER = r"^\D{0,6}\d[\d.,'\u2019\uff0c\uff0e\s]*\D{0,6}$"
+_SIGNS = rf"(?:{CURRENCY}|[-+()%\s\u2212\uff0b\uff0d])*"
+_ONE_NUMBER = rf"^{_SIGNS}[0-9\uff10-\uff19][0-9.,'\u2019\uff0c-\uff19\s]*{_SIGNS}$"
 # Addresses such as 10.0.0.1 and phone numbers such as 555.123.4567 are numbers in no notation.
 _DOTTED = r"\.\d\d?\.|,\d\d?,\d\d?\b|\.\d+\.\d{4}|^0\d+\.\d+\."
 _ADDRESS = r"^(?:[12]?\d\d?\.){3}[012]?\d\d?$"
+_PHONE = r"^(?:\+\d{9,15}|\+?\d{1,3}(?:\s\d{3}){3}|\d{3}\s\d{3}\s\d{3})$"
 
 
 def _alike(levels: list[str], key: Callable[[str], str]) -> dict[str, str]:
@@ -134,10 +136,15 @@ class Context:
         return by_default or self.decimals == {mark}
 
 
+def _all_match(texts: pl.Series, pattern: str) -> bool:
+    # The first cells rule out most columns, and Python is quicker than Polars for so few.
+    first = filter(None, texts.head(32).to_list())
+    return all(re.search(pattern, text) for text in first) and texts.str.contains(pattern).all()
+
+
 def _are_phone_numbers(texts: pl.Series) -> bool:
     """With a country's code, or in groups of three as thousands are, but all equally long."""
-    pattern = r"^(?:\+\d{9,15}|\+?\d{1,3}(?:\s\d{3}){3}|\d{3}\s\d{3}\s\d{3})$"
-    if not all(part.str.contains(pattern).all() for part in (texts.head(32), texts)):
+    if not _all_match(texts, _PHONE):
         return False
     lengths = texts.str.len_chars().drop_nulls()
     return texts.str.starts_with("+").all() or (len(lengths) > 1 and lengths.n_unique() == 1)
@@ -145,11 +152,9 @@ def _are_phone_numbers(texts: pl.Series) -> bool:
 
 def _are_codes(texts: pl.Series, name: str) -> bool:
     """Digits that would lose something as numbers: postcodes, or long account numbers."""
-    if _are_phone_numbers(texts) or all(
-        part.str.contains(_ADDRESS).all() for part in (texts.head(32), texts)
-    ):
+    if _are_phone_numbers(texts) or _all_match(texts, _ADDRESS):
         return True
-    if not all(part.str.contains(r"^\d+$").all() for part in (texts.head(32), texts)):
+    if not _all_match(texts, r"^\d+$"):
         return False
     if not texts.str.contains(r"^\d{19}").all():
         return texts.str.contains(r"^0\d").any()
@@ -197,9 +202,9 @@ class Judge:
         return Text()
 
     def _fits(self, form: Form) -> bool:
-        # The first cells rule out most forms cheaply.
-        top = self.texts.head(32)
-        return form.cast(top).count() == top.count() and form.cast(self.texts).count() == self.count
+        # In a long column, the first cells rule out most forms cheaply.
+        parts = [self.texts.head(32), self.texts] if len(self.texts) > 1000 else [self.texts]
+        return all(form.cast(part).count() == part.count() for part in parts)
 
     def _are_durations(self) -> bool:
         """A model may know them as such, and a workbook shows its own as clocks."""
@@ -247,7 +252,9 @@ class Judge:
         """Those of the options, and then those that the cells suggest."""
         yield from self._given
         texts, options = self.texts, self.options
-        if not texts.drop_nulls().head(32).str.contains(_ONE_NUMBER).any():
+        top = texts.drop_nulls().head(32)
+        top = self._given[0].bare(top) if options.units else top
+        if not re.search(r"\d", "".join(top.to_list())) or not top.str.contains(_ONE_NUMBER).any():
             return
         unit = self._unit()
         found = Notation(

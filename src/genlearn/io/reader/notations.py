@@ -84,7 +84,7 @@ class Notation:
 
 def shows_decimal(texts: pl.Series, mark: str) -> bool:
     """Whether some number has `mark` where it cannot stand between thousands."""
-    whole = rf"\d*|\d{{1,3}}(?:[{OTHER_MARK[mark]}\s']\d{{3}})+"
+    whole = rf"[0-9]*|[0-9]{{1,3}}(?:[{OTHER_MARK[mark]} \xa0\u202f'][0-9]{{3}})+"
     fractions = texts.filter(texts.str.contains(rf"^[+\-]?(?:{whole}){re.escape(mark)}\d+$"))
     return not fractions.str.contains(grouped(mark)).all()
 
