@@ -22,6 +22,7 @@ _GRAIN = 2.0**-18
 # LightGBM takes numbers below 1e-35 for zero, so it gets each column with this binary exponent at
 # most. A power of two changes no digit, and so thresholds come back exactly.
 _EXPONENT = 500
+_LEAST_PATIENCE = 5
 _METRICS = {"binary": "binary_logloss", "regression": "l2", "gamma": "gamma"}
 
 
@@ -185,7 +186,9 @@ class _Booster:
         first = least = booster.eval_valid()[0][2]
         best, patience = 0, round(1.5 / self.settings.learning_rate)
         for done in range(1, self.settings.num_iterations + 1):
-            if done - best > patience or booster.update():
+            # Real gains are greatest at first, so a run that has had few needs less patience.
+            waited = self.settings.cautious and done - best > _LEAST_PATIENCE + best // 2
+            if waited or done - best > patience or booster.update():
                 break
             # Gains too small to matter would otherwise go on for ever where the target is sure.
             if (loss := booster.eval_valid()[0][2]) < least - 2e-5:
