@@ -38,7 +38,7 @@ def test_predict_reads_a_pipe_and_needs_neither_scikit_learn_nor_scipy_stats(gen
     table = Path("penguins.csv").read_text()
     result = in_subprocess("predict model.json -", program=WITH_MODULES, input=table)
     assert len(result.rows) == 344
-    assert not {"sklearn", "scipy.stats", "pandas", "matplotlib"} & set(result.err.split())
+    assert not {"sklearn", "scipy.stats", "pandas", "matplotlib", "dask"} & set(result.err.split())
 
 
 @pytest.mark.parametrize("command", COMMANDS)

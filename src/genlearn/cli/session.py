@@ -29,9 +29,12 @@ _RENAMED = {"n_components": "components", "n_threads": "threads", "random_state"
 _open_sessions: list[Callable[[str], None]] = []
 
 
-def _announce_compiling() -> None:
+def _announce_compiling(kept: bool) -> None:
+    later = "and is kept for later runs"
+    if not kept:
+        later = "in every run, until NUMBA_CACHE_DIR names a folder that may be written to"
     for note in _open_sessions:
-        note("Compiling for this machine. That takes some seconds, and is kept for later runs.")
+        note(f"Compiling for this machine. That takes some seconds, {later}.")
 
 
 @functools.cache

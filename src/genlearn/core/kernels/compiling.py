@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import cgutils as cgutils, event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
@@ -22,6 +23,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Full fastmath would delete the NaN tests that find missing cells.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_KERNELS: set[Any] = set()
+
+# The features that Numba compiles for, and keys its cache by. Whatever else shapes a kernel must
+# follow from these and not from the host, or a cache from another machine gives wrong answers.
+_CHOSEN = numba.config.CPU_FEATURES
+FEATURES = frozenset((get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(","))
 
 
 @functools.cache
@@ -60,6 +67,7 @@ def kernel(function: _Function) -> _Function:
     """Compile at the first call, and keep the machine code for later processes."""
     function.__qualname__ += f"_{_digest(function.__module__)}"
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    _KERNELS.add(compiled)
     # Where no cache folder is writable, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         compiled._cache = _Cache(function)
@@ -82,12 +90,15 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def on_compile(notify: Callable[[], None]) -> None:
-    """Call `notify` whenever a kernel has to be compiled and is not found in the cache."""
+def on_compile(notify: Callable[[bool], None]) -> None:
+    """Call `notify` whenever a kernel has to be compiled, with whether it will be kept."""
 
     class Listener(event.Listener):
-        def on_start(self, _: object) -> None:
-            notify()
+        def on_start(self, started: Any) -> None:
+            compiled = started.data["dispatcher"]
+            # Steps, and Numba's own functions, are compiled as parts of a kernel.
+            if compiled in _KERNELS:
+                notify(isinstance(compiled._cache, _Cache))
 
         def on_end(self, _: object) -> None:
             pass

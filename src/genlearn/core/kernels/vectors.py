@@ -11,17 +11,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from genlearn.core.kernels.compiling import cgutils
+from genlearn.core.kernels.compiling import FEATURES, cgutils
 
 Vector = Any
 
 LANES = 8
 # Four sums of this width must fit in the registers with room to spare.
-WIDE = 32 if binding.get_host_cpu_features().get("avx512f") else 8
+WIDE = 32 if "+avx512f" in FEATURES else 8
 # For loops that do little with each cell, where finding a row costs more than one vector's work.
 DOUBLE = min(WIDE, 2 * LANES)
 
