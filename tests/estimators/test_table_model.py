@@ -101,7 +101,8 @@ def test_drawing_learns_nothing_else_and_no_rows_are_stored(monkeypatch):
     assert not used
     model = gl.AutoDensity(random_state=0).fit(table)
     content = pickle.dumps(model)
-    assert sum(value.tobytes() in content for value in table.price.to_numpy()) < 40
+    cells = model._rows(table).encoder.cells(slice(0, 120))
+    assert not any(part.tobytes() in content for part in (*cells, *cells.T))
     assert pickle.loads(content).sample(9, rng=0).equals(model.sample(9, rng=0))
 
 

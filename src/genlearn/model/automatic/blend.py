@@ -297,6 +297,13 @@ _FULL = TreeSettings(
 )
 
 
+def voting_trees(n: int, halvings: float) -> TreeSettings:
+    """More classes make more examples, and longer steps keep the time in bounds."""
+    rate = _FULL.learning_rate * float(np.clip(np.sqrt(halvings), 1, 2))
+    least = int(np.clip(n / 50, 10, _FULL.min_data_in_leaf))
+    return dataclasses.replace(_FULL, learning_rate=rate, min_data_in_leaf=least)
+
+
 def most_rows(width: int, n_classes: int) -> int:
     """How many rows the trees learn from. Each costs an example at every halving of the classes."""
     rows = min(BUDGETS.voting_trees_rows, BUDGETS.voting_trees_cells / width) / max(
@@ -364,11 +371,6 @@ class TreeTrial:
             )
             if gain < max(_LEAST_GAIN / held, _LEAST_PROMISE * halvings):
                 return None
-        # More classes make more examples, and longer steps keep the time in bounds.
-        rate, least = (
-            _FULL.learning_rate * min(np.sqrt(halvings), 2),
-            int(np.clip(n / 50, 10, _FULL.min_data_in_leaf)),
-        )
-        settings = dataclasses.replace(_FULL, learning_rate=rate, min_data_in_leaf=least)
-        voter, gain, held = self.tried(rows, settings, 1 + (halvings == 1 and n <= _TWICE_COPIED))
+        copies = 1 + (halvings == 1 and n <= _TWICE_COPIED)
+        voter, gain, held = self.tried(rows, voting_trees(n, halvings), copies)
         return voter if forced or gain * held > _LEAST_GAIN else None

@@ -76,7 +76,7 @@ def _viewed(rows: Block, widths: Ints, n_classes: int) -> ViewedRows:
     return ViewedRows(rows._replace(labels=labels), widths, n_classes)
 
 
-def _run(viewed: ViewedRows, rows_each: int, rng: np.random.Generator) -> Fitted:
+def _run(viewed: ViewedRows, rows_each: int, rng: np.random.Generator, more: int = 0) -> Fitted:
     # A step of EM leaves as much of its error in a covariance as pairs of cells are incomplete.
     incomplete = np.clip(1 - (1 - np.isnan(viewed.rows.cells).mean()) ** 2, 0.01, 0.8)
     costly = viewed.has_missing and len(viewed.numbers) > _MOST_INCOMPLETE_NUMBERS
@@ -87,7 +87,8 @@ def _run(viewed: ViewedRows, rows_each: int, rng: np.random.Generator) -> Fitted
         rows_each=rows_each,
         # Large components are slower to overfit, and their steps are cheap.
         steps=math.ceil(np.log(0.06) / np.log(incomplete))
-        * (1 if rows_each <= _ROWS_EACH[0] else 2),
+        * (1 if rows_each <= _ROWS_EACH[0] else 2)
+        + more,
         full=viewed.allows_full and not costly,
         pull=3,
         pull_a_column=0.3,
@@ -128,7 +129,7 @@ def stacked(rows: Block, widths: Ints, priors: Floats, rng: np.random.Generator)
     n, viewed = len(rows.cells), _viewed(rows, widths, len(priors))
     held = (folds_of(rows, _FOLDS, rng) == 0) & (n >= _FEWEST_ROWS)
     rest = _viewed(part_of(rows, ~held), widths, len(priors))
-    runs = [_run(rest, rows_each, rng) for rows_each in _ROWS_EACH if rows_each <= max(4 * n, 8)]
+    runs = [_run(rest, rows_each, rng, 1) for rows_each in _ROWS_EACH if rows_each <= max(4 * n, 8)]
     shares = _shares(runs, part_of(rows, held)) if held.any() else np.ones(len(runs))
     # One more step of EM takes in the rows that were held out.
     joints = [
@@ -144,11 +145,30 @@ def stacked(rows: Block, widths: Ints, priors: Floats, rng: np.random.Generator)
     return Joint(priors, owners[order], np.concatenate(weights)[order], factors)
 
 
+def spread_scores(warp: Warp, cells: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Scores, with a common value's drawn from all of its range, and each cell's log Jacobian.
+
+    For a common value that is its probability over the normal density at the drawn score.
+    """
+    from scipy.special import ndtr, ndtri
+
+    scores, slopes = warp.forward(cells), np.zeros(cells.shape)
+    for j, curve in zip(warp.columns, warp.curves, strict=True):
+        knot = np.minimum(np.searchsorted(curve.values, cells[:, j]), len(curve.values) - 1)
+        low, high = ndtr(curve.lower)[knot], ndtr(curve.upper)[knot]
+        atom = (curve.values[knot] == cells[:, j]) & (high > low)
+        z = ndtri(np.clip(rng.uniform(low[atom], high[atom]), 1e-12, 1 - 1e-12))
+        scores[atom, j], slopes[:, j] = z, curve.log_slope(cells[:, j])
+        slopes[atom, j] = np.log((high - low)[atom]) + (z * z + np.log(2 * np.pi)) / 2
+    return scores, slopes
+
+
 def fit_density(widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator) -> Mixture:
     """The stack, on the normal scores of the numbers."""
     with serial_blas():
         warp = normal_scores(rows, widths)
-        scores = rows._replace(cells=warp.forward(rows.cells))
+        # Components would else collapse on common values, and seem far likelier than they are.
+        scores = rows._replace(cells=spread_scores(warp, rows.cells, rng)[0])
         return Mixture(stacked(scores, widths, priors, rng), warp)
 
 

@@ -31,6 +31,7 @@ from genlearn.model.automatic.blend import (
     observed_share,
     sparse_count,
     tree_opinion,
+    voting_trees,
 )
 from genlearn.model.automatic.density import one_mixture
 from genlearn.model.automatic.neighbours import Neighbours
@@ -287,7 +288,7 @@ def _settings(usual: TreeSettings, n_values: int, work: float = 0.0) -> TreeSett
 
 @dataclass(frozen=True, eq=False)
 class PoolOptions:
-    """The cells `boosted` get trees. Without `distributions`, a number gets only its mean."""
+    """The cells `boosted` get trees. Without `distributions`, only a guess is wanted."""
 
     learner: ConditionalLearner
     boosted: Bools
@@ -389,6 +390,10 @@ class GroupLearner:
             work = len(rows) * d * max(float(-shares @ np.log2(shares)), 1)
             settings = _settings(_LEVEL_TREES, len(rows), work)
             recipe = ConditionalRecipe(trees=settings, linear=len(shares) <= 2)
+            if self.options.distributions:
+                settings = voting_trees(len(rows), np.log2(len(shares)))
+                settings = dataclasses.replace(settings, folds=FOLDS if work < _MUCH_WORK else 1)
+                recipe = ConditionalRecipe(trees=settings, linear=False)
             rest = None, self.weights, recipe, self.options.seed
             learnt = self.options.learner(self.cells, self.widths, j, *rest)
             rows = np.sort(learnt.held) if len(learnt.held) else rows

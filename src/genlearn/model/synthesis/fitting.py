@@ -17,8 +17,9 @@ from genlearn.io.sources.base import (
     Block,
     part_of,
 )
-from genlearn.mixture.transforms import Warp, normal_scores
-from genlearn.model.automatic.density import at_most, given_class, stacked
+from genlearn.mixture.joint import Sampler
+from genlearn.mixture.transforms import Curve, Warp
+from genlearn.model.automatic.density import at_most, fit_density, given_class, spread_scores
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
 from genlearn.model.synthesis.chain import Chain, Spike, WideLayout, fit_chain, with_margins
@@ -27,30 +28,26 @@ from genlearn.rules.base import Limits
 from genlearn.rules.links import with_labels
 from genlearn.table.survey import limits_of
 
-
-def _spread_scores(warp: Warp, cells: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Scores, with a common value's drawn from all of its range, and each cell's log Jacobian.
-
-    For a common value that is its probability over the normal density at the drawn score.
-    """
-    from scipy.special import ndtr, ndtri
-
-    scores, slopes = warp.forward(cells), np.zeros(cells.shape)
-    for j, curve in zip(warp.columns, warp.curves, strict=True):
-        knot = np.minimum(np.searchsorted(curve.values, cells[:, j]), len(curve.values) - 1)
-        low, high = ndtr(curve.lower)[knot], ndtr(curve.upper)[knot]
-        atom = (curve.values[knot] == cells[:, j]) & (high > low)
-        z = ndtri(np.clip(rng.uniform(low[atom], high[atom]), 1e-12, 1 - 1e-12))
-        scores[atom, j], slopes[:, j] = z, curve.log_slope(cells[:, j])
-        slopes[atom, j] = np.log((high - low)[atom]) + (z * z + np.log(2 * np.pi)) / 2
-    return scores, slopes
+_MATCHED_ROWS = 20_000
 
 
-def drawing_mixture(rows: Block, widths: Ints, priors: Floats, rng: np.random.Generator) -> Mixture:
-    """The density's recipe, with common values spread so that draws keep their spikes and caps."""
-    warp = normal_scores(rows, widths)
-    scores = rows._replace(cells=_spread_scores(warp, rows.cells, rng)[0])
-    return Mixture(stacked(scores, widths, priors, rng), warp)
+def _matched(mixture: Mixture, rng: np.random.Generator) -> Mixture:
+    """With the curves under which the mixture's own scores have each column's distribution."""
+    from scipy.special import ndtr
+
+    joint, size = mixture.joint, min(_MATCHED_ROWS, 2**21 // mixture.joint.width)
+    drawn = Sampler(joint, np.ones(joint.k, bool), {}).draw(size, rng)[0]
+
+    def moved(scores: Floats, j: int) -> Floats:
+        # The small slope keeps scores apart that lie beyond every draw.
+        matched = np.quantile(drawn[:, j], ndtr(scores)) + 1e-3 * scores
+        return np.where(np.isinf(scores), scores, matched)
+
+    curves = tuple(
+        Curve(curve.values, moved(curve.lower, j), moved(curve.upper, j), curve.tail)
+        for j, curve in mixture.curves.items()
+    )
+    return Mixture(joint, Warp(np.array(list(mixture.curves), np.int64), curves))
 
 
 def held_out_log_prob(
@@ -62,7 +59,7 @@ def held_out_log_prob(
     """
     assert mixture.warp is not None
     warp, held = mixture.warp, rows.cells
-    scores, slopes = _spread_scores(warp, held, rng)
+    scores, slopes = spread_scores(warp, held, rng)
     total = given_class(mixture.joint, rows._replace(cells=scores)) + slopes.sum(axis=1)
     for j, curve in zip(warp.columns, warp.curves, strict=True):
         spread = ~np.isin(held[:, j], curve.values[curve.upper > curve.lower])
@@ -121,7 +118,7 @@ class SynthesizerFitter:
         for fold in range(min(-(-_JUDGING_ROWS * FOLDS // n), FOLDS)):
             if len((held := part_of(rows, folds == fold)).cells):
                 rest = part_of(rows, folds != fold)
-                mixture = drawing_mixture(rest, widths[drawn], self.model.priors, rng)
+                mixture = fit_density(widths[drawn], self.model.priors, rest, rng)
                 gains = held_out_log_prob(mixture, held, units[drawn], rng) - chain.log_prob
                 gain += float(gains.sum() if held.weights is None else gains @ held.weights)
         return bool(gain > 0)
@@ -138,7 +135,8 @@ class SynthesizerFitter:
         wide = rows._replace(cells=layout.widened(rows.cells))
         fewer = at_most(wide, BUDGETS.density_rows, self.seed + 1)
         with serial_blas(), progress.task("Learning to draw rows"):
-            synthesizer = Synthesizer(layout, drawing_mixture(fewer, widths, model.priors, rng))
+            mixture = fit_density(widths, model.priors, fewer, rng)
+            synthesizer = Synthesizer(layout, _matched(mixture, rng))
             if not self.trees:
                 return synthesizer
             units = _units(wide.cells, layout, limits)
