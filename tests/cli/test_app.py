@@ -12,6 +12,7 @@ import genlearn as gl
 from genlearn.cli import bars, session
 from genlearn.cli.options import FileOptions
 from genlearn.core import progress
+from genlearn.core.kernels.compiling import kernel
 from genlearn.core.messages import BatchWarning
 from genlearn.core.options import file_setting, option_name, setting, spelled_as
 from genlearn.io.files import replacing
@@ -99,11 +100,10 @@ def test_a_missing_extra_is_named(genlearn, monkeypatch, module, option, extra):
     assert f".[{extra}]" in genlearn(f"predict model.json penguins.csv {option}").error
 
 
-def test_compiling_and_repeated_warnings_are_noted_once(capsys):
-    import numba
-
+def test_compiling_and_repeated_warnings_are_noted_once(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     with session.session(options=()):
-        numba.njit(lambda: 1)()
+        kernel(lambda: 1)()
         for count in (3, 1_200):
             gl.core.messages.warn(BatchWarning(f"{count:,} rows are odd,\nand more.", "odd"))
     compiling, odd = capsys.readouterr().err.splitlines()

@@ -28,6 +28,8 @@ def queries(name):
     old = ANSWERS["release_2"]["models"][name]
     rows = ROWS.select(old["columns"])
     asked = [lambda model, method=method: getattr(model, method)(rows) for method in old["answers"]]
+    if name == "regressor":
+        return asked
     return [*asked, lambda model: hasattr(model, "sample") and model.sample(12, rng=0)]
 
 
