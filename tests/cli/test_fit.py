@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tests.support import case, reference
+
 
 @pytest.fixture
 def lives(genlearn):
@@ -91,3 +93,20 @@ def test_a_truncated_fit_gives_both_quantiles(genlearn, lives):
     assert result["truncated_quantiles"][0]["estimate"] == pytest.approx(1 + median)
     text = genlearn(line).out
     assert "before truncation" in text and "within the truncation" in text
+
+
+def test_a_formula(genlearn):
+    case("regressions").to_csv("d.csv", index=False)
+    expected = reference("regressions")
+    line = "fit d.csv --formula 'y ~ x * g' -f normal --anova --at x=1,g=a --predict"
+    result = genlearn(f"{line} --json").json
+    assert [row["p_value"] for row in result["anova"]] == pytest.approx(expected["lm_anova_p"])
+    assert [*result["prediction"][0].values()] == pytest.approx(expected["lm_new"][::2])
+    assert all(word in genlearn(line).out for word in ("p-value", "mean[x:g=b]", "A new value"))
+    for response in ("--formula 't ~ x * g'", "-c t --formula '~ x * g'"):
+        line = f"fit d.csv {response} -f weibull --observed status --event 2 --ratios --json"
+        ratios = [row["estimate"] for row in genlearn(line).json["summary"][1:]]
+        assert np.log(ratios) == pytest.approx(expected["survreg_estimate"], rel=1e-5)
+    line = "fit d.csv --formula 'k ~ x + g' -f binomial --fixed trials=n --cluster site --json"
+    errors = list(genlearn(line).json["stderr"].values())
+    assert errors == pytest.approx(expected["binomial_cluster"])

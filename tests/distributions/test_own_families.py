@@ -38,7 +38,7 @@ def test_a_density_gives_errors_and_intervals(unit):
     assert_allclose([fit.params["scale"], fit.stderr["scale"]], [scale, scale / 800**0.5], 1e-7)
     assert_allclose(fit.distribution.fisher_information(), [[4 / scale**2]], rtol=1e-6)
     # The Rayleigh is a Weibull of shape 2.
-    limits = gl.fit(x, "weibull", fixed={"shape": 2}).interval()["scale"]
+    limits = gl.fit(x, "weibull", fixed={"shape": 2}).interval(method="profile")["scale"]
     assert_allclose(fit.interval()["scale"], np.divide(limits, 2**0.5), rtol=1e-7)
 
     y = stats.logistic.rvs(500, 2, size=200, random_state=0)

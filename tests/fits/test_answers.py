@@ -45,17 +45,26 @@ def test_an_exponential_has_one_set_of_limits_for_everything():
         return 40 * (ratio - 1 - np.log(ratio)) - DROP
 
     means = mean / np.array([optimize.brentq(excess, 1, 9), optimize.brentq(excess, 0.1, 1)])
-    assert_allclose(fit.mean_interval(), means)
-    assert_allclose(fit.survival_interval([100, 2000]), np.exp(-np.outer(1 / means, [100, 2000])))
-    assert_allclose(fit.quantile_interval([0.5, 0.9]), np.outer(means, np.log([2, 10])))
+    assert_allclose(fit.mean_interval(method="profile"), means)
+    assert_allclose(
+        fit.survival_interval([100, 2000], method="profile"),
+        np.exp(-np.outer(1 / means, [100, 2000])),
+    )
+    assert_allclose(
+        fit.quantile_interval([0.5, 0.9], method="profile"), np.outer(means, np.log([2, 10]))
+    )
     logs = np.exp(stats.norm.interval(0.95, np.log(mean), 40**-0.5))
     assert_allclose(fit.mean_interval(method="wald_link"), logs)
     assert_allclose(fit.interval(method="wald_link")["rate"], 1 / logs[::-1])
     assert fit.coefficients.row(0)[2:] == pytest.approx((-np.log(mean), 40**-0.5))
-    assert all(f"{1 / limit:.6g}" in str(fit) for limit in means)
+    exact = stats.chi2.interval(0.95, 80, scale=1 / (80 * mean))
+    assert_allclose(fit.interval()["rate"], exact)
+    assert all(f"{limit:.6g}" in str(fit) for limit in exact)
 
 
-@pytest.mark.parametrize("method", ["profile", "wald", "wald_link", "sandwich", "bootstrap"])
+@pytest.mark.parametrize(
+    "method", ["auto", "profile", "wald", "wald_link", "sandwich", "bootstrap"]
+)
 def test_one_sided_limits(method):
     fit, how = gl.fit(HOURS, "weibull"), {"method": method, "repeats": 40, "rng": 0}
     low, high = fit.interval(0.8, **how)["shape"]

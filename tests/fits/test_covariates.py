@@ -64,7 +64,7 @@ def test_a_normal_is_least_squares():
     best, (squares,), *_ = np.linalg.lstsq(design, y)
     assert_allclose(list(fit.params.values()), [*best, squares / 50], rtol=1e-8)
     inverse = np.linalg.inv(design.T @ design)
-    assert_allclose(fit.parameter_covariance[:3, :3], inverse * squares / 50, rtol=1e-6)
+    assert_allclose(fit.parameter_covariance[:3, :3], inverse * squares / 47, rtol=1e-6)
     meat = design.T * (y - design @ best) ** 2 @ design
     robust = stats.norm.interval(0.95, best[1], (inverse @ meat @ inverse)[1, 1] ** 0.5)
     assert_allclose(fit.interval(method="sandwich")["mean[x0]"], robust, rtol=1e-9)
@@ -93,11 +93,13 @@ def test_limits_are_where_the_profile_has_fallen(fit):
         )
         return fit.log_likelihood + found.fun
 
-    for limit in fit.interval()["scale[maker=b]"]:
+    for limit in fit.interval(method="profile")["scale[maker=b]"]:
         assert fall(lambda t, b=limit: [6 + t[2], t[1], b, t[3]]) == pytest.approx(DROP, abs=1e-5)
     at = fit.at({"heat": 150, "maker": "a"})
-    points = [(age, 0.9) for age in at.quantile_interval(0.1)]
-    for age, share in points + [(300, share) for share in at.survival_interval(300)]:
+    points = [(age, 0.9) for age in at.quantile_interval(0.1, method="profile")]
+    for age, share in points + [
+        (300, share) for share in at.survival_interval(300, method="profile")
+    ]:
 
         def through(t, age=age, share=share):
             return [np.log(age) - np.log(-np.log(share)) / np.exp(t[0]), *t[1:]]

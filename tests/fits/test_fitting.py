@@ -135,8 +135,8 @@ def test_intervals_of_a_normal_mean():
     x = stats.expon.rvs(size=200, random_state=0)
     fit, sides = gl.fit(x, "normal"), np.array([-1, 1])
     profile = x.mean() + sides * x.std() * np.sqrt(np.expm1(2 * DROP / 200))
-    assert_allclose(fit.interval()["mean"], profile, rtol=1e-8)
-    assert_allclose(fit.quantile_interval(0.5), profile, rtol=1e-6)
+    assert_allclose(fit.interval(method="profile")["mean"], profile, rtol=1e-8)
+    assert_allclose(fit.quantile_interval(0.5, method="profile"), profile, rtol=1e-6)
     wald = stats.norm.interval(0.9, x.mean(), x.std() / 200**0.5)
     assert_allclose(fit.interval(level=0.9, method="wald")["mean"], wald)
     assert_allclose(fit.quantile_interval(0.5, level=0.9, method="wald"), wald)
@@ -150,7 +150,7 @@ def test_intervals_of_a_normal_mean():
 def test_quantile_limits_are_where_the_profile_has_fallen(n):
     x = MEMBERS["weibull"].sample(n, rng=0)
     fit = gl.fit(x, "weibull")
-    for limit in fit.quantile_interval(0.995):
+    for limit in fit.quantile_interval(0.995, method="profile"):
 
         def loss(shape, limit=limit):
             scale = limit / (-np.log(0.005)) ** (1 / shape)
@@ -161,13 +161,14 @@ def test_quantile_limits_are_where_the_profile_has_fallen(n):
 
 def test_a_boundary_has_a_profile_but_no_wald_interval():
     fit = gl.fit([0] * 20, "bernoulli")
-    assert_allclose(fit.interval()["p"], [0, -np.expm1(-DROP / 20)], rtol=1e-7)
+    assert_allclose(fit.interval(method="profile")["p"], [0, -np.expm1(-DROP / 20)], rtol=1e-7)
     with pytest.warns(UserWarning, match="at its limit"):
         assert np.isnan(fit.interval(method="wald")["p"]).all()
     x = np.linspace(0, 1, 50)
     light = gl.fit(x, "student_t")
     assert light.params["df"] == light.interval()["df"][1] == np.inf
-    assert light.quantile_interval(0.99)[1] >= gl.fit(x, "normal").quantile_interval(0.99)[1] - 1e-3
+    normal = gl.fit(x, "normal").quantile_interval(0.99, method="profile")
+    assert light.quantile_interval(0.99)[1] >= normal[1] - 1e-3
 
 
 def test_the_uniform_is_not_regular():

@@ -61,3 +61,13 @@ def test_empirical_estimates_agree_with_scipy():
     assert_allclose(survival[last, 0], expected.probabilities)
     points, cdf = turnbull(times, np.where(events, times, np.inf), np.ones(60))
     assert_allclose(1 - cdf[:-1], expected.evaluate(points[:-1]), atol=1e-4)
+
+
+@pytest.mark.parametrize("step", [1, 2.54, 7])
+def test_rounding_is_no_misfit(step):
+    rng = np.random.default_rng(0)
+    heights, skewed = (
+        np.round(x / step) * step for x in (rng.normal(170, 7, 2000), rng.gamma(8, 3, 2000))
+    )
+    assert gl.fit(heights, "normal").goodness_of_fit(repeats=99, rng=0).p_value > 0.05
+    assert gl.fit(skewed, "normal").goodness_of_fit(repeats=99, rng=0).p_value < 0.05

@@ -86,11 +86,15 @@ def test_limits_of_quantiles_and_survival():
     (expected,) = (own for own in reference("lifetimes") if "survival_8000" in own)
     fit = gl.fit(life, "weibull")
     assert fit.quantile(0.1) == pytest.approx(expected["quantile_10"])
-    assert_allclose(fit.quantile_interval(0.1), expected["quantile_10_profile"], rtol=1e-5)
+    assert_allclose(
+        fit.quantile_interval(0.1, method="profile"), expected["quantile_10_profile"], rtol=1e-5
+    )
     wald = fit.quantile_interval(0.1, method="wald_link")
     assert_allclose(wald, expected["quantile_10_wald_on_logs"], rtol=1e-5)
     assert fit.survival(8000) == pytest.approx(expected["survival_8000"])
-    assert_allclose(fit.survival_interval(8000), expected["survival_8000_profile"], rtol=1e-5)
+    assert_allclose(
+        fit.survival_interval(8000, method="profile"), expected["survival_8000_profile"], rtol=1e-5
+    )
     curve = gl.kaplan_meier(life).table.select("time", "survival", "low", "high")
     assert_allclose(curve, pd.DataFrame(expected["kaplan_meier_log_log"]), rtol=1e-10)
 

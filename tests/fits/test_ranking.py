@@ -31,8 +31,9 @@ def test_choosing_the_families():
     x = np.ceil(100 * Rayleigh(scale=2).sample(200, rng=0))
     assert gl.rank(x, families=["lognormal", Rayleigh])[0].family == "rayleigh"
     assert not gl.rank(x, kind="continuous")[0].distribution.support.whole
-    with pytest.raises(ValueError, match="mass function"):
-        gl.rank(x, families=["normal", "poisson"])
+    normal, _ = gl.rank(x, families=["normal", "poisson"])
+    cells = np.diff(stats.norm.cdf([x - 0.5, x + 0.5], x.mean(), x.std()), axis=0)
+    assert normal.log_likelihood == pytest.approx(np.log(cells).sum())
 
 
 @pytest.mark.parametrize("convert", [lambda x: x * 1e-9, lambda x: np.round(50 + 5 * x)])
@@ -68,3 +69,30 @@ def test_plots():
     assert len(gl.rank(np.ceil(x)).plot().axes) == 3
     assert len(gl.fit(gaussian_classes(holes=0.1)[0], "multivariate_normal").plot().axes) == 5
     assert len(gl.fit(list("abca"), "categorical").plot().axes[0].patches) == 3
+
+
+def test_whole_amounts_and_measurements_are_not_counts():
+    rng = np.random.default_rng(0)
+    claims = gl.rank(rng.lognormal(7, 1.3, 2000).round())
+    assert claims[0].quantile(0.995) == pytest.approx(31_200, rel=0.15)
+    assert "negative_binomial" in claims.table["family"] and len(claims.plot().axes) == 3
+    assert not gl.rank(rng.normal(170, 7, 300).round())[0].distribution.support.whole
+    assert gl.rank(rng.negative_binomial(2, 0.2, 300))[0].family == "negative_binomial"
+
+
+@pytest.mark.parametrize("decimals", [0, 2, 15])
+def test_exact_zeros_are_a_point_mass(decimals):
+    rng = np.random.default_rng(0)
+    amounts = (rng.lognormal(4, 1, 1500) * (rng.random(1500) > 0.4)).round(decimals)
+    best = gl.rank(amounts)[0]
+    assert best.params["zero"] == pytest.approx(np.mean(amounts == 0))
+    assert best.quantile(0.99) == pytest.approx(
+        stats.lognorm.isf(1 / 60, 1, 0, np.exp(4)), rel=0.15
+    )
+    assert best.goodness_of_fit(repeats=39, rng=0).p_value > 0.05
+    assert gl.fit(amounts, "zero_inflated_gamma").goodness_of_fit(repeats=39, rng=0).p_value < 0.05
+
+
+def test_zeros_that_rounding_explains_are_no_point_mass():
+    x = np.random.default_rng(0).exponential(size=500).round(1)
+    assert not gl.rank(x)[0].distribution.has_atom

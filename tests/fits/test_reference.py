@@ -20,7 +20,7 @@ def test_fits(own):
     assert fit.params == pytest.approx(own["params"], rel=1e-6)
     assert fit.stderr == pytest.approx(own["stderr"], rel=1e-4)
     assert_allclose([fit.log_likelihood, fit.aic], [own["loglik"], own["aic"]], rtol=1e-10)
-    limits = fit.interval()
+    limits = fit.interval(method="profile")
     for name, expected in own["profile95"].items():
         assert_allclose(limits[name], expected, rtol=1e-4)
 

@@ -1,15 +1,19 @@
 """Values that are known only to lie between two bounds."""
 
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from genlearn.core.arrays import Floats
-from genlearn.core.messages import show
+from genlearn.core.levels import positions
+from genlearn.core.messages import show, suggest
+from genlearn.core.options import setting
 from genlearn.distributions import BINARY
-from genlearn.table.frames import as_column
-from genlearn.table.raw import Labels, Raw
+from genlearn.table.frames import as_column, is_loaded
+from genlearn.table.raw import Labels, Raw, as_labels
 
 
 def as_numbers(values: Any, name: str) -> tuple[Floats, str | None]:
@@ -44,6 +48,34 @@ def require_length(name: str, values: Any, n: int) -> None:
         raise ValueError(f"{name} has {len(values)} values for {n} rows. Give one for each row.")
 
 
+def shared_index(**arguments: Any) -> Any:
+    """The first pandas index among the arguments, once none has its labels in another order.
+
+    Rows are matched by position, and pandas matches by label. Where the two differ, either may be
+    meant: a frame that was made from shuffled rows has new labels in order.
+    """
+    found = [(name, index) for name, value in arguments.items() for index in _indexes(value)]
+    for (name, index), (other, theirs) in itertools.combinations(found, 2):
+        reordered = len(index) == len(theirs) and not index.equals(theirs)
+        if reordered and index.isin(theirs).all() and theirs.isin(index).all():
+            raise ValueError(
+                f"The pandas indexes of {name} and {other} hold the same labels in another order. "
+                "To match rows by label, take both from one table, or use .loc[other.index]. To "
+                "match them by position, use .reset_index(drop=True) on both."
+            )
+    return found[0][1] if found else None
+
+
+def _indexes(value: Any) -> Iterator[Any]:
+    if any(is_loaded("pandas", kind, value) for kind in ("Series", "DataFrame")):
+        yield value.index
+    elif isinstance(value, Censored) and value._index is not None:
+        yield value._index
+    elif isinstance(value, Mapping) or (isinstance(value, tuple | list) and len(value) == 2):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _indexes(part)
+
+
 @dataclass(frozen=True, eq=False)
 class Censored:
     """Each value lies above `lower`, and at or below `upper`.
@@ -71,12 +103,18 @@ class Censored:
     lower: Floats
     upper: Floats
     name: str | None = field(default=None, kw_only=True)
+    # That of pandas, against which those of weights and covariates are checked.
+    _index: Any = field(default=None, kw_only=True, repr=False)
 
     if TYPE_CHECKING:
         # The bounds come in as any column, and are kept as arrays.
-        def __init__(self, lower: Any, upper: Any, *, name: str | None = None) -> None: ...
+        def __init__(
+            self, lower: Any, upper: Any, *, name: str | None = None, _index: Any = None
+        ) -> None: ...
 
     def __post_init__(self) -> None:
+        if self._index is None:
+            object.__setattr__(self, "_index", shared_index(lower=self.lower, upper=self.upper))
         lower, upper = as_bound(self.lower, "lower"), as_bound(self.upper, "upper")
         if lower.ndim and upper.ndim:
             require_length("upper", upper, len(lower))
@@ -96,23 +134,41 @@ class Censored:
         return len(self.lower)
 
     @classmethod
-    def right(cls, times: Any, observed: Any) -> Self:
-        """Lifetimes: where `observed` is false, the event came some time after `times`."""
-        values, exact, name = _flagged(times, observed)
-        return cls(values, np.where(exact, values, np.inf), name=name)
+    def right(cls, times: Any, observed: Any, event: Any = None) -> Self:
+        """Lifetimes: where `observed` is false, the event came some time after `times`.
+
+        If `event` is given, `observed` may hold any codes, and all others mean censored.
+        """
+        values, exact, name = _flagged(times, observed, event)
+        index = shared_index(times=times, observed=observed)
+        return cls(values, np.where(exact, values, np.inf), name=name, _index=index)
 
     @classmethod
-    def left(cls, values: Any, observed: Any) -> Self:
+    def left(cls, values: Any, observed: Any, event: Any = None) -> Self:
         """Measurements: where `observed` is false, `values` is a limit that was not exceeded."""
-        numbers, exact, name = _flagged(values, observed)
-        return cls(np.where(exact, numbers, -np.inf), numbers, name=name)
+        numbers, exact, name = _flagged(values, observed, event)
+        index = shared_index(values=values, observed=observed)
+        return cls(np.where(exact, numbers, -np.inf), numbers, name=name, _index=index)
 
 
-def _flagged(values: Any, observed: Any) -> tuple[Floats, Any, str | None]:
+def is_event(raw: Raw, event: Any) -> Floats:
+    """1 where a cell is `event`, 0 where it is another code, and NaN where it is empty."""
+    labels = as_labels(raw)
+    codes = labels.used()[0]
+    if (place := positions([event], codes)[0]) < 0:
+        raise ValueError(f"No row has the event {show(event)}. {suggest(event, codes)}")
+    flags = [np.nan if code is None else code == codes[place] for code in [*labels.levels, None]]
+    return np.array(flags, dtype=np.float64)[labels.codes]
+
+
+def _flagged(values: Any, observed: Any, event: Any) -> tuple[Floats, Any, str | None]:
     numbers, name = as_numbers(values, "The values")
     raw, _ = as_column(observed, "observed")
     require_length("observed", raw, len(numbers))
-    if isinstance(raw, Labels):
+    cells: Any
+    if event is not None:
+        cells = flags = is_event(raw, event)
+    elif isinstance(raw, Labels):
         meanings = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
         cells = np.array([*raw.levels, None], dtype=object)
         flags = np.array([meanings.get(str(cell).lower(), np.nan) for cell in cells])[raw.codes]
@@ -123,7 +179,8 @@ def _flagged(values: Any, observed: Any) -> tuple[Floats, Any, str | None]:
     if wrong.size:
         raise ValueError(
             "observed must be true or 1 for an exact value and false or 0 for a censored one, but "
-            f"row {wrong[0]}, counting from 0, has {show(cells[wrong[0]])}. Recode it."
+            f"row {wrong[0]}, counting from 0, has {show(cells[wrong[0]])}. Recode it, or "
+            f"name the code of an exact value, as in {setting('event', 2)}."
         )
     return numbers, flags == 1, name
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,21 +16,22 @@ from genlearn.core.records import record
 from genlearn.distributions import Distribution
 from genlearn.fits.censoring import require_length
 from genlearn.io.tables import open_table
+from genlearn.table.design import MOST_TERMS, Basis
+from genlearn.table.formulas import Formula
 from genlearn.table.frames import as_column, is_loaded
 from genlearn.table.raw import TIME_UNITS, Labels, Raw, as_labels, from_array
 from genlearn.table.schema import locate
 
 # The parameter that covariates act on by default is the first of these that a family has.
 _USUAL = ("location", "loc", "mean", "log_mean", "scale", "rate", "mu", "p")
-_MOST_TERMS = 1000
 # A term is collinear if earlier ones explain all but this share of its variance.
 _UNEXPLAINED = 1e-11
 
 
 def stem(parameter: str) -> str:
-    """A parameter's name without the number of a mixture's component."""
+    """A parameter's name as its own family has it, outside a mixture or zero inflation."""
     name, _, number = parameter.rpartition("_")
-    return name if number.isdigit() else parameter
+    return (name if number.isdigit() else parameter).removeprefix("component_")
 
 
 def usual_parameters(family: type[Distribution], fixed: Collection[str]) -> list[str]:
@@ -40,7 +42,7 @@ def usual_parameters(family: type[Distribution], fixed: Collection[str]) -> list
     for wanted in usual:
         if found := [name for name in free if stem(name) == wanted]:
             return found
-    return free[:1]
+    return [name for name in free if name != "zero"][:1] or free
 
 
 def _is_table(values: Any) -> bool:
@@ -101,19 +103,6 @@ class Covariate:
         values = places[np.nan_to_num(self.values, nan=-1).astype(int)]
         return dataclasses.replace(self, values=values, levels=tuple(self.levels[j] for j in used))
 
-    @property
-    def terms(self) -> list[str]:
-        """The first level is the base, and has no term."""
-        if self.levels is None:
-            return [self.name]
-        return [f"{self.name}={level}" for level in self.levels[1:]]
-
-    def lines(self, values: Floats) -> Floats:
-        """(terms, n) for these values, with NaN where they are empty."""
-        if self.levels is None:
-            return values[None]
-        return np.asarray((np.arange(1, len(self.levels))[:, None] == values) + 0 * values)
-
     def shown(self, value: float) -> str:
         return f"{value:g}" if self.levels is None else str(self.levels[int(value)])
 
@@ -161,7 +150,7 @@ def read_covariates(
     if isinstance(given, list | tuple) and 0 < len(given) != n and isinstance(given[0], str):
         raise ValueError(
             f"covariates takes the columns themselves, as in table[{show(list(given))}], "
-            "and not their names."
+            "and not their names, unless the table is given as data."
         )
     by_parameter = isinstance(given, Mapping) and (
         set(given) <= set(parameters) or any(map(_is_table, given.values()))
@@ -211,53 +200,74 @@ class Design:
     columns: tuple[Covariate, ...]
     centre: Floats
     whitening: Floats
+    # Without one, each column is a term.
+    formula: Formula | None = None
+    # Those that the basis learns from.
+    rows: Bools | None = None
+
+    @cached_property
+    def basis(self) -> Basis:
+        formula = self.formula or Formula.of_columns([column.name for column in self.columns])
+        n = len(self.columns[0].values) if self.rows is None else int(self.rows.sum())
+        levels = {column.name: column.levels for column in self.columns}
+        return Basis.of(formula, self.cells(self.rows), levels, min(n - 1, MOST_TERMS))
+
+    def cells(self, rows: Bools | None = None) -> dict[str, Floats]:
+        return {c.name: c.values if rows is None else c.values[rows] for c in self.columns}
 
     @classmethod
-    def of(cls, columns: Sequence[Covariate], rows: Bools) -> tuple[Self, Floats]:
+    def of(
+        cls, columns: Sequence[Covariate], formula: Formula | None, rows: Bools
+    ) -> tuple[Self, Floats]:
         """With the `lines` of `rows`."""
-        terms = [term for column in columns for term in column.terms]
-        n = int(np.count_nonzero(rows))
-        if len(terms) > (most := min(n - 1, _MOST_TERMS)):
-            widest = max(columns, key=lambda column: len(column.terms))
-            levels = widest.levels and f" {show(widest.name)} has {len(widest.levels):,} levels."
+        empty, counted = np.empty(0), None if rows.all() else rows
+        draft = cls(tuple(columns), empty, empty, formula, counted)
+        basis, raw = draft.basis, draft.basis.lines(draft.cells(counted))
+        constant = [column.name for column in columns if column.levels and len(column.levels) < 2]
+        level = np.ptp(raw, axis=1) <= (1e-14 * abs(raw[:, 0]) if draft.intercept else -1)
+        constant += [basis.labels[j] for j in np.flatnonzero(level | ~raw.any(axis=1))]
+        if constant:
             raise ValueError(
-                f"{len(terms):,} terms are too many: {n:,} rows allow {most:,}."
-                f"{levels or ''} Leave out covariates, or merge levels."
+                f"The term {show(constant[0])} is constant, so its effect cannot be told from the "
+                "intercept. Leave it out, or merge levels that never occur together."
             )
-        lines, stop = np.ones((len(terms) + 1, n)), 1
-        for column in columns:
-            values = column.values if rows.all() else column.values[rows]
-            if np.ptp(values) <= 1e-14 * abs(values[0]):
-                raise ValueError(
-                    f"The covariate {show(column.name)} is constant, so its effect cannot be told "
-                    "from the intercept. Leave it out."
-                )
-            start, stop = stop, stop + len(column.terms)
-            lines[start:stop] = column.lines(values)
-        centre = lines[1:].mean(axis=1)
-        centred = lines[1:] - centre[:, None]
-        whitening = _whitening(centred @ centred.T / centred.shape[1], terms)
-        np.matmul(whitening, centred, out=lines[1:])
-        return cls(tuple(columns), centre, whitening), lines
+        if not draft.terms:
+            raise ValueError("The formula has no terms. To hold a parameter at a value, fix it.")
+        centre = raw.mean(axis=1) * draft.intercept
+        raw -= centre[:, None]
+        whitening = _whitening(raw @ raw.T / raw.shape[1], basis.labels)
+        design = dataclasses.replace(draft, centre=centre, whitening=whitening)
+        vars(design)["basis"] = basis
+        return design, design._whitened(raw)
+
+    @property
+    def intercept(self) -> bool:
+        return self.basis.formula.intercept
 
     @property
     def terms(self) -> list[str]:
-        return ["intercept", *(term for column in self.columns for term in column.terms)]
+        return ["intercept"] * self.intercept + self.basis.labels
 
-    def lines(self, values: Mapping[str, Floats]) -> Floats:
+    def _whitened(self, centred: Floats) -> Floats:
+        lines = np.ones((len(self.terms), centred.shape[1]))
+        np.matmul(self.whitening, centred, out=lines[self.intercept :])
+        return lines
+
+    def lines(self, cells: Mapping[str, Floats]) -> Floats:
         """(terms, n) as the search sees them, from each column's values."""
-        raw = np.concatenate([column.lines(values[column.name]) for column in self.columns])
-        return np.vstack([np.ones(raw.shape[1]), self.whitening @ (raw - self.centre[:, None])])
+        return self._whitened(self.basis.lines(cells) - self.centre[:, None])
 
     @property
     def to_coefficients(self) -> Floats:
         """The matrix that turns coefficients of `lines` into those of `terms`."""
-        matrix = np.asarray(scipy.linalg.block_diag(1.0, self.whitening.T))
-        matrix[0, 1:] = -self.whitening @ self.centre
-        return matrix
+        matrix = np.eye(len(self.centre) + 1)
+        matrix[0, 1:], matrix[1:, 1:] = -self.whitening @ self.centre, self.whitening.T
+        return matrix if self.intercept else matrix[1:, 1:]
 
 
 def _whitening(covariance: Floats, terms: Sequence[str]) -> Floats:
+    if not terms:
+        return covariance
     spread = np.sqrt(np.diagonal(covariance))
     correlation = covariance / np.outer(spread, spread)
     root, failed = scipy.linalg.lapack.dpotrf(correlation, lower=True)

@@ -21,7 +21,7 @@ from genlearn.distributions.likelihood.sample import Sample, log_between
 from genlearn.fits.covariates import Covariate
 from genlearn.fits.goodness import quantile_within
 from genlearn.fits.nonparametric import product_limit, turnbull
-from genlearn.fits.regression import STANDARD, residuals
+from genlearn.fits.residuals import STANDARD, residuals
 from genlearn.fits.result import Answers, Fit
 
 Curve = tuple[Floats, Floats]
@@ -265,7 +265,7 @@ class FitPanels:
         self, sample: Sample, members: Mapping[str, Univariate], subject: str | None
     ) -> None:
         self.sample, self.members, self.subject = sample, members, printable(subject or "x")
-        self.whole = next(iter(members.values())).support.whole
+        self.whole = any(member.support.whole for member in members.values())
         self.floor = np.full(1, -np.inf if sample.floor is None else sample.floor.min())
         self.ceiling = np.full(1, np.inf if sample.ceiling is None else sample.ceiling.max())
 
@@ -451,11 +451,16 @@ class _RegressionPanels:
         exposure = fit._top.objective.rows.exposure
         self.exposure = None if exposure is None else np.median(exposure, keepdims=True)
 
+    def _is_category(self, column: Covariate) -> bool:
+        """Whether it has levels, or a formula takes its numbers for them."""
+        factors = (f for d in self.fit._designs.values() for f in d.basis.formula.factors.values())
+        coded = any(f.operation == "C" and column.name in f.columns() for f in factors)
+        return coded or column.levels is not None
+
     def _typical(self, column: Covariate) -> Floats:
         values = column.values[self.fit._counted]
-        middle = (
-            np.median(values) if column.levels is None else np.bincount(values.astype(int)).argmax()
-        )
+        distinct, counts = np.unique(values, return_counts=True)
+        middle = distinct[counts.argmax()] if self._is_category(column) else np.median(values)
         return np.full(1, float(middle))
 
     def quantiles(self, axes: Axes, column: Covariate) -> None:
@@ -467,7 +472,8 @@ class _RegressionPanels:
             at: Answers = fit._at(typical | {column.name: x}, self.exposure)
             return at
 
-        grid = np.unique(values) if column.levels else np.linspace(values.min(), values.max(), 25)
+        grid = np.linspace(values.min(), values.max(), 25)
+        grid = np.unique(values) if self._is_category(column) else grid
         curve, x = along(grid), values[self.rows]
         quantiles = {p: np.array([curve.quantile(p), *band_of(curve, p)]) for p in _SHARES}
         shares = np.clip(scipy.special.ndtr(self.scores), 1e-12, 1 - 1e-12)

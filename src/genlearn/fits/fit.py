@@ -9,28 +9,64 @@ import numpy as np
 
 from genlearn.core.messages import warn
 from genlearn.core.records import record
-from genlearn.distributions import Univariate
+from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.base import checked, unchecked
 from genlearn.distributions.families import MultivariateNormal, find_family
+from genlearn.fits.arguments import Arguments
 from genlearn.fits.censoring import Censored
-from genlearn.fits.observations import Observations
-from genlearn.fits.regression import fit_with_covariates
+from genlearn.fits.observations import (
+    SAMPLED,
+    Observations,
+    are_fractional,
+    effective_scale,
+    read_weights,
+)
+from genlearn.fits.regression import RegressionFit, fit_with_covariates
 from genlearn.fits.result import Fit
+from genlearn.fits.rounding import as_rounded
 from genlearn.fits.univariate import UnivariateFit, fit_column, fit_without_failures, single_values
 
 
 def fit_observed(observations: Observations, family: type[Univariate], fixed: Any = None) -> Fit:
     """The fit of one family, with the observations' covariates and exposure if they have any."""
     if not observations.conditional:
-        return fit_column(observations, family, fixed)
+        running = fit_without_failures(observations, family, fixed)
+        return running or fit_column(observations, family, fixed)
     return fit_with_covariates(observations, family, single_values(family, fixed))
+
+
+def _fit_vectors(x: Any, family: type[Distribution], weights: Any, fixed: Any) -> Fit:
+    from genlearn.fits.multivariate import fit_normal, fit_shares
+
+    if issubclass(family, MultivariateNormal):
+        return fit_normal(x, weights, fixed)
+    return fit_shares(x, family, weights, fixed)
+
+
+def _fit_whole_rows(given: Arguments, family: type[Distribution]) -> Fit:
+    if given.named_covariates or not (given.covariates is given.exposure is given.cluster is None):
+        raise ValueError(
+            f"The {family.name} family takes neither covariates, exposure nor clusters."
+        )
+    if given.truncation is not None or isinstance(given.x, Censored):
+        raise ValueError(f"The {family.name} family takes neither truncation nor censoring.")
+    weights = None if given.weights is None else read_weights(given.weights, len(given.weights))
+    if weights is None or not (given.sampled or are_fractional(weights)):
+        return _fit_vectors(given.x, family, weights, given.fixed)
+    result = _fit_vectors(given.x, family, weights * effective_scale(weights), given.fixed)
+    return dataclasses.replace(result, _remarks=(*result._remarks, SAMPLED))
 
 
 def fit(
     x: Any,
     family: Any,
     *,
+    data: Any = None,
+    observed: Any = None,
+    event: Any = None,
     weights: Any = None,
+    sampling_weights: Any = None,
+    cluster: Any = None,
     fixed: Mapping[str, Any] | None = None,
     truncation: tuple[Any, Any] | None = None,
     covariates: Any = None,
@@ -42,19 +78,32 @@ def fit(
 
     Parameters
     ----------
-    x : column or Censored
-        SciPy's censored data serve too. For the multinomial and the multivariate normal, a table.
+    x : column, Censored or formula
+        A formula such as "time ~ age * sex" takes its columns from `data`. SciPy's censored data
+        serve too. For the multinomial and the multivariate normal, a table.
     family : name or class
-    weights : array, optional
-        Frequencies.
+    data : table, optional
+        With it, any argument that is a column may be a column's name.
+    observed : column, optional
+        True or 1 where a value is exact, and false or 0 where it is right-censored.
+    event : value, optional
+        The code in `observed` that marks an exact value. Without `observed`, the value of `x` that
+        counts as 1, where all others count as 0.
+    weights : column, optional
+        Frequencies. Weights that are not whole are taken for sampling weights.
+    sampling_weights : column, optional
+        Inverse probabilities of being sampled, in any unit. Errors are then robust.
+    cluster : column, optional
+        Groups within which rows may depend on each other. Errors are then robust to that.
     fixed : mapping, optional
-        Holds parameters at given values.
+        Holds parameters at given values. A binomial's trials may be a column.
     truncation : (low, high), optional
         The range, ends included, outside which a value would never have been recorded. Each end
         is None, a number, or one number a row.
     covariates : table, or mapping from parameters to tables, optional
         Columns of numbers or categories, in which a parameter is linear on its unconstrained
         scale. A table alone acts on the location or mean, and otherwise on the scale or rate.
+        With `data`, names or a formula such as "~ sex" may stand for a table.
     exposure : column, optional
         For counts: the time or size that each row's rate or mean is proportional to.
 
@@ -68,34 +117,37 @@ def fit(
     6.0
     """
     chosen = find_family(family)
-    result: Fit
+    given = Arguments.of(
+        x,
+        data=data,
+        observed=observed,
+        event=event,
+        weights=weights,
+        sampling_weights=sampling_weights,
+        cluster=cluster,
+        fixed=fixed,
+        truncation=truncation,
+        covariates=covariates,
+        exposure=exposure,
+    )
     if issubclass(chosen, Univariate):
-        given = Observations.read(x, weights, truncation, covariates, exposure, chosen.domains())
-        result = fit_without_failures(given, chosen, fixed) or fit_observed(given, chosen, fixed)
-    elif covariates is not None or exposure is not None:
-        raise ValueError(f"The {chosen.name} family takes neither covariates nor exposure.")
-    elif truncation is not None or isinstance(x, Censored):
-        raise ValueError(f"The {chosen.name} family takes neither truncation nor censoring.")
-    elif issubclass(chosen, MultivariateNormal):
-        from genlearn.fits.multivariate import fit_normal
-
-        result = fit_normal(x, weights, fixed)
+        given.spread_trials()
+        result = fit_observed(Observations.read(given, chosen.domains()), chosen, given.fixed)
     else:
-        from genlearn.fits.multivariate import fit_shares
-
-        result = fit_shares(x, chosen, weights, fixed)
+        result = _fit_whole_rows(given, chosen)
     if not result.converged:
         warn(f"The {result.family} fit did not converge. {' '.join(result.notes)}")
     return result
 
 
-@record("fit")
+@record("fit", rounding=">0")
 @dataclass(frozen=True, eq=False)
 class SavedFit:
     """A fit as what it was made from. Its intervals need the values, and all else follows.
 
     `family` is a class, or the name of a family of vectors, whose `inputs` are rows and weights.
-    `estimates` start the search again, so that it ends at the same maximum.
+    `estimates` start the search again, so that it ends at the same maximum. `rounding` is the step
+    by which a ranking scored it.
     """
 
     family: Any
@@ -104,6 +156,7 @@ class SavedFit:
     estimates: dict[str, Any] | None
     column: str | None
     remarks: tuple[str, ...]
+    rounding: float | None = None
 
     @classmethod
     def of(cls, fit: Fit) -> "SavedFit":
@@ -116,21 +169,20 @@ class SavedFit:
             if isinstance(levels := fit._inputs[0], list) and fixed:
                 fixed = {"probabilities": dict(zip(levels, params["probabilities"], strict=True))}
             return cls(family.name, fixed, fit._inputs, None, fit.column, fit._remarks)
-        resumes = isinstance(fit, UnivariateFit) and fit.converged
-        return cls(
-            family, fixed, fit._inputs, params if resumes else None, fit.column, fit._remarks
-        )
+        if isinstance(fit, RegressionFit):
+            fixed = fit._top.objective.fixed
+        estimates = params if isinstance(fit, UnivariateFit) and fit.converged else None
+        return cls(family, fixed, fit._inputs, estimates, fit.column, fit._remarks, fit._rounding)
 
     def restored(self) -> Fit:
         given, family, fixed = self.inputs, self.family, self.fixed
         result: Fit
         if not isinstance(given, Observations):
-            result = fit(given[0], family, weights=given[1], fixed=fixed)
+            result = _fit_vectors(given[0], find_family(family), given[1], fixed)
         elif self.estimates is None:
-            result = fit_without_failures(given, family, fixed) or fit_observed(
-                given, family, fixed
-            )
+            result = fit_observed(given, family, fixed)
         else:
             start = {name: np.atleast_1d(value) for name, value in self.estimates.items()}
             result = fit_column(given, family, fixed, unchecked(family)(**start))
+        result = as_rounded(result, self.rounding)
         return dataclasses.replace(result, column=self.column, _remarks=self.remarks)

@@ -22,6 +22,7 @@ from genlearn.distributions.likelihood.member_profile import Profile
 from genlearn.distributions.likelihood.sample import Sample, log_between
 from genlearn.distributions.quadrature import invert
 from genlearn.fits.nonparametric import in_order_of, product_limit
+from genlearn.fits.rounding import Grid, cells_of, grid_of_ties
 
 # Replicates are fitted in batches of about this many cells, so that memory stays bounded.
 _BATCH_CELLS = 2**19
@@ -121,7 +122,7 @@ def edf_statistics(log_below: Floats, log_above: Floats, weights: Floats) -> Flo
     share = weights / total
     middle = share.cumsum(axis=0) - share / 2
     area = (2 * share * (middle * log_below + (1 - middle) * log_above)).sum(axis=0)
-    distance = (abs(np.exp(log_below) - middle) + share / 2).max(axis=0)
+    distance = ((abs(np.exp(log_below) - middle) + share / 2) * (share > 0)).max(axis=0)
     return np.array([-total * (1 + area), distance]).T
 
 
@@ -139,7 +140,14 @@ def _edf(sample: Sample, at: Univariate) -> Floats:
         whole = log_between(at, floor, ceiling)
         below = log_between(at, floor, sample.x) - whole
         above = log_between(at, sample.x, ceiling) - whole
-    return edf_statistics(below, above, sample.frequencies)
+    if not at.has_atom:
+        return edf_statistics(below, above, sample.frequencies)
+    # The share of zeros is fitted exactly, so only the other values can tell against the family.
+    zero, others = at.prob(0.0), sample.x != 0
+    below = np.log((np.exp(below) - zero * (sample.x > 0)).clip(0) / (1 - zero))
+    above = np.log((np.exp(above) - zero * (sample.x < 0)).clip(0) / (1 - zero))
+    below, above = np.where(others, [below, above], np.log(0.5))
+    return edf_statistics(below, above, sample.frequencies * others)
 
 
 def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
@@ -225,15 +233,17 @@ def rows_like(weights: Floats) -> Ints:
     return np.asarray(np.searchsorted(running, (np.arange(n) + 0.5) * running[-1] / n))
 
 
-def _simulate(sample: Sample, member: Univariate, count: int, rng: np.random.Generator) -> Sample:
-    """`count` samples from `member`, of the size, truncation and censoring of `sample`."""
+def _simulate(
+    sample: Sample, member: Univariate, grid: Grid | None, count: int, rng: np.random.Generator
+) -> Sample:
+    """`count` samples from `member`, truncated, rounded and censored as `sample` is."""
     rows = rows_like(sample.frequencies[:, 0])
     n, like = len(rows), sample.rows(rows)
     if sample.floor is None:
         x = member.sample((n, count), rng=rng)
     else:
         x = quantile_within(member, *windows(like), rng.random((n, count)))
-    upper = None
+    x, upper = x if grid is None else grid.nearest(x, member.support), None
     if sample.upper is not None:
         ends = censoring_times(sample, rows, rng.random((n, count)))
         x, upper = np.minimum(x, ends), np.where(x <= ends, x, np.inf)
@@ -267,13 +277,22 @@ def check_sample(
 ) -> Goodness:
     sample, at = likelihood.top.sample, likelihood.top.distribution
     member = at._with(**{name: value[0] for name, value in at.params.items()})
-    n = len(rows_like(sample.frequencies[:, 0]))
+    n, grid = len(rows_like(sample.frequencies[:, 0])), grid_of_ties(sample, at.support)
+    if grid is not None and likelihood.top.coordinates.names and at.regular:
+        # A density that is fitted to rounded values is too wide, by the rounding's own variance.
+        cells = maximize(
+            cells_of(sample, grid.step).tallied(), likelihood.family, likelihood.fixed, at
+        )
+        if cells.converged[0]:
+            member = at._with(
+                **{name: value[0] for name, value in cells.distribution.params.items()}
+            )
     names, measure = distances_for(sample)
     if sample.upper is None and at.support.whole:
         names, measure = ["chi_square"], _chi_square(sample, member)
 
     def draw(count: int) -> Floats:
-        drawn = _simulate(sample, member, count, rng)
+        drawn = _simulate(sample, member, grid, count, rng)
         top = maximize(drawn, likelihood.family, likelihood.fixed, at)
         return np.where(top.converged[:, None], measure(drawn, top.distribution), np.nan)
 

@@ -35,6 +35,7 @@ from genlearn.distributions.likelihood.normal_information import (
 from genlearn.distributions.likelihood.profile import greatest_on_contour, normal_point
 from genlearn.distributions.likelihood.sample import Sample
 from genlearn.distributions.newton import Expansion, inverse_information
+from genlearn.fits.exact import share_limit
 from genlearn.fits.goodness import (
     EDF_TESTS,
     Goodness,
@@ -47,7 +48,7 @@ from genlearn.fits.goodness import (
     rows_like,
 )
 from genlearn.fits.observations import count_of, read_rows, read_weights
-from genlearn.fits.result import Fit
+from genlearn.fits.result import Fit, Request
 from genlearn.io.sources.memory import from_memory
 from genlearn.mixture.em import Plan, complete
 from genlearn.mixture.factors.normal_learners import GaussianLearner
@@ -275,7 +276,7 @@ class NormalFit(Fit):
 
     @property
     def _printed_method(self) -> str:
-        return "profile" if self.n_parameters <= 20 and self.n <= 5000 else "wald_link"
+        return "auto" if self.n_parameters <= 20 and self.n <= 5000 else "wald_link"
 
     def _errors(self) -> Floats:
         if self._data.held.any() or np.isnan(self._data.rows).any():
@@ -286,6 +287,16 @@ class NormalFit(Fit):
         free = np.ix_(~self._data.held, ~self._data.held)
         inverse = inverse_information(observed_information(*self._arrays)[free])
         return inverse @ score_scatter(*self._arrays)[free] @ inverse if sandwich else inverse
+
+    def _limits(self, asked: Request) -> Floats:
+        limits, n, d = super()._limits(asked), self.n, len(self.columns)
+        if asked.method != "auto" or self._data.held.any() or np.isnan(self._data.rows).any():
+            return limits
+        # In complete rows each mean and variance has the exact limits of its own column.
+        variances, diagonal = self.distribution.variance, packed(np.zeros(d), np.eye(d)) > 0
+        limits[:, :d] = asked.around(self.distribution.mean, np.sqrt(variances / (n - 1)), n - 1)
+        limits[:, diagonal] = n * variances / scipy.special.chdtri(n - 1, asked.tails[:, None])
+        return limits
 
     def _profile(self, level: float) -> Floats:
         if np.isnan(self.parameter_covariance).any():
@@ -364,7 +375,7 @@ class SharesFit(Fit):
         edge = [self.levels[j] for j in np.flatnonzero(np.isnan(self._errors()))]
         remark = (
             f"The probability of {show_all(edge)} is at its limit of 0 or 1. On this boundary "
-            "it has no standard error or Wald interval; use the profile."
+            "it has no standard error or Wald interval, but has the default one."
         )
         return (*self._remarks, remark) if edge else self._remarks
 
@@ -406,7 +417,7 @@ class SharesFit(Fit):
         shares = self.distribution.probabilities
         shown = np.sort(np.argsort(-shares, kind="stable")[:30])
         names = [printable(self.levels[j])[:40] for j in shown]
-        limits = self._profile(0.95)[:, shown]
+        limits = self._limits(Request())[:, shown]
         draw_shares(axes, names, shares[shown], limits, printable(self.column or ""))
         return figure
 
@@ -435,6 +446,12 @@ class SharesFit(Fit):
             covariance = residuals.T @ (self._weights[:, None] * residuals) / total**2
         errors = self._errors()
         return np.where(np.isnan(np.outer(errors, errors)), np.nan, covariance)
+
+    def _limits(self, asked: Request) -> Floats:
+        if asked.method != "auto":
+            return super()._limits(asked)
+        counts = self._totals(self._weights)
+        return share_limit(counts, counts.sum(), asked.tails[:, None])
 
     def _profile(self, level: float) -> Floats:
         """One level against all others is binomial, and bisection finds every limit at once."""

@@ -11,7 +11,9 @@ from genlearn.core.arrays import Floats
 from genlearn.core.messages import Display, Displayed, number, show
 from genlearn.core.plain import json_ready
 from genlearn.distributions.families import FAMILIES
-from genlearn.fits.covariates import stem
+from genlearn.fits.covariates import stem, usual_parameters
+from genlearn.fits.exact import f_ratio
+from genlearn.fits.inference import ColumnFit
 from genlearn.fits.regression import RegressionFit
 from genlearn.fits.result import Fit
 
@@ -19,13 +21,17 @@ from genlearn.fits.result import Fit
 _WITHIN = {
     "exponential": {
         **dict.fromkeys(("weibull", "gamma", "generalized_pareto", "shifted_weibull"), False),
+        "generalized_gamma": False,
         "gompertz": True,
     },
-    "weibull": {"shifted_weibull": False, "burr": True},
+    "weibull": {"shifted_weibull": False, "burr": True, "generalized_gamma": False},
+    "gamma": {"generalized_gamma": False},
+    "lognormal": {"generalized_gamma": False},
     "log_logistic": {"burr": False},
     "gumbel": {"generalized_extreme": False},
     "normal": {"student_t": True},
     "poisson": {"negative_binomial": True, "zero_inflated_poisson": True},
+    "negative_binomial": {"zero_inflated_negative_binomial": True},
     "bernoulli": {"binomial": False},
 }
 
@@ -63,14 +69,18 @@ def _totals(fit: Fit) -> Floats:
 def _lines(fit: Fit, name: str | None, n: int) -> Floats:
     """What the parameter `name`, or else any, is linear in: (p, n)."""
     terms = fit._top.objective.rows.terms if isinstance(fit, RegressionFit) else {}
-    return np.vstack(
-        [np.ones(n), *(values[1:] for key, values in terms.items() if name in (key, None))]
-    )
+    lines = [values for key, values in terms.items() if name in (key, None)]
+    return np.vstack(lines or [np.ones(n)])
 
 
 def _offset(fit: Fit, n: int) -> Floats:
-    exposure = fit._top.objective.rows.exposure if isinstance(fit, RegressionFit) else None
-    return np.zeros(n) if exposure is None else np.log(exposure)
+    if not isinstance(fit, RegressionFit):
+        return np.zeros(n)
+    rows = fit._top.objective.rows
+    return sum(
+        (rows.offsets or {}).values(),
+        np.log(np.ones(n) if rows.exposure is None else rows.exposure),
+    )
 
 
 def _spanned(smaller: Fit, larger: Fit) -> bool:
@@ -119,6 +129,21 @@ def _on_boundary(smaller: Fit, larger: Fit) -> bool | None:
     return None
 
 
+def _maximum(fit: Fit) -> float:
+    """The log likelihood that was maximised, which a ranking may have replaced."""
+    return fit._region.top.log_likelihood if isinstance(fit, ColumnFit) else fit.log_likelihood
+
+
+def _f_df(smaller: Fit, larger: Fit) -> float | None:
+    """The residual degrees of freedom, if only the location has more terms and F applies."""
+    if not isinstance(larger, ColumnFit) or smaller.family != larger.family:
+        return None
+    spreads = set(larger.distribution.estimable()) - set(
+        usual_parameters(type(larger.distribution), ())
+    )
+    return larger._f_df if spreads <= set(smaller.free) else None
+
+
 def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRatio:
     """Test a fit against one that has it as a special case, on the same rows.
 
@@ -144,6 +169,9 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
         raise ValueError("likelihood_ratio takes two results of gl.fit, the smaller first.")
     if not all(fit.converged for fit in (smaller, *parts)):
         raise ValueError("A fit that did not converge has no maximum to compare.")
+    for fit in (smaller, *parts):
+        if isinstance(fit, ColumnFit):
+            fit._require_likelihood("A likelihood-ratio test", "Use the larger fit's anova().")
     totals = _totals(smaller), np.sum([_totals(part) for part in parts], axis=0)
     if not np.allclose(*totals, rtol=1e-9, atol=0):
         raise ValueError(
@@ -158,7 +186,7 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
             "first, or compare fits that are not nested by their aic."
         )
     boundary, notes = _on_boundary(smaller, parts[0]), []
-    gain = sum(part.log_likelihood for part in parts) - smaller.log_likelihood
+    gain = sum(map(_maximum, parts)) - _maximum(smaller)
     if gain < -1e-4 or (len(parts) == 1 and not _spanned(smaller, parts[0])):
         raise ValueError(
             "The fits are not nested: the larger cannot do all that the smaller does. Give it the "
@@ -166,6 +194,10 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
         )
     statistic = 2 * gain if gain > 1e-9 else 0.0
     p_value = float(scipy.special.chdtrc(df, statistic))
+    if len(parts) == 1 and (residual_df := _f_df(smaller, parts[0])):
+        ratio = f_ratio(statistic / 2, df, smaller.n, residual_df)
+        p_value = float(scipy.special.fdtrc(df, residual_df, ratio))
+        notes.append(f"The p-value is that of F = {ratio:.5g} on {df} and {residual_df:g} degrees.")
     if boundary and len(parts) == 1 and statistic:
         # Half of the time the larger fit stays on the boundary, and has a parameter less.
         p_value = (p_value + (float(scipy.special.chdtrc(df - 1, statistic)) if df > 1 else 0)) / 2

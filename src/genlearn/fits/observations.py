@@ -1,5 +1,7 @@
 """What a user passes to `fit`, checked and turned into a sample for one family."""
 
+import dataclasses
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +14,7 @@ from genlearn.core.messages import show, show_all
 from genlearn.core.records import record
 from genlearn.distributions import UNIT_INTERVAL, Domain, Univariate
 from genlearn.distributions.likelihood.sample import Sample
+from genlearn.fits.arguments import Arguments
 from genlearn.fits.censoring import (
     Censored,
     as_bound,
@@ -24,6 +27,7 @@ from genlearn.fits.covariates import Covariate, read_covariates
 from genlearn.io.sources.memory import as_weights
 from genlearn.io.tables import open_table
 from genlearn.table.frames import as_column, is_loaded
+from genlearn.table.raw import as_labels
 
 
 def read_weights(weights: Any, n: int) -> Floats | None:
@@ -83,6 +87,27 @@ def _read_exposure(exposure: Any, n: int) -> Floats | None:
     return values
 
 
+def _read_clusters(cluster: Any, n: int) -> Floats | None:
+    if cluster is None:
+        return None
+    labels = as_labels(as_column(cluster, "cluster")[0])
+    require_length("cluster", labels, n)
+    return Covariate.of("cluster", labels).values
+
+
+SAMPLED = "The weights are sampling weights, or are taken for such since they are not whole."
+
+
+def are_fractional(weights: Floats) -> bool:
+    return bool((abs(weights - weights.round()) > 1e-9 * weights).any())
+
+
+def effective_scale(weights: Floats) -> float:
+    """The factor that makes weights add up to Kish's effective number of rows."""
+    shares = weights / weights.sum()
+    return float(1 / (shares @ shares) / weights.sum())
+
+
 def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -95,13 +120,16 @@ def count_of(count: int, noun: str) -> str:
     low="lows inf",
     high="highs inf",
     exposure="n nan",
+    cluster="n nan",
 )
 @dataclass(frozen=True, eq=False)
 class Observations:
     """One column as it was given. `upper` is None unless it is censored.
 
     `low` and `high` are its truncation, which includes both; each has one entry or one a row.
-    `covariates` go by parameter, with None for the family's usual one.
+    `covariates` go by parameter, with None for the family's usual one, and so do the `formulas`
+    that some of them enter by. Weights are frequencies, unless they are `sampled`: then only their
+    ratios bear on errors. `cluster` has the code of each row's group.
     """
 
     x: Floats
@@ -112,46 +140,60 @@ class Observations:
     name: str | None
     covariates: dict[str | None, tuple[Covariate, ...]] = field(default_factory=dict)
     exposure: Floats | None = None
+    formulas: dict[str | None, str] = field(default_factory=dict)
+    cluster: Floats | None = None
+    sampled: bool = False
 
     @classmethod
-    def read(
-        cls,
-        x: Any,
-        weights: Any = None,
-        truncation: Any = None,
-        covariates: Any = None,
-        exposure: Any = None,
-        parameters: Collection[str] = (),
-    ) -> Self:
-        """`parameters` are the names that a mapping of `covariates` may go by."""
+    def read(cls, given: Arguments, parameters: Collection[str] = ()) -> Self:
+        """`parameters` are the names that a mapping of covariates may go by."""
+        x, truncation = given.x, (None, None) if given.truncation is None else given.truncation
         if is_loaded("scipy.stats", "CensoredData", x):
             bounds = truncation if isinstance(truncation, tuple | list) else ()
-            by_row = covariates is not None or any(map(np.ndim, (weights, exposure, *bounds)))
-            x = from_scipy_data(x, by_row=by_row)
+            by_row = any(map(np.ndim, (given.weights, given.exposure, given.cluster, *bounds)))
+            x = from_scipy_data(x, by_row=by_row or given.covariates is not None)
         if isinstance(x, Censored):
             values, upper, name = x.lower, x.upper, x.name
         else:
             (values, name), upper = as_numbers(x, "x"), None
-        low, high = _read_truncation(
-            (None, None) if truncation is None else truncation, len(values)
-        )
+        n = len(values)
         # Errors and intervals are worked out later, when the caller's arrays may have changed.
-        weights = None if weights is None else np.array(read_weights(weights, len(values)))
-        columns = read_covariates(covariates, len(values), parameters)
-        amounts = _read_exposure(exposure, len(values))
-        found = cls(values.copy(), upper, weights, low, high, name, columns, amounts)
+        weights = None if given.weights is None else np.array(read_weights(given.weights, n))
+        columns = read_covariates(given.covariates, n, parameters) | given.named_covariates
+        for column in itertools.chain(*given.named_covariates.values()):
+            require_length(f"The covariate {show(column.name)}", column.values, n)
+        amounts, clusters = _read_exposure(given.exposure, n), _read_clusters(given.cluster, n)
+        rows = values.copy(), upper, weights, *_read_truncation(truncation, n)
+        found = cls(*rows, name, columns, amounts, given.formulas, clusters)
         if (
             amounts is not None
-            and (rows := np.flatnonzero((amounts == 0) & (values > 0) & found._valued)).size
+            and (wrong := np.flatnonzero((amounts == 0) & (values > 0) & found._valued)).size
         ):
             raise ValueError(
-                f"{found.subject} has the count {values[rows[0]]:g} at an exposure of 0 in row "
-                f"{rows[0]}, counting from 0. Correct it, or leave the row out."
+                f"{found.subject} has the count {values[wrong[0]]:g} at an exposure of 0 in row "
+                f"{wrong[0]}, counting from 0. Correct it, or leave the row out."
             )
         if not found.counted.any():
             reasons = found.notes() if found.conditional else []
             raise ValueError(" ".join([f"{found.subject} has no values to fit.", *reasons]))
+        if weights is not None and (given.sampled or are_fractional(weights)):
+            weights = weights * (effective_scale(weights[found.counted]) if given.sampled else 1)
+            found = dataclasses.replace(found, weights=weights, sampled=True)
+        if found.robust and found.n_units < 2:
+            raise ValueError("Errors under clusters or sampling weights need two or more of them.")
         return found
+
+    @property
+    def robust(self) -> bool:
+        """Whether standard errors must come from the sandwich."""
+        return self.sampled or self.cluster is not None
+
+    @property
+    def n_units(self) -> int:
+        """The clusters, or else the rows."""
+        if self.cluster is None:
+            return int(self.counted.sum())
+        return len(np.unique(self.cluster[self.counted]))
 
     @property
     def subject(self) -> str:
@@ -172,6 +214,8 @@ class Observations:
         lacking = {
             c.name: np.isnan(c.values) for covariate in self.covariates.values() for c in covariate
         }
+        if self.cluster is not None:
+            lacking["cluster"] = np.isnan(self.cluster)
         return lacking if self.exposure is None else lacking | {"exposure": ~(self.exposure > 0)}
 
     @cached_property
@@ -200,9 +244,13 @@ class Observations:
             notes.append(
                 f"The fit leaves out {rows} with an empty cell in {show_all(lacking)}{zero}."
             )
+        if self.sampled:
+            notes.append(SAMPLED)
+        if self.cluster is not None:
+            notes.append(f"Errors are robust to dependence within {self.n_units:,} clusters.")
         return notes
 
-    def _refuse(self, wrong: Bools, rule: str, remedy: str) -> None:
+    def refuse(self, wrong: Bools, rule: str, remedy: str) -> None:
         rows = np.flatnonzero(wrong & self.counted)
         if rows.size:
             row = rows[0]
@@ -228,7 +276,7 @@ class Observations:
     ) -> Sample:
         support = family._support_given(fixed)
         verb = "lie" if support == UNIT_INTERVAL else "be"
-        self._refuse(
+        self.refuse(
             self.outside(support),
             f"for the {family.name} family, values must {verb} {support.description}",
             "Correct them, give them as gl.Censored, or choose another family.",
@@ -236,11 +284,12 @@ class Observations:
         x, upper, floor, ceiling = self.x, self.upper, None, None
         if self.truncated:
             floor, ceiling = np.ceil(self.low) - 1 if support.whole else self.low, self.high
+            floor = np.nextafter(floor, -np.inf) if family.has_atom else floor
             beyond = (x < self.low) | (x > ceiling)
             if upper is not None:
                 beyond = np.where(x == upper, beyond, (upper <= floor) | (x >= ceiling))
                 x, upper = np.maximum(x, floor), np.minimum(upper, ceiling)
-            self._refuse(
+            self.refuse(
                 beyond | (floor >= ceiling),
                 "values must lie within the truncation, from its low to its high bound",
                 "Correct the bounds, or leave those rows out.",
@@ -250,4 +299,5 @@ class Observations:
         arrays = (x, self.weights, upper, floor, ceiling)
         sample = Sample(*(None if array is None else array[:, None] for array in arrays))  # type: ignore[arg-type]
         sample = sample if self.counted.all() else sample.rows(self.counted)
+        tally = tally and not self.robust
         return sample.tallied() if tally and (support.whole or upper is not None) else sample

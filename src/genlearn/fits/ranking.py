@@ -1,7 +1,9 @@
 """`rank`: every family that suits a column, and mixtures where it has several modes, best first."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from genlearn.distributions.families import (
     FAMILIES,
     GeneralizedExtreme,
     LogNormal,
+    NegativeBinomial,
     Normal,
     Pareto,
     Poisson,
@@ -24,11 +27,14 @@ from genlearn.distributions.families import (
     find_family,
 )
 from genlearn.distributions.families.mixed import Mixed, mixture_of
+from genlearn.distributions.families.zero_inflated import PREFIX, zero_inflated
 from genlearn.distributions.likelihood.maximum import NoEstimateError
 from genlearn.distributions.likelihood.sample import Sample
+from genlearn.fits.arguments import Arguments
 from genlearn.fits.fit import fit_observed
-from genlearn.fits.observations import Observations
+from genlearn.fits.observations import Observations, effective_scale
 from genlearn.fits.result import Fit
+from genlearn.fits.rounding import Grid, as_rounded
 from genlearn.fits.univariate import UnivariateFit, fit_column
 
 if TYPE_CHECKING:
@@ -217,18 +223,17 @@ def _named_families(families: Any) -> list[type[Univariate]]:
     chosen = [family for family in found if issubclass(family, Univariate)]
     if not found or len(chosen) < len(found):
         raise ValueError("families must list one or more families of a single number.")
-    if len({family.support.whole for family in chosen}) > 1:
-        raise ValueError(
-            "A density cannot be ranked against a mass function. Rank the discrete and the "
-            f"continuous among {show_all(family.name for family in chosen)} apart."
-        )
     return chosen
 
 
 def _fit_each(
-    observations: Observations, families: Sequence[type[Univariate]], fixed: Mapping[str, Any]
-) -> tuple[_Fits, dict[str, str]]:
-    fits, failed = [], {}
+    observations: Observations,
+    families: Sequence[type[Univariate]],
+    fixed: Mapping[str, Any],
+    failed: dict[str, str],
+) -> _Fits:
+    """The reason for each family without a fit is added to `failed`."""
+    fits = []
     with progress.task("Fitting families", len(families)) as advance:
         for family in families:
             applicable = {name: value for name, value in fixed.items() if name in family.domains()}
@@ -240,22 +245,15 @@ def _fit_each(
                     raise ValueError(fit.notes[-1])
                 fits.append(fit)
             except ValueError as error:
-                own_words = isinstance(error, NoEstimateError) and error.reason
-                failed[family.name] = own_words or str(error)
+                reason = isinstance(error, NoEstimateError) and error.reason
+                failed[family.name] = reason or str(error)
             advance()
-    return fits, failed
+    return fits
 
 
 def _are_counts(observations: Observations) -> bool:
     """Whole days to a censored event are still a duration, and not a count."""
     return observations.upper is None and not observations.outside(COUNTS).any()
-
-
-def _far_from_counts(fit: Fit) -> bool:
-    """Whether each component spans many whole numbers and stays clear of 0, as measurements do."""
-    return all(
-        4 < component.variance < component.mean**2 / 9 for component in fit.distribution.components
-    )
 
 
 def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:
@@ -266,7 +264,9 @@ def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:
     least = min((fit.aic for fit in fits if fit._regular), default=-np.inf)
     kept = []
     for fit in fits:
-        if fit._regular or (fit.aic > least and fit.family not in _ONLY_REGULAR):
+        if fit._regular or (
+            fit.aic > least and fit.family.removeprefix(PREFIX) not in _ONLY_REGULAR
+        ):
             kept.append(fit)
         else:
             failed[fit.family] = (
@@ -276,34 +276,113 @@ def _without_irregular(fits: _Fits, failed: dict[str, str]) -> _Fits:
     return kept
 
 
-def _built_in(
-    observations: Observations, fixed: Mapping[str, Any], whole: bool
-) -> tuple[_Fits, dict[str, str]]:
-    fits, failed = _fit_each(observations, _BUILT_IN[whole], fixed)
-    return _without_irregular(fits, failed), failed
+def _least(score: str, fits: _Fits) -> float:
+    return min((getattr(fit, score) for fit in fits), default=np.inf)
 
 
-def _least_bic(fits: _Fits) -> float:
-    return min((fit.bic for fit in fits), default=np.inf)
+@dataclass
+class _Contest:
+    """The search among the built-in families, which gathers `failed` and `notes` on its way."""
 
+    observations: Observations
+    fixed: Mapping[str, Any]
+    failed: dict[str, str]
+    notes: list[str]
 
-def _by_default(
-    observations: Observations, fixed: Mapping[str, Any], whole: bool, kind: str, notes: list[str]
-) -> tuple[_Fits, dict[str, str]]:
-    """The built-in families, and the mixtures that several modes call for."""
-    fits, failed = _built_in(observations, fixed, whole)
-    if fixed or observations.conditional:
-        return fits, failed
-    fits += mixture_fits(observations, _least_bic(fits), whole)
-    if whole and kind == "auto":
-        normal = mixtures_of(Normal, observations, _least_bic(fits))
-        if mixtures := list(filter(_far_from_counts, normal)):
-            fits, failed = _built_in(observations, fixed, whole=False)
-            fits += mixtures
-            notes.append("These whole numbers have several modes, and are ranked as measurements.")
+    @cached_property
+    def _values(self) -> Floats:
+        return self.observations.x[self.observations.counted]
+
+    @cached_property
+    def _has_zeros(self) -> bool:
+        """Whether exact zeros may be a point mass. Among values of both signs a few are chance."""
+        given = self.observations
+        zeros = (given.x == 0) & (True if given.upper is None else given.upper == 0)
+        share = np.average(
+            zeros[given.counted],
+            weights=given.sample_for(Normal, {}, tally=False).frequencies[:, 0],
+        )
+        ordinary = given.upper is not None or self._values.min() < 0
+        return bool(_LEAST_SHARE * ordinary < share < 1) and not (ordinary and zeros.sum() < 2)
+
+    def _fits(self, families: Sequence[type[Univariate]], step: float | None = None) -> _Fits:
+        fits = _fit_each(self.observations, families, self.fixed, self.failed)
+        return [as_rounded(fit, step) for fit in fits]
+
+    def _inflated(
+        self, families: Sequence[type[Univariate]], plain: _Fits, step: float | None
+    ) -> _Fits:
+        """Those that have no plain fit, or are strongly better than it."""
+        scores = {PREFIX + fit.family: fit.aic - _STRONG_EVIDENCE for fit in plain}
+        fits = self._fits([zero_inflated(family) for family in families], step)
+        return [fit for fit in fits if fit.aic < scores.get(fit.family, np.inf)]
+
+    def _mixtures(self, rivals: _Fits, step: float | None) -> _Fits:
+        if self.fixed or self.observations.conditional or not rivals:
+            return []
+        # They are searched by their densities, which differ from probabilities by the step.
+        bic = _least("bic", rivals) + 2 * rivals[0].n * np.log(step or 1.0)
+        found = mixture_fits(self.observations, bic, rivals[0].distribution.support.whole)
+        return [as_rounded(fit, step) for fit in found]
+
+    def discrete(self) -> _Fits:
+        fits = self._fits(_BUILT_IN[True])
+        if self._has_zeros:
+            fits += self._inflated([NegativeBinomial], fits, None)
+        return fits + self._mixtures(fits, None)
+
+    def continuous(self, step: float | None = None) -> _Fits:
+        """With a `step`, they are scored by the probabilities of values that are rounded to it."""
+        families, fits = _BUILT_IN[False], list[Fit]()
+        if self._has_zeros and step is None:
+            step = (grid := Grid.of(self._values)) and grid.step
+        if step or not self._has_zeros:
+            fits = self._fits(families, step)
         else:
-            notes.append('These whole numbers are ranked as counts; see kind "continuous" if not.')
-    return fits, failed
+            reason = "a density gives no probability to the exact zeros."
+            self.failed |= {family.name: reason for family in families}
+        if self._has_zeros:
+            fits += self._inflated(families, fits, step)
+        fits = _without_irregular(fits, self.failed)
+        inflated = self._has_zeros and all(fit.distribution.has_atom for fit in fits)
+        return fits if inflated else fits + self._mixtures(fits, step)
+
+    def of_whole_numbers(self) -> _Fits:
+        """Counts and rounded measurements compete, unless the values are few and small."""
+        counts, values = self.discrete(), self._values
+        few = values.max() <= 20 and len(np.unique(values)) < 10
+        if few or self.observations.exposure is not None:
+            return counts
+        failed, measured = dict(self.failed), self.continuous(step=1.0)
+        # Near 0 whole numbers are usually counts, and one of many densities may win by chance.
+        margin = _STRONG_EVIDENCE if values.min() < 10 else -np.inf
+        if _least("aic", measured) > _least("aic", counts) - margin:
+            self.failed.clear()
+            self.failed |= failed
+            self.notes.append("These are ranked as counts: no rounded density is clearly better.")
+            return counts
+        return counts + measured
+
+
+def _of_named(
+    observations: Observations,
+    families: Sequence[type[Univariate]],
+    fixed: Mapping[str, Any],
+    failed: dict[str, str],
+) -> _Fits:
+    """Masses and densities compare only as the probabilities of rounded values."""
+    fits = _fit_each(observations, families, fixed, failed)
+    kinds = {(fit.distribution.support.whole, fit.distribution.has_atom) for fit in fits}
+    values = observations.x[observations.counted]
+    if len(kinds) < 2 or (not any(whole for whole, _ in kinds) and values.all()):
+        return fits
+    grid = Grid(0.0, 1.0) if any(whole for whole, _ in kinds) else Grid.of(values)
+    if grid is None:
+        raise ValueError(
+            "A density cannot be ranked against a point mass at zero, since these values are not "
+            f"rounded. Rank the zero-inflated among {show_all(f.name for f in families)} apart."
+        )
+    return [as_rounded(fit, grid.step) for fit in fits]
 
 
 def rank(
@@ -311,7 +390,12 @@ def rank(
     *,
     families: Iterable[Any] | None = None,
     kind: str = "auto",
+    data: Any = None,
+    observed: Any = None,
+    event: Any = None,
     weights: Any = None,
+    sampling_weights: Any = None,
+    cluster: Any = None,
     fixed: Mapping[str, Any] | None = None,
     truncation: tuple[Any, Any] | None = None,
     covariates: Any = None,
@@ -321,16 +405,16 @@ def rank(
 
     Parameters
     ----------
-    x, weights, truncation, exposure
+    x, data, observed, event, weights, sampling_weights, cluster, truncation, exposure
         As for `fit`.
     covariates : table, or mapping from parameters to tables, optional
         As for `fit`. A family that lacks a parameter which the mapping names is left out.
     families : names or classes, optional
         The candidates, which may include your own. By default a column with several modes also
-        gets mixtures, and a fit that is not regular, as the uniform's never is, cannot win.
+        gets mixtures, and one with zeros a point mass there. A fit that is not regular cannot win.
     kind : "auto", "discrete" or "continuous"
-        A density cannot be compared with a mass function. "auto" is discrete for whole numbers
-        from 0.
+        Under "auto", whole numbers from 0 get both kinds, and a density competes by the probability
+        that it rounds to each value.
     fixed : mapping, optional
         It holds for each family that has such a parameter.
 
@@ -340,21 +424,41 @@ def rank(
     'negative_binomial'
     """
     require_choice("kind", kind, ("auto", "discrete", "continuous"))
-    named, fixed = None if families is None else _named_families(families), fixed or {}
+    named = None if families is None else _named_families(families)
+    given = Arguments.of(
+        x,
+        data=data,
+        observed=observed,
+        event=event,
+        weights=weights,
+        sampling_weights=sampling_weights,
+        cluster=cluster,
+        fixed=fixed,
+        truncation=truncation,
+        covariates=covariates,
+        exposure=exposure,
+    )
+    given.spread_trials()
     parameters = {name for family in named or FAMILIES.values() for name in family.domains()}
-    observations = Observations.read(x, weights, truncation, covariates, exposure, parameters)
-    notes = observations.notes()
-    discrete = _are_counts(observations) if kind == "auto" else kind == "discrete"
-    candidates = named or _BUILT_IN[discrete]
-    unknown = [
-        name for name in fixed if not any(name in candidate.domains() for candidate in candidates)
-    ]
-    if unknown:
+    observations, fixed = Observations.read(given, parameters), given.fixed or {}
+    if observations.sampled and (weights := observations.weights) is not None:
+        # AIC weighs the likelihood against the parameters, so the weights' unit would decide it.
+        weights = weights * effective_scale(weights[observations.counted])
+        observations = dataclasses.replace(observations, weights=weights)
+    if unknown := [name for name in fixed if name not in parameters]:
         raise ValueError(f"None of the families has the fixed parameter {show_all(unknown)}.")
-    if families is None:
-        fits, failed = _by_default(observations, fixed, discrete, kind, notes)
+    failed, notes = dict[str, str](), observations.notes()
+    contest = _Contest(observations, fixed, failed, notes)
+    if named is not None:
+        fits = _of_named(observations, named, fixed, failed)
+    elif kind == "auto" and _are_counts(observations):
+        fits = contest.of_whole_numbers()
     else:
-        fits, failed = _fit_each(observations, candidates, fixed)
+        fits = contest.discrete() if kind == "discrete" else contest.continuous()
+    if step := next((fit._rounding for fit in fits if fit._rounding), None):
+        notes.append(
+            f"Densities are scored by the probabilities of values rounded to steps of {step:g}."
+        )
     if not fits:
         reasons = " ".join(_failures(failed))
         raise ValueError(f"{observations.subject} fits no family. {reasons}")

@@ -1,8 +1,9 @@
-"""A fit whose parameters depend on covariates or exposure, with its quantile residuals."""
+"""A fit whose parameters depend on covariates or exposure."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,6 @@ from genlearn.core.plain import json_ready
 from genlearn.distributions import REAL, Domain, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
-from genlearn.distributions.families import Normal
 from genlearn.distributions.likelihood.maximum import (
     KINKED,
     UNBOUNDED,
@@ -26,92 +26,33 @@ from genlearn.distributions.likelihood.maximum import (
     at_limit,
     degeneracy,
 )
-from genlearn.distributions.likelihood.member_profile import Function
 from genlearn.distributions.likelihood.members import has_threshold, irregularity
-from genlearn.distributions.likelihood.profile import PointFunction, Region, likely_drop
+from genlearn.distributions.likelihood.profile import Linear, Region, likely_drop
 from genlearn.distributions.likelihood.regression import Coefficients, RowTerms, maximize_regression
-from genlearn.distributions.likelihood.sample import Sample, log_between
+from genlearn.distributions.likelihood.sample import Sample
 from genlearn.distributions.likelihood.starts import first_guess
 from genlearn.fits.covariates import Covariate, Design, read_settings, stem, usual_parameters
 from genlearn.fits.goodness import (
     Goodness,
-    censoring_times,
-    compare,
-    default_repeats,
-    distances_for,
-    percentiles,
-    quantile_within,
-    replicate,
-    resampled,
-    rows_like,
-    windows,
+)
+from genlearn.fits.inference import (
+    LOCATION_AND_SCALE,
+    MANY,
+    MOST_PROFILED,
+    ColumnFit,
+    Members,
+    Target,
+    constrained,
 )
 from genlearn.fits.observations import Observations
-from genlearn.fits.result import Answers, Fit, Quantity, Request, Window
+from genlearn.fits.residuals import check_regression
+from genlearn.fits.result import Answers, Quantity, Request, Window
+from genlearn.fits.term_tests import anova, p_values
+from genlearn.table.formulas import Formula
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.figure import Figure
-
-
-STANDARD = Normal(mean=np.zeros(()), variance=np.ones(()))
-
-
-@np.errstate(all="ignore")
-def normal_scores(sample: Sample, members: Univariate, rng: np.random.Generator) -> Sample:
-    """Each value's place in its own row's distribution, censored as the value is.
-
-    A count has a range of places, and takes one of them at random.
-    """
-    floor, ceiling = windows(sample)
-    whole = log_between(members, floor, ceiling)
-
-    def above(x: Floats) -> Floats:
-        return np.fmax(log_between(members, x, ceiling), -np.inf)
-
-    def score(logs: Floats) -> Floats:
-        return np.asarray(np.clip(-scipy.special.ndtri_exp(np.minimum(logs - whole, 0)), -38, 38))
-
-    logs, upper = above(sample.x), sample.x if sample.upper is None else sample.upper
-    exact = sample.x == upper
-    if members.support.whole:
-        part = members.log_prob(sample.x) + np.log(rng.random(logs.shape))
-        logs = np.where(exact, np.logaddexp(logs, part), logs)
-    if sample.upper is None:
-        return Sample(score(logs), sample.weights)
-    lower = np.where(np.isneginf(sample.x), -np.inf, score(logs))
-    upper = np.select([exact, upper >= ceiling], [lower, np.inf], score(above(upper)))
-    return Sample(lower, sample.weights, upper)
-
-
-def residuals(top: Coefficients, rng: np.random.Generator | None = None) -> Sample:
-    return normal_scores(top.objective.sample, top.members, rng or np.random.default_rng(0))
-
-
-@np.errstate(all="ignore")
-def check_regression(
-    top: Coefficients, main: str | None, repeats: int | None, rng: np.random.Generator
-) -> Goodness:
-    sample, observed = top.objective.sample, residuals(top, rng)
-    names, measure = distances_for(observed)
-    rows = rows_like(sample.frequencies[:, 0])
-    like, region = top.objective.take(rows), Region(top)
-    members = like.members(top.point[None], like.rows)
-
-    def draw(count: int) -> Floats:
-        x = quantile_within(members, *windows(like.sample), rng.random((len(rows), count)))
-        upper = None
-        if sample.upper is not None:
-            ends = censoring_times(sample, rows, rng.random(x.shape))
-            x, upper = np.minimum(x, ends), np.where(x <= ends, x, np.inf)
-        drawn = dataclasses.replace(like.sample, x=x, weights=None, upper=upper)
-        points, found = region.refitted(dataclasses.replace(like, sample=drawn), count)
-        scores = normal_scores(drawn, like.members(points, like.rows), rng)
-        return np.where(found[:, None], measure(scores, STANDARD), np.nan)
-
-    repeats = default_repeats(10 * len(rows), 499) if repeats is None else repeats
-    return compare(
-        names, measure(observed, STANDARD)[0], replicate(draw, repeats, like.cells), main
-    )
 
 
 def labelled_terms(
@@ -129,7 +70,7 @@ def labelled_terms(
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RegressionFit(Fit):
+class RegressionFit(ColumnFit):
     """`distribution` has a member for each row that was given, at an exposure of 1.
 
     In `params`, a parameter with covariates gives way to its coefficients, such as
@@ -159,7 +100,8 @@ class RegressionFit(Fit):
     @property
     def params(self) -> dict[str, Any]:
         values = self._constrained(self._linear(self._top.point))
-        return self._named(values) | {n: float(v) for n, v in self._top.objective.fixed.items()}
+        fixed = ((name, self.distribution.params[name]) for name in self._top.objective.fixed)
+        return self._named(values) | {n: v.copy() if np.ndim(v) else float(v) for n, v in fixed}
 
     def at(self, covariates: Any = None, *, exposure: Any = None) -> "FitAt":
         settings = read_settings({} if covariates is None else covariates, self._covariates)
@@ -184,12 +126,33 @@ class RegressionFit(Fit):
         return super()._member()
 
     def _ranges(self, quantities: Sequence[Quantity], asked: Request) -> Floats:
-        return self.at()._ranges(quantities, asked)
+        return self._own_rows._ranges(quantities, asked)
+
+    def _predictions(self, shares: Floats) -> Floats:
+        return self._own_rows._predictions(shares)
+
+    @property
+    def _own_rows(self) -> "FitAt":
+        """`distribution` with its uncertainty, if that depends on no covariate."""
+        trials = np.ndim(self.distribution.params.get("trials"))
+        return self._at({}, self._inputs.exposure if trials else None)
+
+    def anova(self) -> "pl.DataFrame":
+        if not any(design.basis.labels for design in self._designs.values()):
+            return super().anova()
+        return anova(self)
+
+    def _p_values(self, asked: Request) -> Floats:
+        return p_values(self, asked.method)
+
+    def _summary_terms(self) -> list[tuple[str, str | None]]:
+        return [(name, term if name in self._designs else None) for name, term in self._terms()]
 
     def goodness_of_fit(
         self, *, statistic: str | None = None, repeats: int | None = None, rng: Seed = None
     ) -> Goodness:
         """Test the residuals by parametric bootstrap, with each row's covariates as they are."""
+        self._require_likelihood("A test of fit", "Judge the fit by its plot.")
         return check_regression(self._top, statistic, repeats, np.random.default_rng(rng))
 
     @property
@@ -232,59 +195,100 @@ class RegressionFit(Fit):
         pairs = zip(self._domains(), linear.T, strict=True)
         return np.array([domain.constrained(values) for domain, values in pairs]).T
 
-    @np.errstate(all="ignore")
-    def _covariance(self, sandwich: bool) -> Floats:
-        pairs = zip(self._domains(), self._estimates, strict=True)
-        slopes = np.array([domain.slope(value) for domain, value in pairs])
-        slopes = np.where(np.isfinite(self._top.point) & self._regular, slopes, np.nan)
-        linear = self._matrix @ self._top.covariance(sandwich=sandwich) @ self._matrix.T
-        return np.asarray(np.outer(slopes, slopes) * linear)
-
     @cached_property
     def _region(self) -> Region:
         return Region(self._top)
 
+    @cached_property
+    def _parameters(self) -> list[Target]:
+        def coefficient(gradient: Floats) -> Linear:
+            # Other parameters' coordinates may be infinite.
+            used = np.flatnonzero(gradient)
+            return Linear(lambda points: points[:, used] @ gradient[used], gradient)
+
+        entries = zip(self.free, map(coefficient, self._matrix), self._domains(), strict=True)
+        return list(itertools.starmap(Target.of_parameter, entries))
+
+    def _members(self, points: Floats) -> Univariate:
+        return self._top.objective.members(points, self._top.objective.rows)
+
+    @np.errstate(all="ignore")
+    def _points_at(self, values: Floats) -> Floats:
+        return self._domains()[0].unconstrained(values)[:, None] / self._matrix[0]
+
+    @property
+    def _exposure(self) -> Floats | None:
+        return None if self._designs else self._top.objective.rows.exposure
+
+    @property
+    def _unit_member(self) -> Univariate:
+        return self._member()._with(**self._top.objective.fixed)
+
+    @property
+    def _wald_df(self) -> float:
+        return self._residual_df or np.inf
+
+    @property
+    def _f_df(self) -> float | None:
+        """In a small sample, other families of location and scale borrow least squares' F."""
+        names, count = self._top.objective.coordinates.names, self.n_parameters - 1
+        usual = usual_parameters(type(self.distribution), ())
+        alike = isinstance(self.distribution, LOCATION_AND_SCALE) and list(self._designs) == usual
+        small = alike and len(names) == 2 and count < self.n < 10 * count
+        return self._residual_df or (self.n - count if small else None)
+
+    @property
+    def _is_slow(self) -> bool:
+        return len(self._sample.x) * self.n_parameters > 1e5
+
     @property
     def _printed_method(self) -> str:
         easy = self.distribution.smooth and np.isfinite(self._top.point).all()
-        quick = easy and self.n_parameters <= 30 and len(self._sample.x) * self.n_parameters <= 1e5
-        return "profile" if quick or not self._regular else "wald_link"
+        quick = (easy and self.n_parameters <= 30 and not self._is_slow) or self.n_parameters == 1
+        settled = self._robust or self._residual_df is not None or not self._regular
+        return "auto" if quick or settled else "wald_link"
 
-    def _profile(self, level: float) -> Floats:
-        def coefficient(j: int) -> PointFunction:
-            # Other parameters' coordinates may be infinite.
-            used = np.flatnonzero(self._matrix[j])
-            return lambda points: points[:, used] @ self._matrix[j, used]
+    @cached_property
+    def _quadratic_parameters(self) -> Bools:
+        return self._is_quadratic(list(self._parameters))
 
-        return self._constrained(self._extremes([*map(coefficient, range(len(self.free)))], level))
-
-    def _extremes(self, functions: Sequence[PointFunction], level: float) -> Floats:
-        if not self._profiled:
-            return np.full((2, len(functions)), np.nan)
-        return self._region.ranges(functions, likely_drop(level))
-
-    def _bootstrap(self, level: float, repeats: int, rng: np.random.Generator) -> Floats:
-        return self._percentiles(
-            lambda at: self._constrained(self._linear(at)), level, repeats, rng
+    @np.errstate(all="ignore")
+    def _is_quadratic(self, targets: Sequence[Target]) -> Bools:
+        if targets is self._parameters:
+            return self._quadratic_parameters
+        if self.n_parameters > MOST_PROFILED:
+            return np.ones(len(targets), dtype=bool)
+        top, weights = self._top, self._sample.frequencies[:, 0]
+        constants = [
+            j.start for name, j in top.objective.places.items() if name not in self._designs
+        ]
+        # A shape that is barely known bends the profiles of all else.
+        if not self._is_slow or (np.diagonal(top.covariance())[constants] > 1 / MANY).any():
+            return np.zeros(len(targets), dtype=bool)
+        pulls, scores = (
+            self._gradients([t.linked for t in targets]) @ top.covariance(),
+            top.row_scores(),
         )
+        sums = np.zeros((2, len(targets)))
+        size = max(2**16 // len(targets), 64)
+        for start in range(0, len(weights), size):
+            squares = np.square(pulls @ scores[:, start : start + size])
+            sums[0] += squares @ weights[start : start + size]
+            sums[1] += np.square(squares, out=squares) @ weights[start : start + size]
+        # The effective number of rows behind each estimate: of a rare level, its few events.
+        return np.asarray(sums[0] ** 2 >= MANY * sums[1])
 
-    def _percentiles(
-        self, measure: Callable[[Floats], Floats], level: float, repeats: int, rng: Seed
-    ) -> Floats:
-        """Of what `measure` makes of the points (m, p) that fit resampled rows."""
-        objective, generator = self._top.objective, np.random.default_rng(rng)
-        if not self._regular:
-            return np.full((2, measure(self._top.point[None]).shape[1]), np.nan)
+    def _profile_of(self, targets: Sequence[Target], asked: Request) -> Floats:
+        if not self._profiled:
+            return np.full((2, len(targets)), np.nan)
+        wanted = [(target.linked, side) for side in (-1, 1) for target in targets]
+        found = self._region.extremes(wanted, likely_drop(asked.central))
+        return constrained(targets, found.reshape(2, -1))
 
-        def draw(count: int) -> Floats:
-            weights = resampled(self._sample.frequencies[:, 0], count, generator).T
-            again = dataclasses.replace(
-                objective, sample=dataclasses.replace(self._sample, weights=weights)
-            )
-            points, found = self._region.refitted(again, count)
-            return np.where(found[:, None], measure(points), np.nan)
-
-        return percentiles(replicate(draw, repeats, objective.cells), level)
+    def _refitted(self, weights: Floats) -> tuple[Floats, Bools]:
+        sample = dataclasses.replace(self._sample, weights=weights)
+        again = dataclasses.replace(self._top.objective, sample=sample)
+        return self._top.refitted(again, weights.shape[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -302,8 +306,10 @@ class FitAt(Displayed, Answers):
             raise ValueError("Give one exposure, or one for each row of covariates.")
         *columns, exposure = np.broadcast_arrays(*given)
         values = dict(zip(self._settings, columns, strict=True))
-        terms = {name: design.lines(values) for name, design in self._fit._designs.items()}
-        return RowTerms(terms, exposure, self._fit._top.objective.rows.exposed)
+        rows = _row_terms(self._fit._designs, values)
+        return dataclasses.replace(
+            rows, exposure=exposure, exposed=self._fit._top.objective.rows.exposed
+        )
 
     @cached_property
     def distribution(self) -> Univariate:
@@ -322,40 +328,16 @@ class FitAt(Displayed, Answers):
     def _member(self) -> Univariate:
         return self.distribution
 
-    def _of_points(self, function: Function, row: int) -> PointFunction:
-        members, rows = self._fit._top.objective.members, self._rows.take([row])
-        return lambda points: np.broadcast_to(function(members(points, rows)), (1, len(points)))[0]
-
     def _ranges(self, quantities: Sequence[Quantity], asked: Request) -> Floats:
-        fit, top = self._fit, self._fit._top
-        if asked.method == "profile":
-            found = fit._extremes(
-                [self._of_points(q.linked, q.row) for q in quantities], asked.central
-            )
-            return np.array(
-                [
-                    q.domain.constrained(limits)
-                    for q, limits in zip(quantities, found.T, strict=True)
-                ]
-            ).T
-        if asked.method == "bootstrap":
-            values = [self._of_points(quantity.value, quantity.row) for quantity in quantities]
-            how = asked.central, asked.repeats, asked.rng
-            return fit._percentiles(lambda points: np.array([f(points) for f in values]).T, *how)
+        def members(row: int) -> Members:
+            return functools.partial(self._fit._top.objective.members, rows=self._rows.take([row]))
 
-        def error(row: int, function: Function) -> float:
-            of_points = self._of_points(function, row)
-            return (
-                fit._region.error(of_points, sandwich=asked.method == "sandwich")
-                if fit._regular
-                else np.nan
-            )
+        targets = [Target.of_quantity(quantity, members(quantity.row)) for quantity in quantities]
+        return self._fit._limits_of(targets, asked)
 
-        def wald(quantity: Quantity) -> Floats:
-            member = top.objective.members(top.point[None], self._rows.take([quantity.row]))
-            return quantity.wald(asked, member, functools.partial(error, quantity.row))
-
-        return np.array([wald(quantity) for quantity in quantities]).T
+    def _predictions(self, shares: Floats) -> Floats:
+        members = functools.partial(self._fit._top.objective.members, rows=self._rows)
+        return self._fit._predicted(members, shares)
 
     def display(self) -> Display:
         columns = {
@@ -375,26 +357,52 @@ class FitAt(Displayed, Answers):
         )
 
 
+def _row_terms(designs: Mapping[str, Design], cells: Mapping[str, Floats]) -> RowTerms:
+    terms = {name: design.lines(cells) for name, design in designs.items()}
+    return RowTerms(terms, offsets=_offsets(designs, cells))
+
+
+def _offsets(designs: Mapping[str, Design], cells: Mapping[str, Floats]) -> dict[str, Floats]:
+    offsets = ((name, design.basis.offset(cells)) for name, design in designs.items())
+    return {name: values for name, values in offsets if values is not None}
+
+
 def _by_parameter(
     observations: Observations, family: type[Univariate], fixed: dict[str, Any]
-) -> dict[str, list[Covariate]]:
-    free, found = Coordinates(family, fixed).names, dict[str, list[Covariate]]()
+) -> dict[str, tuple[list[Covariate], Formula | None]]:
+    free, found = Coordinates(family, fixed).names, dict[str, Any]()
     if not free:
         raise ValueError("Every parameter is fixed, which leaves none for covariates or exposure.")
-    for key, columns in observations.covariates.items():
+    for key, given in observations.covariates.items():
         if key in fixed:
             raise ValueError(f"{key} is fixed, so it cannot depend on covariates.")
         names = [name for name in free if key in (name, stem(name))]
         if key is not None and not names:
             raise ValueError(f"{family.name} has no parameter {show(key)}. {suggest(key, free)}")
+        columns, text = (
+            [c.within(observations.counted) for c in given],
+            observations.formulas.get(key),
+        )
+        formula = None if text is None else Formula.parse(text, [c.name for c in columns])
         for name in names or usual_parameters(family, fixed):
-            found.setdefault(name, []).extend(
-                column.within(observations.counted) for column in columns
-            )
+            earlier, other = found.get(name, ([], None))
+            if earlier and (formula or other):
+                raise ValueError(
+                    f"{name} has a formula and other covariates. Put all in the formula."
+                )
+            found[name] = earlier + columns, formula
     return found
 
 
-def _exposed(family: type[Univariate]) -> tuple[str, ...]:
+def _exposed(observations: Observations, family: type[Univariate]) -> tuple[str, ...]:
+    """The parameters that the exposure multiplies."""
+    if (exposure := observations.exposure) is None:
+        return ()
+    if "trials" in family.known():
+        observations.refuse(
+            exposure != exposure.round(), "trials must be whole numbers", "Correct them."
+        )
+        return ("trials",)
     names = tuple(name for name in family.domains() if stem(name) in ("rate", "mean", "mu"))
     if not (names and family.support.whole):
         raise ValueError(
@@ -451,8 +459,8 @@ def _runaway(top: Coefficients, designs: dict[str, Design]) -> str:
         if name in designs:
             design = designs[name]
             spreads = np.linalg.norm(np.linalg.inv(design.whitening), axis=1)
-            effects = abs(design.whitening.T @ moved[1:]) * spreads
-            drifts |= {f"{name}[{t}]": e for t, e in zip(design.terms[1:], effects, strict=True)}
+            effects = abs(design.whitening.T @ moved[design.intercept :]) * spreads
+            drifts |= {f"{name}[{t}]": e for t, e in zip(design.basis.labels, effects, strict=True)}
         else:
             drifts[name] = abs(moved[0])
     far = [label for label, drift in drifts.items() if not drift < max(drifts.values()) / 2]
@@ -471,9 +479,16 @@ def fit_with_covariates(
     """`fixed` is complete and checked."""
     counted, coordinates = observations.counted, Coordinates(family, fixed)
     columns = _by_parameter(observations, family, fixed)
-    exposed = () if observations.exposure is None else _exposed(family)
-    sample = observations.sample_for(family, fixed, tally=False)
-    guess = first_guess(family, sample.rows(slice(None, None, 1 + len(sample.x) // 1000)), fixed)
+    exposure = None if observations.exposure is None else observations.exposure[counted]
+    row_terms = RowTerms({}, exposure, exposed := _exposed(observations, family))
+    if "trials" in exposed:
+        trials = fixed["trials"] * observations.exposure
+        observations.refuse(
+            observations.x > trials, "counts must not exceed trials", "Correct them."
+        )
+    widest = row_terms.widest(fixed)
+    sample = observations.sample_for(family, widest, tally=False)
+    guess = first_guess(family, sample.rows(slice(None, None, 1 + len(sample.x) // 1000)), widest)
     if not family.smooth and not family.regular and irregularity(guess, coordinates):
         raise ValueError(
             f"The {family.name} family takes covariates only once the ends of its support are "
@@ -486,24 +501,28 @@ def fit_with_covariates(
 
     designs, terms = {}, {}
     rows: Any = slice(None) if counted.all() else counted
-    for name, covariates in columns.items():
-        designs[name], terms[name] = Design.of(covariates, counted)
+    for name, (covariates, formula) in columns.items():
+        designs[name], terms[name] = Design.of(covariates, formula, counted)
+        basis = designs[name].basis.formula
+        alone = [basis.factors[term[0]] for term in basis.terms if len(term) == 1]
         for column in covariates:
-            if reason := _empty_level(sample, guess, column, column.values[rows]):
+            is_term = any(factor.value == column.name for factor in alone)
+            if is_term and (reason := _empty_level(sample, guess, column, column.values[rows])):
                 raise failure(reason)
     labels = labelled_terms(coordinates.names, designs)
-    exposure = None if observations.exposure is None else observations.exposure[counted]
+    cells = {name: values for d in designs.values() for name, values in d.cells().items()}
+    offsets = _offsets(designs, {name: values[rows] for name, values in cells.items()})
+    row_terms = dataclasses.replace(row_terms, terms=terms, offsets=offsets)
     with progress.task("Fitting coefficients"):
-        top = maximize_regression(sample, RowTerms(terms, exposure, exposed), family, fixed)
+        top = maximize_regression(sample, row_terms, family, fixed)
     if not top.converged:
         cause = degeneracy(sample)
         raise failure(f"{cause}. Add data." if cause else _runaway(top, designs))
-    if not counted.all():
-        terms = {
-            name: design.lines({c.name: c.values for c in design.columns})
-            for name, design in designs.items()
-        }
-    params = top.objective.members(top.point[None], RowTerms(terms)).params
+    every = (
+        RowTerms(terms, offsets=offsets) if counted.all() else _every_row(designs, cells, counted)
+    )
+    params = top.objective.members(top.point[None], every).params
+    params |= {"trials": trials} if "trials" in exposed else {}
     member = unchecked(family)(**{name: np.squeeze(value) for name, value in params.items()})
     fitted = member._with(**{n: v[counted] for n, v in member.params.items() if np.ndim(v)})
     irregular, remarks = irregularity(fitted, coordinates), observations.notes()
@@ -530,6 +549,14 @@ def fit_with_covariates(
     )
 
 
+def _every_row(designs: dict[str, Design], cells: dict[str, Floats], counted: Bools) -> RowTerms:
+    """Rows that were left out have a distribution too, if their terms can be worked out."""
+    try:
+        return _row_terms(designs, cells)
+    except ValueError:
+        return _row_terms(designs, {n: np.where(counted, x, np.nan) for n, x in cells.items()})
+
+
 def _reading(
     family: type[Univariate], designs: dict[str, Design], exposed: tuple[str, ...]
 ) -> Iterator[str]:
@@ -537,8 +564,8 @@ def _reading(
     for name, design in designs.items():
         domain = family.domains()[name]
         link = "log" if np.isinf(domain.high - domain.low) else "logit"
-        bases = [f"{column.name}={column.levels[0]}" for column in design.columns if column.levels]
+        bases = [f"{column}={level}" for column, level in design.basis.bases.items()]
         against = f", with {', '.join(bases)} as the base" if bases else ""
         if domain.bounded or bases:
             yield f"Terms add up to {f'{link}({name})' if domain.bounded else name}{against}."
-    yield from (f"{name} is per unit of exposure." for name in exposed)
+    yield from (f"{name} is per unit of exposure." for name in exposed if name != "trials")

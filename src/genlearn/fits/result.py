@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from genlearn.core.arrays import Floats, Seed
@@ -14,7 +15,7 @@ from genlearn.core.messages import Display, Displayed, number, show, show_all, w
 from genlearn.core.options import require_choice
 from genlearn.core.plain import json_ready
 from genlearn.distributions import PROBABILITY, Domain, Univariate
-from genlearn.distributions.likelihood.member_profile import Function
+from genlearn.distributions.families import Normal
 from genlearn.distributions.likelihood.profile import central_level, normal_point
 from genlearn.distributions.likelihood.sample import Sample, log_between
 from genlearn.fits.goodness import Goodness, quantile_within
@@ -24,10 +25,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-METHODS = ("profile", "wald", "wald_link", "sandwich", "bootstrap")
+METHODS = ("auto", "profile", "wald", "wald_link", "sandwich", "bootstrap")
 
 # The floor and the ceiling between which values were recorded.
 Window = tuple[Floats, Floats]
+Function = Callable[[Univariate], Floats]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Request:
 
     level: float = 0.95
     side: str = "both"
-    method: str = "profile"
+    method: str = "auto"
     repeats: int = 2000
     rng: Seed = None
 
@@ -50,13 +52,23 @@ class Request:
         return self.side != "both"
 
     @property
+    def name(self) -> str:
+        return "interval" if self.method == "auto" else f"{self.method} interval"
+
+    @property
     def central(self) -> float:
         return central_level(self.level, self.one_sided)
 
-    def around(self, estimates: Floats | float, errors: Floats | float) -> Floats:
-        return np.asarray(
-            estimates + np.multiply.outer([-1, 1], errors) * normal_point(self.central)
-        )
+    @property
+    def tails(self) -> Floats:
+        """The confidence that lies below each of the two limits."""
+        beyond = (1 - self.level) / (1 if self.one_sided else 2)
+        return np.array([beyond, 1 - beyond])
+
+    def around(self, estimates: Any, errors: Any, df: Any = np.inf) -> Floats:
+        """By Student's t, which without `df` is the normal."""
+        extent = errors * scipy.special.stdtrit(df, (1 + self.central) / 2)
+        return np.array([estimates - extent, estimates + extent])
 
     def within(self, limits: Floats, domains: Sequence[Domain]) -> Floats:
         """`limits` (2, k) cut at the ends of their domains, which stand in for an open side."""
@@ -70,23 +82,19 @@ class Quantity:
     """A function of the distribution of one `row`, with values in `domain`.
 
     `exact_link` is the same on the unconstrained scale, where rounding would spoil the plain way.
+    `share` says which quantile it is, if it is one.
     """
 
     value: Function
     domain: Domain
     row: int = 0
     exact_link: Function | None = None
+    share: float | None = None
 
     def linked(self, member: Univariate) -> Floats:
         if self.exact_link:
             return self.exact_link(member)
         return self.domain.unconstrained(self.value(member))
-
-    def wald(self, asked: Request, at: Univariate, error: Callable[[Function], float]) -> Floats:
-        """Limits by the delta method, given the standard `error` of any function."""
-        if asked.method != "wald_link":
-            return asked.around(self.value(at).item(), error(self.value))
-        return self.domain.constrained(asked.around(self.linked(at).item(), error(self.linked)))
 
 
 def _smooth_quantile(member: Univariate, p: Any, window: Window | None) -> Floats:
@@ -122,6 +130,10 @@ def _shares(p: Any) -> Floats:
     return _numbers(p, "p must lie between 0 and 1, as 0.995 does", lambda p: (p > 0) & (p < 1))
 
 
+def _ages(x: Any, name: str = "x") -> Floats:
+    return _numbers(x, f"{name} must be a finite number", np.isfinite)
+
+
 def _plain(values: Floats) -> Any:
     return values + 0.0 if np.ndim(values) else float(values) + 0.0
 
@@ -131,7 +143,8 @@ class Answers:
 
     Arguments may be arrays, and then each limit is one too. `level`, `side`, `method`, `repeats`
     and `rng` are those of a fit's `interval`. Answers are about all values, recorded or not, unless
-    `truncated` confines them to the range that the fit's truncation lets through.
+    `truncated` confines them to the range that the fit's truncation lets through, or `given`
+    to the values above it: the lives of units that have reached that age.
     """
 
     @property
@@ -146,22 +159,33 @@ class Answers:
         """(2, k), with NaN where the method does not apply."""
         raise NotImplementedError
 
+    def _predictions(self, shares: Floats) -> Floats:
+        """(shares, rows): quantiles of a new value, which allow for doubt in the parameters."""
+        return np.full((len(shares), 1), np.nan)
+
     @property
     def _window(self) -> Window | None:
         return None
 
+    def _confined(self, truncated: bool, given: Any) -> Window | None:
+        window = self._window if truncated else None
+        if given is None:
+            return window
+        floor, ceiling = window or (np.array(-np.inf), np.array(np.inf))
+        return np.maximum(floor, _ages(given, "given")), ceiling
+
     @np.errstate(all="ignore")
-    def quantile(self, p: ArrayLike, *, truncated: bool = False) -> Any:
+    def quantile(self, p: ArrayLike, *, truncated: bool = False, given: Any = None) -> Any:
         """The value that the share `p` does not exceed, such as the age by which it has failed."""
         member = self._member()
-        values = _smooth_quantile(member, _shares(p), self._window if truncated else None)
+        values = _smooth_quantile(member, _shares(p), self._confined(truncated, given))
         return _plain(np.ceil(values) if member.support.whole else values)
 
     @np.errstate(all="ignore")
-    def survival(self, x: ArrayLike, *, truncated: bool = False) -> Any:
+    def survival(self, x: ArrayLike, *, truncated: bool = False, given: Any = None) -> Any:
         """The share of values above `x`, such as that of units which outlive an age."""
-        x = _numbers(x, "x must be a finite number", np.isfinite)
-        return _plain(np.exp(_log_tails(self._member(), x, self._window if truncated else None)[1]))
+        window = self._confined(truncated, given)
+        return _plain(np.exp(_log_tails(self._member(), _ages(x), window)[1]))
 
     def quantile_interval(
         self,
@@ -169,20 +193,23 @@ class Answers:
         level: float = 0.95,
         *,
         side: str = "both",
-        method: str = "profile",
+        method: str = "auto",
         truncated: bool = False,
+        given: Any = None,
         repeats: int = 2000,
         rng: Seed = None,
     ) -> tuple[Any, Any]:
         """Confidence limits for `quantile(p)`."""
-        support, window = self._member().support, self._window if truncated else None
+        support = self._member().support
         domain = Domain("", low=support.low - 1) if support.whole else support
 
-        def quantity(p: float, row: int) -> Quantity:
-            return Quantity(lambda member: _smooth_quantile(member, p, window), domain, row)
+        def quantity(row: int, p: float, age: float | None) -> Quantity:
+            window = self._confined(truncated, age)
+            share = None if window else p
+            return Quantity(lambda at: _smooth_quantile(at, p, window), domain, row, share=share)
 
         asked = Request(level, side, method, repeats, rng)
-        limits = self._interval("a quantile", quantity, _shares(p), asked)
+        limits = self._interval("a quantile", quantity, asked, _shares(p), given)
         low, high = np.clip(np.ceil(limits) if support.whole else limits, support.low, support.high)
         return _plain(low), _plain(high)
 
@@ -192,15 +219,17 @@ class Answers:
         level: float = 0.95,
         *,
         side: str = "both",
-        method: str = "profile",
+        method: str = "auto",
         truncated: bool = False,
+        given: Any = None,
         repeats: int = 2000,
         rng: Seed = None,
     ) -> tuple[Any, Any]:
         """Confidence limits for `survival(x)`."""
-        window = self._window if truncated else None
 
-        def quantity(x: float, row: int) -> Quantity:
+        def quantity(row: int, x: float, age: float | None) -> Quantity:
+            window = self._confined(truncated, age)
+
             def logit(member: Univariate) -> Floats:
                 below, above = _log_tails(member, x, window)
                 return np.clip(above - below, -745, 745)
@@ -210,8 +239,7 @@ class Answers:
             )
 
         asked = Request(level, side, method, repeats, rng)
-        x = _numbers(x, "x must be a finite number", np.isfinite)
-        low, high = self._interval("survival", quantity, x, asked)
+        low, high = self._interval("survival", quantity, asked, _ages(x), given)
         return _plain(low), _plain(high)
 
     def mean_interval(
@@ -219,35 +247,46 @@ class Answers:
         level: float = 0.95,
         *,
         side: str = "both",
-        method: str = "profile",
+        method: str = "auto",
         repeats: int = 2000,
         rng: Seed = None,
     ) -> tuple[Any, Any]:
         """Confidence limits for `distribution.mean`: infinite if a likely member has no mean."""
         support = self._member().support
 
-        def quantity(_: float, row: int) -> Quantity:
-            return Quantity(lambda member: np.asarray(member.mean), support, row)
+        def quantity(row: int) -> Quantity:
+            share = 0.5 if isinstance(self._member(), Normal) else None
+            return Quantity(lambda member: np.asarray(member.mean), support, row, share=share)
 
         asked = Request(level, side, method, repeats, rng)
-        low, high = self._interval("the mean", quantity, np.zeros(()), asked)
+        low, high = self._interval("the mean", quantity, asked)
+        return _plain(low), _plain(high)
+
+    @np.errstate(all="ignore")
+    def prediction_interval(self, level: float = 0.95, *, side: str = "both") -> tuple[Any, Any]:
+        """Limits that hold a new value with the probability `level`.
+
+        They are wider than the fitted quantiles, since the parameters are estimates.
+        """
+        member, asked = self._member(), Request(level, side)
+        limits = self._predictions(asked.tails)
+        limits = np.broadcast_to(limits, (2, np.prod(member.shape_of_parameters, dtype=int)))
+        if np.isnan(limits).any():
+            warn(f"There is no interval for a new value. {' '.join(self.notes)}")
+        low, high = asked.within(limits, [member.support]).reshape(2, *member.shape_of_parameters)
         return _plain(low), _plain(high)
 
     @np.errstate(all="ignore")
     def _interval(
-        self,
-        what: str,
-        quantity: Callable[[float, int], Quantity],
-        arguments: Floats,
-        asked: Request,
+        self, what: str, quantity: Callable[..., Quantity], asked: Request, *arguments: Any
     ) -> Floats:
         shape = self._member().shape_of_parameters
-        pairs = np.broadcast(arguments, np.arange(np.prod(shape, dtype=int)).reshape(shape))
-        quantities = [quantity(argument, row) for argument, row in pairs]
+        pairs = np.broadcast(np.arange(np.prod(shape, dtype=int)).reshape(shape), *arguments)
+        quantities = [quantity(*entries) for entries in pairs]
         limits = self._ranges(quantities, asked) if quantities else np.empty((2, 0))
         limits = asked.within(limits, [quantity.domain for quantity in quantities])
         if np.isnan(limits).any():
-            warn(f"There is no {asked.method} interval for {what}. {' '.join(self.notes)}")
+            warn(f"There is no {asked.name} for {what}. {' '.join(self.notes)}")
         return limits.reshape(2, *pairs.shape)
 
 
@@ -268,6 +307,8 @@ class Fit(Displayed, Answers, ABC):
     _remarks: tuple[str, ...] = ()
     # The `Observations`, or for a family of vectors the rows and their weights.
     _inputs: Any = None
+    # If set, `log_likelihood` is that of the values as rounded to multiples of this.
+    _rounding: float | None = None
 
     def _saved(self) -> Any:
         from genlearn.fits.fit import SavedFit
@@ -297,12 +338,12 @@ class Fit(Displayed, Answers, ABC):
 
     @cached_property
     def parameter_covariance(self) -> Floats:
-        """The inverse observed information, over the free parameters in their order."""
+        """That of the estimates, over the free parameters in their order."""
         return self._covariance(sandwich=False)
 
     @property
     def stderr(self) -> dict[str, Any]:
-        """Standard errors from the observed information. Where one is NaN, `notes` says why."""
+        """Standard errors. Where one is NaN, `notes` says why."""
         return self._named(self._errors())
 
     @property
@@ -320,6 +361,61 @@ class Fit(Displayed, Answers, ABC):
         names = {"parameter": [name for name, _ in terms], "term": [term for _, term in terms]}
         return pl.DataFrame(names | {"estimate": estimates, "stderr": errors})
 
+    @np.errstate(all="ignore")
+    def summary(
+        self,
+        level: float = 0.95,
+        *,
+        ratios: bool = False,
+        side: str = "both",
+        method: str = "auto",
+        repeats: int = 2000,
+        rng: Seed = None,
+    ) -> "pl.DataFrame":
+        """A table of parameter, term, estimate, stderr, low, high and p_value.
+
+        A parameter without covariates is shown as it is, and has no term or p-value. A term's
+        p-value tests that it is 0, by the `method` of the limits. With `ratios`, terms that add up
+        to a logarithm or a logit are shown as factors: ratios of times, rates or odds.
+        """
+        import polars as pl
+
+        asked, terms = Request(level, side, method, repeats, rng), self._summary_terms()
+        limits = asked.within(self._limits(asked), self._domains()) if terms else np.empty((2, 0))
+        figures = np.array([self._estimates, self._errors(), *limits])
+        if ratios:
+            rows = [term is not None and self._is_logarithmic(name) for name, term in terms]
+            if not any(rows):
+                raise ValueError("No term of this fit multiplies, so there are no ratios.")
+            figures[np.ix_([0, 2, 3], rows)] = np.exp(figures[np.ix_([0, 2, 3], rows)])
+            figures[1, rows] *= figures[0, rows]
+        names = pl.DataFrame(terms, {"parameter": pl.String, "term": pl.String}, orient="row")
+        columns = dict(zip(("estimate", "stderr", "low", "high"), figures, strict=True))
+        numbers = pl.DataFrame(columns | {"p_value": self._p_values(asked)}, nan_to_null=True)
+        return names.hstack(numbers)
+
+    def anova(self) -> "pl.DataFrame":
+        """A test for each term: a table of parameter, term, df, test, statistic and p_value.
+
+        Each is tested beside all other terms except the interactions that contain it (type II).
+        """
+        raise ValueError("This fit has no terms to test. Give it covariates, or a formula.")
+
+    @property
+    def _complete_df(self) -> float:
+        """The degrees of freedom behind the errors, as pooling needs them."""
+        return max(self.n - self.n_parameters, 1)
+
+    def _summary_terms(self) -> list[tuple[str, str | None]]:
+        return [(label, None) for label in self._labels()]
+
+    def _is_logarithmic(self, parameter: str) -> bool:
+        bounded: bool = self.distribution.domains()[parameter].bounded
+        return bounded or parameter.startswith("log_")
+
+    def _p_values(self, asked: Request) -> Floats:
+        return np.full(len(self._estimates), np.nan)
+
     def at(self, covariates: Any = None, *, exposure: Any = None) -> Any:
         """The fit at given covariates: a mapping from their names to values, or a table of rows.
 
@@ -332,13 +428,14 @@ class Fit(Displayed, Answers, ABC):
         level: float = 0.95,
         *,
         side: str = "both",
-        method: str = "profile",
+        method: str = "auto",
         repeats: int = 2000,
         rng: Seed = None,
     ) -> dict[str, tuple[Any, Any]]:
         """Confidence limits for each free parameter.
 
-        "profile" inverts the likelihood-ratio test, and is the most accurate in small samples.
+        "auto" is exact where exact limits exist, and otherwise "profile" with a correction for
+        small samples. "profile" inverts the likelihood-ratio test, as R's `confint` does.
         "wald" is the estimate plus and minus so many standard errors, and "wald_link" the same on
         the unconstrained scale, such as the logarithm. "sandwich" is "wald" with errors that hold
         even if the family is wrong. "bootstrap" takes percentiles of `repeats` fits to resampled
@@ -347,9 +444,9 @@ class Fit(Displayed, Answers, ABC):
         With `side` "lower" or "upper" that limit alone has the confidence `level`, and the other
         is the end of the parameter's domain.
         """
-        limits = self._named_limits(Request(level, side, method, repeats, rng))
+        limits = self._named_limits(asked := Request(level, side, method, repeats, rng))
         if lacking := [name for name, pair in limits.items() if np.isnan(pair).any()]:
-            warn(f"There is no {method} interval for {show_all(lacking)}. {' '.join(self.notes)}")
+            warn(f"There is no {asked.name} for {show_all(lacking)}. {' '.join(self.notes)}")
         return limits
 
     @np.errstate(all="ignore")
@@ -360,7 +457,7 @@ class Fit(Displayed, Answers, ABC):
         return {name: (low[name], high[name]) for name in self.free}
 
     def _limits(self, asked: Request) -> Floats:
-        if asked.method == "profile":
+        if asked.method in ("auto", "profile"):
             return self._profile(asked.central)
         if asked.method == "bootstrap":
             return self._bootstrap(asked.central, asked.repeats, np.random.default_rng(asked.rng))
@@ -420,7 +517,7 @@ class Fit(Displayed, Answers, ABC):
     @property
     def _printed_method(self) -> str:
         """Printing must be quick. Where the profile is not, Wald's limits are usually near it."""
-        return "profile"
+        return "auto"
 
     @cached_property
     def _printed_limits(self) -> dict[float, dict[str, Any]]:
@@ -436,7 +533,7 @@ class Fit(Displayed, Answers, ABC):
             limits = self._printed_limits[level]
             if all(np.isnan(pair).all() for pair in limits.values()):
                 limits = {}
-            elif self._printed_method != "profile":
+            elif self._printed_method != "auto":
                 remarks.insert(0, "The limits are Wald's, on the unconstrained scale.")
         if self._window:
             remarks.append("The parameters describe all values, those lost to truncation too.")

@@ -1,32 +1,34 @@
 """The fit of a family to one column of numbers, and its exact limits where nothing has failed."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Seed
+from genlearn.core.arrays import Bools, Floats, Seed
 from genlearn.core.messages import show
 from genlearn.distributions import Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.families import Exponential, Weibull
 from genlearn.distributions.families.mixed import Mixed
 from genlearn.distributions.likelihood.maximum import (
-    Maximum,
     explain_failure,
     fixed_values,
     irregularities,
     maximize,
 )
 from genlearn.distributions.likelihood.member_profile import Profile
-from genlearn.distributions.likelihood.members import has_threshold, irregularity
+from genlearn.distributions.likelihood.members import as_points, has_threshold, irregularity
 from genlearn.distributions.likelihood.mixture_search import best_mixture
+from genlearn.distributions.likelihood.profile import Region
 from genlearn.distributions.likelihood.sample import Sample
-from genlearn.fits.goodness import Goodness, check_sample, percentiles, replicate, resampled
+from genlearn.fits.exact import one_parameter_limits
+from genlearn.fits.goodness import Goodness, check_sample
+from genlearn.fits.inference import ColumnFit, Target
 from genlearn.fits.observations import Observations
 from genlearn.fits.result import Fit, Quantity, Request
 
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class UnivariateFit(Fit):
+class UnivariateFit(ColumnFit):
     _likelihood: Profile
 
     @property
@@ -58,36 +60,50 @@ class UnivariateFit(Fit):
 
     @property
     def _printed_method(self) -> str:
-        quick = len(self._sample.x) * len(self.free) <= 10**5
-        return "profile" if quick or not self._regular else "wald_link"
+        quick = len(self._sample.x) * len(self.free) <= 10**5 or self._residual_df is not None
+        return "auto" if quick or self._robust or not self._regular else "wald_link"
 
-    def _limits(self, asked: Request) -> Floats:
-        if asked.method == "profile" and self._profiled:
-            return self._likelihood.limits(asked.level, one_sided=asked.one_sided)
-        return super()._limits(asked)
+    @cached_property
+    def _region(self) -> Region:
+        return Region(self._likelihood)
+
+    @cached_property
+    def _parameters(self) -> list[Target]:
+        entries = zip(self.free, self._likelihood.parameters, self._domains(), strict=True)
+        return list(itertools.starmap(Target.of_parameter, entries))
+
+    def _members(self, points: Floats) -> Univariate:
+        return self._likelihood.objective.member(points)
+
+    def _points_at(self, values: Floats) -> Floats:
+        return as_points(self.distribution._with(**{self.free[0]: values}))
+
+    def _profile_of(self, targets: Sequence[Target], asked: Request) -> Floats:
+        profile, how = self._likelihood, {"one_sided": asked.one_sided}
+
+        def limits(target: Target) -> Floats:
+            if target.parameter:
+                return profile.limits(asked.level, **how)[:, self.free.index(target.parameter)]
+            return target.domain.constrained(profile.range_of(target.linked, asked.level, **how))
+
+        if not self._profiled:
+            return np.full((2, len(targets)), np.nan)
+        return np.array([limits(target) for target in targets]).T
+
+    def _refitted(self, weights: Floats) -> tuple[Floats, Bools]:
+        profile, again = self._likelihood, dataclasses.replace(self._sample, weights=weights)
+        top = maximize(again, profile.family, profile.fixed, profile.top.distribution)
+        return as_points(top.distribution), top.converged
 
     def _ranges(self, quantities: Sequence[Quantity], asked: Request) -> Floats:
-        profile, top = self._likelihood, self._likelihood.top
         if not self.free:
-            return np.array([[q.value(top.distribution).item() for q in quantities]] * 2)
-        if asked.method == "profile" and self._profiled:
-            found = (
-                profile.range_of(q.linked, asked.level, one_sided=asked.one_sided)
-                for q in quantities
-            )
-            return np.array(
-                [q.domain.constrained(t) for q, t in zip(quantities, found, strict=True)]
-            ).T
-        if not (self.converged and self._regular):
-            return np.full((2, len(quantities)), np.nan)
-        if asked.method == "bootstrap":
-            rng = np.random.default_rng(asked.rng)
-            rows = self._refits(
-                lambda top: [q.value(top.distribution) for q in quantities], asked.repeats, rng
-            )
-            return percentiles(rows, asked.central)
-        error = functools.partial(top.delta_error, sandwich=asked.method == "sandwich")
-        return np.array([q.wald(asked, top.distribution, error) for q in quantities]).T
+            return np.array([[q.value(self.distribution).item() for q in quantities]] * 2)
+        return self._limits_of([Target.of_quantity(q, self._members) for q in quantities], asked)
+
+    def _predictions(self, shares: Floats) -> Floats:
+        if not self.free:
+            return np.asarray(self.distribution.quantile(shares[:, None]))
+        return self._predicted(self._members, shares)
 
     def goodness_of_fit(
         self, *, statistic: str | None = None, repeats: int | None = None, rng: Seed = None
@@ -96,6 +112,7 @@ class UnivariateFit(Fit):
 
         `statistic` chooses which of the tests that apply gives `p_value`.
         """
+        self._require_likelihood("A test of fit", "Judge the fit by its plot.")
         return check_sample(self._likelihood, statistic, repeats, np.random.default_rng(rng))
 
     @property
@@ -109,41 +126,12 @@ class UnivariateFit(Fit):
 
         return plot_column(self, self._likelihood, panel)
 
-    def _covariance(self, sandwich: bool) -> Floats:
-        if not (self.free and self._regular):
-            return np.full((len(self.free),) * 2, np.nan)
-        return np.asarray(self._likelihood.top.covariance(sandwich=sandwich)[0])
-
-    def _bootstrap(self, level: float, repeats: int, rng: np.random.Generator) -> Floats:
-        # Resampling can never reach beyond the extremes that an irregular estimate rests on.
-        if not (self.converged and self._regular):
-            return np.full((2, len(self.free)), np.nan)
-        return percentiles(self._refits(lambda top: [*top.params.values()], repeats, rng), level)
-
-    def _refits(
-        self, measure: Callable[[Maximum], list[Floats]], repeats: int, rng: np.random.Generator
-    ) -> Floats:
-        """What `measure` makes of the fit to each of many resamplings of the rows."""
-        profile, sample = self._likelihood, self._likelihood.top.sample
-
-        def draw(count: int) -> Floats:
-            weights = resampled(sample.frequencies[:, 0], count, rng).T
-            again = dataclasses.replace(sample, weights=weights)
-            top = maximize(again, profile.family, profile.fixed, profile.top.distribution)
-            return np.where(top.converged, measure(top), np.nan).T
-
-        return replicate(draw, repeats, len(sample.x))
-
 
 def single_values(family: type[Univariate], fixed: Any) -> dict[str, Any]:
     """`fixed`, complete and checked."""
     values = fixed_values(family, fixed)
     if any(np.ndim(value) for value in values.values()):
-        remedy = ' Where trials differ, fit "multinomial" to columns of successes and failures.'
-        raise ValueError(
-            f"Each fixed parameter must be one number, not {show(values)}."
-            + (remedy if "trials" in values else "")
-        )
+        raise ValueError(f"Each fixed parameter must be one number, not {show(values)}.")
     return values
 
 
@@ -191,21 +179,19 @@ class NoFailureFit(Fit):
         return self._running
 
     def _shortest_lived(self, asked: Request) -> Univariate:
-        sample, shape = self._sample, self.params.get("shape", 1.0)
-        # In units of the longest time, no power overflows.
-        unit, entries = sample.x.max(), 0.0 if sample.floor is None else np.maximum(sample.floor, 0)
-        spans = (np.maximum(sample.x, 0) / unit) ** shape - (entries / unit) ** shape
-        hazard = -np.log((1 - asked.level) / (1 if asked.one_sided else 2))
-        scale = unit * ((sample.frequencies * spans).sum() / hazard) ** (1 / shape)
-        return self._member()._with(**{self.free[0]: scale if "scale" in self.free else 1 / scale})
+        limits = one_parameter_limits(
+            self.distribution, self.free[0], self._sample, 1.0, asked.tails
+        )
+        assert limits is not None
+        return self._member()._with(**{self.free[0]: limits[int("rate" in self.free)]})
 
     def _limits(self, asked: Request) -> Floats:
-        if asked.method != "profile":
+        if asked.method not in ("auto", "profile"):
             return np.full((2, 1), np.nan)
         return np.sort([self._flat(self._shortest_lived(asked).params), self._estimates], axis=0)
 
     def _ranges(self, quantities: Sequence[Quantity], asked: Request) -> Floats:
-        if asked.method != "profile":
+        if asked.method not in ("auto", "profile"):
             return np.full((2, len(quantities)), np.nan)
         member = self._shortest_lived(asked)
         return np.array(

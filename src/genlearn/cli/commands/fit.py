@@ -28,6 +28,7 @@ ORDER = 100
 
 
 class Method(StrEnum):
+    auto = "auto"
     profile = "profile"
     wald = "wald"
     wald_link = "wald_link"
@@ -64,6 +65,7 @@ def _values(
     upper: str | None,
     observed: str | None,
     left: bool,
+    event: str | None,
 ) -> Any:
     """The column, the columns or the censored values that the options describe."""
     if left and not observed:
@@ -81,7 +83,7 @@ def _values(
         raise ValueError("--observed goes with one --column.")
     if observed:
         return (gl.Censored.left if left else gl.Censored.right)(
-            series[0], _series(table, observed)
+            series[0], _series(table, observed), event
         )
     return series[0]
 
@@ -119,12 +121,22 @@ def _covariates(
     return frames.get("", frames or None)
 
 
+def _with_terms(formula: str, covariates: Any) -> dict[str | None, Any]:
+    if not isinstance(covariates, dict | None):
+        raise ValueError("Beside --formula, write --covariates as PARAMETER:COL.")
+    return {None: "~" + formula.strip().removeprefix("~"), **(covariates or {})}
+
+
 def fit(
     data: Data,
     *,
     column: Annotated[
         list[str] | None,
         Option("--column", "-c", metavar="COL", help="What to fit; several for a joint family."),
+    ] = None,
+    formula: Annotated[
+        str | None,
+        Option(metavar="'Y ~ TERMS'", help="What to fit, and what it depends on: 'y ~ age * sex'."),
     ] = None,
     family: Annotated[
         list[str] | None,
@@ -134,14 +146,22 @@ def fit(
     observed: Annotated[
         str | None, _column("1 or true where the value is exact, 0 where it is censored.")
     ] = None,
+    event: Annotated[
+        str | None, Option(metavar="VALUE", help="The code in --observed for an exact value.")
+    ] = None,
     left: Annotated[
         bool, Option("--left", help="Censored values are upper limits, not lower ones.")
     ] = False,
     lower: Annotated[str | None, _column("Each value's lower bound; empty for none.")] = None,
     upper: Annotated[str | None, _column("Each value's upper bound; empty for none.")] = None,
     weights: Weights = None,
+    sampling_weights: Annotated[
+        str | None, _column("Inverse probabilities of being sampled; errors are then robust.")
+    ] = None,
+    cluster: Annotated[str | None, _column("Groups whose rows may depend on each other.")] = None,
     fixed: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE,...", help="Parameters not to estimate.")
+        list[str] | None,
+        Option(metavar="NAME=VALUE,...", help="Parameters not to estimate; trials=COL."),
     ] = None,
     truncate_below: Annotated[
         str | None, Option(metavar="X|COL", help="Smaller values could not be recorded.")
@@ -159,7 +179,7 @@ def fit(
         Option(metavar="COL=VALUE,...", help="The covariates, and exposure, to answer for."),
     ] = None,
     level: Annotated[float, Option(metavar="SHARE", help="Of the intervals.")] = 0.95,
-    method: Annotated[Method, Option(help="Of the intervals.")] = Method.profile,
+    method: Annotated[Method, Option(help="Of the intervals.")] = Method.auto,
     side: Annotated[Side, Option(help="Both limits, or one alone.")] = Side.BOTH,
     quantile: Annotated[
         list[float] | None, Option(metavar="P", help="Also estimate this quantile; repeatable.")
@@ -167,6 +187,14 @@ def fit(
     survival: Annotated[
         list[float] | None, Option(metavar="T", help="Also the share above this; repeatable.")
     ] = None,
+    given: Annotated[
+        float | None, Option(metavar="AGE", help="Quantiles and survival of those that reach this.")
+    ] = None,
+    predict: Annotated[bool, Option("--predict", help="Also give limits for a new value.")] = False,
+    ratios: Annotated[
+        bool, Option("--ratios", help="Show terms as ratios, such as of odds.")
+    ] = False,
+    anova: Annotated[bool, Option("--anova", help="Also test each term as a whole.")] = False,
     mean: Annotated[bool, Option("--mean", help="Also estimate the mean.")] = False,
     test: Annotated[bool, Option("--test", help="Test the fit by parametric bootstrap.")] = False,
     json: Json = False,
@@ -178,7 +206,7 @@ def fit(
 
     Intervals, quantiles and the test are those of the best fit.
     """
-    from genlearn.cli.estimates import estimates_of
+    from genlearn.cli.estimates import Questions, estimates_of, summary_display, table_display
     from genlearn.cli.inputs import read_whole
     from genlearn.cli.outputs import write_report
 
@@ -189,40 +217,71 @@ def fit(
     if covariates and not at:
         # A ranking may take long, and should not be lost for want of an option.
         why = "{} depends on the covariates. Give their values with --at."
-        refuse(why, quantile=quantile, survival=survival, mean=mean)
-    x = _values(table, columns, lower, upper, observed, left)
+        refuse(why, quantile=quantile, survival=survival, mean=mean, predict=predict)
     held = assignments(fixed, "--fixed", "NAME=VALUE")
     window = truncate_below, truncate_above
     options: dict[str, Any] = {
-        "weights": None if weights is None else _series(table, weights),
-        "fixed": {name: number(value, "--fixed") for name, value in held.items()},
+        "data": table,
+        "weights": weights,
+        "sampling_weights": sampling_weights,
+        "cluster": cluster,
+        "exposure": exposure,
+        "fixed": {
+            name: _bound(table, word) if name == "trials" else number(word, "--fixed")
+            for name, word in held.items()
+        },
         "truncation": tuple(_bound(table, word) for word in window) if any(window) else None,
+        "covariates": _covariates(table, covariates, families, held),
     }
-    if covariates or exposure:
-        options["covariates"] = _covariates(table, covariates, families, held)
-        options["exposure"] = _series(table, exposure) if exposure else None
+    if formula is None:
+        x = _values(table, columns, lower, upper, observed, left, event)
+        options["event"] = None if observed else event
+    elif formula.partition("~")[0].strip() and "~" in formula:
+        why = "{} does not go with a response in --formula. Leave that out, as in '~ age + sex'."
+        refuse(why, column=column, lower=lower, upper=upper, left=left)
+        x, options = formula, options | {"observed": observed, "event": event}
+    else:
+        x = _values(table, columns, lower, upper, observed, left, event)
+        options["covariates"] = _with_terms(formula, options["covariates"])
     ranking = None
     if len(families) != 1:
         ranking = gl.rank(x, families=families or None, kind=kind.value, **options)
     best = ranking[0] if ranking else gl.fit(x, families[0], **options)
     how: dict[str, Any] = {"level": level, "side": side.value, "method": method.value, "rng": seed}
     settings = assignments(at, "--at", "COL=VALUE")
-    amount = number(settings[exposure], "--at") if exposure and exposure in settings else None
+    size = exposure or held.get("trials")
+    amount = number(settings[size], "--at") if size and size in settings else None
     place = best.at(settings, exposure=amount) if settings else None
-    estimates = estimates_of(place or best, quantile or [], survival or [], mean, how)
-    limits = best.interval(**how)
+    questions = Questions(quantile or [], survival or [], mean, predict, given)
+    estimates = estimates_of(place or best, questions, how)
+    has_terms = any(term for _, term in best._summary_terms())
+    summary = best.summary(ratios=ratios, **how) if has_terms or ratios else None
+    tests = best.anova() if anova else None
     goodness = best.goodness_of_fit(rng=seed) if test else None
     write_report(ranking or best, report)
+    limits = best.interval(**how) if json or not has_terms else None
     if json:
         extras = {"level": level, "method": method, "side": side, "interval": limits}
+        tables = {"summary": summary, "anova": tests}.items()
+        extras |= {name: None if rows is None else rows.to_dicts() for name, rows in tables}
         extras["at"] = place and {"covariates": settings, "params": place.distribution.params}
         extras["goodness_of_fit"] = goodness and goodness.to_dict()
         extras["ranking"] = ranking and ranking.to_dict()
         say_json(best.to_dict() | extras | {estimate.key: estimate.rows for estimate in estimates})
         return
-    tables = [
-        best.display(level, limits),
-        *(estimate.display() for estimate in estimates if estimate.rows),
+    main = (
+        best.display(level, limits)
+        if summary is None
+        else summary_display(best, summary, level, ratios)
+    )
+    parts: list[Any] = [
+        ranking,
+        main.text(),
+        None if tests is None else table_display("Tests of terms", tests).text(),
     ]
-    parts = [ranking, tables[0].text(), place, *(table.text() for table in tables[1:]), goodness]
+    parts += [
+        place,
+        *(estimate.display().text() for estimate in estimates if estimate.rows),
+        goodness,
+    ]
     say("\n\n".join(str(part) for part in parts if part))

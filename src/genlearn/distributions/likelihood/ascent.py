@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.distributions import Univariate
 from genlearn.distributions.newton import Expansion, inverse_information, limited, newton_step
 
 
@@ -24,6 +25,11 @@ class Objective(ABC):
     @abstractmethod
     def size(self) -> tuple[int, Floats | float]:
         """The number of rows, and the weight behind each likelihood."""
+
+    @property
+    def cells(self) -> int:
+        """What working on one more point at a time costs in memory."""
+        return max(self.size[0], len(self.unitless) ** 2)
 
     @abstractmethod
     def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
@@ -126,6 +132,10 @@ def kinked_ascent(
         value[taken], score[taken] = local.value[kept], local.score[kept]
         length[taken], short[taken], long[taken] = 1.0, 0.0, np.inf
     return at, value, resting & (value > -np.inf)
+
+
+def ascent_for(family: type[Univariate]) -> Ascent:
+    return kinked_ascent if family.regular and not family.smooth else newton_ascent
 
 
 # The losses (m,) of some of the problems, each at its own point (m, q).

@@ -1,7 +1,7 @@
 """Maximum likelihood for many samples at once, and the reason where there is no estimate."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -89,7 +89,7 @@ class Maximum:
         # Differences across a kink say nothing of curvature, but the scores' scatter does.
         return inverse_information(self.sample.score_scatter(at, coordinates))
 
-    def _coordinate_covariance(self, sandwich: bool) -> tuple[Floats, Bools]:
+    def coordinate_covariance(self, sandwich: bool) -> tuple[Floats, Bools]:
         """With zeros for the pairs that a boundary holds, which are marked."""
         at, coordinates, inner = self.distribution, self.coordinates, self.inverse_information
         held = coordinates.on_boundary(at)
@@ -105,7 +105,7 @@ class Maximum:
         The sandwich form also holds if the family is wrong. A parameter on a boundary has NaN,
         and the others are those of the fit that holds it there.
         """
-        inner, crossed = self._coordinate_covariance(sandwich)
+        inner, crossed = self.coordinate_covariance(sandwich)
         jacobian = np.where(crossed, 0.0, self.coordinates.jacobian(self.distribution))
         regular = self.distribution.regular or not irregularity(self.distribution, self.coordinates)
         usable = self.converged[:, None, None] & ~crossed & regular
@@ -115,19 +115,6 @@ class Maximum:
     def stderr(self, *, sandwich: bool = False) -> dict[str, Floats]:
         variances = np.diagonal(self.covariance(sandwich=sandwich), axis1=1, axis2=2)
         return dict(zip(self.coordinates.names, np.sqrt(variances).T, strict=True))
-
-    def gradient(self, function: Callable[[Univariate], Floats], at: Univariate) -> Floats:
-        """(m, q): the slopes of `function` at members near the one column's estimate."""
-        variances = np.diagonal(self._coordinate_covariance(sandwich=False)[0][0])
-        sizes = np.sqrt(variances) / 1000 + np.finfo(np.float64).tiny
-        steps = np.multiply.outer([1, -1], np.diag(sizes))[:, :, None]
-        forth, back = function(self.coordinates.moved(at, steps))
-        return np.asarray((forth - back).T / (2 * sizes))
-
-    def delta_error(self, function: Callable[[Univariate], Floats], *, sandwich: bool) -> float:
-        """The standard error of a function of the one column's estimate, by the delta method."""
-        (slope,) = self.gradient(function, self.distribution)
-        return float(np.sqrt(slope @ self._coordinate_covariance(sandwich)[0][0] @ slope))
 
 
 def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -360,7 +347,7 @@ def at_limit(member: Univariate, name: str) -> str:
     cause = _LIMITS.get((member.name, name), "")
     return (
         f"{name} is at its limit of {member.params[name]:g}{cause and ': '}{cause}. "
-        "On this boundary it has no standard error or Wald interval; use the profile."
+        "On this boundary it has no standard error or Wald interval, but has the default one."
     )
 
 

@@ -1,36 +1,40 @@
-"""Likelihood-ratio limits for one parameter, and for any function of them all."""
+"""The peak of one column's likelihood, as `Region` needs it, and where that needs help.
+
+Without covariates an estimate may put an end of the support on a value, and likely members may
+stretch along a ridge without end. Both are found by holding one parameter at a time.
+"""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from genlearn.core import progress
-from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.arrays import Floats
 from genlearn.distributions import Univariate
 from genlearn.distributions.base import unchecked
+from genlearn.distributions.likelihood.ascent import Ascent, ascent_for
 from genlearn.distributions.likelihood.maximum import Maximum, maximize
 from genlearn.distributions.likelihood.members import (
     FamilyObjective,
     Wall,
     as_points,
-    columns_of,
     has_threshold,
-    with_columns,
 )
-from genlearn.distributions.likelihood.profile import crossing, greatest_on_contour, likely_drop
-from genlearn.distributions.likelihood.starts import spread_over
-from genlearn.distributions.newton import least_curvature
+from genlearn.distributions.likelihood.profile import (
+    Linear,
+    PointFunction,
+    Region,
+    crossing,
+    likely_drop,
+)
+from genlearn.distributions.newton import inverse_information
 
 # On a logarithmic scale, a parameter that has gone this far has reached the end of its domain.
 _FAR = 36.0
 # One that has gone this far is about to overflow or underflow.
 _OVERFLOW = 300.0
-
-Function = Callable[[Univariate], Floats]
 
 
 class ProfileLimit(NamedTuple):
@@ -48,6 +52,59 @@ class Profile:
     top: Maximum
     family: type[Univariate]
     fixed: dict[str, Floats]
+
+    @functools.cached_property
+    def objective(self) -> FamilyObjective:
+        top = self.top
+        return FamilyObjective(top.sample, top.coordinates, top.distribution, self._wall)
+
+    @property
+    def point(self) -> Floats:
+        return np.asarray(as_points(self.top.distribution)[0])
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(self.top.log_likelihood[0])
+
+    @property
+    def ascent(self) -> Ascent:
+        return ascent_for(self.family)
+
+    @functools.cached_property
+    @np.errstate(all="ignore")
+    def centre(self) -> tuple[Floats, Floats]:
+        top, at, coordinates = self.top, self.top.distribution, self.top.coordinates
+        held = np.flatnonzero(coordinates.on_boundary(at)[0])
+        for a in held:
+            name = coordinates.names[a]
+            side = 1 if at.params[name][0] == coordinates.domains[a].low else -1
+            at = self.given(name, self.limit(name, side, 0.25).value).distribution
+        covariance = top.inverse_information
+        if held.size or np.isnan(covariance).any():
+            covariance = inverse_information(top.sample.score_scatter(at, coordinates))
+        return as_points(at)[0], covariance[0]
+
+    def covariance(self) -> Floats:
+        return np.asarray(self.top.coordinate_covariance(sandwich=False)[0][0])
+
+    def row_scores(self) -> Floats:
+        sample, at, coordinates = self.top.sample, self.top.distribution, self.top.coordinates
+        scores = np.array(
+            np.broadcast_arrays(sample.x, *sample.derivatives(at, coordinates)[0])[1:]
+        )
+        return np.where(coordinates.on_boundary(at).T, 0.0, scores[..., 0])
+
+    @property
+    def parameters(self) -> list[Linear]:
+        """Each free parameter on its unconstrained scale."""
+        coordinates, places = self.top.coordinates, list(self.family.domains())
+
+        def linked(a: int) -> PointFunction:
+            place = places.index(coordinates.names[a])
+            return lambda points: coordinates.domains[a].unconstrained(points[:, place])
+
+        rises = coordinates.shifts(np.eye(len(coordinates.names))).T
+        return [Linear(linked(a), rise) for a, rise in enumerate(rises)]
 
     def drop(self, level: float, name: str, *, one_sided: bool = False) -> float:
         """How far the log likelihood falls at the limits of a parameter.
@@ -117,23 +174,6 @@ class Profile:
             return ProfileLimit(end, path, open=True)
         return ProfileLimit(float(domain.moved(origin, side * distance)[0]), path)
 
-    def _on_contour(
-        self, drop: float, gradients: Callable[[Univariate, Ints], Floats], at: Univariate
-    ) -> tuple[Univariate, Bools]:
-        """`greatest_on_contour` among members, of which a kink or a boundary lets it find none."""
-        top, objective = self.top, FamilyObjective(self.top.sample, self.top.coordinates, at)
-        kinked = at.regular and not at.smooth
-        if kinked or top.on_cliff.any() or top.coordinates.on_boundary(top.distribution).any():
-            return at, np.zeros(at.shape_of_parameters, dtype=bool)
-
-        def slopes(points: Floats, which: Ints) -> Floats:
-            return gradients(objective.member(points), which)
-
-        peak = top.log_likelihood, top.inverse_information
-        points, found = greatest_on_contour(objective, *peak, drop, slopes, as_points(at))
-        at = objective.member(points)
-        return at, found if self._wall is None else found & ~self._wall.bars(at)
-
     @functools.cached_property
     def _found(self) -> dict[tuple[float, bool], list[ProfileLimit]]:
         """Every function's range starts from the parameters' limits, so they are kept."""
@@ -142,20 +182,19 @@ class Profile:
     def _every_limit(self, level: float, one_sided: bool) -> list[ProfileLimit]:
         if (level, one_sided) in self._found:
             return self._found[level, one_sided]
-        coordinates, drop = self.top.coordinates, likely_drop(level, one_sided)
-        wanted = [(name, side) for side in (-1, 1) for name in coordinates.names]
-        rises = coordinates.shifts(np.eye(len(coordinates.names))).T
-        rises, start = np.r_[-rises, rises], spread_over(self.top.distribution, len(wanted))
-        at, found = self._on_contour(drop, lambda _, which: rises[which], start)
+        wanted = [(function, side) for side in (-1, 1) for function in self.parameters]
+        points, found = np.empty(len(wanted)), np.zeros(len(wanted), dtype=bool)
+        if not self.top.on_cliff.any():
+            points, found = Region(self).on_contour(wanted, likely_drop(level, one_sided))
         limits = []
         with progress.task("Profiling", len(wanted)) as advance:
-            for j, (name, side) in enumerate(wanted):
+            for j, name in enumerate(2 * self.top.coordinates.names):
                 if found[j]:
-                    limits.append(ProfileLimit(at.params[name][j], [columns_of(at, [j])]))
+                    member = self.objective.member(points[[j]])
+                    limits.append(ProfileLimit(member.params[name][0], [member]))
                 else:
-                    limits.append(
-                        self.limit(name, side, self.drop(level, name, one_sided=one_sided))
-                    )
+                    drop = self.drop(level, name, one_sided=one_sided)
+                    limits.append(self.limit(name, wanted[j][1], drop))
                 advance()
         return self._found.setdefault((level, one_sided), limits)
 
@@ -163,29 +202,22 @@ class Profile:
         """The lower and the upper limits of the free parameters, as two rows."""
         return np.reshape([limit.value for limit in self._every_limit(level, one_sided)], (2, -1))
 
-    def _inner_point(self, drop: float) -> Univariate:
-        """The estimate, or a likely member off the boundary that it lies on."""
-        at, coordinates = self.top.distribution, self.top.coordinates
-        for a in np.flatnonzero(coordinates.on_boundary(at)[0]):
-            name = coordinates.names[a]
-            side = 1 if at.params[name][0] == coordinates.domains[a].low else -1
-            at = self.given(name, self.limit(name, side, drop / 4).value).distribution
-        return at
-
     @np.errstate(all="ignore")
-    def range_of(self, function: Function, level: float, *, one_sided: bool = False) -> Floats:
+    def range_of(self, function: PointFunction, level: float, *, one_sided: bool = False) -> Floats:
         """The least and the greatest value of `function` over the likely members."""
         top, names = self.top, self.top.coordinates.names
         limits = self._every_limit(level, one_sided)
         if len(names) == 1:
-            values = [function(self._between(names[0], limits[0].value, limits[1].value))]
+            values = [
+                function(as_points(self._between(names[0], limits[0].value, limits[1].value)))
+            ]
         elif not top.on_cliff.any():
             drop = likely_drop(level, one_sided)
             values = [np.array([self._extreme(function, side, drop, limits) for side in (-1, 1)])]
         else:
             # An end that rests on a value is known far better than the other parameters are. So
             # the extremes lie at its own limits, or else where it stays as it is.
-            values = [function(limit.path[-1]) for limit in limits]
+            values = [function(as_points(limit.path[-1])) for limit in limits]
             held = {
                 n: top.distribution.params[n] for n in np.array(names)[top.on_cliff[0]].tolist()
             }
@@ -194,7 +226,7 @@ class Profile:
                 rest = maximize(top.sample, self.family, fixed, top.distribution)
                 inner = Profile(rest, self.family, fixed)
                 values.append(inner.range_of(function, level, one_sided=one_sided))
-        found = np.concatenate([function(top.distribution), *values])
+        found = np.concatenate([function(self.point[None]), *values])
         return np.array([np.fmin.reduce(found), np.fmax.reduce(found)])
 
     def _between(self, name: str, low: float, high: float) -> Univariate:
@@ -205,14 +237,14 @@ class Profile:
         return unchecked(self.family)(**self.fixed | {name: values})
 
     def _extreme(
-        self, function: Function, side: int, drop: float, limits: list[ProfileLimit]
+        self, function: PointFunction, side: int, drop: float, limits: list[ProfileLimit]
     ) -> float:
         """Likely members can stretch along a curved ridge, whose tip is a parameter's limit."""
         top = self.top
 
         def height(member: Univariate) -> float:
             # A mean that does not exist is as far out as can be.
-            value = side * float(function(member)[0])
+            value = side * float(function(as_points(member))[0])
             return np.inf if np.isnan(value) else value
 
         tip = max(limits, key=lambda limit: height(limit.path[-1]))
@@ -220,46 +252,7 @@ class Profile:
         rising = tip.open and heights[-1] - heights[-2] > (heights[-1] - heights[0]) / 20
         if rising or np.inf in heights:
             return side * np.inf
-        starts = with_columns(spread_over(top.distribution, 2), [1], tip.path[-1])
-        at, found = self._on_contour(drop, lambda at, _: side * top.gradient(function, at), starts)
-        peaks = [height(columns_of(at, [j])) for j in np.flatnonzero(found)]
-        return side * max(heights[-1], *(peaks or [self._height_by_rays(function, side, drop)]))
-
-    def _height_by_rays(self, function: Function, side: int, drop: float) -> float:
-        """The greatest value of `side` times `function`, without its derivatives.
-
-        In units of their errors the likely members form nearly a ball. Each ray from within it
-        meets its surface once, and a search over the rays' directions finds the extreme.
-        """
-        top, coordinates, q = self.top, self.top.coordinates, len(self.top.coordinates.names)
-        centre = self._inner_point(drop)
-        information = -top.sample.expand(centre, coordinates).hessian[0]
-        if (self.family.regular and not self.family.smooth) or not least_curvature(information) > 0:
-            information = top.sample.score_scatter(centre, coordinates)[0]
-        size = np.sqrt(np.diagonal(information))
-        root = np.linalg.cholesky(information / np.outer(size, size) + 1e-6 * np.eye(q))
-        axes = np.linalg.inv(root) / size
-        slope = function(coordinates.moved(centre, axes / 100)) - function(centre)
-        if not np.isfinite(slope).all():
-            return -np.inf
-        frame = np.linalg.qr(np.c_[slope, np.eye(q)])[0].T
-        frame[0] *= np.sign(frame[0] @ slope) or 1
-
-        def shortfall(tilt: Floats) -> float:
-            ray = (side * frame[0] + tilt @ frame[1:]) @ axes / np.sqrt(1 + tilt @ tilt)
-            farthest = min(_FAR / np.max(abs(ray) * coordinates.unitless), 1e6)
-
-            def loss(distance: float) -> float:
-                member = coordinates.moved(centre, distance * ray)
-                if self._wall is not None and self._wall.bars(member)[0]:
-                    return np.inf
-                return float((top.log_likelihood - top.sample.log_likelihood(member))[0])
-
-            distance = min(crossing(loss, drop, np.sqrt(2 * drop), farthest, np.inf), farthest)
-            return -side * float(function(coordinates.moved(centre, distance * ray))[0])
-
-        options = {"initial_simplex": 0.2 * np.eye(q, q - 1, -1), "xatol": 1e-3, "fatol": np.inf}
-        found = scipy.optimize.minimize(
-            shortfall, np.zeros(q - 1), method="Nelder-Mead", options=options
-        )
-        return -float(found.fun)
+        region, starts = Region(self), np.r_[self.point[None], as_points(tip.path[-1])]
+        points, found = region.on_contour([(function, side)] * 2, drop, starts)
+        peaks = function(points)[found] if found.any() else [region.walk(function, side, drop)]
+        return side * float(np.fmax.reduce([heights[-1], *np.multiply(side, peaks)]))

@@ -92,16 +92,17 @@ def meets_a_pole(sample: Sample, coordinates: Coordinates, at: Univariate) -> bo
 
 
 def as_points(member: Univariate) -> Floats:
-    return np.array(list(member.params.values())).T
+    return np.array(np.broadcast_arrays(*member.params.values())).T
 
 
 @dataclass(frozen=True, eq=False)
 class FamilyObjective(Objective):
-    """A point is all the parameters of a member of the family of `like`."""
+    """A point is all the parameters of a member of the family of `like`, outside any `wall`."""
 
     sample: Sample
     coordinates: Coordinates
     like: Univariate
+    wall: Wall | None = None
 
     def member(self, points: Floats) -> Univariate:
         return self.like._with(**dict(zip(self.like.domains(), points.T.copy(), strict=True)))
@@ -116,7 +117,12 @@ class FamilyObjective(Objective):
 
     def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
         sample = self.sample if which is None else self.sample.columns(which)
-        return sample.expand(self.member(points), self.coordinates)
+        local = sample.expand(at := self.member(points), self.coordinates)
+        if self.wall is None:
+            return local
+        return Expansion(
+            np.where(self.wall.bars(at), -np.inf, local.value), local.score, local.hessian
+        )
 
     def moved(self, points: Floats, steps: Floats) -> Floats:
         return as_points(self.coordinates.moved(self.member(points), steps))

@@ -3,12 +3,18 @@
 Near a point the log likelihood is a quadratic, whose contour is an ellipsoid. Each round moves to
 the point of that ellipsoid where the function is greatest. This finds all of a fit's profile
 limits together, for the price of one maximisation.
+
+In small samples the signed root r of twice the fall in log likelihood is not quite standard normal.
+Barndorff-Nielsen's modified root, r + log(q / r) / r, nearly is. Here q has DiCiccio and Martin's
+form for a prior that is flat in the coordinates. In families of location and scale that prior's
+intervals have exact coverage, and q needs only the score and the Hessian.
 """
 
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import scipy
@@ -17,12 +23,7 @@ from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import show
 from genlearn.core.options import require_level
-from genlearn.distributions.likelihood.ascent import Objective, newton_ascent
-from genlearn.distributions.likelihood.regression import (
-    Coefficients,
-    RegressionLikelihood,
-    ascent_for,
-)
+from genlearn.distributions.likelihood.ascent import Ascent, Objective, newton_ascent
 from genlearn.distributions.newton import Expansion, inverse_information, limited
 
 # The squared length, in standard errors, of a step that is the last.
@@ -38,7 +39,7 @@ def greatest_on_contour(
     objective: Objective,
     height: Floats | float,
     covariance: Floats,
-    drop: float,
+    drop: Floats | float,
     gradients: Callable[[Floats, Ints], Floats],
     start: Floats,
     rounds: int = 30,
@@ -51,7 +52,9 @@ def greatest_on_contour(
     """
     at, found, moving = start.copy(), np.zeros(len(start), dtype=bool), np.arange(len(start))
     before, taken = start.copy(), np.full((len(start), len(objective.unitless)), np.nan)
+    drops = np.broadcast_to(drop, len(start))
     for _ in range(rounds):
+        drop = drops[moving]
         local, uphill = objective.expand(at[moving]), gradients(at[moving], moving)
         uphill = uphill / np.sqrt(_form(covariance, uphill))[:, None]
         # A long tail of the profile is not concave. Curvature added along it moves no solution.
@@ -134,28 +137,54 @@ _BATCH_CELLS = 2**18
 
 # From points (m, p) to values (m,).
 PointFunction = Callable[[Floats], Floats]
-
-
-@np.errstate(all="ignore")
-def slopes(function: PointFunction, point: Floats, errors: Floats) -> Floats:
-    """The gradient, by steps that are small beside the coordinates' `errors`."""
-    sizes = errors / 1000 + np.finfo(np.float64).tiny
-    forth, back = function(np.r_[point + np.diag(sizes), point - np.diag(sizes)]).reshape(2, -1)
-    return np.asarray((forth - back) / (2 * sizes))
+# A function, and whether its least (-1) or its greatest (1) value is wanted.
+Wanted = tuple[PointFunction, int]
 
 
 @dataclass(frozen=True, eq=False)
-class _Pulled(Objective):
-    """A log likelihood with a spring that draws `function` toward `target`.
+class Linear:
+    """A function whose `gradient` is the same at all points, which saves differencing it."""
 
-    However stiff the spring, the maximum is the likeliest point with that value of the function.
-    """
+    function: PointFunction
+    gradient: Floats
+
+    def __call__(self, points: Floats) -> Floats:
+        return self.function(points)
+
+
+class Peak(Protocol):
+    """The maximum of one log likelihood."""
+
+    @property
+    def objective(self) -> Objective: ...
+
+    @property
+    def point(self) -> Floats: ...
+
+    @property
+    def log_likelihood(self) -> float: ...
+
+    @property
+    def ascent(self) -> Ascent:
+        """The search that suits the likelihood."""
+
+    @property
+    def centre(self) -> tuple[Floats, Floats]:
+        """The point, or one just off the boundary that it lies on, and a covariance there."""
+
+    def covariance(self) -> Floats:
+        """Of the coordinates, with zeros for one that a boundary holds."""
+
+    def row_scores(self) -> Floats:
+        """(q, n): each row's score, before weighting."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Altered(Objective):
+    """The likelihood `inner`, with its expansion at each point changed by `change`."""
 
     inner: Objective
-    function: PointFunction
-    target: float
-    stiffness: float
-    errors: Floats
+    change: Callable[[Floats, Expansion], Expansion]
 
     @property
     def unitless(self) -> Bools:
@@ -165,113 +194,181 @@ class _Pulled(Objective):
     def size(self) -> tuple[int, Floats | float]:
         return self.inner.size
 
-    def stretch(self, points: Floats) -> Floats:
-        return self.function(points) - self.target
+    def moved(self, points: Floats, steps: Floats) -> Floats:
+        return self.inner.moved(points, steps)
 
     def expand(self, points: Floats, which: Ints | None = None) -> Expansion:
-        gap, slope = self.stretch(points), slopes(self.function, points[0], self.errors)[None]
-        spring = (gap**2 / 2, gap * slope, (slope.T @ slope)[None])
-        return self.inner.expand(points) + Expansion(*(-self.stiffness * term for term in spring))
+        return self.change(points, self.inner.expand(points))
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
     """The points whose likelihood is near that of `top`."""
 
-    top: Coefficients
-
-    @np.errstate(all="ignore")
-    def error(self, function: PointFunction, *, sandwich: bool) -> float:
-        """The standard error of `function`, by the delta method."""
-        top = self.top
-        slope = slopes(function, top.point, np.sqrt(np.diagonal(top.covariance())))
-        return float(np.sqrt(slope @ top.covariance(sandwich=sandwich) @ slope))
+    top: Peak
 
     @cached_property
-    def _centre(self) -> tuple[Floats, Floats]:
-        """The top, or a point just off the boundary that it lies on, and the covariance there."""
-        top, centre = self.top, self.top.point.copy()
-        if np.isfinite(centre).all():
-            return centre, top.covariance()
-        for j in np.flatnonzero(np.isinf(centre)):
-            trials = np.tile(centre, (28, 1))
-            trials[:, j] = np.sign(centre[j]) * np.arange(-4, 24)
-            likely = top.objective.expand(trials).value > top.log_likelihood - 0.02
-            centre = trials[np.argmax(likely) if likely.any() else -1]
-        information = top.objective.information(centre)
-        held = np.isinf(top.point)
-        information = np.where(np.outer(~held, ~held), information, np.diag(held))
-        return centre, inverse_information(information)
+    def _errors(self) -> Floats:
+        return np.sqrt(np.diagonal(self.top.centre[1]))
+
+    def _around(self, function: PointFunction, point: Floats, steps: Floats) -> Floats:
+        """(2, k): the values after each of the steps, forth and back."""
+        steps = np.r_[steps, -steps]
+        points = self.top.objective.moved(np.tile(point, (len(steps), 1)), steps)
+        return function(points).reshape(2, -1)
 
     @np.errstate(all="ignore")
-    def refitted(self, objective: RegressionLikelihood, count: int) -> tuple[Floats, Bools]:
-        """The maxima for `count` samples like the top's own, and which of them were found."""
-        ascend = ascent_for(objective.family)
-        points, value, found = ascend(objective, np.tile(self._centre[0], (count, 1)), 60)
-        for j, end in objective.ends:
-            if not found.all():
-                trials = points.copy()
-                trials[:, j] = end
-                limits, reached, arrived = ascend(objective, trials, 60)
-                better = ~found & arrived & (reached >= value - 1e-6)
-                points[better], found[better] = limits[better], True
+    def gradient(self, function: PointFunction, point: Floats) -> Floats:
+        """By steps that are small beside the coordinates' errors."""
+        if isinstance(function, Linear):
+            return function.gradient
+        sizes = self._errors / 1000
+        forth, back = self._around(function, point, np.diag(sizes))
+        return np.asarray((forth - back) / (2 * sizes))
+
+    def _curvature(self, function: PointFunction, point: Floats) -> Floats | float:
+        if isinstance(function, Linear):
+            return 0.0
+        sizes = self._errors / 100
+        steps, (a, b) = np.diag(sizes), np.tril_indices(len(sizes))
+        bends = np.empty(steps.shape)
+        around = self._around(function, point, steps[a] + steps[b]).sum(axis=0)
+        bends[a, b] = bends[b, a] = around - 2 * function(point[None])
+        alone = np.diagonal(bends) / 4
+        return np.asarray((bends - alone - alone[:, None]) / (2 * np.outer(sizes, sizes)))
+
+    @np.errstate(all="ignore")
+    def on_contour(
+        self, wanted: Sequence[Wanted], drop: Floats | float, starts: Floats | None = None
+    ) -> tuple[Floats, Bools]:
+        """`greatest_on_contour`, of which a kink or a boundary lets it find none."""
+        top, (centre, covariance) = self.top, self.top.centre
+        points = np.tile(centre, (len(wanted), 1)) if starts is None else starts.copy()
+        found, drops = np.zeros(len(wanted), dtype=bool), np.broadcast_to(drop, len(wanted))
+        if top.ascent is not newton_ascent or top.objective.on_boundary(top.point[None])[0]:
+            return points, found
+
+        def gradients(first: int, points: Floats, which: Ints) -> Floats:
+            pairs = zip(points, (wanted[first + j] for j in which), strict=True)
+            return np.array([side * self.gradient(f, point) for point, (f, side) in pairs])
+
+        batch = max(_BATCH_CELLS // top.objective.cells, 1)
+        peak = top.objective, top.log_likelihood, covariance[None]
+        with progress.task("Profiling", -(-len(wanted) // batch)) as advance:
+            for first in range(0, len(wanted), batch):
+                part, slopes = slice(first, first + batch), functools.partial(gradients, first)
+                points[part], found[part] = greatest_on_contour(
+                    *peak, drops[part], slopes, points[part]
+                )
+                advance()
         return points, found
 
     @np.errstate(all="ignore")
-    def ranges(self, functions: Sequence[PointFunction], drop: float) -> Floats:
-        """(2, k): the least and the greatest value of each function within `drop` of the top."""
-        wanted, limits = [(function, side) for side in (-1, 1) for function in functions], []
-        batch = max(_BATCH_CELLS // self.top.objective.cells, 1)
-        with progress.task("Profiling", len(wanted)) as advance:
-            for start in range(0, len(wanted), batch):
-                part = wanted[start : start + batch]
-                for (target, side), point, found in zip(
-                    part, *self._on_contour(part, drop), strict=True
-                ):
-                    limits.append(
-                        target(point[None])[0] if found else self._walk(target, side, drop)
-                    )
-                    advance()
-        return np.reshape(limits, (2, -1))
+    def extremes(self, wanted: Sequence[Wanted], drop: float) -> Floats:
+        """The least or the greatest value of each function within `drop` of the top."""
+        results = zip(wanted, *self.on_contour(wanted, drop), strict=True)
+        return np.array(
+            [
+                f(at[None])[0] if found else self.walk(f, side, drop)
+                for (f, side), at, found in results
+            ]
+        )
 
-    def _on_contour(
-        self, wanted: Sequence[tuple[PointFunction, int]], drop: float
-    ) -> tuple[Floats, Bools]:
-        """`greatest_on_contour`, of which a kink or a boundary lets it find none."""
-        top, (centre, covariance) = self.top, self._centre
-        errors, points = np.sqrt(np.diagonal(covariance)), np.tile(centre, (len(wanted), 1))
-        if ascent_for(top.objective.family) is not newton_ascent or np.isinf(top.point).any():
-            return points, np.zeros(len(wanted), dtype=bool)
+    @np.errstate(all="ignore")
+    def modified_root(self, function: PointFunction, point: Floats) -> float:
+        """r*, at a point that is the likeliest with its value of `function`. It may be NaN."""
+        local, slope = self.top.objective.expand(point[None]), self.gradient(function, point)
+        covariance, score, errors = self.top.covariance(), local.score[0], self._errors
+        root = np.sqrt(2 * (self.top.log_likelihood - local.value[0]))
+        multiplier = (slope @ covariance @ score) / (slope @ covariance @ slope)
+        information = multiplier * self._curvature(function, point) - local.hessian[0]
+        # This bordered determinant is that of the information along the constraint.
+        border, units = multiplier * slope * errors, np.outer(errors, errors)
+        bordered = np.block([[information * units, border[:, None]], [border, 0.0]])
+        sign, logs = np.linalg.slogdet(bordered)
+        log_q = (logs + np.linalg.slogdet(covariance / units)[1]) / 2
+        return float(root + (log_q - np.log(root)) / root) if sign < 0 else np.nan
 
-        def gradients(points: Floats, which: Ints) -> Floats:
-            pairs = zip(points, (wanted[j] for j in which), strict=True)
-            return np.array(
-                [side * slopes(function, point, errors) for point, (function, side) in pairs]
+    @np.errstate(all="ignore")
+    def modified_extremes(
+        self, wanted: Sequence[Wanted], z: float, least: float
+    ) -> tuple[Floats, Floats]:
+        """The values at which r* is `z`, and the roots r there, which are kept from `least` on.
+
+        A value is NaN where the contour at its root was not found.
+        """
+        roots, values = np.full(len(wanted), z), np.full(len(wanted), np.nan)
+        points, moving = np.tile(self.top.centre[0], (len(wanted), 1)), np.arange(len(wanted))
+        before = np.full((2, len(wanted)), np.nan)
+        for _ in range(12):
+            part = [wanted[j] for j in moving]
+            points[moving], found = self.on_contour(part, roots[moving] ** 2 / 2, points[moving])
+            values[moving], moving = np.nan, moving[found]
+            values[moving] = [wanted[j][0](points[[j]])[0] for j in moving]
+            now = np.array(
+                [roots[moving], [self.modified_root(wanted[j][0], points[j]) for j in moving]]
             )
+            secant = np.nan_to_num(np.divide(*(now - before[:, moving])), nan=1.0).clip(0.5, 3)
+            better = (now[0] + np.nan_to_num(z - now[1]) * secant).clip(least, z + 5)
+            before[:, moving], roots[moving] = now, better
+            if not (moving := moving[abs(better - now[0]) > 1e-5]).size:
+                break
+        return values, roots
 
-        peak = top.log_likelihood, covariance[None]
-        return greatest_on_contour(top.objective, *peak, drop, gradients, points)
+    @np.errstate(all="ignore")
+    def restricted(self, constraints: Floats) -> tuple[Floats, float]:
+        """The likeliest point at which `constraints @ point` is 0, and the log likelihood there.
 
-    def _walk(self, function: PointFunction, side: int, drop: float) -> float:
-        """The same for one limit, along its profile: that may never fall so far, or have kinks."""
-        top, (centre, covariance) = self.top, self._centre
-        errors, origin = np.sqrt(np.diagonal(covariance)), function(centre[None])[0]
-        estimate, slope = function(top.point[None])[0], slopes(function, centre, errors)
+        Points must be their own coordinates. The log likelihood is NaN if there is no such point.
+        """
+        top, (centre, covariance) = self.top, self.top.centre
+        across = np.linalg.qr(constraints.T)[0]
+        along = np.eye(len(centre)) - across @ across.T
+
+        def confined(_: Floats, local: Expansion) -> Expansion:
+            hessian = along @ local.hessian @ along - top.objective.size[1] * across @ across.T
+            return Expansion(local.value, local.score @ along, hessian)
+
+        # The quadratic's own solution is near, unless the constraint is far from the estimate.
+        pulls = covariance @ across
+        nearest = centre - pulls @ np.linalg.solve(across.T @ pulls, across.T @ centre)
+        best = top.point, -np.inf
+        for start in (nearest, centre @ along):
+            points, value, arrived = top.ascent(_Altered(top.objective, confined), start[None], 200)
+            best = max(best, (points[0], float(value[0])), key=lambda pair: pair[1])
+            if arrived[0]:
+                break
+        return best[0], best[1] if best[1] > -np.inf else np.nan
+
+    @np.errstate(all="ignore")
+    def walk(self, function: PointFunction, side: int, drop: float) -> float:
+        """One extreme, along the function's profile: that may never fall so far, or have kinks.
+
+        A spring draws the function toward a target. However stiff it is, the maximum is the
+        likeliest point with that value of the function.
+        """
+        top, (centre, covariance) = self.top, self.top.centre
+        origin, estimate = (function(point[None])[0] for point in (centre, top.point))
+        slope = self.gradient(function, centre)
         error = float(np.sqrt(slope @ covariance @ slope))
         if side * estimate == np.inf or error == 0:
             return float(estimate)
         if not error < np.inf:
             return np.nan
-        ascend, likely, values = ascent_for(top.objective.family), {0.0: centre}, {}
+        stiffness, likely, values = 30 / error**2, {0.0: centre}, {}
 
         def loss(distance: float) -> float:
             target = origin + side * distance
-            pulled = _Pulled(top.objective, function, target, 30 / error**2, errors)
+
+            def pulled(points: Floats, local: Expansion) -> Expansion:
+                gap, slope = function(points) - target, self.gradient(function, points[0])[None]
+                spring = (gap**2 / 2, gap * slope, (slope.T @ slope)[None])
+                return local + Expansion(*(-stiffness * term for term in spring))
+
             start = likely[max(tried for tried in likely if tried <= distance)]
-            points, value, arrived = ascend(pulled, start[None], 60)
-            gap = pulled.stretch(points)[0]
-            fall = top.log_likelihood - value[0] - pulled.stiffness * gap**2 / 2
-            values[distance] = target + gap
+            points, value, arrived = top.ascent(_Altered(top.objective, pulled), start[None], 60)
+            values[distance] = function(points)[0]
+            fall = top.log_likelihood - value[0] - stiffness * (values[distance] - target) ** 2 / 2
             if arrived[0] and fall < drop:
                 likely[distance] = points[0]
             return float(fall)

@@ -22,7 +22,7 @@ from genlearn.distributions import Derivatives, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.families.mixed import Mixed
-from genlearn.distributions.likelihood.ascent import Ascent, Objective, kinked_ascent, newton_ascent
+from genlearn.distributions.likelihood.ascent import Ascent, Objective, ascent_for, newton_ascent
 from genlearn.distributions.likelihood.maximum import NoEstimateError, maximize
 from genlearn.distributions.likelihood.members import FIRST_ROUNDS, Wall
 from genlearn.distributions.likelihood.mixture_search import best_mixture
@@ -58,13 +58,20 @@ class _RowCoordinates(Coordinates):
 class RowTerms:
     """What sets the rows' parameters apart.
 
-    `terms` has (p, n) for each parameter with covariates: a line of ones, then lines that are
-    centred, uncorrelated and of unit spread. The parameters `exposed` are multiplied by `exposure`.
+    `terms` has (p, n) for each parameter with covariates: lines that are orthogonal, with a mean
+    square of 1. `offsets` (n,) are added to a parameter's terms, and the parameters `exposed` are
+    then multiplied by `exposure`.
     """
 
     terms: dict[str, Floats]
     exposure: Floats | None = None
     exposed: tuple[str, ...] = ()
+    offsets: dict[str, Floats] | None = None
+
+    def widest(self, fixed: dict[str, Any]) -> dict[str, Any]:
+        """`fixed` at the greatest exposure: one number of trials that allows every row's count."""
+        most = 1.0 if self.exposure is None else self.exposure.max()
+        return {n: value * most if n in self.exposed else value for n, value in fixed.items()}
 
     def take(self, which: Any) -> Self:
         exposure = None if self.exposure is None else self.exposure[which]
@@ -73,7 +80,8 @@ class RowTerms:
             name: lines[:, which] if isinstance(which, slice) else lines.take(which, axis=1)
             for name, lines in self.terms.items()
         }
-        return dataclasses.replace(self, terms=terms, exposure=exposure)
+        offsets = self.offsets and {name: values[which] for name, values in self.offsets.items()}
+        return type(self)(terms, exposure, self.exposed, offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +117,6 @@ class RegressionLikelihood(Objective):
     def size(self) -> tuple[int, Floats]:
         return len(self.sample.x), self.sample.total
 
-    @property
-    def cells(self) -> int:
-        """What working on one more point at a time costs in memory."""
-        return max(len(self.sample.x), len(self.unitless) ** 2)
-
     def on_boundary(self, points: Floats) -> Bools:
         return np.asarray(np.isinf(points).any(axis=1))
 
@@ -133,7 +136,7 @@ class RegressionLikelihood(Objective):
 
     @np.errstate(all="ignore")
     def point_of(self, member: Univariate) -> Floats:
-        """The point at which no covariate matters, and a row of ordinary exposure has `member`."""
+        """The point that comes nearest to giving `member` to each row of ordinary exposure."""
         point, coordinates = np.zeros(len(self.unitless)), self.coordinates
         for name, domain, unit in zip(
             coordinates.names, coordinates.domains, self.units, strict=True
@@ -141,7 +144,10 @@ class RegressionLikelihood(Objective):
             value = member.params[name][0]
             if self.rows.exposure is not None and name in self.rows.exposed:
                 value = value / self.rows.exposure.mean()
-            point[self.places[name].start] = domain.unconstrained(value) / unit
+            wanted = domain.unconstrained(value) - (self.rows.offsets or {}).get(name, 0.0)
+            lines = self.rows.terms.get(name, np.ones((1, 1)))
+            point[self.places[name]] = lines @ np.broadcast_to(wanted, lines.shape[1])
+            point[self.places[name]] /= unit * lines.shape[1]
         return point
 
     @np.errstate(all="ignore")
@@ -152,9 +158,10 @@ class RegressionLikelihood(Objective):
             coordinates.names, coordinates.domains, self.units, strict=True
         ):
             linear = unit * points[:, self.places[name]]
-            params[name] = domain.constrained(
-                (linear @ rows.terms[name] if name in rows.terms else linear).T
-            )
+            linear = linear @ rows.terms[name] if name in rows.terms else linear
+            if rows.offsets and name in rows.offsets:
+                linear += rows.offsets[name]
+            params[name] = domain.constrained(linear.T)
         if rows.exposure is not None:
             params |= {name: params[name] * rows.exposure[:, None] for name in rows.exposed}
         return unchecked(self.family)(**params)
@@ -248,10 +255,6 @@ _PILOT_ROWS = 2**13
 _FLAT = 1e6
 
 
-def ascent_for(family: type[Univariate]) -> Ascent:
-    return kinked_ascent if family.regular and not family.smooth else newton_ascent
-
-
 @dataclass(frozen=True, eq=False)
 class Coefficients:
     """Where the search on `objective` ended, having set out from `start`."""
@@ -268,17 +271,58 @@ class Coefficients:
         sample = objective.sample
         member = objective.members(self.point[None], objective.rows.take([0]))
         expected = sample.plain and member._derivatives(sample.x[:1]) is not None
-        if expected or ascent_for(objective.family) is newton_ascent:
+        if expected or self.ascent is newton_ascent:
             return inverse_information(objective.information(self.point))
         # Differences across a kink say nothing of curvature, but the scores' scatter does.
         return inverse_information(objective.score_scatter(self.point) + 2 * np.diag(held))
 
-    def covariance(self, *, sandwich: bool = False) -> Floats:
+    def covariance(self) -> Floats:
         """In the coordinates, with zeros for one that a boundary holds."""
-        inverse, free = self._inverse_information, np.isfinite(self.point)
-        if sandwich:
-            inverse = inverse @ self.objective.score_scatter(self.point) @ inverse
-        return np.where(np.outer(free, free), inverse, 0.0)
+        free = np.isfinite(self.point)
+        return np.where(np.outer(free, free), self._inverse_information, 0.0)
+
+    @np.errstate(all="ignore")
+    def row_scores(self) -> Floats:
+        objective = self.objective
+        first = objective.sample.derivatives(self.members, objective.coordinates)[0]
+        scores = np.empty((len(self.point), len(objective.sample.x)))
+        for (name, place), slopes, unit in zip(
+            objective.places.items(), first, objective.units, strict=True
+        ):
+            np.multiply(objective.rows.terms.get(name, 1.0), unit * slopes.T, out=scores[place])
+        scores[np.isinf(self.point)] = 0.0
+        return scores
+
+    @property
+    def ascent(self) -> Ascent:
+        return ascent_for(self.objective.family)
+
+    @cached_property
+    def centre(self) -> tuple[Floats, Floats]:
+        centre, held = self.point.copy(), np.isinf(self.point)
+        if not held.any():
+            return centre, self.covariance()
+        for j in np.flatnonzero(held):
+            trials = np.tile(centre, (28, 1))
+            trials[:, j] = np.sign(centre[j]) * np.arange(-4, 24)
+            likely = self.objective.expand(trials).value > self.log_likelihood - 0.02
+            centre = trials[np.argmax(likely) if likely.any() else -1]
+        information = self.objective.information(centre)
+        information = np.where(np.outer(~held, ~held), information, np.diag(held))
+        return centre, inverse_information(information)
+
+    @np.errstate(all="ignore")
+    def refitted(self, objective: RegressionLikelihood, count: int) -> tuple[Floats, Bools]:
+        """The maxima for `count` samples like this one, and which of them were found."""
+        points, value, found = self.ascent(objective, np.tile(self.centre[0], (count, 1)), 60)
+        for j, end in objective.ends:
+            if not found.all():
+                trials = points.copy()
+                trials[:, j] = end
+                limits, reached, arrived = self.ascent(objective, trials, 60)
+                better = ~found & arrived & (reached >= value - 1e-6)
+                points[better], found[better] = limits[better], True
+        return points, found
 
     @property
     def members(self) -> Univariate:
@@ -368,7 +412,7 @@ def maximize_regression(
     few: Any = slice(None)
     if n > 4 * _PILOT_ROWS:
         few = np.sort(np.random.default_rng(0).integers(n, size=_PILOT_ROWS))
-    for member in _constant_members(sample.rows(few), family, fixed):
+    for member in _constant_members(sample.rows(few), family, rows.widest(fixed)):
         units = _units(sample.rows(few), member, coordinates)
         objective = RegressionLikelihood(sample, rows, family, fixed, units)
         point = constant = objective.point_of(member)

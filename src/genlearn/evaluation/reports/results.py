@@ -125,13 +125,13 @@ def _untitled(table: Display) -> Display:
 def _estimates(fit: Fit) -> list[Content]:
     if not fit.converged:
         return [Caution("The fit did not converge, so this is no maximum."), fit.display()]
-    how = "come from the profile likelihood" if fit._printed_method == "profile" else "are Wald's"
     if isinstance(fit, NoFailureFit):
         return ["The limits are exact.", _untitled(fit.display())]
-    return [
-        f"Standard errors come from the observed information, and the limits {how}.",
-        _untitled(fit.display()),
-    ]
+    quick = fit._printed_method != "auto"
+    how = "Wald's" if quick else "exact where that is possible, and otherwise from the likelihood"
+    text = f"Standard errors come from the observed information. The limits are {how}."
+    robust = getattr(fit._inputs, "robust", False)
+    return ["Errors and limits are robust." if robust else text, _untitled(fit.display())]
 
 
 def _fit_page(fit: Fit) -> Page:
