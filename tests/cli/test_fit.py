@@ -98,15 +98,15 @@ def test_a_truncated_fit_gives_both_quantiles(genlearn, lives):
 def test_a_formula(genlearn):
     case("regressions").to_csv("d.csv", index=False)
     expected = reference("regressions")
-    line = "fit d.csv --formula 'y ~ x * g' -f normal --anova --at x=1,g=a --predict"
+    line = "fit d.csv --formula y~x*g -f normal --anova --at x=1,g=a --predict"
     result = genlearn(f"{line} --json").json
     assert [row["p_value"] for row in result["anova"]] == pytest.approx(expected["lm_anova_p"])
     assert [*result["prediction"][0].values()] == pytest.approx(expected["lm_new"][::2])
     assert all(word in genlearn(line).out for word in ("p-value", "mean[x:g=b]", "A new value"))
-    for response in ("--formula 't ~ x * g'", "-c t --formula '~ x * g'"):
+    for response in ("--formula t~x*g", "-c t --formula ~x*g"):
         line = f"fit d.csv {response} -f weibull --observed status --event 2 --ratios --json"
         ratios = [row["estimate"] for row in genlearn(line).json["summary"][1:]]
         assert np.log(ratios) == pytest.approx(expected["survreg_estimate"], rel=1e-5)
-    line = "fit d.csv --formula 'k ~ x + g' -f binomial --fixed trials=n --cluster site --json"
+    line = "fit d.csv --formula k~x+g -f binomial --fixed trials=n --cluster site --json"
     errors = list(genlearn(line).json["stderr"].values())
     assert errors == pytest.approx(expected["binomial_cluster"])

@@ -158,7 +158,7 @@ def is_event(raw: Raw, event: Any) -> Floats:
     if (place := positions([event], codes)[0]) < 0:
         raise ValueError(f"No row has the event {show(event)}. {suggest(event, codes)}")
     flags = [np.nan if code is None else code == codes[place] for code in [*labels.levels, None]]
-    return np.array(flags, dtype=np.float64)[labels.codes]
+    return np.array(flags, dtype=np.float64).take(labels.codes)
 
 
 def _flagged(values: Any, observed: Any, event: Any) -> tuple[Floats, Any, str | None]:

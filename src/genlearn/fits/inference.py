@@ -237,9 +237,8 @@ class ColumnFit(Fit):
         for step in (self._wald, self._exact) if self._robust else steps:
             rest = np.flatnonzero(np.isnan(limits).any(axis=0))
             if rest.size and self.converged:
-                found = step(
-                    targets if rest.size == len(targets) else [targets[j] for j in rest], asked
-                )
+                some = targets if rest.size == len(targets) else [targets[j] for j in rest.tolist()]
+                found = step(some, asked)
                 limits[:, rest] = np.where(np.isnan(limits[:, rest]), found, limits[:, rest])
         return limits
 
@@ -334,7 +333,7 @@ class ColumnFit(Fit):
         limits[:] = [[-np.inf], [np.inf]]
         limits[np.greater(sides, 0).astype(int)] = found.reshape(len(sides), -1)
         limits = constrained(targets, limits)
-        for k in np.flatnonzero(np.isnan(found) & (roots != z)):
+        for k in np.flatnonzero(np.isnan(found) & (roots != z)).tolist():
             row, j = int(wanted[k][1] > 0), k % len(targets)
             level = min(scipy.special.erf(roots[k] / np.sqrt(2)), 1 - 1e-12)
             limits[row, j] = self._profile_of([targets[j]], Request(level))[row, 0]

@@ -65,7 +65,7 @@ def turnbull(lower: Floats, upper: Floats, weights: Floats) -> tuple[Floats, Flo
 _MOST_PRINTED, _MOST_MARKS = 20, 300
 
 
-def _sums_by_time(sample: Sample, times: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+def _sums_by_time(sample: Sample, times: Floats, weights: Floats) -> Floats:
     """Of `weights` at each of the `times`: for events, censored rows, and rows at risk."""
     x, size = sample.x[:, 0], len(times)
     ended = np.ones(len(x), dtype=bool) if sample.upper is None else x == sample.upper[:, 0]
@@ -73,7 +73,7 @@ def _sums_by_time(sample: Sample, times: Floats, weights: Floats) -> tuple[Float
     events, censored = (np.bincount(places, weights * rows, size) for rows in (ended, ~ended))
     entered = np.bincount(_entries(sample, times), weights, size)
     to_come = np.append(entered[:0:-1].cumsum()[::-1], 0)
-    return events, censored, (events + censored)[::-1].cumsum()[::-1] - to_come
+    return np.array([events, censored, (events + censored)[::-1].cumsum()[::-1] - to_come])
 
 
 def _entries(sample: Sample, times: Floats) -> Ints:
@@ -98,7 +98,7 @@ def _jackknife_variance(sample: Sample, times: Floats, terms: Floats, left: Floa
         return np.asarray(sums[0] * value**2 - 2 * sums[1] * value + sums[2])
 
     gone = squared(events, through - ratio(1.0, left)) + squared(censored, through)
-    return np.maximum(gone.cumsum() + squared(at_risk - events - censored, through), 0)
+    return np.asarray(gone.cumsum() + squared(at_risk - events - censored, through)).clip(0)
 
 
 @np.errstate(all="ignore")

@@ -214,7 +214,7 @@ class RegressionFit(ColumnFit):
 
     @np.errstate(all="ignore")
     def _points_at(self, values: Floats) -> Floats:
-        return self._domains()[0].unconstrained(values)[:, None] / self._matrix[0]
+        return np.asarray(self._domains()[0].unconstrained(values)[:, None] / self._matrix[0])
 
     @property
     def _exposure(self) -> Floats | None:

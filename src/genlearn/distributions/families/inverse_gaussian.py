@@ -36,7 +36,7 @@ class InverseGaussian(Univariate):
 
     def _log_prob(self, x: Floats) -> Floats:
         peak = np.log(self.shape) - 3 * np.log(x) - LOG_2PI
-        return np.asarray(peak - self._standardized(x) ** 2) / 2
+        return np.asarray((peak - self._standardized(x) ** 2) / 2)
 
     def _tail(self, x: Floats) -> tuple[Floats, Floats]:
         """The standardised value, and the log probability on its side of the mean.

@@ -301,12 +301,15 @@ class Region:
         points, moving = np.tile(self.top.centre[0], (len(wanted), 1)), np.arange(len(wanted))
         before = np.full((2, len(wanted)), np.nan)
         for _ in range(12):
-            part = [wanted[j] for j in moving]
+            part = [wanted[j] for j in moving.tolist()]
             points[moving], found = self.on_contour(part, roots[moving] ** 2 / 2, points[moving])
             values[moving], moving = np.nan, moving[found]
-            values[moving] = [wanted[j][0](points[[j]])[0] for j in moving]
+            values[moving] = [wanted[j][0](points[[j]])[0] for j in moving.tolist()]
             now = np.array(
-                [roots[moving], [self.modified_root(wanted[j][0], points[j]) for j in moving]]
+                [
+                    roots[moving],
+                    [self.modified_root(wanted[j][0], points[j]) for j in moving.tolist()],
+                ]
             )
             secant = np.nan_to_num(np.divide(*(now - before[:, moving])), nan=1.0).clip(0.5, 3)
             better = (now[0] + np.nan_to_num(z - now[1]) * secant).clip(least, z + 5)
