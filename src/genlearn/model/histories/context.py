@@ -21,21 +21,25 @@ NEW, STAYS, RETURNS = range(3)
 class Lags(NamedTuple):
     """The places of one column's features.
 
-    `previous` and `before` are its last two values that were not missing, `mean` is the mean of
-    all so far, and `variety` the number of distinct ones. `anchor` is its value in the next row
-    that is already drawn. `recalled` is an earlier value other than the last, and is no input.
-    `alike` is its value in the last row with this row's level of the leading category. That,
-    `change` and `repeat` are known only once the row's own cells are.
+    `previous` and `before` are its last two values that were not missing. `closing` is the first
+    of those in a group's last row alone, since how a history ends depends on where it stood.
+    `mean` is the mean of all so far, `variety` the number of distinct ones, and `volatility` their
+    mean absolute change. `anchor` is its value in the next row that is already drawn. `recalled` is an earlier value other than the
+    last, and is no input. `alike` is its value in the last row with this row's level of the
+    leading category. That, `change`, its logarithmic form `growth`, and `repeat` are known only once the row's own cells are.
     """
 
     previous: Any
     before: Any
+    closing: Any
     mean: Any
     variety: Any
+    volatility: Any
     anchor: Any
     recalled: Any
     alike: Any
     change: Any
+    growth: Any
     repeat: Any
 
 
@@ -94,7 +98,7 @@ class Context:
     def all_widths(self) -> Ints:
         widths, lags = self.widths, self.lags(np.arange(len(self.widths)))
         found = np.zeros(self.progress[-1] + len(self._levels[0]) + 2, np.int64)
-        for places in (lags.previous, lags.before, lags.anchor, lags.recalled, lags.alike):
+        for places in (lags.previous, lags.before, lags.closing, lags.anchor, lags.alike):
             found[places] = widths
         found[: len(widths)], found[lags.repeat], found[-1] = widths, 3, 1
         return found
@@ -104,6 +108,8 @@ class Context:
         lags, x = self.lags(j), rows[:, j]
         # Rounding takes the dust off a difference of decimals, so that equal changes are equal.
         rows[:, lags.change] = change = np.round(x - rows[:, lags.previous], 9)
+        positive = np.where((x > 0) & (rows[:, lags.previous] > 0), rows[:, lags.previous], np.nan)
+        rows[:, lags.growth] = np.log(x / positive)
         repeat = np.select([change == 0, x == rows[:, lags.recalled]], [STAYS, RETURNS], NEW)
         rows[:, lags.repeat] = np.where(np.isnan(change), np.nan, repeat)
         if j == self.leading and earlier.size:
@@ -137,7 +143,7 @@ class Context:
         starts, reach, steps = starts[order], reach[order], steps[order]
         anchors = np.where((reach == span)[:, None], wide[starts + reach], np.nan)
         previous, before = np.full((2, *anchors.shape), np.nan)
-        total, count, variety = np.zeros((3, *anchors.shape))
+        total, count, variety, travel = np.zeros((4, *anchors.shape))
         (columns, levels), lags = self._levels, self.lags(np.arange(len(self.widths)))
         tallies = np.zeros((len(starts), len(levels)))
         for step in range(steps.max(initial=0)):
@@ -150,8 +156,10 @@ class Context:
             rows[:, places[:3]] = np.column_stack([position[at], remaining[at], ahead])
             if step:
                 rows[:, lags.previous], rows[:, lags.before] = previous[live], before[live]
+                rows[:, lags.closing] = np.where(remaining[at, None], np.nan, previous[live])
                 counted = np.where(count[live] > 0, count[live], np.nan)
                 rows[:, lags.mean], rows[:, lags.variety] = total[live] / counted, variety[live]
+                rows[:, lags.volatility] = travel[live] / np.where(counted > 1, counted - 1, np.nan)
                 rows[:, lags.recalled] = self._recalled(earlier, previous[live], wide[at], rng)
                 rows[:, places[-1] + 1 : -1] = tallies[live] / step
             if step and (time := self.time) is not None:
@@ -160,6 +168,7 @@ class Context:
                 rows[:, places.ties] = (earlier[:, :, time] == previous[live, time, None]).sum(1)
             yield at, rows, earlier
             known = ~np.isnan(x := wide[at])
+            travel[live] += np.nan_to_num(abs(x - previous[live]))
             before[live] = np.where(known, previous[live], before[live])
             previous[live] = np.where(known, x, previous[live])
             total[live] += np.nan_to_num(x)

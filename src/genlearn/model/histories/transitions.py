@@ -1,6 +1,7 @@
 """Autoregression of one column: its next value as a repeat, a change, a formula or a fresh draw."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner
-from genlearn.conditional.bins import NumberBins
+from genlearn.conditional.bins import NumberBins, number_bins
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.core.records import record
@@ -34,6 +35,24 @@ class Matched:
     def draw(self, rows: Floats, rng: np.random.Generator, balanced: bool) -> Floats:
         x = self.conditional.draw(rows, rng, balanced=balanced)
         return x if self.margin is None else self.margin.apply(x, rng)
+
+
+@record("move")
+@dataclass(frozen=True, eq=False)
+class Move:
+    """A number's change, or if `relative` its growth, and a margin for the values that result."""
+
+    step: Matched
+    relative: bool = False
+    margin: Margin | None = None
+
+    def draw(
+        self, rows: Floats, previous: Floats, rng: np.random.Generator, balanced: bool
+    ) -> Floats:
+        step = self.step.draw(rows, rng, balanced)
+        x = previous * np.exp(step) if self.relative else np.round(previous + step, 9)
+        x = x if self.margin is None else self.margin.apply(x, rng)
+        return np.where(step == 0, previous, x)
 
 
 @record("recurrence", terms="n", weights="n")
@@ -64,22 +83,26 @@ class Transition:
     """How the wide `column` is drawn, by the first of these that has an answer for a row.
 
     A `recurrence` works it out. `repeat` draws whether it stays or returns to an earlier value.
-    `change` draws what is added to the previous value. `fresh` draws the value itself.
+    `move` draws it from the previous value. `fresh` draws the value itself in a later
+    row, and `first` in any other.
     """
 
     column: int
-    fresh: Matched
+    first: Matched
     recurrence: Recurrence | None = None
     repeat: Matched | None = None
-    change: Matched | None = None
+    move: Move | None = None
+    fresh: Matched | None = None
     trend: Trend | None = None
     states: States | None = None
 
     def check(self, context: Context) -> None:
         require_indices("a history's columns", np.array([self.column]), len(context.widths))
         lags, widths = context.lags(self.column), context.all_widths
-        learnt = self.fresh, self.repeat, self.change
-        for matched, place in zip(learnt, (self.column, lags.repeat, lags.change), strict=True):
+        relative = self.move is not None and self.move.relative
+        places = self.column, self.column, lags.repeat, lags.growth if relative else lags.change
+        learnt = self.first, self.fresh, self.repeat, self.move and self.move.step
+        for matched, place in zip(learnt, places, strict=True):
             if matched is not None:
                 matched.conditional.check(widths)
                 if matched.conditional.column != place:
@@ -101,10 +124,13 @@ class Transition:
             kind = self.repeat.draw(rows[later], rng, balanced)
             earlier = previous[later], recalled[later]
             x[later] = np.select([kind == STAYS, kind == RETURNS], earlier, np.nan)
-        if self.change is not None and later.any():
-            x[later] = np.round(previous[later] + self.change.draw(rows[later], rng, balanced), 9)
-        if (fresh := np.isnan(x)).any():
-            x[fresh] = self.fresh.draw(rows[fresh], rng, balanced)
+        if self.move is not None and later.any():
+            x[later] = self.move.draw(rows[later], previous[later], rng, balanced)
+        fresh = np.isnan(x)
+        if self.fresh is not None and (at := fresh & later).any():
+            x[at] = self.fresh.draw(rows[at], rng, balanced)
+        if (at := np.isnan(x)).any():
+            x[at] = self.first.draw(rows[at], rng, balanced)
         x = x if self.trend is None else self.trend.snapped(x)
         return x, fresh & (x == previous) & (self.repeat is not None)
 
@@ -149,8 +175,10 @@ class Transition:
 
 
 _LEAST_STEPS, _SCREENED_ROWS = 20, 2000
-# A number is drawn as a change if its moves are this small beside its spread.
-_SMALL_MOVES = 0.2
+# A change would hardly ever land on a value with this share of the rows.
+_HEAP = 0.05
+# One less the autocorrelation from which first rows are learnt apart.
+_PERSISTENT = 0.4
 _MATCHED_ROWS = 8000
 
 
@@ -183,6 +211,21 @@ def _recurrence(x: Floats, rows: Floats, terms: list[int], nominal: bool) -> Rec
     return None
 
 
+def _smooth(x: Floats) -> bool:
+    """Whether no value is common."""
+    return len(x) >= _LEAST_STEPS and np.unique(x, return_counts=True)[1].max() < _HEAP * len(x)
+
+
+def _persistent(x: Floats, previous: Floats, width: int) -> bool:
+    """Whether a value is far more like the previous one than like that of any other row."""
+    if not width:
+        ordered = np.sort(x)
+        x, previous = np.searchsorted(ordered, [x, previous]).astype(np.float64)
+    other = np.random.default_rng(0).permutation(previous)
+    near, far = (np.mean(x != y if width else (x - y) ** 2) for y in (previous, other))
+    return bool(near < _PERSISTENT * far)
+
+
 def _repeats(x: Floats, change: Floats, repeat: Floats, width: int) -> bool:
     """Whether values recur more than a conditional of the value itself could make them."""
     codes, counts = np.unique(x, return_inverse=True, return_counts=True)[1:]
@@ -196,6 +239,12 @@ def _repeats(x: Floats, change: Floats, repeat: Floats, width: int) -> bool:
     rare = abs(change[shares[codes] < 0.05])
     beside = rare == rare[rare > 0].min(initial=np.inf)
     return bool((rare == 0).sum() > max(2 * beside.sum(), 0.01 * len(x), _LEAST_STEPS))
+
+
+def _resampled(used: Bools, rng: np.random.Generator) -> Ints:
+    """The rows on which a margin is matched."""
+    size = np.clip(used.sum(), _MATCHED_ROWS, 3 * _MATCHED_ROWS)
+    return np.resize(rng.permutation(np.flatnonzero(used)), size)
 
 
 class Effort(NamedTuple):
@@ -218,11 +267,19 @@ class TransitionFitter:
     def _nearest(self) -> Neighbours:
         return Neighbours(self.rows, self.context.all_widths)
 
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.ones(len(self.groups)) if self.rows.weights is None else self.rows.weights
+
     def _inputs(self, task: Task) -> list[int]:
         context, widths = self.context, self.context.widths
         lags, settled = context.lags(task.column), [j for j in task.inputs if j in self.varying]
         kept = [lags.previous, lags.before, lags.variety, lags.anchor, *context.progress]
-        kept += context.shares(task.column) if widths[task.column] else [lags.mean]
+        kept += (
+            [lags.closing, *context.shares(task.column)]
+            if widths[task.column]
+            else [lags.mean, lags.volatility]
+        )
         others = [*task.inputs, *(context.lags(j).change for j in settled if not widths[j])]
         others += [context.lags(j).repeat for j in settled if widths[j]]
         if context.leading in settled:
@@ -233,7 +290,7 @@ class TransitionFitter:
                 others += [context.lags(j).previous] + [context.lags(j).mean] * int(not widths[j])
         return [*kept, *self._nearest.among(task.column, others)]
 
-    def _fit(self, column: int, inputs: list[int], used: Bools) -> Matched:
+    def _fit(self, column: int, used: Bools, inputs: list[int]) -> Matched:
         cells, widths, (learner, trees, seed) = (
             self.rows.cells,
             self.context.all_widths,
@@ -248,15 +305,34 @@ class TransitionFitter:
         values = cells[at, column]
         recipe = recipe_for(values, int(widths[column]), False, int(widths[chosen].max(initial=0)))
         recipe = recipe if trees else dataclasses.replace(recipe, trees=None)
-        weights = np.where(used, 1.0 if self.rows.weights is None else self.rows.weights, 0.0)
+        weights = np.where(used, self._weights, 0.0)
         with progress.shown_by(None):
             learnt = learner(cells, widths, column, chosen, weights, recipe, seed + column)
         conditional, rng = learnt.conditional, np.random.default_rng([seed, column])
         if not isinstance(conditional.bins, NumberBins) or conditional.bins.points.all():
             return Matched(conditional)
-        again = np.resize(rng.permutation(at), max(len(at), _MATCHED_ROWS))
-        drawn = conditional.draw(cells[again], rng, balanced=True)
+        drawn = conditional.draw(cells[_resampled(used, rng)], rng, balanced=True)
         return Matched(conditional, margin_of(conditional.bins, values, weights[at], drawn, rng))
+
+    def _move(self, j: int, used: Bools, inputs: list[int]) -> Move:
+        """By growth, if that is more alike in size among small and large values than change is."""
+        cells, lags = self.rows.cells, self.context.lags(j)
+        previous, change, growth = cells[used][:, [lags.previous, lags.change, lags.growth]].T
+        # The likelihoods of two Laplace distributions, of which the second needs its Jacobian.
+        spreads = [np.log(abs(x - np.median(x)).mean() + 1e-300) for x in (change, growth)]
+        relative = not np.isnan(growth).any() and spreads[1] + np.log(previous).mean() < spreads[0]
+        move = Move(
+            self._fit(lags.growth if relative else lags.change, used, inputs), bool(relative)
+        )
+        rng, moved = (
+            np.random.default_rng([self.effort.seed, j]),
+            used & (cells[:, lags.change] != 0),
+        )
+        again = cells[_resampled(used, rng)]
+        drawn = move.draw(again, again[:, lags.previous], rng, True)
+        real, weights = cells[moved, j], self._weights[moved]
+        bins, drawn = number_bins(real, weights, 2), drawn[drawn != again[:, lags.previous]]
+        return dataclasses.replace(move, margin=margin_of(bins, real, weights, drawn, rng))
 
     def _terms(self, task: Task) -> list[int]:
         """What a recurrence may add up: the column's last value, and the row's earlier numbers."""
@@ -270,23 +346,28 @@ class TransitionFitter:
         lags, width, inputs = context.lags(j), int(context.widths[j]), self._inputs(task)
         x, change, repeat = task.of(cells), cells[:, lags.change], cells[:, lags.repeat]
         known = ~np.isnan(x)
-        later, moves = known & ~np.isnan(change), abs(change[known & (abs(change) > 0)])
-        recurrence, stepped, gated = _recurrence(x, cells, self._terms(task), width > 0), None, None
-        fresh = known & (~later if recurrence is None else np.isnan(recurrence(cells)))
-        if recurrence is None and later.any():
-            spread = abs(x[known] - np.median(x[known])).mean()
-            if trend or (not width and len(moves) and moves.mean() < _SMALL_MOVES * spread):
-                stepped = self._fit(lags.change, inputs, later)
-            elif _repeats(x[later], change[later], repeat[later], width):
-                gated, fresh = (
-                    self._fit(lags.repeat, inputs, later),
-                    fresh | later & (repeat == NEW),
-                )
-            else:
-                fresh = known
-        states = None
-        if context.time is not None and trend is None and recurrence is None:
-            previous = cells[:, lags.previous]
+        previous, fit = cells[:, lags.previous], functools.partial(self._fit, inputs=inputs)
+        later = known & ~np.isnan(change)
+        first = known & ~later if (known & ~later).any() else known
+        if recurrence := _recurrence(x, cells, self._terms(task), width > 0):
+            unsettled = known & np.isnan(recurrence(cells))
+            return Transition(j, fit(j, first | unsettled), recurrence, trend=trend)
+        if not later.any():
+            return Transition(j, fit(j, known), trend=trend)
+        if trend:
+            return Transition(j, fit(j, first), move=Move(fit(lags.change, later)), trend=trend)
+        moved = later & (change != 0)
+        if not width and _smooth(x[moved]) and _persistent(x[moved], previous[moved], 0):
+            return Transition(j, fit(j, first), move=self._move(j, later, inputs))
+        states, gate, fresh = None, None, None
+        if context.time is not None:
             states = states_of(x, previous, *_places(cells, context), self.groups, width)
-        first = self._fit(j, inputs, fresh if fresh.any() else known)
-        return Transition(j, first, recurrence, gated, stepped, trend, states)
+        persistent = _persistent(x[later], previous[later], width)
+        if _repeats(x[later], change[later], repeat[later], width):
+            gate, later = fit(lags.repeat, later), later & (repeat == NEW)
+        # Where a value says little of the next, first rows and later ones learn from each other.
+        if persistent and later.sum() >= _LEAST_STEPS:
+            fresh = fit(j, later)
+        else:
+            first |= later
+        return Transition(j, fit(j, first), None, gate, None, fresh, None, states)
