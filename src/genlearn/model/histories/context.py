@@ -21,12 +21,16 @@ NEW, STAYS, RETURNS = range(3)
 class Lags(NamedTuple):
     """The places of one column's features.
 
-    `previous` and `before` are its last two values that were not missing. `closing` is the first
-    of those in a group's last row alone, since how a history ends depends on where it stood.
-    `mean` is the mean of all so far, `variety` the number of distinct ones, and `volatility` their
-    mean absolute change. `anchor` is its value in the next row that is already drawn. `recalled` is an earlier value other than the
-    last, and is no input. `alike` is its value in the last row with this row's level of the
-    leading category. That, `change`, its logarithmic form `growth`, and `repeat` are known only once the row's own cells are.
+    previous, before: its last two values that were not missing.
+    closing: `previous` in a group's last row alone, as how a history ends depends on its state.
+    mean, variety, volatility: its mean, distinct values and mean absolute change so far.
+    anchor: its value in the next row that is already drawn.
+    recalled: an earlier value other than the last. It is no input.
+    sequel: its next level or change when the leading category last had its previous level.
+    alike: its value in the last row that had this row's level of the leading category.
+    change, growth, repeat: this row's difference, log ratio, and whether it stays or returns.
+
+    The last two lines are known only once the row's own cells are.
     """
 
     previous: Any
@@ -37,6 +41,7 @@ class Lags(NamedTuple):
     volatility: Any
     anchor: Any
     recalled: Any
+    sequel: Any
     alike: Any
     change: Any
     growth: Any
@@ -100,6 +105,7 @@ class Context:
         found = np.zeros(self.progress[-1] + len(self._levels[0]) + 2, np.int64)
         for places in (lags.previous, lags.before, lags.closing, lags.anchor, lags.alike):
             found[places] = widths
+        found[lags.sequel] = widths
         found[: len(widths)], found[lags.repeat], found[-1] = widths, 3, 1
         return found
 
@@ -117,6 +123,12 @@ class Context:
             alike = earlier[np.arange(len(rows)), -1 - same.argmax(axis=1)]
             places = self.lags(np.arange(len(self.widths))).alike
             rows[:, places] = np.where(same.any(axis=1)[:, None], alike, np.nan)
+
+    def _sequels(self, earlier: Floats) -> Floats:
+        same = earlier[:, -2::-1, self.leading] == earlier[:, -1:, self.leading]
+        rows, after = np.arange(len(earlier)), -1 - same.argmax(axis=1)
+        sequels = earlier[rows, after] - np.where(self.widths, 0, earlier[rows, after - 1])
+        return np.where(same.any(axis=1)[:, None], sequels, np.nan)
 
     def _recalled(self, earlier: Floats, last: Floats, now: Floats, rng: Any) -> Floats:
         """A random earlier value, but the row's own wherever it is known and came before."""
@@ -162,6 +174,8 @@ class Context:
                 rows[:, lags.volatility] = travel[live] / np.where(counted > 1, counted - 1, np.nan)
                 rows[:, lags.recalled] = self._recalled(earlier, previous[live], wide[at], rng)
                 rows[:, places[-1] + 1 : -1] = tallies[live] / step
+            if step > 1 and self.leading is not None:
+                rows[:, lags.sequel] = self._sequels(earlier)
             if step and (time := self.time) is not None:
                 room = np.fmin(anchors[live, time], self.end) - previous[live, time]
                 rows[:, places.room], rows[:, places.pace] = room, room / (ahead / stride + 1)

@@ -101,7 +101,7 @@ class Transition:
         lags, widths = context.lags(self.column), context.all_widths
         relative = self.move is not None and self.move.relative
         places = self.column, self.column, lags.repeat, lags.growth if relative else lags.change
-        learnt = self.first, self.fresh, self.repeat, self.move and self.move.step
+        learnt = self.first, self.fresh, self.repeat, self.move.step if self.move else None
         for matched, place in zip(learnt, places, strict=True):
             if matched is not None:
                 matched.conditional.check(widths)
@@ -124,8 +124,8 @@ class Transition:
             kind = self.repeat.draw(rows[later], rng, balanced)
             earlier = previous[later], recalled[later]
             x[later] = np.select([kind == STAYS, kind == RETURNS], earlier, np.nan)
-        if self.move is not None and later.any():
-            x[later] = self.move.draw(rows[later], previous[later], rng, balanced)
+        if self.move is not None and (at := later & np.isnan(x)).any():
+            x[at] = self.move.draw(rows[at], previous[at], rng, balanced)
         fresh = np.isnan(x)
         if self.fresh is not None and (at := fresh & later).any():
             x[at] = self.fresh.draw(rows[at], rng, balanced)
@@ -180,6 +180,9 @@ _HEAP = 0.05
 # One less the autocorrelation from which first rows are learnt apart.
 _PERSISTENT = 0.4
 _MATCHED_ROWS = 8000
+# A conditional sees so many features of the other columns' earlier values.
+_MOST_LAGGED = 8
+_TREE_BINS = 127
 
 
 def _recurrence(x: Floats, rows: Floats, terms: list[int], nominal: bool) -> Recurrence | None:
@@ -285,10 +288,14 @@ class TransitionFitter:
         if context.leading in settled:
             kept.append(lags.alike)
             others += [context.lags(j).alike for j in settled[-2:] if not widths[j]]
-        for j in self.varying:
-            if j != task.column:
-                others += [context.lags(j).previous] + [context.lags(j).mean] * int(not widths[j])
-        return [*kept, *self._nearest.among(task.column, others)]
+        if context.leading is not None and task.column in (context.time, context.leading):
+            kept += [lags.sequel, context.lags(context.leading).previous]
+        rest = [j for j in self.varying if j != task.column]
+        lagged = [context.lags(j).previous for j in rest]
+        lagged += [context.lags(j).mean for j in rest if not widths[j]]
+        strength = self._nearest.association[[task.column, lags.change]][:, lagged].max(axis=0)
+        strongest = [lagged[at] for at in np.argsort(-strength, kind="stable")[:_MOST_LAGGED]]
+        return list(dict.fromkeys([*kept, *self._nearest.among(task.column, others), *strongest]))
 
     def _fit(self, column: int, used: Bools, inputs: list[int]) -> Matched:
         cells, widths, (learner, trees, seed) = (
@@ -304,7 +311,8 @@ class TransitionFitter:
         ]
         values = cells[at, column]
         recipe = recipe_for(values, int(widths[column]), False, int(widths[chosen].max(initial=0)))
-        recipe = recipe if trees else dataclasses.replace(recipe, trees=None)
+        coarse = recipe.trees and dataclasses.replace(recipe.trees, max_bin=_TREE_BINS)
+        recipe = dataclasses.replace(recipe, trees=coarse if trees else None)
         weights = np.where(used, self._weights, 0.0)
         with progress.shown_by(None):
             learnt = learner(cells, widths, column, chosen, weights, recipe, seed + column)
@@ -354,9 +362,9 @@ class TransitionFitter:
             return Transition(j, fit(j, first | unsettled), recurrence, trend=trend)
         if not later.any():
             return Transition(j, fit(j, known), trend=trend)
+        moved = later & (change != 0)
         if trend:
             return Transition(j, fit(j, first), move=Move(fit(lags.change, later)), trend=trend)
-        moved = later & (change != 0)
         if not width and _smooth(x[moved]) and _persistent(x[moved], previous[moved], 0):
             return Transition(j, fit(j, first), move=self._move(j, later, inputs))
         states, gate, fresh = None, None, None
