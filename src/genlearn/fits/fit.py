@@ -27,11 +27,13 @@ from genlearn.fits.rounding import as_rounded
 from genlearn.fits.univariate import UnivariateFit, fit_column, fit_without_failures, single_values
 
 
-def fit_observed(observations: Observations, family: type[Univariate], fixed: Any = None) -> Fit:
+def fit_observed(
+    observations: Observations, family: type[Univariate], fixed: Any = None, *, brief: bool = False
+) -> Fit:
     """The fit of one family, with the observations' covariates and exposure if they have any."""
     if not observations.conditional:
         running = fit_without_failures(observations, family, fixed)
-        return running or fit_column(observations, family, fixed)
+        return running or fit_column(observations, family, fixed, brief=brief)
     return fit_with_covariates(observations, family, single_values(family, fixed))
 
 

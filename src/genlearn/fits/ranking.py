@@ -1,7 +1,7 @@
 """`rank`: every family that suits a column, and mixtures where it has several modes, best first."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,13 +16,16 @@ from genlearn.core.plain import json_ready
 from genlearn.distributions import COUNTS, Univariate
 from genlearn.distributions.families import (
     FAMILIES,
+    Burr,
     GeneralizedExtreme,
+    GeneralizedGamma,
     LogNormal,
     NegativeBinomial,
     Normal,
     Pareto,
     Poisson,
     ShiftedWeibull,
+    Uniform,
     Weibull,
     find_family,
 )
@@ -125,6 +128,9 @@ _BUILT_IN = {
     whole: [family for family in FAMILIES.values() if family.support.whole == whole]
     for whole in (True, False)
 }
+# These often have no maximum, or one that cannot win, so by default their search is brief.
+_SELDOM_FOUND = Burr, GeneralizedGamma, GeneralizedExtreme, ShiftedWeibull, Pareto, Uniform
+_BRIEF = {*_SELDOM_FOUND, *map(zero_inflated, _SELDOM_FOUND)}
 _MOST_SHOWN = 7
 _Fits = list[Fit]
 
@@ -231,6 +237,7 @@ def _fit_each(
     families: Sequence[type[Univariate]],
     fixed: Mapping[str, Any],
     failed: dict[str, str],
+    brief: Collection[type[Univariate]] = (),
 ) -> _Fits:
     """The reason for each family without a fit is added to `failed`."""
     fits = []
@@ -240,7 +247,7 @@ def _fit_each(
             try:
                 if observations.outside(family.support).any():
                     raise ValueError(f"values must be {family.support.description}.")
-                fit = fit_observed(observations, family, applicable)
+                fit = fit_observed(observations, family, applicable, brief=family in brief)
                 if not fit.converged:
                     raise ValueError(fit.notes[-1])
                 fits.append(fit)
@@ -306,7 +313,9 @@ class _Contest:
         return bool(_LEAST_SHARE * ordinary < share < 1) and not (ordinary and zeros.sum() < 2)
 
     def _fits(self, families: Sequence[type[Univariate]], step: float | None = None) -> _Fits:
-        fits = _fit_each(self.observations, families, self.fixed, self.failed)
+        # Under truncation a true maximum often lies far along a ridge.
+        brief = () if self.observations.truncated else _BRIEF
+        fits = _fit_each(self.observations, families, self.fixed, self.failed, brief)
         return [as_rounded(fit, step) for fit in fits]
 
     def _inflated(

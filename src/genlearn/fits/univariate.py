@@ -140,13 +140,15 @@ def fit_column(
     family: type[Univariate],
     fixed: Any = None,
     start: Univariate | None = None,
+    *,
+    brief: bool = False,
 ) -> UnivariateFit:
     fixed = single_values(family, fixed)
     sample = observations.sample_for(family, fixed)
     if start is None and issubclass(family, Mixed):
         top = best_mixture(sample, family, fixed, observations.subject)
     else:
-        top = maximize(sample, family, fixed, start)
+        top = maximize(sample, family, fixed, start, brief=brief)
     remarks = observations.notes()
     if not top.converged[0]:
         remarks.append(explain_failure(top, observations.subject))

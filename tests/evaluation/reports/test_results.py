@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import genlearn as gl
 from tests.support import gaussian_classes
@@ -22,8 +23,7 @@ def test_a_fit(report):
     page, rate = report(fit), 1 / WAITS.mean()
     estimate, error, *limits = map(float, page.row("rate"))
     assert (estimate, error) == pytest.approx((rate, rate / 50**0.5), rel=1e-3)
-    ratios = np.array(limits) / rate
-    assert 100 * (ratios - 1 - np.log(ratios)) == pytest.approx([3.8415] * 2, rel=1e-3)
+    assert limits == pytest.approx(stats.chi2.interval(0.95, 100, scale=rate / 100), rel=1e-3)
     assert shown_alike(page, fit) and WAITS.name in page.pictures[0]
 
 

@@ -15,6 +15,8 @@ from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.likelihood.members import (
+    FIRST_ROUNDS,
+    MOST_ROUNDS,
     Wall,
     ascend,
     columns_of,
@@ -134,10 +136,14 @@ def fixed_values(family: type[Distribution], fixed: Mapping[str, Any] | None) ->
 
 
 def _climb(
-    sample: Sample, start: Univariate, coordinates: Coordinates, wall: Wall | None = None
+    sample: Sample,
+    start: Univariate,
+    coordinates: Coordinates,
+    wall: Wall | None = None,
+    rounds: int = MOST_ROUNDS,
 ) -> Maximum:
     """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
-    at, value, converged = ascend(sample, start, coordinates, wall)
+    at, value, converged = ascend(sample, start, coordinates, wall, rounds)
     far = abs(coordinates.drift(start, at)).max(axis=1) > RUNAWAY
     doubtful = np.flatnonzero(converged & (far | (sample.upper is not None)))
     if doubtful.size and start.smooth and wall is None:
@@ -168,8 +174,14 @@ def maximize(
     fixed: dict[str, Any],
     start: Univariate | None = None,
     wall: Wall | None = None,
+    *,
+    brief: bool = False,
 ) -> Maximum:
-    """`fixed` is complete and checked. Its values may be (m,), as may the parameters of `start`."""
+    """`fixed` is complete and checked. Its values may be (m,), as may the parameters of `start`.
+
+    A `brief` search has one start and few rounds. In small samples a flexible family often has no
+    maximum, and a full search takes twenty times as long to fail as others do to succeed.
+    """
     coordinates, lenient = Coordinates(family, fixed), unchecked(family)
     sizes = [np.size(value) for value in ((start.params if start else {}) | fixed).values()]
     width = max([sample.width, *sizes])
@@ -186,7 +198,11 @@ def maximize(
         rows = np.random.default_rng(0).integers(len(sample.x), size=_PILOT_ROWS)
         start = maximize(sample.rows(np.sort(rows)), family, fixed).distribution
     guesses = guesses_for(family, coordinates, start)
-    top = _from_each(guesses, sample, coordinates, fixed, width, wall, warm=start is not None)
+    if brief:
+        first = spread_over(guesses[0](sample, fixed), width)
+        top = _climb(sample, first, coordinates, wall, FIRST_ROUNDS)
+    else:
+        top = _from_each(guesses, sample, coordinates, fixed, width, wall, warm=start is not None)
     return top if sample.plain or start is not None else _highest(top, family, fixed)
 
 

@@ -20,6 +20,7 @@ from genlearn.distributions.newton import Expansion
 
 # After so many rounds, a search that has not arrived is checked for having run into a pole.
 FIRST_ROUNDS = 25
+MOST_ROUNDS = 200
 
 
 def states_ends(member: Univariate) -> bool:
@@ -132,7 +133,7 @@ class FamilyObjective(Objective):
 
 
 def smooth_ascent(
-    sample: Sample, at: Univariate, coordinates: Coordinates, max_iter: int = 200
+    sample: Sample, at: Univariate, coordinates: Coordinates, max_iter: int = MOST_ROUNDS
 ) -> tuple[Univariate, Floats, Bools]:
     """Where each column ends, its log likelihood there, and whether that is a maximum."""
     objective = FamilyObjective(sample, coordinates, at)
@@ -212,13 +213,18 @@ def simplex_ascent(
 
 @np.errstate(all="ignore")
 def ascend(
-    sample: Sample, start: Univariate, coordinates: Coordinates, wall: Wall | None = None
+    sample: Sample,
+    start: Univariate,
+    coordinates: Coordinates,
+    wall: Wall | None = None,
+    rounds: int = MOST_ROUNDS,
 ) -> tuple[Univariate, Floats, Bools]:
     """By Newton's method where that serves, and otherwise by the simplex."""
     usual = start.regular and wall is None
-    if usual and not (start.smooth and states_ends(start)):
-        return (smooth_ascent if start.smooth else simplex_ascent)(sample, start, coordinates)
-    if wall is not None and wall.bars(start).all():
+    if usual and start.smooth and not states_ends(start):
+        return smooth_ascent(sample, start, coordinates, rounds)
+    kinked = not start.smooth and (usual or rounds < MOST_ROUNDS)
+    if kinked or (wall is not None and wall.bars(start).all()):
         return simplex_ascent(sample, start, coordinates, wall)
     # While the ends of the support stay clear of the values, the likelihood is usually smooth.
     at, value, converged = smooth_ascent(sample, start, coordinates, FIRST_ROUNDS)
@@ -232,7 +238,7 @@ def ascend(
         unsettled &= ~poles.bars(at)
     if (rest := np.flatnonzero(unsettled)).size:
         part, value[rest], converged[rest] = (
-            smooth_ascent(sample.columns(rest), columns_of(at, rest), coordinates)
+            smooth_ascent(sample.columns(rest), columns_of(at, rest), coordinates, rounds)
             if usual
             else simplex_ascent(sample.columns(rest), columns_of(start, rest), coordinates, wall)
         )

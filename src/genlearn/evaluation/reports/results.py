@@ -94,7 +94,7 @@ _CAPTIONS = {
     "quantiles": "Where there are other covariates, the points are moved to their typical values.",
     "residuals": "Under a suitable fit they show no pattern, and 95% lie between the dashed lines.",
     "survival": "The share that outlives each age. The shade is what the data allow.",
-    "profile": "The 95% limits are where a curve meets the dashed line.",
+    "profile": "The plain profile's 95% limits are where a curve meets the dashed line.",
     "shares": "The commonest levels.",
     "histogram": "How the estimates fall at the largest size.",
     "bias": "Bands are two Monte Carlo errors to either side.",
