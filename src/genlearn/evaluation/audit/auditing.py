@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from genlearn.core.arrays import Ints, Seed
+from genlearn.core.arrays import Floats, Ints, Seed
 from genlearn.core.forks import require_polars_threads
 from genlearn.core.messages import Display, Displayed, show, show_all
 from genlearn.core.options import require_choice, seed_of
 from genlearn.core.plain import json_ready
 from genlearn.evaluation.audit import measures
+from genlearn.evaluation.audit.histories import HistoryAudit, compare_histories
 from genlearn.evaluation.audit.measures import (
     AuditedTables,
     Detection,
@@ -67,6 +68,7 @@ class Audit(Displayed):
     columns: pl.DataFrame
     pairs: pl.DataFrame
     links: pl.DataFrame
+    histories: HistoryAudit | None
     rows: dict[str, int]
     warnings: tuple[str, ...]
     remarks: tuple[str, ...]
@@ -84,11 +86,17 @@ class Audit(Displayed):
     def plot(self, *, panel: str | None = None, column: str | None = None) -> "Figure":
         """Both tables' shares of one `column`, or of the twelve that tell them apart best.
 
-        Or a `panel`: "importance", "pairs" or "nearness".
+        Or a `panel`: "importance", "pairs" or "nearness"; with groups also "lengths" or
+        "histories".
         """
-        from genlearn.evaluation.audit import figures
+        from genlearn.evaluation.audit import figures, history_figures
 
-        require_choice("panel", panel or "columns", ("columns", *self.panels))
+        of_histories = () if self.histories is None else self.histories.panels
+        require_choice("panel", panel or "columns", ("columns", *self.panels, *of_histories))
+        if self.histories is not None and panel == "lengths":
+            return history_figures.lengths(self.histories.length_shares)
+        if self.histories is not None and panel == "histories":
+            return history_figures.histories(self.histories.courses)
         if panel == "importance":
             return figures.importance(self.columns)
         if panel == "pairs":
@@ -104,7 +112,8 @@ class Audit(Displayed):
         """The audit as plain values, ready for strict JSON."""
         names = "detected", "closer", "copies", "chance_copies", "rows", "notes"
         tables = {name: getattr(self, name).to_dicts() for name in ("columns", "pairs", "links")}
-        return dict(json_ready({name: getattr(self, name) for name in names} | tables))
+        histories = {"histories": self.histories.to_dict()} if self.histories else {}
+        return dict(json_ready({name: getattr(self, name) for name in names} | tables | histories))
 
     def display(self) -> Display:
         closer = "no holdout" if self.closer is None else f"{self.closer:.3f}"
@@ -113,7 +122,8 @@ class Audit(Displayed):
             f"{self.copies:.1%} ({self.chance_copies:.1%} by chance)"
         )
         table = column_table(self.columns, _MOST_PRINTED)
-        return Display(title, table.header, table.rows, [*table.remarks, *self.notes], table.left)
+        remarks = [*table.remarks, *([self.histories.sentence] if self.histories else [])]
+        return Display(title, table.header, table.rows, [*remarks, *self.notes], table.left)
 
 
 # A difference is worth a warning if chance gives it less often than this, and it is not slight.
@@ -140,6 +150,25 @@ def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.D
     gap = (pl.col("other") - pl.col("real")).abs()
     rows = np.minimum(measures.telling_rows(real), measures.telling_rows(other)).astype(np.int64)
     return table.with_columns(gap=gap, rows=rows).sort("gap", descending=True, maintain_order=True)
+
+
+def _p_values_by_group(
+    tables: AuditedTables, order: Ints, rng: np.random.Generator
+) -> pl.DataFrame:
+    """From one random row of each group, since a group's rows are not independent."""
+
+    def thinned(cells: Floats, groups: Ints) -> Floats:
+        turns = rng.permutation(len(groups))
+        return cells[turns[np.unique(groups[turns], return_index=True)[1]]]
+
+    real, other = (
+        thinned(getattr(tables, name), tables.groups[name]) for name in ("real", "other")
+    )
+    columns = tables.schema.columns
+    lines = [measures.compare_column(columns[j], real[:, j], other[:, j]) for j in order]
+    return pl.DataFrame(
+        {name: [line[name] for line in lines] for name in ("p_value", "empty_p_value")}
+    )
 
 
 def _links(tables: AuditedTables, rng: np.random.Generator) -> pl.DataFrame:
@@ -203,7 +232,15 @@ def _on_nearness(near: Nearness, copies: float, by_chance: float, n: int) -> lis
     return warnings
 
 
-def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
+def audit(
+    real: Any,
+    other: Any,
+    holdout: Any = None,
+    rng: Seed = 0,
+    *,
+    group: Any = "auto",
+    time: Any = "auto",
+) -> Audit:
     """Compare two tables from any tool: synthetic rows with real ones, or a new batch with old.
 
     It can show that rows are unlike, or too like, the real ones. It cannot show that they are
@@ -217,6 +254,8 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
         Real rows that had no part in making `other`.
     rng : int or numpy.random.Generator, optional
         For the folds, and for the samples that stand in for large tables.
+    group, time : "auto", None or a column's name
+        The key and the time of histories. "auto" seeks them in `real`.
 
     Returns
     -------
@@ -232,6 +271,9 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
         The share of `other` that equals a row of `real`, and that share among real rows.
     result.columns, result.pairs, result.links : Polars frames
         Each column and each pair side by side, and how often each link of `real` is broken.
+    result.histories : object or None
+        Where rows have a key: the AUCs `steps` and `groups`, the distance between the `lengths`,
+        and how the `columns` persist.
     result.notes : tuple of str
         The `warnings`, and then the `remarks` on what was left out.
 
@@ -244,15 +286,17 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     """
     require_polars_threads()
     generator = np.random.default_rng(seed_of(rng, "rng"))
-    tables = read_alike(real, other, holdout, generator)
-    schema, first, second, held, remarks = tables
-    found = detect(tables.baseline, second, schema.widths, generator)
+    tables = read_alike(real, other, holdout, generator, group, time)
+    schema, first, second, held, remarks = tables[:5]
+    found = detect(tables.baseline, second, schema.widths, generator, tables.compared_groups)
     order = np.argsort(-found.importance, kind="stable")
     lines = [(schema.columns[j], first[:, j], second[:, j]) for j in order]
     table = pl.DataFrame(
         [measures.compare_column(*line) for line in lines], infer_schema_length=None
     )
     table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
+    if tables.groups:
+        table = table.with_columns(_p_values_by_group(tables, order, generator))
     table.insert_column(1, pl.Series("importance", found.importance[order]))
     pairs, links = _pairs(tables, order, generator), _links(tables, generator)
     near = nearness(first, second, held, schema.widths, generator)
@@ -260,13 +304,17 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
     by_chance = repeated_share(first) if held is None else copied_share(held, first)
     n = min(len(first), len(second))
     warnings = _on_nearness(near, copies, by_chance, min(n, len(tables.baseline)))
-    warnings += _on_likeness(found, table, pairs)
+    # An association may rest on no more than one row of each group.
+    groups = min((len(np.unique(codes)) for codes in tables.groups.values()), default=len(first))
+    warnings += _on_likeness(found, table, pairs.with_columns(pl.col("rows").clip(None, groups)))
     warnings += [
         f"{broken:.1%} of the other rows break a link of the real ones: {link}"
         for link, broken, usual in links.iter_rows()
         # New real rows too break a link of n rows, about once in n times.
         if broken > 5 * usual + 5 / n
     ]
+    histories = compare_histories(tables, generator)
+    warnings += histories.warnings if histories else ()
     rows = {"real": len(first), "other": len(second), "holdout": 0 if held is None else len(held)}
     return Audit(
         detected=found.auc,
@@ -276,6 +324,7 @@ def audit(real: Any, other: Any, holdout: Any = None, rng: Seed = 0) -> Audit:
         columns=table,
         pairs=pairs,
         links=links,
+        histories=histories,
         rows=rows,
         warnings=tuple(warnings),
         remarks=tuple(remarks),

@@ -21,6 +21,8 @@ from genlearn.model.queries.description import plain_value
 from genlearn.model.queries.quality import Separation
 from genlearn.table.encoding import Encoder
 from genlearn.table.frames import Table, is_dask, is_scan, take_rows
+from genlearn.table.group_search import find_grouping
+from genlearn.table.grouping import Grouping
 from genlearn.table.raw import as_labels
 from genlearn.table.schema import Column, Reading, Schema, infer_schema, locate
 from genlearn.table.screening import screen
@@ -30,18 +32,30 @@ MOST_ROWS, FEWEST_ROWS = 1_000_000, 10
 
 
 class AuditedTables(NamedTuple):
-    """Cells by one `schema`, whose levels are those of all the tables."""
+    """Cells by one `schema`, whose levels are those of all the tables.
+
+    `groups` has, by a table's name, a code for each row's group. It is empty unless the real
+    table's `grouping` has a key that all tables have.
+    """
 
     schema: Schema
     real: Floats
     other: Floats
     holdout: Floats | None
     notes: list[str]
+    grouping: Grouping | None
+    groups: dict[str, Ints]
 
     @property
     def baseline(self) -> Floats:
         """The rows that `other` should resemble, and cannot have been made from if held out."""
         return self.real if self.holdout is None else self.holdout
+
+    @property
+    def compared_groups(self) -> tuple[Ints, Ints] | None:
+        """Those of the rows of `baseline` and of `other`."""
+        groups = self.groups
+        return (groups.get("holdout", groups["real"]), groups["other"]) if groups else None
 
 
 def sample_of(cells: Floats, most: int, rng: np.random.Generator) -> Floats:
@@ -118,10 +132,20 @@ def _cells(schema: Schema, table: Table, name: str) -> Floats:
         raise ValueError(f"In the {name} table: {error}") from None
 
 
-def read_alike(real: Any, other: Any, holdout: Any, rng: np.random.Generator) -> AuditedTables:
+def read_alike(
+    real: Any,
+    other: Any,
+    holdout: Any,
+    rng: np.random.Generator,
+    group: Any = "auto",
+    time: Any = "auto",
+) -> AuditedTables:
     first, notes = _opened("real", real, None, rng), list[str]()
     with held_warnings():
-        schema = infer_schema(first, screen(first, Reading()))
+        grouping = find_grouping(first, group, time)
+        keys = grouping.columns if grouping and grouping.kind == "key" else ()
+        kinds: dict[str | int, str] = dict.fromkeys(keys, "ignored")
+        schema = infer_schema(first, screen(first, Reading(kinds)))
     if ignored := [column.name for column in schema.inputs if column.kind == "ignored"]:
         notes.append(f"Not compared, as identifiers or free text: {show_all(ignored)}.")
     tables, like = {"real": first}, schema
@@ -136,7 +160,12 @@ def read_alike(real: Any, other: Any, holdout: Any, rng: np.random.Generator) ->
             f"At most {MOST_ROWS:,} rows of a table are compared, so copies may be missed."
         )
     cells = {name: _cells(schema, table, name) for name, table in tables.items()}
-    return AuditedTables(schema, cells["real"], cells["other"], cells.get("holdout"), notes)
+    codes = {name: grouping.codes(table) for name, table in tables.items() if grouping and keys}
+    groups = {name: found for name, found in codes.items() if found is not None}
+    compared = cells["real"], cells["other"], cells.get("holdout")
+    return AuditedTables(
+        schema, *compared, notes, grouping, groups if len(groups) == len(tables) else {}
+    )
 
 
 _MOST_LEVELS, _BINS = 12, 20
@@ -292,10 +321,25 @@ class Detection(NamedTuple):
     importance: Floats
 
 
-def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator) -> Detection:
+def detect(
+    first: Floats,
+    second: Floats,
+    widths: Ints,
+    rng: np.random.Generator,
+    groups: tuple[Ints, Ints] | None = None,
+) -> Detection:
+    """With both tables' `groups`, folds hold out whole ones, or trees would learn them by heart."""
     library, n = lightgbm(), min(len(first), len(second), BUDGETS.detector_rows)
-    cells = np.vstack([sample_of(first, n, rng), sample_of(second, n, rng)])
-    labels = np.arange(2).repeat(n)
+    chosen = [rng.choice(len(table), n, replace=False) for table in (first, second)]
+    cells, labels = np.vstack([first[chosen[0]], second[chosen[1]]]), np.arange(2).repeat(n)
+    units, sides = np.arange(2 * n), labels
+    if groups is not None:
+        codes = [
+            np.unique(of[at], return_inverse=True)[1] for of, at in zip(groups, chosen, strict=True)
+        ]
+        counts = [code.max() + 1 for code in codes]
+        if min(counts) >= FEWEST_ROWS:
+            units, sides = np.append(codes[0], codes[1] + counts[0]), np.arange(2).repeat(counts)
     options = {"objective": "binary", "verbose": -1, "num_threads": 1, "lambda_l2": 1}
     options |= {"min_data_in_leaf": int(np.clip(n // 10, 2, 20)), "force_col_wise": True}
     scores = np.empty(2 * n)
@@ -310,14 +354,13 @@ def detect(first: Floats, second: Floats, widths: Ints, rng: np.random.Generator
         scores[held > 0] = (ranks - 0.5) / len(ranks)
         return np.asarray(trees.feature_importance("gain"))
 
-    by_fold = ordered_map(
-        hold_out, held_out_counts(labels, np.ones_like(labels), _FOLDS, rng), None
-    )
+    folds = held_out_counts(sides, np.ones_like(sides), _FOLDS, rng)[:, units]
+    by_fold = ordered_map(hold_out, folds, None)
     gains = np.sum(progress.collected("Telling the tables apart", by_fold, _FOLDS), axis=0)
     hits = labels.astype(np.float64)
     auc = Separation.of(scores, hits, 1 - hits, most=2 * n).roc_auc
     # Folds share training rows, which adds about half to the Mann-Whitney variance.
-    return Detection(auc, (4 * n) ** -0.5, ratio(gains, gains.sum()))
+    return Detection(auc, (2 * len(sides)) ** -0.5, ratio(gains, gains.sum()))
 
 
 # So many rows are looked up, among at most so many real ones.

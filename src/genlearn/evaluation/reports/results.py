@@ -5,6 +5,7 @@ from typing import Any
 
 from genlearn.core.messages import Display, Displayed
 from genlearn.evaluation.audit.auditing import Audit, column_table, percent
+from genlearn.evaluation.reports.histories import history_sections
 from genlearn.evaluation.reports.parts import (
     Caution,
     Content,
@@ -68,7 +69,7 @@ def _links(audit: Audit) -> Section:
 
 
 def audit_page(audit: Audit) -> Page:
-    sections = [_verdict(audit)]
+    sections = [_verdict(audit), *history_sections(audit)]
     if len(audit.links):
         sections.append(_links(audit))
     sections.append(_columns(audit))
