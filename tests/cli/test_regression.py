@@ -76,7 +76,6 @@ def test_show_describes_the_target(genlearn, trained):
         ("predict model.json flats.csv --level 90", "--level must lie above 0 and below 1"),
         ("predict model.json flats.csv --priors estimate", "--priors does not apply"),
         ("predict model.json flats.csv --loss cheap", "--loss takes squared, absolute"),
-        ("sample model.json -n 3", "models only its target, so it cannot draw rows"),
     ],
 )
 def test_mistakes(genlearn, command, message):

@@ -9,7 +9,8 @@ from genlearn.core.arrays import Floats, Ints, ratio
 from genlearn.io.sources.base import Block, part_of
 from genlearn.mixture.starts import coordinates
 
-MOST_INPUTS = 56
+# Beyond the first number of columns, each gets fewer inputs, down to the second.
+MOST_INPUTS, _FEWEST_INPUTS = 56, 24
 _SCREENED_ROWS = 2000
 
 
@@ -33,9 +34,10 @@ class Neighbours:
 
     def among(self, j: int, inputs: list[int]) -> tuple[int, ...]:
         """The `inputs` that say most of cell `j`, in their own order."""
-        if len(inputs) <= MOST_INPUTS:
+        most = int(np.clip(MOST_INPUTS**2 // len(self.widths), _FEWEST_INPUTS, MOST_INPUTS))
+        if len(inputs) <= most:
             return tuple(inputs)
-        strongest = np.argsort(-self.association[j, inputs], kind="stable")[:MOST_INPUTS]
+        strongest = np.argsort(-self.association[j, inputs], kind="stable")[:most]
         return tuple(inputs[at] for at in np.sort(strongest))
 
     def groups(self) -> list[Ints]:

@@ -57,6 +57,8 @@ class NumberPool:
     """The panels' means, about `centre` and by `weights`, and what is learnt on top of that.
 
     That is a `conditional` of the cell, or where only means are wanted, `spread` times `trees`.
+    A row that has all other cells may go to a conditional of its own, `complete`. Trees that need
+    not allow for missing inputs, and start from no pooled mean, follow sharp relations far better.
     """
 
     centre: float
@@ -64,6 +66,7 @@ class NumberPool:
     weights: Floats
     trees: Forest | None
     conditional: Conditional | None = None
+    complete: Conditional | None = None
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
         require_shape("a pool's weights", self.weights, n_panels)
@@ -73,6 +76,8 @@ class NumberPool:
             self.trees.check(len(widths))
         if self.conditional is not None:
             require_target(self.conditional, widths, 0)
+        if self.complete is not None:
+            require_target(self.complete, np.delete(widths, j), 0)
 
     def pooled(self, opinions: Sequence[Floats]) -> Floats:
         pairs = zip(self.weights, opinions, strict=True)
@@ -83,10 +88,15 @@ class NumberPool:
         return self.conditional.forecast(_beside(cells, j, self.pooled(opinions)))
 
     def guess(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Floats:
-        if self.conditional is not None:
-            return self.forecast(cells, j, opinions).mean()
-        mean = self.pooled(opinions)
-        return mean + (self.spread * self.trees(_beside(cells, j, mean)) if self.trees else 0)
+        mean, others = self.pooled(opinions), np.delete(cells, j, axis=1)
+        if self.conditional is None:
+            return mean + (self.spread * self.trees(_beside(cells, j, mean)) if self.trees else 0)
+        whole = ~np.isnan(others).any(axis=1) & (self.complete is not None)
+        if self.complete is not None and whole.any():
+            mean[whole] = self.complete.forecast(others[whole]).mean()
+        if not whole.all():
+            mean[~whole] = self.conditional.forecast(_beside(cells, j, mean)[~whole]).mean()
+        return mean
 
 
 @record("level_pool", shares="levels >0", sparse=">=0")
@@ -210,11 +220,13 @@ class Pools(Filler, Lazy):
 class PooledColumn(ClassScorer):
     """The pool `at` of `group`, for a target that comes after a row's cells.
 
-    That of a category scores classes, and that of a number is a `Conditional`.
+    That of a category scores classes, and that of a number is a `Conditional`: if `complete`, the
+    one for rows that have all its inputs.
     """
 
     group: PoolGroup
     at: int
+    complete: bool = False
 
     @property
     def pool(self) -> Any:
@@ -248,9 +260,11 @@ class PooledColumn(ClassScorer):
         return np.ascontiguousarray(self.pool.scores(*self._seen(cells)))
 
     def forecast(self, cells: Floats) -> Forecast:
+        pool: NumberPool = self.pool
+        if self.complete and pool.complete is not None:
+            return pool.complete.forecast(cells.take(self.inputs, axis=1))
         seen, opinions = self._seen(cells)
-        forecast: Forecast = self.pool.forecast(seen, self.at, opinions)
-        return forecast
+        return pool.forecast(seen, self.at, opinions)
 
     def draw(self, cells: Floats, rng: np.random.Generator, *, balanced: bool = False) -> Floats:
         return self.forecast(cells).draw(rng)
@@ -306,7 +320,8 @@ class GroupLearner:
         n, rng = len(rows.cells), np.random.default_rng(options.seed)
         self.weights = np.ones(n) if rows.weights is None else rows.weights / rows.weights.mean()
         self.folds, self.cells = np.maximum(folds_of(rows, _FOLDS, rng), 0), self.rows.cells.copy()
-        if np.isnan(self.cells).mean() < _ENOUGH_MISSING and n >= 2 * _FEWEST_VALUES:
+        self.masked = np.isnan(self.cells).mean() < _ENOUGH_MISSING and n >= 2 * _FEWEST_VALUES
+        if self.masked:
             some = rng.permutation(n)[: n // 4]
             self.cells[some] = hidden(self.cells[some], rng)
         self._pools: dict[int, Pool] = {}
@@ -366,7 +381,15 @@ class GroupLearner:
         features = _beside(self.cells[rows], j, pooled := pool.pooled(opinions))
         if options.distributions:
             table = np.column_stack([features, values]), np.append(self.widths, 0), len(self.widths)
-            recipe = recipes(len(rows))[0] if self.boosted[j] else ConditionalRecipe(trees=None)
+            recipe, quick = recipes(len(rows))
+            if not self.boosted[j]:
+                recipe = ConditionalRecipe(trees=None)
+            elif self.masked:
+                last = np.append(np.delete(np.arange(len(self.widths)), j), j)
+                real = self.rows.cells.take(last, axis=1), self.widths[last], len(last) - 1
+                learnt = options.learner(*real, None, self.weights, recipe, options.seed)
+                pool = dataclasses.replace(pool, complete=learnt.conditional)
+                recipe = dataclasses.replace(quick, copies=0, whole=True)
             learnt = options.learner(*table, None, weights, recipe, options.seed)
             return dataclasses.replace(pool, conditional=learnt.conditional)
         if not (self.boosted[j] and enough):

@@ -113,7 +113,9 @@ class TableModel(Model):
             ends = self.survey.low[cell], self.survey.high[cell]
             moments = np.array([ends[0], pool.centre, pool.spread, ends[1]])
             n, loss = min(self.survey.n_rows, BUDGETS.filling_rows), NumericLoss(squared=True)
-            parts = (Regression(column, None, np.ones(d, bool), d, n, moments, loss),)
+            complete, unused = dataclasses.replace(column, complete=True), np.ones(d, bool)
+            unused[column.inputs] = False
+            parts = (Regression(complete, column, unused, d, n, moments, loss),)
         schema = dataclasses.replace(self.schema, inputs=inputs[:position] + inputs[position + 1 :])
         survey = self.survey.reordered(np.delete(np.arange(d + 1), cell))
         whole = WholeTable(self.without(Pools), cell)

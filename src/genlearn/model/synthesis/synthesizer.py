@@ -22,9 +22,9 @@ from genlearn.rules.links import with_labels
 # From a count and a random stream to rows as links see them, of which some may be unfit.
 _Propose = Callable[[int, np.random.Generator], Floats]
 
-# The chain meets conditions by filtering, if this share of so many rows passes.
-_COMMON, _TRIAL_ROWS = 0.04, 1000
-_MOST_ROUNDS, _LEAST_ROUND, _LARGEST_ROUND = 200, 256, 32_768
+# The chain meets conditions by filtering, if this share passes. Larger trials settle close calls.
+_COMMON, _TRIAL_ROWS = 0.002, (1000, 4000, 32_000)
+_MOST_ROUNDS, _LEAST_ROUND, _LARGEST_ROUND = 500, 256, 32_768
 
 
 @record("synthesizer")
@@ -96,8 +96,14 @@ class Synthesizer(RowDrawer):
 
         if not self.chain or not shares.any():
             return None
-        trial = propose(_TRIAL_ROWS, np.random.default_rng(0)) if given.conditions else None
-        return propose if trial is None or self._fit(given, trial).mean() >= _COMMON else None
+        return propose if not given.conditions or self._is_common(given, propose) else None
+
+    def _is_common(self, given: Given, propose: _Propose) -> bool:
+        for n in _TRIAL_ROWS:
+            share = self._fit(given, propose(n, np.random.default_rng(0))).mean()
+            if abs(share - _COMMON) > 2.5 * np.sqrt(_COMMON / n):
+                break
+        return bool(share >= _COMMON)
 
     def _proposer(self, given: Given) -> _Propose:
         return self._from_chain(given) or self._from_mixture(given)
