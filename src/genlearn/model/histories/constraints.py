@@ -138,12 +138,13 @@ class Trend:
         inside = (x > 1.5 * grid[0] - grid[1] / 2) & (x < 1.5 * grid[-1] - grid[-2] / 2)
         return np.where(inside, grid[np.searchsorted(grid[:-1] / 2 + grid[1:] / 2, x)], x)
 
-    def most_rows(self, low: float, high: float) -> float:
-        """How long a history can be."""
+    def most_rows(self, low: Floats, high: Floats) -> Floats:
+        """How long histories between these ends can be."""
         if not self.least:
-            return np.inf
-        on_grid = ((self.grid >= low) & (self.grid <= high)).sum()
-        return float(max(on_grid if len(self.grid) else (high - low) // self.least + 1, 1))
+            return np.full(len(low), np.inf)
+        on_grid = np.searchsorted(self.grid, high, "right") - np.searchsorted(self.grid, low)
+        steps = np.floor(np.round((high - low) / self.least, 6))
+        return np.maximum(on_grid if len(self.grid) else steps + 1, 1.0)
 
 
 def trend_of(x: Floats, lengths: Ints, unit: float, is_time: bool) -> Trend | None:

@@ -22,7 +22,8 @@ class Lags(NamedTuple):
     """The places of one column's features.
 
     previous, before: its last two values that were not missing.
-    closing: `previous` in a group's last row alone, as how a history ends depends on its state.
+    closing, nearing: `previous` in a group's last row alone, and in the row before that, since
+        how a history ends depends on its state.
     mean, variety, volatility: its mean, distinct values and mean absolute change so far.
     anchor: its value in the next row that is already drawn.
     recalled: an earlier value other than the last. It is no input.
@@ -36,6 +37,7 @@ class Lags(NamedTuple):
     previous: Any
     before: Any
     closing: Any
+    nearing: Any
     mean: Any
     variety: Any
     volatility: Any
@@ -103,7 +105,14 @@ class Context:
     def all_widths(self) -> Ints:
         widths, lags = self.widths, self.lags(np.arange(len(self.widths)))
         found = np.zeros(self.progress[-1] + len(self._levels[0]) + 2, np.int64)
-        for places in (lags.previous, lags.before, lags.closing, lags.anchor, lags.alike):
+        for places in (
+            lags.previous,
+            lags.before,
+            lags.closing,
+            lags.nearing,
+            lags.anchor,
+            lags.alike,
+        ):
             found[places] = widths
         found[lags.sequel] = widths
         found[: len(widths)], found[lags.repeat], found[-1] = widths, 3, 1
@@ -168,7 +177,8 @@ class Context:
             rows[:, places[:3]] = np.column_stack([position[at], remaining[at], ahead])
             if step:
                 rows[:, lags.previous], rows[:, lags.before] = previous[live], before[live]
-                rows[:, lags.closing] = np.where(remaining[at, None], np.nan, previous[live])
+                for left, place in enumerate((lags.closing, lags.nearing)):
+                    rows[:, place] = np.where(remaining[at, None] == left, previous[live], np.nan)
                 counted = np.where(count[live] > 0, count[live], np.nan)
                 rows[:, lags.mean], rows[:, lags.variety] = total[live] / counted, variety[live]
                 rows[:, lags.volatility] = travel[live] / np.where(counted > 1, counted - 1, np.nan)

@@ -16,7 +16,9 @@ from genlearn.model.histories.sequences import SequenceFitter, Sequences, consta
 from genlearn.model.model import Model, Training
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.synthesizer import Synthesizer
+from genlearn.rules.finding import find_links
 from genlearn.rules.links import Links
+from genlearn.rules.order import Order
 from genlearn.table.decoding import free_name
 from genlearn.table.schema import Column, Schema
 from genlearn.table.survey import Limit, limits_of
@@ -51,16 +53,15 @@ class Histories(Part):
                     f"given: {show(schema.columns[j].name)} changes within a history. {others} "
                     "Or filter the new rows afterwards."
                 )
-        longest = min(self.lengths[1], self.rows.most_rows(given.limits))
         limits = {at: given.limits[j] for j, at in places.items() if j in given.limits}
-        limits[len(places)] = Limit(min(self.lengths[0], longest), longest, 1)
+        limits[len(places)] = Limit(self.lengths[0], self.lengths[1], 1)
         conditions = {places[j]: c for j, c in given.conditions.items() if j in places}
         draw = self.heads.sampler(given._replace(conditions=conditions, limits=limits))
 
         def draw_heads(n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
             heads, cells = draw(n, rng)[0], np.full((n, len(self.rows.widths)), np.nan)
             cells[:, list(places)] = heads[:, :-1]
-            return cells, heads[:, -1].astype(np.int64)
+            return cells, self.rows.feasible(cells, heads[:, -1].astype(np.int64), given.limits)
 
         return draw_heads
 
@@ -75,6 +76,11 @@ def _head_model(model: Model, constant: list[int], heads: Block) -> Model:
         for rule in model.links.rules
         if set(rule.cells) <= set(constant)
     )
+    # The table lists no order of two constants that a time lies between.
+    found = find_links(heads, schema).rules if model.links.rules else ()
+    listed = [set(rule.cells) for rule in rules]
+    orders = (rule for rule in found if isinstance(rule, Order) and set(rule.cells) not in listed)
+    rules = *orders, *rules
     survey, training = Surveyor(schema)(heads), Training(np.array([float(len(heads.cells))]))
     return Model(schema, None, survey, training, (Links(rules),))
 

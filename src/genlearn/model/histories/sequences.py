@@ -134,12 +134,15 @@ class Sequences:
             capped[self.time] = capped[self.time].within(*self.period)
         return capped
 
-    def most_rows(self, limits: Limits) -> float:
-        """The longest history for which the period has room."""
+    def feasible(self, heads: Floats, lengths: Ints, limits: Limits) -> Ints:
+        """The lengths, cut to the unique times for which the period and the links leave room."""
         for step in self.levels[0]:
             if step.cell == self.time and step.value and step.value.trend:
-                return step.value.trend.most_rows(*self._limits(limits)[step.cell][:2])
-        return np.inf
+                known = np.where(np.isin(np.arange(len(self.widths)), self.constant), heads, np.nan)
+                rows, links = with_labels(known, None), self.layout.links.solvable
+                ends = bounds(Completion(links, rows, self._limits(limits), None), step.cell)
+                return np.minimum(lengths, step.value.trend.most_rows(*ends)).astype(np.int64)
+        return lengths
 
     def _next_rows(
         self, level: int, step: _Step, limits: Limits, empty: bool, rng: np.random.Generator

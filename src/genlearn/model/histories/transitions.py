@@ -84,7 +84,8 @@ class Transition:
 
     A `recurrence` works it out. `repeat` draws whether it stays or returns to an earlier value.
     `move` draws it from the previous value. `fresh` draws the value itself in a later
-    row, and `first` in any other.
+    row, and `first` in any other. Before all those, `opening` and `ending` work out a group's
+    first and last values.
     """
 
     column: int
@@ -95,6 +96,8 @@ class Transition:
     fresh: Matched | None = None
     trend: Trend | None = None
     states: States | None = None
+    opening: Recurrence | None = None
+    ending: Recurrence | None = None
 
     def check(self, context: Context) -> None:
         require_indices("a history's columns", np.array([self.column]), len(context.widths))
@@ -107,8 +110,8 @@ class Transition:
                 matched.conditional.check(widths)
                 if matched.conditional.column != place:
                     raise ValueError("A step of a history draws another column.")
-        if self.recurrence is not None:
-            require_indices("a recurrence's terms", self.recurrence.terms, len(widths))
+        for formula in filter(None, (self.recurrence, self.opening, self.ending)):
+            require_indices("a recurrence's terms", formula.terms, len(widths))
         if self.states is not None:
             self.states.check()
 
@@ -119,6 +122,11 @@ class Transition:
         lags = context.lags(self.column)
         previous, recalled = rows[:, lags.previous], rows[:, lags.recalled]
         x = np.full(len(rows), np.nan) if self.recurrence is None else self.recurrence(rows)
+        for formula, at in zip(
+            (self.opening, self.ending), _places(rows, context)[1], strict=False
+        ):
+            if formula is not None:
+                x = np.where(at, formula(rows), x)
         later = np.isnan(x) & ~np.isnan(previous)
         if self.repeat is not None and later.any():
             kind = self.repeat.draw(rows[later], rng, balanced)
@@ -214,6 +222,15 @@ def _recurrence(x: Floats, rows: Floats, terms: list[int], nominal: bool) -> Rec
     return None
 
 
+def _equal_to(x: Floats, rows: Floats, terms: list[int]) -> Recurrence | None:
+    """The term at a fixed distance from `x`, as a date of joining is from the first visit."""
+    if len(x) >= _LEAST_STEPS and np.ptp(x):
+        for j in terms:
+            if np.ptp(apart := np.round(x - rows[:, j], 9)) == 0:
+                return Recurrence(np.array([j]), np.ones(1), float(apart[0]))
+    return None
+
+
 def _smooth(x: Floats) -> bool:
     """Whether no value is common."""
     return len(x) >= _LEAST_STEPS and np.unique(x, return_counts=True)[1].max() < _HEAP * len(x)
@@ -279,7 +296,7 @@ class TransitionFitter:
         lags, settled = context.lags(task.column), [j for j in task.inputs if j in self.varying]
         kept = [lags.previous, lags.before, lags.variety, lags.anchor, *context.progress]
         kept += (
-            [lags.closing, *context.shares(task.column)]
+            [lags.closing, lags.nearing, *context.shares(task.column)]
             if widths[task.column]
             else [lags.mean, lags.volatility]
         )
@@ -350,6 +367,13 @@ class TransitionFitter:
         return [context.lags(task.column).previous, *changes, *numbers]
 
     def __call__(self, task: Task, trend: Trend | None) -> Transition:
+        cells, widths = self.rows.cells, self.context.widths
+        x, numbers = task.of(cells), [j for j in task.inputs if not widths[j] + widths[task.column]]
+        ends = (at & ~np.isnan(x) for at in _places(cells, self.context)[1][:2])
+        opening, ending = (_equal_to(x[at], cells[at], numbers) for at in ends)
+        return dataclasses.replace(self._drawn(task, trend), opening=opening, ending=ending)
+
+    def _drawn(self, task: Task, trend: Trend | None) -> Transition:
         context, cells, j = self.context, self.rows.cells, task.column
         lags, width, inputs = context.lags(j), int(context.widths[j]), self._inputs(task)
         x, change, repeat = task.of(cells), cells[:, lags.change], cells[:, lags.repeat]
