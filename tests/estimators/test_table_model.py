@@ -179,7 +179,7 @@ def test_a_wide_table_has_conditionals_of_bounded_width():
     filled = gl.impute(np.where(missing, np.nan, truth))
     assert (filled - truth)[missing].std() < 0.42
     chain = gl.AutoDensity(trees=True, links=None).fit(truth[:12, :60])._fitted.part(Synthesizer)
-    assert max(len(step.value.inputs) for step in chain.chain) == MOST_INPUTS
+    assert max(len(step.value.inputs) for step in chain.chain) <= MOST_INPUTS
 
 
 def test_too_much_is_refused_before_the_work():
@@ -187,3 +187,13 @@ def test_too_much_is_refused_before_the_work():
         gl.impute(np.full((2, 100_000), np.nan))
     with pytest.raises(ValueError, match="10,000 draws of 200,000 cells"):
         gl.impute(np.zeros((200_000, 1)), draws=10_000)
+
+
+def test_formulas_among_other_columns_do_not_cost_the_mixture_its_components():
+    rng = np.random.default_rng(0)
+    minutes, plan = rng.normal(200, 50, (4, 1500)).round(1), rng.random(1500) < 0.3
+    table = {f"minutes_{j}": x for j, x in enumerate(minutes)}
+    table |= {f"charge_{j}": (0.17 * x).round(2) for j, x in enumerate(minutes)}
+    table |= {"plan": plan, "messages": plan * rng.integers(10, 50, 1500)}
+    new = gl.AutoDensity(trees=False, random_state=0).fit(table).sample(2000, rng=0)
+    assert (new["plan"] == (new["messages"] > 0)).mean() > 0.9

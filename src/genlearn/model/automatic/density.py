@@ -19,6 +19,7 @@ from genlearn.mixture.joint import Joint
 from genlearn.mixture.starts import quick_means
 from genlearn.mixture.transforms import Warp, normal_scores
 from genlearn.model.density import Mixture
+from genlearn.rules.links import Links
 
 # The fewest rows to a component in each mixture of a stack. The most components are in inverse
 # proportion, and so end at one.
@@ -124,13 +125,18 @@ def _shares(runs: list[Fitted], held: Block) -> Floats:
     return np.where(shares >= _LEAST_SHARE, shares, 0.0)
 
 
-def stacked(rows: Block, widths: Ints, priors: Floats, rng: np.random.Generator) -> Joint:
+def stacked(
+    rows: Block, widths: Ints, priors: Floats, rng: np.random.Generator, links: Links
+) -> Joint:
     """One Joint with the components of all mixtures that held-out rows have a use for."""
     n, viewed = len(rows.cells), _viewed(rows, widths, len(priors))
     held = (folds_of(rows, _FOLDS, rng) == 0) & (n >= _FEWEST_ROWS)
     rest = _viewed(part_of(rows, ~held), widths, len(priors))
     runs = [_run(rest, rows_each, rng, 1) for rows_each in _ROWS_EACH if rows_each <= max(4 * n, 8)]
-    shares = _shares(runs, part_of(rows, held)) if held.any() else np.ones(len(runs))
+    # A cell that a formula gives would reward the one mixture that is thinnest across that formula.
+    derived = np.isin(np.arange(len(widths)), [r.cells[0] for r in links.rules if r.calculated])
+    judged = part_of(rows._replace(cells=np.where(derived, np.nan, rows.cells)), held)
+    shares = _shares(runs, judged) if held.any() else np.ones(len(runs))
     # One more step of EM takes in the rows that were held out.
     joints = [
         plan.estimate(plan.summarize(viewed.all_rows, joint), joint)
@@ -163,13 +169,15 @@ def spread_scores(warp: Warp, cells: Floats, rng: np.random.Generator) -> tuple[
     return scores, slopes
 
 
-def fit_density(widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator) -> Mixture:
+def fit_density(
+    widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator, links: Links = Links()
+) -> Mixture:
     """The stack, on the normal scores of the numbers."""
     with serial_blas():
         warp = normal_scores(rows, widths)
         # Components would else collapse on common values, and seem far likelier than they are.
         scores = rows._replace(cells=spread_scores(warp, rows.cells, rng)[0])
-        return Mixture(stacked(scores, widths, priors, rng), warp)
+        return Mixture(stacked(scores, widths, priors, rng, links), warp)
 
 
 def by_level(mixture: Mixture, cell: int, priors: Floats) -> Mixture:

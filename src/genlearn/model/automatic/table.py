@@ -175,7 +175,10 @@ class TableLearner:
 
     def completed(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
         """`model`, with the parts that draw and score rows deferred."""
-        seed, refit = self.seed, functools.partial(fit_density, model.schema.widths, model.priors)
+        seed = self.seed
+
+        def refit(some: Block, rng: np.random.Generator) -> Mixture:
+            return fit_density(model.schema.widths, model.priors, some, rng, model.links)
 
         def deferred(kind: type[Part], learn: Callable[[Block], Any], most: int) -> Deferred:
             return Deferred(kind, lambda: learn(at_most(rows, most, seed + 2)))

@@ -135,7 +135,7 @@ class SynthesizerFitter:
         wide = rows._replace(cells=layout.widened(rows.cells))
         fewer = at_most(wide, BUDGETS.density_rows, self.seed + 1)
         with serial_blas(), progress.task("Learning to draw rows"):
-            mixture = fit_density(widths, model.priors, fewer, rng)
+            mixture = fit_density(widths, model.priors, fewer, rng, model.links)
             synthesizer = Synthesizer(layout, _matched(mixture, rng))
             if not self.trees:
                 return synthesizer
