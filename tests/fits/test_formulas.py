@@ -131,6 +131,22 @@ def test_robust_errors():
             refused()
 
 
+def test_families_of_vectors_take_sampling_weights():
+    def error(values):
+        mean = np.average(values, weights=TABLE.w)
+        return np.linalg.norm(TABLE.w * (values - mean)) / TABLE.w.sum()
+
+    both = gl.fit(TABLE[["y", "x"]], "multivariate_normal", weights=TABLE.w)
+    assert both.stderr["mean"][0] == pytest.approx(error(TABLE.y))
+    assert np.ptp(np.array(both.interval()["mean"])[:, 0]) == pytest.approx(
+        3.92 * error(TABLE.y), rel=1e-3
+    )
+    for x, family in ((TABLE.g, "categorical"), (1 * pd.get_dummies(TABLE.g), "multinomial")):
+        shares = gl.fit(x, family, sampling_weights=2 * TABLE.w)
+        assert shares.stderr["probabilities"][0] == pytest.approx(error(TABLE.g == "a"))
+        assert shares.parameter_covariance[0, 0] == pytest.approx(error(TABLE.g == "a") ** 2)
+
+
 def test_kaplan_meier():
     curve = gl.kaplan_meier("t", groups="g", **LIFE)
     test = curve.log_rank()

@@ -40,6 +40,12 @@ class _Data:
             return self.table.native[:, place]
         return take_rows(self.table, np.arange(self.table.n_rows), [place])
 
+    def is_named_by(self, given: Any) -> bool:
+        """A list of text with an entry for each row is a column, unless all entries are names."""
+        if not (isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)):
+            return isinstance(given, str)
+        return self.table is None or len(given) != self.table.n_rows or set(given) <= {*self.names}
+
     def covariates(self, names: Any) -> tuple[Covariate, ...]:
         places = list(dict.fromkeys(map(self._place, names)))
         table: Any = self.table
@@ -58,11 +64,6 @@ class _Data:
         columns = self.covariates(node.columns())
         cells, levels = {c.name: c.values for c in columns}, {c.name: c.levels for c in columns}
         return pl.Series(label, numbers_of(node, label, cells, levels))
-
-
-def _are_names(given: Any) -> bool:
-    listed = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
-    return listed or isinstance(given, str)
 
 
 def is_formula(x: Any, names: Any = ()) -> bool:
@@ -157,7 +158,7 @@ class Arguments:
                 "Beside a formula, covariates must go by parameter, as in {'shape': '~ sex'}."
             )
         for parameter, value in groups.items():
-            if not _are_names(value):
+            if not table.is_named_by(value):
                 self.covariates = (
                     value if parameter is None else {**(self.covariates or {}), parameter: value}
                 )

@@ -21,7 +21,7 @@ def _are_upper(tails: Floats) -> Bools:
     return np.arange(len(tails)).reshape(tails.shape) >= len(tails) / 2
 
 
-def share_limit(successes: Floats | float, trials: float, tails: Floats) -> Floats:
+def share_limit(successes: Floats | float, trials: Floats | float, tails: Floats) -> Floats:
     """Clopper and Pearson's limits, with the confidence `tails` below each."""
     upper = _are_upper(tails)
     limits = scipy.special.betaincinv(successes + upper, trials - successes + ~upper, tails)

@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from genlearn.core.arrays import Floats
 from genlearn.core.messages import warn
 from genlearn.core.records import record
 from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.base import checked, unchecked
-from genlearn.distributions.families import MultivariateNormal, find_family
+from genlearn.distributions.families import find_family
 from genlearn.fits.arguments import Arguments
 from genlearn.fits.censoring import Censored
 from genlearn.fits.observations import (
-    SAMPLED,
     Observations,
     are_fractional,
-    effective_scale,
     read_weights,
 )
 from genlearn.fits.regression import RegressionFit, fit_with_covariates
@@ -37,15 +36,9 @@ def fit_observed(
     return fit_with_covariates(observations, family, single_values(family, fixed))
 
 
-def _fit_vectors(x: Any, family: type[Distribution], weights: Any, fixed: Any) -> Fit:
-    from genlearn.fits.multivariate import fit_normal, fit_shares
-
-    if issubclass(family, MultivariateNormal):
-        return fit_normal(x, weights, fixed)
-    return fit_shares(x, family, weights, fixed)
-
-
 def _fit_whole_rows(given: Arguments, family: type[Distribution]) -> Fit:
+    from genlearn.fits.multivariate import fit_vectors
+
     if given.named_covariates or not (given.covariates is given.exposure is given.cluster is None):
         raise ValueError(
             f"The {family.name} family takes neither covariates, exposure nor clusters."
@@ -53,10 +46,8 @@ def _fit_whole_rows(given: Arguments, family: type[Distribution]) -> Fit:
     if given.truncation is not None or isinstance(given.x, Censored):
         raise ValueError(f"The {family.name} family takes neither truncation nor censoring.")
     weights = None if given.weights is None else read_weights(given.weights, len(given.weights))
-    if weights is None or not (given.sampled or are_fractional(weights)):
-        return _fit_vectors(given.x, family, weights, given.fixed)
-    result = _fit_vectors(given.x, family, weights * effective_scale(weights), given.fixed)
-    return dataclasses.replace(result, _remarks=(*result._remarks, SAMPLED))
+    sampled = weights is not None and (given.sampled or are_fractional(weights))
+    return fit_vectors(given.x, family, weights, given.fixed, sampled)
 
 
 def fit(
@@ -142,14 +133,14 @@ def fit(
     return result
 
 
-@record("fit", rounding=">0")
+@record("fit", rounding=">0", squares="n >=0")
 @dataclass(frozen=True, eq=False)
 class SavedFit:
     """A fit as what it was made from. Its intervals need the values, and all else follows.
 
     `family` is a class, or the name of a family of vectors, whose `inputs` are rows and weights.
     `estimates` start the search again, so that it ends at the same maximum. `rounding` is the step
-    by which a ranking scored it.
+    by which a ranking scored it, and `squares` are those of the rows' sampling weights.
     """
 
     family: Any
@@ -159,6 +150,7 @@ class SavedFit:
     column: str | None
     remarks: tuple[str, ...]
     rounding: float | None = None
+    squares: Floats | None = None
 
     @classmethod
     def of(cls, fit: Fit) -> "SavedFit":
@@ -170,7 +162,9 @@ class SavedFit:
         if not issubclass(family, Univariate):
             if isinstance(levels := fit._inputs[0], list) and fixed:
                 fixed = {"probabilities": dict(zip(levels, params["probabilities"], strict=True))}
-            return cls(family.name, fixed, fit._inputs, None, fit.column, fit._remarks)
+            return cls(
+                family.name, fixed, fit._inputs, None, fit.column, fit._remarks, None, fit._squares
+            )
         if isinstance(fit, RegressionFit):
             fixed = fit._top.objective.fixed
         estimates = params if isinstance(fit, UnivariateFit) and fit.converged else None
@@ -180,7 +174,12 @@ class SavedFit:
         given, family, fixed = self.inputs, self.family, self.fixed
         result: Fit
         if not isinstance(given, Observations):
-            result = _fit_vectors(given[0], find_family(family), given[1], fixed)
+            from genlearn.fits.multivariate import fit_vectors
+
+            result = fit_vectors(given[0], find_family(family), given[1], fixed, sampled=False)
+            if self.squares is not None and self.squares.shape != np.shape(given[1]):
+                raise ValueError("In a fit, squares must have an entry for each weight.")
+            result = dataclasses.replace(result, _squares=self.squares)
         elif self.estimates is None:
             result = fit_observed(given, family, fixed)
         else:

@@ -129,7 +129,6 @@ class ColumnFit(Fit):
 
     @property
     def _robust(self) -> bool:
-        """Whether the rows are no independent, equally likely draws, so that errors need more."""
         return self._inputs is not None and bool(self._inputs.robust)
 
     @cached_property
@@ -241,13 +240,6 @@ class ColumnFit(Fit):
                 found = step(some, asked)
                 limits[:, rest] = np.where(np.isnan(limits[:, rest]), found, limits[:, rest])
         return limits
-
-    def _require_likelihood(self, subject: str, remedy: str) -> None:
-        if self._robust:
-            raise ValueError(
-                f"{subject} needs independent rows that were equally likely to be sampled, but "
-                f"this fit has clusters, or weights that are no frequencies. {remedy}"
-            )
 
     def _wald(self, targets: Sequence[Target], asked: Request) -> Floats:
         linked = asked.method in ("auto", "wald_link")

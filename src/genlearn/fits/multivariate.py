@@ -47,7 +47,7 @@ from genlearn.fits.goodness import (
     resampled,
     rows_like,
 )
-from genlearn.fits.observations import count_of, read_rows, read_weights
+from genlearn.fits.observations import SAMPLED, count_of, read_rows, read_weights
 from genlearn.fits.result import Fit, Request
 from genlearn.io.sources.memory import from_memory
 from genlearn.mixture.em import Plan, complete
@@ -212,6 +212,7 @@ class NormalFit(Fit):
 
     def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> Goodness:
         """Test whether the rows' Mahalanobis distances are those of normal rows."""
+        self._require_likelihood("A test of fit", "Judge the fit by its plot.")
         data, generator = self._data, np.random.default_rng(rng)
         missing = np.isnan(data.rows[rows_like(data.weights)])
         ones = np.ones(len(missing))
@@ -278,19 +279,27 @@ class NormalFit(Fit):
     def _printed_method(self) -> str:
         return "auto" if self.n_parameters <= 20 and self.n <= 5000 else "wald_link"
 
+    @property
+    def _is_plain(self) -> bool:
+        return not (self._robust or self._data.held.any() or np.isnan(self._data.rows).any())
+
     def _errors(self) -> Floats:
-        if self._data.held.any() or np.isnan(self._data.rows).any():
+        if not self._is_plain:
             return super()._errors()
         return packed(*standard_errors(*self._arrays))
 
     def _covariance(self, sandwich: bool) -> Floats:
         free = np.ix_(~self._data.held, ~self._data.held)
         inverse = inverse_information(observed_information(*self._arrays)[free])
-        return inverse @ score_scatter(*self._arrays)[free] @ inverse if sandwich else inverse
+        if not (sandwich or self._robust):
+            return inverse
+        rows, weights, *params = self._arrays
+        weights = weights if self._squares is None else self._squares
+        return np.asarray(inverse @ score_scatter(rows, weights, *params)[free] @ inverse)
 
     def _limits(self, asked: Request) -> Floats:
         limits, n, d = super()._limits(asked), self.n, len(self.columns)
-        if asked.method != "auto" or self._data.held.any() or np.isnan(self._data.rows).any():
+        if asked.method != "auto" or not self._is_plain:
             return limits
         # In complete rows each mean and variance has the exact limits of its own column.
         variances, diagonal = self.distribution.variance, packed(np.zeros(d), np.eye(d)) > 0
@@ -327,7 +336,7 @@ class NormalFit(Fit):
         return MultivariateNormal(mean=mean, covariance=covariance) if converged else None
 
 
-def fit_normal(x: Any, weights: Any, fixed: Any) -> NormalFit:
+def _fit_normal(x: Any, weights: Any, fixed: Any) -> NormalFit:
     rows, frequencies, names = read_rows(x, weights)
     fixed, d = fixed_values(MultivariateNormal, fixed), len(names)
     standard: dict[str, Any] = {"mean": np.zeros(d), "covariance": np.eye(d)}
@@ -351,6 +360,7 @@ def fit_normal(x: Any, weights: Any, fixed: Any) -> NormalFit:
         _remarks=(remark,) if missing.any() else (),
         _inputs=(dict(zip(names, data.rows.T, strict=True)), data.weights),
         _data=data,
+        _squares=data.weights**2,
     )
 
 
@@ -381,6 +391,7 @@ class SharesFit(Fit):
 
     def goodness_of_fit(self, *, repeats: int | None = None, rng: Seed = None) -> Goodness:
         """Pearson's test of whether all rows have these probabilities."""
+        self._require_likelihood("A test of fit", "Judge the fit by its plot.")
         if self._rows is None and self.free:
             raise ValueError(
                 "A categorical fit matches every level's share, so there is nothing to test. To "
@@ -435,23 +446,42 @@ class SharesFit(Fit):
 
     def _errors(self) -> Floats:
         p = self._estimates
-        variance = np.where((p > 0) & (p < 1), p * (1 - p), np.nan)
-        return np.asarray(np.sqrt(variance / self._totals(self._weights).sum()))
+        return np.sqrt(np.where((p > 0) & (p < 1), p * (1 - p), np.nan) / self._sizes)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _sizes(self) -> Floats | float:
+        """The trials; under sampling weights, Korn and Graubard's effective number of them."""
+        total, p = float(self._totals(self._weights).sum()), self._estimates
+        if self._squares is None or not self.free:
+            return total
+        spread = (
+            self._squares * (1 - 2 * p) + p**2 * self._squares.sum()
+            if self._rows is None
+            else self._squares @ self._residuals**2
+        )
+        return np.where(
+            spread > 0, p * (1 - p) * total**2 / spread, self.n**2 / self._squares.sum()
+        )
+
+    @property
+    def _residuals(self) -> Floats:
+        rows = np.eye(len(self.levels)) if self._rows is None else self._rows
+        return np.asarray(rows - np.outer(rows.sum(axis=1), self._estimates))
 
     def _covariance(self, sandwich: bool) -> Floats:
         p, total = self._estimates, self._totals(self._weights).sum()
         covariance = (np.diag(p) - np.outer(p, p)) / total
-        if sandwich and self._rows is not None:
-            residuals = self._rows - np.outer(self._rows.sum(axis=1), p)
-            covariance = residuals.T @ (self._weights[:, None] * residuals) / total**2
+        if self._robust or (sandwich and self._rows is not None):
+            weights = self._weights if self._squares is None else self._squares
+            covariance = self._residuals.T * weights @ self._residuals / total**2
         errors = self._errors()
         return np.where(np.isnan(np.outer(errors, errors)), np.nan, covariance)
 
     def _limits(self, asked: Request) -> Floats:
         if asked.method != "auto":
             return super()._limits(asked)
-        counts = self._totals(self._weights)
-        return share_limit(counts, counts.sum(), asked.tails[:, None])
+        return share_limit(self._estimates * self._sizes, self._sizes, asked.tails[:, None])
 
     def _profile(self, level: float) -> Floats:
         """One level against all others is binomial, and bisection finds every limit at once."""
@@ -507,6 +537,9 @@ def _fit_categorical(x: Any, weights: Any, fixed: Any) -> SharesFit:
         _inputs=(list(levels), counts),
         _rows=None,
         _weights=counts,
+        _squares=counts
+        if frequencies is None
+        else np.bincount(codes + 1, frequencies**2, len(levels) + 1)[1:].astype(np.float64),
     )
 
 
@@ -537,9 +570,18 @@ def _fit_multinomial(x: Any, weights: Any, fixed: Any) -> SharesFit:
         _inputs=(dict(zip(names, rows.T, strict=True)), frequencies),
         _rows=rows,
         _weights=frequencies,
+        _squares=frequencies**2,
     )
 
 
-def fit_shares(x: Any, family: type[Distribution], weights: Any, fixed: Any) -> SharesFit:
-    fitter = _fit_categorical if issubclass(family, Categorical) else _fit_multinomial
-    return fitter(x, weights, fixed)
+def fit_vectors(x: Any, family: type[Distribution], weights: Any, fixed: Any, sampled: bool) -> Fit:
+    """`sampled` says that the weights are sampling weights."""
+    result: Fit
+    if issubclass(family, MultivariateNormal):
+        result = _fit_normal(x, weights, fixed)
+    else:
+        fitter = _fit_categorical if issubclass(family, Categorical) else _fit_multinomial
+        result = fitter(x, weights, fixed)
+    if sampled:
+        return dataclasses.replace(result, _remarks=(*result._remarks, SAMPLED))
+    return dataclasses.replace(result, _squares=None)

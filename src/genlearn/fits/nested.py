@@ -170,8 +170,7 @@ def likelihood_ratio(smaller: Fit, larger: Fit | Sequence[Fit]) -> LikelihoodRat
     if not all(fit.converged for fit in (smaller, *parts)):
         raise ValueError("A fit that did not converge has no maximum to compare.")
     for fit in (smaller, *parts):
-        if isinstance(fit, ColumnFit):
-            fit._require_likelihood("A likelihood-ratio test", "Use the larger fit's anova().")
+        fit._require_likelihood("A likelihood-ratio test", "Use the larger fit's anova().")
     totals = _totals(smaller), np.sum([_totals(part) for part in parts], axis=0)
     if not np.allclose(*totals, rtol=1e-9, atol=0):
         raise ValueError(

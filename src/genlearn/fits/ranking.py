@@ -123,13 +123,13 @@ def mixture_fits(observations: Observations, rival_bic: float, whole: bool) -> l
 
 # By default these are listed only where they are regular. Where they are not, they merely put an
 # end of their support against the values.
-_ONLY_REGULAR = {family.name for family in (GeneralizedExtreme, Pareto, ShiftedWeibull)}
+_ONLY_REGULAR = {family.name for family in (GeneralizedExtreme, ShiftedWeibull)}
 _BUILT_IN = {
     whole: [family for family in FAMILIES.values() if family.support.whole == whole]
     for whole in (True, False)
 }
 # These often have no maximum, or one that cannot win, so by default their search is brief.
-_SELDOM_FOUND = Burr, GeneralizedGamma, GeneralizedExtreme, ShiftedWeibull, Pareto, Uniform
+_SELDOM_FOUND = Burr, GeneralizedGamma, GeneralizedExtreme, ShiftedWeibull, Uniform
 _BRIEF = {*_SELDOM_FOUND, *map(zero_inflated, _SELDOM_FOUND)}
 _MOST_SHOWN = 7
 _Fits = list[Fit]
@@ -343,6 +343,11 @@ class _Contest:
     def continuous(self, step: float | None = None) -> _Fits:
         """With a `step`, they are scored by the probabilities of values that are rounded to it."""
         families, fits = _BUILT_IN[False], list[Fit]()
+        if "scale" not in self.fixed:
+            families = [family for family in families if family is not Pareto]
+            self.failed[Pareto.name] = (
+                "it is not regular unless its scale is fixed. Fix it, or name the family."
+            )
         if self._has_zeros and step is None:
             step = (grid := Grid.of(self._values)) and grid.step
         if step or not self._has_zeros:

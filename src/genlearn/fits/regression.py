@@ -244,8 +244,10 @@ class RegressionFit(ColumnFit):
     @property
     def _printed_method(self) -> str:
         easy = self.distribution.smooth and np.isfinite(self._top.point).all()
-        quick = (easy and self.n_parameters <= 30 and not self._is_slow) or self.n_parameters == 1
         settled = self._robust or self._residual_df is not None or not self._regular
+        quick = self.n_parameters == 1
+        if easy and not (settled or quick):
+            quick = np.count_nonzero(~self._quadratic_parameters) <= (4 if self._is_slow else 30)
         return "auto" if quick or settled else "wald_link"
 
     @cached_property

@@ -309,6 +309,8 @@ class Fit(Displayed, Answers, ABC):
     _inputs: Any = None
     # If set, `log_likelihood` is that of the values as rounded to multiples of this.
     _rounding: float | None = None
+    # For a family of vectors under sampling weights: their squares, added up as the weights are.
+    _squares: Floats | None = None
 
     def _saved(self) -> Any:
         from genlearn.fits.fit import SavedFit
@@ -457,11 +459,13 @@ class Fit(Displayed, Answers, ABC):
         return {name: (low[name], high[name]) for name in self.free}
 
     def _limits(self, asked: Request) -> Floats:
-        if asked.method in ("auto", "profile"):
+        if asked.method in ("profile", "bootstrap"):
+            self._require_likelihood(f"The method {show(asked.method)}", 'Use "auto".')
+        if asked.method in ("auto", "profile") and not self._robust:
             return self._profile(asked.central)
         if asked.method == "bootstrap":
             return self._bootstrap(asked.central, asked.repeats, np.random.default_rng(asked.rng))
-        if asked.method == "wald_link":
+        if asked.method in ("auto", "wald_link"):
             pairs = zip(self._domains(), asked.around(*self._linked()).T, strict=True)
             return np.array([domain.constrained(limits) for domain, limits in pairs]).T
         sandwich = asked.method == "sandwich"
@@ -478,6 +482,18 @@ class Fit(Displayed, Answers, ABC):
         if self._sample is None:
             raise ValueError(f"A {self.family} fit has no quantiles. Fit one column of numbers.")
         return self.distribution  # type: ignore[no-any-return]
+
+    @property
+    def _robust(self) -> bool:
+        """Whether the rows are no independent, equally likely draws, so that errors need more."""
+        return self._squares is not None
+
+    def _require_likelihood(self, subject: str, remedy: str) -> None:
+        if self._robust:
+            raise ValueError(
+                f"{subject} needs independent rows that were equally likely to be sampled, but "
+                f"this fit has clusters, or weights that are no frequencies. {remedy}"
+            )
 
     @property
     def _regular(self) -> bool:

@@ -369,7 +369,7 @@ class Region:
                 return local + Expansion(*(-stiffness * term for term in spring))
 
             start = likely[max(tried for tried in likely if tried <= distance)]
-            points, value, arrived = top.ascent(_Altered(top.objective, pulled), start[None], 60)
+            points, value, arrived = top.ascent(_Altered(top.objective, pulled), start[None], 30)
             values[distance] = function(points)[0]
             fall = top.log_likelihood - value[0] - stiffness * (values[distance] - target) ** 2 / 2
             if arrived[0] and fall < drop:

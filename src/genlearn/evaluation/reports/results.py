@@ -131,8 +131,7 @@ def _estimates(fit: Fit) -> list[Content]:
     quick = fit._printed_method != "auto"
     how = "Wald's" if quick else "exact where that is possible, and otherwise from the likelihood"
     text = f"Standard errors come from the observed information. The limits are {how}."
-    robust = getattr(fit._inputs, "robust", False)
-    return ["Errors and limits are robust." if robust else text, _untitled(fit.display())]
+    return ["Errors and limits are robust." if fit._robust else text, _untitled(fit.display())]
 
 
 def _fit_page(fit: Fit) -> Page:
