@@ -43,7 +43,7 @@ class Learnt(NamedTuple):
         return np.empty(0)
 
 
-def fit_histograms(cells, widths, column, inputs, weights, *advice):
+def fit_histograms(cells, widths, column, inputs, weights, *advice, groups=None):
     cells, weights = (array[~np.isnan(cells[:, column])] for array in (cells, weights))
     values, inputs = cells[:, column], np.arange(min(column, 1) * bool(widths[0]))
     if widths[column]:

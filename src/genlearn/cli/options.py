@@ -146,6 +146,26 @@ Trees = Annotated[
 ]
 
 
+Group = Annotated[
+    str | None,
+    Option(
+        "--group",
+        metavar="COL",
+        help="The key of a person's rows, to hold them out together; or none. By default, sought.",
+    ),
+]
+Time = Annotated[
+    str | None,
+    Option("--time", metavar="COL", help="What puts a group's rows in order; or none."),
+]
+
+
+def group_options(group: str | None, time: str | None) -> dict[str, Any]:
+    """`--group` and `--time`, as the library takes them."""
+    words = {"group": group or "auto", "time": time or "auto"}
+    return {name: None if word in ("none", "None") else word for name, word in words.items()}
+
+
 def trees_option(flag: bool | None) -> bool | str:
     return "auto" if flag is None else flag
 

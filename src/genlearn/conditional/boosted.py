@@ -454,10 +454,12 @@ def fit_conditional(
     recipe: ConditionalRecipe = ConditionalRecipe(),
     seed: int = 0,
     n_threads: int | None = 1,
+    groups: Ints | None = None,
 ) -> BoostedFit:
     """Fit p(`column` | `inputs`), by default given all other cells, to a bounded number of rows.
 
-    Only the ratios of `weights` count, and rows of weight 0 are left out.
+    Only the ratios of `weights` count, and rows of weight 0 are left out. Rows with one code in
+    `groups` are held out together.
     """
     inputs = np.delete(np.arange(len(widths)), column) if inputs is None else inputs
     inputs, rng = np.asarray(inputs, dtype=np.int64), np.random.default_rng(seed)
@@ -468,7 +470,8 @@ def fit_conditional(
     copies = [hidden(x, rng) for _ in range(recipe.copies + (not recipe.whole))]
     features = with_missing_share(np.vstack([x, *copies] if recipe.whole else copies))
     source = np.tile(np.arange(len(x)), recipe.copies + 1)
-    folds, original = folds_by_value(values, FOLDS, rng), np.arange(len(source)) < len(x)
+    groups = None if groups is None else groups[used]
+    folds, original = folds_by_value(values, FOLDS, rng, groups), np.arange(len(source)) < len(x)
     rows = _Rows(features, values[source], weights[source], folds[source], original)
     fitter = _ConditionalFitter(rows, int(column), inputs, widths[inputs], recipe, seed, n_threads)
     held_rows: Sequence[RowDistributions]

@@ -35,15 +35,48 @@ class Splittable(Protocol):
     @property
     def labels(self) -> Ints | None: ...
 
+    @property
+    def groups(self) -> Ints | None: ...
+
+
+def _members(groups: Ints | None, n_folds: int) -> Ints | None:
+    """Each row's group from 0, unless there are too few to go round, or each has one row."""
+    if groups is None:
+        return None
+    distinct, members = np.unique(groups, return_inverse=True)
+    return members if n_folds <= len(distinct) < len(groups) else None
+
+
+def group_folds(strata: Ints, members: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
+    """Folds of whole groups, each of which counts in the rarest stratum that it has a row of."""
+    counts = np.bincount(strata + 1).astype(np.float64)
+    counts[0] = np.inf
+    order, of_group = (
+        np.argsort(-counts[strata + 1], kind="stable"),
+        np.zeros(members.max() + 1, int),
+    )
+    of_group[members[order]] = strata[order]
+    folds = np.where(strata >= 0, stratified_folds(of_group, n_folds, rng)[members], -1)
+    # A stratum that lies wholly in one fold would leave that fold nothing to learn it from.
+    places = np.unique(strata * (n_folds + 1) + folds + 1) // (n_folds + 1)
+    return np.where(np.bincount(places + 1)[strata + 1] > 1, folds, -1)
+
 
 def folds_of(rows: Splittable, n_folds: int, rng: np.random.Generator) -> Ints:
     """The fold that holds each row out within a fit, or -1 for none. Classes are the strata."""
     strata = np.zeros(len(rows.cells), np.int64) if rows.labels is None else rows.labels
+    if (members := _members(rows.groups, n_folds)) is not None:
+        return group_folds(strata, members, n_folds, rng)
     return stratified_folds(strata, n_folds, rng)
 
 
-def folds_by_value(values: Floats, n_folds: int, rng: np.random.Generator) -> Ints:
-    """Each fold takes one of every `n_folds` rows with neighbouring values."""
+def folds_by_value(
+    values: Floats, n_folds: int, rng: np.random.Generator, groups: Ints | None = None
+) -> Ints:
+    """Each fold takes one of every `n_folds` rows with neighbouring values, or groups by mean."""
+    if (members := _members(groups, n_folds)) is not None:
+        means = np.bincount(members, values) / np.bincount(members)
+        return folds_by_value(means, n_folds, rng)[members]
     ranks = np.lexsort((rng.random(len(values)), values)).argsort()
     # Rows that are left over join the last stratum, and so are held out too.
     strata = np.minimum(ranks // n_folds, max(len(values) // n_folds - 1, 0))

@@ -21,8 +21,8 @@ from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.boosting import lightgbm, wants_trees
 from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Floats
-from genlearn.core.options import require_choice, seed_of
-from genlearn.estimators.base import FittedModel
+from genlearn.core.options import is_auto, require_choice, seed_of
+from genlearn.estimators.base import ATTRIBUTES, CLASSIFIER_ATTRIBUTES, FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier, require_target
 from genlearn.estimators.density import DensityEstimator, _as_keys
 from genlearn.estimators.mixture import MixtureModel
@@ -55,8 +55,34 @@ from genlearn.rules.links import Links
 from genlearn.table.frames import Backend, backend_of, is_dask
 from genlearn.table.schema import Reading
 
+_GROUP_ATTRIBUTES = {
+    "group_": """str, tuple of str or None
+The key of the groups; or without one, the columns in which a group's rows are equal.""",
+    "time_": "str or None\nThe column that puts a group's rows in order.",
+}
 
-class _TableView(DensityEstimator):
+
+class _Grouped(FittedModel):
+    """What the estimators have in common that take `group` and `time`."""
+
+    group: Any
+    time: Any
+    _attributes = ATTRIBUTES | _GROUP_ATTRIBUTES
+
+    @contextlib.contextmanager
+    def _source(self, X: Any, y: Any, weights: Any, reading: Reading) -> Iterator[Source]:
+        reading = dataclasses.replace(reading, group=self.group, time=self.time)
+        with super()._source(X, y, weights, reading) as source:
+            yield source
+
+    def _adopt(self, model: Model) -> Self:
+        super()._adopt(model)
+        grouping = model.schema.grouping
+        self.group_, self.time_ = (grouping.shown, grouping.time) if grouping else (None, None)
+        return self
+
+
+class _TableView(_Grouped, DensityEstimator):
     """What the estimators have in common that show a `TableModel`."""
 
     random_state: Any
@@ -133,6 +159,7 @@ class AutoClassifier(_TableView, GenerativeClassifier):
     """
 
     _parts = (ClassScorer, Mixture)
+    _attributes = CLASSIFIER_ATTRIBUTES | _GROUP_ATTRIBUTES
 
     def __init__(
         self,
@@ -143,11 +170,13 @@ class AutoClassifier(_TableView, GenerativeClassifier):
         loss: Any = None,
         missing: str = "ignore",
         unlabeled: str = "error",
+        group: Any = "auto",
+        time: Any = "auto",
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
-        self.trees, self.links = trees, links
+        self.trees, self.links, self.group, self.time = trees, links, group, time
         self.random_state, self.n_threads = random_state, n_threads
 
     def _learn(self, source: Source) -> Model:
@@ -205,10 +234,12 @@ class AutoDensity(DensityMixin, _TableView):
         *,
         links: Any = "auto",
         trees: bool | str = "auto",
+        group: Any = "auto",
+        time: Any = "auto",
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.links, self.trees = links, trees
+        self.links, self.trees, self.group, self.time = links, trees, group, time
         self.random_state, self.n_threads = random_state, n_threads
 
     @property
@@ -304,9 +335,16 @@ class AutoRegressor(RegressorMixin, _TableView):
     _parts = (Regression,)
 
     def __init__(
-        self, *, loss: Any = None, random_state: Any = None, n_threads: int | None = None
+        self,
+        *,
+        loss: Any = None,
+        group: Any = "auto",
+        time: Any = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
     ) -> None:
-        self.loss, self.random_state, self.n_threads = loss, random_state, n_threads
+        self.loss, self.group, self.time = loss, group, time
+        self.random_state, self.n_threads = random_state, n_threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit p(y | x) to a raw table. Rows whose target is empty are left out, with a warning.
@@ -399,7 +437,7 @@ def _sums_of_squares(model: AutoRegressor, X: Any, y: Any, weights: Any) -> Sums
     return SumsOfSquares.of(TrueValues.beside(table, y, weights), means)
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, FittedModel):
+class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
     """Fills empty cells with best guesses: conditional means, or for categories modes.
 
     By default it pools mixtures with boosted trees for each column that has gaps, and keeps the
@@ -435,10 +473,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FittedModel):
         model: MixtureModel | None = None,
         *,
         trees: bool | str = "auto",
+        group: Any = "auto",
+        time: Any = "auto",
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.model, self.trees = model, trees
+        self.model, self.trees, self.group, self.time = model, trees, group, time
         self.random_state, self.n_threads = random_state, n_threads
 
     def __sklearn_tags__(self) -> Any:
@@ -456,6 +496,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, FittedModel):
         """`y` is ignored: it is unknown for later rows, and would leak into these."""
         require_choice("trees", self.trees, ("auto", True, False))
         if self.model is not None:
+            if not all(option is None or is_auto(option) for option in (self.group, self.time)):
+                raise ValueError("A model fills each row alone. Leave it out, or group and time.")
             model = self._mixture().fit(X)._fitted
         else:
             require_few_columns(X)

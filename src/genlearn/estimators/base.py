@@ -54,6 +54,12 @@ Empty cells are always integrated out. "evidence" also learns how often each cla
 each column empty.""",
     "unlabeled": """"error" or "use"
 What to do with training rows whose label is None or NaN.""",
+    "group": """"auto", None or a column
+The key of the person, customer or machine that a row belongs to. It is no input, and whole
+groups are held out, so that answers are right for new ones. "auto" looks for a key, for copies
+and for columns that mark a person's rows, and warns of what it finds.""",
+    "time": """"auto", None or a column
+The dates or numbers that put a group's rows in order. It stays an input.""",
     "random_state": "int, optional\nThe seed for anything random in fitting.",
     "n_threads": """int, optional
 By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result.""",

@@ -336,6 +336,11 @@ def find_grouping(
         time = table.name(clock)
     places, found = [j for j in range(table.width) if j not in skip], None
     if key is not None:
+        if len(places) < 2:
+            raise ValueError(
+                f"The group {show(table.name(key))} is no input, and there is no other column to "
+                "learn from. Add one."
+            )
         search = _Search(table, rows, places)
         found, groups = search.described(Grouping("key", (table.name(key),)), time)
         _check_named_key(search, table.name(key), groups)

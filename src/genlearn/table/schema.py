@@ -5,7 +5,7 @@ import functools
 import itertools
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from genlearn.core.levels import Level, in_order, positions
 from genlearn.core.messages import show, show_all, suggest
 from genlearn.core.records import record
 from genlearn.table.frames import Table
+from genlearn.table.grouping import Grouping
 from genlearn.table.kernels import SMALL, mark_small
 from genlearn.table.raw import Labels, Numbers, as_labels
 
@@ -85,12 +86,14 @@ class Schema:
     Encoded rows have a cell for each of `columns`. With `flags`, as many cells again follow: the
     categories 0 and 1, for whether each of those was empty. Unless `named`, match by position.
     `file_options` say how cells were written in the training file, for reading later files alike.
+    `grouping` says which rows belong together, if any do.
     """
 
     inputs: tuple[Column, ...]
     named: bool
     flags: bool = False
     file_options: Settings = field(default=(), compare=False)
+    grouping: Grouping | None = field(default=None, compare=False)
 
     @cached_property
     def positions(self) -> tuple[int, ...]:
@@ -120,6 +123,10 @@ class Schema:
             [j for j, cell_kind in enumerate(kinds) if cell_kind == kind], dtype=np.int64
         )
 
+    def cells_named(self, names: Collection[str]) -> Ints:
+        """The cells of those of these columns that are encoded."""
+        return np.flatnonzero([column.name in names for column in self.columns])
+
     def cell_name(self, cell: int) -> str:
         flag, j = divmod(cell, len(self.columns))
         return self.columns[j].name + (" is empty" if flag else "")
@@ -130,13 +137,21 @@ class Reading:
     """The choices that override what a table's columns are taken for.
 
     `kinds` goes by name or position, and `default` holds for the rest. With `like`, the columns
-    are those of an earlier table, matched to it and in its order.
+    are those of an earlier table, matched to it and in its order. `group` and `time` are those
+    options, and `grouping` is what a source has found under them.
     """
 
     kinds: Mapping[str | int, str] = field(default_factory=dict)
     default: str | None = None
     flags: bool = False
     like: Schema | None = None
+    group: Any = None
+    time: Any = None
+    grouping: Grouping | None = None
+
+    @property
+    def seeks_groups(self) -> bool:
+        return self.like is None and not (self.group is None and self.time is None)
 
 
 class WidthError(ValueError):
@@ -243,7 +258,7 @@ def infer_schema(
             f"The table has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is "
             "required. Give it a column besides the target."
         )
-    plain = table.names is None and like is None and not skip
+    plain = table.names is None and like is None and not skip and reading.grouping is None
     if plain and matrix is not None and set(kinds) <= {None, "number"}:
         return _numeric_schema(table.width, matrix.dtype.name, reading.flags)
     small: list[list[int] | None] = [None] * table.width
@@ -254,7 +269,7 @@ def infer_schema(
         for j, name, kind in zip(places, names, kinds, strict=True)
     ]
     if like is None:
-        return Schema(tuple(columns), table.names is not None, reading.flags)
+        return Schema(tuple(columns), table.names is not None, reading.flags, (), reading.grouping)
     described = dict(zip(like.positions, columns, strict=True))
     inputs = tuple(described.get(j, column) for j, column in enumerate(like.inputs))
     return dataclasses.replace(like, inputs=inputs)

@@ -161,7 +161,8 @@ def screen(
         for at, j in enumerate(places)
         if at not in given and _says_nothing(table, j, first, repeats, reading.default is None)
     ]
-    if not found or len(found) == len(places):
+    ignored = sum(kind == "ignored" for kind in reading.kinds.values())
+    if not found or len(found) + ignored == len(places):
         return reading
     warn(
         f"Left out as identifiers or free text, with nearly a value to a row: {show_all(found)}. "

@@ -62,7 +62,16 @@ def test_a_file_of_format_2_gives_its_old_answers(name, tmp_path):
 
 
 # No release has written these yet. Their own tests save and load them.
-SINCE_FORMAT_2 = {"table_model", "whole_table", "pools", "pool_group", "pooled_column", "scale"}
+SINCE_FORMAT_2 = {
+    "grouping",
+    "panel_pools",
+    "table_model",
+    "whole_table",
+    "pools",
+    "pool_group",
+    "pooled_column",
+    "scale",
+}
 
 
 def test_the_files_hold_every_kind_of_record():

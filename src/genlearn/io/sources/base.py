@@ -17,6 +17,7 @@ from genlearn.core.messages import show
 from genlearn.core.options import file_setting
 from genlearn.core.threads import ordered_map
 from genlearn.table.encoding import infinite_value
+from genlearn.table.grouping import mixed
 from genlearn.table.schema import Column, Schema
 from genlearn.table.survey import Survey
 
@@ -28,13 +29,16 @@ class Block(NamedTuple):
     """Encoded rows, with their classes (-1 for none) and their positive weights.
 
     `labels` is None where there is no target, and `weights` where all are 1. `rows` numbers the
-    rows within their whole table.
+    rows within their whole table. Rows with one code in `groups` are held out together, and
+    sampled together unless long groups are cut into `stretches`.
     """
 
     cells: Floats
     labels: Ints | None
     weights: Floats | None
     rows: range | Ints
+    groups: Ints | None = None
+    stretches: Ints | None = None
 
 
 def block_rows(width: int) -> int:
@@ -106,9 +110,11 @@ def _listed(pick: Callable[[Block], Block], block: Block) -> list[Block]:
 def joined(blocks: Sequence[Block]) -> Block:
     """The rows of blocks of one source, in order."""
     columns = zip(*blocks, strict=True)
-    cells, labels, weights, rows = (None if c[0] is None else np.concatenate(c) for c in columns)
+    cells, labels, weights, rows, *codes = (
+        None if c[0] is None else np.concatenate(c) for c in columns
+    )
     assert cells is not None and rows is not None
-    return Block(cells, labels, weights, rows.astype(np.int64))
+    return Block(cells, labels, weights, rows.astype(np.int64), *codes)
 
 
 class Blocks(Source):
@@ -160,6 +166,8 @@ def part_of(block: Block, rows: Any) -> Block:
         None if block.labels is None else block.labels[rows],
         None if block.weights is None else block.weights[rows],
         numbers[rows],
+        None if block.groups is None else block.groups[rows],
+        None if block.stretches is None else block.stretches[rows],
     )
 
 
@@ -228,19 +236,16 @@ class Surveyor:
 
 
 def uniform(rows: Ints, seed: int) -> Floats:
-    """A uniform number for each row number, by the SplitMix64 hash."""
-    bits = (rows.astype(np.uint64) + np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(multiplier)
-    return np.asarray((bits >> np.uint64(11)) / 2.0**53)
+    """A uniform number for each row number or group code, by its hash."""
+    return np.asarray((mixed(rows, seed).view(np.uint64) >> np.uint64(11)) / 2.0**53)
 
 
 @dataclass(frozen=True, eq=False)
 class Pick:
     """Keeps a row of class `g` with probability `chances[g]`; the last is for no label.
 
-    Whether a row is kept depends on its number alone, so the sample is the same however the
-    table is cut into files, partitions or blocks.
+    Whether a row is kept depends on its number and its group alone, so the sample is the same
+    however the table is cut into files, partitions or blocks.
     """
 
     chances: Floats
@@ -250,9 +255,15 @@ class Pick:
         chance = self.chances[0 if block.labels is None else block.labels]
         rows = block.rows
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
-        return part_of(
-            block._replace(rows=numbers), np.flatnonzero(uniform(numbers, self.seed) < chance)
-        )
+        together = block.groups if block.stretches is None else block.stretches
+        if together is None:
+            kept = uniform(numbers, self.seed) < chance
+        else:
+            # A rare class may lie in a few groups, so what it gets beyond the others goes by row.
+            common = min(self.chances[: max(len(self.chances) - 1, 1)].min(), 1.0)
+            kept = uniform(together, self.seed) < np.minimum(chance, common)
+            kept |= uniform(numbers, self.seed) * (1 - common) < chance - common
+        return part_of(block._replace(rows=numbers), np.flatnonzero(kept))
 
 
 def class_sizes(block: Block, n_classes: int) -> Ints:

@@ -20,7 +20,7 @@ from genlearn.io.sources.memory import LabelledRows
 from genlearn.io.sources.partitions import aligned, held, spliced, stretch
 from genlearn.table.frames import is_label
 from genlearn.table.schema import Column, Reading, Schema, Settings, TableShape, unite
-from genlearn.table.screening import SCREENED_ROWS, screen
+from genlearn.table.screening import SCREENED_ROWS
 
 _Sum = TypeVar("_Sum")
 _Result = TypeVar("_Result")
@@ -52,19 +52,18 @@ def _head(n: int, X: Any, y: Any, weights: Any) -> list[Any]:
 
 def _screened(reading: Reading, *heads: list[Any]) -> tuple[Reading, list[Warning]]:
     X, y, weights = zip(*heads, strict=True)
-    # Labels matter here only as a column to pass over.
     top = LabelledRows(
         spliced(*X),
-        y[0] if is_label(y[0]) else None,
+        y[0] if y[0] is None or is_label(y[0]) else spliced(*y),
         weights[0] if isinstance(weights[0], str | None) else spliced(*weights),
     )
     with held_warnings() as notes:
-        reading = screen(top.table, reading, top.kept, top.weights, top.skip)
+        reading = top.screened(reading)
     return reading, notes
 
 
 def _screen(parts: list[tuple[Any, ...]], counts: Sequence[int], reading: Reading) -> Reading:
-    """Look for identifiers among the same first rows as in memory, but on a worker."""
+    """Look for groups and identifiers among the same first rows as in memory, but on a worker."""
     heads = [
         _task(_head, min(count, SCREENED_ROWS - before))(*part)
         for part, count, before in zip(parts, counts, _starts(counts), strict=False)
@@ -148,7 +147,7 @@ def from_dask(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | N
         sizes = dask.compute(*[_task(_sizes, number)(*part) for number, part in enumerate(parts)])
         lengths, counts = zip(*sizes, strict=True)
         is_matrix = hasattr(type(X), "rechunk") and X.dtype.kind in "iuf"
-        if reading.like is None and not is_matrix:
+        if reading.seeks_groups or (reading.like is None and not is_matrix):
             reading = _screen(parts, counts, reading)
         whole = unite(dask.compute(*[_task(_profile, reading)(*part) for part in parts]))
     encoded = [

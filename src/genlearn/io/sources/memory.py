@@ -1,7 +1,7 @@
 """A table in memory, with its labels and weights, as a source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from genlearn.io.sources.base import Block, Blocks, reduced_rows
 from genlearn.io.tables import open_table
 from genlearn.table.encoding import Encoder
 from genlearn.table.frames import Table, as_column, is_label
+from genlearn.table.group_search import find_grouping
+from genlearn.table.grouping import mixed
 from genlearn.table.raw import TIME_UNITS, Labels, Numbers, Raw, as_labels
 from genlearn.table.row_order import unordered
 from genlearn.table.schema import (
@@ -29,6 +31,8 @@ from genlearn.table.screening import screen
 
 # Up to this many cells are kept encoded between folds; more are encoded again in each.
 _KEPT_CELLS = 2**20
+# A sample takes a long group's rows from stretches of so many rows of the table.
+_STRETCH = 64
 
 
 def side_column(table: Table, values: Any, option: str) -> tuple[Raw, str | None, tuple[int, ...]]:
@@ -167,6 +171,18 @@ class LabelledRows:
                 f"The target {show(self._name)} is also a column of X, and is not used as an input."
             )
 
+    def screened(self, reading: Reading) -> Reading:
+        """`reading`, with the groups that the first rows show, and without key or identifiers."""
+        options = reading.group, reading.time, self.kept, self.skip, self._y
+        if reading.seeks_groups and (grouping := find_grouping(self.table, *options)):
+            kinds = dict(reading.kinds)
+            if grouping.kind == "key":
+                kinds[grouping.columns[0]] = "ignored"
+            if grouping.time:
+                kinds[grouping.time] = "number"
+            reading = replace(reading, kinds=kinds, grouping=grouping)
+        return screen(self.table, reading, self.kept, self.weights, self.skip)
+
     def shape(self, reading: Reading) -> TableShape | None:
         """None if no row counts."""
         if not self.n_rows:
@@ -189,9 +205,12 @@ class LabelledRows:
         return not (np.isnan(raw.floats(slice(64))).all() and np.isnan(raw.floats()).all())
 
     def blocks(
-        self, schema: Schema, target: Column | None, start: int = 0, size: int | None = None
+        self, schema: Schema, target: Column | None, start: int | Ints = 0, size: int | None = None
     ) -> Sequence[Block]:
-        """The rows, encoded by the whole table's schema and classes and numbered from `start`."""
+        """The rows, encoded by the whole table's schema and classes.
+
+        They are numbered from `start`, unless that has a number for each.
+        """
         size = size or reduced_rows(len(schema.widths), self.n_rows)
         return _Encoded(self, schema, target, start, size) if self.n_rows else ()
 
@@ -200,10 +219,17 @@ class _Encoded(Sequence[Block]):
     """Blocks made on demand, so that no copy of the whole table is ever held."""
 
     def __init__(
-        self, part: LabelledRows, schema: Schema, target: Column | None, start: int, size: int
+        self,
+        part: LabelledRows,
+        schema: Schema,
+        target: Column | None,
+        start: int | Ints,
+        size: int,
     ) -> None:
         self.part, self.start, self.size = part, start, size
         self.encoder = Encoder(schema, part.table, part.skip)
+        self.groups = schema.grouping.codes(part.table, start) if schema.grouping else None
+        self.long = schema.grouping is not None and schema.grouping.long
         self.numeric = target is not None and target.kind == "number"
         self.labels = None if self.numeric else part.labels
         if self.labels is not None and target is not None:
@@ -216,15 +242,25 @@ class _Encoded(Sequence[Block]):
         part, first = self.part, range(0, self.part.n_rows, self.size)[index]
         stop = min(first + self.size, part.n_rows)
         rows = slice(first, stop) if part.kept is None else part.kept[first:stop]
-        cells = self.encoder.cells(rows)
+        cells, groups = self.encoder.cells(rows), None if self.groups is None else self.groups[rows]
+        numbers, stretches = self._numbers(rows), None
+        if groups is not None and self.long:
+            stretches = mixed(groups + np.asarray(numbers) // _STRETCH)
         return Block(
             np.column_stack([cells, part.numbers[rows]]) if self.numeric else cells,
             None if self.labels is None else self.classes.take(self.labels.codes[rows]),
             None if part.weights is None else part.weights[rows],
-            range(self.start + first, self.start + stop)
-            if isinstance(rows, slice)
-            else self.start + rows,
+            numbers,
+            groups,
+            stretches,
         )
+
+    def _numbers(self, rows: slice | Ints) -> range | Ints:
+        if not isinstance(self.start, int):
+            return self.start[rows]
+        if isinstance(rows, slice):
+            return range(self.start + rows.start, self.start + rows.stop)
+        return self.start + rows
 
 
 def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | None) -> Blocks:
@@ -239,7 +275,7 @@ def from_memory(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
         raise ValueError("All sample weights are zero, which leaves no rows to learn from.")
     part.skip_copy_of_target()
     target, unlabeled = part.target(reading)
-    reading = screen(table, reading, part.kept, part.weights, part.skip)
+    reading = part.screened(reading)
     schema = infer_schema(table, reading, part.kept, part.skip)
     blocks = part.blocks(schema, target)
     if part.n_rows * len(schema.widths) <= _KEPT_CELLS:

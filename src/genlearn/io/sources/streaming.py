@@ -20,7 +20,7 @@ from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Source, add_up, reduced_rows
 from genlearn.io.sources.memory import LabelledRows
 from genlearn.table.schema import Reading, TableShape, find_column, locate, unite
-from genlearn.table.screening import SCREENED_ROWS, is_key, screen
+from genlearn.table.screening import SCREENED_ROWS, is_key
 
 _Sum = TypeVar("_Sum")
 
@@ -54,7 +54,8 @@ class _Profiler:
         return name in self.asked or not (dtype.is_float() or dtype.is_integer())
 
     def run(self) -> TableShape:
-        names = [name for name, dtype in self.reader.types().items() if self._matters(name, dtype)]
+        types, every = self.reader.types().items(), self.reading.seeks_groups
+        names = [name for name, dtype in types if every or self._matters(name, dtype)]
         with progress.task("Profiling columns") as advance:
             return self.reader.survey(names, functools.partial(self._profile, advance))
 
@@ -75,17 +76,20 @@ class _Profiler:
     def _profile(self, advance: progress.Advance, frames: Iterator[pl.DataFrame]) -> TableShape:
         types = self.reader.types()
         names = [name for name, dtype in types.items() if self._matters(name, dtype)]
-        frames = (pl.DataFrame([frame[n] for n in names or frame.columns[:1]]) for frame in frames)
+
+        def narrowed(frame: pl.DataFrame) -> pl.DataFrame:
+            return pl.DataFrame([frame[name] for name in names or frame.columns[:1]])
+
         first, count = [], 0
         for frame in frames:
-            first.append(frame)
+            first.append(frame if self.reading.seeks_groups else narrowed(frame))
             if (count := count + self._counted(frame).height) >= SCREENED_ROWS:
                 break
         top = self._completed(pl.concat(first), types)
-        reading = screen(top.table, self.reading, top.kept, top.weights, top.skip)
+        reading = top.screened(self.reading)
 
         def shapes(start: int) -> Iterator[TableShape | None]:
-            for frame in frames:
+            for frame in map(narrowed, frames):
                 with counting_from(start):
                     rows = self._counted(frame)
                 shape = self._completed(_distinct(rows), types).shape(reading)
@@ -166,12 +170,10 @@ class Stream(Source):
         columns = [
             c.cast(self._enums[c.name], strict=False) if c.name in self._enums else c for c in frame
         ]
-        (block,) = LabelledRows(pl.DataFrame(columns), self.y, self.weights).blocks(
-            self.schema, self.target, size=self._size
-        )
+        rows = LabelledRows(pl.DataFrame(columns), self.y, self.weights)
         first, last = int(numbers[0]), int(numbers[-1])
         unbroken = last - first + 1 == len(numbers)
-        return block._replace(rows=range(first, last + 1) if unbroken else numbers)
+        return rows.blocks(self.schema, self.target, first if unbroken else numbers, self._size)[0]
 
     def _keep(self, block: Block) -> Callable[[], Block] | None:
         if self._is_small:

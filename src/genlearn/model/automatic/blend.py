@@ -348,6 +348,7 @@ class TreeTrial:
             recipe=ConditionalRecipe(copies=copies, linear=False, trees=settings),
             seed=self.seed,
             n_threads=self.n_threads,
+            groups=rows.groups,
         )
         numbers = np.asarray(rows.rows)[learnt.held]
         beside = self.held_out.beside(numbers, tree_opinion(learnt.forecast()))

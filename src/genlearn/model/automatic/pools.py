@@ -379,6 +379,7 @@ class GroupLearner:
         # The average of a panel is steadier than any one of its mixtures, and needs no stretching.
         pool = NumberPool(centre, spread, found / max(found.sum(), 1), None)
         features = _beside(self.cells[rows], j, pooled := pool.pooled(opinions))
+        groups = None if self.rows.groups is None else self.rows.groups[rows]
         if options.distributions:
             table = np.column_stack([features, values]), np.append(self.widths, 0), len(self.widths)
             recipe, quick = recipes(len(rows))
@@ -390,11 +391,11 @@ class GroupLearner:
                 learnt = options.learner(*real, None, self.weights, recipe, options.seed)
                 pool = dataclasses.replace(pool, complete=learnt.conditional)
                 recipe = dataclasses.replace(quick, copies=0, whole=True)
-            learnt = options.learner(*table, None, weights, recipe, options.seed)
+            learnt = options.learner(*table, None, weights, recipe, options.seed, groups=groups)
             return dataclasses.replace(pool, conditional=learnt.conditional)
         if not (self.boosted[j] and enough):
             return pool
-        folds = folds_by_value(values, FOLDS, np.random.default_rng(options.seed))
+        folds = folds_by_value(values, FOLDS, np.random.default_rng(options.seed), groups)
         spread = float((values - pooled).std()) or spread
         misses, start = (values - pooled) / spread, np.zeros(len(rows))
         examples = Examples(features, self.widths > 0, misses, weights, folds, start)
@@ -418,7 +419,9 @@ class GroupLearner:
                 settings = dataclasses.replace(settings, folds=FOLDS if work < _MUCH_WORK else 1)
                 recipe = ConditionalRecipe(trees=settings, linear=False)
             rest = None, self.weights, recipe, self.options.seed
-            learnt = self.options.learner(self.cells, self.widths, j, *rest)
+            learnt = self.options.learner(
+                self.cells, self.widths, j, *rest, groups=self.rows.groups
+            )
             rows = np.sort(learnt.held) if len(learnt.held) else rows
         rows = rows[:: -(-len(rows) // max(_MOST_PROBABILITIES // len(shares), 100))]
         observed, codes = observed_share(self.cells[rows]) - 1 / d, self.cells[rows, j].astype(int)

@@ -185,23 +185,24 @@ def _distinct(cells: Floats) -> tuple[Ints, Ints]:
     return first, kinds
 
 
-def _canonical(rows: Block) -> tuple[Floats, Floats]:
-    """Cells and weights that are the same for a row of weight 3 as for three rows.
+def _canonical(rows: Block) -> tuple[Ints, Floats]:
+    """Positions and weights of rows that are the same for a row of weight 3 as for three rows.
 
     Where inputs hardly repeat, a repeated row is one row, or held-out folds would hold rows that
     are already known. Where they do repeat, new rows will repeat them too.
     """
-    first, kinds = _distinct(rows.cells)
+    members = () if rows.groups is None else (np.unique(rows.groups, return_inverse=True)[1],)
+    first, kinds = _distinct(np.column_stack([rows.cells, *members]))
     cells, weights = rows.cells[first], np.bincount(kinds, rows.weights).astype(np.float64)
     varied = len(_distinct(cells[:, :-1])[0]) >= max(_DISTINCT_ROWS, 0.9 * len(cells))
     if varied:
-        return cells, weights
+        return first, weights
     if rows.weights is None or not (rows.weights % 1).any():
         # A table of large counts is thinned evenly, and the weights make up for it.
         copies = np.ceil(weights * min(BUDGETS.regression_rows / weights.sum(), 1)).astype(np.int64)
     else:
         copies = np.bincount(kinds)
-    return cells.repeat(copies, axis=0), (weights / copies).repeat(copies)
+    return first.repeat(copies), (weights / copies).repeat(copies)
 
 
 def recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
@@ -239,9 +240,12 @@ def _fitted(
     n_threads: int | None,
     rows: Block,
 ) -> Regression:
-    cells, weights = _canonical(rows)
+    chosen, weights = _canonical(rows)
+    cells, groups = rows.cells[chosen], None if rows.groups is None else rows.groups[chosen]
     fit = functools.partial(learner, cells, np.append(widths, 0), len(widths), None, weights)
-    fits = (fit(recipe, seed, n_threads).conditional for recipe in recipes(len(cells)))
+    fits = (
+        fit(recipe, seed, n_threads, groups=groups).conditional for recipe in recipes(len(cells))
+    )
     whole, incomplete = progress.collected("Learning the target's distribution", fits, 2)
     missing, values = np.isnan(cells[:, :-1]), cells[:, -1]
     sometimes_missing, most = (

@@ -361,7 +361,7 @@ def fit_chain(
         recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1], widest)
         weights = all_weights * ~np.isnan(task.of(wide))
         with progress.shown_by(None):
-            learnt = learner(wide, widths, j, inputs, weights, recipe, seed + j)
+            learnt = learner(wide, widths, j, inputs, weights, recipe, seed + j, groups=rows.groups)
         bins = learnt.conditional.bins
         each = learnt.log_prob() + ~bins.points[bins.locate(wide[learnt.held, j])] * np.log(
             units[j]
