@@ -7,27 +7,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from genlearn.core.arrays import Floats, Ints, Seed
+from genlearn.core.arrays import Ints, Seed
 from genlearn.core.forks import require_polars_threads
 from genlearn.core.messages import Display, Displayed, show, show_all
 from genlearn.core.options import require_choice, seed_of
 from genlearn.core.plain import json_ready
 from genlearn.evaluation.audit import measures
+from genlearn.evaluation.audit.disclosure import Histograms, Line, histograms_of
 from genlearn.evaluation.audit.histories import HistoryAudit, compare_histories
 from genlearn.evaluation.audit.measures import (
-    AuditedTables,
     Detection,
-    Histograms,
     Nearness,
     copied_share,
     detect,
     nearness,
-    read_alike,
     repeated_share,
-    sample_of,
 )
-from genlearn.io.sources.base import Block
-from genlearn.rules.finding import find_links
+from genlearn.evaluation.audit.risks import measure_risks
+from genlearn.evaluation.audit.tables import AuditedTables, links_in, read_alike, sample_of
+from genlearn.rules.links import Links
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,6 +59,9 @@ def column_table(columns: pl.DataFrame, most: int) -> Display:
 class Audit(Displayed):
     """The result of `audit`, which describes these fields."""
 
+    safe: bool
+    reasons: tuple[str, ...]
+    risks: pl.DataFrame
     detected: float
     closer: float | None
     copies: float
@@ -77,7 +78,15 @@ class Audit(Displayed):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.warnings + self.remarks
+        return self.reasons + self.warnings + self.remarks
+
+    @property
+    def verdict(self) -> str:
+        if not self.safe:
+            return "Not safe: the other table gives real people away."
+        if not self.rows["holdout"]:
+            return "Safe as far as checked: with no holdout, only recurring values are."
+        return "Safe: no test tells more of real people than of held-out ones."
 
     @property
     def panels(self) -> tuple[str, ...]:
@@ -110,8 +119,9 @@ class Audit(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """The audit as plain values, ready for strict JSON."""
-        names = "detected", "closer", "copies", "chance_copies", "rows", "notes"
-        tables = {name: getattr(self, name).to_dicts() for name in ("columns", "pairs", "links")}
+        names = "safe", "reasons", "detected", "closer", "copies", "chance_copies", "rows", "notes"
+        frames = "risks", "columns", "pairs", "links"
+        tables = {name: getattr(self, name).to_dicts() for name in frames}
         histories = {"histories": self.histories.to_dict()} if self.histories else {}
         return dict(json_ready({name: getattr(self, name) for name in names} | tables | histories))
 
@@ -123,14 +133,13 @@ class Audit(Displayed):
         )
         table = column_table(self.columns, _MOST_PRINTED)
         remarks = [*table.remarks, *([self.histories.sentence] if self.histories else [])]
-        return Display(title, table.header, table.rows, [*remarks, *self.notes], table.left)
+        remarks += [*self.warnings, *self.remarks, self.verdict, *self.reasons]
+        return Display(title, table.header, table.rows, remarks, table.left)
 
 
 # A difference is worth a warning if chance gives it less often than this, and it is not slight.
 _CHANCE = 0.001
 _SLIGHT_AUC, _SLIGHT_DISTANCE, _SLIGHT_SHARE, _SLIGHT_ASSOCIATION = 0.1, 0.05, 0.02, 0.15
-# Links are sought in so many rows, and checked on all.
-_LINKED_ROWS = 20_000
 
 
 def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
@@ -152,29 +161,28 @@ def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.D
     return table.with_columns(gap=gap, rows=rows).sort("gap", descending=True, maintain_order=True)
 
 
-def _p_values_by_group(
+def _columns(
     tables: AuditedTables, order: Ints, rng: np.random.Generator
-) -> pl.DataFrame:
-    """From one random row of each group, since a group's rows are not independent."""
+) -> tuple[pl.DataFrame, tuple[Histograms, ...]]:
+    """The tests take one random row of each group, since a group's rows are not independent."""
+    cells, people = (tables.real, tables.other), (tables.people["real"], tables.people["other"])
+    turns = [rng.permutation(len(codes)) for codes in people]
+    tested = [at[np.unique(codes[at], True)[1]] for codes, at in zip(people, turns, strict=True)]
+    lines, histograms = [], []
+    for j in order:
+        column, (first, second) = tables.schema.columns[j], (rows[:, j] for rows in cells)
+        real, other = map(Line.of, (first, second), people)
+        empty = {"real_empty": np.isnan(first).mean(), "other_empty": np.isnan(second).mean()}
+        tests = measures.p_values(column, first[tested[0]], second[tested[1]])
+        lines.append(measures.compare_column(column, real, other) | empty | tests)
+        histograms.append(histograms_of(column, real, other))
+    table = pl.DataFrame(lines, infer_schema_length=None)
+    table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
+    return table.insert_column(2, table.drop_in_place("p_value")), tuple(histograms)
 
-    def thinned(cells: Floats, groups: Ints) -> Floats:
-        turns = rng.permutation(len(groups))
-        return cells[turns[np.unique(groups[turns], return_index=True)[1]]]
 
-    real, other = (
-        thinned(getattr(tables, name), tables.groups[name]) for name in ("real", "other")
-    )
-    columns = tables.schema.columns
-    lines = [measures.compare_column(columns[j], real[:, j], other[:, j]) for j in order]
-    return pl.DataFrame(
-        {name: [line[name] for line in lines] for name in ("p_value", "empty_p_value")}
-    )
-
-
-def _links(tables: AuditedTables, rng: np.random.Generator) -> pl.DataFrame:
+def _links(tables: AuditedTables, links: Links) -> pl.DataFrame:
     """The real table's links, with the shares of other and of held-out rows that break each."""
-    rows = sample_of(tables.real, _LINKED_ROWS, rng)
-    links = find_links(Block(rows, None, None, range(len(rows))), tables.schema)
     real, other, baseline = (
         links.broken(cells).mean(axis=1) for cells in (tables.real, tables.other, tables.baseline)
     )
@@ -241,26 +249,31 @@ def audit(
     group: Any = "auto",
     time: Any = "auto",
 ) -> Audit:
-    """Compare two tables from any tool: synthetic rows with real ones, or a new batch with old.
+    """Judge synthetic rows from any tool: do they pass for real, and give real people away?
 
-    It can show that rows are unlike, or too like, the real ones. It cannot show that they are
-    private.
+    The verdict rests on known attacks, and is no proof against others. `drift` checks a batch.
 
     Parameters
     ----------
     real, other : tables or paths
         Columns are matched by name, or by position if they have none.
     holdout : table or path, optional
-        Real rows that had no part in making `other`.
+        Random real people who had no part in making `other`. Without them, the only risk that
+        is measured is that of recurring values.
     rng : int or numpy.random.Generator, optional
         For the folds, and for the samples that stand in for large tables.
     group, time : "auto", None or a column's name
-        The key and the time of histories. "auto" seeks them in `real`.
+        The key of a person's rows, and their time. "auto" seeks them in `real`.
 
     Returns
     -------
     result
         It prints, and has `plot` and `to_dict`. `report` makes a page of it.
+    result.safe, result.reasons : bool, and a tuple of str
+        Whether `other` passes every test of `risks`, and else why not.
+    result.risks : Polars frame
+        Recurring "values", rare "combinations", "membership" and "inference": the share that is
+        `found`, that by `chance`, and a `p_value`.
     result.detected : float
         The AUC of boosted trees that tell `other` from `holdout`, or else from `real`. Tables of
         one source give 0.5.
@@ -275,7 +288,7 @@ def audit(
         Where rows have a key: the AUCs `steps` and `groups`, the distance between the `lengths`,
         and how the `columns` persist.
     result.notes : tuple of str
-        The `warnings`, and then the `remarks` on what was left out.
+        The `reasons`, the `warnings`, and the `remarks` on what was left out.
 
     Examples
     --------
@@ -290,15 +303,10 @@ def audit(
     schema, first, second, held, remarks = tables[:5]
     found = detect(tables.baseline, second, schema.widths, generator, tables.compared_groups)
     order = np.argsort(-found.importance, kind="stable")
-    lines = [(schema.columns[j], first[:, j], second[:, j]) for j in order]
-    table = pl.DataFrame(
-        [measures.compare_column(*line) for line in lines], infer_schema_length=None
-    )
-    table = table.cast({"distance": float, "unseen": float, "real": str, "other": str})
-    if tables.groups:
-        table = table.with_columns(_p_values_by_group(tables, order, generator))
+    table, histograms = _columns(tables, order, generator)
     table.insert_column(1, pl.Series("importance", found.importance[order]))
-    pairs, links = _pairs(tables, order, generator), _links(tables, generator)
+    rules = links_in(tables, generator)
+    pairs, links = _pairs(tables, order, generator), _links(tables, rules)
     near = nearness(first, second, held, schema.widths, generator)
     copies = copied_share(second, first)
     by_chance = repeated_share(first) if held is None else copied_share(held, first)
@@ -315,8 +323,12 @@ def audit(
     ]
     histories = compare_histories(tables, generator)
     warnings += histories.warnings if histories else ()
+    risks = measure_risks(tables, {rule.derived for rule in rules.rules}, generator)
     rows = {"real": len(first), "other": len(second), "holdout": 0 if held is None else len(held)}
     return Audit(
+        safe=not risks.reasons,
+        reasons=tuple(risks.reasons),
+        risks=risks.table,
         detected=found.auc,
         closer=near.closer,
         copies=copies,
@@ -327,7 +339,7 @@ def audit(
         histories=histories,
         rows=rows,
         warnings=tuple(warnings),
-        remarks=tuple(remarks),
-        _histograms=tuple(measures.histograms_of(*line) for line in lines),
+        remarks=(*risks.remarks, *remarks),
+        _histograms=histograms,
         _nearness=near,
     )

@@ -18,22 +18,23 @@ from genlearn.core.plotting import (
     short,
     styled,
 )
-from genlearn.evaluation.audit.measures import Histograms, Nearness
+from genlearn.evaluation.audit.disclosure import Histograms
+from genlearn.evaluation.audit.measures import Nearness
 from genlearn.model.queries.description import plain_value
 
 
-def _draw_column(axes: Axes, found: Histograms) -> None:
+def _draw_column(axes: Axes, found: Histograms, names: tuple[str, str]) -> None:
     column, (real, other), levels, edges = found
     if column.kind == "category":
         places = np.arange(len(levels))
-        axes.barh(places, real, 0.8, color=COLOURS[0], alpha=0.3, lw=0, label="real")
-        axes.plot(other, places, "o", color=COLOURS[1], markersize=4, label="other")
+        axes.barh(places, real, 0.8, color=COLOURS[0], alpha=0.3, lw=0, label=names[0])
+        axes.plot(other, places, "o", color=COLOURS[1], markersize=4, label=names[1])
         axes.set_yticks(places, all_short(levels), parse_math=False)
         axes.invert_yaxis()
         label(axes, x=f"shares of {short(column.name, 24)}")
         return
-    axes.stairs(real, edges, fill=True, color=COLOURS[0], alpha=0.3, lw=0, label="real")
-    axes.stairs(other, edges, color=COLOURS[1], lw=1.6, label="other")
+    axes.stairs(real, edges, fill=True, color=COLOURS[0], alpha=0.3, lw=0, label=names[0])
+    axes.stairs(other, edges, color=COLOURS[1], lw=1.6, label=names[1])
     axes.locator_params(nbins=4)
     label(axes, x=short(column.name, 36), y="share")
     if column.dtype in ("date", "datetime"):
@@ -41,12 +42,12 @@ def _draw_column(axes: Axes, found: Histograms) -> None:
         axes.set_xticks(ticks, [plain_value(column, tick)[:16].replace("T", " ") for tick in ticks])
 
 
-def columns(histograms: Sequence[Histograms]) -> Figure:
+def columns(histograms: Sequence[Histograms], names: tuple[str, str] = ("real", "other")) -> Figure:
     across = min(len(histograms), 3)
     down = -(-len(histograms) // across)
     figure = new_figure((4.0 * across, 2.7 * down))
     for at, histogram in enumerate(histograms):
-        _draw_column(styled(figure.add_subplot(down, across, at + 1)), histogram)
+        _draw_column(styled(figure.add_subplot(down, across, at + 1)), histogram, names)
     key = figure.axes[0].get_legend_handles_labels()
     figure.legend(*key, loc="outside upper center", ncols=2, frameon=False, fontsize=9)
     return figure

@@ -10,13 +10,8 @@ import scipy
 
 from genlearn.core.arrays import Floats, Ints, ratio
 from genlearn.core.messages import Display, show, show_all
-from genlearn.evaluation.audit.measures import (
-    FEWEST_ROWS,
-    MOST_ROWS,
-    AuditedTables,
-    Detection,
-    detect,
-)
+from genlearn.evaluation.audit.measures import Detection, detect
+from genlearn.evaluation.audit.tables import FEWEST_ROWS, MOST_ROWS, AuditedTables
 from genlearn.model.histories.context import positions_in
 from genlearn.table.schema import Schema
 

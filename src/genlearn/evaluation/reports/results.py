@@ -5,6 +5,7 @@ from typing import Any
 
 from genlearn.core.messages import Display, Displayed
 from genlearn.evaluation.audit.auditing import Audit, column_table, percent
+from genlearn.evaluation.audit.risks import risk_table
 from genlearn.evaluation.reports.histories import history_sections
 from genlearn.evaluation.reports.parts import (
     Caution,
@@ -31,7 +32,30 @@ _AUDIT_CAPTIONS = {
 }
 
 
-def _verdict(audit: Audit) -> Section:
+_RISKS = {
+    "values": "Values: the share of the other table's values, rows or histories that are one real "
+    "person's alone, against that share among new real people.",
+    "combinations": "Combinations: the share of real people whose rare values recur together, "
+    "against that share of held-out people.",
+    "membership": "Membership: the share of real people whom the other rows lie unusually near, "
+    "against that share of held-out people.",
+    "inference": "Inference: the share of real people for whom the nearest other row gives a "
+    "column away, against that share of held-out people.",
+}
+
+
+def _privacy(audit: Audit) -> Section:
+    verdict: Content = audit.verdict if audit.safe else Caution(audit.verdict)
+    how = (
+        "Each line is the strongest of several tests. A risk fails if real people are over twice "
+        "as exposed as chance explains. No audit can prove that a table is private."
+    )
+    meanings = Points([*(_RISKS[risk] for risk in audit.risks["risk"]), how])
+    reasons = map(Caution, audit.reasons)
+    return Section("Privacy", [verdict, *reasons, risk_table(audit.risks), meanings])
+
+
+def _findings(audit: Audit) -> Section:
     against = "held-out" if audit.rows["holdout"] else "real"
     closer = "n/a" if audit.closer is None else f"{audit.closer:.3f}"
     scores = [
@@ -44,8 +68,8 @@ def _verdict(audit: Audit) -> Section:
         (figure := audit.plot(panel=name)).set_size_inches(4.0, 3.1)
         pictures.append(Picture.of(figure, f"{name} plot", _AUDIT_CAPTIONS[name]))
     found: list[Content] = [*map(Caution, audit.warnings)] or ["Nothing calls for a warning."]
-    remarks = Points([*audit.remarks, "No audit can show that a table is private."])
-    return Section("Findings", [Scores(scores), *found, Gallery(pictures), remarks])
+    remarks = [Points(audit.remarks)] if audit.remarks else []
+    return Section("Findings", [Scores(scores), *found, Gallery(pictures), *remarks])
 
 
 def _columns(audit: Audit) -> Section:
@@ -69,7 +93,7 @@ def _links(audit: Audit) -> Section:
 
 
 def audit_page(audit: Audit) -> Page:
-    sections = [_verdict(audit), *history_sections(audit)]
+    sections = [_privacy(audit), _findings(audit), *history_sections(audit)]
     if len(audit.links):
         sections.append(_links(audit))
     sections.append(_columns(audit))
