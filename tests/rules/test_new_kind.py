@@ -69,3 +69,8 @@ def test_it_is_found_or_stated_then_kept_and_saved(links, tmp_path):
 def test_a_row_that_breaks_a_stated_one_is_named():
     with pytest.raises(ValueError, match="'number ends digit' is broken: in row 0"):
         gl.AutoDensity(links=["number ends digit"]).fit(TABLE)
+
+
+def test_a_turn_that_is_taken_is_refused():
+    with pytest.raises(ValueError, match="cannot have turn 10, which is Identity's"):
+        base.kind_of_link(10)(LastDigit)

@@ -56,6 +56,8 @@ class Link(ABC):
 
     # Whether its derived cell comes from arithmetic, which would hardly ever hit a point mass.
     calculated: ClassVar[bool] = False
+    # Whether its derived cell is a part of another, which formulas should then use instead.
+    coarsens: ClassVar[bool] = False
 
     text: str
     cells: tuple[int, ...]
@@ -100,6 +102,10 @@ class Link(ABC):
     def repairs(self) -> tuple[Repair, ...]:
         """Links that share a repair are seen to by one call of it."""
         return ()
+
+    def adjusted(self, completion: "Completion", j: int, proposed: Floats) -> Floats:
+        """A filler's values for cell `j`, with what the link knows of usual ones."""
+        return proposed
 
     def rules_out(self, rows: Floats, j: int, at: Ints, x: Floats) -> Bools | bool:
         """Which values `x` of cell `j` in the rows `at` are better drawn again than repaired."""
@@ -150,6 +156,11 @@ KINDS: dict[int, type[Link]] = {}
 
 def kind_of_link(turn: int) -> Callable[[_Kind], _Kind]:
     def register(kind: _Kind) -> _Kind:
+        if turn in KINDS:
+            raise ValueError(
+                f"{kind.__name__} cannot have turn {turn}, which is {KINDS[turn].__name__}'s. "
+                f"Choose one that is not among {sorted(KINDS)}."
+            )
         KINDS[turn] = kind
         return kind
 
@@ -163,7 +174,8 @@ def kinds() -> list[type[Link]]:
 # The chance that a table of independent columns is given any link of one kind.
 _FALSE_ALARM = 1e-4
 FORMS = (
-    "Write it as start <= end, total = a + b, town -> county, or income is empty when kind is 'x'."
+    "Write it as start <= end, total = a + b, cost = a * b, town -> county, m is the month of "
+    "start, a often equals b, or income is empty when kind is 'x'."
 )
 _BARE = re.compile(r"[^\W\d][\w.]*")
 
@@ -175,12 +187,16 @@ def beyond_chance(log_chance: float, tests: float) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """`rows` are cells and then the class, as links see them."""
+    """`rows` are cells and then the class, as links see them.
+
+    If repeated rows were left out, `with_repeats` has them all.
+    """
 
     schema: Schema
     target: Column | None
     limits: Limits
     rows: Floats
+    with_repeats: "Columns | None" = None
 
     @cached_property
     def by_cell(self) -> dict[int, Column]:

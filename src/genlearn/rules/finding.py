@@ -48,7 +48,7 @@ def _without_repeats(columns: Columns) -> Columns:
     first = np.sort(np.unique(keys, return_index=True)[1])
     if len(first) == n:
         return columns
-    return Columns(columns.schema, columns.target, columns.limits, columns.rows[first])
+    return Columns(columns.schema, columns.target, columns.limits, columns.rows[first], columns)
 
 
 class _Found(NamedTuple):

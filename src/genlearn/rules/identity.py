@@ -20,6 +20,7 @@ from genlearn.rules.base import (
     rounded,
 )
 from genlearn.rules.linear import LinearLink, Terms, comparisons, eliminated_by
+from genlearn.rules.sweep import column_sets, dependent_columns, simplest, slopes_of_last
 
 
 @kind_of_link(10)
@@ -200,71 +201,15 @@ def identity_of(
     )
 
 
-def _column_sets(missing: Bools) -> list[tuple[int, ...]]:
-    """For each column, as many others as leave enough rows in which all are observed."""
-    sometimes_missing = np.flatnonzero(missing.any(axis=0))
-    whole = np.flatnonzero(~missing.any(axis=0)).tolist()
-    sets = {tuple(whole)}
-    for j in sometimes_missing:
-        rows, chosen = ~missing[:, j], list(whole)
-        for other in sometimes_missing[
-            np.argsort(missing[rows][:, sometimes_missing].sum(axis=0), kind="stable")
-        ].tolist():
-            left = rows & ~missing[:, other]
-            if other == j or left.sum() >= 2 * len(chosen) + 20:
-                rows, chosen = left, [*chosen, other]
-        sets.add(tuple(sorted(chosen)))
-    return sorted(
-        (places for places in sets if len(places) > 1), key=lambda places: (len(places), places)
-    )
-
-
-def _dependent(x: Floats) -> Iterator[list[int]]:
-    """Each column that those before it nearly fix, last, after the ones that it needs."""
-    z = (x - x.mean(axis=0)) / deviations(x)
-    swept, basis = z.T @ z / len(z), np.zeros(x.shape[1], bool)
-    for k in range(x.shape[1]):
-        left = max(swept[k, k], 1e-13)
-        if left < _TIGHT**2 and len(x) > basis.sum() + 3:
-            # After a sweep, the column has the coefficients and the diagonal their variances.
-            errors = np.sqrt(left * abs(np.diag(swept)) / (len(x) - basis.sum() - 1))
-            yield [*np.flatnonzero(basis & (abs(swept[:, k]) > 5 * errors)).tolist(), k]
-        if left > 1e-5:
-            line, basis[k] = swept[k] / swept[k, k], True
-            pivot = swept[k, k]
-            swept -= np.outer(line, line) * pivot
-            swept[k] = swept[:, k] = line
-            swept[k, k] = -1 / pivot
-
-
-def _simplest(value: float, error: float) -> float:
-    """The number within `error` that is shortest to write, or whose inverse is."""
-    for digits in range(1, 13):
-        for near in (float(f"{value:.{digits}g}"), value and 1 / float(f"{1 / value:.{digits}g}")):
-            if abs(near - value) <= error:
-                return near
-    return value
-
-
-def _slopes(x: Floats) -> tuple[Floats, Floats]:
-    """Of the last column on the others, by least squares, and their standard errors."""
-    spread = deviations(x)
-    z, units = (x - x.mean(axis=0)) / spread, spread[-1] / spread[:-1]
-    inverse = np.linalg.pinv(z[:, :-1])
-    slopes = inverse @ z[:, -1]
-    errors = np.std(z[:, -1] - z[:, :-1] @ slopes) * np.linalg.norm(inverse, axis=1)
-    return slopes * units, errors * units
-
-
 def _formulas(x: Floats) -> Iterator[tuple[Floats, float]]:
     """Weights and constants that may give the last column from the others, simplest first."""
-    slopes, errors = _slopes(x)
+    slopes, errors = slopes_of_last(x)
     for width in (20, 4, 0):
         pairs = zip(slopes, width * errors + 1e-10 * abs(slopes), strict=True)
-        weights = np.array([*(-_simplest(*pair) for pair in pairs), 1.0])
+        weights = np.array([*(-simplest(*pair) for pair in pairs), 1.0])
         sums = x @ weights
         middle, extent = (sums.max() + sums.min()) / 2, np.ptp(sums) / 2
-        for constant in (0.0, _simplest(-middle, extent / 4 + 1e-11 * abs(middle))):
+        for constant in (0.0, simplest(-middle, extent / 4 + 1e-11 * abs(middle))):
             yield weights, constant
 
 
@@ -305,7 +250,7 @@ def _sharpened(
             spread = deviations(x)
             if np.linalg.cond(np.corrcoef((x / spread)[:, :-1].T)) > 1e13:
                 continue
-            slopes, errors = _slopes(x)
+            slopes, errors = slopes_of_last(x)
             least = 5 * errors + 1e-6 * spread[-1] / spread[:-1]
             needed = [*itertools.compress(wider, abs(slopes) > least), cells[-1]]
             sharper = _established(columns, needed, known) if extra < set(needed) else None
@@ -350,15 +295,17 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
         spread = float(deviations(x[~np.isnan(x)]))
         return spread / unit if unit else 1e9, spread
 
-    numbers, found = np.array(sorted(columns.numbers, key=fineness), int), list(known)
+    parts = {link.derived for link in known if link.coarsens}
+    numbers = np.array(sorted((j for j in columns.numbers if j not in parts), key=fineness), int)
+    found = list(known)
     missing = np.isnan(columns.rows[:, numbers])
-    sets, tried = _column_sets(missing[:: len(missing) // 4000 + 1]), set()
+    sets, tried = column_sets(missing[:: len(missing) // 4000 + 1]), set()
     for places in sets:
         most = max(int(_BUDGET / len(sets) / len(places) ** 2), 3 * len(places))
         at = np.flatnonzero(~missing[:, places].any(axis=1))
         x = columns.rows[np.ix_(at[:: len(at) // most + 1], numbers[list(places)])]
         varies = np.ptp(x, axis=0) > 0 if len(x) else np.zeros(len(places), bool)
-        for needed in _dependent(x[:, varies]) if varies.sum() > 1 else ():
+        for needed in dependent_columns(x[:, varies], _TIGHT) if varies.sum() > 1 else ():
             cells = numbers[list(places)][varies][needed].tolist()
             if 1 < len(cells) <= _MOST_TERMS and frozenset(cells) not in tried:
                 tried.add(frozenset(cells))

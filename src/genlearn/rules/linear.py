@@ -1,6 +1,7 @@
 """What identities and orders share: a linear residual, the bounds that it sets, and elimination."""
 
 import dataclasses
+import functools
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from genlearn.rules.completion import Completion
 
 # A formula by cell, in the units of rules: the sum of its terms and a constant is zero.
 Terms = dict[int, float]
+_NOT_LINEAR = "is not linear. A product of columns needs one column alone on the other side of =."
 
 
 @record(None, cells="n", weights="n")
@@ -124,36 +126,36 @@ def eliminated_by(rule: _Rule, identity: LinearLink) -> Iterator[_Rule]:
 
 
 @dataclass(frozen=True)
-class _Affine:
+class Affine:
     """The value of a formula that is linear in the columns."""
 
     terms: Terms
     constant: float = 0.0
 
-    def __add__(self, other: "_Affine") -> "_Affine":
+    def __add__(self, other: "Affine") -> "Affine":
         terms = {j: self.terms.get(j, 0) + other.terms.get(j, 0) for j in self.terms | other.terms}
-        return _Affine({j: w for j, w in terms.items() if w}, self.constant + other.constant)
+        return Affine({j: w for j, w in terms.items() if w}, self.constant + other.constant)
 
-    def __mul__(self, other: "_Affine") -> "_Affine":
+    def __mul__(self, other: "Affine") -> "Affine":
         if self.terms and other.terms:
-            raise FormulaError("is not linear. Multiply and divide columns only by numbers.")
+            raise FormulaError(_NOT_LINEAR)
         scaled, factor = (other, self.constant) if other.terms else (self, other.constant)
-        return _Affine({j: w * factor for j, w in scaled.terms.items()}, scaled.constant * factor)
+        return Affine({j: w * factor for j, w in scaled.terms.items()}, scaled.constant * factor)
 
-    def __truediv__(self, other: "_Affine") -> "_Affine":
+    def __truediv__(self, other: "Affine") -> "Affine":
         if other.terms:
-            raise FormulaError("is not linear. Multiply and divide columns only by numbers.")
+            raise FormulaError(_NOT_LINEAR)
         if not other.constant:
             raise FormulaError("divides by zero.")
-        return self * _Affine({}, 1 / other.constant)
+        return self * Affine({}, 1 / other.constant)
 
-    def __pos__(self) -> "_Affine":
+    def __pos__(self) -> "Affine":
         return self
 
-    def __neg__(self) -> "_Affine":
-        return self * _Affine({}, -1)
+    def __neg__(self) -> "Affine":
+        return self * Affine({}, -1)
 
-    def __sub__(self, other: "_Affine") -> "_Affine":
+    def __sub__(self, other: "Affine") -> "Affine":
         return self + -other
 
 
@@ -166,20 +168,23 @@ class Comparison(NamedTuple):
     constant: float
 
 
+def affine_column(rule: Statement, name: str) -> Affine:
+    if (found := rule.columns.by_cell[j := rule.cell(name)]).kind != "number":
+        raise FormulaError(
+            f"calculates with {show(found.name)}, which holds categories. To say that one "
+            "column fixes another, write town -> county."
+        )
+    return Affine({j: 1.0})
+
+
 def comparisons(rule: Statement) -> Iterator[Comparison]:
     """One for each sign, so two for a <= b <= c."""
 
-    def column(name: str) -> _Affine:
-        if (found := rule.columns.by_cell[j := rule.cell(name)]).kind != "number":
-            raise FormulaError(
-                f"calculates with {show(found.name)}, which holds categories. To say that one "
-                "column fixes another, write town -> county."
-            )
-        return _Affine({j: 1.0})
+    column = functools.partial(affine_column, rule)
 
-    def side(text: str) -> _Affine:
+    def side(text: str) -> Affine:
         try:
-            value: _Affine = evaluate(text, rule.names, column, lambda x: _Affine({}, float(x)))
+            value: Affine = evaluate(text, rule.names, column, lambda x: Affine({}, float(x)))
         except FormulaError as error:
             raise rule.error(f"has {show(text.strip())}, which {error} {FORMS}") from None
         return value

@@ -77,7 +77,7 @@ def _among_keys(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
     known = ~np.isnan(fullest.keys)
     keys, counts = fullest.keys[known], fullest.counts[known]
     if j in completion.limits and any(isinstance(link, Lookup) for link in links):
-        x = np.where(np.isnan(x), x, keys[_nearest(keys, x)])
+        x = np.where(np.isnan(x), x, keys[nearest(keys, x)])
     held = np.column_stack([link.held(completion, at) for link in links])
     said = np.column_stack([link.value_of(x) for link in links])
     wrong = np.flatnonzero((abs(said - held) > 0).any(axis=1) & ~np.isnan(x))
@@ -97,7 +97,7 @@ def _from_neighbours(completion: Completion, j: int, at: Ints, x: Floats) -> Flo
     for link in completion.of_kind(j, Lookup):
         if link.cells[1] == j and np.isnan(x).any():
             told, keys = ~np.isnan(link.values), completion.rows[at, link.cells[0]]
-            x = np.where(np.isnan(x), link.values[told][_nearest(link.keys[told], keys)], x)
+            x = np.where(np.isnan(x), link.values[told][nearest(link.keys[told], keys)], x)
     return x
 
 
@@ -236,6 +236,19 @@ def leads(lookups: Sequence[Link], start: int, end: int) -> bool:
     return end in reached
 
 
+def _fixes_whole_rows(columns: Columns, key: int) -> bool:
+    """Whether rows repeat because all else follows from this category, as from a town.
+
+    Rows that were each copied a few times, with their label, would all repeat equally often.
+    """
+    if columns.by_cell[key].kind != "category" or not is_key_column(columns, key):
+        return False
+    counts = columns.distinct(key)[2][: columns.n_values(key)]
+    others = sum(columns.n_values(j) > 1 for j in columns.by_cell) - 1
+    copied = counts.min() == counts.max() < _ROWS_A_NUMERIC_KEY
+    return not copied and len([*_candidates(columns, key)]) == others
+
+
 def find_lookups(columns: Columns, known: Sequence[Link]) -> list[Lookup]:
     """Those that are not among the links `known`, nor said by a formula there."""
 
@@ -243,14 +256,18 @@ def find_lookups(columns: Columns, known: Sequence[Link]) -> list[Lookup]:
         # Of two columns that fix each other, the class or else a category is the key.
         return j != LABEL, columns.by_cell[j].kind != "category", -columns.n_values(j)
 
-    rows, found = columns.rows, list[Lookup]()
+    found, whole = list[Lookup](), columns.with_repeats
     stated = [link for link in known if isinstance(link, Lookup)]
     said = [set(link.cells) for link in known if link.derived is not None]
-    for key in sorted((j for j in columns.by_cell if is_key_column(columns, j)), key=rank):
-        for cell in _candidates(columns, key):
+    evidence = {j: columns for j in columns.by_cell if is_key_column(columns, j)}
+    if whole is not None:
+        evidence |= {j: whole for j in whole.by_cell if _fixes_whole_rows(whole, j)}
+    for key in sorted(evidence, key=rank):
+        rows = evidence[key].rows
+        for cell in _candidates(evidence[key], key):
             if {key, cell} in said or leads([*stated, *found], cell, key):
                 continue
-            lookup = lookup_of(columns, key, cell)
+            lookup = lookup_of(evidence[key], key, cell)
             both = rows[:, [key, cell]]
             both = both[~np.isnan(both).any(axis=1)]
             kept = len(both) and not lookup.broken(rows).any()
@@ -264,5 +281,5 @@ def find_lookups(columns: Columns, known: Sequence[Link]) -> list[Lookup]:
     return found
 
 
-def _nearest(ascending: Floats, x: Floats) -> Ints:
+def nearest(ascending: Floats, x: Floats) -> Ints:
     return np.searchsorted((ascending[1:] + ascending[:-1]) / 2, x)

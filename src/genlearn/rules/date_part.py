@@ -1,0 +1,275 @@
+"""Parts of a date: a column that holds its year, quarter, month, day, weekday or hour."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.messages import show, suggest
+from genlearn.core.records import record
+from genlearn.rules.base import (
+    Columns,
+    Limits,
+    Link,
+    Repair,
+    Statement,
+    beyond_chance,
+    kind_of_link,
+)
+from genlearn.rules.completion import Completion
+from genlearn.rules.lookup import log_chance_of_equal, nearest, require_levels
+from genlearn.table.raw import offset_of, polars_zone
+
+_DAY, _HOUR = 86400, 3600
+
+
+def _months(seconds: Ints) -> Ints:
+    return (seconds // _DAY).astype("M8[D]").astype("M8[M]").astype(np.int64)
+
+
+def _day(seconds: Ints) -> Ints:
+    return seconds // _DAY - _months(seconds).astype("M8[M]").astype("M8[D]").astype(np.int64) + 1
+
+
+# From local seconds since 1970, which began on a Thursday. A part stands before those that fix it.
+PARTS: dict[str, Callable[[Ints], Ints]] = {
+    "year": lambda seconds: _months(seconds) // 12 + 1970,
+    "quarter": lambda seconds: _months(seconds) % 12 // 3 + 1,
+    "month": lambda seconds: _months(seconds) % 12 + 1,
+    "weekday": lambda seconds: (seconds // _DAY + 3) % 7 + 1,
+    "day": _day,
+    "hour": lambda seconds: seconds // _HOUR % 24,
+    "year and quarter": lambda seconds: _months(seconds) // 3,
+    "year and month": _months,
+}
+
+
+def _local_seconds(cells: Floats, unit: float, zone: str | None) -> Ints:
+    """What a clock in the zone shows, for cells of `unit` seconds. A missing one gives any time."""
+    seconds = np.floor(np.clip(np.nan_to_num(cells) * unit, -1e12, 1e12)).astype(np.int64)
+    if zone is None:
+        return seconds
+    if (offset := offset_of(zone)) is not None:
+        return seconds + int(offset.total_seconds())
+    import polars as pl
+
+    moments = pl.Series(1000 * seconds).cast(pl.Datetime("ms", "UTC"))
+    local = moments.dt.convert_time_zone(polars_zone(zone)).dt.replace_time_zone(None)
+    return np.asarray(local.cast(pl.Int64).to_numpy() // 1000)
+
+
+@kind_of_link(5)
+@record("date_part", keys="n", values="n", unit=">=0")
+@dataclass(frozen=True, eq=False)
+class DatePart(Link):
+    """A `part` of the first cell, a date in `unit` seconds, fixes the second.
+
+    That is the part plus `offset` if there is one, and else has `values` for the ascending `keys`.
+    The dates ran from the day `first` to the day `last`.
+    """
+
+    part: str
+    unit: float
+    zone: str | None
+    keys: Floats
+    values: Floats
+    offset: float | None
+    first: int
+    last: int
+
+    coarsens = True
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        if len(self.cells) != 2 or not len(self.keys) or self.part not in PARTS:
+            raise ValueError("A link to a date needs two cells, a part of a date and a value.")
+        if widths[self.cells[0]] or (widths[self.cells[1]] and self.offset is not None):
+            raise ValueError("A link to a date calculates with categories.")
+        require_levels(self.values, widths[self.cells[1]])
+
+    def at(self, seconds: Ints) -> Floats:
+        """The value at these local times, or NaN if it was never seen."""
+        parts = PARTS[self.part](seconds).astype(np.float64)
+        if self.offset is not None:
+            return parts + self.offset
+        places = nearest(self.keys, parts)
+        return np.where(self.keys[places] == parts, self.values[places], np.nan)
+
+    def value_of(self, dates: Floats) -> Floats:
+        values = self.at(_local_seconds(dates, self.unit, self.zone))
+        return np.where(np.isnan(dates), np.nan, values)
+
+    def broken(self, rows: Floats) -> Bools:
+        date, cell = self.cells
+        return np.asarray(abs(self.value_of(rows[:, date]) - rows[:, cell]) > 0)
+
+    def deduce(self, rows: Floats, limits: Limits) -> list[int]:
+        date, cell = self.cells
+        at = np.flatnonzero(np.isnan(rows[:, cell]) & ~np.isnan(rows[:, date]))
+        rows[at, cell] = values = self.value_of(rows[at, date])
+        return [cell] * (not np.isnan(values).all())
+
+    def fixes(self, known: Collection[int]) -> int | None:
+        return self.cells[1] if self.cells[0] in known and self.cells[1] not in known else None
+
+    @property
+    def derived(self) -> int:
+        return self.cells[1]
+
+    @property
+    def repairs(self) -> tuple[Repair, ...]:
+        return Repair(0, self._from_neighbour), Repair(3, _agreeing)
+
+    def _from_neighbour(self, completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
+        """A part that never came with a value takes its neighbour's."""
+        if j != self.derived:
+            return x
+        dates = completion.rows[at, self.cells[0]]
+        parts = PARTS[self.part](_local_seconds(dates, self.unit, self.zone))
+        values = self.values[nearest(self.keys, parts.astype(np.float64))]
+        return np.where(np.isnan(x) & ~np.isnan(dates), values, x)
+
+    def rules_out(self, rows: Floats, j: int, at: Ints, x: Floats) -> Bools | bool:
+        return j == self.cells[0] and _disagree(self.value_of(x), rows[at, self.cells[1]])
+
+    @classmethod
+    def find(cls, columns: Columns, known: Sequence[Link]) -> Sequence[Link]:
+        return find_date_parts(columns, known)
+
+    @classmethod
+    def parse(cls, rule: Statement, known: Sequence[Link]) -> Sequence[Link]:
+        cell, *rest = rule.split(r"\s(?:is|follows\s+from)\s+the\s+[\w\s]+?\s+of\s")
+        if len(rest) != 2:
+            return []
+        part = " ".join(re.split(r"\bthe\b", rest[0], maxsplit=1)[1].split()[:-1])
+        if part not in PARTS:
+            raise rule.error(f"names no part of a date: {show(part)}. {suggest(part, list(PARTS))}")
+        cells = rule.pair(rest[1], cell)
+        if not rule.columns.is_date(cells[0]):
+            raise rule.error(f"needs dates, which {rule.columns.name(cells[0])} does not hold.")
+        if np.isnan(rule.columns.rows[:, cells]).any(axis=1).all():
+            raise rule.error("needs a row that has both columns.")
+        return [_link_of(rule.columns, *cells, part, rule.text)]
+
+
+def _disagree(said: Floats, held: Floats) -> Bools:
+    return np.asarray(np.isnan(said) | (abs(said - held) > 0))
+
+
+# A drawn date that must move goes to any of so many possible days, and not always to the nearest.
+_NEAR_DAYS = 28
+_CENTURY = 36525
+
+
+def _agreeing(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
+    """Dates near `x` whose parts are those that their rows already hold."""
+    links = [link for link in completion.of_kind(j, DatePart) if link.cells[0] == j]
+    if not links or not len(told := np.flatnonzero(~np.isnan(x))):
+        return x
+    link, x = links[0], x.copy()
+    middle = int(np.median(x[told]) * link.unit // _DAY)
+    around = np.arange(middle - _CENTURY, middle + _CENTURY)
+    usual = around[(around >= link.first) & (around <= link.last)]
+    daily = [link for link in links if link.part != "hour"]
+    hourly = [link for link in links if link.part == "hour"]
+    # A move across a change of the clocks misses by an hour, which a further round mends.
+    rounds = [(daily, usual, _DAY), (daily, around, _DAY), (hourly, np.arange(24), _HOUR)]
+    for some, grid, step in rounds * (2 if link.zone else 1):
+        if some:
+            held = completion.rows[np.ix_(at[told], [link.derived for link in some])]
+            local = _local_seconds(x[told], link.unit, link.zone)
+            x[told] += _moves(some, held, local, grid, step, completion.rng) * step / link.unit
+    return x
+
+
+def _moves(
+    links: list[DatePart],
+    held: Floats,
+    local: Ints,
+    grid: Ints,
+    step: int,
+    rng: np.random.Generator | None,
+) -> Floats:
+    """By how many `step`s each time must move, to a point of the `grid` that has what is `held`."""
+    moves = np.zeros(len(local))
+    said = np.column_stack([link.at(local) for link in links])
+    if not len(wrong := np.flatnonzero(_disagree(said, held).any(axis=1))):
+        return moves
+    table = np.column_stack([link.at(grid * step) for link in links])
+    now = local // step if step == _DAY else local // step % 24
+    cases, case_of = np.unique(np.nan_to_num(held[wrong], nan=np.inf), False, True, axis=0)
+    for number, case in enumerate(np.where(np.isinf(cases), np.nan, cases)):
+        some = wrong[case_of.ravel() == number]
+        if len(possible := grid[~_disagree(table, case).any(axis=1)]):
+            places = nearest(possible.astype(np.float64), now[some].astype(np.float64))
+            if rng is not None:
+                span = min(_NEAR_DAYS, len(possible))
+                places = np.clip(places - span // 2, 0, len(possible) - span)
+                places += rng.integers(span, size=len(some))
+            moves[some] = possible[places] - now[some]
+    return moves
+
+
+def _clock(columns: Columns, date: int) -> tuple[float, str | None]:
+    return _DAY / columns.per_unit(date), columns.by_cell[date].zone
+
+
+def _link_of(columns: Columns, date: int, cell: int, part: str, text: str = "") -> DatePart:
+    """Each value of the part, with the first value of the cell that it comes with."""
+    both = columns.rows[:, [date, cell]]
+    dates, values = both[~np.isnan(both).any(axis=1)].T
+    seconds = _local_seconds(dates, *_clock(columns, date))
+    keys, first = np.unique(PARTS[part](seconds).astype(np.float64), return_index=True)
+    values, offsets = values[first], np.unique(values[first] - keys)
+    counts_along = len(offsets) == 1 and columns.by_cell[cell].kind == "number"
+    verb = "is" if len(np.unique(values)) == len(keys) else "follows from"
+    return DatePart(
+        text or f"{columns.name(cell)} {verb} the {part} of {columns.name(date)}",
+        (date, cell),
+        part,
+        *_clock(columns, date),
+        keys,
+        values,
+        float(offsets[0]) if counts_along else None,
+        int(seconds.min() // _DAY),
+        int(seconds.max() // _DAY),
+    )
+
+
+_SCREENED_ROWS = 400
+
+
+def _stands_out(columns: Columns, link: DatePart) -> bool:
+    """Rows of one date count once, since they may agree through anything that the date fixes."""
+    both = columns.rows[:, link.cells]
+    both = both[~np.isnan(both).any(axis=1)]
+    dates, first = np.unique(both[:, 0], return_index=True)
+    parts = PARTS[link.part](_local_seconds(dates, link.unit, link.zone))
+    log_chance = log_chance_of_equal(parts, both[first, 1])
+    if link.offset is not None:
+        shares = np.unique(parts, return_counts=True)[1] / len(parts)
+        log_chance = (len(parts) - 1) * float(shares @ np.log(shares))
+    return beyond_chance(log_chance, len(PARTS) * len(columns.by_cell) ** 2)
+
+
+def find_date_parts(columns: Columns, known: Sequence[Link]) -> list[DatePart]:
+    """For each column that no link `known` derives, the first part of a date that fixes it."""
+    found, settled = list[DatePart](), {link.derived for link in known}
+    for date in filter(columns.is_date, columns.numbers):
+        told = np.flatnonzero(~np.isnan(columns.rows[:, date]))
+        some = columns.rows[told[:: len(told) // _SCREENED_ROWS + 1]]
+        seconds = _local_seconds(some[:, date], *_clock(columns, date))
+        for part, of in PARTS.items():
+            order = np.argsort(parts := of(seconds), kind="stable")
+            steps = np.diff(some[order], axis=0)[np.diff(parts[order]) == 0]
+            agrees = ~(abs(steps) > 0).any(axis=0) & (steps == 0).any(axis=0)
+            for cell in columns.by_cell:
+                if agrees[cell] and cell not in settled and columns.n_values(cell) > 1:
+                    link = _link_of(columns, date, cell, part)
+                    if cell != date and not link.broken(columns.rows).any():
+                        if _stands_out(columns, link):
+                            found.append(link)
+                            settled.add(cell)
+    return found
