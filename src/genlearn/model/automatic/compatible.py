@@ -130,7 +130,10 @@ class CompatibleEquations:
         others = {name: values[at] for name, values in named.items()}
         scores = np.empty(candidates.shape)
         for score, values in zip(scores, candidates, strict=True):
-            mean = means[at] + (self._lines(others | {name: values}) - lines[at]) @ slopes[len(inputs) :]
+            mean = (
+                means[at]
+                + (self._lines(others | {name: values}) - lines[at]) @ slopes[len(inputs) :]
+            )
             mean += (self.terms[j](values) - design[at, self.places[j]]) @ of_terms[self.places[j]]
             if self.binary:
                 score[:] = y[at] * mean - np.logaddexp(0, mean)
@@ -171,7 +174,11 @@ class CompatibleEquations:
         from scipy.spatial import cKDTree
 
         at, n, x = self.missing[j], len(fitted), design[:, self._inputs(design[fitted], j)]
-        values, weights, size = table[fitted, j], rng.standard_exponential(n), (_CANDIDATES, len(at))
+        values, weights, size = (
+            table[fitted, j],
+            rng.standard_exponential(n),
+            (_CANDIDATES, len(at)),
+        )
         number = j in self.limits
         y = (values - values.mean())[:, None] if number else design[fitted, self.places[j]]
         usual = x[fitted] @ regression(x[fitted], y, np.ones(n))
@@ -192,7 +199,9 @@ class CompatibleEquations:
         span = min(max(_NEIGHBOURS, n // 8), n)
         first = np.clip(rng.integers(*ties) - span // 2, 0, n - span)
         totals = np.append(0, weights[order].cumsum())
-        places = np.searchsorted(totals[1:-1], rng.uniform(totals[first], totals[first + span], size))
+        places = np.searchsorted(
+            totals[1:-1], rng.uniform(totals[first], totals[first + span], size)
+        )
         donors = order[places]
         _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
         # A common value, such as a zero or a grade, is passed on as it is.
