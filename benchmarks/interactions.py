@@ -1,4 +1,4 @@
-"""Coverage of pooled 95% intervals for an interaction or a square: python -m benchmarks.interactions
+"""Coverage of pooled 95% intervals of interactions and squares: python -m benchmarks.interactions
 
 The argument is the number of simulated tables of each design. Each has 400 rows, lacks about 40% of
 `x`, and is completed 10 times.

@@ -11,11 +11,11 @@ MOMENTS = pd.Series(pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(SECON
 
 def numbered(at):
     parts = {"year": at.dt.year, "q": at.dt.quarter, "month": at.dt.month, "day": at.dt.day}
-    return pd.DataFrame({**parts, "dow": at.dt.dayofweek, "at": at})
+    return pd.DataFrame({**parts, "dow": at.dt.day_of_week, "at": at})
 
 
 def named(at):
-    parts = {"hour": at.dt.hour, "name": at.dt.month_name(), "weekend": at.dt.dayofweek > 4}
+    parts = {"hour": at.dt.hour, "name": at.dt.month_name(), "weekend": at.dt.day_of_week > 4}
     return pd.DataFrame({"at": at, **parts})
 
 
@@ -34,6 +34,7 @@ def test_new_rows_and_fills_agree_with_their_dates(with_parts, at, rule, tmp_pat
     assert sorted(texts(table, model.links_)) == sorted(model.links_)
     holed = table.assign(at=at.mask(at.index < 100))
     for rows in model.sample(500, rng=0), model.impute(holed), *model.impute(holed, draws=1, rng=0):
+        rows = rows if isinstance(rows, pd.DataFrame) else rows.to_pandas()
         assert (rows == with_parts(rows["at"])).all(axis=None)
 
 

@@ -266,10 +266,9 @@ def find_date_parts(columns: Columns, known: Sequence[Link]) -> list[DatePart]:
             steps = np.diff(some[order], axis=0)[np.diff(parts[order]) == 0]
             agrees = ~(abs(steps) > 0).any(axis=0) & (steps == 0).any(axis=0)
             for cell in columns.by_cell:
-                if agrees[cell] and cell not in settled and columns.n_values(cell) > 1:
+                if agrees[cell] and cell not in {date, *settled} and columns.n_values(cell) > 1:
                     link = _link_of(columns, date, cell, part)
-                    if cell != date and not link.broken(columns.rows).any():
-                        if _stands_out(columns, link):
-                            found.append(link)
-                            settled.add(cell)
+                    if not link.broken(columns.rows).any() and _stands_out(columns, link):
+                        found.append(link)
+                        settled.add(cell)
     return found

@@ -140,9 +140,9 @@ class Links(Part):
         rows = completion.rows
         for j in self.order:
             proposed = filled[:, j]
-            for rule in self.tight:
+            for rule in self.rules:
                 if j in rule.cells:
-                    proposed = rule.at_usual_slack(completion, j, proposed)
+                    proposed = rule.adjusted(completion, j, proposed)
             completion.commit(j, proposed)
         rows[:, :LABEL] = np.where(np.isnan(rows[:, :LABEL]), filled, rows[:, :LABEL])
         for blank in self.blanks if blanks else ():

@@ -163,8 +163,8 @@ def find_often_equal(columns: Columns, known: Sequence[Link]) -> list[OftenEqual
             first = cells[other]
             if shares[other, place] < _LEAST_SHARE / 2 or any({first, second} <= s for s in said):
                 continue
-            if _sort(columns, first) == _sort(columns, second):
-                if _stands_out(columns, link := _link_of(columns, first, second)):
-                    found.append(link)
-                    break
+            alike = _sort(columns, first) == _sort(columns, second)
+            if alike and _stands_out(columns, link := _link_of(columns, first, second)):
+                found.append(link)
+                break
     return found

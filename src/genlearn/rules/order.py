@@ -53,8 +53,10 @@ class Order(LinearLink):
     def least_step(self, weight: float, unit: float, size: Floats) -> Floats | float:
         return np.maximum(max(abs(weight) * unit / 2, 1e-300), 1e-12 * size) if self.strict else 0.0
 
-    def at_usual_slack(self, completion: Completion, j: int, proposed: Floats) -> Floats:
+    def adjusted(self, completion: Completion, j: int, proposed: Floats) -> Floats:
         """A filler that ignores the slack may miss its whole range, and gets a usual one."""
+        if not len(self.gaps):
+            return proposed
         rows, rng = completion.rows, completion.rng
         ends = [self.at_slack(rows, j, slack) for slack in self.gaps[[0, -1]]]
         missed = (proposed < np.minimum(*ends)) | (proposed > np.maximum(*ends))

@@ -85,7 +85,7 @@ class Product(Link):
         missing &= (missing.sum(axis=1) == 1)[:, None]
         for place in np.flatnonzero(missing.any(axis=0)).tolist():
             at = np.flatnonzero(missing[:, place])
-            x = self._on_steps(rows[np.ix_(at, self.cells)], place, limits)
+            x = self._on_steps(rows[at][:, self.cells], place, limits)
             values = np.where(self._misses(x), self.solved(x, place), x[:, place])
             if place == 0 and self.undefined is not None:
                 values[np.isnan(values)] = self.undefined
@@ -112,7 +112,7 @@ class Product(Link):
     def _dividing(self, completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
         """Given a total, the nearest quantity that leaves a price in whole cents, and the like."""
         limits, place = completion.limits, self.cells.index(j)
-        values = completion.rows[np.ix_(at, self.cells)]
+        values = completion.rows[at][:, self.cells]
         values[:, place] = x = rounded(x, limits[j])
         missing = np.isnan(values)
         last = (missing.sum(axis=1) == 1) & ~missing[:, 0] & ~missing[:, place]
@@ -178,7 +178,7 @@ def _deriving_another(columns: Columns, identity: Identity, links: Sequence[Link
     x = columns.rows[:, identity.cells] * identity.weights
     if not len(x := x[~np.isnan(x).any(axis=1)]):
         return identity
-    order = np.lexsort([-deviations(x), [j in taken for j in identity.cells]])
+    order = np.lexsort([-deviations(x), np.array([j in taken for j in identity.cells])])
     cells = tuple(identity.cells[place] for place in order)
     return dataclasses.replace(identity, cells=cells, weights=identity.weights[order])
 
@@ -264,7 +264,9 @@ def _text(columns: Columns, subject: _Factor, others: dict[_Factor, int], consta
         constant *= 1 if factor.offset else columns.per_unit(factor.cell) ** power
 
     def written(sign: int) -> list[str]:
-        plain = {f: f if f.offset else f._replace(slope=1 / columns.per_unit(f.cell)) for f in others}
+        plain = {
+            f: f if f.offset else f._replace(slope=1 / columns.per_unit(f.cell)) for f in others
+        }
         return [plain[f].text(columns) for f in sorted(others) for _ in range(sign * others[f])]
 
     above, below = written(1), written(-1)
@@ -315,9 +317,9 @@ def _roundings(columns: Columns, formula: _Monomial) -> Iterator[Product]:
 
     subjects = [f for f, power in formula.powers.items() if abs(power) == 1 and not f.offset]
     products = [_solved_for(columns, formula, f) for f in subjects if len(formula.powers) > 1]
-    products.sort(key=merit, reverse=True)
-    for inputs_rounded in (False, True):
-        for product in products:
+    # If all were rounded, the figures cannot tell. What was worked out tends to come last.
+    for inputs_rounded, key in (False, merit), (True, lambda product: product.derived):
+        for product in sorted(products, key=key, reverse=True):
             errors = np.array([columns.limits[j].unit / 2 for j in product.cells])
             # Whole numbers among the inputs are taken for exact counts.
             errors[1:] *= inputs_rounded & (errors[1:] != 0.5)

@@ -31,6 +31,14 @@ Draws = Annotated[
         help="Complete each row N times at random, and number the copies in a column draw.",
     ),
 ]
+Analysis = Annotated[
+    str | None,
+    Option(
+        "--analysis",
+        metavar="FORMULA",
+        help='The regression that the --draws must agree with, such as "y ~ dose * arm".',
+    ),
+]
 
 
 def impute(
@@ -38,6 +46,7 @@ def impute(
     data: DataAfterModel = None,
     *,
     draws: Draws = None,
+    analysis: Analysis = None,
     trees: Trees = None,
     seed: Seed = None,
     output: Output = None,
@@ -96,6 +105,8 @@ def impute(
         raise ValueError("Name the table to fill: genlearn impute [MODEL] DATA.")
     if data is not None and trees is not None:
         raise ValueError("A MODEL has its trees or none: give --trees or --no-trees to train.")
+    if analysis is not None and (data is not None or draws is None):
+        raise ValueError("--analysis needs --draws, and no MODEL: it learns from DATA itself.")
     if data is not None:
         model, rng = (
             read_model(Path(model_file), Filler, WholeTable).model,
@@ -111,7 +122,7 @@ def impute(
         # What would spoil the output is refused before a long fit.
         writer_for(output or "")
         table = scanned(model_file, files)
-        tables, model = completed(table, draws, seed, trees_option(trees), threads)
+        tables, model = completed(table, draws, seed, trees_option(trees), threads, analysis)
         filled = [tables]
     frames = filled if draws is None else map(numbered, filled)
     typed = output is not None and output.suffix.lower() in (".parquet", ".xlsx")

@@ -178,7 +178,7 @@ def shown_analysis(
         if not widths[j] and len(np.unique(cells[some, j][search.seen[:, j]])) > _MOST_LEVELS
     ]
     responses = sorted(numbers, key=search.first_score, reverse=True)[:_RESPONSES]
-    incomplete = np.isnan(cells).any(axis=0)
+    incomplete = np.asarray(np.isnan(cells).any(axis=0))
     for found in sorted(map(search.selected, responses), reverse=True):
         multiplied = [j for pair in found.pairs for j in pair]
         if found.pairs and incomplete[[found.response, *multiplied]].any():

@@ -4,8 +4,10 @@ A mixture draws each row's missing cells jointly, but its shrinkage weakens the 
 analysis estimates. So each table then takes some sweeps of Gibbs sampling. A column is regressed
 on the others under the weights of a Bayesian bootstrap, and each gap takes the residual of a donor
 with a like prediction, from the same leaf of a tree that finds what the regression misses.
+The columns of an analysis, stated or shown by the rows, have `CompatibleEquations` instead.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +21,8 @@ from genlearn.core.limits import BUDGETS
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, block_rows, part_of
 from genlearn.mixture.transforms import Curve, normal_scores
+from genlearn.model.automatic.analysis import Analysis, shown_analysis
+from genlearn.model.automatic.compatible import SWEEPS, CompatibleEquations, regression
 from genlearn.model.automatic.density import one_mixture
 from genlearn.table.survey import Limit, make_possible
 
@@ -27,7 +31,6 @@ _MOST_TREE_ROWS = 10_000
 _MOST_LEVELS, _FEWEST_OF_A_LEVEL = 30, 3
 _MOST_TERMS, _ROWS_A_TERM = 80, 5
 _DONORS, _LEAF_ROWS, _MOST_AXES = 10, 20, 6
-_RIDGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +62,6 @@ class _Terms:
         else:
             terms = np.column_stack([values, *([self.curve.forward(values)] if self.curve else [])])
         return np.asarray((terms - self.centre) / self.spread)
-
-
-def _regression(x: Floats, y: Floats, weights: Floats) -> Floats:
-    weighted = x.T * weights
-    return np.asarray(np.linalg.solve(weighted @ x + _RIDGE * np.eye(len(x.T)), weighted @ y))
 
 
 def _strata(x: Floats, residuals: Floats, seed: int) -> Any:
@@ -105,7 +103,7 @@ class _Equation:
         most = int(np.clip(n // _ROWS_A_TERM, 1, min(_MOST_TERMS, (strength >= 0).sum())))
         self.inputs = np.argsort(-strength, kind="stable")[:most]
         x = x[:, self.inputs]
-        fitted = x @ _regression(x, self.y, np.ones(n))
+        fitted = x @ regression(x, self.y, np.ones(n))
         self.axes = np.linalg.eigh(fitted.T @ fitted)[1][:, -_MOST_AXES:]
         residuals, self.tree = (self.y - fitted) @ self.axes, None
         if n >= 2 * _LEAF_ROWS and most > 1 and residuals.size:
@@ -128,8 +126,8 @@ class _Equation:
         )
         weights = rng.standard_exponential(n)
         # With drawn coefficients on both sides, matching would undo what they were drawn for.
-        fitted = x[:n] @ _regression(x[:n], self.y, np.ones(n))
-        means = np.vstack([fitted, x[n:] @ _regression(x[:n], self.y, weights)])
+        fitted = x[:n] @ regression(x[:n], self.y, np.ones(n))
+        means = np.vstack([fitted, x[n:] @ regression(x[:n], self.y, weights)])
         leaves = (
             np.zeros(len(x))
             if self.tree is None
@@ -159,7 +157,14 @@ class _Equation:
 
 
 class _Chains:
-    def __init__(self, cells: Floats, widths: Ints, limits: dict[int, Limit], seed: int) -> None:
+    def __init__(
+        self,
+        cells: Floats,
+        widths: Ints,
+        limits: dict[int, Limit],
+        seed: int,
+        analysis: Analysis | None,
+    ) -> None:
         self.cells, self.limits, self.seed = cells, limits, seed
         rng, empty = np.random.default_rng(seed), np.isnan(cells)
         rows = Block(cells, None, None, range(len(cells)))
@@ -172,12 +177,13 @@ class _Chains:
         ]
         start = self.start(rng)
         ends = np.cumsum([1, *(len(term(start[:1, 0]).T) for term in self.terms)]).tolist()
+        places = [slice(*pair) for pair in itertools.pairwise(ends)]
         design, shares = self.design(start), empty.mean(axis=0)
         self.equations = {
             j: _Equation(
                 cells[:, j],
                 self.terms[j],
-                slice(ends[j], ends[j + 1]),
+                places[j],
                 design,
                 limits.get(j, Limit()),
                 rng,
@@ -187,6 +193,13 @@ class _Chains:
         # A sweep keeps about as much of the start as the share of information that is missing.
         missing = np.clip(1.3 * shares[shares < 1].max(initial=0), 0.25, 0.85)
         self.sweeps = math.ceil(np.log(0.02) / np.log(missing)) if len(self.equations) > 1 else 1
+        self.compatible: dict[int, CompatibleEquations] = {}
+        if analysis := analysis or shown_analysis(cells, widths, design, places):
+            equations = CompatibleEquations(analysis, cells, self.terms, places, limits)
+            self.compatible = dict.fromkeys(analysis.cells.values(), equations)
+            self.sweeps = max(self.sweeps, SWEEPS)
+            turns = {j: 1 + (j == analysis.response) for j in self.compatible}
+            self.equations = dict(sorted(self.equations.items(), key=lambda e: turns.get(e[0], 0)))
 
     def start(self, rng: np.random.Generator) -> Floats:
         table, size = self.cells.copy(), block_rows(len(self.terms) + self.mixture.size)
@@ -204,9 +217,13 @@ class _Chains:
     def __call__(self, number: int) -> Floats:
         rng = np.random.default_rng([self.seed, number + 1])
         design = self.design(table := self.start(rng))
-        for _ in range(self.sweeps):
+        for sweep in range(self.sweeps):
             for j, equation in self.equations.items():
-                table[equation.missing_rows, j] = drawn = equation.draw(design, rng)
+                if j in self.compatible:
+                    drawn = self.compatible[j].draw(j, table, design, rng, not sweep)
+                else:
+                    drawn = equation.draw(design, rng)
+                table[equation.missing_rows, j] = drawn
                 design[equation.missing_rows, equation.place] = equation.terms(drawn)
         return table
 
@@ -218,12 +235,14 @@ def proper_draws(
     draws: int,
     seed: int,
     n_threads: int | None,
+    analysis: Analysis | None = None,
 ) -> Iterator[Floats]:
     """So many completions of `cells`, between which the parameters vary too."""
     if not np.isnan(cells).any():
         yield from [cells] * draws
         return
     with serial_blas(), progress.task("Drawing completed tables", draws) as advance:
-        for table in ordered_map(_Chains(cells, widths, limits, seed), range(draws), n_threads):
+        chains = _Chains(cells, widths, limits, seed, analysis)
+        for table in ordered_map(chains, range(draws), n_threads):
             yield table
             advance()

@@ -21,6 +21,7 @@ from genlearn.table.survey import Limit
 
 # Both models learn from drawn values, so the start fades more slowly than in other equations.
 SWEEPS = 12
+_FEWEST_COMPLETE = 50
 _CANDIDATES, _NEIGHBOURS, _MOST_AXES = 20, 40, 6
 _MOST_TERMS, _ROWS_A_TERM, _NEWTON_STEPS, _RIDGE = 80, 10, 7, 0.01
 _TOTAL_OPERATIONS = "column", "constant", ast.Add, ast.Sub, ast.Mult, ast.USub, "I", "poly", "bs"
@@ -39,6 +40,12 @@ def _logistic(x: Floats, y: Floats, weights: Floats) -> Floats:
         variances = np.maximum(chances * (1 - chances), 1e-6)
         slopes = regression(x, logits + (y - chances) / variances, weights * variances)
     return slopes
+
+
+def _any_nearest(ascending: Floats, x: Floats, rng: np.random.Generator) -> Ints:
+    """The place of the nearest value, at random among ties."""
+    closest = ascending[nearest(ascending, x)]
+    return rng.integers(ascending.searchsorted(closest), ascending.searchsorted(closest, "right"))
 
 
 def _partial(node: Expression) -> set[str]:
@@ -68,6 +75,8 @@ class CompatibleEquations:
         formula, self.n = analysis.formula, len(cells)
         self.missing = {j: np.flatnonzero(np.isnan(cells[:, j])) for j in analysis.cells.values()}
         self.observed = {j: np.unique(np.delete(cells[:, j], at)) for j, at in self.missing.items()}
+        self.answered = np.flatnonzero(~np.isnan(cells[:, analysis.response]))
+        self.complete = np.flatnonzero(~np.isnan(cells[:, list(self.missing)]).any(axis=1))
         nodes = *formula.factors.values(), *formula.offsets, *formula.responses
         self.confined = {analysis.cells[name] for node in nodes for name in _partial(node)}
         self.basis = Basis.of(formula, analysis.named(cells), analysis.levels, max(self.n // 2, 1))
@@ -104,10 +113,17 @@ class CompatibleEquations:
         most = min(max(len(design) // _ROWS_A_TERM, 4), _MOST_TERMS, (strength >= 0).sum())
         return np.argsort(-strength, kind="stable")[:most]
 
-    def draw(self, j: int, table: Floats, design: Floats, rng: np.random.Generator) -> Floats:
-        """New values for the cells of column `j` that were missing."""
+    def draw(
+        self, j: int, table: Floats, design: Floats, rng: np.random.Generator, first: bool
+    ) -> Floats:
+        """New values for the cells of column `j` that were missing.
+
+        A missing response says nothing of its inputs, so it must be drawn after them. The `first`
+        sweep learns from complete rows, since the start has lost what the analysis is about.
+        """
         response, at = self.analysis.response, self.missing[j]
-        fitted = rng.permutation(self.n)[: BUDGETS.donor_rows]
+        rows = self.complete if first and len(self.complete) >= _FEWEST_COMPLETE else self.answered
+        fitted = rng.permutation(rows)[: BUDGETS.donor_rows]
         inputs, named = self._inputs(design[fitted], response), self.analysis.named(table)
         x = np.column_stack([design[:, inputs], lines := self._lines(named)])
         y, weights = self._outcome(table[:, response]), rng.standard_exponential(len(fitted))
@@ -122,7 +138,7 @@ class CompatibleEquations:
         residuals = (y - means)[fitted] / np.sqrt(1 - lost / len(fitted))
         if j == response:
             return self._responses(table, means[at], residuals, weights, rng)
-        candidates = self._candidates(j, table, design, fitted, rng)
+        candidates = self._candidates(j, table, design, rng)
         candidates[0] = table[at, j]
         of_terms = np.zeros(len(design.T))
         of_terms[inputs] = slopes[: len(inputs)]
@@ -140,6 +156,7 @@ class CompatibleEquations:
             else:
                 variance = np.average(residuals**2, weights=weights) + 1e-300
                 score[:] = -((y[at] - mean) ** 2) / (2 * variance)
+        scores[:, np.isin(at, self.missing[response])] = 0
         chosen = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)
         return np.asarray(candidates[chosen, np.arange(len(at))])
 
@@ -159,20 +176,19 @@ class CompatibleEquations:
         plain = self.analysis.formula.responses[0].operation == "column"
         if plain and j in self.limits and not self.binary:
             self.limits[j].apply(outcomes)
-            return outcomes
+            return np.asarray(outcomes)
         # A transformation is undone by taking an observed value with the nearest outcome.
         donors = np.delete(table[:, j], self.missing[j])
         order = np.argsort(theirs := self._outcome(donors))
-        closest = self.outcomes[nearest(self.outcomes, outcomes)]
-        ends = (np.searchsorted(theirs[order], closest, side) for side in ("left", "right"))
-        return np.asarray(donors[order[rng.integers(*ends)]])
+        return np.asarray(donors[order[_any_nearest(theirs[order], outcomes, rng)]])
 
     def _candidates(
-        self, j: int, table: Floats, design: Floats, fitted: Ints, rng: np.random.Generator
+        self, j: int, table: Floats, design: Floats, rng: np.random.Generator
     ) -> Floats:
-        """(candidates, missing): from the rows `fitted` whose other inputs predict alike."""
+        """(candidates, missing): from rows whose other inputs predict alike."""
         from scipy.spatial import cKDTree
 
+        fitted = rng.permutation(self.n)[: BUDGETS.donor_rows]
         at, n, x = self.missing[j], len(fitted), design[:, self._inputs(design[fitted], j)]
         values, weights, size = (
             table[fitted, j],
@@ -194,10 +210,8 @@ class CompatibleEquations:
             return np.asarray(values[near[np.arange(len(at)), rng.integers(len(ranks), size=size)]])
         usual, drawn = usual[:, 0], drawn[:, 0]
         order = np.argsort(usual, kind="stable")
-        closest = usual[order][nearest(usual[order], drawn)]
-        ties = (np.searchsorted(usual[order], closest, side) for side in ("left", "right"))
         span = min(max(_NEIGHBOURS, n // 8), n)
-        first = np.clip(rng.integers(*ties) - span // 2, 0, n - span)
+        first = np.clip(_any_nearest(usual[order], drawn, rng) - span // 2, 0, n - span)
         totals = np.append(0, weights[order].cumsum())
         places = np.searchsorted(
             totals[1:-1], rng.uniform(totals[first], totals[first + span], size)

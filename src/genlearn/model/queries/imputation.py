@@ -21,6 +21,7 @@ from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
 from genlearn.mixture.posterior import drawn_parameters
 from genlearn.model.abilities import Filler
+from genlearn.model.automatic.analysis import Analysis
 from genlearn.model.automatic.chained import proper_draws
 from genlearn.model.automatic.neighbours import MOST_INPUTS
 from genlearn.model.automatic.table import TableLearner, TableModel
@@ -120,7 +121,13 @@ def _donors(model: Model, cells: Floats, rng: np.random.Generator) -> tuple[Floa
 
 
 def _chained(
-    model: Model, cells: Floats, classes: Ints, draws: int, seed: int, n_threads: int | None
+    model: Model,
+    cells: Floats,
+    classes: Ints,
+    draws: int,
+    seed: int,
+    n_threads: int | None,
+    analysis: Analysis | None,
 ) -> Iterator[Floats]:
     """Proper draws for an automatic model. The class is one more column of the equations."""
     links, limits = model.links, limits_of(model.schema, model.survey)
@@ -130,7 +137,7 @@ def _chained(
     if model.classes and (classes >= 0).any():
         table = np.ascontiguousarray(with_labels(table, np.append(classes, labels)))
         widths = np.append(widths, len(model.classes))
-    for drawn in proper_draws(table, widths, limits, draws, seed, n_threads):
+    for drawn in proper_draws(table, widths, limits, draws, seed, n_threads, analysis):
         yield links.mend(known, drawn[: len(known), : len(known.T)], limits, classes, rng)
 
 
@@ -143,11 +150,18 @@ def written(rows: Rows, filled: Iterable[Floats]) -> list[Any]:
 
 
 def fill_rows(
-    rows: Rows, y: Any = None, *, draws: int | None = None, rng: Any = None, every: bool = False
+    rows: Rows,
+    y: Any = None,
+    *,
+    draws: int | None = None,
+    rng: Any = None,
+    every: bool = False,
+    analysis: Analysis | None = None,
 ) -> Any:
     """The table with its empty cells filled, or with `draws` a list of so many such tables.
 
     With `every`, each gap gets a possible guess, even where a link says that the cell is empty.
+    An automatic model's draws agree with the `analysis`.
     """
     model, table, d = rows.model.whole, rows.model.find(WholeTable), len(rows.model.schema.columns)
     model.require_cells()
@@ -170,7 +184,7 @@ def fill_rows(
 
     if draws and model.automatic:
         every_cell = rows.collect(np.asarray, len(rows.model.schema.widths))
-        options = draws, seed, rows.n_threads
+        options = draws, seed, rows.n_threads, analysis
         fill_in(
             lambda x, known, _: _chained(model, x, known, *options),
             every_cell,
@@ -234,7 +248,12 @@ def fit_imputer(source: Source, trees: bool, seed: int, fitted: Model | None = N
 
 
 def completed(
-    table: Any, draws: int | None, rng: Any, trees: Any, n_threads: int | None
+    table: Any,
+    draws: int | None,
+    rng: Any,
+    trees: Any,
+    n_threads: int | None,
+    analysis: str | None = None,
 ) -> tuple[Any, Model]:
     """What `impute` returns, and the model of the table's columns."""
     # Best guesses that changed from call to call would serve nobody.
@@ -243,6 +262,8 @@ def completed(
     require_few_columns(table)
     if draws is not None:
         _require_few_draws(draws, 1)
+    elif analysis is not None:
+        raise ValueError("analysis bears only on draws. Ask for some, such as draws=20.")
     with contextlib.closing(open_source(table, None, None, Reading(), n_threads)) as source:
         model: Model = TableLearner(seed).surveyed(source)
         if guessing := draws is None and bool(model.survey.empty.any()):
@@ -250,7 +271,9 @@ def completed(
     rows = Rows(model, table, n_threads)
     if guessing:
         return fill_rows(rows), model
-    tables = fill_rows(rows, draws=draws or 1, rng=seed)
+    empty = model.survey.empty == model.survey.n_rows
+    stated = None if analysis is None else Analysis.stated(analysis, model.schema, empty)
+    tables = fill_rows(rows, draws=draws or 1, rng=seed, analysis=stated)
     return tables if draws else tables[0], model
 
 
@@ -258,6 +281,7 @@ def impute(
     table: Any,
     *,
     draws: int | None = None,
+    analysis: str | None = None,
     rng: Any = None,
     trees: bool | str = "auto",
     n_threads: int | None = None,
@@ -272,6 +296,9 @@ def impute(
         Return a list of so many tables, for `pool`. In each the gaps are drawn at random, under
         parameters that are drawn too. By default, each gets one best guess. A cell that a link
         says is empty, such as a living patient's cause of death, stays so.
+    analysis : str, optional
+        The linear or logistic regression that the draws are for, such as "y ~ dose * arm". They
+        then agree with its interactions and curves, even where the rows hardly show those.
     rng : int or numpy.random.Generator, optional
     trees : "auto", True or False
         Whether best guesses use boosted trees, as in `Imputer`.
@@ -293,6 +320,5 @@ def impute(
             "impute needs its rows in one place, and would gather them from the cluster. If they "
             "fit into memory, pass table.compute()."
         )
-    return completed(table if is_scan(table) else open_table(table), draws, rng, trees, n_threads)[
-        0
-    ]
+    opened = table if is_scan(table) else open_table(table)
+    return completed(opened, draws, rng, trees, n_threads, analysis)[0]
