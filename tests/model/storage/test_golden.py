@@ -13,8 +13,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import genlearn as gl
-from genlearn.core.records import RECORDS
-from genlearn.model.file import register_records
 
 GOLDEN = Path(__file__).parent / "golden"
 ANSWERS = json.loads((GOLDEN / "answers.json").read_text())
@@ -61,25 +59,8 @@ def test_a_file_of_format_2_gives_its_old_answers(name, tmp_path):
         assert model.impute(rows)["length"].null_count() == 0
 
 
-# No release has written these yet. Their own tests save and load them.
-SINCE_FORMAT_2 = {
-    "grouping",
-    "panel_pools",
-    "table_model",
-    "whole_table",
-    "pools",
-    "pool_group",
-    "pooled_column",
-    "scale",
-}
-
-
-def test_the_files_hold_every_kind_of_record():
+def test_the_files_hold_every_released_kind_of_record():
+    """Records that no release has written are saved and loaded by their own tests."""
     text = "".join(path.read_text() for path in GOLDEN.glob("*.json")) + json.dumps(SECOND)
-    register_records()
-    ours = [
-        name
-        for name, kind in RECORDS.items()
-        if not kind.__module__.startswith(("test", "genlearn.fits"))
-    ]
-    assert {name for name in ours if f'"type": "{name}"' not in text} <= SINCE_FORMAT_2
+    released = (GOLDEN / "released_records.txt").read_text().split()
+    assert [name for name in released if f'"type": "{name}"' not in text] == []
