@@ -170,14 +170,14 @@ def spread_scores(warp: Warp, cells: Floats, rng: np.random.Generator) -> tuple[
 
 
 def fit_density(
-    widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator, links: Links = Links()
+    widths: Ints, priors: Floats, rows: Block, rng: np.random.Generator, links: Links | None = None
 ) -> Mixture:
     """The stack, on the normal scores of the numbers."""
     with serial_blas():
         warp = normal_scores(rows, widths)
         # Components would else collapse on common values, and seem far likelier than they are.
         scores = rows._replace(cells=spread_scores(warp, rows.cells, rng)[0])
-        return Mixture(stacked(scores, widths, priors, rng, links), warp)
+        return Mixture(stacked(scores, widths, priors, rng, links or Links()), warp)
 
 
 def by_level(mixture: Mixture, cell: int, priors: Floats) -> Mixture:
