@@ -39,7 +39,7 @@ from genlearn.model.automatic.regression import NumericLoss, Regression
 from genlearn.model.automatic.table import TableLearner, TableModel
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
-from genlearn.model.queries import regression, sampling
+from genlearn.model.queries import histories, regression, sampling
 from genlearn.model.queries.imputation import (
     BRIEF_SEARCH,
     fill_rows,
@@ -270,15 +270,18 @@ class AutoDensity(DensityMixin, _TableView):
 
     def sample(
         self,
-        n: int = 1,
+        n: int | None = None,
         given: Any = None,
         bounds: Any = None,
         empty: bool = True,
         rng: Any = None,
+        *,
+        groups: int | None = None,
     ) -> Any:
-        """A table of `n` new rows. They carry no guarantee of privacy.
+        """A table of `n` new rows, by default one. They carry no guarantee of privacy.
 
-        Identifiers get fresh values of the same form, and free text is left empty.
+        Identifiers get fresh values of the same form, and free text is left empty. Where the
+        table had a group's key, the rows form whole histories.
 
         Parameters
         ----------
@@ -290,9 +293,20 @@ class AutoDensity(DensityMixin, _TableView):
         empty : bool
             Whether cells are empty as in the table. False fills even those that a link empties.
         rng : int or numpy.random.Generator, optional
+        groups : int, optional
+            So many histories, in place of `n` rows. `given` may name their constant columns.
         """
         require_choice("empty", empty, (True, False))
+        n = 1 if n is None and groups is None else n
         options = {"given": given, "bounds": bounds, "empty": bool(empty), "rng": rng}
+        if n is None or histories.draws_histories(self._fitted, groups):
+            options |= {
+                name: self._backend.by_position(options[name]) for name in ("given", "bounds")
+            }
+            new = histories.NewHistories.of(
+                self._fitted, n, groups, **options, n_threads=self.n_threads
+            )
+            return new.table(self._backend)
         return sampling.sample(
             self._fitted, n, **options, backend=self._backend, n_threads=self.n_threads
         )[0]

@@ -2,13 +2,19 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from genlearn.cli.options import ModelFile, Output, Seed, Threads
 
 ORDER = 50
 
-Count = Annotated[int, Option("--rows", "-n", metavar="N", min=1, help="How many rows to draw.")]
+Count = Annotated[
+    int | None, Option("--rows", "-n", metavar="N", min=1, help="How many rows to draw.")
+]
+Groups = Annotated[
+    int | None,
+    Option("--groups", metavar="N", min=1, help="How many whole histories, in place of --rows."),
+]
 Given = Annotated[
     list[str] | None,
     Option(
@@ -34,7 +40,8 @@ EmptyCells = Annotated[
 def sample(
     model_file: ModelFile,
     *,
-    rows: Count,
+    rows: Count = None,
+    groups: Groups = None,
     given: Given = None,
     bounds: Bounds = None,
     empty_cells: EmptyCells = True,
@@ -50,14 +57,17 @@ def sample(
     from genlearn.cli.outputs import write_rows
     from genlearn.model.abilities import RowDrawer
     from genlearn.model.file import read_model
-    from genlearn.model.queries import sampling
+    from genlearn.model.queries.histories import new_frames
     from genlearn.model.queries.sampling import label_column
 
+    if (rows is None) == (groups is None):
+        raise BadParameter("Say how many to draw, with either --rows or --groups.")
     model = read_model(model_file, RowDrawer).model
     columns = [*model.schema.inputs, label_column(model)]
-    frames = sampling.sample_frames(
+    frames = new_frames(
         model,
         rows,
+        groups,
         given=conditions(given, columns, "--given"),
         bounds=conditions(bounds, columns, "--bounds"),
         empty=empty_cells,

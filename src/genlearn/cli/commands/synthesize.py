@@ -7,17 +7,20 @@ from typing import Annotated
 from typer import Option
 
 import genlearn as gl
-from genlearn.cli.commands.sample import Bounds, EmptyCells, Given
+from genlearn.cli.commands.sample import Bounds, EmptyCells, Given, Groups
 from genlearn.cli.options import (
     Data,
     FileOptions,
+    Group,
     Link,
     NoLinks,
     Output,
     Report,
     Seed,
     Threads,
+    Time,
     Trees,
+    group_options,
     links_option,
     trees_option,
 )
@@ -36,6 +39,9 @@ def synthesize(
     *,
     output: Output = None,
     rows: Count = None,
+    groups: Groups = None,
+    group: Group = None,
+    time: Time = None,
     trees: Trees = None,
     link: Link = None,
     no_links: NoLinks = False,
@@ -50,7 +56,8 @@ def synthesize(
     """Write a synthetic stand-in for a table, and audit it. There is no guarantee of privacy.
 
     A fifth of the rows, or at most 5,000, are held out, to tell whether the new rows pass for
-    real and whether they lie too near those that were learnt from.
+    real and whether they lie too near those that were learnt from. Where rows have a group's key,
+    whole histories are held out and drawn.
     """
     from genlearn.cli.inputs import conditions, scanned
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
@@ -58,15 +65,18 @@ def synthesize(
     from genlearn.core.messages import held_warnings, warn
     from genlearn.evaluation.audit.stand_in import StandIn
     from genlearn.model.queries.description import describe
-    from genlearn.model.queries.sampling import sample_frames
+    from genlearn.model.queries.histories import new_frames
+    from genlearn.table.schema import Reading
 
     links = links_option(link, no_links)
-    stand_in = StandIn.of(scanned(data, files), links, trees_option(trees), seed, threads)
+    reading = Reading(**group_options(group, time))
+    stand_in = StandIn.of(scanned(data, files), links, trees_option(trees), seed, threads, reading)
     model = stand_in.model
     n = rows or model.survey.n_rows
-    frames = sample_frames(
+    frames = new_frames(
         model,
-        n,
+        rows if groups else n,
+        groups,
         given=conditions(given, model.schema.inputs, "--given"),
         bounds=conditions(bounds, model.schema.inputs, "--bounds"),
         empty=empty_cells,
@@ -76,7 +86,13 @@ def synthesize(
     write_rows(frames, output)
     # The fit has already said which columns it leaves out.
     with held_warnings():
-        result = gl.audit(stand_in.learnt, stand_in.audited(n, seed, threads), stand_in.held, seed)
+        result = gl.audit(
+            stand_in.learnt,
+            stand_in.audited(n, seed, threads),
+            stand_in.held,
+            seed,
+            **stand_in.grouped,
+        )
     write_report(result, report)
     for sentence in (*result.warnings, *stand_in.warnings):
         warn(sentence)
@@ -86,5 +102,6 @@ def synthesize(
         say(f"Learnt from {counted(len(stand_in.learnt), 'row')}, with {held:,} held out.")
         say_synthesis(describe(model))
         say(f"\n{result}")
-        say(f"\nWrote {counted(n, 'row')}{'' if piped else f' to {output}'}.")
+        written = counted(groups, "group") if groups else counted(n, "row")
+        say(f"\nWrote {written}{'' if piped else f' to {output}'}.")
         say("They carry no guarantee of privacy.")

@@ -13,13 +13,17 @@ from genlearn.conditional.boosting import wants_trees
 from genlearn.core.arrays import Bools, Ints
 from genlearn.core.messages import show, show_all
 from genlearn.core.options import seed_of
+from genlearn.core.records import Part
 from genlearn.core.threads import thread_count
 from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Source, part_of, uniform
 from genlearn.io.sources.opening import open_source
+from genlearn.io.tables import open_table
 from genlearn.model.automatic.table import TableLearner, sample_size
+from genlearn.model.histories.histories import fit_histories, has_key
+from genlearn.model.histories.samples import GroupSplit
 from genlearn.model.model import Model
-from genlearn.model.queries.sampling import sample_frames
+from genlearn.model.queries.histories import new_frames
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.table.schema import Reading
@@ -70,6 +74,10 @@ class RowSplit(NamedTuple):
         return part_of(block, self.masks(block.rows)[0])
 
 
+def _drawer(fit: SynthesizerFitter, rows: Block) -> Part:
+    return (fit_histories(fit, rows) if has_key(fit.model.schema) else None) or fit(rows)
+
+
 @dataclass(frozen=True, eq=False)
 class StandIn:
     """`model` saw the rows `learnt`. Of those `held`, it knows only links, levels and limits."""
@@ -81,34 +89,56 @@ class StandIn:
 
     @classmethod
     def of(
-        cls, table: Scan, links: Any, trees: bool | str, seed: int | None, n_threads: int | None
+        cls,
+        table: Scan,
+        links: Any,
+        trees: bool | str,
+        seed: int | None,
+        n_threads: int | None,
+        reading: Reading,
     ) -> "StandIn":
-        source = open_source(table, None, None, Reading(), thread_count(n_threads))
+        source = open_source(table, None, None, reading, thread_count(n_threads))
         with contextlib.closing(source):
             n, warnings = source.n_rows, _rare_levels(source)
             spared = min(_HELD_SHARE, _MOST_HELD / n) if n >= _LEAST_ROWS else 0.0
             learner = TableLearner(seed_of(seed), wants_trees(trees) and trees, links)
-            split = RowSplit(spared, sample_size(len(source.schema.widths)) / n, learner.seed)
+            size, grouping = sample_size(len(source.schema.widths)), source.schema.grouping
+            split: RowSplit | GroupSplit = RowSplit(spared, size / n, learner.seed)
+            if grouping and grouping.columns:
+                split = GroupSplit.of(source, size, spared, learner.seed)
             model = learner.surveyed(source)
             fit = SynthesizerFitter(model, learner.learner, learner.trees, split.seed, n_threads)
-            synthesizer = source.on_sample(fit, split.pick)
+            synthesizer = source.on_sample(functools.partial(_drawer, fit), split.pick)
         parts = synthesizer, *model.parts, identifiers_of(table, model.schema, n)
         start, pairs = 0, []
         for frame in table.frames():
-            pairs.append([*map(frame.filter, split.masks(range(start, start + len(frame))))])
+            codes = grouping.codes(open_table(frame), start) if grouping else None
+            units = np.arange(start, start + len(frame)) if codes is None else codes
+            pairs.append([*map(frame.filter, split.masks(units))])
             start += len(frame)
         learnt, held = (pl.concat(frames) for frames in zip(*pairs, strict=True))
         if not len(held):
+            few = f"under {_LEAST_ROWS} rows" if n < _LEAST_ROWS else "so few groups"
             warnings.append(
-                f"With under {_LEAST_ROWS} rows none are held out, so nearness to the real rows is "
-                "not measured. New rows may tell much about so few."
+                f"With {few} none are held out, so nearness to the real rows is not measured. New "
+                "rows may tell much about so few."
             )
         return cls(
             dataclasses.replace(model, parts=parts), learnt, held if len(held) else None, warnings
         )
 
+    @property
+    def grouped(self) -> dict[str, str | None]:
+        """The options under which an audit takes the key and the time that the fit took."""
+        grouping = self.model.schema.grouping
+        if grouping is None or grouping.kind != "key":
+            return {"group": "auto" if grouping else None, "time": None}
+        return {"group": grouping.key, "time": grouping.time}
+
     def audited(self, n: int, seed: int | None, n_threads: int | None) -> pl.DataFrame:
         """About `n` new rows, under no condition, but enough to judge by and not too many."""
         n = min(max(n, _FEWEST_AUDITED), _MOST_AUDITED)
-        frames: list[pl.DataFrame] = [*sample_frames(self.model, n, rng=seed, n_threads=n_threads)]
+        frames: list[pl.DataFrame] = [
+            *new_frames(self.model, n, None, rng=seed, n_threads=n_threads)
+        ]
         return pl.concat(frames)

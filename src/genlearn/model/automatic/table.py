@@ -39,6 +39,8 @@ from genlearn.model.automatic.regression import NumericLoss, Regression, fit_reg
 from genlearn.model.automatic.selection import fit_blend
 from genlearn.model.classical.classes import first_pass
 from genlearn.model.density import Mixture
+from genlearn.model.histories.histories import Histories, fit_histories, has_key
+from genlearn.model.histories.samples import GroupSplit
 from genlearn.model.model import Deferred, Model, Training, WholeTable
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.synthesizer import Synthesizer
@@ -198,7 +200,15 @@ class TableLearner:
         model, rows, n_threads = self.surveyed(source), self.sample(source), source.n_threads
         every = np.ones(len(source.schema.widths), bool)
         pools = Deferred(Pools, functools.partial(self.pools, model, rows, every, True, n_threads))
-        return self.completed(with_first(pools, model), rows, n_threads)
+        model = self.completed(with_first(pools, model), rows, n_threads)
+        if not has_key(source.schema):
+            return model
+        if rows.stretches is not None:
+            size = sample_size(len(source.schema.widths))
+            rows = source.on_sample(_same, GroupSplit.of(source, size, 0.0, self.seed).pick)
+        fitter = SynthesizerFitter(model, self.learner, self.trees, self.seed, n_threads)
+        histories = Deferred(Histories, functools.partial(fit_histories, fitter, rows))
+        return dataclasses.replace(model, parts=(*model.parts, histories))
 
     def classifier(self, source: Source) -> TableModel:
         model = self.surveyed(source)

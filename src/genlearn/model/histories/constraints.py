@@ -144,7 +144,7 @@ class Trend:
             return np.full(len(low), np.inf)
         on_grid = np.searchsorted(self.grid, high, "right") - np.searchsorted(self.grid, low)
         steps = np.floor(np.round((high - low) / self.least, 6))
-        return np.maximum(on_grid if len(self.grid) else steps + 1, 1.0)
+        return np.asarray(np.maximum(on_grid if len(self.grid) else steps + 1, 1.0))
 
 
 def trend_of(x: Floats, lengths: Ints, unit: float, is_time: bool) -> Trend | None:

@@ -39,6 +39,9 @@ class Histories(Part):
         self.rows.check(widths)
         self.heads.check(np.append(widths[list(self.rows.constant)], 0), 1)
 
+    def facts(self) -> dict[str, Any]:
+        return {"generator": "chain"}
+
     def head_sampler(self, given: Given, schema: Schema) -> Draw:
         """It draws rows of the table's cells, of which only the constant ones are filled.
 
@@ -85,13 +88,21 @@ def _head_model(model: Model, constant: list[int], heads: Block) -> Model:
     return Model(schema, None, survey, training, (Links(rules),))
 
 
-def fit_histories(
-    model: Model, rows: Block, groups: Ints, time: int | None, fitter: SynthesizerFitter
-) -> Histories:
-    """From `rows` that are whole groups. `fitter` has the options of the fit."""
-    constant = constant_cells(rows.cells, groups)
-    time = None if time in constant else time
+def has_key(schema: Schema) -> bool:
+    """Whether rows come in groups that new ones should form too."""
+    return schema.grouping is not None and schema.grouping.kind == "key"
+
+
+def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
+    """From `rows` that are whole groups, unless each has one row."""
+    model, groups, grouping = fitter.model, rows.groups, fitter.model.schema.grouping
+    assert groups is not None and grouping is not None
     first, lengths = np.unique(groups, return_index=True, return_counts=True)[1:]
+    if lengths.max() == 1:
+        return None
+    constant = constant_cells(rows.cells, groups)
+    times = model.schema.cells_named(filter(None, [grouping.time])).tolist()
+    time = next((j for j in times if j not in constant and not model.schema.widths[j]), None)
     weights = None if rows.weights is None else rows.weights[first]
     cells = np.column_stack([rows.cells[first][:, constant], lengths]).astype(np.float64)
     heads = Block(cells, None, weights, range(len(first)))
@@ -104,6 +115,6 @@ def fit_histories(
     limits = limits_of(model.schema, model.survey)
     return Histories(
         dataclasses.replace(fitter, model=of_heads)(heads),
-        np.array([limit.low, limit.high]),
+        np.array([max(limit.low, 1), limit.high]),
         fit_rows(rows.cells, model.schema.widths, groups, limits, **options),
     )

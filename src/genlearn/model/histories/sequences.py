@@ -24,7 +24,7 @@ from genlearn.io.sources.base import Block
 from genlearn.model.histories.constraints import Trend, trend_of
 from genlearn.model.histories.context import Context, positions_in
 from genlearn.model.histories.transitions import Effort, Transition, TransitionFitter
-from genlearn.model.synthesis.chain import ChainStep, Drawing, WideLayout, _tasks, cell_order
+from genlearn.model.synthesis.chain import ChainStep, Drawing, WideLayout, cell_order, tasks_of
 from genlearn.model.synthesis.fitting import with_spikes
 from genlearn.rules.base import LABEL, Limits, rounded
 from genlearn.rules.completion import Completion
@@ -265,7 +265,7 @@ class SequenceFitter:
         self, model: Sequences, order: list[int], rows: Block, groups: Ints, trends: Any
     ) -> tuple[SequenceStep, ...]:
         context, layout = model.context, model.layout
-        tasks = _tasks(layout, order, rows, context.all_widths)
+        tasks = tasks_of(layout, order, rows, context.all_widths)
         tasks = [task for task in tasks if task.cell not in model.constant]
         varying = [j for j in range(layout.size) if j not in model.constant]
         effort = Effort(self.learner, self.trees, self.seed)

@@ -332,7 +332,9 @@ class TransitionFitter:
         recipe = dataclasses.replace(recipe, trees=coarse if trees else None)
         weights = np.where(used, self._weights, 0.0)
         with progress.shown_by(None):
-            learnt = learner(cells, widths, column, chosen, weights, recipe, seed + column)
+            learnt = learner(
+                cells, widths, column, chosen, weights, recipe, seed + column, groups=self.groups
+            )
         conditional, rng = learnt.conditional, np.random.default_rng([seed, column])
         if not isinstance(conditional.bins, NumberBins) or conditional.bins.points.all():
             return Matched(conditional)

@@ -176,7 +176,7 @@ def _with_targets(
     return ((table.narrowed(cells), cells[:, table.cell]) for cells, _ in blocks)
 
 
-def _identifiers(model: Model, rows: range, total: int, seed: int) -> dict[int, Values]:
+def fresh_values(model: Model, rows: range, total: int, seed: int) -> dict[int, Values]:
     columns = model.part(Identifiers).columns if model.has(Identifiers) else ()
     return {column.position: column.fresh(rows, total, seed) for column in columns}
 
@@ -212,7 +212,7 @@ def sample(
         rows, start = slice(start, start + len(labels_of)), start + len(labels_of)
         cells[rows], labels[rows] = part, labels_of
     table = (
-        cells if as_is else decode(schema, cells, backend, _identifiers(model, range(n), n, seed))
+        cells if as_is else decode(schema, cells, backend, fresh_values(model, range(n), n, seed))
     )
     return table, model.labels[labels] if model.classes else labels
 
@@ -239,7 +239,7 @@ def _frames(
     label, rows = label_column(model), range(0)
     for cells, labels in blocks:
         rows = range(rows.stop, rows.stop + len(cells))
-        frame = decode(model.schema, cells, POLARS, _identifiers(model, rows, total, seed))
+        frame = decode(model.schema, cells, POLARS, fresh_values(model, rows, total, seed))
         if has_labels(model):
             last = to_polars(values_of(label, labels.astype(np.float64)))
             frame = frame.with_columns(last.alias(free_name(label.name, frame.columns)))

@@ -294,7 +294,7 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
     return order
 
 
-def _tasks(layout: WideLayout, order: list[int], rows: Block, widths: Ints) -> list[Task]:
+def tasks_of(layout: WideLayout, order: list[int], rows: Block, widths: Ints) -> list[Task]:
     links, wide, tasks, nearest = layout.links, rows.cells, [], Neighbours(rows, widths)
     inputs = [layout.size] if widths[LABEL] > 1 else []
     for at, j in enumerate(order):
@@ -352,7 +352,7 @@ def fit_chain(
 ) -> Chain:
     """`rows` and `widths` are wide, with the class last. `units` has each number's step."""
     wide, order = rows.cells, cell_order(layout.links, widths[: layout.width])
-    tasks = _tasks(layout, order, rows, widths)
+    tasks = tasks_of(layout, order, rows, widths)
     all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
 
     def fit(task: Task) -> tuple[Conditional, float]:
