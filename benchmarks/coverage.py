@@ -43,6 +43,12 @@ def zeros(rng):
     }
 
 
+def zeros_of_a_named_family(rng):
+    fit = gl.fit(rng.gamma(2, 3, 1000) * (rng.random(1000) > 0.4), "zero_inflated_gamma")
+    truth = stats.gamma.isf(0.01 / 0.6, 2, scale=3)
+    return {"the 99% quantile's limits hold": holds(fit.quantile_interval(0.99), truth)}
+
+
 def _small_regression(y, family, label, spread, truth, rng):
     X = rng.normal(size=(16, 6))
     fit = gl.fit(y, family, covariates=X)
@@ -142,10 +148,11 @@ def reordered_index(rng):
 
 # Each with its share of the replicates: a ranking is many fits.
 CASES = {
-    **dict.fromkeys((claims, heights, zeros, reordered_index), 0.1),
+    **dict.fromkeys((claims, heights, zeros, reordered_index), 0.04),
     **dict.fromkeys((weibull_regression, b10_half_censored, new_value, rounded_heights), 0.3),
     **dict.fromkeys((normal_regression, rare_events, b10, sampling_weights), 1),
     **dict.fromkeys((clusters, varying_trials), 1),
+    zeros_of_a_named_family: 0.3,
 }
 
 

@@ -75,3 +75,8 @@ def test_names_powers_offsets_and_missing_cells():
 def test_all_else_is_refused(text, message):
     with pytest.raises(ValueError, match=message):
         basis_of(text)
+
+
+def test_a_dot_may_stand_for_many_columns():
+    names = [f"x{j}" for j in range(700)]
+    assert Formula.parse("x0 ~ .", names).columns == tuple(names[1:])

@@ -49,7 +49,10 @@ def summary_display(fit: Fit, summary: pl.DataFrame, level: float, ratios: bool)
     ]
     rows += [[*fixed, "", "", ""] for fixed in printed.rows[count:]]
     header = [*printed.header, f"{100 * level:g}% low", f"{100 * level:g}% high", "p-value"]
-    remarks = [*printed.remarks, *["Such terms are shown as ratios, which multiply."] * ratios]
+    remarks = [
+        *printed.remarks,
+        *["Terms of a log or a logit are shown as ratios, by exp()."] * ratios,
+    ]
     return dataclasses.replace(printed, header=header, rows=rows, remarks=remarks)
 
 

@@ -71,12 +71,19 @@ def _may_have_modes(sample: Sample, logarithmic: bool) -> bool:
     kernel = np.exp(-0.5 * (np.subtract.outer(np.arange(100), np.arange(100)) / width) ** 2)
     for values in (x, np.log(x)) if logarithmic else (x,):
         low, high = np.quantile(values, [0.02, 0.98], weights=weights, method="inverted_cdf")
-        if (
-            _valleys(kernel @ np.histogram(values, 100, (low, high), weights=weights)[0]).max()
-            > 1.05
-        ):
+        counts = np.histogram(values, 100, (low, high), weights=weights)[0]
+        # A sparse tail has many dips, but too few rows beyond them for a mode.
+        between = abs(counts.cumsum() / counts.sum() - 0.5) < 0.5 - _LEAST_SHARE / 2
+        if _valleys(kernel @ counts)[between].max(initial=0) > 1.05:
             return True
     return False
+
+
+def _is_wide(sample: Sample) -> bool:
+    """Whether counts spread too far for a few Poissons, whose roots each span about three units."""
+    bins = np.unique(np.sqrt(sample.representatives().clip(0)).round(), return_inverse=True)[1]
+    counts = np.sort(np.bincount(bins.ravel(), sample.frequencies.ravel()))
+    return bool(counts[-3 * _MOST_COMPONENTS :].sum() < 0.9 * counts.sum())
 
 
 def _has_modes(member: Mixed, logarithmic: bool) -> bool:
@@ -95,7 +102,8 @@ def mixtures_of(
     if observations.outside(component.support).any():
         return
     logarithmic, last_bic = not component.support.contains(np.zeros(1))[0], np.inf
-    if not _may_have_modes(observations.sample_for(component, {}), logarithmic):
+    sample = observations.sample_for(component, {})
+    if not _may_have_modes(sample, logarithmic) or (component is Poisson and _is_wide(sample)):
         return
     for k in range(2, _MOST_COMPONENTS + 1):
         try:
@@ -106,6 +114,9 @@ def mixtures_of(
             return
         # Where a skewed mixture does not pay at once, normal ones serve for more modes.
         if logarithmic and k == 2 and not _has_modes(fit.distribution, logarithmic):
+            return
+        # Components that only trace a skew gain ever less, and never catch up.
+        if fit.bic - rival_bic > last_bic - fit.bic:
             return
         last_bic = fit.bic
         if fit.bic < rival_bic and _has_modes(fit.distribution, logarithmic):
@@ -129,7 +140,13 @@ _BUILT_IN = {
     for whole in (True, False)
 }
 # These often have no maximum, or one that cannot win, so by default their search is brief.
-_SELDOM_FOUND = Burr, GeneralizedGamma, GeneralizedExtreme, ShiftedWeibull, Uniform
+_SELDOM_FOUND: list[type[Univariate]] = [
+    Burr,
+    GeneralizedGamma,
+    GeneralizedExtreme,
+    ShiftedWeibull,
+    Uniform,
+]
 _BRIEF = {*_SELDOM_FOUND, *map(zero_inflated, _SELDOM_FOUND)}
 _MOST_SHOWN = 7
 _Fits = list[Fit]

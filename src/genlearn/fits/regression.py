@@ -247,7 +247,7 @@ class RegressionFit(ColumnFit):
         settled = self._robust or self._residual_df is not None or not self._regular
         quick = self.n_parameters == 1
         if easy and not (settled or quick):
-            quick = np.count_nonzero(~self._quadratic_parameters) <= (4 if self._is_slow else 30)
+            quick = int((~self._quadratic_parameters).sum()) <= (4 if self._is_slow else 30)
         return "auto" if quick or settled else "wald_link"
 
     @cached_property

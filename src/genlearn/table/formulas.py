@@ -148,12 +148,17 @@ def _expression(node: ast.expr, depth: int = 0) -> Expression:
 
 def _products(node: Any) -> float:
     """A bound on the terms that expanding a formula's tree makes, which can be exponential."""
+    added = 0.0
+    # A long sum is a deep tree, which recursion could not descend.
+    while hasattr(node, "operator") and node.operator.symbol in "+-" and len(node.args) == 2:
+        added, node = added + _products(node.args[1]), node.args[0]
     if not hasattr(node, "operator"):
-        return 1
+        return added + 1
     sizes, symbol = [_products(operand) for operand in node.args], node.operator.symbol
     if symbol == "**":
-        return float(max(sizes[0], 2) ** min(float(str(node.args[1])), 20))
-    return math.prod(size + 1 for size in sizes) if symbol in ("*", ":", "/", "in") else sum(sizes)
+        return added + float(max(sizes[0], 2) ** min(float(str(node.args[1])), 20))
+    crossed = symbol in ("*", ":", "/", "in")
+    return added + (math.prod(size + 1 for size in sizes) if crossed else sum(sizes))
 
 
 def _split(text: str) -> list[list[tuple[str, ast.expr]]]:
