@@ -91,9 +91,9 @@ def test_a_target_left_among_the_columns_is_no_input():
 
 
 @pytest.mark.parametrize(
-    ("form", "what"), [("{}.5", "numbers"), ("{} kg", "numbers"), ("2024-01-{:02}", "dates")]
+    ("form", "what"), [("{},500", "numbers"), ("{} kg", "numbers"), ("01/02/20{:02}", "dates")]
 )
-def test_quantities_held_as_text_get_a_warning(form, what):
+def test_ambiguous_quantities_held_as_text_get_a_warning(form, what):
     with pytest.warns(UserWarning, match=f"'x0' holds {what} as text"):
         gl.NaiveBayes().fit(np.array([[form.format(1 + i % 25)] for i in range(N)]), Y)
 

@@ -45,6 +45,15 @@ def _values(column: Record) -> str:
     return " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends)
 
 
+def _meant(column: Record) -> str:
+    """Its values, and what its meanings add."""
+    remarks = ["in this order"] * column.get("ordered", False)
+    remarks += [f"written as {column['written']}"] if "written" in column else []
+    remarks += [f"code {code:.10g}" for code in column.get("codes", ())]
+    remarks += [", ".join(column["parts"])] if "parts" in column else []
+    return "; ".join([_values(column), *remarks])
+
+
 def say_loss(loss: Loss) -> None:
     _say_by_class("loss", loss.classes, loss.actions, loss.lines())
 
@@ -120,7 +129,7 @@ def say_model(saved: Saved) -> None:
     say_table(
         ["column", "taken for", "empty", "values"],
         (
-            [column["name"], column["kind"], column.get("empty"), _values(column)]
+            [column["name"], column["kind"], column.get("empty"), _meant(column)]
             for column in record["columns"]
         ),
     )

@@ -60,6 +60,9 @@ groups are held out, so that answers are right for new ones. "auto" looks for a 
 and for columns that mark a person's rows, and warns of what it finds.""",
     "time": """"auto", None or a column
 The dates or numbers that put a group's rows in order. It stays an input.""",
+    "kinds": """mapping, optional
+By column, "number", "category", "date" or "ignored", in place of what it is taken for. A
+"number" is never taken for a flag, a code or a date.""",
     "random_state": "int, optional\nThe seed for anything random in fitting.",
     "n_threads": """int, optional
 By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result.""",

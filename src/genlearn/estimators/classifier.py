@@ -13,7 +13,7 @@ from genlearn.core.levels import Level
 from genlearn.core.limits import REGRESSION
 from genlearn.core.loss import Loss, as_loss, as_priors
 from genlearn.core.messages import show, warn
-from genlearn.core.options import require_choice, setting
+from genlearn.core.options import file_setting, require_choice, setting
 from genlearn.estimators.base import CLASSIFIER_ATTRIBUTES
 from genlearn.estimators.density import DensityEstimator
 from genlearn.estimators.on_dask import averaged, rowwise
@@ -28,8 +28,7 @@ from genlearn.model.queries.information import information_table
 from genlearn.model.queries.quality import Truth
 from genlearn.table.frames import backend_of, is_dask
 from genlearn.table.schema import Column, Reading
-
-_FEW_CLASSES, _MANY_CLASSES = 20, 100
+from genlearn.table.targets import may_be_classes
 
 
 def require_target(y: Any, estimator: object) -> None:
@@ -63,18 +62,16 @@ def require_classes(target: Column, n_rows: int, least: int = 2) -> None:
         )
 
 
-def warn_of_quantity(target: Column) -> None:
-    """Many numbers are classes only if they look like codes: whole, and close together."""
-    values, count = np.array(target.levels), len(target.levels)
-    if count <= _FEW_CLASSES or values.dtype.kind not in "iuf":
-        return
-    # Hundreds of codes are counted from about zero, and hundreds of prices are not.
-    first = 0.0 if count > _MANY_CLASSES and values.min() > 0 else float(values.min())
-    if (values % 1).any() or float(values.max()) - first > 3 * count:
-        warn(
-            f"The target {show(target.name)} has {count:,} different numbers, from "
-            f"{show(values.min())} to {show(values.max())}, and each is taken for a class. If it "
-            f"is a quantity, use {REGRESSION}. If they are classes, write them as text."
+def refuse_quantity(target: Column, n_rows: int) -> None:
+    """Many numbers are classes only if they look like codes, or have a categorical type."""
+    values = np.array(target.levels)
+    is_numeric = values.dtype.kind in "iuf" and target.dtype != "category"
+    if is_numeric and not may_be_classes(target.name, values.astype(float), n_rows):
+        raise ValueError(
+            f"The target {show(target.name)} is a quantity, with {len(values):,} different numbers "
+            f"from {show(values.min())} to {show(values.max())}. Use {REGRESSION}. If they are "
+            "classes, write them as text, or read them with "
+            f"{file_setting('kinds', {target.name: 'category'})}."
         )
 
 
@@ -124,7 +121,7 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         with self._source(X, y, sample_weight, self._full_reading()) as source:
             self._check_labels(source, least=2)
             assert source.target is not None
-            warn_of_quantity(source.target)
+            refuse_quantity(source.target, source.n_rows)
             # A wrong loss or priors should be refused before a long fit, and not after it.
             as_loss(self.loss, source.target.levels, by_row=True)
             if self.priors is not None:

@@ -13,7 +13,7 @@ from genlearn.core.levels import in_order, positions
 from genlearn.core.loss import as_loss, as_priors
 from genlearn.core.messages import show
 from genlearn.estimators.base import CLASSIFIER_ATTRIBUTES, NORMAL_ATTRIBUTES, as_fitted
-from genlearn.estimators.classifier import GenerativeClassifier, require_target, warn_of_quantity
+from genlearn.estimators.classifier import GenerativeClassifier, refuse_quantity, require_target
 from genlearn.estimators.density import NormalComponents
 from genlearn.estimators.on_dask import rowwise
 from genlearn.io.sources.base import Source
@@ -70,7 +70,7 @@ class IncrementalClassifier(GenerativeClassifier):
                 f"y holds {show(found[places.argmin()])}, which classes does not list."
             )
         if not declared:
-            warn_of_quantity(aggregates[-1].target)
+            refuse_quantity(aggregates[-1].target, source.n_rows)
         model = merge_aggregates(aggregates, recipe, declared)
         self._adopt(model.deciding_by(self.priors, self.loss))
         self._backend = backend_of(X)

@@ -12,6 +12,7 @@ from genlearn.estimators.classifier import GenerativeClassifier
 from genlearn.estimators.density import ChosenMixture
 from genlearn.estimators.on_dask import rowwise
 from genlearn.io.sources.base import Source
+from genlearn.io.sources.meanings import stating, with_flags_as_categories
 from genlearn.model.classical.mixtures import MixtureOptions, fit_mixture
 from genlearn.model.model import Model
 from genlearn.model.queries.clusters import log_membership, membership
@@ -54,6 +55,8 @@ class MixtureModel(DensityMixin, ChosenMixture):
     """
 
     _attributes = MIXTURE_ATTRIBUTES | ATTRIBUTES
+    # An imputer wants a flag's probability, and so keeps it a number.
+    _flags_are_categories = True
 
     def __init__(
         self,
@@ -65,12 +68,13 @@ class MixtureModel(DensityMixin, ChosenMixture):
         n_init: int | str = "auto",
         max_iter: int = 1000,
         tol: float | str = "auto",
+        kinds: Any = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self.n_components, self.covariance, self.shared = n_components, covariance, shared
         self.shrinkage, self.n_init, self.max_iter, self.tol = shrinkage, n_init, max_iter, tol
-        self.random_state, self.n_threads = random_state, n_threads
+        self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
@@ -81,7 +85,9 @@ class MixtureModel(DensityMixin, ChosenMixture):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
         options, seed = mixture_options(self), seed_of(self.random_state)
-        with self._source(X, None, sample_weight, Reading()) as source:
+        with self._source(X, None, sample_weight, stating(Reading(), self.kinds)) as source:
+            if source.schema.named and self._flags_are_categories:
+                source = with_flags_as_categories(source, self.kinds)
             return self._adopt_fit(fit_mixture(source, options, seed), X)
 
     def _adopt_fit(self, model: Model, X: Any) -> Self:

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import genlearn.io.text_quantities  # noqa: F401 (it registers its meanings)
 from genlearn.table.frames import Table, as_table, is_scan
 from genlearn.table.row_order import require_order_for_answers
 from genlearn.table.schema import Schema

@@ -13,6 +13,7 @@ from genlearn.core.forks import require_polars_threads
 from genlearn.table.frames import Backend, Table, in_users_types
 from genlearn.table.raw import (
     TIME_UNITS,
+    Labels,
     Numbers,
     Raw,
     arrow_as_polars,
@@ -26,7 +27,7 @@ from genlearn.table.schema import Column, Schema
 class Values(NamedTuple):
     """One column, in no library's form yet. With `levels`, `array` holds positions in them.
 
-    `empty` is None where no cell is.
+    `empty` is None where no cell is. `order` has the levels of an ordered category.
     """
 
     array: NDArray[Any]
@@ -34,6 +35,7 @@ class Values(NamedTuple):
     empty: Bools | None = None
     dtype: str = ""
     zone: str | None = None
+    order: tuple[Any, ...] = ()
 
     def plain(self) -> NDArray[Any]:
         """The values themselves; as objects, with None, if their type has no empty value."""
@@ -77,6 +79,14 @@ def values_of(column: Column, cells: Floats) -> Values:
     return Values(ticks.view(unit), None, empty, dtype, column.zone)
 
 
+def written_values(column: Column, cells: Floats) -> Values:
+    """`values_of`, in the form in which the column's own values were written."""
+    values = values_of(column, column.nearest(cells))
+    for meaning in reversed(column.meanings):
+        values = meaning.write(values, cells)
+    return values
+
+
 def to_polars(values: Values) -> Any:
     import polars as pl
 
@@ -89,7 +99,7 @@ def to_polars(values: Values) -> Any:
         if values.dtype.startswith(("int", "uint", "float")):
             series = series.cast(pl.Series(np.empty(0, values.dtype)).dtype)
         elif values.dtype == "category" and series.dtype == pl.String:
-            series = series.cast(pl.Categorical)
+            series = series.cast(pl.Enum(values.order) if values.order else pl.Categorical)
         series = series.gather(values.array)
     if values.zone:
         series = series.dt.convert_time_zone(polars_zone(values.zone))
@@ -101,6 +111,7 @@ def to_pandas(values: Values) -> Any:
 
     if values.dtype == "category" and values.levels != (None,):
         series = pd.Series(pd.Categorical.from_codes(values.array, values.levels))
+        series = series.cat.set_categories(values.order, ordered=True) if values.order else series
         return series if values.empty is None else series.mask(values.empty)
     array = values._replace(zone=None).plain()
     if array.dtype == object and "int" in values.dtype:
@@ -174,7 +185,7 @@ def decode(
 ) -> Any:
     """The table that would be encoded as `cells`. Ignored columns are `others`, or else empty."""
     found = dict(others or {}) | {
-        position: values_of(column, cells[:, j])
+        position: written_values(column, cells[:, j])
         for j, (position, column) in enumerate(zip(schema.positions, schema.columns, strict=True))
     }
     columns = {
@@ -195,6 +206,10 @@ def _is_empty(raw: Raw) -> Bools:
 
 def _typed(column: Column, raw: Raw, cells: Floats) -> Values:
     """The cells in the type of the table at hand, which need not be that of the training one."""
+    if column.reads_text and (
+        isinstance(raw, Labels) or (column.dtype in TIME_UNITS and raw.dtype not in TIME_UNITS)
+    ):
+        return written_values(column, cells)
     in_numbers = isinstance(raw, Numbers) and raw.dtype not in TIME_UNITS and len(cells) < len(raw)
     if column.kind == "category" or (column.dtype in (*TIME_UNITS, "bool") and not in_numbers):
         return values_of(column, cells)
@@ -280,13 +295,14 @@ def _in_arrow(table: Any, place: int, rows: Ints, values: Values) -> Any:
 def fill(table: Table, places: Sequence[int], columns: Sequence[Column], cells: Floats) -> Any:
     """A copy of the table that has `cells[:, j]` in the missing cells of its column `places[j]`.
 
-    A cell that is not empty stays, even if it is a level that the model never saw.
+    A cell that is not empty stays, even if it is a code or a level that the model never saw.
     """
     fills: dict[int, _Fill] = {}
     for j in np.flatnonzero(~np.isnan(cells).all(axis=0)).tolist():
         raw, wanted = table.column(places[j]), ~np.isnan(cells[:, j])
-        rows = np.flatnonzero(wanted & _is_empty(raw) if columns[j].kind == "category" else wanted)
-        if len(rows):
+        if columns[j].kind == "category" or columns[j].recodes:
+            wanted &= _is_empty(columns[j].read(raw))
+        if len(rows := np.flatnonzero(wanted)):
             fills[places[j]] = rows, _typed(columns[j], raw, cells[rows, j])
     out = table.native
     if table.backend == "numpy":

@@ -65,7 +65,7 @@ class Encoder:
             )
 
     def _reader(self, j: int, column: Column) -> Callable[[slice], Floats]:
-        raw = self.table.column(self.places[j])
+        raw = column.read(self.table.column(self.places[j]))
         if isinstance(raw, Numbers):
             if column.kind != "category":
                 return self._in_units(raw, column).floats
@@ -138,6 +138,8 @@ class Encoder:
         for j in list(self.strays):
             if self.schema.columns[j].kind == "category":
                 cells[cells[:, j] == _UNSEEN, j] = np.nan
+        for j in self.schema.recoded:
+            cells[:, j] = self.schema.columns[j].encoded(cells[:, j])
         if len(present := self.schema.cells_of("presence")):
             part = cells[:, present]
             cells[:, present] = np.where(np.isfinite(part), part > 0, part)

@@ -102,12 +102,13 @@ class Labels:
     """Cell `i` is `levels[codes[i]]`. It is empty at code -1 or where that level is None.
 
     `dtype` is "text", "category", "bool", "object", or that of the numbers used as labels.
-    Some levels may be unused.
+    Some levels may be unused. `order` has the levels of a type that declares their order.
     """
 
     codes: NDArray[np.integer]
     levels: list[Any]
     dtype: str
+    order: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -235,6 +236,11 @@ def _with_exact(values: Any, dtype: str, series: Any) -> Numbers:
     return Numbers(values, dtype, exact=exact)
 
 
+def _ordered(codes: NDArray[np.integer], levels: list[Any], name: str) -> Labels:
+    labels = as_labels(_from_levels(codes, levels, name, "category"))
+    return Labels(codes, labels.levels, "category", tuple(map(plain, levels)))
+
+
 def from_pandas(series: Any, name: str) -> Raw:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
@@ -250,6 +256,8 @@ def from_pandas(series: Any, name: str) -> Raw:
         return _with_exact(values, numpy_name, series if dtype.kind != "f" else None)
     if dtype.kind == "M" and getattr(dtype, "tz", None) is not None:
         return Numbers(series.dt.tz_convert(None).to_numpy(), "datetime", zone_name(dtype.tz))
+    if getattr(dtype, "ordered", False):
+        return _ordered(series.cat.codes.to_numpy(np.int64), dtype.categories.tolist(), name)
     codes, levels = series.factorize()
     return _from_levels(
         codes, levels.tolist(), name, "category" if dtype.name == "category" else ""
@@ -259,12 +267,13 @@ def from_pandas(series: Any, name: str) -> Raw:
 def _from_text(series: Any, name: str, dtype: str) -> Raw:
     import polars as pl
 
-    if not isinstance(series.dtype, pl.Enum):
+    if not (ordered := isinstance(series.dtype, pl.Enum)):
         series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
     codes, levels = series.to_physical(), series.dtype.categories.to_list()
     if codes.has_nulls():
         codes = codes.cast(pl.Int64).fill_null(-1)
-    return _from_levels(codes.to_numpy().astype(np.int64, copy=False), levels, name, dtype)
+    codes = codes.to_numpy().astype(np.int64, copy=False)
+    return _ordered(codes, levels, name) if ordered else _from_levels(codes, levels, name, dtype)
 
 
 def from_polars(series: Any, name: str) -> Raw:

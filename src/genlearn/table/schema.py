@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genlearn.core import limits
-from genlearn.core.arrays import Ints
+from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.kernels.compiling import read_only
 from genlearn.core.levels import Level, in_order, positions
 from genlearn.core.messages import show, show_all, suggest
@@ -22,7 +22,8 @@ from genlearn.core.records import record
 from genlearn.table.frames import Table
 from genlearn.table.grouping import Grouping
 from genlearn.table.kernels import SMALL, mark_small
-from genlearn.table.raw import Labels, Numbers, as_labels
+from genlearn.table.meanings.base import Meaning
+from genlearn.table.raw import Labels, Numbers, Raw, as_labels
 
 
 def folded(name: str) -> str:
@@ -65,6 +66,7 @@ class Column:
     `kind` says what its cells hold once encoded: a "number"; the position of a "category" in
     `levels`; or for "presence", 1 above zero and else 0. An "ignored" column has no cells.
     `dtype` and `zone` are those of `Numbers` or `Labels`, so that rows can be given back alike.
+    They are those of what the column's `meanings` read it as.
     """
 
     name: str
@@ -72,10 +74,42 @@ class Column:
     dtype: str
     levels: tuple[Level, ...] = ()
     zone: str | None = None
+    meanings: tuple[Meaning, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise ValueError(f"A column cannot be {show(self.kind)}. {suggest(self.kind, KINDS)}")
+
+    @property
+    def reads_text(self) -> bool:
+        return any(meaning.reads_text for meaning in self.meanings)
+
+    @property
+    def recodes(self) -> bool:
+        """Whether `encoded` may change a cell."""
+        return any(type(meaning).encode is not Meaning.encode for meaning in self.meanings)
+
+    def read(self, raw: Raw) -> Raw:
+        for meaning in self.meanings:
+            raw = meaning.read(raw, self.name)
+        return raw
+
+    def encoded(self, cells: Floats) -> Floats:
+        for meaning in self.meanings:
+            cells = meaning.encode(cells, self.name)
+        return cells
+
+    def nearest(self, cells: Floats) -> Floats:
+        for meaning in self.meanings:
+            cells = meaning.nearest(cells)
+        return cells
+
+    def unusual(self, cells: Floats) -> Bools:
+        found = (meaning.unusual(cells) for meaning in self.meanings)
+        return functools.reduce(np.logical_or, found, np.zeros(len(cells), bool))
+
+    def in_order(self, levels: Iterable[Level]) -> tuple[Level, ...]:
+        return self.meanings[0].in_order(levels) if self.meanings else in_order(levels)
 
 
 @record("schema")
@@ -113,7 +147,13 @@ class Schema:
     @cached_property
     def all_numbers(self) -> bool:
         """Whether a numeric array is already its own encoding."""
-        return not self.flags and all(column.kind == "number" for column in self.inputs)
+        plain = all(column.kind == "number" for column in self.inputs)
+        return plain and not self.flags and not self.recoded
+
+    @cached_property
+    def recoded(self) -> tuple[int, ...]:
+        """The cells that their meanings encode."""
+        return tuple(j for j, c in enumerate(self.columns) if c.meanings and c.recodes)
 
     def cells_of(self, kind: str) -> Ints:
         """The encoded cells of one kind, flags included."""
@@ -136,7 +176,10 @@ class Schema:
 class Reading:
     """The choices that override what a table's columns are taken for.
 
-    `kinds` goes by name or position, and `default` holds for the rest. With `like`, the columns
+    `kinds` goes by name or position, and `default` holds for the rest. `meanings` are those that
+    `screen` found, by name.
+
+    With `like`, the columns
     are those of an earlier table, matched to it and in its order. `group` and `time` are those
     options, and `grouping` is what a source has found under them.
     """
@@ -148,6 +191,7 @@ class Reading:
     group: Any = None
     time: Any = None
     grouping: Grouping | None = None
+    meanings: Mapping[str, tuple[Meaning, ...]] = field(default_factory=dict)
 
     @property
     def seeks_groups(self) -> bool:
@@ -203,11 +247,8 @@ def _small_levels(matrix: NDArray[Any]) -> list[list[int] | None]:
 
 
 def _describe(
-    table: Table, j: int, name: str, kind: str | None, rows: Ints | None, levels: list[int] | None
+    raw: Raw, name: str, kind: str | None, rows: Ints | None, levels: list[int] | None
 ) -> Column:
-    if kind == "ignored":
-        return Column(name, kind, "object")
-    raw = table.column(j)
     kind = kind or ("number" if isinstance(raw, Numbers) else "category")
     if kind == "presence" and isinstance(raw, Labels) and raw.dtype != "bool":
         found = in_order(raw.used(rows)[0])
@@ -264,10 +305,22 @@ def infer_schema(
     small: list[list[int] | None] = [None] * table.width
     if matrix is not None and rows is None and "category" in kinds:
         small = _small_levels(matrix)
-    columns = [
-        _describe(table, j, name, kind, rows, small[j])
-        for j, name, kind in zip(places, names, kinds, strict=True)
-    ]
+    meanings = reading.meanings if like is None else {c.name: c.meanings for c in like.columns}
+
+    def describe(j: int, name: str, kind: str | None) -> Column:
+        if kind == "ignored":
+            return Column(name, kind, "object")
+        kind = "number" if kind == "date" else kind
+        if not meanings.get(name):
+            return _describe(table.column(j), name, kind, rows, small[j])
+        meant = Column(name, "number", "object", meanings=meanings[name])
+        column = _describe(meant.read(table.column(j)), name, kind, rows, small[j])
+        for meaning in meant.meanings:
+            column = meaning.typed(column)
+        levels = meant.in_order(column.levels)
+        return dataclasses.replace(column, levels=levels, meanings=meant.meanings)
+
+    columns = list(map(describe, places, names, kinds))
     if like is None:
         return Schema(tuple(columns), table.names is not None, reading.flags, (), reading.grouping)
     described = dict(zip(like.positions, columns, strict=True))
@@ -300,7 +353,7 @@ def with_levels(column: Column, levels: Sequence[Level]) -> Column:
     if not new:
         return column
     limits.require_few_levels(column.name, len(column.levels) + len(new))
-    union = in_order([*column.levels, *new])
+    union = column.in_order([*column.levels, *new])
     same_type = len({type(level) for level in union}) == 1
     return dataclasses.replace(column, levels=union, dtype=column.dtype if same_type else "object")
 

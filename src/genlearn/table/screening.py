@@ -12,6 +12,7 @@ from genlearn.core.arrays import Floats, Ints
 from genlearn.core.messages import show, show_all, warn
 from genlearn.core.options import file_setting
 from genlearn.table.frames import Table
+from genlearn.table.meanings.base import MEANINGS, Meaning
 from genlearn.table.raw import Labels, Numbers, as_labels
 from genlearn.table.schema import Reading, find_column
 
@@ -81,8 +82,8 @@ def _warn_of_quantities(name: str, levels: list[Any]) -> None:
     for what, form in _QUANTITIES.items():
         if all(form.fullmatch(str(level)) for level in levels[:100]):
             warn(
-                f"Column {show(name)} holds {what} as text, such as {show(levels[0])}, which a "
-                "model does not take for quantities. Convert it, or if these are levels give it a "
+                f"Column {show(name)} holds {what} as text, such as {show(levels[0])}, which "
+                "can be read in more than one way. Convert it, or if these are levels give it a "
                 "categorical type."
             )
 
@@ -136,6 +137,14 @@ def _says_nothing(
     return is_identifier(name, levels, counts.sum())
 
 
+def _written_meaning(table: Table, j: int, kind: str | None) -> Meaning | None:
+    if kind == "ignored" or isinstance(raw := table.column(j), Numbers):
+        return None
+    return next(
+        filter(None, (known.of_written(table.name(j), raw, kind) for known in MEANINGS)), None
+    )
+
+
 def screen(
     table: Table,
     reading: Reading,
@@ -143,8 +152,9 @@ def screen(
     weights: Floats | None = None,
     skip: tuple[int, ...] = (),
 ) -> Reading:
-    """`reading`, with identifiers and free text ignored; raises at a few words among numbers.
+    """`reading`, with the meanings of text, and with identifiers and free text ignored.
 
+    It raises at a few words among numbers.
     Only `rows` count, and `weights` has one for every row of the table. Columns whose kind is
     given, by the user or by an earlier batch, are taken as they are.
     """
@@ -152,14 +162,28 @@ def screen(
         return reading
     places = [j for j in range(table.width) if j not in skip]
     names = [table.name(j) for j in places]
-    given = {find_column(key, names) for key in reading.kinds}
+    given = {find_column(key, names): kind for key, kind in reading.kinds.items()}
+    # The time of a group's rows is made a number, however it is written.
+    kinds = {
+        at: kind
+        for at, kind in given.items()
+        if not reading.grouping or names[at] != reading.grouping.time
+    }
+    meanings = {
+        names[at]: (meaning,)
+        for at, j in enumerate(places)
+        if (meaning := _written_meaning(table, j, kinds.get(at, reading.default)))
+    }
+    reading = dataclasses.replace(reading, meanings=meanings)
     first: slice | Ints = slice(SCREENED_ROWS) if rows is None else rows[:SCREENED_ROWS]
     # A row of weight 3 is three rows, so a table of counts has no identifier.
     repeats = None if weights is None else np.maximum(weights[first], 1)
     found = [
         names[at]
         for at, j in enumerate(places)
-        if at not in given and _says_nothing(table, j, first, repeats, reading.default is None)
+        if at not in given
+        and names[at] not in meanings
+        and _says_nothing(table, j, first, repeats, reading.default is None)
     ]
     ignored = sum(kind == "ignored" for kind in reading.kinds.values())
     if not found or len(found) + ignored == len(places):

@@ -1,6 +1,7 @@
 """The range, precision and missing cells of each training column, and its possible values."""
 
 import dataclasses
+import datetime
 import math
 import numbers
 from collections.abc import Collection, Mapping
@@ -13,7 +14,7 @@ from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.kernels.extents import MOST_DECIMALS
 from genlearn.core.messages import show
 from genlearn.core.records import record
-from genlearn.table.raw import TIME_UNITS, Numbers
+from genlearn.table.raw import TIME_UNITS, Labels, Numbers
 from genlearn.table.schema import Column, Schema, find_column
 
 UNROUNDED = MOST_DECIMALS + 1
@@ -142,6 +143,9 @@ def as_number(value: Any, column: Column, option: str) -> float:
     """The cell for a value of a numeric column, which may come as text."""
     wanted = {"date": "a date", "datetime": "a date or time"}.get(column.dtype, "a number")
     try:
+        if column.reads_text and isinstance(value, str | datetime.time):
+            raw = column.read(Labels(np.zeros(1, np.int64), [value], "text"))
+            value = raw.floats()[0] if isinstance(raw, Numbers) else value
         if column.dtype in ("date", "datetime") and isinstance(value, str):
             value = np.datetime64(value, "us")
         elif getattr(value, "tzinfo", None):
@@ -154,7 +158,12 @@ def as_number(value: Any, column: Column, option: str) -> float:
         number = np.nan
     if np.isnan(number):
         raise ValueError(f"{option}: {show(column.name)} needs {wanted}, not {show(value)}.")
-    return number
+    # A code is no cell, but it may well be the end of a range.
+    return float(
+        np.nan_to_num(
+            column.encoded(np.array([number])), nan=number, posinf=np.inf, neginf=-np.inf
+        )[0]
+    )
 
 
 def as_range(ends: Any, column: Column, option: str) -> tuple[float, float]:
@@ -291,13 +300,15 @@ def impossible_cells(
 ) -> Bools:
     """Values outside their `limits`, and with `fractions` those too in a column of whole numbers.
 
-    More decimal places than usual are no fault.
+    So is what a meaning finds unusual. More decimal places than usual are no fault.
     """
     found = np.zeros(cells.shape, bool)
     for j, limit in limits.items():
         x, (low, high) = cells[:, j], limit.edges
         # A limit that was met in single precision may be just missed in double.
         found[:, j] = (x < low - 1e-6 * abs(low)) | (x > high + 1e-6 * abs(high))
+        if schema.columns[j].meanings:
+            found[:, j] |= schema.columns[j].unusual(x)
         if fractions and limit.unit == 1 and schema.columns[j].dtype not in TIME_UNITS:
             found[:, j] |= abs(x - np.rint(x)) > 1e-6
     return found

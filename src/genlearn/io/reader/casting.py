@@ -179,6 +179,10 @@ def model_caster(
     name: str, column: Column | None, stored: pl.DataType | None, context: Context
 ) -> Caster:
     """By a model's `column`. Any other column stays text, so that "007" is carried as it is."""
+    if column is not None and column.reads_text and stored in (None, pl.String):
+        caster = Caster(name, None, context)
+        caster.form = Text()
+        return caster
     if stored is not None and (stored != pl.String or column is None or column.kind == "category"):
         return own_caster(name, None, stored, context)
     if column is None:

@@ -27,6 +27,7 @@ from genlearn.io.reader.forms import (
 from genlearn.io.reader.notations import (
     CURRENCY,
     DATE,
+    DIGIT_DATE,
     FULL_CLOCK,
     MEASURE,
     NUMERAL,
@@ -334,7 +335,8 @@ class Judge:
         return markers[0] if len(markers) else None
 
     def _date(self) -> Form | None:
-        if not self.texts.drop_nulls().head(100).str.contains(DATE).any():
+        pattern = f"{DATE}|{DIGIT_DATE}" if self.kind else DATE
+        if not self.texts.drop_nulls().head(100).str.contains(pattern).any():
             return None
         parts = date_parts(self.texts)
         zone = "UTC" if parts["zone"].count() else None

@@ -107,6 +107,8 @@ DATE = (
     r"(?:(?:T|,?\s+)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
     r"\s*(?<half>[ap]m)?\s*(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?$"
 )
+# Only `kinds` makes the reader take such a number for a date.
+DIGIT_DATE = r"^(\d{4})(\d\d)(\d\d)$"
 WITH_OFFSET = r"(?i):\d\d(?:[.,]\d+)?\s*(?:[ap]m)?\s*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 _ISO_TIMES = {
     f"%Y-%m-%d{mark}%H:%M:%S%.f": rf"^\d{{4}}-\d\d-\d\d{mark}\d\d:\d\d:\d\d(\.\d+)?$"
@@ -118,7 +120,7 @@ _DOTTED = r"^(?:\d\.\d\d?|\d\d\.\d)\.\d\d?$"
 
 def date_parts(texts: pl.Series) -> pl.DataFrame:
     """The groups of `DATE` in each cell; all null where a cell is no date."""
-    dated = texts.str.replace(_DOTTED, "").str.to_lowercase()
+    dated = texts.str.replace(_DOTTED, "").str.replace(DIGIT_DATE, "$1-$2-$3").str.to_lowercase()
     return dated.str.extract_groups(DATE).struct.unnest()
 
 

@@ -3,8 +3,9 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -81,6 +82,8 @@ class Source(ABC):
     n_threads: int | None
     # For rows from files: by a column's name and a row's position, its place there and its text.
     cell_at: Callable[[str, int], tuple[str, str] | None] | None = None
+    # What the user says that some columns are, by name.
+    kinds: Mapping[str, str] = MappingProxyType({})
 
     @property
     def n_classes(self) -> int:
@@ -101,6 +104,36 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the source keeps between folds."""
+
+
+def _after(
+    change: Callable[[Block], Block], function: Callable[[Block], _Sum], block: Block
+) -> _Sum:
+    return function(change(block))
+
+
+class Mapped(Source):
+    """The blocks of `source`, each after `change` if there is one."""
+
+    def __init__(self, source: Source, change: Callable[[Block], Block] | None) -> None:
+        self.source, self.change = source, change
+        self.schema, self.target, self.cell_at = source.schema, source.target, source.cell_at
+        self.n_rows, self.has_unlabeled = source.n_rows, source.has_unlabeled
+        self.n_threads, self.kinds = source.n_threads, source.kinds
+
+    def _changing(self, function: Callable[[Block], _Sum]) -> Callable[[Block], _Sum]:
+        return function if self.change is None else functools.partial(_after, self.change, function)
+
+    def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
+        return self.source.reduce(self._changing(summarize))
+
+    def on_sample(
+        self, function: Callable[[Block], _Result], pick: Callable[[Block], Block]
+    ) -> _Result:
+        return self.source.on_sample(function, self._changing(pick))
+
+    def close(self) -> None:
+        self.source.close()
 
 
 def _listed(pick: Callable[[Block], Block], block: Block) -> list[Block]:

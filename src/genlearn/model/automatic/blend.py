@@ -20,6 +20,7 @@ from genlearn.mixture.joint import Joint
 from genlearn.mixture.prefixes import Prefixes
 from genlearn.mixture.transforms import View
 from genlearn.model.abilities import ClassScorer
+from genlearn.table.derived import DerivedInputs
 
 # Log-odds up to about this size count in full, and larger ones only by their logarithm.
 _TRUSTED_ODDS = 3.0
@@ -140,12 +141,13 @@ class Weighing(NamedTuple):
         return np.asarray(scores)
 
 
-@record("blend", sparse=">=0")
+@record("blend", sparse=">=0", extent="2 d inf")
 @dataclass(frozen=True, eq=False)
 class Blend(ClassScorer):
     """The pool of a target's classes, whose voters were fitted for it alone.
 
-    A row with fewer than `sparse` observed cells falls back on the model's density.
+    A row with fewer than `sparse` observed cells falls back on the model's density. Voters also see
+    the `derived` inputs, and see no cell beyond its `extent`, so that odds don't drift for ever.
     """
 
     views: dict[str, View]
@@ -153,6 +155,11 @@ class Blend(ClassScorer):
     offsets: Floats
     trees: TreeVoter | None = None
     sparse: int = 0
+    derived: DerivedInputs = DerivedInputs()
+    extent: Floats | None = None
+
+    def within(self, cells: Floats) -> Floats:
+        return cells if self.extent is None else np.clip(cells, self.extent[0], self.extent[1])
 
     @property
     def weighing(self) -> Weighing:
@@ -160,6 +167,9 @@ class Blend(ClassScorer):
 
     def check(self, widths: Ints, n_classes: int) -> None:
         self.weighing.check(len(self.voters), n_classes)
+        if self.extent is not None:
+            require_shape("a blend's extent", self.extent, 2, len(widths))
+        widths = self.derived.widths(widths)
         if self.trees is not None:
             require_target(self.trees.conditional, widths, n_classes)
         for voter in self.voters:
@@ -170,6 +180,9 @@ class Blend(ClassScorer):
                 joint.check(view.bins.widths(widths), n_classes)
 
     def class_scores(self, cells: Floats) -> Floats:
+        # A date's parts go on beyond its range, where its trend stops.
+        parts, cells = self.derived.parts(cells), self.within(cells)
+        cells = np.ascontiguousarray(np.column_stack([cells, *parts])) if parts else cells
         seen = {name: view.forward(cells) for name, view in self.views.items()}
         return self.weighing.scores(
             observed_share(cells),
@@ -178,6 +191,9 @@ class Blend(ClassScorer):
         )
 
     def prefix_scores(self, prefixes: Prefixes) -> Floats:
+        if self.derived:
+            return prefixes.scored(self.class_scores)
+        prefixes = prefixes.through(self.within)
         seen = {name: prefixes.through(view.forward) for name, view in self.views.items()}
         voters = self.voters
         return self.weighing.scores(

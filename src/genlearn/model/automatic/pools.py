@@ -12,6 +12,7 @@ import numpy as np
 from genlearn.conditional.base import Conditional, ConditionalLearner, require_target
 from genlearn.conditional.boosted import ConditionalRecipe, hidden
 from genlearn.conditional.boosting import FOLDS, Examples, TreeSettings, boost
+from genlearn.conditional.derived import DerivingLearner
 from genlearn.conditional.forecast import Forecast
 from genlearn.conditional.forest import Forest
 from genlearn.core import progress
@@ -37,6 +38,7 @@ from genlearn.model.automatic.density import one_mixture
 from genlearn.model.automatic.neighbours import Neighbours
 from genlearn.model.automatic.regression import recipes
 from genlearn.model.density import Mixture, Opinions
+from genlearn.table.derived import DerivedInputs
 
 # No opinion may put a level further below its share of the column than this.
 _LEAST_LIFT = 0.02
@@ -56,7 +58,8 @@ def _lifts(opinions: Sequence[Floats], shares: Floats, floor: float = _LEAST_LIF
 class NumberPool:
     """The panels' means, about `centre` and by `weights`, and what is learnt on top of that.
 
-    That is a `conditional` of the cell, or where only means are wanted, `spread` times `trees`.
+    That is a `conditional` of the cell, or where only means are wanted, `spread` times `trees`,
+    which also see the `derived` inputs.
     A row that has all other cells may go to a conditional of its own, `complete`. Trees that need
     not allow for missing inputs, and start from no pooled mean, follow sharp relations far better.
     """
@@ -66,6 +69,7 @@ class NumberPool:
     weights: Floats
     trees: Forest | None
     conditional: Conditional | None = None
+    derived: DerivedInputs = DerivedInputs()
     complete: Conditional | None = None
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
@@ -73,7 +77,7 @@ class NumberPool:
         if widths[j]:
             raise ValueError("A category is pooled as a number.")
         if self.trees is not None:
-            self.trees.check(len(widths))
+            self.trees.check(len(self.derived.widths(widths)))
         if self.conditional is not None:
             require_target(self.conditional, widths, 0)
         if self.complete is not None:
@@ -90,7 +94,9 @@ class NumberPool:
     def guess(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Floats:
         mean, others = self.pooled(opinions), np.delete(cells, j, axis=1)
         if self.conditional is None:
-            return mean + (self.spread * self.trees(_beside(cells, j, mean)) if self.trees else 0)
+            if self.trees is None:
+                return mean
+            return mean + self.spread * self.trees(self.derived.widened(_beside(cells, j, mean)))
         whole = ~np.isnan(others).any(axis=1) & (self.complete is not None)
         if self.complete is not None and whole.any():
             mean[whole] = self.complete.forecast(others[whole]).mean()
@@ -309,6 +315,7 @@ class PoolOptions:
     distributions: bool
     seed: int
     n_threads: int | None
+    derived: DerivedInputs = DerivedInputs()
 
 
 class GroupLearner:
@@ -365,6 +372,11 @@ class GroupLearner:
             for panel in self.panels
         ]
 
+    def _learner(self, j: int) -> DerivingLearner:
+        """Given the parts of all other cells."""
+        others = np.where(self.columns == self.columns[j], -1, self.columns)
+        return DerivingLearner(self.options.learner, self.options.derived.among(others))
+
     def _number(self, j: int, rows: Ints) -> NumberPool:
         from scipy.optimize import nnls
 
@@ -388,19 +400,24 @@ class GroupLearner:
             elif self.masked:
                 last = np.append(np.delete(np.arange(len(self.widths)), j), j)
                 real = self.rows.cells.take(last, axis=1), self.widths[last], len(last) - 1
-                learnt = options.learner(*real, None, self.weights, recipe, options.seed)
+                learner = DerivingLearner(
+                    options.learner, options.derived.among(self.columns[last])
+                )
+                learnt = learner(*real, None, self.weights, recipe, options.seed)
                 pool = dataclasses.replace(pool, complete=learnt.conditional)
                 recipe = dataclasses.replace(quick, copies=0, whole=True)
-            learnt = options.learner(*table, None, weights, recipe, options.seed, groups=groups)
+            learnt = self._learner(j)(*table, None, weights, recipe, options.seed, groups=groups)
             return dataclasses.replace(pool, conditional=learnt.conditional)
         if not (self.boosted[j] and enough):
             return pool
         folds = folds_by_value(values, FOLDS, np.random.default_rng(options.seed), groups)
         spread = float((values - pooled).std()) or spread
         misses, start = (values - pooled) / spread, np.zeros(len(rows))
-        examples = Examples(features, self.widths > 0, misses, weights, folds, start)
+        derived = self._learner(j).derived
+        nominal = derived.widths(self.widths) > 0
+        examples = Examples(derived.widened(features), nominal, misses, weights, folds, start)
         trees = boost(examples, "regression", _settings(_NUMBER_TREES, len(rows)), options.seed)
-        return dataclasses.replace(pool, spread=spread, trees=trees.forest)
+        return dataclasses.replace(pool, spread=spread, trees=trees.forest, derived=derived)
 
     def _category(self, j: int, rows: Ints) -> LevelPool:
         codes, d = self.cells[rows, j].astype(np.int64), len(self.widths)
@@ -419,9 +436,7 @@ class GroupLearner:
                 settings = dataclasses.replace(settings, folds=FOLDS if work < _MUCH_WORK else 1)
                 recipe = ConditionalRecipe(trees=settings, linear=False)
             rest = None, self.weights, recipe, self.options.seed
-            learnt = self.options.learner(
-                self.cells, self.widths, j, *rest, groups=self.rows.groups
-            )
+            learnt = self._learner(j)(self.cells, self.widths, j, *rest, groups=self.rows.groups)
             rows = np.sort(learnt.held) if len(learnt.held) else rows
         rows = rows[:: -(-len(rows) // max(_MOST_PROBABILITIES // len(shares), 100))]
         observed, codes = observed_share(self.cells[rows]) - 1 / d, self.cells[rows, j].astype(int)

@@ -13,7 +13,7 @@ from genlearn.core.arrays import Floats, Ints, safe_log
 from genlearn.core.folds import folds_of
 from genlearn.core.options import is_auto
 from genlearn.core.threads import ordered_map, serial_blas
-from genlearn.io.sources.base import Block, Pick, Source, class_sizes, part_of, pick_at_most
+from genlearn.io.sources.base import Block, Mapped, Pick, Source, class_sizes, part_of, pick_at_most
 from genlearn.mixture.candidates import (
     CANDIDATES,
     Candidate,
@@ -34,6 +34,7 @@ from genlearn.model.automatic.blend import (
     opinion,
     sparse_count,
 )
+from genlearn.table.derived import DerivedInputs
 
 FOLDS = 4
 # Voters are weighed on at most the first number of rows, and shaped on at most the second.
@@ -193,9 +194,18 @@ def _on_all_rows(source: Source, choice: Choice) -> Choice:
     return choice._replace(voters=[stepped(member) for member in choice.voters])
 
 
+def _widened(derived: DerivedInputs, block: Block) -> Block:
+    return block._replace(cells=derived.widened(block.cells))
+
+
 def fit_blend(source: Source, sizes: Ints, seed: int, boosted: bool | str) -> Blend:
     """With `boosted` True, trees vote too; with "auto", where they help."""
-    n_classes, widths = source.n_classes, source.schema.widths
+    derived, sparse = (
+        DerivedInputs.of(source.schema.columns),
+        sparse_count(len(source.schema.widths)),
+    )
+    n_classes, widths = source.n_classes, derived.widths(source.schema.widths)
+    source = Mapped(source, functools.partial(_widened, derived))
     shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
     boosting = pick_at_most(sizes, most_rows(len(widths), n_classes), 100, seed)
     # Under one seed, the smaller of the two samples is a part of the larger.
@@ -210,4 +220,4 @@ def fit_blend(source: Source, sizes: Ints, seed: int, boosted: bool | str) -> Bl
         Voter(candidate.name, candidate.view, tuple(run.joint for run in runs), weight)
         for candidate, runs, weight in choice.voters
     )
-    return Blend(choice.views, voters, choice.offsets, choice.trees, sparse_count(len(widths)))
+    return Blend(choice.views, voters, choice.offsets, choice.trees, sparse, derived)

@@ -12,6 +12,7 @@ from genlearn.model.classical.threshold import ThresholdRule
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
 from genlearn.model.queries.sampling import has_labels
+from genlearn.table.decoding import written_values
 from genlearn.table.raw import TIME_UNITS
 from genlearn.table.schema import Column
 
@@ -41,6 +42,8 @@ class ColumnFacts(NamedTuple):
             record["levels"] = list(column.levels)
         elif column.kind == "number" and self.ends:
             record["range"] = [plain_value(column, end) for end in self.ends]
+        for meaning in column.meanings:
+            record |= meaning.facts()
         return record
 
 
@@ -51,6 +54,8 @@ def plain_value(column: Column, cell: float) -> Any:
     if column.dtype in ("date", "datetime"):
         unit: Any = TIME_UNITS[column.dtype]
         return str(np.datetime64(round(cell), unit))
+    if column.dtype == "duration" and column.reads_text:
+        return str(written_values(column, np.array([cell])).plain()[0])
     return int(cell) if "int" in column.dtype and cell.is_integer() else float(cell)
 
 

@@ -22,6 +22,7 @@ from genlearn.model.queries.regression import answers
 from genlearn.model.queries.rows import Rows
 from genlearn.table.frames import Table
 from genlearn.table.raw import as_labels
+from genlearn.table.schema import Column
 
 _BINS = 10
 # The most distinct scores that are kept for one class, and for all together.
@@ -415,10 +416,13 @@ class TrueValues:
     weights: Floats
 
     @classmethod
-    def beside(cls, table: Table, y: Any, weights: Any = None) -> "TrueValues":
-        """`y` and `weights` are values, or names of columns of `table`."""
+    def beside(
+        cls, table: Table, y: Any, weights: Any = None, target: Column | None = None
+    ) -> "TrueValues":
+        """`y` and `weights` are values, or names of columns of `table`. A `target` knows codes."""
         raw, name, _ = side_column(table, y, "y")
         values = as_target(raw, name or "y")
+        values = values if target is None else target.encoded(values)
         if np.isinf(values).any():
             raise RowError(
                 f"The target {show(name or 'y')} is infinite in row {np.isinf(values).argmax()}, "
