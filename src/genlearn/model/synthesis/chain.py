@@ -24,6 +24,7 @@ from genlearn.rules.base import LABEL, Limits
 from genlearn.rules.completion import Completion
 from genlearn.rules.linear import bounds
 from genlearn.rules.links import Links
+from genlearn.rules.often_equal import OftenEqual
 from genlearn.rules.order import Order
 
 
@@ -32,12 +33,14 @@ from genlearn.rules.order import Order
 class Spike:
     """A common `value` of a cell that links work out, which they would hardly ever hit.
 
-    `side` is 1 if it is the column's cap, -1 if it is its floor, and else 0.
+    `side` is 1 if it is the column's cap, -1 if it is its floor, and else 0. With a `rule`, the
+    place of an `OftenEqual` among the links, the value is that of the link's other cell.
     """
 
     cell: int
     value: float
     side: int
+    rule: int | None = None
 
 
 @record("wide_layout")
@@ -56,6 +59,18 @@ class WideLayout:
         cells = np.array([*self.flagged, *(spike.cell for spike in self.spiked)], dtype=np.int64)
         require_indices("the flagged columns", cells, self.width)
         self.links.check(widths, n_classes)
+        if any(spike.rule not in (None, *self.equalities) for spike in self.spiked):
+            raise ValueError("A spike names no link of equal columns.")
+
+    @cached_property
+    def equalities(self) -> dict[int, OftenEqual]:
+        return {at: x for at, x in enumerate(self.links.rules) if isinstance(x, OftenEqual)}
+
+    def at_spike(self, spike: Spike, rows: Floats) -> Floats:
+        """The value of each row's cell if it is at the spike."""
+        if spike.rule is None:
+            return np.full(len(rows), spike.value)
+        return self.equalities[spike.rule].counterpart(rows, spike.cell)
 
     def _places(self, keys: tuple[Any, ...], before: int) -> dict[Any, int]:
         return dict(zip(keys, itertools.count(self.width + before)))
@@ -101,7 +116,12 @@ class WideLayout:
             key, cell = blank.cells
             if cell in flags:
                 flags[cell][~np.isnan(blank.value_of(cells[:, key]))] = np.nan
-        spikes = [1 - np.sign(abs(cells[:, spike.cell] - spike.value)) for spike in self.spiked]
+        spikes = [
+            np.where(
+                np.isnan(cells[:, s.cell]), np.nan, cells[:, s.cell] == self.at_spike(s, cells)
+            )
+            for s in self.spiked
+        ]
         slacks = [self.slack(order, cells) for order in self.slacks]
         return np.ascontiguousarray(np.column_stack([cells, *flags.values(), *spikes, *slacks]))
 
@@ -197,9 +217,10 @@ class Drawing:
 
     def settle_spike(self, conditional: Conditional) -> None:
         spike = next(spike for spike, at in self.layout.spikes.items() if at == conditional.column)
-        low, high = bounds(self.completion, spike.cell)
-        hit = (self.drawn(conditional) == 1) & (low <= spike.value) & (spike.value <= high)
-        self.completion.commit(spike.cell, np.where(hit, spike.value, np.nan))
+        j, value = spike.cell, self.layout.at_spike(spike, self.seen)
+        low, high = bounds(self.completion, j) if j in self.limits else (-np.inf, np.inf)
+        hit = (self.drawn(conditional) == 1) & (low <= value) & (value <= high)
+        self.completion.commit(j, np.where(hit, value, np.nan))
 
     def prepare(self, step: ChainStep) -> Bools:
         """Draw whether the cell is empty or at its spike, and say which rows show a drawn value."""
@@ -304,7 +325,11 @@ def tasks_of(layout: WideLayout, order: list[int], rows: Block, widths: Ints) ->
             worked_out = set(links.following(order[: at + 1])) - set(fixed) | (
                 {j} if slack else set()
             )
-            spikes = (place for spike, place in layout.spikes.items() if spike.cell in worked_out)
+            spikes = (
+                place
+                for spike, place in layout.spikes.items()
+                if spike.cell in (worked_out if spike.rule is None else {j})
+            )
             places |= {"spike": next(spikes, None), "value": layout.slacks[slack] if slack else j}
         for field, place in places.items():
             if place is not None and not np.isnan(wide[:, place]).all():

@@ -68,8 +68,9 @@ def held_out_log_prob(
 
 
 def with_spikes(layout: WideLayout, cells: Floats) -> WideLayout:
-    """With the spike, if there is one, of each cell that may be worked out by arithmetic."""
-    links, spikes = layout.links, []
+    """With the spike, if there is one, of each cell that may be worked out or copied."""
+    links = layout.links
+    spikes = [Spike(rule.dependent, 0.0, 0, at) for at, rule in layout.equalities.items()]
     worked_out = {rule.cells[0] for rule in links.rules if rule.calculated}
     for j in sorted(worked_out.union(*(rule.cells for rule in links.tight))):
         values, counts = np.unique(cells[~np.isnan(cells[:, j]), j], return_counts=True)

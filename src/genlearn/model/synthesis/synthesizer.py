@@ -133,13 +133,18 @@ class Synthesizer(RowDrawer):
         hidden = self._hidden(rows.copy(), wide, given.empty)
         rows[:, list(links.order)] = np.nan
         for spike, place in layout.spikes.items():
-            if not given.conditions.keys() & links.linked_to(spike.cell):
+            if spike.rule is None and not given.conditions.keys() & links.linked_to(spike.cell):
                 rows[wide[:, place] == 1, spike.cell] = spike.value
         completion = Completion(links.solvable, rows, given.limits, rng)
         completion.given[:], completion.hidden = False, hidden
         completion.given[:, needed] = given.empty
         order = self._order(given, wide)
         for at, j in enumerate(order):
+            for spike, place in layout.spikes.items():
+                rule = None if spike.rule is None else layout.equalities[spike.rule]
+                if rule and j in rule.cells and j not in given.conditions:
+                    equal = rule.counterpart(rows, j)
+                    completion.commit(j, np.where(wide[:, place] == 1, equal, np.nan))
             slack = links.slack_to(j, order[:at] + links.following(order[:at]))
             if slack is None:
                 completion.commit(j, wide[:, j])
