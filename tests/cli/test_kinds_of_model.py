@@ -86,7 +86,7 @@ def test_columns_without_names_go_by_position(genlearn):
     assert "Options" not in genlearn("show rule.json").out
 
 
-@pytest.mark.parametrize("option", ["--group island", "--time year", "--folds 3"])
+@pytest.mark.parametrize("option", ["--folds 3"])
 def test_folds_need_a_target(genlearn, option):
     error = genlearn(f"train penguins.csv -o x.json {option}").error
     assert f"{option.split()[0]} needs a column to predict" in error

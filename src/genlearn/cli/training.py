@@ -11,7 +11,7 @@ import polars as pl
 
 import genlearn as gl
 from genlearn.cli.inputs import scanned
-from genlearn.cli.options import FileOptions
+from genlearn.cli.options import FileOptions, group_options
 from genlearn.cli.outputs import REPORTED_ROWS, write_report
 from genlearn.cli.summaries import (
     Record,
@@ -26,10 +26,11 @@ from genlearn.core.messages import warn
 from genlearn.estimators.base import model_of
 from genlearn.estimators.saving import as_saved
 from genlearn.evaluation import validation
-from genlearn.evaluation.validation import Forward, group_values
+from genlearn.evaluation.validation import group_values
 from genlearn.io.reading import Scan
 from genlearn.model.queries.costs import cost_columns, priced
 from genlearn.table.frames import as_table
+from genlearn.table.grouping import Grouping
 from genlearn.table.schema import Schema, find_column
 
 
@@ -47,21 +48,38 @@ def _formulas_of(loss: Any) -> Any:
     return as_loss(loss, classes, by_row=True)
 
 
+def _unignored(table: Scan, kinds: dict[str, str | None]) -> Scan:
+    """With these kinds for those of the columns that are ignored."""
+    names, given = table.columns, table.options.kinds.items()
+    ignored = {names[find_column(key, names)] for key, kind in given if kind == "ignored"}
+    back = {name: kind for name, kind in kinds.items() if name in ignored}
+    return _with_kinds(table, back) if back else table
+
+
 class Validator:
     """Made before the fit, so that a wrong column is refused at once.
 
-    `inputs` is the table to fit. The column of groups or times is not among them: a new row's
-    group is unknown to the model, and its time is beyond all that the model has seen.
+    `inputs` is the table to fit. An `automatic` model takes its group from there, and with it a
+    time. Otherwise these columns are left out: a new row's group is unknown to the model, and its
+    time is beyond all that the model has seen.
     """
 
     def __init__(
-        self, table: Scan, loss: Any, folds: int, group: str | None, time: str | None
+        self, table: Scan, loss: Any, folds: int, options: dict[str, Any], automatic: bool
     ) -> None:
-        if group and time:
-            raise ValueError("Folds go by --group or by --time. Give only one of them.")
-        self.by = (by := group or time) and table.columns[find_column(by, table.columns)]
-        self.folds = folds and (Forward(folds) if time else folds)
-        self.inputs = _with_kinds(table, {self.by: "ignored"}) if self.by else table
+        self.group, self.time = (
+            None if name in (None, "auto") else table.columns[find_column(name, table.columns)]
+            for name in (options["group"], options["time"])
+        )
+        if self.group and self.group == self.time:
+            raise ValueError("--group and --time name the same column. Leave one of them out.")
+        named: dict[str, str | None] = {name: None for name in (self.group, self.time) if name}
+        if automatic and self.group:
+            self.inputs = _unignored(table, named)
+            # The model's own groups then make the folds.
+            self.group = None
+        else:
+            self.inputs = _with_kinds(table, dict.fromkeys(named, "ignored")) if named else table
         # Even a column that --ignore keeps from the model may hold costs or groups.
         self._sides: dict[str, str | None] = {}
         prices = _formulas_of(loss)
@@ -70,17 +88,16 @@ class Validator:
             self._sides = dict.fromkeys(cost_columns(prices, table.columns), "number")
         if folds:
             priced(prices, table, Schema((), named=True))
-        if folds and self.by:
-            self._sides[self.by] = "category" if group else None
-            others = dict.fromkeys(table.columns, "ignored") | {self.by: self._sides[self.by]}
-            group_values(as_table(_with_kinds(table, others).collect()), self.by, times=bool(time))
+        for name, kind in ((self.group, "category"), (self.time, None)):
+            if folds and name:
+                self._sides[name] = kind
+                others = dict.fromkeys(table.columns, "ignored") | {name: kind}
+                group_values(as_table(_with_kinds(table, others).collect()), name, times=not kind)
 
-    def sample(self, n: int, seed: int | None) -> pl.DataFrame:
+    def sample(self, n: int, seed: int | None, grouping: Grouping | None) -> pl.DataFrame:
         """Rows with the model's inputs, and with whatever else the folds and the costs need."""
-        names, kinds = self.inputs.columns, self.inputs.options.kinds.items()
-        ignored = {names[find_column(key, names)] for key, kind in kinds if kind == "ignored"}
-        back = {name: kind for name, kind in self._sides.items() if name in ignored}
-        return (_with_kinds(self.inputs, back) if back else self.inputs).sample(n, seed)
+        whole = None if grouping is None or grouping.long else grouping
+        return _unignored(self.inputs, self._sides)._sample(n, seed, whole)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,8 +120,10 @@ class Job:
     def table(self) -> Scan:
         return scanned(self.data, self.files)
 
-    def validator(self, loss: Any) -> Validator:
-        return Validator(self.table(), loss, self.folds, self.group, self.time)
+    def validator(self, estimator: Any) -> Validator:
+        loss = None if isinstance(estimator, gl.AutoRegressor) else estimator.loss
+        options, automatic = group_options(self.group, self.time), hasattr(estimator, "group")
+        return Validator(self.table(), loss, self.folds, options, automatic)
 
 
 def _fit_and_save(job: Job, estimator: Any, table: Scan) -> None:
@@ -129,14 +148,20 @@ def train_predictor(job: Job, estimator: Any) -> None:
     # Those without a closed form take longer to refit, so they are validated on fewer rows.
     quick = isinstance(estimator, gl.NaiveBayes | gl.GaussianDiscriminant)
     most_rows = 100_000 if quick else REPORTED_ROWS
-    by = job.validator(None if isinstance(estimator, gl.AutoRegressor) else estimator.loss)
+    by = job.validator(estimator)
     _fit_and_save(job, estimator, by.inputs)
-    sample = by.sample(most_rows, job.seed) if job.folds or job.report else None
-    found = None
+    grouping = model_of(estimator).schema.grouping
+    sample = by.sample(most_rows, job.seed, grouping) if job.folds or job.report else None
+    found, independent = None, group_options(job.group, None)["group"] is None
     if job.folds:
         try:
             data = estimator, sample, job.target, job.weights
-            found = validation.cross_validate(*data, folds=by.folds, groups=by.by, rng=job.seed)
+            sides: dict[str, Any] = {
+                "groups": by.group,
+                "times": by.time,
+                "independent": independent,
+            }
+            found = validation.cross_validate(*data, folds=job.folds, rng=job.seed, **sides)
         except ValueError as error:
             warn(f"The model is saved, but these rows do not allow cross-validation. {error}")
     write_report(

@@ -1,11 +1,11 @@
-"""Cross-validation of a fitted estimator's options: stratified, by group or forward in time."""
+"""Cross-validation of an estimator's options: stratified, by group, forward in time or both."""
 
 import dataclasses
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -15,8 +15,10 @@ from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.folds import held_out_counts
 from genlearn.core.levels import positions
-from genlearn.core.messages import RowError, show, show_all, warn
+from genlearn.core.messages import RowError, held_warnings, show, show_all, warn
+from genlearn.core.options import is_auto
 from genlearn.estimators.base import as_fitted, model_of, rows_of
+from genlearn.io.sources.base import uniform
 from genlearn.io.sources.memory import side_column
 from genlearn.io.sources.sparse import SparseTable
 from genlearn.io.tables import open_table
@@ -32,6 +34,8 @@ from genlearn.model.queries.quality import (
     truth_beside,
 )
 from genlearn.table.frames import Table, is_sparse, take_rows
+from genlearn.table.group_search import find_grouping
+from genlearn.table.grouping import Grouping
 from genlearn.table.raw import Labels, as_labels
 from genlearn.table.schema import input_columns
 
@@ -40,14 +44,17 @@ Fold = tuple[Floats, Floats]
 _Score = TypeVar("_Score")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Forward:
     """A splitter whose `groups` are times. Each fold learns from all the time before its own.
 
     Unlike scikit-learn's `TimeSeriesSplit`, it needs no sorted rows, and parts none of one time.
+    If each row's group is in `members`, a fold judges some groups on all their later rows, and
+    learns from none of theirs.
     """
 
     n_splits: int
+    members: Any = None
 
     def split(self, X: Any, y: Any, groups: Any) -> Iterator[tuple[Ints, Ints]]:
         times, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
@@ -55,8 +62,16 @@ class Forward:
         spans = (middles * (self.n_splits + 1)).astype(np.int64)
         if len(times) < 2:
             raise ValueError("All rows have the same time, so none comes after the others.")
-        for span in np.unique(spans)[1:]:
-            yield np.flatnonzero(spans[codes] < span), np.flatnonzero(spans[codes] == span)
+        later = np.unique(spans)[1:]
+        for fold, span in enumerate(later):
+            training, held = spans[codes] < span, spans[codes] == span
+            if self.members is not None:
+                unseen = (
+                    np.unique(self.members, return_inverse=True)[1] % max(len(later), 2) == fold
+                )
+                training, held = training & ~unseen, ~training & unseen
+            if training.any():
+                yield np.flatnonzero(training), np.flatnonzero(held)
 
 
 def is_splitter(folds: Any) -> bool:
@@ -89,6 +104,53 @@ def group_values(table: Table, groups: Any, *, times: bool = False) -> Any:
     levels = [labels.levels[code] for code in np.unique(labels.codes)]
     mixed = len(set(map(type, levels))) > 1
     return np.array(levels, str if mixed else None)[np.unique(labels.codes, return_inverse=True)[1]]
+
+
+def _found_groups(fitted: Any, table: Table, columns: list[int]) -> Grouping | None:
+    """A classical model seeks no groups, but its validation must not be fooled by them."""
+    if "group" in fitted.get_params():
+        return model_of(fitted).schema.grouping
+    if isinstance(table, SparseTable):
+        return None
+    with held_warnings():
+        return find_grouping(table, skip=tuple(set(range(table.width)) - set(columns)))
+
+
+def _with_same_groups(fitted: Any, grouping: Grouping | None) -> Any:
+    """The estimator to refit. A part of the rows might not show the key that all of them do."""
+    if "group" not in fitted.get_params() or not model_of(fitted).schema.named:
+        return fitted
+    if grouping is None or grouping.kind != "key":
+        return fitted.set_params(group=None if fitted.group_ is None else "auto")
+    return fitted.set_params(group=grouping.key, time=grouping.time)
+
+
+class _Scheme(NamedTuple):
+    """Arguments of `split_by`, and words for them that can follow "folds"."""
+
+    folds: Any
+    groups: Any
+    words: str
+
+
+def _scheme(
+    table: Table, folds: Any, groups: Any, times: Any, grouping: Grouping | None, codes: Ints | None
+) -> _Scheme:
+    """What is asked for goes before the `grouping` that was found, whose `codes` the rows have."""
+    if isinstance(folds, Forward):
+        folds, groups, times = folds.n_splits, None, groups
+    by_group = _Scheme(folds, groups, scheme_of(folds, groups))
+    if is_splitter(folds):
+        return by_group
+    if groups is None and grouping and codes is not None:
+        by_group = _Scheme(folds, codes, f" by {grouping.described}")
+    if times is None:
+        return by_group
+    members = None if by_group.groups is None else group_values(table, by_group.groups)
+    if members is None or len(np.unique(members)) < 2:
+        return _Scheme(Forward(folds), times, scheme_of(Forward(folds), times))
+    words = f"{by_group.words} and{scheme_of(Forward(folds), times)}"
+    return _Scheme(Forward(folds, members), times, words)
 
 
 def stratified(truth: Truth | TrueValues, folds: int, rng: np.random.Generator) -> list[Fold]:
@@ -170,24 +232,37 @@ def cross_validate(
     *,
     folds: Any = 5,
     groups: Any = None,
+    times: Any = None,
+    independent: bool = False,
     most_rows: int = 100_000,
     rng: Any = 0,
 ) -> Validation:
     """Refit an estimator's options without each fold, and score that fold under its loss.
 
     `X`, `y` and `weights` are as they were given to `fit`. `folds` is a scikit-learn splitter or
-    a number, of stratified folds unless there are `groups`. A table of more than `most_rows` is
-    validated on a random sample of that many. Unlabelled rows are never scored.
+    a number, of stratified folds unless there are `groups` or `times`: by default the groups that
+    are found, unless rows are `independent`, and a time that the estimator names. A table of more
+    than `most_rows` is validated on a random sample of that many.
+    Unlabelled rows are never scored.
     """
     if not is_splitter(folds) and folds < 2:
         raise ValueError(f"Cross-validation needs two or more folds, not {folds}.")
     fitted, model, rng = as_fitted(fitted), model_of(fitted), np.random.default_rng(rng)
     table = SparseTable(X, fitted.n_threads) if is_sparse(X) else open_table(X)
     whole = truth_beside(model, table, y, weights)
-    columns = input_columns(model.schema, table, y, weights, groups)
+    columns = input_columns(model.schema, table, y, weights, groups, times)
+    grouping = None if independent else _found_groups(fitted, table, columns)
+    codes = grouping.codes(table) if grouping else None
+    if times is None and grouping and not is_auto(getattr(fitted, "time", "auto")):
+        times = grouping.time
+    folds, groups, scheme = _scheme(table, folds, groups, times, grouping, codes)
+    fitted = _with_same_groups(fitted, None if codes is None else grouping)
     # Only a classifier can learn from a row without a target.
     rows = np.flatnonzero(whole.weights if model.classes else whole.labelled)
-    if len(rows) > most_rows:
+    if len(rows) > most_rows and grouping and codes is not None and not grouping.long:
+        turns = uniform(codes[rows], int(rng.integers(2**63)))
+        rows = np.sort(rows[np.argsort(turns, kind="stable")[:most_rows]])
+    elif len(rows) > most_rows:
         rows = np.sort(rng.choice(rows, most_rows, replace=False))
     if is_splitter(folds) or groups is not None:
         parts = split_by(folds, table, whole, groups, rows)
@@ -212,4 +287,4 @@ def cross_validate(
         lost := fitted.classes_[~quality.confusion.any(axis=1)]
     ):
         warn(f"Cross-validation scores no row of {show_all(lost)}: no fold holds one out.")
-    return Validation(predictions, len(parts), len(rows), scheme_of(folds, groups))
+    return Validation(predictions, len(parts), len(rows), scheme)

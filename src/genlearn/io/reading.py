@@ -17,6 +17,9 @@ from genlearn.io.reader.casting import Reader, settings_of
 from genlearn.io.reader.notations import MEASURE, NUMERAL, Notation, shows_decimal
 from genlearn.io.reader.origins import nameless
 from genlearn.io.reader.parts import Parts
+from genlearn.io.sources.base import uniform
+from genlearn.table.frames import as_table
+from genlearn.table.grouping import Grouping
 from genlearn.table.schema import Schema, Settings
 
 
@@ -95,13 +98,20 @@ class Scan:
 
     def sample(self, n: int, seed: Any = None) -> pl.DataFrame:
         """`n` rows drawn without replacement, in their order; all rows if there are no more."""
+        return self._sample(n, seed, None)
+
+    def _sample(self, n: int, seed: Any, grouping: Grouping | None) -> pl.DataFrame:
+        """The rows of a group draw one key, and so are taken together."""
         if n < 1:
             raise ValueError(f"A sample must have at least one row, not {n}.")
         rng, keys, bar = np.random.default_rng(seed), np.empty(0), 1.0
         held: list[pl.DataFrame] = []
+        start, salt = 0, int(rng.integers(2**63)) if grouping else 0
         # Each row draws a key, and the n smallest keys win.
         for frame in self.frames():
-            drawn = rng.random(frame.height)
+            codes = grouping.codes(as_table(frame), start) if grouping else None
+            drawn = rng.random(frame.height) if codes is None else uniform(codes, salt)
+            start += frame.height
             held.append(frame.filter(drawn <= bar))
             keys = np.append(keys, drawn[drawn <= bar])
             if len(keys) > 2 * n:

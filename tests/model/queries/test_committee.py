@@ -141,7 +141,7 @@ def test_predict_keeps_a_budget_asks_and_points_its_shares(genlearn, model):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (f"{TRAIN} --group branch --time day", "only one"),
+        (f"{TRAIN} --group day --time day", "the same column"),
         (f"{TRAIN} --time branch", "dates or numbers"),
         (f"{TRAIN} --group colour", "'colour' is empty in row"),
         (f"{TRAIN} --loss typo.json", "Did you mean 'amount'"),

@@ -14,6 +14,7 @@ from genlearn.cli.options import (
     Covariance,
     Data,
     FileOptions,
+    Group,
     Json,
     Link,
     LossFile,
@@ -29,6 +30,7 @@ from genlearn.cli.options import (
     Trees,
     Weights,
     estimator_options,
+    group_options,
     links_option,
     refuse,
     trees_option,
@@ -134,11 +136,10 @@ def train(
         int | None,
         Option(metavar="N", min=0, max=1000, help="Folds of cross-validation (5); 0 skips it."),
     ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Keep each of this column's groups in one fold.")
-    ] = None,
+    group: Group = None,
     time: Annotated[
-        str | None, Option(metavar="COL", help="Test each fold on a later time than it learns.")
+        str | None,
+        Option(metavar="COL", help="Test each fold on a later time than it learns; or none."),
     ] = None,
     json: Json = False,
     report: Report = None,
@@ -185,17 +186,22 @@ def train(
     common: dict[str, Any] = {"random_state": seed, "n_threads": threads}
     if model == Kind.auto:
         common |= {"links": links_option(link, no_links), "trees": trees_option(trees)}
+    if model in (Kind.auto, Kind.regression):
+        common |= group_options(group, time)
+        if target and common["time"] and common["group"] in (None, "auto"):
+            # Alone, a predictor's time only makes the folds.
+            common["time"] = "auto"
     for_classes = {
         "priors": priors,
         "missing": missing != Missing.ignore,
         "unlabeled": unlabeled != Unlabeled.error,
     }
-    for_predictors = {"loss": loss, **for_classes, "folds": folds, "group": group, "time": time}
+    for_predictors = {"loss": loss, **for_classes, "folds": folds}
     if target is None:
         refuse(NO_TARGET, model=model != Kind.auto, **for_predictors)
         training.train_density(job, gl.AutoDensity(**common))
     elif model == Kind.gan:
-        refuse(NO_LIKELIHOOD, **for_predictors, report=report)
+        refuse(NO_LIKELIHOOD, **for_predictors, group=group, time=time, report=report)
         gan = gl.TabularGAN(steps=steps or "auto", device=device or "cpu", **common)
         training.train_gan(job, gan)
     elif model == Kind.regression:
