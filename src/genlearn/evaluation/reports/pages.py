@@ -12,6 +12,8 @@ from genlearn.core.arrays import Seed
 from genlearn.core.messages import Displayed
 from genlearn.core.plain import printable
 from genlearn.evaluation.audit.auditing import Audit
+from genlearn.evaluation.drift.drifting import Drift
+from genlearn.evaluation.reports.drift import drift_page
 from genlearn.evaluation.reports.parts import Page
 from genlearn.evaluation.reports.results import audit_page, result_page
 from genlearn.io.files import replacing
@@ -41,6 +43,8 @@ def _page(thing: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng
             "X, y, sample_weight and folds are for a model's report. A fit, a ranking, a study "
             "and a comparison have all that they need, so leave them out."
         )
+    if isinstance(thing, Drift):
+        return drift_page(thing)
     return audit_page(thing) if isinstance(thing, Audit) else result_page(thing)
 
 
@@ -55,7 +59,7 @@ def report(
     groups: Any = None,
     rng: Seed = 0,
 ) -> None:
-    """Write a self-contained page on a model, a fit, a ranking, a study, a comparison or an audit.
+    """Write a self-contained page on a model, fit, ranking, study, comparison, audit or drift.
 
     An earlier file stays whole until the new one is.
 

@@ -1,0 +1,94 @@
+"""How often `gl.drift` finds a change in 2% of a batch's rows, and how often it is wrong.
+
+python -m benchmarks.drift FILE... [--halves N] [--model]
+
+Each table's rows are split at random into a reference and a batch, of at most 3,000 rows each. An
+untouched batch gives the false alarms. Then one random column of it is spoilt in each way that
+suits it, and counts as found if it is named. With --model, the reference is an AutoDensity.
+"""
+
+import argparse
+import collections
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import genlearn as gl
+from benchmarks.harness import duration, print_table
+
+ROWS, SHARE = 3000, 0.02
+
+
+def is_measure(column):
+    """Numbers that the faults of numbers do change."""
+    return column.dtype.is_numeric() and (column != 0).sum() > 0.9 * len(column)
+
+
+FAULTS = {
+    "times 100": (is_measure, lambda column: column * 100),
+    "-999": (is_measure, lambda column: column * 0 - 999),
+    "new level": (lambda column: column.dtype == pl.String, lambda column: pl.lit("new")),
+    "emptied": (lambda column: not column.null_count(), lambda column: pl.lit(None)),
+}
+
+
+def halves(table, rng):
+    order, n = rng.permutation(len(table)), min(len(table) // 2, ROWS)
+    return table[order[:n]], table[order[n : 2 * n]]
+
+
+def spoilt(batch, names, fault, rng):
+    """The batch with the fault in one of the columns, and which; None if it suits none."""
+    suits, change = FAULTS[fault]
+    if not (names := [name for name in names if suits(batch[name])]):
+        return None
+    name, rows = rng.choice(names), pl.Series(rng.permutation(len(batch)) < SHARE * len(batch))
+    changed = pl.when(rows).then(change(batch[name])).otherwise(name)
+    return batch.with_columns(changed.alias(name)), name
+
+
+def trial(table, as_model, rng):
+    """Whether each test said drift, and the seconds of one."""
+    reference, batch = halves(table, rng)
+    if as_model:
+        reference = gl.AutoDensity(random_state=0, n_threads=1).fit(reference)
+    start, result = time.process_time(), gl.drift(reference, batch)
+    seconds, said = time.process_time() - start, {"untouched": bool(result.drifted)}
+    for fault in FAULTS if len(batch) == ROWS else ():
+        if case := spoilt(batch, result.columns["column"], fault, rng):
+            said[fault] = case[1] in gl.drift(reference, case[0]).drifted
+    return said, seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--halves", type=int, default=5)
+    parser.add_argument("--model", action="store_true")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    tests, totals = ["untouched", *FAULTS], collections.defaultdict(list)
+
+    def cells(said):
+        return [f"{sum(said[test])} of {len(said[test])}" if said[test] else "" for test in tests]
+
+    def lines():
+        for path in options.files:
+            table, said, times = gl.read_table(path), collections.defaultdict(list), []
+            for seed in range(options.halves):
+                found, seconds = trial(table, options.model, np.random.default_rng(seed))
+                times.append(seconds)
+                for test, drifted in found.items():
+                    said[test].append(drifted)
+                    totals[test].append(drifted)
+            yield path.stem, *cells(said), duration(np.median(times))
+        yield "all", *cells(totals), ""
+
+    print_table(["table", *tests, "processor time"], lines())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Drift: which columns of a batch have moved away from a reference."""
