@@ -29,6 +29,7 @@ from genlearn.estimators.mixture import MixtureModel
 from genlearn.estimators.on_dask import rowwise, sent
 from genlearn.io.reading import scan_table
 from genlearn.io.sources.base import Source
+from genlearn.io.sources.meanings import stating, with_meanings
 from genlearn.io.sources.memory import NumericReading
 from genlearn.io.sources.partitions import aligned
 from genlearn.io.sources.weights import with_mean_weight_one
@@ -63,17 +64,18 @@ The key of the groups; or without one, the columns in which a group's rows are e
 
 
 class _Grouped(FittedModel):
-    """What the estimators have in common that take `group` and `time`."""
+    """What the estimators have in common that take `group`, `time` and `kinds`."""
 
     group: Any
     time: Any
+    kinds: Any
     _attributes = ATTRIBUTES | _GROUP_ATTRIBUTES
 
     @contextlib.contextmanager
     def _source(self, X: Any, y: Any, weights: Any, reading: Reading) -> Iterator[Source]:
         reading = dataclasses.replace(reading, group=self.group, time=self.time)
-        with super()._source(X, y, weights, reading) as source:
-            yield source
+        with super()._source(X, y, weights, stating(reading, self.kinds, y)) as source:
+            yield with_meanings(source, self.kinds, reading.like)
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
@@ -172,12 +174,13 @@ class AutoClassifier(_TableView, GenerativeClassifier):
         unlabeled: str = "error",
         group: Any = "auto",
         time: Any = "auto",
+        kinds: Any = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.trees, self.links, self.group, self.time = trees, links, group, time
-        self.random_state, self.n_threads = random_state, n_threads
+        self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     def _learn(self, source: Source) -> Model:
         return self._table_learner(self.trees, self.links).classifier(source)
@@ -236,11 +239,12 @@ class AutoDensity(DensityMixin, _TableView):
         trees: bool | str = "auto",
         group: Any = "auto",
         time: Any = "auto",
+        kinds: Any = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self.links, self.trees, self.group, self.time = links, trees, group, time
-        self.random_state, self.n_threads = random_state, n_threads
+        self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     @property
     def generator_(self) -> str:
@@ -354,11 +358,12 @@ class AutoRegressor(RegressorMixin, _TableView):
         loss: Any = None,
         group: Any = "auto",
         time: Any = "auto",
+        kinds: Any = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self.loss, self.group, self.time = loss, group, time
-        self.random_state, self.n_threads = random_state, n_threads
+        self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit p(y | x) to a raw table. Rows whose target is empty are left out, with a warning.
@@ -448,7 +453,7 @@ class AutoRegressor(RegressorMixin, _TableView):
 def _sums_of_squares(model: AutoRegressor, X: Any, y: Any, weights: Any) -> SumsOfSquares:
     table = open_table(X)
     means = model.predict(table) if table.n_rows else np.empty(0)
-    return SumsOfSquares.of(TrueValues.beside(table, y, weights), means)
+    return SumsOfSquares.of(TrueValues.beside(table, y, weights, model._fitted.target), means)
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
@@ -489,11 +494,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
         trees: bool | str = "auto",
         group: Any = "auto",
         time: Any = "auto",
+        kinds: Any = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self.model, self.trees, self.group, self.time = model, trees, group, time
-        self.random_state, self.n_threads = random_state, n_threads
+        self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -512,7 +518,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
         if self.model is not None:
             if not all(option is None or is_auto(option) for option in (self.group, self.time)):
                 raise ValueError("A model fills each row alone. Leave it out, or group and time.")
-            model = self._mixture().fit(X)._fitted
+            mixture = self._mixture()
+            mixture.kinds, mixture._flags_are_categories = self.kinds or mixture.kinds, False
+            model = mixture.fit(X)._fitted
         else:
             require_few_columns(X)
             with self._source(X, None, None, Reading()) as source:

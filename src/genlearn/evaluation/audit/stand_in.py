@@ -17,6 +17,7 @@ from genlearn.core.records import Part
 from genlearn.core.threads import thread_count
 from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Source, part_of, uniform
+from genlearn.io.sources.meanings import with_meanings
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
 from genlearn.model.automatic.table import TableLearner, sample_size
@@ -99,6 +100,7 @@ class StandIn:
     ) -> "StandIn":
         source = open_source(table, None, None, reading, thread_count(n_threads))
         with contextlib.closing(source):
+            source = with_meanings(source)
             n, warnings = source.n_rows, _rare_levels(source)
             spared = min(_HELD_SHARE, _MOST_HELD / n) if n >= _LEAST_ROWS else 0.0
             learner = TableLearner(seed_of(seed), wants_trees(trees) and trees, links)

@@ -15,6 +15,7 @@ import numpy as np
 
 from genlearn.conditional.base import ConditionalLearner
 from genlearn.conditional.boosted import fit_conditional
+from genlearn.conditional.derived import DerivingLearner
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.limits import BUDGETS
 from genlearn.core.messages import show
@@ -47,7 +48,9 @@ from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import links_of
 from genlearn.rules.links import Links
 from genlearn.table.decoding import free_name
+from genlearn.table.derived import DerivedInputs
 from genlearn.table.schema import find_column
+from genlearn.table.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +65,11 @@ class _FallingBack(ClassScorer):
 
     def class_scores(self, cells: Floats) -> Floats:
         scores, counts = self.blend.class_scores(cells), (~np.isnan(cells)).sum(axis=1)
-        return faded(
-            scores, counts, self.blend.sparse, lambda at: self.model.mixture.class_scores(cells[at])
-        )
+
+        def exact(at: Bools) -> Floats:
+            return self.model.mixture.class_scores(self.blend.within(cells[at]))
+
+        return faded(scores, counts, self.blend.sparse, exact)
 
     def prefix_scores(self, prefixes: Prefixes) -> Floats:
         counts = prefixes.observed_share() * prefixes.cells.shape[1]
@@ -72,7 +77,7 @@ class _FallingBack(ClassScorer):
             self.blend.prefix_scores(prefixes),
             counts,
             self.blend.sparse,
-            lambda at: self.model.mixture.prefix_scores(prefixes)[:, at],
+            lambda at: self.model.mixture.prefix_scores(prefixes.through(self.blend.within))[:, at],
         )
 
 
@@ -138,6 +143,13 @@ def _reweighted(pick: Pick, block: Block) -> Block:
     return rows._replace(weights=weights * (1 if rows.weights is None else rows.weights))
 
 
+def _extent(survey: Survey) -> Floats:
+    """Each cell's range, and a quarter as much again on either side."""
+    varied = survey.low < survey.high
+    low, high = np.where(varied, survey.low, -np.inf), np.where(varied, survey.high, np.inf)
+    return np.array([low - (high - low) / 4, high + (high - low) / 4])
+
+
 def _same(rows: Block) -> Block:
     return rows
 
@@ -172,7 +184,8 @@ class TableLearner:
         rows = at_most(rows, BUDGETS.filling_rows, self.seed + 3)
         # With more columns than rows, trees would find nothing but chance.
         boosted = boosted & bool(self.trees) & (len(rows.cells) > len(boosted))
-        options = PoolOptions(self.learner, boosted, whole, self.seed, n_threads)
+        derived = DerivedInputs.of(model.schema.columns)
+        options = PoolOptions(self.learner, boosted, whole, self.seed, n_threads, derived)
         return lazy_pools(rows, model.schema.widths, options)
 
     def completed(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
@@ -213,7 +226,9 @@ class TableLearner:
     def classifier(self, source: Source) -> TableModel:
         model = self.surveyed(source)
         sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
-        model = with_first(fit_blend(source, sizes, self.seed, self.trees), model)
+        blend, extent = fit_blend(source, sizes, self.seed, self.trees), _extent(model.survey)
+        extent[:, source.schema.widths > 0] = [[-np.inf], [np.inf]]
+        model = with_first(dataclasses.replace(blend, extent=extent), model)
         return self.completed(model, self.sample(source, sizes), source.n_threads)
 
     def regressor(self, source: Source, loss: NumericLoss) -> TableModel:
@@ -222,7 +237,8 @@ class TableLearner:
         name = free_name(source.target.name, [column.name for column in schema.inputs])
         inputs = *schema.inputs, dataclasses.replace(source.target, name=name)
         wide = dataclasses.replace(schema, inputs=inputs)
-        regression, survey, mass = fit_regression(source, wide, loss, self.seed, self.learner)
+        learner = DerivingLearner(self.learner, DerivedInputs.of(schema.columns))
+        regression, survey, mass = fit_regression(source, wide, loss, self.seed, learner)
         rows, training = self.sample(source), Training(np.array([mass]))
         links = Deferred(Links, lambda: links_of(Blocks.of(rows, wide, None), survey, self.links))
         whole = TableModel(wide, None, survey, training, (links,))

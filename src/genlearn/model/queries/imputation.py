@@ -16,6 +16,7 @@ from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import require_choice, require_count, seed_of
 from genlearn.core.threads import serial_blas, thread_count
 from genlearn.io.sources.base import Blocks, Source, block_rows
+from genlearn.io.sources.meanings import stating, with_meanings
 from genlearn.io.sources.memory import as_target, side_column
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
@@ -32,7 +33,9 @@ from genlearn.model.queries.rows import Rows
 from genlearn.model.queries.sampling import read_given
 from genlearn.rules.links import with_labels
 from genlearn.table.decoding import fill
+from genlearn.table.derived import DerivedInputs
 from genlearn.table.frames import is_dask, is_scan
+from genlearn.table.meanings.codes import is_empty
 from genlearn.table.raw import TIME_UNITS, as_labels
 from genlearn.table.schema import Reading
 from genlearn.table.survey import limits_of, make_possible
@@ -51,7 +54,7 @@ def known_targets(rows: Rows, y: Any) -> Floats:
     if y is None or (target := rows.model.target) is None:
         return np.full(rows.n, np.nan)
     if not target.levels:
-        return as_target(side_column(rows.table, y, "y")[0], target.name)
+        return target.encoded(as_target(side_column(rows.table, y, "y")[0], target.name))
     labels, classes = as_labels(side_column(rows.table, y, "y")[0]), rows.model.classes
     used = labels.used()[0]
     for label, position in zip(used, positions(used, classes), strict=True):
@@ -81,6 +84,8 @@ def _guesser(model: Model, every: bool) -> _Completer:
         make_possible(guessed, rounded)
         for j, limit in limits.items() if bounded else ():
             np.clip(guessed[:, j], limit.low, limit.high, out=guessed[:, j])
+        for j, column in () if every else enumerate(schema.columns):
+            guessed[:, j] = column.nearest(guessed[:, j])
         return [links.mend(known, guessed, limits, classes, blanks=not every)]
 
     return guess
@@ -134,6 +139,10 @@ def _chained(
     known, rng = links.deduce(cells, limits, classes), np.random.default_rng([seed, 0, 1])
     donors, labels = _donors(model, cells, rng)
     table, widths = np.vstack([known, donors]), model.schema.widths
+    # A part that was drawn beside its own cell would hold that cell where it started.
+    whole = np.where(is_empty(table).any(axis=0), -1, np.arange(len(widths)))
+    derived = DerivedInputs.of(model.schema.columns).among(whole)
+    table, widths = derived.widened(table), derived.widths(widths)
     if model.classes and (classes >= 0).any():
         table = np.ascontiguousarray(with_labels(table, np.append(classes, labels)))
         widths = np.append(widths, len(model.classes))
@@ -254,6 +263,7 @@ def completed(
     trees: Any,
     n_threads: int | None,
     analysis: str | None = None,
+    kinds: Any = None,
 ) -> tuple[Any, Model]:
     """What `impute` returns, and the model of the table's columns."""
     # Best guesses that changed from call to call would serve nobody.
@@ -264,7 +274,10 @@ def completed(
         _require_few_draws(draws, 1)
     elif analysis is not None:
         raise ValueError("analysis bears only on draws. Ask for some, such as draws=20.")
-    with contextlib.closing(open_source(table, None, None, Reading(), n_threads)) as source:
+    with contextlib.closing(
+        open_source(table, None, None, stating(Reading(), kinds), n_threads)
+    ) as opened:
+        source = with_meanings(opened, kinds)
         model: Model = TableLearner(seed).surveyed(source)
         if guessing := draws is None and bool(model.survey.empty.any()):
             model = fit_imputer(source, wants_trees(trees), seed, model)
@@ -284,6 +297,7 @@ def impute(
     analysis: str | None = None,
     rng: Any = None,
     trees: bool | str = "auto",
+    kinds: Any = None,
     n_threads: int | None = None,
 ) -> Any:
     """Fill a table's empty cells, from what its other cells and rows say of them.
@@ -302,6 +316,8 @@ def impute(
     rng : int or numpy.random.Generator, optional
     trees : "auto", True or False
         Whether best guesses use boosted trees, as in `Imputer`.
+    kinds : mapping, optional
+        By column, "number", "category", "date" or "ignored", in place of what it is taken for.
     n_threads : int, optional
         By default, one for each core. No result depends on it.
 
@@ -321,4 +337,4 @@ def impute(
             "fit into memory, pass table.compute()."
         )
     opened = table if is_scan(table) else open_table(table)
-    return completed(opened, draws, rng, trees, n_threads, analysis)[0]
+    return completed(opened, draws, rng, trees, n_threads, analysis, kinds)[0]

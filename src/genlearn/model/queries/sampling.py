@@ -202,8 +202,10 @@ def sample(
     seed = seed_of(rng, "rng")
     blocks = _blocks(model.whole, n, asked._replace(empty=empty), seed, n_threads)
     schema, start = model.schema, 0
-    as_is = backend.library == "numpy" and all(
-        (column.kind, column.dtype) == ("number", "float64") for column in schema.inputs
+    as_is = (
+        backend.library == "numpy"
+        and not any(c.reads_text or c.recodes for c in schema.inputs)
+        and all((column.kind, column.dtype) == ("number", "float64") for column in schema.inputs)
     )
     cells = np.empty((n, len(schema.columns)), order="C" if as_is else "F")
     numeric = model.target is not None and not model.classes
