@@ -32,7 +32,7 @@ class DerivedInputs:
             (j, meaning)
             for j, column in enumerate(columns)
             for meaning in column.meanings
-            if meaning.parts()
+            if meaning.parts() or meaning.moves
         )
 
     def __bool__(self) -> bool:

@@ -26,6 +26,8 @@ from genlearn.rules.linear import bounds
 from genlearn.rules.links import Links
 from genlearn.rules.often_equal import OftenEqual
 from genlearn.rules.order import Order
+from genlearn.table.derived import DerivedInputs
+from genlearn.table.meanings.codes import is_empty
 
 
 @record("spike")
@@ -46,17 +48,23 @@ class Spike:
 @record("wide_layout")
 @dataclass(frozen=True, eq=False)
 class WideLayout:
-    """`width` cells, a flag for each of `flagged` and of `spiked`, and the slacks of `links`."""
+    """`width` cells, a flag for each of `flagged` and of `spiked`, the slacks of `links`, and
+    those of the `derived` parts that are drawn.
+    """
 
     width: int
     links: Links
     flagged: tuple[int, ...] = ()
     spiked: tuple[Spike, ...] = ()
+    derived: DerivedInputs = DerivedInputs()
 
     def check(self, widths: Ints, n_classes: int) -> None:
         if self.width != len(widths):
             raise ValueError("The synthesizer is for other columns.")
-        cells = np.array([*self.flagged, *(spike.cell for spike in self.spiked)], dtype=np.int64)
+        cells = np.array(
+            [*self.flagged, *(spike.cell for spike in self.spiked), *self.derived.cells],
+            dtype=np.int64,
+        )
         require_indices("the flagged columns", cells, self.width)
         self.links.check(widths, n_classes)
         if any(spike.rule not in (None, *self.equalities) for spike in self.spiked):
@@ -88,13 +96,43 @@ class WideLayout:
     def slacks(self) -> dict[Order, int]:
         return self._places(self.links.tight, len(self.flagged) + len(self.spiked))
 
+    @cached_property
+    def parts(self) -> dict[int, list[int]]:
+        """By cell, the places of its drawn parts."""
+        places: dict[int, list[int]] = {}
+        for place, (j, _) in enumerate(self.derived.drawn, self.size - len(self.derived.drawn)):
+            places.setdefault(j, []).append(place)
+        return places
+
     @property
     def size(self) -> int:
-        return self.width + len(self.flagged) + len(self.spiked) + len(self.links.tight)
+        added = self.flagged, self.spiked, self.links.tight, self.derived.drawn
+        return self.width + sum(map(len, added))
 
     def widths(self, of_cells: Ints) -> Ints:
         flags = [2] * (len(self.flagged) + len(self.spiked))
-        return np.array([*of_cells, *flags, *[0] * len(self.slacks)], dtype=np.int64)
+        parts = [part.width for _, part in self.derived.drawn]
+        return np.array([*of_cells, *flags, *[0] * len(self.slacks), *parts], dtype=np.int64)
+
+    def placed(self, j: int, x: Floats, wide: Floats, low: Any, high: Any) -> Floats:
+        """`x`, moved within bounds to agree with its parts in `wide`, unless it is a code."""
+        if j not in self.derived.cells:
+            return x
+        moved = self.derived.placed(j, x, list(wide[:, self.parts.get(j, [])].T), low, high)
+        return np.where(np.isnan(moved), x, moved)
+
+    def codes(self, j: int, wide: Floats) -> Floats:
+        """The cell of the code that its parts make `j`; in other rows, a number."""
+        drawn = list(wide[:, self.parts.get(j, [])].T)
+        return self.derived.placed(j, np.zeros(len(wide)), drawn, -np.inf, np.inf)
+
+    def at_slack(self, order: Order, rows: Floats, j: int, slack: Floats, wide: Floats) -> Floats:
+        """A time is moved to its weekday and hour only where that changes its slack little."""
+        x = order.at_slack(rows, j, slack)
+        if j not in self.derived.cells:
+            return x
+        room = abs(x - order.at_slack(rows, j, 0 * slack)) / 4
+        return self.placed(j, x, wide, x - room, x + room)
 
     def capped(self, limits: Limits) -> Limits:
         """The limits, which end at the spikes that are floors and caps."""
@@ -111,7 +149,7 @@ class WideLayout:
 
     def widened(self, cells: Floats) -> Floats:
         """A flag is itself empty where a link settles it, so that it is learnt only where open."""
-        flags = {j: np.isnan(cells[:, j]) * 1.0 for j in self.flagged}
+        flags = {j: is_empty(cells[:, j]) * 1.0 for j in self.flagged}
         for blank in self.links.blanks:
             key, cell = blank.cells
             if cell in flags:
@@ -123,7 +161,8 @@ class WideLayout:
             for s in self.spiked
         ]
         slacks = [self.slack(order, cells) for order in self.slacks]
-        return np.ascontiguousarray(np.column_stack([cells, *flags.values(), *spikes, *slacks]))
+        added = *flags.values(), *spikes, *slacks, *self.derived.parts(cells, only_drawn=True)
+        return np.ascontiguousarray(np.column_stack([cells, *added]))
 
 
 # A value that a link rules out is drawn again so often, before it is moved instead.
@@ -138,7 +177,8 @@ class ChainStep:
     `empty` draws its flag, and is None if the cell is never empty or a link says when it is.
     `value` draws the cell or a slack that leads to it, and is None if the cell follows from others.
     Before that, `spike` draws whether a cell that would follow from this one is at its spike;
-    after it, `margin` matches the value to its real distribution.
+    after it, `margin` matches the value to its real distribution. `parts` draw such as its
+    weekday, to which it is then moved, and whether it is a code.
     """
 
     cell: int
@@ -146,12 +186,15 @@ class ChainStep:
     value: Conditional | None = None
     spike: Conditional | None = None
     margin: Margin | None = None
+    parts: tuple[Conditional, ...] = ()
 
     def check(self, layout: WideLayout, widths: Ints) -> None:
         slacks = [place for order, place in layout.slacks.items() if self.cell in order.cells]
         flag, spikes = layout.flags.get(self.cell), list(layout.spikes.values())
         places: list[Sequence[int | None]] = [[flag], [self.cell, *slacks], spikes]
-        for conditional, allowed in zip((self.empty, self.value, self.spike), places, strict=True):
+        places += [layout.parts.get(self.cell, [])] * len(self.parts)
+        conditionals = self.empty, self.value, self.spike, *self.parts
+        for conditional, allowed in zip(conditionals, places, strict=True):
             if conditional is not None:
                 conditional.check(widths)
                 if conditional.column not in allowed:
@@ -179,6 +222,8 @@ class Drawing:
         n = len(labels)
         self.layout, self.limits, self.empty, self.rng = layout, limits, empty, rng
         self.hidden = np.zeros((n, layout.width), bool, order="F")
+        # What a hidden cell becomes: empty, or a code.
+        self.absent = np.full((n, layout.width), np.nan, order="F")
         self.seen = np.full((n, layout.size + 1), np.nan, order="F")
         rows = np.full((n, layout.width + 1), np.nan, order="F")
         self.seen[:, LABEL] = rows[:, LABEL] = labels
@@ -196,9 +241,11 @@ class Drawing:
         x = x if step.margin is None else step.margin.apply(x, self.rng)
         for order, place in self.layout.slacks.items():
             if place == conditional.column:
-                return order.at_slack(self.completion.rows[at], j, x)
+                return self.layout.at_slack(order, self.completion.rows[at], j, x, self.seen[at])
         if j in self.limits:
             self.limits[j].apply(x)
+        if j in self.limits and j in self.layout.derived.cells:
+            x = self.layout.placed(j, x, self.seen[at], self.limits[j].low, self.limits[j].high)
         return x
 
     def values(self, step: ChainStep) -> Floats:
@@ -207,7 +254,7 @@ class Drawing:
         j, rows = step.cell, self.completion.rows
         low, high = bounds(self.completion, j) if j in self.limits else (-np.inf, np.inf)
         for _ in range(_REDRAWS):
-            wrong = ((x < low) | (x > high))[at]
+            wrong = ((x < low) | (x > high))[at] | self.layout.derived.unusual(j, x[at])
             for link in self.completion.touching.get(j, ()):
                 wrong |= link.rules_out(rows, j, at, x[at])
             if not len(at := at[wrong]):
@@ -230,6 +277,12 @@ class Drawing:
         for blank in self.layout.links.blanks:
             if blank.cells[1] == j:
                 hidden = blank.empties(self.seen, hidden)
+        for part in step.parts:
+            self.seen[:, part.column] = self.drawn(part)
+        if step.parts:
+            codes = self.layout.codes(j, self.seen)
+            self.absent[:, j] = np.where(np.isnan(codes) & ~hidden, codes, np.nan)
+            hidden = hidden | np.isnan(codes)
         self.hidden[:, j], self.completion.hidden[:, j] = hidden, hidden & self.empty
         if step.spike is not None:
             self.settle_spike(step.spike)
@@ -238,7 +291,7 @@ class Drawing:
     def settle(self, step: ChainStep) -> None:
         j = step.cell
         self.completion.commit(j, self.values(step))
-        self.seen[:, j] = np.where(self.hidden[:, j], np.nan, self.completion.rows[:, j])
+        self.seen[:, j] = np.where(self.hidden[:, j], self.absent[:, j], self.completion.rows[:, j])
         for order, place in self.layout.slacks.items():
             if j in order.cells:
                 self.seen[:, place] = self.layout.slack(order, self.seen)
@@ -331,6 +384,11 @@ def tasks_of(layout: WideLayout, order: list[int], rows: Block, widths: Ints) ->
                 if spike.cell in (worked_out if spike.rule is None else {j})
             )
             places |= {"spike": next(spikes, None), "value": layout.slacks[slack] if slack else j}
+        for count, part in enumerate(parts := layout.parts.get(j, [])):
+            if not np.isnan(wide[:, part]).all():
+                tasks.append(
+                    Task(j, "parts", part, (*nearest.among(part, inputs), *parts[:count]), None)
+                )
         for field, place in places.items():
             if place is not None and not np.isnan(wide[:, place]).all():
                 unless = places["spike"] if field == "value" else None
@@ -399,7 +457,8 @@ def fit_chain(
     fits = ordered_map(fit, tasks, n_threads)
     fitted = progress.collected("Learning each column from those before it", fits, len(tasks))
     for task, (found, log_prob) in zip(tasks, fitted, strict=True):
-        fields[task.cell][task.field] = found
+        step = fields[task.cell]
+        step[task.field] = (*step.get("parts", ()), found) if task.field == "parts" else found
         total += log_prob
     return Chain(tuple(ChainStep(j, **fields[j]) for j in order), tasks, total)
 

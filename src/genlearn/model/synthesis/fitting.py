@@ -7,6 +7,7 @@ import numpy as np
 
 from genlearn.conditional.base import ConditionalLearner
 from genlearn.conditional.boosting import FOLDS
+from genlearn.conditional.derived import DerivingLearner
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints, point_masses
 from genlearn.core.folds import folds_of
@@ -26,6 +27,8 @@ from genlearn.model.synthesis.chain import Chain, Spike, WideLayout, fit_chain, 
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.base import Limits
 from genlearn.rules.links import with_labels
+from genlearn.table.derived import DerivedInputs
+from genlearn.table.meanings.codes import is_empty
 from genlearn.table.survey import limits_of
 
 _MATCHED_ROWS = 20_000
@@ -130,8 +133,14 @@ class SynthesizerFitter:
         rows = rows if rows.labels is None else part_of(rows, rows.labels >= 0)
         # A classifier's rows are whole, but for what its links leave empty.
         sometimes = (survey.empty > 0) & (survey.empty < survey.n_rows) & (model.target is None)
-        flagged = np.flatnonzero(sometimes).tolist()
-        layout = with_spikes(WideLayout(len(survey.low), model.links, tuple(flagged)), rows.cells)
+        for j in model.schema.recoded:
+            sometimes[j] &= is_empty(rows.cells[:, j]).any()
+        flagged, derived = (
+            np.flatnonzero(sometimes).tolist(),
+            DerivedInputs.of(model.schema.columns),
+        )
+        layout = WideLayout(len(survey.low), model.links, tuple(flagged), derived=derived)
+        layout = with_spikes(layout, rows.cells)
         widths = layout.widths(model.schema.widths)
         wide = rows._replace(cells=layout.widened(rows.cells))
         fewer = at_most(wide, BUDGETS.density_rows, self.seed + 1)
@@ -143,7 +152,8 @@ class SynthesizerFitter:
             units = _units(wide.cells, layout, limits)
             wide = wide._replace(cells=np.ascontiguousarray(with_labels(wide.cells, wide.labels)))
             widths = np.append(widths, len(model.priors))
-            chain = fit_chain(self.learner, layout, wide, widths, units, self.seed, self.n_threads)
+            learner = DerivingLearner(self.learner, derived)
+            chain = fit_chain(learner, layout, wide, widths, units, self.seed, self.n_threads)
             if is_auto(self.trees) and self.mixture_is_better(chain, fewer, widths, units):
                 return synthesizer
             steps = with_margins(chain, layout, wide, limits, rng)

@@ -71,6 +71,10 @@ class Synthesizer(RowDrawer):
         for j in set(self.layout.links.order) & set(given.limits):
             limit, x = given.limits[j], rows[:, j]
             fit &= ~((x < limit.low) | (x > limit.high) | (abs(rounded(x, limit) - x) > 0))
+        # A link may move a time to an hour at which nothing happens, but so may a condition.
+        for j in set(self.layout.links.order) & set(self.layout.derived.cells):
+            if not given.conditions.keys() & {j, *self.layout.links.linked_to(j)}:
+                fit &= np.isnan(rows[:, j]) | ~self.layout.derived.unusual(j, rows[:, j])
         for j, condition in given.conditions.items():
             x, allowed = rows[:, j], condition.allowed
             if isinstance(allowed, tuple):
@@ -129,6 +133,7 @@ class Synthesizer(RowDrawer):
         layout, links = self.layout, self.layout.links
         for j, limit in given.limits.items():
             limit.apply(wide[:, j])
+            wide[:, j] = layout.placed(j, wide[:, j], wide, limit.low, limit.high)
         rows = with_labels(wide[:, : layout.width], labels if given.by_class else None)
         hidden = self._hidden(rows.copy(), wide, given.empty)
         rows[:, list(links.order)] = np.nan
@@ -149,10 +154,12 @@ class Synthesizer(RowDrawer):
             if slack is None:
                 completion.commit(j, wide[:, j])
             else:
-                completion.commit(
-                    j, slack.at_slack(rows, j, np.maximum(wide[:, layout.slacks[slack]], 0))
-                )
+                drawn = np.maximum(wide[:, layout.slacks[slack]], 0)
+                completion.commit(j, layout.at_slack(slack, rows, j, drawn, wide))
         self._hidden(rows, wide, given.empty)
+        for j in layout.parts.keys() - needed if given.empty else ():
+            codes = layout.codes(j, wide)
+            rows[:, j] = np.where(np.isnan(codes) & ~np.isnan(rows[:, j]), codes, rows[:, j])
         return rows
 
     def _order(self, given: Given, wide: Floats) -> list[int]:

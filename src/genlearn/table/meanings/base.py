@@ -86,6 +86,11 @@ class Meaning:
     def parts(self) -> tuple[ColumnPart, ...]:
         return ()
 
+    @property
+    def moves(self) -> bool:
+        """Whether `placed` may change a cell."""
+        return any(part.drawn for part in self.parts())
+
     def split(self, cells: Floats) -> list[Floats]:
         """The values of each of `parts`."""
         return []

@@ -145,6 +145,10 @@ class Calendar(Meaning):
     def parts(self) -> tuple[ColumnPart, ...]:
         return self._parts
 
+    @property
+    def moves(self) -> bool:
+        return True
+
     def _level(self, days: Floats) -> Floats:
         """Each day's position in `self.days`, or NaN."""
         positions = np.full(_LAST_DAY + 1, np.nan)
@@ -182,10 +186,11 @@ class Calendar(Meaning):
         found = {part.name: values for part, values in zip(self.parts(), drawn, strict=False)}
         days, own_clock = _local(cells, self.unit, self.zone)
         clock = np.clip(found.get("time of day", own_clock), *self.hours)
-        clock = np.rint(clock / self.step) * self.step if self.step else clock + own_clock % 1
+        clock = clock if self.step else np.floor(clock) + own_clock % 1
         levels, out = found.get(self.cycle, np.zeros(len(cells))), cells
-        for day in (days, self._nearest_day(days, levels)) if self.cycle else (days,):
-            moved = self._cells(day, clock)
+        nearest = self._nearest_day(days, levels) if self.cycle else days
+        for day, time in ((days, own_clock), (days, clock), (nearest, clock)):
+            moved = self._cells(day, np.rint(time / self.step) * self.step if self.step else time)
             out = np.where((moved >= low) & (moved <= high), moved, out)
         return np.where(np.isin(cells, self.common), cells, out)
 

@@ -60,7 +60,9 @@ def _is_beyond(value: float, count: int, others: Floats) -> bool:
     if not len(tail):
         tail = others[-1:] - others[0]
     outer = np.log(tail[-int(np.clip(len(others) // 5, 3, _TAIL)) :])
-    excess, index = np.log(value - centre) - outer[-1], (outer - outer[0]).mean()
+    # One standard error more, since a few values may make a heavy tail look light.
+    index = (outer - outer[0]).mean() * (1 + len(outer) ** -0.5)
+    excess = np.log(value - centre) - outer[-1]
     # Among a few fixed amounts, ties hide how quickly the steps grow.
     last_step = np.ptp(np.log(np.unique(tail)[-2:]))
     least = max(np.log(_LEAST_RATIO), 2 * last_step, -np.log(_CHANCE) * index / min(count, 2))
@@ -76,11 +78,11 @@ def _are_prices(values: Floats) -> bool:
 def _at_end(values: Floats, sign: int) -> list[float]:
     """The longest run of code-shaped values at one end that stands apart from all others."""
     values = (sign * values)[::sign]
-    if not _is_shaped(sign * values[-1]):
+    if values[-1] <= 0 or not _is_shaped(sign * values[-1]):
         return []
     run: list[float] = []
     for value in np.unique(values)[::-1][:_MOST_CODES].tolist():
-        if not _is_shaped(sign * value):
+        if value <= 0 or not _is_shaped(sign * value):
             break
         run.append(value)
     while run:
