@@ -204,7 +204,10 @@ def _precision(column: Column, low: float, high: float, decimals: int) -> Limit:
         return Limit(float(extremes.min), float(np.ceil(np.nextafter(float(extremes.max), 0))), 1)
     if column.dtype in ("datetime", "duration") and decimals == 0:
         # pandas holds dates as midnights, and many clocks show no seconds.
-        return Limit(step=next(s for s in (86400, 3600, 60, 1) if low % s == high % s == 0))
+        step = next(s for s in (86400, 3600, 60, 1) if low % s == high % s == 0)
+        for meaning in column.meanings:
+            step = meaning.precision(step)
+        return Limit(step=step)
     return Limit() if decimals >= UNROUNDED else Limit(step=1, scale=10.0**decimals)
 
 

@@ -83,6 +83,10 @@ class Meaning:
     def in_order(self, levels: Iterable[Level]) -> tuple[Level, ...]:
         return in_order(levels)
 
+    def precision(self, step: int) -> int:
+        """In seconds, for a column of times whose least and greatest value suggest `step`."""
+        return step
+
     def parts(self) -> tuple[ColumnPart, ...]:
         return ()
 

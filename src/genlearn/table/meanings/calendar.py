@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -148,6 +149,9 @@ class Calendar(Meaning):
     @property
     def moves(self) -> bool:
         return True
+
+    def precision(self, step: int) -> int:
+        return math.gcd(step, int(self.step))
 
     def _level(self, days: Floats) -> Floats:
         """Each day's position in `self.days`, or NaN."""

@@ -40,12 +40,13 @@ def _on_first_day(seconds: Any) -> Any:
 
 
 @kind_of_meaning
-@record("clock")
+@record("clock", step=">0")
 @dataclass(frozen=True)
 class Clock(Meaning):
-    """Written by the strftime `pattern`, or without one as objects."""
+    """Written by the strftime `pattern`, or without one as objects; in multiples of `step`."""
 
     pattern: str | None
+    step: int
 
     reads_text = True
 
@@ -56,17 +57,20 @@ class Clock(Meaning):
         levels = [level for level in raw.levels if level is not None]
         if not levels or any(_seconds(level) is None for level in levels):
             return None
+        seconds = np.array([_seconds(level) for level in levels])
+        # A few times may all be on the hour by chance.
+        step = int(np.gcd.reduce(np.append(seconds, 3600 if len(levels) > 8 else 60).astype(int)))
         if not all(isinstance(level, str) for level in levels):
-            return cls(None)
+            return cls(None, step)
         if kind is None and all(re.fullmatch(r"1:\d\d", level) for level in levels):
             # Ratios and dilutions, such as 1:20.
             return None
         import polars as pl
 
         require_polars_threads()
-        times = pl.Series(_on_first_day([_seconds(level) for level in levels]))
+        times = pl.Series(_on_first_day(seconds))
         usual = "%H:%M:%S" if any(level.count(":") > 1 for level in levels) else "%H:%M"
-        return cls(pattern_of(levels, times, CLOCK_FIELDS) or usual)
+        return cls(pattern_of(levels, times, CLOCK_FIELDS) or usual, step)
 
     def read(self, raw: Raw, name: str) -> Raw:
         if isinstance(raw, Numbers):
@@ -80,6 +84,9 @@ class Clock(Meaning):
                 )
         ticks = np.rint(np.array([*seconds, None], np.float64) * 1e6)
         return Numbers(ticks.astype("m8[us]")[raw.codes], "duration")
+
+    def precision(self, step: int) -> int:
+        return self.step
 
     def write(self, values: "Values", cells: Floats) -> "Values":
         moments = _on_first_day(cells)
