@@ -6,7 +6,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from genlearn.cli.options import FileOptions, Output, Seed, Threads, Trees, trees_option
+from genlearn.cli.options import (
+    FileOptions,
+    Group,
+    Output,
+    Seed,
+    Threads,
+    Time,
+    Trees,
+    group_options,
+    trees_option,
+)
 
 ORDER = 52
 
@@ -48,6 +58,8 @@ def impute(
     draws: Draws = None,
     analysis: Analysis = None,
     trees: Trees = None,
+    group: Group = None,
+    time: Time = None,
     seed: Seed = None,
     output: Output = None,
     threads: Threads = None,
@@ -62,11 +74,12 @@ def impute(
     import numpy as np
     import polars as pl
 
-    from genlearn.cli.inputs import batches, read_options, scanned
+    from genlearn.cli.inputs import batches, read_options, read_whole, scanned
     from genlearn.cli.outputs import write_rows
     from genlearn.io.options import ReadOptions
     from genlearn.io.writing import writer_for
     from genlearn.model.abilities import Filler
+    from genlearn.model.automatic.panel import has_panel
     from genlearn.model.file import read_model
     from genlearn.model.model import WholeTable
     from genlearn.model.queries import imputation
@@ -105,6 +118,8 @@ def impute(
         raise ValueError("Name the table to fill: genlearn impute [MODEL] DATA.")
     if data is not None and trees is not None:
         raise ValueError("A MODEL has its trees or none: give --trees or --no-trees to train.")
+    if data is not None and (group or time):
+        raise ValueError("A MODEL has its groups or none: give --group and --time to train.")
     if analysis is not None and (data is not None or draws is None):
         raise ValueError("--analysis needs --draws, and no MODEL: it learns from DATA itself.")
     if data is not None:
@@ -112,9 +127,14 @@ def impute(
             read_model(Path(model_file), Filler, WholeTable).model,
             np.random.default_rng(seed),
         )
+        # A group's rows may lie anywhere in the file.
+        keyed = has_panel(model.schema)
+        parts = (
+            [read_whole(data, files, model.schema)] if keyed else batches(data, files, model.schema)
+        )
         filled = (
             imputation.fill_rows(Rows(model, frame, threads), classes(frame), draws=draws, rng=rng)
-            for frame in batches(data, files, model.schema)
+            for frame in parts
         )
     else:
         from genlearn.model.queries.imputation import completed
@@ -122,7 +142,9 @@ def impute(
         # What would spoil the output is refused before a long fit.
         writer_for(output or "")
         table = scanned(model_file, files)
-        tables, model = completed(table, draws, seed, trees_option(trees), threads, analysis)
+        tables, model = completed(
+            table, draws, seed, trees_option(trees), threads, analysis, **group_options(group, time)
+        )
         filled = [tables]
     frames = filled if draws is None else map(numbered, filled)
     typed = output is not None and output.suffix.lower() in (".parquet", ".xlsx")

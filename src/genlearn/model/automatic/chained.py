@@ -9,7 +9,7 @@ The columns of an analysis, stated or shown by the rows, have `CompatibleEquatio
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +76,7 @@ def _strata(x: Floats, residuals: Floats, seed: int) -> Any:
     return tree.fit(x, scaled)
 
 
-class _Equation:
+class Equation:
     """Draws the `missing_rows` of one column, whose terms are at `place` in the design."""
 
     def __init__(
@@ -156,7 +156,7 @@ class _Equation:
         return drawn
 
 
-class _Chains:
+class Chains:
     def __init__(
         self,
         cells: Floats,
@@ -179,17 +179,9 @@ class _Chains:
         ends = np.cumsum([1, *(len(term(start[:1, 0]).T) for term in self.terms)]).tolist()
         places = [slice(*pair) for pair in itertools.pairwise(ends)]
         design, shares = self.design(start), empty.mean(axis=0)
-        self.equations = {
-            j: _Equation(
-                cells[:, j],
-                self.terms[j],
-                places[j],
-                design,
-                limits.get(j, Limit()),
-                rng,
-            )
-            for j in np.flatnonzero((shares > 0) & (shares < 1)).tolist()
-        }
+        incomplete = np.flatnonzero((shares > 0) & (shares < 1)).tolist()
+        self.places, self.missing = places, {j: np.flatnonzero(empty[:, j]) for j in incomplete}
+        self.equations = {j: self.equation(j, design, rng) for j in incomplete}
         # A sweep keeps about as much of the start as the share of information that is missing.
         missing = np.clip(1.3 * shares[shares < 1].max(initial=0), 0.25, 0.85)
         self.sweeps = math.ceil(np.log(0.02) / np.log(missing)) if len(self.equations) > 1 else 1
@@ -214,17 +206,25 @@ class _Chains:
         design: Floats = np.column_stack([np.ones(len(table)), *terms])
         return np.nan_to_num(design, copy=False)
 
+    def equation(self, j: int, design: Floats, rng: np.random.Generator) -> Equation:
+        limit = self.limits.get(j, Limit())
+        return Equation(self.cells[:, j], self.terms[j], self.places[j], design, limit, rng)
+
+    def draw(
+        self, j: int, table: Floats, design: Floats, rng: np.random.Generator, first: bool
+    ) -> Floats:
+        """New values for the missing cells of a column, in the `first` sweep or a later one."""
+        if j in self.compatible:
+            return self.compatible[j].draw(j, table, design, rng, first)
+        return self.equations[j].draw(design, rng)
+
     def __call__(self, number: int) -> Floats:
         rng = np.random.default_rng([self.seed, number + 1])
         design = self.design(table := self.start(rng))
         for sweep in range(self.sweeps):
-            for j, equation in self.equations.items():
-                if j in self.compatible:
-                    drawn = self.compatible[j].draw(j, table, design, rng, not sweep)
-                else:
-                    drawn = equation.draw(design, rng)
-                table[equation.missing_rows, j] = drawn
-                design[equation.missing_rows, equation.place] = equation.terms(drawn)
+            for j in self.equations:
+                table[self.missing[j], j] = drawn = self.draw(j, table, design, rng, not sweep)
+                design[self.missing[j], self.places[j]] = self.terms[j](drawn)
         return table
 
 
@@ -236,13 +236,14 @@ def proper_draws(
     seed: int,
     n_threads: int | None,
     analysis: Analysis | None = None,
+    kind: Callable[..., Chains] = Chains,
 ) -> Iterator[Floats]:
     """So many completions of `cells`, between which the parameters vary too."""
     if not np.isnan(cells).any():
         yield from [cells] * draws
         return
     with serial_blas(), progress.task("Drawing completed tables", draws) as advance:
-        chains = _Chains(cells, widths, limits, seed, analysis)
+        chains = kind(cells, widths, limits, seed, analysis)
         for table in ordered_map(chains, range(draws), n_threads):
             yield table
             advance()

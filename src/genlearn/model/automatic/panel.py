@@ -11,8 +11,9 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices
 from genlearn.core.records import record
 from genlearn.io.sources.base import Block
-from genlearn.model.abilities import Lazy
+from genlearn.model.abilities import Filler, Lazy
 from genlearn.model.automatic.pools import Pools
+from genlearn.model.model import Model
 from genlearn.table.schema import Schema
 
 # With more varying columns, only those with missing cells are summarised.
@@ -110,9 +111,9 @@ def with_constants(schema: Schema, cells: Floats, panel: Panel) -> Floats:
     return cells
 
 
-def _widened(cells: Floats, widths: Ints, summarised: Ints, timed: bool, panel: Panel) -> Floats:
-    more = (line for j in summarised for line in panel.summaries(cells[:, j], widths[j], timed))
-    return np.column_stack([cells, *more])
+def _summaries(cells: Floats, widths: Ints, summarised: Ints, timed: bool, panel: Panel) -> Floats:
+    lines = [line for j in summarised for line in panel.summaries(cells[:, j], widths[j], timed)]
+    return np.column_stack(lines)
 
 
 def _wide_widths(widths: Ints, summarised: Ints, timed: bool) -> Ints:
@@ -136,20 +137,43 @@ class PanelPools(Lazy):
     def settled(self) -> Self:
         return dataclasses.replace(self, pools=self.pools.settled())
 
-    def widened(self, cells: Floats, widths: Ints, panel: Panel) -> Floats:
+    def summaries(self, cells: Floats, widths: Ints, panel: Panel) -> Floats:
         if self.timed and panel.times is None:
             panel = Panel(panel.groups, np.full(len(cells), np.nan))
-        return _widened(cells, widths, self.summarised, self.timed, panel)
+        return _summaries(cells, widths, self.summarised, self.timed, panel)
 
 
-def has_key(schema: Schema) -> bool:
+class PanelGuesser:
+    """Guesses for some of a table's rows, given all its `cells` and their `panel`."""
+
+    def __init__(self, model: Model, cells: Floats, panel: Panel) -> None:
+        self.filler, self.pools = model.part(Filler), model.find(PanelPools)
+        self.carried = with_constants(model.schema, cells, panel)
+        self.accompanied = panel.sizes[panel.groups] > 1
+        if self.pools is not None:
+            self.summaries = self.pools.summaries(cells, model.schema.widths, panel)
+
+    def __call__(self, rows: Ints, cells: Floats, classes: Ints) -> Floats:
+        cells = np.where(np.isnan(cells), self.carried[rows], cells)
+        if self.pools is None:
+            return self.filler.guess(cells, classes)
+        if (some := self.accompanied[rows]).any():
+            wide = np.hstack([cells[some], self.summaries[rows[some]]])
+            cells[some] = self.pools.pools.guess(wide, classes[some])[:, : len(cells.T)]
+        if not some.all():
+            cells[~some] = self.filler.guess(cells[~some], classes[~some])
+        return cells
+
+
+def has_panel(schema: Schema) -> bool:
+    """Whether a key, certain or doubtful, says which other rows are the same person's."""
     return schema.grouping is not None and schema.grouping.key is not None
 
 
 def fit_panel_pools(
-    schema: Schema, rows: Block, boosted: Bools, learn: Callable[[Block, Ints, Bools], Pools]
+    schema: Schema, rows: Block, boosted: Bools, learn: Callable[[Ints, Block, Bools], Pools]
 ) -> PanelPools | None:
-    """`learn(rows, widths, boosted)` makes pools. None if no column varies within groups."""
+    """`learn(widths, rows, boosted)` makes pools. None if no column varies within groups."""
     assert rows.groups is not None and schema.grouping is not None
     panel, widths = Panel.of(schema, rows.cells, rows.groups), schema.widths
     fixed = schema.cells_named([*schema.grouping.constant, *schema.grouping.columns])
@@ -159,7 +183,8 @@ def fit_panel_pools(
     if not len(varying) or panel.sizes.max() < 2:
         return None
     timed = panel.times is not None
-    cells = _widened(with_constants(schema, rows.cells, panel), widths, varying, timed, panel)
+    summaries = _summaries(rows.cells, widths, varying, timed, panel)
+    cells = np.hstack([with_constants(schema, rows.cells, panel), summaries])
     boosted = np.pad(boosted, (0, cells.shape[1] - len(widths)))
-    pools = learn(rows._replace(cells=cells), _wide_widths(widths, varying, timed), boosted)
+    pools = learn(_wide_widths(widths, varying, timed), rows._replace(cells=cells), boosted)
     return PanelPools(varying, timed, pools)

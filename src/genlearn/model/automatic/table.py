@@ -35,6 +35,7 @@ from genlearn.model.abilities import ClassScorer
 from genlearn.model.automatic.anomaly import AnomalyScale, Calibration
 from genlearn.model.automatic.blend import Blend, faded
 from genlearn.model.automatic.density import at_most, by_level, fit_density
+from genlearn.model.automatic.panel import PanelPools, fit_panel_pools, has_panel
 from genlearn.model.automatic.pools import PoolOptions, Pools, lazy_pools
 from genlearn.model.automatic.regression import NumericLoss, Regression, fit_regression
 from genlearn.model.automatic.selection import fit_blend
@@ -178,15 +179,22 @@ class TableLearner:
         return source.on_sample(_same, functools.partial(_reweighted, pick))
 
     def pools(
-        self, model: Model, rows: Block, boosted: Bools, whole: bool, n_threads: int | None
+        self, widths: Ints, rows: Block, boosted: Bools, whole: bool, n_threads: int | None
     ) -> Pools:
         """With `whole`, numbers get whole distributions."""
         rows = at_most(rows, BUDGETS.filling_rows, self.seed + 3)
         # With more columns than rows, trees would find nothing but chance.
         boosted = boosted & bool(self.trees) & (len(rows.cells) > len(boosted))
-        derived = DerivedInputs.of(model.schema.columns)
-        options = PoolOptions(self.learner, boosted, whole, self.seed, n_threads, derived)
-        return lazy_pools(rows, model.schema.widths, options)
+        options = PoolOptions(self.learner, boosted, whole, self.seed, n_threads)
+        return lazy_pools(rows, widths, options)
+
+    def with_panel(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
+        """`model`, with pools that see a group's other rows, if its table has a key."""
+        if not has_panel(model.schema):
+            return model
+        learn = functools.partial(self.pools, whole=False, n_threads=n_threads)
+        fit = functools.partial(fit_panel_pools, model.schema, rows, model.survey.empty > 0, learn)
+        return dataclasses.replace(model, parts=(*model.parts, Deferred(PanelPools, fit)))
 
     def completed(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
         """`model`, with the parts that draw and score rows deferred."""
@@ -212,8 +220,12 @@ class TableLearner:
     def density(self, source: Source) -> TableModel:
         model, rows, n_threads = self.surveyed(source), self.sample(source), source.n_threads
         every = np.ones(len(source.schema.widths), bool)
-        pools = Deferred(Pools, functools.partial(self.pools, model, rows, every, True, n_threads))
-        model = self.completed(with_first(pools, model), rows, n_threads)
+        pools = Deferred(
+            Pools, functools.partial(self.pools, model.schema.widths, rows, every, True, n_threads)
+        )
+        model = self.completed(
+            self.with_panel(with_first(pools, model), rows, n_threads), rows, n_threads
+        )
         if not has_key(source.schema):
             return model
         if rows.stretches is not None:

@@ -14,7 +14,7 @@ from genlearn.core.levels import positions
 from genlearn.core.limits import COVARIANCE_COLUMNS, LimitError
 from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import require_choice, require_count, seed_of
-from genlearn.core.threads import serial_blas, thread_count
+from genlearn.core.threads import ordered_map, serial_blas, thread_count
 from genlearn.io.sources.base import Blocks, Source, block_rows
 from genlearn.io.sources.meanings import stating, with_meanings
 from genlearn.io.sources.memory import as_target, side_column
@@ -23,8 +23,16 @@ from genlearn.io.tables import open_table
 from genlearn.mixture.posterior import drawn_parameters
 from genlearn.model.abilities import Filler
 from genlearn.model.automatic.analysis import Analysis
-from genlearn.model.automatic.chained import proper_draws
+from genlearn.model.automatic.chained import Chains, proper_draws
+from genlearn.model.automatic.multilevel import GroupChains
 from genlearn.model.automatic.neighbours import MOST_INPUTS
+from genlearn.model.automatic.panel import (
+    Panel,
+    PanelGuesser,
+    constant_cells,
+    has_panel,
+    with_constants,
+)
 from genlearn.model.automatic.table import TableLearner, TableModel
 from genlearn.model.classical.mixtures import MixtureOptions, fit_mixture
 from genlearn.model.density import Mixture
@@ -64,8 +72,10 @@ def known_targets(rows: Rows, y: Any) -> Floats:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _guesser(model: Model, every: bool) -> _Completer:
-    schema, filler, links = model.schema, model.part(Filler), model.links
+def _guesser(
+    model: Model, every: bool, filler: Callable[[Floats, Ints], Floats] | None = None
+) -> _Completer:
+    schema, fill_cells, links = model.schema, filler or model.part(Filler).guess, model.links
     limits = limits_of(schema, model.survey)
     # A model that the user chose gives its own conditional means, possible or not.
     bounded = every or model.automatic
@@ -80,7 +90,7 @@ def _guesser(model: Model, every: bool) -> _Completer:
     }
 
     def guess(cells: Floats, classes: Ints, _: int) -> list[Floats]:
-        guessed = filler.guess(known := links.deduce(cells, limits, classes), classes)
+        guessed = fill_cells(known := links.deduce(cells, limits, classes), classes)
         make_possible(guessed, rounded)
         for j, limit in limits.items() if bounded else ():
             np.clip(guessed[:, j], limit.low, limit.high, out=guessed[:, j])
@@ -133,6 +143,7 @@ def _chained(
     seed: int,
     n_threads: int | None,
     analysis: Analysis | None,
+    groups: Ints | None,
 ) -> Iterator[Floats]:
     """Proper draws for an automatic model. The class is one more column of the equations."""
     links, limits = model.links, limits_of(model.schema, model.survey)
@@ -143,11 +154,24 @@ def _chained(
     whole = np.where(is_empty(table).any(axis=0), -1, np.arange(len(widths)))
     derived = DerivedInputs.of(model.schema.columns).among(whole)
     table, widths = derived.widened(table), derived.widths(widths)
+    kind: Callable[..., Chains] = Chains
+    if groups is not None:
+        members = np.unique(groups, return_inverse=True)[1]
+        panel = Panel.of(model.schema, table, np.append(members, -1 - np.arange(len(donors))))
+        table = with_constants(model.schema, table, panel)
+        kind = functools.partial(GroupChains, panel, constant_cells(model.schema))
     if model.classes and (classes >= 0).any():
         table = np.ascontiguousarray(with_labels(table, np.append(classes, labels)))
         widths = np.append(widths, len(model.classes))
-    for drawn in proper_draws(table, widths, limits, draws, seed, n_threads, analysis):
+    for drawn in proper_draws(table, widths, limits, draws, seed, n_threads, analysis, kind):
         yield links.mend(known, drawn[: len(known), : len(known.T)], limits, classes, rng)
+
+
+def _groups(rows: Rows) -> Ints | None:
+    """The rows' groups, if the model has a key, and the table has it too and repeats it."""
+    grouping = rows.model.schema.grouping
+    codes = grouping.codes(rows.table) if grouping and grouping.key else None
+    return None if codes is None or len(np.unique(codes)) == len(codes) else codes
 
 
 def written(rows: Rows, filled: Iterable[Floats]) -> list[Any]:
@@ -191,19 +215,31 @@ def fill_rows(
         if len(some := np.flatnonzero(np.isnan(cells[:, :d]).any(axis=1))):
             fill_in(complete, cells[some], at.start + some, at.start)
 
+    groups = _groups(rows)
+    # Every empty cell has a mean under every component.
+    size = int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4))
     if draws and model.automatic:
         every_cell = rows.collect(np.asarray, len(rows.model.schema.widths))
-        options = draws, seed, rows.n_threads, analysis
+        options = draws, seed, rows.n_threads, analysis, groups
         fill_in(
             lambda x, known, _: _chained(model, x, known, *options),
             every_cell,
             np.arange(rows.n),
             0,
         )
+    elif groups is not None:
+        every_cell = rows.collect(np.asarray, len(rows.model.schema.widths))
+        whole = every_cell if table is None else table.widened(every_cell, targets)
+        guesser = PanelGuesser(model, whole, Panel.of(model.schema, whole, groups))
+        incomplete = np.flatnonzero(np.isnan(every_cell[:, :d]).any(axis=1))
+
+        def visit_group(start: int) -> None:
+            at = incomplete[start : start + size]
+            fill_in(_guesser(model, every, functools.partial(guesser, at)), every_cell[at], at, 0)
+
+        list(ordered_map(visit_group, range(0, len(incomplete), size), rows.n_threads))
     else:
         complete = _drawer(model, draws, seed) if draws else _guesser(model, every)
-        # Every empty cell has a mean under every component.
-        size = int(np.clip(2**22 // (d * model.size), 64, block_rows(d) // 4))
         rows.each_block(functools.partial(visit, complete), size)
     tables = written(rows, filled)
     return tables[0] if draws is None else tables
@@ -235,25 +271,32 @@ def require_few_columns(table: Any) -> None:
 BRIEF_SEARCH: dict[str, Any] = {"n_init": 1, "max_iter": 4, "tol": 0}
 
 
-def fit_imputer(source: Source, trees: bool, seed: int, fitted: Model | None = None) -> Model:
+def fit_imputer(
+    source: Source, trees: bool, seed: int, fitted: TableModel | None = None
+) -> TableModel:
     """The links, with pools if there are `trees` and enough rows, and a mixture.
 
     `fitted` has the columns and links, if those are known. Pools and mixture are deferred.
     """
-    learner, widths = TableLearner(seed), source.schema.widths
+    learner, widths = TableLearner(seed, trees), source.schema.widths
     model = fitted or learner.surveyed(source)
     if (not trees or source.n_rows < _FEWEST_POOLED) and len(widths) <= MOST_INPUTS:
         plain = fit_mixture(source, MixtureOptions(), seed)
         parts = *plain.parts, model.links
-        return TableModel(plain.schema, None, plain.survey, plain.training, parts, plain.summary)
+        model = TableModel(plain.schema, None, plain.survey, plain.training, parts, plain.summary)
+        keyed = has_panel(model.schema)
+        return (
+            learner.with_panel(model, learner.sample(source), source.n_threads) if keyed else model
+        )
     rows = learner.sample(source)
-    pools = learner.pools(model, rows, trees & (model.survey.empty > 0), False, source.n_threads)
+    pools = learner.pools(widths, rows, model.survey.empty > 0, False, source.n_threads)
     form: dict[str, Any] = {"covariance": "diagonal"} if len(widths) > MOST_INPUTS else {}
     options = MixtureOptions(**BRIEF_SEARCH | form)
     mixture = Deferred(
         Mixture, lambda: fit_mixture(Blocks.of(rows, model.schema, None), options, seed).mixture
     )
-    return dataclasses.replace(model, parts=(pools, mixture, model.links))
+    filling = dataclasses.replace(model, parts=(pools, mixture, model.links))
+    return learner.with_panel(filling, rows, source.n_threads)
 
 
 def completed(
@@ -264,6 +307,8 @@ def completed(
     n_threads: int | None,
     analysis: str | None = None,
     kinds: Any = None,
+    group: Any = "auto",
+    time: Any = "auto",
 ) -> tuple[Any, Model]:
     """What `impute` returns, and the model of the table's columns."""
     # Best guesses that changed from call to call would serve nobody.
@@ -274,11 +319,10 @@ def completed(
         _require_few_draws(draws, 1)
     elif analysis is not None:
         raise ValueError("analysis bears only on draws. Ask for some, such as draws=20.")
-    with contextlib.closing(
-        open_source(table, None, None, stating(Reading(), kinds), n_threads)
-    ) as opened:
+    reading = stating(Reading(group=group, time=time), kinds)
+    with contextlib.closing(open_source(table, None, None, reading, n_threads)) as opened:
         source = with_meanings(opened, kinds)
-        model: Model = TableLearner(seed).surveyed(source)
+        model = TableLearner(seed).surveyed(source)
         if guessing := draws is None and bool(model.survey.empty.any()):
             model = fit_imputer(source, wants_trees(trees), seed, model)
     rows = Rows(model, table, n_threads)
@@ -297,6 +341,8 @@ def impute(
     analysis: str | None = None,
     rng: Any = None,
     trees: bool | str = "auto",
+    group: Any = "auto",
+    time: Any = "auto",
     kinds: Any = None,
     n_threads: int | None = None,
 ) -> Any:
@@ -318,6 +364,9 @@ def impute(
         Whether best guesses use boosted trees, as in `Imputer`.
     kinds : mapping, optional
         By column, "number", "category", "date" or "ignored", in place of what it is taken for.
+    group, time : "auto", None or a column
+        The key of the person that a row belongs to, and what puts a person's rows in order. Cells
+        are then filled from that person's other rows too, and draws keep their dependence.
     n_threads : int, optional
         By default, one for each core. No result depends on it.
 
@@ -337,4 +386,4 @@ def impute(
             "fit into memory, pass table.compute()."
         )
     opened = table if is_scan(table) else open_table(table)
-    return completed(opened, draws, rng, trees, n_threads, analysis, kinds)[0]
+    return completed(opened, draws, rng, trees, n_threads, analysis, kinds, group, time)[0]
