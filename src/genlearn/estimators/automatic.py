@@ -54,7 +54,7 @@ from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import stated_rules
 from genlearn.rules.links import Links
 from genlearn.table.frames import Backend, backend_of, is_dask
-from genlearn.table.schema import Reading
+from genlearn.table.schema import Reading, locate
 
 _GROUP_ATTRIBUTES = {
     "group_": """str, tuple of str or None
@@ -543,6 +543,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
         table = fill_rows(rows, every=True)
         if rows.table.names is None or not rows.model.schema.named:
             return table
+        places = locate(self.feature_names_in_.tolist(), rows.table.names)
+        present = [
+            (j, name)
+            for j, name in zip(places, self.feature_names_in_, strict=True)
+            if j is not None
+        ]
         if rows.table.backend == "pandas":
-            return table.iloc[:, list(rows.encoder.places)]
-        return table.select(list(self.feature_names_in_))
+            kept = [j for j, name in present if j in rows.encoder.places or name == self.group_]
+            return table.iloc[:, kept]
+        return table.select([rows.table.names[j] for j, _ in present])

@@ -1,6 +1,7 @@
 """Finding the group and the time of a table's rows, from names and functional dependencies."""
 
 import dataclasses
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -322,11 +323,13 @@ def find_grouping(
     rows: Ints | None = None,
     skip: tuple[int, ...] = (),
     target: Raw | None = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> Grouping | None:
     """The groups under the options `group` and `time`, with a warning of whatever was guessed.
 
     Only `rows` count, and of those the first, so that a stream is judged as a frame is. The
-    columns `skip` are no inputs. Copies are equal in their `target` too.
+    columns `skip` are no inputs. Copies are equal in their `target` too. A column that the user
+    gave one of `kinds` is wanted as an input, and so is at most a doubtful key.
     """
     key, clock = _named(table, "group", group, skip), _named(table, "time", time, skip)
     if clock is not None:
@@ -353,6 +356,8 @@ def find_grouping(
             or search.marks()
         )
         if found:
+            if found.kind == "key" and (kinds or {}).get(found.columns[0], "ignored") != "ignored":
+                found = dataclasses.replace(found, kind="doubtful")
             found, groups = search.described(found, time)
             _announce(found, groups, clock is None)
     return found or (None if clock is None else Grouping("rows", (), time))

@@ -173,13 +173,17 @@ class LabelledRows:
 
     def screened(self, reading: Reading) -> Reading:
         """`reading`, with the groups that the first rows show, and without key or identifiers."""
-        options = reading.group, reading.time, self.kept, self.skip, self._y
-        if reading.seeks_groups and (grouping := find_grouping(self.table, *options)):
-            kinds = dict(reading.kinds)
+        if not reading.seeks_groups:
+            return screen(self.table, reading, self.kept, self.weights, self.skip)
+        names = [self.table.name(j) for j in range(self.table.width) if j not in self.skip]
+        stated = {names[find_column(key, names)]: kind for key, kind in reading.kinds.items()}
+        options = reading.group, reading.time, self.kept, self.skip, self._y, stated
+        if grouping := find_grouping(self.table, *options):
+            kinds: dict[Any, str] = dict(stated)
             if grouping.kind == "key":
                 kinds[grouping.columns[0]] = "ignored"
             if grouping.time:
-                kinds[grouping.time] = "number"
+                kinds.setdefault(grouping.time, "number")
             reading = replace(reading, kinds=kinds, grouping=grouping)
         return screen(self.table, reading, self.kept, self.weights, self.skip)
 
