@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import genlearn as gl
+from genlearn.evaluation.audit.stand_in import StandIn
 from tests.rules.tables import ORDER_LINKS, assert_keeps_order_links, orders
 
 
@@ -46,3 +47,20 @@ def test_trees_can_be_asked_for_or_left_out(genlearn, flag, generator):
     assert generator in genlearn("synthesize orders.csv -o new.csv", flag).out
     refusal = genlearn("train orders.csv -t town -o x.json --model lda", flag).error
     assert f"{flag} is for --model auto" in refusal
+
+
+def test_rows_that_fail_the_audit_are_written_only_by_force(genlearn, monkeypatch):
+    orders(200).to_csv("orders.csv", index=False)
+    Path("new.csv").write_text("earlier")
+    monkeypatch.setattr(StandIn, "audited", lambda self, *_: self.learnt)
+    refusal = genlearn("synthesize orders.csv -o new.csv --no-trees").error
+    assert "fail the audit. Real" in refusal and "--force" in refusal
+    assert Path("new.csv").read_text() == "earlier"
+    forced = genlearn("synthesize orders.csv -o new.csv --no-trees --force")
+    assert "Not safe" in forced.out and len(pd.read_csv("new.csv")) == 200
+
+
+def test_a_table_too_small_to_audit_needs_force(genlearn):
+    orders(8)[["parts", "labour"]].to_csv("few.csv", index=False)
+    assert "cannot be audited" in genlearn("synthesize few.csv").error
+    assert genlearn("synthesize few.csv --force").rows.shape == (8, 2)

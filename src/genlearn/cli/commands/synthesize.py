@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Option
 
-import genlearn as gl
 from genlearn.cli.commands.sample import Bounds, EmptyCells, Given, Groups
 from genlearn.cli.options import (
     Data,
@@ -32,6 +31,7 @@ Count = Annotated[
     int | None,
     Option("--rows", "-n", metavar="N", min=1, help="How many rows to draw; as many as DATA has."),
 ]
+Force = Annotated[bool, Option("--force", help="Write the rows even if they fail the audit.")]
 
 
 def synthesize(
@@ -48,22 +48,23 @@ def synthesize(
     given: Given = None,
     bounds: Bounds = None,
     empty_cells: EmptyCells = True,
+    force: Force = False,
     report: Report = None,
     seed: Seed = 0,
     threads: Threads = None,
     files: FileOptions,
 ) -> None:
-    """Write a synthetic stand-in for a table, and audit it. There is no guarantee of privacy.
+    """Write a synthetic stand-in for a table, unless its audit finds that it gives people away.
 
     A fifth of the rows, or at most 5,000, are held out, to tell whether the new rows pass for
     real and whether they lie too near those that were learnt from. Where rows have a group's key,
-    whole histories are held out and drawn.
+    whole histories are held out and drawn. Passing the audit is no guarantee of privacy.
     """
     from genlearn.cli.inputs import conditions, scanned
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import say_synthesis
-    from genlearn.core.messages import held_warnings, warn
-    from genlearn.evaluation.audit.stand_in import StandIn
+    from genlearn.core.messages import warn
+    from genlearn.evaluation.audit.stand_in import StandIn, require_safe
     from genlearn.model.queries.description import describe
     from genlearn.model.queries.histories import new_frames
     from genlearn.table.schema import Reading
@@ -83,25 +84,20 @@ def synthesize(
         rng=seed,
         n_threads=threads,
     )
+    result = stand_in.audit(n, seed, threads)
+    if result is not None:
+        write_report(result, report)
+    if not force:
+        require_safe(result)
     write_rows(frames, output)
-    # The fit has already said which columns it leaves out.
-    with held_warnings():
-        result = gl.audit(
-            stand_in.learnt,
-            stand_in.audited(n, seed, threads),
-            stand_in.held,
-            seed,
-            **stand_in.grouped,
-        )
-    write_report(result, report)
-    for sentence in (*result.warnings, *stand_in.warnings):
+    for sentence in (*(result.reasons + result.warnings if result else ()), *stand_in.warnings):
         warn(sentence)
     piped = goes_to_stdout(output)
     with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
         held = 0 if stand_in.held is None else len(stand_in.held)
         say(f"Learnt from {counted(len(stand_in.learnt), 'row')}, with {held:,} held out.")
         say_synthesis(describe(model))
-        say(f"\n{result}")
+        say(f"\n{result or 'So few rows cannot be audited.'}")
         written = counted(groups, "group") if groups else counted(n, "row")
         say(f"\nWrote {written}{'' if piped else f' to {output}'}.")
         say("They carry no guarantee of privacy.")

@@ -26,6 +26,9 @@ FEWEST_PEOPLE = 5
 _SHIFTS = np.array([-2, -1, 1, 2])
 # Nobody hits on so long a text by chance, or on so many of a person's unshared values at once.
 _LONG_TEXT, _UNSHARED_CELLS = 40, 3
+# Nor on numbers that spread so many times wider than there are pairs of rows.
+_SPARSE = 50
+_PLACEHOLDER = 0.02
 # The code of an empty cell.
 EMPTY = int(bits_of(np.array([np.nan]))[0])
 
@@ -87,6 +90,8 @@ class _Values:
     tolerated: float = TOLERATED
     # Groups that are defined by equal values never share those, which says nothing of chance.
     estimable: bool = True
+    # Whose each real row is, where the values say that better than the groups do.
+    owners: Ints | None = None
 
 
 def _near_misses(values: _Values, people: dict[str, Ints], real: Holdings) -> tuple[int, float]:
@@ -105,6 +110,7 @@ def _near_misses(values: _Values, people: dict[str, Ints], real: Holdings) -> tu
 
 def _recurrence(values: _Values, people: dict[str, Ints], strangers: Bools) -> Recurrence | None:
     """`strangers` are the held-out rows that show what new people hold."""
+    people = people if values.owners is None else people | {"real": values.owners}
     real, other = (Holdings.of(values.codes[name], people[name]) for name in ("real", "other"))
     holders, recurs = real.holders(real.values), real.holders(other.values) == 1
     if not (holders == 1).any() or not len(other.values):
@@ -157,7 +163,7 @@ def _spelt(raw: Raw) -> pl.DataFrame:
     return spelt[labels.codes.astype(np.int64) % len(spelt)]
 
 
-def _identifier(column: str, real: Raw, other: Raw) -> _Values:
+def _identifier(column: str, real: Raw, other: Raw, people: Ints) -> _Values:
     spelt = {"real": _spelt(real), "other": _spelt(other)}
     codes = {
         name: np.where(
@@ -168,12 +174,19 @@ def _identifier(column: str, real: Raw, other: Raw) -> _Values:
         for name, frame in spelt.items()
     }
     text, numbers = spelt["real"]["text"].fill_null(""), spelt["real"]["number"].to_numpy()
-    telling = (text.str.contains("@") | (text.str.len_chars() >= _LONG_TEXT)).to_numpy()
-    is_sparse = np.subtract(*np.quantile(numbers, [0.75, 0.25])) > 50 * len(real) * len(other)
+    spread = np.subtract(*np.quantile(numbers, [0.75, 0.25]))
+    is_sparse = spread > _SPARSE * len(real) * len(other)
+    personal = text.str.contains("@").to_numpy() | (is_sparse & (numbers > 0))
+    # Such a value is one person's in however many rows, unless so many that it is a placeholder.
+    _, value, counts = np.unique(codes["real"], return_inverse=True, return_counts=True)
+    personal = personal & (counts[value] <= max(_PLACEHOLDER * len(real), 1))
+    owners = (
+        np.where(personal, codes["real"], people) if len(np.unique(people)) == len(people) else None
+    )
+    telling = personal | (text.str.len_chars() >= _LONG_TEXT).to_numpy()
     # Two tables that each number their rows share keys, and nothing else.
     steps = codes if is_key(column) and not telling.any() else None
-    telling = telling | (is_sparse & (numbers > 0))
-    return _Values("values", (column,), codes, steps, telling, tolerated=1.0)
+    return _Values("values", (column,), codes, steps, telling, tolerated=1.0, owners=owners)
 
 
 def _histories(tables: AuditedTables, name: str, cells: Ints) -> Ints:
@@ -189,7 +202,7 @@ def _candidates(tables: AuditedTables, derived: set[int | None]) -> Iterator[_Va
     schema, cells, grouping = tables.schema, tables.cells, tables.grouping
     names = tuple(column.name for column in schema.columns)
     marks = () if grouping is None or grouping.key else grouping.columns
-    yield from (_identifier(*found) for found in tables.identifiers())
+    yield from (_identifier(*found, tables.people["real"]) for found in tables.identifiers())
     unshared = np.zeros(len(tables.real), np.int64)
     for j, column in enumerate(names):
         lines = {name: rows[:, j] for name, rows in cells.items()}

@@ -11,10 +11,12 @@ import polars as pl
 
 from genlearn.conditional.boosting import wants_trees
 from genlearn.core.arrays import Bools, Ints
-from genlearn.core.messages import show, show_all
+from genlearn.core.messages import held_warnings, show, show_all
 from genlearn.core.options import seed_of
 from genlearn.core.records import Part
 from genlearn.core.threads import thread_count
+from genlearn.evaluation.audit.auditing import Audit, audit
+from genlearn.evaluation.audit.tables import FEWEST_ROWS
 from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Source, part_of, uniform
 from genlearn.io.sources.meanings import with_meanings
@@ -119,15 +121,13 @@ class StandIn:
             pairs.append([*map(frame.filter, split.masks(units))])
             start += len(frame)
         learnt, held = (pl.concat(frames) for frames in zip(*pairs, strict=True))
-        if not len(held):
-            few = f"under {_LEAST_ROWS} rows" if n < _LEAST_ROWS else "so few groups"
+        if not (enough := len(held) >= FEWEST_ROWS):
             warnings.append(
-                f"With {few} none are held out, so nearness to the real rows is not measured. New "
-                "rows may tell much about so few."
+                f"With so few people {'too few' if len(held) else 'none'} are held out, so the "
+                "audit checks only for recurring values. New rows may tell much about so few."
             )
-        return cls(
-            dataclasses.replace(model, parts=parts), learnt, held if len(held) else None, warnings
-        )
+        model = dataclasses.replace(model, parts=parts)
+        return cls(model, learnt, held if enough else None, warnings)
 
     @property
     def grouped(self) -> dict[str, str | None]:
@@ -144,3 +144,27 @@ class StandIn:
             *new_frames(self.model, n, None, rng=seed, n_threads=n_threads)
         ]
         return pl.concat(frames)
+
+    def audit(self, n: int, seed: int | None, n_threads: int | None) -> Audit | None:
+        """None if there are too few rows for one."""
+        if len(self.learnt) < FEWEST_ROWS:
+            return None
+        # The fit has already said which columns it leaves out.
+        with held_warnings():
+            new = self.audited(n, seed, n_threads)
+            return audit(self.learnt, new, self.held, seed, **self.grouped)
+
+
+def require_safe(result: Audit | None) -> None:
+    """Raise unless a stand-in's audit has passed."""
+    if result is None:
+        raise ValueError(
+            f"No rows were written, since a table of under {FEWEST_ROWS} rows cannot be audited. "
+            "Give it more rows, or pass --force if they hold nothing private."
+        )
+    if not result.safe:
+        raise ValueError(
+            f"No rows were written, since they fail the audit. {' '.join(result.reasons)} Leave "
+            "out the columns at fault with --ignore, or name the key of a person's rows with "
+            "--group. --force writes the rows all the same."
+        )
