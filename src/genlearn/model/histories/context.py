@@ -29,9 +29,10 @@ class Lags(NamedTuple):
     recalled: an earlier value other than the last. It is no input.
     sequel: its next level or change when the leading category last had its previous level.
     alike: its value in the last row that had this row's level of the leading category.
-    change, growth, repeat: this row's difference, log ratio, and whether it stays or returns.
+    change, growth, stays, repeat: this row's difference and log ratio, whether it keeps its value,
+        and whether it does that or returns to an earlier one.
 
-    The last two lines are known only once the row's own cells are.
+    `alike` and those after it are known only once the row's own cells are.
     """
 
     previous: Any
@@ -47,6 +48,7 @@ class Lags(NamedTuple):
     alike: Any
     change: Any
     growth: Any
+    stays: Any
     repeat: Any
 
 
@@ -114,7 +116,7 @@ class Context:
             lags.alike,
         ):
             found[places] = widths
-        found[lags.sequel] = widths
+        found[lags.sequel], found[lags.stays] = widths, 2
         found[: len(widths)], found[lags.repeat], found[-1] = widths, 3, 1
         return found
 
@@ -125,6 +127,7 @@ class Context:
         rows[:, lags.change] = change = np.round(x - rows[:, lags.previous], 9)
         positive = np.where((x > 0) & (rows[:, lags.previous] > 0), rows[:, lags.previous], np.nan)
         rows[:, lags.growth] = np.log(x / positive)
+        rows[:, lags.stays] = 1 - np.sign(abs(change))
         repeat = np.select([change == 0, x == rows[:, lags.recalled]], [STAYS, RETURNS], NEW)
         rows[:, lags.repeat] = np.where(np.isnan(change), np.nan, repeat)
         if j == self.leading and earlier.size:

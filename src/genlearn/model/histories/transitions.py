@@ -102,13 +102,16 @@ class Transition:
     def check(self, context: Context) -> None:
         require_indices("a history's columns", np.array([self.column]), len(context.widths))
         lags, widths = context.lags(self.column), context.all_widths
-        relative = self.move is not None and self.move.relative
-        places = self.column, self.column, lags.repeat, lags.growth if relative else lags.change
-        learnt = self.first, self.fresh, self.repeat, self.move.step if self.move else None
-        for matched, place in zip(learnt, places, strict=True):
+        relative, step = (self.move.relative, self.move.step) if self.move else (False, None)
+        for matched, places in (
+            (self.first, [self.column]),
+            (self.fresh, [self.column]),
+            (self.repeat, [lags.stays, lags.repeat]),
+            (step, [lags.growth if relative else lags.change]),
+        ):
             if matched is not None:
                 matched.conditional.check(widths)
-                if matched.conditional.column != place:
+                if matched.conditional.column not in places:
                     raise ValueError("A step of a history draws another column.")
         for formula in filter(None, (self.recurrence, self.opening, self.ending)):
             require_indices("a recurrence's terms", formula.terms, len(widths))
@@ -393,15 +396,29 @@ class TransitionFitter:
             return Transition(j, fit(j, first), move=Move(fit(lags.change, later)), trend=trend)
         if not width and _smooth(x[moved]) and _persistent(x[moved], previous[moved], 0):
             return Transition(j, fit(j, first), move=self._move(j, later, inputs))
-        states, gate, fresh = None, None, None
+        states = None
         if context.time is not None:
             states = states_of(x, previous, *_places(cells, context), self.groups, width)
         persistent = _persistent(x[later], previous[later], width)
+
+        def fitted(gated: int | None) -> Transition:
+            new = later if gated is None else later & (cells[:, gated] == NEW)
+            gate = None if gated is None else fit(gated, later)
+            if persistent and new.sum() >= _LEAST_STEPS:
+                return Transition(j, fit(j, first), None, gate, None, fit(j, new), None, states)
+            # Where a value says little of the next, first rows and later ones learn together.
+            return Transition(j, fit(j, first | new), None, gate, states=states)
+
         if _repeats(x[later], change[later], repeat[later], width):
-            gate, later = fit(lags.repeat, later), later & (repeat == NEW)
-        # Where a value says little of the next, first rows and later ones learn from each other.
-        if persistent and later.sum() >= _LEAST_STEPS:
-            fresh = fit(j, later)
-        else:
-            first |= later
-        return Transition(j, fit(j, first), None, gate, None, fresh, None, states)
+            returns = (repeat[later] == RETURNS).any()
+            return fitted(lags.repeat if returns else lags.stays)
+        plain = fitted(None)
+        return fitted(lags.stays) if self._stays_too_seldom(plain, later) else plain
+
+    def _stays_too_seldom(self, transition: Transition, later: Bools) -> bool:
+        """A predictive check, on the real rows' own features."""
+        lags, rng = self.context.lags(transition.column), np.random.default_rng(self.effort.seed)
+        rows = self.rows.cells[_resampled(later, rng)]
+        drawn = (transition.fresh or transition.first).draw(rows, rng, True)
+        usual, real = np.mean(drawn == rows[:, lags.previous]), np.mean(rows[:, lags.change] == 0)
+        return bool(real - usual > max(3 * np.sqrt(real * (1 - real) / later.sum()), 0.02))
