@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,8 @@ from genlearn.cli.summaries import (
 from genlearn.cli.terminal import counted, say, say_json
 from genlearn.cli.workers import rows_to_fit
 from genlearn.core.loss import as_loss
-from genlearn.core.messages import warn
+from genlearn.core.messages import show, warn
+from genlearn.core.options import file_setting
 from genlearn.estimators.base import model_of
 from genlearn.estimators.saving import as_saved
 from genlearn.evaluation import validation
@@ -32,13 +34,12 @@ from genlearn.model.queries.costs import cost_columns, priced
 from genlearn.table.frames import as_table
 from genlearn.table.grouping import Grouping
 from genlearn.table.schema import Schema, find_column
+from genlearn.table.targets import is_quantity
 
 
 def _with_kinds(table: Scan, kinds: dict[str, str | None]) -> Scan:
     """The same files with other kinds for some columns; None leaves one to its cells."""
-    names = table.columns
-    given = {names[find_column(key, names)]: kind for key, kind in table.options.kinds.items()}
-    kept = {name: kind for name, kind in (given | kinds).items() if kind}
+    kept = {name: kind for name, kind in (table.kinds | kinds).items() if kind}
     return table._reread(dataclasses.replace(table.options, kinds=kept))
 
 
@@ -117,13 +118,30 @@ class Job:
     seed: int | None
     scheduler: str | None
 
+    @functools.cached_property
     def table(self) -> Scan:
         return scanned(self.data, self.files)
+
+    def has_quantity(self) -> bool:
+        """Whether the target is one, by `kinds` or by its values. Says so if it is."""
+        names = self.table.columns
+        name = names[find_column(str(self.target), names)]
+        alone = _with_kinds(self.table, {other: "ignored" for other in names if other != name})
+        kind = self.table.kinds.get(name)
+        if found := kind in (None, "number") and alone._reader().types()[name].is_numeric():
+            values = alone.sample(REPORTED_ROWS, 0).to_series().cast(pl.Float64, strict=False)
+            found = kind == "number" or is_quantity(name, values.to_numpy())
+        if found:
+            warn(
+                f"The target {show(name)} is a quantity, so this fits a regression. If its values "
+                f"are classes, say so with {file_setting('kinds', {name: 'category'})}."
+            )
+        return found
 
     def validator(self, estimator: Any) -> Validator:
         loss = None if isinstance(estimator, gl.AutoRegressor) else estimator.loss
         options, automatic = group_options(self.group, self.time), hasattr(estimator, "group")
-        return Validator(self.table(), loss, self.folds, options, automatic)
+        return Validator(self.table, loss, self.folds, options, automatic)
 
 
 def _fit_and_save(job: Job, estimator: Any, table: Scan) -> None:
@@ -182,7 +200,7 @@ def train_predictor(job: Job, estimator: Any) -> None:
 
 
 def train_density(job: Job, density: Any) -> None:
-    table = job.table()
+    table = job.table
     warn("With no --target, this fits a model of the whole table: an AutoDensity.")
     _fit_and_save(job, density, table)
     sample = job.report and table.sample(REPORTED_ROWS, job.seed)
@@ -191,5 +209,5 @@ def train_density(job: Job, density: Any) -> None:
 
 
 def train_gan(job: Job, gan: Any) -> None:
-    _fit_and_save(job, gan, job.table())
+    _fit_and_save(job, gan, job.table)
     _tell(job, gan, {})

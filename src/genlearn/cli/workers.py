@@ -64,7 +64,9 @@ def _scattered(table: Scan, client: Any) -> "Partitioned":
         for _, frame in _numbered(table.frames()):
             futures += client.scatter([frame], hash=False)
             advance()
-    return Partitioned([delayed(future) for future in futures], table._reader().settings())
+    return Partitioned(
+        [delayed(future) for future in futures], table._reader().settings(), table.kinds
+    )
 
 
 @contextlib.contextmanager

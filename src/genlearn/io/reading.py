@@ -20,7 +20,7 @@ from genlearn.io.reader.parts import Parts
 from genlearn.io.sources.base import uniform
 from genlearn.table.frames import as_table
 from genlearn.table.grouping import Grouping
-from genlearn.table.schema import Schema, Settings
+from genlearn.table.schema import Schema, Settings, find_column
 
 
 def read_table(path: Any, *, schema: Schema | None = None, **options: Any) -> pl.DataFrame:
@@ -61,6 +61,12 @@ class Scan:
     @property
     def columns(self) -> list[str]:
         return list(self._parts.names)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """That option, by the columns' own names."""
+        names = self.columns
+        return {names[find_column(key, names)]: kind for key, kind in self.options.kinds.items()}
 
     @property
     def paths(self) -> list[Path]:

@@ -100,7 +100,8 @@ def train(
         Kind,
         Option(
             "--model",
-            help="auto blends the next four and trees. gan only samples. regression: a number.",
+            help="auto blends the next four and trees, or regresses a quantity. "
+            "gan only samples. regression: a number.",
         ),
     ] = Kind.auto,
     loss: LossFile = None,
@@ -183,6 +184,17 @@ def train(
         seed=seed,
         scheduler=scheduler,
     )
+    for_classes = {
+        "priors": priors,
+        "missing": missing != Missing.ignore,
+        "unlabeled": unlabeled != Unlabeled.error,
+    }
+    for_predictors = {"loss": loss, **for_classes, "folds": folds}
+    if model == Kind.auto and target and not any(for_classes.values()) and job.has_quantity():
+        model = Kind.regression
+        refuse(
+            "A regression has no use for {}.", link=link, no_links=no_links, trees=trees is not None
+        )
     common: dict[str, Any] = {"random_state": seed, "n_threads": threads}
     if model == Kind.auto:
         common |= {"links": links_option(link, no_links), "trees": trees_option(trees)}
@@ -191,12 +203,6 @@ def train(
         if target and common["time"] and common["group"] in (None, "auto"):
             # Alone, a predictor's time only makes the folds.
             common["time"] = "auto"
-    for_classes = {
-        "priors": priors,
-        "missing": missing != Missing.ignore,
-        "unlabeled": unlabeled != Unlabeled.error,
-    }
-    for_predictors = {"loss": loss, **for_classes, "folds": folds}
     if target is None:
         refuse(NO_TARGET, model=model != Kind.auto, **for_predictors)
         training.train_density(job, gl.AutoDensity(**common))

@@ -167,8 +167,10 @@ class Partitioned:
 
     __dask_graph__ = None
 
-    def __init__(self, parts: list[Any], file_options: Settings = ()) -> None:
-        self.parts, self.file_options = parts, file_options
+    def __init__(
+        self, parts: list[Any], file_options: Settings = (), kinds: dict[str, str] | None = None
+    ) -> None:
+        self.parts, self.file_options, self.kinds = parts, file_options, kinds or {}
 
     def to_delayed(self, optimize_graph: bool = True) -> list[Any]:
         return self.parts
@@ -183,4 +185,4 @@ def by_file(scan: Scan) -> Partitioned:
     from dask import delayed
 
     reads = (functools.partial(_read, origin, scan.options) for origin in scan._parts.origins)
-    return Partitioned([delayed(read)() for read in reads], settings_of(scan.options))
+    return Partitioned([delayed(read)() for read in reads], settings_of(scan.options), scan.kinds)

@@ -24,6 +24,7 @@ def _from_files(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
     else:
         source = from_memory(reader.collect(), y, weights, reading, n_threads)
     source.schema = dataclasses.replace(source.schema, file_options=reader.settings())
+    source.kinds = scan.kinds
     source.cell_at = reader.cell_at if isinstance(y, str) else None
     return source
 
@@ -39,6 +40,7 @@ def open_source(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int |
         source = from_dask(X, y, weights, reading, n_threads)
         if is_loaded("genlearn.io.sources.cluster", "Partitioned", X):
             source.schema = dataclasses.replace(source.schema, file_options=X.file_options)
+            source.kinds = X.kinds
         return source
     if is_sparse(X):
         from genlearn.io.sources.sparse import from_sparse
