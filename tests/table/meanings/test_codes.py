@@ -113,3 +113,11 @@ def test_kinds_makes_a_code_a_number_and_a_fit_never_looks_for_one():
     ):
         assert filled["soil_c"].filter(soil.is_null()).mean() < 0
     assert gl.fit(soil.drop_nulls(), "normal").distribution.mean == pytest.approx(soil.mean())
+
+
+def test_a_class_with_no_value_can_be_drawn_and_saved(tmp_path):
+    classes = np.arange(300) % 3 == 1
+    model = gl.AutoClassifier(trees=True, random_state=0)
+    gl.save(model.fit({"x": np.where(classes, np.nan, NORMAL[:300])}, classes), tmp_path / "m.json")
+    new, labels = gl.load(tmp_path / "m.json").sample(200, rng=0)
+    np.testing.assert_array_equal(new["x"].is_null(), labels)

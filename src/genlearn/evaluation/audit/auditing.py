@@ -25,6 +25,7 @@ from genlearn.evaluation.audit.measures import (
 )
 from genlearn.evaluation.audit.risks import measure_risks
 from genlearn.evaluation.audit.tables import AuditedTables, links_in, read_alike, sample_of
+from genlearn.evaluation.audit.times import time_warnings
 from genlearn.rules.links import Links
 
 if TYPE_CHECKING:
@@ -321,6 +322,7 @@ def audit(
         # New real rows too break a link of n rows, about once in n times.
         if broken > 5 * usual + 5 / n
     ]
+    warnings += time_warnings(tables)
     histories = compare_histories(tables, generator)
     warnings += histories.warnings if histories else ()
     risks = measure_risks(tables, {rule.derived for rule in rules.rules}, generator)

@@ -571,7 +571,9 @@ def _counts(weights: Floats) -> Any:
 
 def truth_beside(model: Model, table: Table, y: Any, weights: Any = None) -> Truth | TrueValues:
     """`y` and `weights` are values, or names of columns of `table`."""
-    return (TrueValues if model.has(Regression) else Truth).beside(table, y, weights)
+    if model.has(Regression):
+        return TrueValues.beside(table, y, weights, model.target)
+    return Truth.beside(table, y, weights)
 
 
 def forecasts(rows: Rows) -> Floats:

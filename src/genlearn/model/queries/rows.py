@@ -122,7 +122,7 @@ class RangeWatch:
         if self._found:
             remedy = (
                 "Their answers are extrapolations. Check the units; and if the column only moves "
-                "on, as a date does, leave it out of the model."
+                "on, as a date does, fit the model again to later rows, or leave it out."
             )
             warn(BatchWarning(f"{self.findings()} {remedy}", "far rows"))
 

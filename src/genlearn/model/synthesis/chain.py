@@ -364,7 +364,8 @@ def cell_order(links: Links, widths: Ints) -> list[int]:
     turns = np.select([widths > _MOST_LEVELS, widths > _MANY_LEVELS], [2, 0], 1)
     turns[-1] *= 3
     for j in np.argsort(turns, kind="stable").tolist():
-        visit(j, frozenset())
+        # The class is drawn before all cells, and is no step of the chain.
+        visit(j, frozenset([LABEL]))
     return order
 
 
