@@ -6,7 +6,8 @@ import numpy as np
 
 from genlearn.core.arrays import Floats
 from genlearn.core.messages import show
-from genlearn.evaluation.audit.measures import AuditedTables, compare_column
+from genlearn.evaluation.audit.measures import compare_lines
+from genlearn.evaluation.audit.tables import AuditedTables
 from genlearn.io.sources.meanings import understood
 from genlearn.table.meanings.base import Profile
 from genlearn.table.meanings.calendar import Calendar
@@ -24,17 +25,21 @@ def _differing_parts(calendar: Calendar, real: Floats, other: Floats) -> list[st
             # A day that the real table never has is one more level.
             column = dataclasses.replace(column, kind="category", levels=(*range(part.width + 1),))
             values = [np.nan_to_num(levels, nan=part.width) for levels in values]
-        found = compare_column(column, *values)
-        if found["p_value"] < _CHANCE and found["distance"] > _SLIGHT_DISTANCE:
+        distance, p_value = compare_lines(column, *values)
+        if p_value < _CHANCE and (distance or 0) > _SLIGHT_DISTANCE:
             names.append(part.name)
     return names
 
 
 def time_warnings(tables: AuditedTables) -> list[str]:
+    # A person's rows are not independent, so the tests take one of each.
+    tested = [
+        tables.cells[name][np.unique(tables.people[name], True)[1]] for name in ("real", "other")
+    ]
     warnings = []
     for j in tables.schema.cells_of("number").tolist():
-        real, other = (cells[~np.isnan(cells[:, j]), j] for cells in (tables.real, tables.other))
-        profile = Profile(np.sort(real), len(real) < len(tables.real))
+        real, other = (cells[~np.isnan(cells[:, j]), j] for cells in tested)
+        profile = Profile(np.sort(real), len(real) < len(tested[0]))
         column = understood(tables.schema.columns[j], profile, [DigitDates, Calendar])
         try:
             real, other = column.encoded(real), column.encoded(other)
