@@ -20,6 +20,7 @@ from genlearn.table.design import MOST_TERMS, Basis
 from genlearn.table.formulas import Formula
 from genlearn.table.frames import as_column, is_loaded
 from genlearn.table.raw import TIME_UNITS, Labels, Raw, as_labels, from_array
+from genlearn.table.row_order import unordered
 from genlearn.table.schema import locate
 
 # The parameter that covariates act on by default is the first of these that a family has.
@@ -60,6 +61,8 @@ def _raw_columns(values: Any) -> dict[str, Raw]:
         raw, name = as_column(values, "covariates")
         return {name or "x0": raw}
     table = open_table(values)
+    if not table.ordered:
+        raise unordered("the values", "Collect it first.")
     return {table.name(j): table.column(j) for j in range(table.width)}
 
 
@@ -78,6 +81,13 @@ class Covariate:
     values: Floats
     levels: tuple[Level, ...] | None = None
     timed: bool = False
+
+    def __post_init__(self) -> None:
+        if (
+            self.levels is not None
+            and ((self.values < 0) | (self.values >= len(self.levels))).any()
+        ):
+            raise ValueError("A covariate holds a level that it lacks.")
 
     @classmethod
     def of(cls, name: str, raw: Raw) -> Self:

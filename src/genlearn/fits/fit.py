@@ -145,7 +145,7 @@ class SavedFit:
 
     family: Any
     fixed: dict[str, Any]
-    inputs: Any
+    inputs: Observations | tuple[Any, Floats]
     estimates: dict[str, Any] | None
     column: str | None
     remarks: tuple[str, ...]

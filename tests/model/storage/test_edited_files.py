@@ -136,25 +136,12 @@ def fault(site, edit, path):
         return None if refusable and isinstance(error, ValueError) else repr(error)
 
 
-# These raise at loading or at a query, but without naming the damage; or they answer NaN.
-UNCHECKED = {
-    ("fit.inputs", "shorter"),
-    ("fit.inputs", "null"),
-    ("covariate.values", "negative"),
-    ("covariate.values", "huge"),
-    ("covariate.levels", "shorter"),
-    ("empirical_tail.excess", "zero"),
-    ("voter.joints", "shorter"),
-    ("identifier.position", "negative"),
-}
-
-
 @pytest.mark.parametrize("edit", ["nan", "any other"])
 def test_every_field_of_every_record(edit, tmp_path):
     """EVERY_EDIT=1 tries all edits on each field, and not a sample of them."""
     faults = {}
     for site in sites():
-        others = [other for other in EDITS[1:] if (site, other) not in UNCHECKED]
+        others = EDITS[1:]
         if not os.environ.get("EVERY_EDIT"):
             rng = random.Random(site)
             others = [rng.choice(others)] if rng.random() < 1 / 3 else []

@@ -77,7 +77,9 @@ def test_it_gives_its_old_answers_also_when_stored_again(path, tmp_path):
             )
 
 
-@pytest.mark.parametrize("path", HERE.glob("release_2/*.json.gz"), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("release_2/*.json.gz")), ids=lambda path: path.name
+)
 def test_a_new_pickle_names_one_function_of_ours(path, tmp_path):
     named = set()
 

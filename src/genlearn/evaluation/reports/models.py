@@ -442,8 +442,8 @@ def _assumptions(model: Model) -> Section:
         f"The target ran from {low} to {high}, with a mean of {mean}. Its distribution given a row "
         f"has {facts['bins']} bins, and comes from {facts['trees']:,} boosted trees that learnt "
         f"from {facts['rows_learnt_from']:,} rows.",
-        "Intervals keep their level on average over rows like those of training. They do not "
-        "widen for a row whose inputs lie beyond those.",
+        "Intervals keep their level on average over rows like those of training. Where a row's "
+        "inputs lie beyond those they widen, and may still be too narrow.",
         "Only the target has trees of its own. Questions about other columns go to a density.",
     ]
     return Section("The model", [Points(points)])

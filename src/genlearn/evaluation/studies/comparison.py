@@ -119,7 +119,7 @@ def _standardiser(training: TrainingSet) -> Any:
     numbers = make_pipeline(StandardScaler(), SimpleImputer(add_indicator=True))
     levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_LEVELS)
     steps = (numbers, training.columns("number")), (levels, training.columns("category"))
-    return make_column_transformer(*steps, sparse_threshold=0)
+    return make_column_transformer(*steps, sparse_threshold=0).set_output(transform="default")
 
 
 def _fitted(estimator: Any, encoder: Any, training: TrainingSet) -> Predictor:

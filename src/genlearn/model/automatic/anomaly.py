@@ -27,7 +27,7 @@ _TAIL_ROWS = 16
 _TYPICAL_COMPONENTS = 32
 
 
-@record("empirical_tail", knots="n inf", below="n >=0 <=1", excess="inf")
+@record("empirical_tail", knots="n inf", below="n >=0 <=1", excess="inf >0")
 @dataclass(frozen=True, eq=False)
 class EmpiricalTail:
     """The share of reference values below each of `knots`, and their mean excess over the last."""

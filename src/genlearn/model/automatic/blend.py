@@ -174,6 +174,8 @@ class Blend(ClassScorer):
             require_target(self.trees.conditional, widths, n_classes)
         for voter in self.voters:
             view = self.views[voter.view]
+            if not voter.joints:
+                raise ValueError("A voter has no mixture.")
             if view.warp is not None:
                 view.warp.check(view.bins.widths(widths))
             for joint in voter.joints:

@@ -85,7 +85,7 @@ class Spelling:
         return Spelling((*alphabets[: first + 1], *[inner] * more, *alphabets[first + 1 :]))
 
 
-@record("identifier", taken="remainders")
+@record("identifier", position=">=0", taken="remainders")
 @dataclass(frozen=True, eq=False)
 class Identifier:
     """The input column at `position`, which holds `whole` numbers or else text.
