@@ -55,7 +55,7 @@ def test_a_long_history_takes_few_steps(monkeypatch):
             yield step
 
     monkeypatch.setattr(Context, "walk", counted)
-    new = rows.draw(cells[:1], np.array([6000]), limits, np.random.default_rng(0))
+    new = rows.draw(np.full((1, 4), np.nan), np.array([6000]), limits, np.random.default_rng(0))
     assert len(steps) < 200
     second, meter, heat, count = new.T
     assert np.diff(second).min() >= 1 and np.diff(meter).min() >= 0

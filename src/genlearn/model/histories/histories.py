@@ -27,38 +27,48 @@ from genlearn.table.survey import Limit, limits_of
 @record("histories", lengths="2 inf >0")
 @dataclass(frozen=True, eq=False)
 class Histories(Part):
-    """`heads` draws a group's constant cells and then its length, which lies within `lengths`."""
+    """`heads` draws a group's constant cells and then its length, which lies within `lengths`.
+
+    If `starts`, its first time comes before the length, which the end of the period cuts short.
+    """
 
     heads: Synthesizer
     lengths: Floats
     rows: Sequences
+    starts: bool = False
 
     does = "draw histories"
 
+    @property
+    def head_cells(self) -> list[int]:
+        time = self.rows.time
+        return [*self.rows.constant, *([time] if self.starts and time is not None else [])]
+
     def check(self, widths: Ints, n_classes: int) -> None:
         self.rows.check(widths)
-        self.heads.check(np.append(widths[list(self.rows.constant)], 0), 1)
+        self.heads.check(np.append(widths[self.head_cells], 0), 1)
 
     def facts(self) -> dict[str, Any]:
         return {"generator": "chain"}
 
     def head_sampler(self, given: Given, schema: Schema) -> Draw:
-        """It draws rows of the table's cells, of which only the constant ones are filled.
+        """It draws rows of the table's cells, of which only `head_cells` are filled.
 
         Each row's label is its group's length.
         """
-        places = {j: at for at, j in enumerate(self.rows.constant)}
+        places = {j: at for at, j in enumerate(self.head_cells)}
+        constant, possible = self.rows.constant, self.rows.possible(given.limits)
         for j, condition in given.conditions.items():
-            if j not in places and condition.option != "bounds":
-                names = [schema.columns[j].name for j in places]
+            if j not in constant and condition.option != "bounds":
+                names = [schema.columns[j].name for j in constant]
                 others = f"Name one that does not: {show_all(names)}." if names else "So do all."
                 raise ValueError(
                     f"given: {show(schema.columns[j].name)} changes within a history. {others} "
                     "Or filter the new rows afterwards."
                 )
-        limits = {at: given.limits[j] for j, at in places.items() if j in given.limits}
+        limits = {at: possible[j] for j, at in places.items() if j in possible}
         limits[len(places)] = Limit(self.lengths[0], self.lengths[1], 1)
-        conditions = {places[j]: c for j, c in given.conditions.items() if j in places}
+        conditions = {places[j]: c for j, c in given.conditions.items() if j in constant}
         draw = self.heads.sampler(given._replace(conditions=conditions, limits=limits))
 
         def draw_heads(n: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
@@ -69,15 +79,15 @@ class Histories(Part):
         return draw_heads
 
 
-def _head_model(model: Model, constant: list[int], heads: Block) -> Model:
+def _head_model(model: Model, cells: list[int], heads: Block) -> Model:
     """A model of nothing but the columns and links of the groups' constants and lengths."""
-    columns = [model.schema.columns[j] for j in constant]
+    columns = [model.schema.columns[j] for j in cells]
     length = Column(free_name("rows", [column.name for column in columns]), "number", "int64")
     schema = Schema((*columns, length), True)
     rules = tuple(
-        dataclasses.replace(rule, cells=tuple(constant.index(j) for j in rule.cells))
+        dataclasses.replace(rule, cells=tuple(cells.index(j) for j in rule.cells))
         for rule in model.links.rules
-        if set(rule.cells) <= set(constant)
+        if set(rule.cells) <= set(cells)
     )
     # The table lists no order of two constants that a time lies between.
     found = find_links(heads, schema).rules if model.links.rules else ()
@@ -104,10 +114,14 @@ def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
     times = model.schema.cells_named(filter(None, [grouping.time])).tolist()
     time = next((j for j in times if j not in constant and not model.schema.widths[j]), None)
     weights = None if rows.weights is None else rows.weights[first]
-    cells = np.column_stack([rows.cells[first][:, constant], lengths]).astype(np.float64)
+    cells, of_head = rows.cells[first], list(constant)
+    if time is not None:
+        np.fmin.at(cells[:, time], np.searchsorted(groups[first], groups), rows.cells[:, time])
+        of_head += [time] * (len(np.unique(cells[:, time])) > 1)
+    cells = np.column_stack([cells[:, of_head], lengths]).astype(np.float64)
     heads = Block(cells, None, weights, range(len(first)))
-    of_heads = _head_model(model, constant, heads)
-    limit = limits_of(of_heads.schema, of_heads.survey)[len(constant)]
+    of_heads = _head_model(model, of_head, heads)
+    limit = limits_of(of_heads.schema, of_heads.survey)[len(of_head)]
     options: dict[str, Any] = {"constant": constant, "links": model.links, "weights": rows.weights}
     if time is not None:
         options |= {"time": time, "period": (model.survey.low[time], model.survey.high[time])}
@@ -117,4 +131,5 @@ def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
         dataclasses.replace(fitter, model=of_heads)(heads),
         np.array([max(limit.low, 1), limit.high]),
         fit_rows(rows.cells, model.schema.widths, groups, limits, **options),
+        starts=time in of_head,
     )

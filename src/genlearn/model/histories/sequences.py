@@ -128,21 +128,33 @@ class Sequences:
             for transition in step.transitions:
                 transition.check(self.context)
 
-    def _limits(self, limits: Limits) -> Limits:
+    def possible(self, limits: Limits) -> Limits:
+        """The limits, which end at floors and caps, and with the period."""
         capped = dict(self.layout.capped(limits))
         if self.time in capped:
             capped[self.time] = capped[self.time].within(*self.period)
         return capped
 
+    @cached_property
+    def _clock(self) -> Transition | None:
+        return next((step.value for step in self.levels[0] if step.cell == self.time), None)
+
+    def _starts(self, heads: Floats) -> Floats:
+        """The first times that are given, unless a constant already says what they are."""
+        clock = self._clock
+        if clock is None or clock.trend is None or clock.opening:
+            return np.full(len(heads), np.nan)
+        return clock.trend.snapped(heads[:, clock.column])
+
     def feasible(self, heads: Floats, lengths: Ints, limits: Limits) -> Ints:
         """The lengths, cut to the unique times for which the period and the links leave room."""
-        for step in self.levels[0]:
-            if step.cell == self.time and step.value and step.value.trend:
-                known = np.where(np.isin(np.arange(len(self.widths)), self.constant), heads, np.nan)
-                rows, links = with_labels(known, None), self.layout.links.solvable
-                ends = bounds(Completion(links, rows, self._limits(limits), None), step.cell)
-                return np.minimum(lengths, step.value.trend.most_rows(*ends)).astype(np.int64)
-        return lengths
+        if (clock := self._clock) is None or clock.trend is None:
+            return lengths
+        known = np.where(np.isin(np.arange(len(self.widths)), self.constant), heads, np.nan)
+        rows, links = with_labels(known, None), self.layout.links.solvable
+        low, high = bounds(Completion(links, rows, self.possible(limits), None), clock.column)
+        most = clock.trend.most_rows(np.fmax(low, self._starts(heads)), high)
+        return np.minimum(lengths, most).astype(np.int64)
 
     def _next_rows(
         self, level: int, step: _Step, limits: Limits, empty: bool, rng: np.random.Generator
@@ -170,12 +182,14 @@ class Sequences:
     ) -> Floats:
         """The cells of each group's rows in turn. A length may be 0.
 
-        `heads` has a row of cells for each group, of which only the constant ones are read.
-        Without `empty`, no drawn cell is left missing.
+        `heads` has a row of cells for each group, of which the constant ones are read, and the
+        time, which is its first or else NaN. Without `empty`, no drawn cell is left missing.
         """
-        layout, constant, limits = self.layout, list(self.constant), self._limits(limits)
+        layout, constant, limits = self.layout, list(self.constant), self.possible(limits)
         wide = np.full((lengths.sum(), layout.size), np.nan)
         wide[:, constant] = heads[:, constant].repeat(lengths, axis=0)
+        if self.time is not None:
+            wide[positions_in(lengths)[0] == 0, self.time] = self._starts(heads)[lengths > 0]
         varying = np.setdiff1d(np.arange(layout.size), constant)
         top = len(self.levels) - 1
         for level in range(top, -1, -1):
