@@ -138,3 +138,22 @@ def test_synthesize_needs_no_option(real, tmp_path, capsys):
     page = report.read_text()
     assert "histories plot" in page and "lengths plot" in page
     assert not any(key in page for key in real["patient"].unique())
+
+
+def test_opening_hours_and_codes_are_kept():
+    rng, customer = np.random.default_rng(0), np.arange(150).repeat(6)
+    days = pd.bdate_range("2021-01-04", periods=900)[rng.integers(900, size=900)]
+    calls = pd.DataFrame(
+        {
+            "customer_id": customer,
+            "called": days + pd.to_timedelta(rng.integers(9 * 3600, 17 * 3600, 900), unit="s"),
+            "wait": np.where(rng.random(900) < 0.2, -999, rng.gamma(4, 10, 900).round()),
+        }
+    )
+    density = gl.AutoDensity(group="customer_id", time="called", trees=False, random_state=0)
+    new = density.fit(calls).sample(groups=200, rng=0)
+    assert new["called"].dt.hour.between(9, 16).mean() > 0.98
+    assert (new["called"].dt.day_of_week < 5).mean() > 0.97
+    assert (new.groupby("customer_id")["called"].diff().dropna() > pd.Timedelta(0)).all()
+    assert (new["wait"] == -999).mean() == pytest.approx(0.2, abs=0.04)
+    assert new["wait"].notna().all()

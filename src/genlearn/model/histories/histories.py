@@ -20,6 +20,7 @@ from genlearn.rules.finding import find_links
 from genlearn.rules.links import Links
 from genlearn.rules.order import Order
 from genlearn.table.decoding import free_name
+from genlearn.table.derived import DerivedInputs
 from genlearn.table.schema import Column, Schema
 from genlearn.table.survey import Limit, limits_of
 
@@ -123,6 +124,7 @@ def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
     of_heads = _head_model(model, of_head, heads)
     limit = limits_of(of_heads.schema, of_heads.survey)[len(of_head)]
     options: dict[str, Any] = {"constant": constant, "links": model.links, "weights": rows.weights}
+    options["derived"] = DerivedInputs.of(model.schema.columns)
     if time is not None:
         options |= {"time": time, "period": (model.survey.low[time], model.survey.high[time])}
     fit_rows = SequenceFitter(fitter.seed, bool(fitter.trees), fitter.learner, fitter.n_threads)

@@ -31,6 +31,8 @@ from genlearn.rules.completion import Completion
 from genlearn.rules.linear import bounds
 from genlearn.rules.links import Links, with_labels
 from genlearn.rules.order import Order
+from genlearn.table.derived import DerivedInputs
+from genlearn.table.meanings.codes import is_empty
 
 # Histories of up to so many rows are drawn row by row, and longer ones in pieces of so many.
 _MOST_STEPS, _PIECE = 256, 64
@@ -47,15 +49,17 @@ class SequenceStep:
     empty: Transition | None = None
     value: Transition | None = None
     spike: Transition | None = None
+    parts: tuple[Transition, ...] = ()
 
     @property
     def transitions(self) -> list[Transition]:
-        return [found for found in (self.empty, self.value, self.spike) if found is not None]
+        return [found for found in (self.empty, self.value, self.spike, *self.parts) if found]
 
     @cached_property
     def in_chain(self) -> ChainStep:
         """`_RowDrawing` does the drawing, so the chain reads only each transition's column."""
-        return ChainStep(self.cell, *cast(Any, (self.empty, self.value, self.spike)))
+        drawn: Any = self.empty, self.value, self.spike, None, self.parts
+        return ChainStep(self.cell, *drawn)
 
 
 class _Step(NamedTuple):
@@ -81,17 +85,35 @@ class _RowDrawing(Drawing):
         self.completion.hidden[:, constant] = np.isnan(step.rows[:, constant])
 
     def drawn(self, conditional: Conditional, at: Ints | Bools | slice = slice(None)) -> Floats:
-        transition = cast(Transition, conditional)
-        low, high = np.full(len(self.seen), -np.inf), np.full(len(self.seen), np.inf)
-        if (j := transition.column) in self.limits:
-            low, high = bounds(self.completion, j)
-        ends = low[at], high[at]
+        transition, ends = cast(Transition, conditional), self._ends(conditional.column, at)
         return transition.draw(self.seen[at], ends, self.context, self.step.stride, self.rng)
+
+    def _ends(self, j: int, at: Ints | Bools | slice) -> tuple[Floats, Floats]:
+        unbounded = np.full(len(self.seen), np.inf)
+        low, high = bounds(self.completion, j) if j in self.limits else (-unbounded, unbounded)
+        return low[at], high[at]
+
+    def proposed(self, step: ChainStep, at: Ints | slice) -> Floats:
+        """A time is moved to its weekday and hour only where that changes its gap by under half."""
+        j, transition = step.cell, cast(Transition | None, step.value)
+        moved = j in self.layout.derived.cells and j in self.limits
+        if step.value is None or transition is None or transition.column != j or not moved:
+            return super().proposed(step, at)
+        x, rows = rounded(self.drawn(step.value, at), self.limits[j]), self.seen[at]
+        if transition.is_exact:
+            return x
+        low, high = transition.window(rows, self._ends(j, at), self.context, self.step.stride)
+        room = abs(x - rows[:, self.context.lags(j).previous]) / 2
+        return self.layout.placed(j, x, rows, np.fmax(low, x - room), np.fmin(high, x + room))
 
     def settle(self, step: ChainStep) -> None:
         super().settle(step)
         slacks = [at for order, at in self.layout.slacks.items() if step.cell in order.cells]
-        for j in (step.cell, *slacks):
+        parts = self.layout.parts.get(step.cell, [])
+        found = self.layout.derived.among([step.cell]).parts(self.seen[:, [step.cell]], True)
+        for place, values in zip(parts, found, strict=True):
+            self.seen[:, place] = values
+        for j in (step.cell, *slacks, *parts):
             self.context.note(self.seen, j, self.step.earlier)
 
 
@@ -233,7 +255,9 @@ def constant_cells(cells: Floats, groups: Ints) -> list[int]:
     return [j for j, is_constant in enumerate(same) if is_constant]
 
 
-def _layout(cells: Floats, links: Links, constant: Collection[int], time: int | None) -> WideLayout:
+def _layout(
+    cells: Floats, links: Links, derived: DerivedInputs, constant: Collection[int], time: int | None
+) -> WideLayout:
     rules = []
     for rule in links.rules:
         # A time is drawn as a gap, and never as its distance from a constant.
@@ -241,10 +265,12 @@ def _layout(cells: Floats, links: Links, constant: Collection[int], time: int | 
             rule = dataclasses.replace(rule, gaps=np.empty(0))
         if not set(rule.cells) <= set(constant):
             rules.append(rule)
-    missing = np.isnan(cells)
+    missing = is_empty(cells)
     sometimes = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)).tolist()
     flagged = tuple(j for j in sometimes if j not in constant)
-    return with_spikes(WideLayout(cells.shape[1], Links(tuple(rules)), flagged), cells)
+    derived = derived.among(-1 if j in constant else j for j in range(cells.shape[1]))
+    layout = WideLayout(cells.shape[1], Links(tuple(rules)), flagged, derived=derived)
+    return with_spikes(layout, cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,9 +312,10 @@ class SequenceFitter:
         fitter = TransitionFitter(context, rows, groups[rows.rows], varying, effort)
         fits = ordered_map(lambda task: fitter(task, trends(task.column)), tasks, self.n_threads)
         fitted = progress.collected("Learning each column from earlier rows", fits, len(tasks))
-        fields: dict[int, dict[str, Transition]] = {j: {} for j in order if j in varying}
+        fields: dict[int, dict[str, Any]] = {j: {} for j in order if j in varying}
         for task, transition in zip(tasks, fitted, strict=True):
-            fields[task.cell][task.field] = transition
+            step, is_part = fields[task.cell], task.field == "parts"
+            step[task.field] = (*step.get("parts", ()), transition) if is_part else transition
         return tuple(SequenceStep(j, **found) for j, found in fields.items())
 
     def __call__(
@@ -302,6 +329,7 @@ class SequenceFitter:
         time: int | None = None,
         period: tuple[float, float] = (-np.inf, np.inf),
         links: Links | None = None,
+        derived: DerivedInputs | None = None,
         weights: Floats | None = None,
     ) -> Sequences:
         """Learn from whole groups, whose rows may come in any order. `groups` has their codes."""
@@ -310,7 +338,7 @@ class SequenceFitter:
         cells, weights = cells[turn], None if weights is None else weights[turn]
         lengths = np.unique(groups, return_counts=True)[1]
         groups = np.repeat(np.arange(len(lengths)), lengths)
-        layout = _layout(cells, links or Links(), constant, time)
+        layout = _layout(cells, links or Links(), derived or DerivedInputs(), constant, time)
         first = [*constant, *([] if time is None else [time])]
         order = list(dict.fromkeys([*first, *cell_order(layout.links, widths)]))
         leading = next((j for j in order if widths[j] > 2 and j not in constant), None)

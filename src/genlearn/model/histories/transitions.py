@@ -145,6 +145,21 @@ class Transition:
         x = x if self.trend is None else self.trend.snapped(x)
         return x, fresh & (x == previous) & (self.repeat is not None)
 
+    def window(
+        self, rows: Floats, ends: tuple[Floats, Floats], context: Context, stride: int
+    ) -> tuple[Floats, Floats]:
+        """The part of each row's `ends` that a trend leaves."""
+        if self.trend is None:
+            return ends
+        lags = context.lags(self.column)
+        previous, anchor, ahead = rows.T[[lags.previous, lags.anchor, context.progress.ahead]]
+        return self.trend.window(*ends, previous, anchor, ahead, stride)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a formula or a calendar would be broken by moving its values."""
+        return bool(self.recurrence or self.ending or (self.trend and len(self.trend.grid)))
+
     def _allowed(self, x: Floats, rows: Floats, context: Context, stride: int) -> Bools:
         if self.states is None:
             return np.ones(len(x), bool)
@@ -161,10 +176,7 @@ class Transition:
         rng: np.random.Generator,
     ) -> Floats:
         """A value for each row, within its `ends`, that its history allows."""
-        (low, high), lags = ends, context.lags(self.column)
-        if self.trend is not None:
-            previous, anchor, ahead = rows.T[[lags.previous, lags.anchor, context.progress.ahead]]
-            low, high = self.trend.window(low, high, previous, anchor, ahead, stride)
+        (low, high), lags = self.window(rows, ends, context, stride), context.lags(self.column)
         x, stale = self._proposed(rows, context, rng, True)
         wrong = stale | (x < low) | (x > high) | ~self._allowed(x, rows, context, stride)
         if not len(at := np.flatnonzero(wrong)):
