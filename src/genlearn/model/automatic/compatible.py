@@ -21,7 +21,7 @@ from genlearn.table.survey import Limit
 
 # Both models learn from drawn values, so the start fades more slowly than in other equations.
 SWEEPS = 12
-_FEWEST_COMPLETE = 50
+_FEWEST_COMPLETE, _BANDWIDTH = 50, 0.5
 _CANDIDATES, _NEIGHBOURS, _MOST_AXES = 20, 40, 6
 _MOST_TERMS, _ROWS_A_TERM, _NEWTON_STEPS, _RIDGE = 80, 10, 7, 0.01
 _TOTAL_OPERATIONS = "column", "constant", ast.Add, ast.Sub, ast.Mult, ast.USub, "I", "poly", "bs"
@@ -220,7 +220,11 @@ class CompatibleEquations:
         _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
         # A common value, such as a zero or a grade, is passed on as it is.
         exact = (counts[which] >= max(n / 30, 3)) | (len(self.observed[j]) <= 10)
-        moved, limit = values[donors] + drawn - usual[donors], self.limits[j]
+        # A smoothed bootstrap of the residuals reaches tails from which every value is missing.
+        residuals = values[donors] - usual[donors]
+        centres, noise = residuals.mean(axis=0), residuals.std(axis=0) * rng.normal(size=size)
+        smoothed = (residuals - centres + _BANDWIDTH * noise) / np.hypot(1, _BANDWIDTH)
+        moved, limit = drawn + centres + smoothed, self.limits[j]
         possible = (moved >= limit.low) & (moved <= limit.high) & ~exact[donors]
         limit.apply(candidates := np.where(possible, moved, values[donors]).ravel())
         return self._allowed(j, candidates.reshape(size))
