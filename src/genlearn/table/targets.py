@@ -1,5 +1,7 @@
 """Whether a target's numbers are a quantity, to be regressed on, or stand for classes."""
 
+import functools
+import math
 import re
 
 import numpy as np
@@ -12,7 +14,7 @@ _NAMED_AS_CODE = re.compile(
     r"(?i)(.*[\W_])?(\w*code|zip|class|label|category|type|group|cluster|icd\d*|drg)([\W_].*)?"
 )
 # Codes are few enough for each to have so many rows, on average.
-_ROWS_A_CODE = 10
+_ROWS_A_CODE, _MOST_SCATTERED = 10, 100
 
 
 def _is_smooth(counts: Ints) -> bool:
@@ -31,10 +33,12 @@ def may_be_classes(name: str, values: Floats, n_rows: int) -> bool:
     if (values % 1).any():
         return False
     # Hundreds of codes are counted from about zero, and hundreds of prices are not.
-    first = min(values[0], 0) if count > 100 else values[0]
-    return bool(
-        values[-1] - first <= 3 * count or (count <= 100 and n_rows >= _ROWS_A_CODE * count)
-    )
+    first = min(values[0], 0) if count > _MOST_SCATTERED else values[0]
+    if values[-1] - first <= 3 * count:
+        return True
+    # Prices, unlike codes, come in round steps.
+    is_rounded = functools.reduce(math.gcd, map(int, np.diff(values))) > 1
+    return count <= _MOST_SCATTERED and n_rows >= _ROWS_A_CODE * count and not is_rounded
 
 
 def is_quantity(name: str, cells: Floats) -> bool:

@@ -18,8 +18,8 @@ REMEDY = r"gl\.AutoRegressor, or --model regression"
         900 + np.arange(6000) % 300,
     ],
 )
-def test_prices_give_a_warning_that_names_regression(y):
-    with pytest.warns(UserWarning, match=rf"{len(set(y)):,} different numbers.*{REMEDY}"):
+def test_prices_are_refused_with_a_message_that_names_regression(y):
+    with pytest.raises(ValueError, match=rf"{len(set(y)):,} different numbers.*{REMEDY}"):
         gl.NaiveBayes().fit(X, y)
 
 
