@@ -157,3 +157,18 @@ def test_opening_hours_and_codes_are_kept():
     assert (new.groupby("customer_id")["called"].diff().dropna() > pd.Timedelta(0)).all()
     assert (new["wait"] == -999).mean() == pytest.approx(0.2, abs=0.04)
     assert new["wait"].notna().all()
+
+
+def test_an_array_has_whole_keys(real):
+    rows = np.column_stack([pd.factorize(real["patient"])[0], real["visit"], real["paid"]])
+    density = gl.AutoDensity(group=0, time=1, trees=False).fit(rows[:300].astype(float))
+    new = density.sample(groups=20, rng=0)
+    assert len(set(new[:, 0]) - set(rows[:300, 0])) == 20 and not (new % 1).any()
+
+
+def test_one_group_is_enough_and_single_rows_are_no_histories(real):
+    alone = real[real["patient"] == real["patient"].mode()[0]]
+    density = gl.AutoDensity(group="patient", time="date", trees=False)
+    assert density.fit(alone).sample(groups=3, rng=0)["patient"].nunique() == 3
+    with pytest.raises(ValueError, match="one row a group"):
+        density.fit(real.drop_duplicates("patient")).sample(groups=3)

@@ -25,7 +25,7 @@ class Lags(NamedTuple):
     closing, nearing: `previous` in a group's last row alone, and in the row before that, since
         how a history ends depends on its state.
     mean, variety, volatility: its mean, distinct values and mean absolute change so far.
-    anchor: its value in the next row that is already drawn.
+    anchor, slope: its value in the next row that is already drawn, and the even step to there.
     recalled: an earlier value other than the last. It is no input.
     sequel: its next level or change when the leading category last had its previous level.
     alike: its value in the last row that had this row's level of the leading category.
@@ -43,6 +43,7 @@ class Lags(NamedTuple):
     variety: Any
     volatility: Any
     anchor: Any
+    slope: Any
     recalled: Any
     sequel: Any
     alike: Any
@@ -185,6 +186,9 @@ class Context:
                 counted = np.where(count[live] > 0, count[live], np.nan)
                 rows[:, lags.mean], rows[:, lags.variety] = total[live] / counted, variety[live]
                 rows[:, lags.volatility] = travel[live] / np.where(counted > 1, counted - 1, np.nan)
+                rows[:, lags.slope] = (anchors[live] - previous[live]) / (
+                    ahead[:, None] / stride + 1
+                )
                 rows[:, lags.recalled] = self._recalled(earlier, previous[live], wide[at], rng)
                 rows[:, places[-1] + 1 : -1] = tallies[live] / step
             if step > 1 and self.leading is not None:

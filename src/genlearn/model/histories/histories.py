@@ -112,7 +112,7 @@ def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
     if lengths.max() == 1:
         return None
     constant = constant_cells(rows.cells, groups)
-    times = model.schema.cells_named(filter(None, [grouping.time])).tolist()
+    times = model.schema.cells_named([grouping.time] if grouping.time else []).tolist()
     time = next((j for j in times if j not in constant and not model.schema.widths[j]), None)
     weights = None if rows.weights is None else rows.weights[first]
     cells, of_head = rows.cells[first], list(constant)

@@ -162,9 +162,13 @@ def _of_parts(X: Any, question: Callable[[Table], _Answer]) -> Iterator[_Answer]
 
 
 def _texts(table: Table, name: str) -> tuple[list[str], bool]:
-    """A column's distinct values as text, and whether they are numbers."""
+    """A column's distinct values as text, and whether they are whole numbers, of any type."""
     raw = table.column(find_column(name, [table.name(j) for j in range(table.width)]))
-    return [str(level) for level in as_labels(raw).used()[0]], isinstance(raw, Numbers)
+    texts = [str(level) for level in as_labels(raw).used()[0]]
+    if not isinstance(raw, Numbers):
+        return texts, False
+    texts = [text.removesuffix(".0") for text in texts]
+    return texts, all(text.removeprefix("-").isdigit() for text in texts)
 
 
 def _alphabet(seen: set[str], is_hex: bool) -> str:
