@@ -100,7 +100,9 @@ class _Search:
         groups, rows = self.by_key(j), self.rows
         count, n_steps = len(groups) - np.isnan(rows.values[j]).sum(), len(groups.steps[0])
         if hint == KeyName.NUMBERED_PERSON:
-            repeated = n_steps >= max(3, 0.02 * rows.n)
+            # A long table in order of time may come to a person's second row only much later.
+            later = self.table.n_rows >= SCREENED_ROWS and self.names[j].lower() != "id"
+            repeated = later or n_steps >= max(3, 0.02 * rows.n)
             return ("key", groups) if repeated and count >= _FEWEST_HELD_OUT else None
         if groups.repeats < LEAST_REPEATS or count < (
             8 if hint == KeyName.PERSON else FEWEST_GROUPS
@@ -205,6 +207,11 @@ class _Search:
     def time(self, groups: Partition, others: list[int]) -> str | None:
         """A date or a column named as a time, before one that only rises within each group."""
         earlier, later = groups.steps
+        if not len(later):
+            timely = (
+                j for j in others if is_time(self.names[j]) and isinstance(self.raws[j], Numbers)
+            )
+            return next((self.names[j] for j in timely), None)
         best, found = (0, 0.0), None
         for j in others:
             if not isinstance(self.raws[j], Numbers):
@@ -299,11 +306,12 @@ def _check_named_key(search: _Search, name: str, groups: Partition) -> None:
 
 def _announce(grouping: Grouping, groups: Partition, time_found: bool) -> None:
     names, size = show_all(grouping.columns), f"{len(groups.codes) / len(groups):.3g}"
+    sized = f" of {size} rows on average" if groups.repeats > 0.01 else ", if it repeats later on"
     timed = f", and {show(grouping.time)} for their time" if time_found and grouping.time else ""
     found = {
-        "key": f"Took {names} for the key of groups of {size} rows on average{timed}. It is no "
+        "key": f"Took {names} for the key of groups{sized}{timed}. It is no "
         "input, and each group is held out whole.",
-        "doubtful": f"Took {names} for a possible key of groups of {size} rows on average{timed}. "
+        "doubtful": f"Took {names} for a possible key of groups{sized}{timed}. "
         "It stays an input, but each group is held out whole.",
         "marks": f"Rows that agree in {names} seem to be one person's, {size} on average. These "
         "stay inputs, but such rows are held out together.",
