@@ -6,7 +6,7 @@ is learnt at first use from a bounded sample of the rows, which `Model.settled` 
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,7 +50,7 @@ from genlearn.rules.finding import links_of
 from genlearn.rules.links import Links
 from genlearn.table.decoding import free_name
 from genlearn.table.derived import DerivedInputs
-from genlearn.table.schema import find_column
+from genlearn.table.schema import Column, find_column
 from genlearn.table.survey import Survey
 
 
@@ -179,13 +179,21 @@ class TableLearner:
         return source.on_sample(_same, functools.partial(_reweighted, pick))
 
     def pools(
-        self, widths: Ints, rows: Block, boosted: Bools, whole: bool, n_threads: int | None
+        self,
+        widths: Ints,
+        rows: Block,
+        boosted: Bools,
+        whole: bool,
+        n_threads: int | None,
+        columns: Sequence[Column] = (),
     ) -> Pools:
-        """With `whole`, numbers get whole distributions."""
+        """With `whole`, numbers get whole distributions. The first cells are those of `columns`."""
         rows = at_most(rows, BUDGETS.filling_rows, self.seed + 3)
         # With more columns than rows, trees would find nothing but chance.
         boosted = boosted & bool(self.trees) & (len(rows.cells) > len(boosted))
-        options = PoolOptions(self.learner, boosted, whole, self.seed, n_threads)
+        options = PoolOptions(
+            self.learner, boosted, whole, self.seed, n_threads, DerivedInputs.of(columns)
+        )
         return lazy_pools(rows, widths, options)
 
     def with_panel(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
@@ -221,7 +229,10 @@ class TableLearner:
         model, rows, n_threads = self.surveyed(source), self.sample(source), source.n_threads
         every = np.ones(len(source.schema.widths), bool)
         pools = Deferred(
-            Pools, functools.partial(self.pools, model.schema.widths, rows, every, True, n_threads)
+            Pools,
+            functools.partial(
+                self.pools, model.schema.widths, rows, every, True, n_threads, model.schema.columns
+            ),
         )
         model = self.completed(
             self.with_panel(with_first(pools, model), rows, n_threads), rows, n_threads

@@ -289,7 +289,8 @@ def fit_imputer(
             learner.with_panel(model, learner.sample(source), source.n_threads) if keyed else model
         )
     rows = learner.sample(source)
-    pools = learner.pools(widths, rows, model.survey.empty > 0, False, source.n_threads)
+    boosted, columns = model.survey.empty > 0, model.schema.columns
+    pools = learner.pools(widths, rows, boosted, False, source.n_threads, columns)
     form: dict[str, Any] = {"covariance": "diagonal"} if len(widths) > MOST_INPUTS else {}
     options = MixtureOptions(**BRIEF_SEARCH | form)
     mixture = Deferred(
