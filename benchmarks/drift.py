@@ -18,6 +18,7 @@ import polars as pl
 
 import genlearn as gl
 from benchmarks.harness import duration, print_table
+from benchmarks.risks import read
 
 ROWS, SHARE = 3000, 0.02
 
@@ -30,7 +31,7 @@ def is_measure(column):
 FAULTS = {
     "times 100": (is_measure, lambda column: column * 100),
     "-999": (is_measure, lambda column: column * 0 - 999),
-    "new level": (lambda column: column.dtype == pl.String, lambda column: pl.lit("new")),
+    "new level": (lambda column: column.dtype == pl.Categorical, lambda column: pl.lit("new")),
     "emptied": (lambda column: not column.null_count(), lambda column: pl.lit(None)),
 }
 
@@ -77,7 +78,7 @@ def main():
 
     def lines():
         for path in options.files:
-            table, said, times = gl.read_table(path), collections.defaultdict(list), []
+            table, said, times = read(path), collections.defaultdict(list), []
             for seed in range(options.halves):
                 found, seconds = trial(table, options.model, np.random.default_rng(seed))
                 times.append(seconds)

@@ -20,6 +20,12 @@ from genlearn.io.tables import open_table
 from genlearn.table.group_search import find_grouping
 
 
+def read(path):
+    """Text is taken for levels, even where most of it is numbers."""
+    table = pl.read_csv(path, infer_schema_length=None, try_parse_dates=True)
+    return table.cast({pl.String: pl.Categorical})
+
+
 def split(table, most, rng):
     """Real, held-out and fresh people, of about `most` rows in all, and their key."""
     with held_warnings():
@@ -80,7 +86,7 @@ def main():
     warnings.simplefilter("ignore", UserWarning)
 
     def line(path):
-        table, failed = gl.read_table(path), dict.fromkeys(options.kinds, 0)
+        table, failed = read(path), dict.fromkeys(options.kinds, 0)
         for seed in range(options.seeds):
             rng = np.random.default_rng(seed)
             real, held, fresh, key = split(table, options.rows, rng)
