@@ -97,7 +97,7 @@ def test_five_impossible_values_are_drift_and_fewer_a_remark():
     expected = stats.fisher_exact([[5, N - 5], [0, N]], alternative="greater").pvalue
     assert result.changes["p_value"].item() == pytest.approx(expected)
     result = gl.drift(REFERENCE, two)
-    assert result.drifted == () and "Too few to call drift, in 'items': 2 rows" in result.notes[0]
+    assert result.drifted == () and "Too few to call drift, in 'items'" in result.notes[0]
 
 
 def test_a_slight_shift_is_none_however_many_rows_show_it():

@@ -106,7 +106,7 @@ class Display:
         table = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
         lines = aligned(table, self.left)
         parts = [printable(self.title)], lines, list(map(printable, self.remarks))
-        return "\n\n".join("\n".join(part) for part in parts if part)
+        return "\n\n".join("\n".join(part) for part in parts if any(part))
 
     def html(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:

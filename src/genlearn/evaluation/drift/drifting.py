@@ -111,7 +111,7 @@ class Drift(Displayed):
 
     def display(self) -> Display:
         if not self.drifted:
-            return Display("", [self.verdict], [], self.remarks)
+            return Display(self.verdict, [], [], self.remarks)
         table = self.change_table(_MOST_PRINTED)
         remarks = [*table.remarks, *self.remarks]
         return Display(self.verdict, table.header, table.rows, remarks, table.left)
@@ -123,8 +123,8 @@ def _share(share: float) -> str:
 
 def _sentence(outcome: Outcome) -> str:
     return (
-        f"{outcome.n_rows:,} row{'s' * (outcome.n_rows != 1)} ({_share(outcome.batch)}) "
-        f"{outcome.text}; in the reference, {_share(outcome.reference)}."
+        f"Rows that {outcome.text}: {outcome.n_rows:,} ({_share(outcome.batch)}); in the "
+        f"reference, {_share(outcome.reference)}."
     )
 
 
@@ -132,7 +132,8 @@ def _sentence(outcome: Outcome) -> str:
 class _Comparison:
     """The `cells` of `n` rows of the reference, and then of a part of the batch.
 
-    The part has that `share` of the false alarms.
+    The part has that `share` of the false alarms. The cells `keys` define the `people`, and so
+    would put all rows with a wrong value in one group.
     """
 
     reference: TableReference
@@ -140,6 +141,7 @@ class _Comparison:
     people: Ints
     n: int
     share: float
+    keys: tuple[int, ...]
 
     @classmethod
     def of(
@@ -154,12 +156,18 @@ class _Comparison:
             np.unique(tables.people[name][at], return_inverse=True)[1] for name, at in rows.items()
         )
         people = np.concatenate([first, second + first.max() + 1])
-        return cls(reference, np.asfortranarray(np.vstack(cells)), people, len(first), share)
+        key = None if tables.grouping is None else tables.grouping.key
+        keys = tuple(tables.schema.cells_named([key] if key else []))
+        return cls(reference, np.asfortranarray(np.vstack(cells)), people, len(first), share, keys)
 
     def outcomes(self, events: Iterable[Event]) -> list[Outcome]:
         groups = self.people if self.people.max() + 1 < len(self.people) else None
         evidence = self.reference.evidence(self.n)
-        return [*filter(None, (outcome_of(event, self.n, groups, evidence) for event in events))]
+        found = (
+            outcome_of(event, self.n, None if event.cells == self.keys else groups, evidence)
+            for event in events
+        )
+        return [*filter(None, found)]
 
     def beyond_chance(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Of one of the three families of tests, with p-values that allow for all tests."""
@@ -258,7 +266,7 @@ def _changes(
         lines += _lines(tables, None, found)
         moved = {j for outcome in found for j in outcome.cells}
         remarks = [
-            f"Too few to call drift, in {show(tables.schema.cell_name(each.cells[0]))}: "
+            f"Too few to call drift, in {show(tables.schema.cell_name(each.cells[0]))}. "
             f"{_sentence(each)}"
             for each in tested
             if each.kind == "impossible" and each.n_rows and each.cells[0] not in moved
