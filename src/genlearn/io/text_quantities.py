@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,7 +22,8 @@ from genlearn.table.meanings.patterns import (
     formatted,
     pattern_of,
 )
-from genlearn.table.raw import Labels, Numbers, Raw, from_polars
+from genlearn.table.raw import TIME_UNITS, Labels, Numbers, Raw, from_polars
+from genlearn.table.schema import Column
 from genlearn.table.screening import is_key
 
 if TYPE_CHECKING:
@@ -104,6 +106,12 @@ class TextDates(Meaning):
         pattern = pattern_of(texts.to_list(), form.cast(texts), fields) or usual
         return cls(form.order, form.timed, form.zone, pattern)
 
+    @classmethod
+    def of_file(cls, column: Column, options: Mapping[str, Any]) -> Self | None:
+        if column.dtype not in ("date", "datetime"):
+            return None
+        return cls(options.get("date_order"), column.dtype == "datetime", column.zone, "")
+
     def read(self, raw: Raw, name: str) -> Raw:
         from genlearn.io.reader.forms import Date
 
@@ -158,6 +166,13 @@ class TextNumbers(Meaning):
         below = _template(texts.filter(values < 0)[:1].to_list(), "-" + above.lstrip("+"))
         marks = notation.decimal, notation.thousands
         return cls(marks, notation.units, notation.accounts, places or 0, (above, below))
+
+    @classmethod
+    def of_file(cls, column: Column, options: Mapping[str, Any]) -> Self | None:
+        if column.dtype in TIME_UNITS or not options.keys() & {"decimal", "thousands", "units"}:
+            return None
+        marks = options.get("decimal", "."), options.get("thousands")
+        return cls(marks, options.get("units", ()), True, 0, ("#", "-#"))
 
     def read(self, raw: Raw, name: str) -> Raw:
         from genlearn.io.reader.forms import Number

@@ -1,5 +1,6 @@
 """From a table to cells: C-ordered float64 rows, made one block at a time."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,8 @@ from genlearn.core.levels import positions
 from genlearn.core.messages import BatchWarning, RowError, show, warn
 from genlearn.table.frames import Table
 from genlearn.table.kernels import SMALL, copy_codes, recode_small
-from genlearn.table.raw import TIME_UNITS, Labels, Numbers, as_labels
+from genlearn.table.meanings.base import MEANINGS
+from genlearn.table.raw import TIME_UNITS, Labels, Numbers, Raw, as_labels
 from genlearn.table.schema import Column, Schema, match_columns
 
 # Until flags are set, this marks a level that the model never saw: it is unknown, but not empty.
@@ -66,6 +68,8 @@ class Encoder:
 
     def _reader(self, j: int, column: Column) -> Callable[[slice], Floats]:
         raw = column.read(self.table.column(self.places[j]))
+        if column.kind == "number" and raw.dtype == "text":
+            raw = self._as_in_file(raw, column)
         if isinstance(raw, Numbers):
             if column.kind != "category":
                 return self._in_units(raw, column).floats
@@ -76,6 +80,14 @@ class Encoder:
         labels = as_labels(raw)
         values = self._lookup(j, column, labels)
         return lambda rows: values.take(labels.codes[rows])
+
+    def _as_in_file(self, raw: Raw, column: Column) -> Raw:
+        """Text, read as the training file's was. What does not fit that is left as it is."""
+        for kind in MEANINGS:
+            if meaning := kind.of_file(column, dict(self.schema.file_options)):
+                with contextlib.suppress(ValueError):
+                    return meaning.read(raw, column.name)
+        return raw
 
     @staticmethod
     def _in_units(raw: Numbers, column: Column) -> Numbers:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from genlearn.core.messages import show, show_all, warn
 from genlearn.core.options import file_setting
 from genlearn.table.frames import Table
 from genlearn.table.meanings.base import MEANINGS, Meaning
-from genlearn.table.raw import Labels, Numbers, as_labels
+from genlearn.table.raw import TIME_UNITS, Labels, Numbers, Raw, as_labels
 from genlearn.table.schema import Reading, find_column
 
 # Only so many rows are looked at, so that a stream is judged exactly as a frame is.
@@ -143,6 +143,17 @@ def _written_meaning(table: Table, j: int, kind: str | None) -> Meaning | None:
     return next(
         filter(None, (known.of_written(table.name(j), raw, kind) for known in MEANINGS)), None
     )
+
+
+def with_times_read(table: Table, kinds: Mapping[str, str]) -> Table:
+    """The table, with its text that is times as times. `kinds` are the user's, by name."""
+
+    def read(j: int, _: str) -> Raw:
+        raw, meaning = table.column(j), _written_meaning(table, j, kinds.get(table.name(j)))
+        times = meaning.read(raw, table.name(j)) if meaning else raw
+        return times if times.dtype in TIME_UNITS else raw
+
+    return Table(table.native, table.backend, table.names, read, table.matrix)
 
 
 def screen(

@@ -13,6 +13,7 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.kernels.extents import MOST_DECIMALS
 from genlearn.core.messages import show
+from genlearn.core.options import setting
 from genlearn.core.records import record
 from genlearn.table.raw import TIME_UNITS, Labels, Numbers
 from genlearn.table.schema import Column, Schema, find_column
@@ -139,8 +140,8 @@ class Limit(NamedTuple):
         np.clip(x, self.low, self.high, out=x)
 
 
-def as_number(value: Any, column: Column, option: str) -> float:
-    """The cell for a value of a numeric column, which may come as text."""
+def as_number(value: Any, column: Column, option: str, is_end: bool = False) -> float:
+    """The cell for a value of a numeric column, which may come as text. A code only ends ranges."""
     wanted = {"date": "a date", "datetime": "a date or time"}.get(column.dtype, "a number")
     try:
         if column.reads_text and isinstance(value, str | datetime.time):
@@ -158,12 +159,13 @@ def as_number(value: Any, column: Column, option: str) -> float:
         number = np.nan
     if np.isnan(number):
         raise ValueError(f"{option}: {show(column.name)} needs {wanted}, not {show(value)}.")
-    # A code is no cell, but it may well be the end of a range.
-    return float(
-        np.nan_to_num(
-            column.encoded(np.array([number])), nan=number, posinf=np.inf, neginf=-np.inf
-        )[0]
-    )
+    cell = float(column.encoded(np.array([number]))[0])
+    if np.isnan(cell) and not is_end:
+        raise ValueError(
+            f"{option}: {show(value)} is a code in column {show(column.name)}, and no value. To "
+            f"ask about it, fit with {setting('kinds', {column.name: 'number'})}."
+        )
+    return number if np.isnan(cell) else cell
 
 
 def as_range(ends: Any, column: Column, option: str) -> tuple[float, float]:
@@ -173,8 +175,8 @@ def as_range(ends: Any, column: Column, option: str) -> tuple[float, float]:
             f"{option}: a range for {show(column.name)} is (low, high), with None for an open "
             f"end, not {show(ends)}."
         )
-    low = -np.inf if ends[0] is None else as_number(ends[0], column, option)
-    high = np.inf if ends[1] is None else as_number(ends[1], column, option)
+    low = -np.inf if ends[0] is None else as_number(ends[0], column, option, is_end=True)
+    high = np.inf if ends[1] is None else as_number(ends[1], column, option, is_end=True)
     if low > high:
         raise ValueError(
             f"{option}: the range {show(tuple(ends))} for {show(column.name)} is empty. Put its "

@@ -75,6 +75,8 @@ def test_new_rows_have_the_code_and_nothing_near_it(trees):
     new, real = density.sample(4000, rng=0)["soil_c"], table["soil_c"]
     assert (new == -999).mean() == pytest.approx((real == -999).mean(), abs=0.02)
     assert new.is_null().mean() == pytest.approx(real.is_null().mean(), abs=0.02)
+    with pytest.raises(ValueError, match="-999 is a code in column 'soil_c'"):
+        density.probability({"soil_c": -999})
     assert new.filter(new != -999).is_between(-5, 35).all()
 
 

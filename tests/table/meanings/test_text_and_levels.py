@@ -31,9 +31,10 @@ WRITTEN = {
 @pytest.mark.filterwarnings("ignore:Read as numbers")
 @pytest.mark.parametrize("form", WRITTEN)
 def test_text_in_a_frame_means_what_it_does_in_a_file(form, tmp_path):
-    frame, path = pd.DataFrame({"x": WRITTEN[form], "n": AMOUNTS}), tmp_path / "rows.csv"
+    frame, path = pd.DataFrame({"x": WRITTEN[form], "n": np.arange(N)}), tmp_path / "rows.csv"
     frame.to_csv(path, index=False)
     expected = gl.NaiveBayes().fit(path, CLASSES).predict_proba(path)
+    np.testing.assert_allclose(gl.NaiveBayes().fit(path, CLASSES).predict_proba(frame), expected)
     gl.save(gl.NaiveBayes().fit(frame, CLASSES), tmp_path / "model.json")
     model = gl.load(tmp_path / "model.json")
     for rows in (frame, path, gl.read_table(path)):
@@ -56,6 +57,13 @@ def test_text_is_filled_with_text_of_its_form():
     frame = pd.DataFrame({"day": days.strftime("%d.%m.%Y"), "n": np.arange(N) + 0.5})
     filled = gl.impute(frame.assign(day=frame["day"].mask(frame.index % 9 == 4)))["day"]
     assert abs(pd.to_datetime(filled, format="%d.%m.%Y") - days).max() <= pd.Timedelta(days=2)
+
+
+def test_text_dates_put_a_groups_rows_in_order():
+    frame = pd.DataFrame({"patient_id": np.arange(N) // 4, "x": AMOUNTS})
+    frame["seen"] = TIMES.sort_values().strftime("%d/%m/%Y %H:%M")
+    with pytest.warns(UserWarning, match="key of groups"):
+        assert gl.Imputer(trees=False).fit(frame).time_ == "seen"
 
 
 def test_kinds_keeps_text_as_levels():

@@ -27,7 +27,7 @@ from genlearn.table.schema import (
     infer_schema,
     match_columns,
 )
-from genlearn.table.screening import screen
+from genlearn.table.screening import screen, with_times_read
 
 # Up to this many cells are kept encoded between folds; more are encoded again in each.
 _KEPT_CELLS = 2**20
@@ -178,7 +178,7 @@ class LabelledRows:
         names = [self.table.name(j) for j in range(self.table.width) if j not in self.skip]
         stated = {names[find_column(key, names)]: kind for key, kind in reading.kinds.items()}
         options = reading.group, reading.time, self.kept, self.skip, self._y, stated
-        if grouping := find_grouping(self.table, *options):
+        if grouping := find_grouping(with_times_read(self.table, stated), *options):
             kinds: dict[Any, str] = dict(stated)
             if grouping.kind == "key":
                 kinds[grouping.columns[0]] = "ignored"

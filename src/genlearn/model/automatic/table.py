@@ -200,7 +200,9 @@ class TableLearner:
         """`model`, with pools that see a group's other rows, if its table has a key."""
         if not has_panel(model.schema):
             return model
-        learn = functools.partial(self.pools, whole=False, n_threads=n_threads)
+        learn = functools.partial(
+            self.pools, whole=False, n_threads=n_threads, columns=model.schema.columns
+        )
         fit = functools.partial(fit_panel_pools, model.schema, rows, model.survey.empty > 0, learn)
         return dataclasses.replace(model, parts=(*model.parts, Deferred(PanelPools, fit)))
 

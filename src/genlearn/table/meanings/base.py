@@ -3,7 +3,7 @@
 A column has one cell whatever it means. Every step here does nothing unless a meaning replaces it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -64,6 +64,11 @@ class Meaning:
     @classmethod
     def of_cells(cls, column: "Column", profile: Profile) -> Self | None:
         """For the automatic models, from a column that holds numbers or times."""
+        return None
+
+    @classmethod
+    def of_file(cls, column: "Column", options: Mapping[str, Any]) -> Self | None:
+        """For a frame's text, in a column that a model first read from a file of these options."""
         return None
 
     def typed(self, column: "Column") -> "Column":
