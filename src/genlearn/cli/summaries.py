@@ -123,6 +123,9 @@ def say_model(saved: Saved) -> None:
             say(sentence)
         return
     say(f"{saved.estimator}{subject}, fitted on {counted(record['rows'], 'row')}")
+    if (grouping := model.schema.grouping) and grouping.columns:
+        timed = f"; the time is {show(grouping.time)}" if grouping.time else ""
+        say(f"Rows were held out by {grouping.described}{timed}.")
     if not record.get("converged", True):
         say("The fit had not converged.")
     say()

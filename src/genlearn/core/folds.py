@@ -66,7 +66,10 @@ def folds_of(rows: Splittable, n_folds: int, rng: np.random.Generator) -> Ints:
     """The fold that holds each row out within a fit, or -1 for none. Classes are the strata."""
     strata = np.zeros(len(rows.cells), np.int64) if rows.labels is None else rows.labels
     if (members := _members(rows.groups, n_folds)) is not None:
-        return group_folds(strata, members, n_folds, rng)
+        folds = group_folds(strata, members, n_folds, rng)
+        # Where most classes are one group each, it is the groups themselves that are told apart.
+        if np.count_nonzero(folds >= 0) >= np.count_nonzero(strata >= 0) / 2:
+            return folds
     return stratified_folds(strata, n_folds, rng)
 
 
