@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from genlearn.core.messages import held_warnings
+from genlearn.io.tables import open_table
 from genlearn.table.frames import as_table
 from genlearn.table.group_search import find_grouping
 from genlearn.table.grouping import Grouping
@@ -39,6 +40,13 @@ def visits(key="member", n=120, each=5):
 def test_a_key_is_found_with_its_time_and_constant_columns(key):
     grouping = found(shuffled(visits(key)))
     assert grouping == Grouping("key", (key,), "visit", ("arm", "score"), ("score",))
+
+
+def test_the_time_may_be_dates_held_as_text():
+    table = visits().rename(columns={"visit": "seen"})
+    table["seen"] = [f"2024-0{month + 1}-15" for month in table.seen]
+    table = open_table(shuffled(table))
+    assert found(table).time == found(table, time="seen").time == "seen"
 
 
 def test_it_says_what_it_took_and_how_to_change_that():

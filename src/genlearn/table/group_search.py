@@ -24,7 +24,7 @@ from genlearn.table.marks import (
 )
 from genlearn.table.raw import TIME_UNITS, Labels, Numbers, Raw, as_labels, has_huge
 from genlearn.table.schema import find_column
-from genlearn.table.screening import SCREENED_ROWS, is_identifier, is_key
+from genlearn.table.screening import SCREENED_ROWS, is_identifier, is_key, written_meaning
 
 # Of a wide table fewer rows are looked at, and of a very wide one only some columns are tried.
 _MOST_CELLS, _FEWEST_ROWS, _MOST_TRIED = 4_000_000, 2000, 30
@@ -34,6 +34,15 @@ _FEWEST_HELD_OUT = 5
 _LONG, _MANY_GROUPS = 300, 100
 # The log of the odds against chance at which a pattern counts as evidence.
 _EVIDENCE = 15
+
+
+def _as_meant(table: Table, j: int) -> Raw:
+    """Dates and numbers that a frame holds as text, as the model will read them. A key stays."""
+    raw, name = table.column(j), table.name(j)
+    if isinstance(raw, Numbers) or key_name(name) > KeyName.SILENT:
+        return raw
+    meaning = written_meaning(table, j, None)
+    return meaning.read(raw, name) if meaning else raw
 
 
 def _values(raw: Raw, rows: slice | Ints) -> Floats:
@@ -56,7 +65,7 @@ class _Search:
         self.table, self.names = table, [table.name(j) for j in places]
         most = int(np.clip(_MOST_CELLS // len(places), _FEWEST_ROWS, SCREENED_ROWS))
         self.first: slice | Ints = slice(most) if rows is None else rows[:most]
-        self.raws = [table.column(j) for j in places]
+        self.raws = [_as_meant(table, j) for j in places]
         self.rows = Agreement(np.array([_values(raw, self.first) for raw in self.raws]))
 
     def named(self, columns: Any) -> tuple[str, ...]:
@@ -273,7 +282,7 @@ def _named(table: Table, option: str, value: Any, skip: tuple[int, ...]) -> int 
 
 
 def _require_time(table: Table, place: int) -> None:
-    raw, name = table.column(place), show(table.name(place))
+    raw, name = _as_meant(table, place), show(table.name(place))
     if isinstance(raw, Labels) and (levels := raw.used()[0]):
         raise ValueError(
             f"Column {name} must hold dates or numbers, to put the rows in order of time, but "

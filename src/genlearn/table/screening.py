@@ -137,7 +137,7 @@ def _says_nothing(
     return is_identifier(name, levels, counts.sum())
 
 
-def _written_meaning(table: Table, j: int, kind: str | None) -> Meaning | None:
+def written_meaning(table: Table, j: int, kind: str | None) -> Meaning | None:
     if kind == "ignored" or isinstance(raw := table.column(j), Numbers):
         return None
     return next(
@@ -149,7 +149,7 @@ def with_times_read(table: Table, kinds: Mapping[str, str]) -> Table:
     """The table, with its text that is times as times. `kinds` are the user's, by name."""
 
     def read(j: int, _: str) -> Raw:
-        raw, meaning = table.column(j), _written_meaning(table, j, kinds.get(table.name(j)))
+        raw, meaning = table.column(j), written_meaning(table, j, kinds.get(table.name(j)))
         times = meaning.read(raw, table.name(j)) if meaning else raw
         return times if times.dtype in TIME_UNITS else raw
 
@@ -183,7 +183,7 @@ def screen(
     meanings = {
         names[at]: (meaning,)
         for at, j in enumerate(places)
-        if (meaning := _written_meaning(table, j, kinds.get(at, reading.default)))
+        if (meaning := written_meaning(table, j, kinds.get(at, reading.default)))
     }
     reading = dataclasses.replace(reading, meanings=meanings)
     first: slice | Ints = slice(SCREENED_ROWS) if rows is None else rows[:SCREENED_ROWS]
