@@ -1,0 +1,1 @@
+"""Differential privacy: a latent class mixture that is fitted to noisy counts."""
