@@ -45,6 +45,17 @@ class Account(Part):
         guarantee = {"epsilon": self.epsilon, "delta": self.delta, "max_rows": self.max_rows}
         return {"differential_privacy": guarantee | {"spent": shares}}
 
+    @property
+    def sentences(self) -> list[str]:
+        """The guarantee, its unit, and where the budget went."""
+        shares = self.facts()["differential_privacy"]["spent"]
+        unit = "one row" if self.max_rows == 1 else f"up to {self.max_rows:,} rows that count"
+        return [
+            f"The model and its rows are differentially private, with epsilon {self.epsilon:g} and "
+            f"delta {self.delta:g}, for a person of {unit}. Column names and types are public.",
+            f"The budget went to: {', '.join(f'{step} {part:.1%}' for step, part in shares.items())}.",
+        ]
+
     def table(self, library: str) -> Any:
         def texts(lines: list[str]) -> Values:
             levels, codes = np.unique(lines, return_inverse=True)

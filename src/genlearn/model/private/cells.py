@@ -24,22 +24,23 @@ class Form(IntEnum):
 
     ZERO = 0
     WHOLE = 1
-    TENTHS = 2
-    HUNDREDTHS = 3
-    THOUSANDTHS = 4
-    TEN_THOUSANDTHS = 5
-    UNROUNDED = 6
-    DAY = 7
-    HOUR = 8
-    MINUTE = 9
-    SECOND = 10
-    UNORDERED_DATE = 11
-    TRUTH = 12
-    TEXT = 13
-    EMPTY = 14
+    POINTED = 2  # whole, and written as 12.0
+    TENTHS = 3
+    HUNDREDTHS = 4
+    THOUSANDTHS = 5
+    TEN_THOUSANDTHS = 6
+    UNROUNDED = 7
+    DAY = 8
+    HOUR = 9
+    MINUTE = 10
+    SECOND = 11
+    UNORDERED_DATE = 12
+    TRUTH = 13
+    TEXT = 14
+    EMPTY = 15
 
 
-DECIMALS = {Form(Form.WHOLE + places): places for places in range(5)}
+DECIMALS = {Form.WHOLE: 0} | {Form(Form.POINTED + places): places for places in range(5)}
 SECONDS = {Form.DAY: 86400, Form.HOUR: 3600, Form.MINUTE: 60, Form.SECOND: 1}
 
 
@@ -86,15 +87,20 @@ def of_texts(texts: pl.Series, options: ReadOptions, markers: tuple[str, ...]) -
     x = notation.floats(texts).to_numpy()
     readings = [_seconds(texts, order) for order in np.unique(options.date_order or ["dmy", "mdy"])]
     seconds = np.where(readings[0] == readings[-1], readings[0], np.nan)
-    empty = texts.is_in(["", *markers]).fill_null(True).to_numpy()
+    empty = texts.is_in(["", *markers]).to_numpy()
     x, seconds = np.where(empty, np.nan, [x, seconds])
     forms = _forms(x, seconds)
+
+    def has(pattern: str) -> Bools:
+        return texts.str.contains(pattern).to_numpy()
+
     tests = {
         Form.EMPTY: empty,
-        Form.TRUTH: texts.str.contains("(?i)^(?:true|false)$").fill_null(False).to_numpy(),
+        Form.TRUTH: has("(?i)^(?:true|false)$"),
+        Form.POINTED: (forms == Form.WHOLE) & has(rf"[{notation.decimal}]0+$"),
         Form.UNORDERED_DATE: np.isnan(seconds) & ~np.isnan(readings).all(axis=0),
         # A leading zero makes a code of a number.
-        Form.TEXT: (forms == Form.EMPTY) | texts.str.contains(r"^0\d+$").fill_null(False).to_numpy(),
+        Form.TEXT: (forms == Form.EMPTY) | has(r"^0\d+$"),
     }
     return Cells(texts, x, seconds, np.select(list(tests.values()), list(tests), forms))
 

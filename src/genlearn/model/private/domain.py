@@ -1,8 +1,10 @@
 """Each column's type and its levels or bins: as stated, or learnt from noisy counts."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -29,9 +31,11 @@ _SHARE, _FORMS, _LEVELS, _MAGNITUDES, _REFINING = 0.36, 0.5, 2.0, 1.0, 0.5
 _FINE = 1e-4
 # A quantity gets about so many bins of equal counts, or one for each of its values if no more.
 _BINS, _FEW_VALUES, _MOST_REFINEMENTS = 24, 32, 5
-# In standard deviations of the noise: a count that no empty bin reaches, and one that few do.
-_SURE, _LIKELY = 5.0, 1.5
+# In standard deviations of the noise: counts that no empty bin reaches, few do, and many do.
+_SURE, _LIKELY, FAINT = 5.0, 1.5, 0.7
+_RUN = 4
 _TINY = 2.0**-60
+_DTYPES = {"number": "float64", "date": "datetime"}
 _YEAR = 365.25 * 86400
 
 
@@ -108,21 +112,25 @@ def _finest(forms: Noisy, choices: Sequence[Form], otherwise: Form) -> Form:
 
 
 def _kind(forms: Noisy, declared: Declared) -> str:
-    """Of a column without a type. A few words do not make text of numbers or dates."""
+    """By the column's type, or else its cells. A few words do not make text of numbers."""
+    if declared.is_quantity:
+        return "date" if declared.dtype in TIME_UNITS else "number"
+    if declared.dtype in ("text", "bool"):
+        return "truth" if declared.dtype == "bool" else "category"
     counts = np.where(forms.counts > 2 * forms.sigma, forms.counts, 0)
-    if counts[Form.UNORDERED_DATE] > max(_SURE * forms.sigma, counts[Form.TEXT]):
+    is_unordered = counts[Form.UNORDERED_DATE] > max(_SURE * forms.sigma, counts[Form.TEXT])
+    if is_unordered and "category" not in (declared.kind, declared.dtype):
         raise ValueError(
             f"The dates of column {show(declared.name)} may have the day or the month first. Say "
             f"which, as in {file_setting('date_order', 'dmy')}, or give the column a date type."
         )
     totals = {
-        "category": 10 * counts[Form.TEXT] * (counts[Form.TEXT] > 4 * forms.sigma),
+        "category": counts[Form.TEXT] * (10 if counts[Form.TEXT] > 4 * forms.sigma else 1),
         "number": counts[: Form.DAY].sum(),
         "date": counts[list(SECONDS)].sum(),
         "truth": counts[Form.TRUTH],
     }
-    totals["category"] += counts[Form.TEXT]
-    return declared.kind or max(totals, key=totals.__getitem__)
+    return max(totals, key=totals.__getitem__)
 
 
 def _grid(coding: Coding) -> Floats:
@@ -134,27 +142,35 @@ def _grid(coding: Coding) -> Floats:
     return np.concatenate([1 - powers[::-1], powers])
 
 
-def _held(cuts: Floats, noisy: Noisy) -> slice | None:
-    """The bins from the first to the last that surely has rows, and the likely ones beside them."""
+def _reach(z: Floats, least: float) -> int:
+    """How many bins of a tail hold rows: the likeliest change from over `least` to under it."""
+    return int(np.append(0, np.cumsum(z - least)).argmax())
+
+
+def held_bins(cuts: Floats, noisy: Noisy, least: float) -> slice | None:
+    """The bins from the first to the last that surely has rows, and the tails beside them.
+
+    A tail's bins have `least` standard deviations of the noise, on average. It never crosses zero.
+    """
     z = noisy.counts[: len(cuts) - 1] / noisy.sigma
-    together = np.convolve(z, np.ones(3))[1:-1] / np.sqrt(3)
-    if not len(sure := np.flatnonzero((z > _SURE) | ((together > _SURE) & (z > 2 * _LIKELY)))):
+    # Values that are spread thin stand out only over a run of bins.
+    runs = np.convolve(np.where(z > _SURE, 0, z), np.ones(_RUN)) > _SURE * np.sqrt(_RUN)
+    in_run = np.convolve(runs, np.ones(_RUN), "valid") > 0
+    if not len(sure := np.flatnonzero((z > _SURE) | (in_run & (z > _LIKELY)))):
         return None
     first, last = sure[0], sure[-1]
-    while first > 0 and z[first - 1] > _LIKELY:
-        first -= 1
-    while last + 1 < len(z) and z[last + 1] > _LIKELY:
-        last += 1
-    return slice(first, last + 1)
+    before = z[:first][(cuts[:first] >= 0) | (cuts[first] < 0)]
+    after = z[last + 1 :][(cuts[last + 1 : -1] <= 0) | (cuts[last + 1] > 1)]
+    return slice(first - _reach(before[::-1], least), last + 1 + _reach(after, least))
 
 
 def _divided(cuts: Floats, counts: Floats, sigma: float) -> Floats:
     """Full bins in equal parts, and each run of empty ones as one. The ends are parted finer."""
-    size = max(counts.sum() / _BINS, 3 * sigma)
+    if cuts[-1] - cuts[0] <= min(_FEW_VALUES, max(counts.sum() / sigma / 2, 8)):
+        return np.arange(cuts[0], cuts[-1] + 1)
+    size = max(counts.sum() / _BINS, 4 * sigma)
     parts = np.ceil(counts / size)
     parts[[0, -1]] = np.maximum(parts[[0, -1]], np.minimum(counts[[0, -1]] // (2 * sigma), 4))
-    if cuts[-1] - cuts[0] <= _FEW_VALUES:
-        return np.arange(cuts[0], cuts[-1] + 1)
     pieces = [
         np.linspace(low, high, int(max(count, 1)) + 1)
         for (low, high), count in zip(itertools.pairwise(cuts), parts, strict=True)
@@ -194,36 +210,28 @@ class DomainLearner:
         declared, stated = self.curator.columns[j], self.stated.get(j)
         if isinstance(stated, list):
             levels = [level for level in stated if not is_empty(level)]
-            return _of_levels(declared, levels, stated=True, listed_empty=levels != stated)
-        if declared.dtype == "text" and not (stated or declared.kind):
-            return self._learnt_levels(j, str)
+            return _of_levels(declared, levels, stated=True, listed_empty=len(levels) < len(stated))
         forms = Noisy(np.zeros(len(Form)), 1.0)
-        if declared.dtype not in ("bool", "date") and "int" not in declared.dtype:
+        is_plain = declared.dtype in ("bool", "date") or "int" in declared.dtype
+        if not is_plain and (declared.dtype != "text" or stated or declared.kind):
             forms = self.curator.forms(j, self._purpose("types", j, _FORMS))
-        if stated:
+        if stated is not None:
             return self._binned(j, _ranged(declared, stated), forms)
-        if declared.is_quantity and declared.kind != "category":
-            return self._binned(j, Column(declared.name, "number", declared.dtype, (), declared.zone), forms)
-        kind = "truth" if declared.dtype == "bool" else _kind(forms, declared._replace(kind=None))
-        if declared.kind == "category" or declared.dtype == "category":
-            whole = "int" in declared.dtype or _finest(forms, [*DECIMALS, Form.UNROUNDED], Form.WHOLE) == Form.WHOLE
-            numeric = declared.is_quantity or (kind == "number" and declared.dtype == "category")
-            if kind != "truth":
-                return self._learnt_levels(j, (int if whole else float) if numeric else str)
-        kind = kind if declared.kind in (None, "category") else declared.kind
-        if kind == "truth":
+        seen = _kind(forms, declared)
+        if "truth" in (kind := declared.kind or seen, seen):
             return Coding(Column(declared.name, "category", "bool", (False, True)))
-        if kind == "category":
-            return self._learnt_levels(j, str)
-        dtype = "float64" if kind == "number" else "datetime"
-        return self._binned(j, Column(declared.name, "number", dtype), forms)
+        if kind == "category" or declared.dtype == "category":
+            whole = _finest(forms, [*DECIMALS, Form.UNROUNDED], Form.WHOLE) == Form.WHOLE
+            numeric = seen == "number" and declared.dtype
+            return self._learnt_levels(j, (int if whole else float) if numeric else str)
+        dtype = declared.dtype if declared.is_quantity else _DTYPES[kind]
+        return self._binned(j, Column(declared.name, "number", dtype, (), declared.zone), forms)
 
     def _learnt_levels(self, j: int, kind: type) -> Coding:
         texts = self.curator.levels(j, self._purpose("levels", j, _LEVELS))[:MOST_LEVELS]
-        try:
-            levels = [text if kind is str else kind(float(text)) for text in texts]
-        except (ValueError, OverflowError):
-            levels = list(texts)
+        levels: Sequence[Level] = texts
+        with contextlib.suppress(ValueError, ArithmeticError):
+            levels = texts if kind is str else [kind(Decimal(text)) for text in texts]
         return _of_levels(self.curator.columns[j], levels)
 
     def _rounded(self, j: int, column: Column, forms: Noisy) -> Coding:
@@ -253,8 +261,9 @@ class DomainLearner:
         coding = dataclasses.replace(coding, cuts=cuts, stated=stated is not None)
         for parts in (_MAGNITUDES, *[_REFINING] * _MOST_REFINEMENTS):
             noisy = self.curator.histogram(j, coding, self._purpose("limits", j, parts))
-            if (held := _held(cuts, noisy)) is None:
-                return coding if parts != _MAGNITUDES else self._unlocated(coding)
+            is_first = parts == _MAGNITUDES
+            if (held := held_bins(cuts, noisy, _LIKELY if is_first else FAINT)) is None:
+                return self._unlocated(coding) if is_first else coding
             cuts, counts = cuts[held.start : held.stop + 1], np.maximum(noisy.counts[held], 0)
             crowded = counts[np.diff(cuts) > 1].max(initial=0) > max(0.4 * counts.sum(), 8 * noisy.sigma)
             cuts = _divided(cuts, counts, noisy.sigma)

@@ -6,6 +6,7 @@ Nothing here has the rows. It works on the answers of a `Curator`, so it may do 
 import itertools
 import math
 import numbers
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ from genlearn.model.private.margins import Margin
 from genlearn.model.private.mechanisms import Mechanisms, Noisy, Purpose
 from genlearn.model.private.mixture import PrivateMixture
 from genlearn.model.private.rows import Curator
+from genlearn.model.synthesis.identifiers import Identifier, Identifiers, Spelling
 from genlearn.table.group_names import KeyName, key_name
 from genlearn.table.schema import Column, Schema, find_column
 from genlearn.table.survey import Survey
@@ -75,11 +77,11 @@ def _refuse_unnamed_groups(curator: Curator, mechanisms: Mechanisms) -> None:
         (first, repeated), sigma = curator.repeats(j, purpose)
         is_key = key_name(names[j]) == KeyName.NUMBERED_PERSON or first > 10 + 3 * sigma
         if is_key and repeated > 4 * sigma:
+            none = setting("group", False if option_name("group") == "group" else "none")
             raise ValueError(
                 f"Column {show(names[j])} seems to be the key of people with several rows, whom a "
                 f"guarantee for single rows would not cover. Name it, as in "
-                f"{setting('group', names[j])}, or say that each row is another person with "
-                f"{setting('group', False)}."
+                f"{setting('group', names[j])}, or say that each row is another person with {none}."
             )
 
 
@@ -204,6 +206,12 @@ def _survey(margins: Sequence[Margin], mixture: PrivateMixture) -> Survey:
     return Survey(n, low, high, np.rint(n * mixture.empty.mean(axis=0)), decimals)
 
 
+def _new_keys(curator: Curator, key: int) -> Identifier:
+    """Nine digits, whatever form the real keys have."""
+    column, spelling = curator.columns[key], Spelling(("123456789", *[string.digits] * 8))
+    return Identifier(column.name, key, column.is_quantity, spelling, np.zeros(1, bool), 9)
+
+
 def _warn_of_losses(margins: Sequence[Margin]) -> None:
     remedy = f"State them in {option_name('domain')}, or raise {option_name('epsilon')}."
     if lost := [margin.coding.column.name for margin in margins if not margin.coding.other]:
@@ -247,12 +255,13 @@ def fit_private(
     singles = fit.singles(codings, _SINGLES)
     n_rows = _total(size, singles)
     with serial_blas():
-        margins = [Margin(*pair, n_rows) for pair in zip(codings, singles, strict=True)]
+        margins = [Margin(*pair, n_rows).trimmed() for pair in zip(codings, singles, strict=True)]
         margins, shares = fit.classes(margins, cell)
     _warn_of_losses(margins)
-    inputs = [coding.column for coding in codings]
+    inputs = [margin.coding.column for margin in margins]
     if key is not None:
         inputs.insert(key, Column(names[key], "ignored", "object"))
+    parts = mechanisms.account(), Identifiers(() if key is None else (_new_keys(curator, key),))
     schema = Schema(tuple(inputs), curator.named, file_options=curator.settings)
     mixture, training = _mixture(margins, shares), Training(np.array([n_rows]), max(fit.n_rounds, 1))
-    return Model(schema, None, _survey(margins, mixture), training, (mixture, mechanisms.account()))
+    return Model(schema, None, _survey(margins, mixture), training, (mixture, *parts))

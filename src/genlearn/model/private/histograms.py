@@ -15,7 +15,7 @@ from genlearn.mixture.factors.base import Allowed, CellFactor, Conditional, Inve
 from genlearn.mixture.factors.categorical import Tabulated
 
 
-@record("histograms", widths="d >0", probabilities="k bins >=0", edges="edges", units="d >0")
+@record("histograms", widths="d >0", probabilities="k bins >=0", edges="ends", units="d >0")
 @dataclass(frozen=True, eq=False)
 class Histograms(CellFactor):
     """Column `j` has `widths[j]` bins. `probabilities` and `edges` hold the columns end to end.

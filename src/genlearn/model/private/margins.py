@@ -1,5 +1,6 @@
 """A column's distribution from its noisy counts, and the cells in which its tables are counted."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from genlearn.core.arrays import Floats, Ints, ratio
 from genlearn.model.private.coding import Coding
+from genlearn.model.private.domain import FAINT, held_bins
 from genlearn.model.private.mechanisms import Noisy
 
 # Below so many standard deviations of noise, a column is taken to have no empty cell, and no
@@ -30,6 +32,16 @@ class Margin:
     coding: Coding
     noisy: Noisy
     n_rows: float
+
+    def trimmed(self) -> "Margin":
+        """Without the outer bins in which these counts show no rows, unless they were stated."""
+        coding, (counts, sigma) = self.coding, self.noisy
+        if coding.cuts is None or (coding.stated and (np.diff(coding.cuts) == 1).all()):
+            return self
+        if (held := held_bins(coding.cuts, self.noisy, FAINT)) is None:
+            return self
+        coding = dataclasses.replace(coding, cuts=coding.cuts[held.start : held.stop + 1])
+        return Margin(coding, Noisy(np.append(counts[held], counts[-2:]), sigma), self.n_rows)
 
     @cached_property
     def counts(self) -> Floats:

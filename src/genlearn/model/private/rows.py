@@ -43,7 +43,7 @@ _Raw = Numbers | pl.Series | list[Any]
 Columns = tuple[int, ...]
 
 
-def unquoted(read: Callable[[], _Result]) -> _Result:
+def _unquoted(read: Callable[[], _Result]) -> _Result:
     """`read`, whose errors may quote a cell or number a row, with one that does neither."""
     try:
         return read()
@@ -53,6 +53,10 @@ def unquoted(read: Callable[[], _Result]) -> _Result:
         "The file cannot be read as a table. The reason may quote a row, so a private fit does not "
         "give it. To see it, read the file with read_table, or with a command without --epsilon."
     )
+
+
+def scan_of(path: Any, options: ReadOptions) -> Scan:
+    return _unquoted(functools.partial(Scan, path, options))
 
 
 def _declared(table: Table, j: int) -> Declared:
@@ -88,7 +92,7 @@ def _from_frame(table: Table, declared: Declared, j: int) -> _Raw:
 
 def _from_file(parts: Parts, options: ReadOptions, declared: Declared, j: int) -> _Raw:
     name = declared.name
-    chunks = unquoted(lambda: [chunk.column(name) for chunk in parts.chunks({name: Hint()})])
+    chunks = _unquoted(lambda: [chunk.column(name) for chunk in parts.chunks({name: Hint()})])
     if (stored := parts.types.get(name)) is None:
         return Cleaning((), escaped=True).worded(pl.concat(chunks).cast(pl.String))
     cleaning = Cleaning(tuple(options.empty), escaped=False)
@@ -138,7 +142,7 @@ class Curator:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, str | os.PathLike):
-            data = unquoted(functools.partial(Scan, data, ReadOptions()))
+            data = scan_of(data, ReadOptions())
         self._read: Callable[[Declared, int], _Raw]
         if isinstance(data, Scan):
             self._options, self._markers = data.options, tuple(data.options.empty)
