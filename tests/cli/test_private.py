@@ -32,13 +32,13 @@ def test_an_audit_is_written_on_request_and_is_said_not_to_be_private(genlearn):
 
 
 def test_options_that_do_not_go_together_and_a_missing_extra(genlearn, monkeypatch):
-    patients(30).assign(patient_id=1).to_csv("rows.csv", index=False)
-    assert "Add --epsilon" in genlearn("synthesize rows.csv --delta 1e-6", code=1).err
-    assert "Leave --time out" in genlearn("synthesize rows.csv --epsilon 1 --time seen", code=1).err
-    refusal = genlearn("synthesize rows.csv --epsilon 1000", code=1).err
+    patients(100).assign(patient_id=1).to_csv("rows.csv", index=False)
+    assert "Add --epsilon" in genlearn("synthesize rows.csv --delta 1e-6").err
+    assert "Leave --time out" in genlearn("synthesize rows.csv --epsilon 1 --time seen").err
+    refusal = genlearn("synthesize rows.csv --epsilon 100").err
     assert "--group patient_id" in refusal and "--group none" in refusal
     for name in [name for name in sys.modules if name.endswith(("private.fitting", "private.rows"))]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.delitem(sys.modules, "genlearn.model.private.mechanisms")
     monkeypatch.setitem(sys.modules, "opendp.prelude", None)
-    assert "the private extra" in genlearn("synthesize rows.csv --epsilon 1", code=1).err
+    assert "the private extra" in genlearn("synthesize rows.csv --epsilon 1").err

@@ -152,7 +152,8 @@ def held_bins(cuts: Floats, noisy: Noisy, least: float) -> slice | None:
 
     A tail's bins have `least` standard deviations of the noise, on average. It never crosses zero.
     """
-    z = noisy.counts[: len(cuts) - 1] / noisy.sigma
+    if not len(z := noisy.counts[: len(cuts) - 1] / noisy.sigma):
+        return None
     # Values that are spread thin stand out only over a run of bins.
     runs = np.convolve(np.where(z > _SURE, 0, z), np.ones(_RUN)) > _SURE * np.sqrt(_RUN)
     in_run = np.convolve(runs, np.ones(_RUN), "valid") > 0

@@ -38,6 +38,8 @@ MOST_COLUMNS = 200
 _SIZE, _KEYS, _SINGLES, _SELECTION = 0.005, 0.02, 0.15, 0.2
 _MOST_ROUNDS, _MOST_PAIRS, _MOST_TRIPLES, _MOST_CELLS = 80, 2500, 1000, 2000
 _STEPS, _LAST_STEPS = 30, 300
+# Penalties, over the noise. The last fit starts near its answer, and needs less.
+_PENALTY, _LAST_PENALTY = 0.7, 0.7
 # In standard deviations of a table's noise: the least count of a cell, and an error too small to mend.
 _LEAST_COUNT, _SLACK = 2.5, 0.5
 # Triples have at least this many rows a cell, in those standard deviations.
@@ -47,7 +49,7 @@ _MARGIN = 1 - 1e-12
 
 
 def _require_options(epsilon: Any, delta: Any, max_rows: Any) -> None:
-    for name, value, low, high in (("epsilon", epsilon, 0.001, 1e4), ("delta", delta, 1e-14, 0.01)):
+    for name, value, low, high in (("epsilon", epsilon, 0.001, 100), ("delta", delta, 1e-14, 0.01)):
         if isinstance(value, bool) or not (isinstance(value, numbers.Real) and low <= value <= high):
             raise ValueError(
                 f"{option_name(name)} must be a number from {low:g} to {high:g}, not {show(value)}."
@@ -172,8 +174,9 @@ class _Fit:
                 cells = candidates[places.index(worst)]
                 purpose = self._purpose("tables", cells, self.mechanisms.left / remaining * _MARGIN)
                 latent.observe(cells, self.curator.marginal(worst, purpose))
-                latent.refit(sigma, _STEPS if remaining > 1 else _LAST_STEPS)
+                latent.refit(_PENALTY / sigma, _STEPS)
                 advance()
+        latent.refit(_LAST_PENALTY / sigma, _LAST_STEPS)
         self.n_rounds = n_rounds
 
 

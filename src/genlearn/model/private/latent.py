@@ -10,7 +10,7 @@ from genlearn.model.private.mechanisms import Noisy
 Singles = NDArray[np.float32]
 Columns = tuple[int, ...]
 
-_CLASSES, _RATE, _PENALTY = 256, 0.2, 0.7
+_CLASSES, _RATE = 256, 0.2
 
 
 class LatentClasses:
@@ -79,13 +79,13 @@ class LatentClasses:
             slopes[b] += np.einsum("abk,ak->bk", back, shares[a])
         return np.asarray(slopes)
 
-    def refit(self, sigma: float, steps: int) -> None:
-        """The penalty is each class's divergence from the margins. It follows the counts' noise.
+    def refit(self, strength: float, steps: int) -> None:
+        """The penalty is each class's divergence from the margins.
 
-        A column of more cells can take up more of that noise, and is held closer.
+        A column of more cells can take up more noise, and is held closer.
         """
         roots = np.sqrt(self.widths / 8, dtype=np.float32).repeat(self.widths)[:, None]
-        penalty = np.float32(_PENALTY * self.n_rows / sigma) * roots
+        penalty = np.float32(strength * self.n_rows) * roots
         mean, square = np.zeros((2, *self._logits.shape), np.float32)
         for step in range(1, steps + 1):
             margins = np.log(self.shares.mean(axis=1, keepdims=True))

@@ -4,6 +4,7 @@ Costs add up under zCDP, also where each is chosen in view of earlier answers, s
 stays within a budget that was fixed beforehand (Whitehouse and others, 2023).
 """
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -35,21 +36,24 @@ class Purpose(NamedTuple):
 
 
 def _gaussian(scale: float) -> Any:
+    dp.enable_features("contrib")
     counts = dp.vector_domain(dp.atom_domain(T="i64"))
     return dp.m.make_gaussian(counts, dp.l2_distance(T="f64"), scale)
 
 
+@functools.cache
 def rho_of(epsilon: float, delta: float) -> float:
     """The largest rho that gives (epsilon, delta)-differential privacy."""
 
     def suffices(scale: float) -> bool:
         profile = dp.c.make_zCDP_to_approxDP(_gaussian(scale)).map(1.0)
-        return bool(profile.epsilon(delta) <= epsilon)
+        return bool(profile.delta(epsilon) <= delta)
 
-    # Bun and Steinke's bound, which is looser than OpenDP's, starts the search.
+    # Bun and Steinke's bound, which is looser than OpenDP's, ends the search. A rho above epsilon
+    # gives no guarantee, and starts it.
     log = -math.log(delta)
     enough = (math.sqrt(log + epsilon) + math.sqrt(log)) / epsilon / math.sqrt(2)
-    scale = dp.binary_search(suffices, bounds=(enough / 100, 2 * enough))
+    scale = dp.binary_search(suffices, bounds=(1 / math.sqrt(2 * (epsilon + 1)), 2 * enough))
     return 0.5 / (scale * _ROUNDING) ** 2
 
 
@@ -60,7 +64,6 @@ class Mechanisms:
     """
 
     def __init__(self, epsilon: float, delta: float, max_rows: int, n_thresholds: int) -> None:
-        dp.enable_features("contrib")
         self.epsilon, self.delta, self.max_rows = epsilon, delta, max_rows
         self._spare_delta = delta / 2 if n_thresholds else 0.0
         self._delta_each = self._spare_delta / max(n_thresholds, 1)
