@@ -13,7 +13,9 @@ def test_synthesize_with_a_budget_audits_nothing_and_saves_a_model(genlearn):
     table.to_csv("rows.csv", index=False)
     domain = {"age": {"low": 30, "high": 50}, "state": ["ill", "well"]}
     Path("domain.json").write_text(json.dumps(domain))
-    result = genlearn("synthesize rows.csv --epsilon 5 --domain domain.json -o new.csv --save m.json")
+    result = genlearn(
+        "synthesize rows.csv --epsilon 5 --domain domain.json -o new.csv --save m.json"
+    )
     new = pd.read_csv("new.csv")
     assert list(new) == list(table) and abs(len(new) - 2000) < 150
     assert new["age"].between(30, 50).all() and set(new["state"]) == {"ill", "well"}
@@ -37,7 +39,9 @@ def test_options_that_do_not_go_together_and_a_missing_extra(genlearn, monkeypat
     assert "Leave --time out" in genlearn("synthesize rows.csv --epsilon 1 --time seen").err
     refusal = genlearn("synthesize rows.csv --epsilon 100").err
     assert "--group patient_id" in refusal and "--group none" in refusal
-    for name in [name for name in sys.modules if name.endswith(("private.fitting", "private.rows"))]:
+    for name in [
+        name for name in sys.modules if name.endswith(("private.fitting", "private.rows"))
+    ]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.delitem(sys.modules, "genlearn.model.private.mechanisms")
     monkeypatch.setitem(sys.modules, "opendp.prelude", None)

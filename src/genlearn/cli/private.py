@@ -26,7 +26,7 @@ DomainFile = Annotated[
     Option(
         "--domain",
         metavar="FILE",
-        help='Public levels and ranges as JSON: {"sex": ["f", "m"], "age": {"low": 0, "high": 99}}.',
+        help='Public values, as JSON: {"sex": ["f", "m"], "age": {"low": 0, "high": 99}}.',
         **_PANEL,
     ),
 ]
@@ -100,7 +100,13 @@ def synthesize_privately(
     n, columns = rows or model.survey.n_rows, model.schema.inputs
     asked = conditions(given, columns, "--given"), conditions(bounds, columns, "--bounds")
     frames = sample_frames(
-        model, n, given=asked[0], bounds=asked[1], empty=empty, rng=seed, n_threads=private.n_threads
+        model,
+        n,
+        given=asked[0],
+        bounds=asked[1],
+        empty=empty,
+        rng=seed,
+        n_threads=private.n_threads,
     )
     write_rows(frames, output)
     piped = goes_to_stdout(output)
@@ -109,6 +115,6 @@ def synthesize_privately(
             say(sentence)
         say(f"Wrote {counted(n, 'row')}{'' if piped else f' to {output}'}.")
     if report is not None:
-        warn("The audit reads the real rows. Its report, and any message after this, are not private.")
+        warn("The audit reads the real rows. Its report and any later message are not private.")
         new = private.sample(model.survey.n_rows, rng=seed)
         write_report(gl.audit(table.collect(), new, rng=seed), report)

@@ -1,5 +1,6 @@
 """The estimator with a guarantee of differential privacy."""
 
+import re
 from typing import Any, ClassVar, Self
 
 from sklearn.base import DensityMixin
@@ -20,8 +21,10 @@ def _public_backend(X: Any) -> Backend:
     backend = backend_of(X)
     if backend.types is None:
         return backend
-    listing = ("cat", "enum")
-    types = {k: None if str(v).lower().startswith(listing) else v for k, v in backend.types.items()}
+    types = {
+        name: None if re.search("(?i)categor|enum", str(dtype)) else dtype
+        for name, dtype in backend.types.items()
+    }
     return Backend(backend.library, types)
 
 
@@ -115,7 +118,7 @@ class PrivateDensity(DensityMixin, DensityEstimator):
         view._backend = Backend(self._backend.library)
         return view
 
-    def sample(  # type: ignore[override]
+    def sample(
         self, n: int = 1, given: Any = None, bounds: Any = None, empty: bool = True, rng: Any = None
     ) -> Any:
         """A table of `n` new rows, with the options of `AutoDensity.sample`. It costs no budget."""

@@ -125,7 +125,7 @@ def test_recorded_answers_give_the_same_model_from_another_table(tmp_path, optio
 
 ODD_ROWS = [
     "Total,Total,Total,Total,Total,Total",
-    '1e400,"1,5",maybe,ILL,٢٠٢٠-٠١-٠١ ١٢:٣٠,x',
+    '1e400,"1,5",maybe,ILL,2020-01-01 \u0661\u0662:30,x',
     "007,12.3456789,,7,13/02/2020 25:61,x",
     "-3",
 ]
@@ -157,7 +157,9 @@ def test_a_person_of_many_rows_moves_each_count_by_at_most_the_bound():
 
 def assert_within_sensitivity(model, first, second, rows):
     spent = pl.DataFrame({name: list(model.spent_[name]) for name in ("step", "rho", "noise")})
-    for (step, rho, noise), one, other in zip(spent.rows(), first.inputs, second.inputs, strict=True):
+    for (step, rho, noise), one, other in zip(
+        spent.rows(), first.inputs, second.inputs, strict=True
+    ):
         if step == "levels":
             one, other = ([counts.get(key, 0) for key in one | other] for counts in (one, other))
         moved = abs(np.subtract(one, other))
@@ -189,10 +191,12 @@ def test_a_file_that_cannot_be_read_is_not_quoted(tmp_path):
 
 def test_people_of_several_rows_are_refused_unless_the_unit_is_stated(seeded_noise):
     table = patients()[["age"]].assign(patient_id=np.arange(3000) // 10, member=["y", "n"] * 1500)
-    with pytest.raises(ValueError, match='\'patient_id\' seems.*group="patient_id".*group=False'):
+    with pytest.raises(ValueError, match=r'seems to be.*group="patient_id".*group=False'):
         gl.PrivateDensity().fit(table)
     assert "keys" not in set(gl.PrivateDensity(group=False).fit(table).spent_["step"])
-    assert "keys" in set(gl.PrivateDensity().fit(table.assign(patient_id=range(3000))).spent_["step"])
+    assert "keys" in set(
+        gl.PrivateDensity().fit(table.assign(patient_id=range(3000))).spent_["step"]
+    )
     new = gl.PrivateDensity(epsilon=5, group="patient_id").fit(table).sample(500, rng=0)
     assert list(new) == list(table) and new["patient_id"].is_unique
     assert new["patient_id"].min() >= 10**8

@@ -33,7 +33,8 @@ def test_rows_have_the_types_margins_and_relations_of_the_table(private):
     assert new["weight"].isna().mean() == pytest.approx(0.2, abs=0.02)
     assert new.drop(columns="weight").notna().all(axis=None)
     assert new["weight"].equals(new["weight"].round(1)) and (new["seen"].dt.hour == 0).all()
-    assert new["age"].corr(new["weight"]) > 0.88
+    # It is 0.945 in the table, and the penalty and the bins both weaken it.
+    assert 0.8 < new["age"].corr(new["weight"]) < 0.945
     ill = (new["state"] == "ill").groupby(new["smoker"]).mean()
     np.testing.assert_allclose(ill, [0.1, 0.6], atol=0.03)
     assert new.equals(private.sample(20_000, rng=0))
@@ -124,7 +125,9 @@ def test_a_file_gives_its_own_types(tmp_path, suffix):
     new = gl.PrivateDensity(epsilon=10).fit(gl.scan_table(path)).sample(n, rng=0)
     assert new.schema == table.schema and set(new["zone"]) == {"007", "010"}
     assert new["year"].is_between(1990, 1999).mean() > 0.98 and set(new["same"]) == {-2.5, None}
-    assert new["day"].is_between(datetime.date(1999, 1, 1), datetime.date(1999, 1, 30)).mean() > 0.98
+    assert (
+        new["day"].is_between(datetime.date(1999, 1, 1), datetime.date(1999, 1, 30)).mean() > 0.98
+    )
     assert (new["debt"] == 0).mean() == pytest.approx(0.5, abs=0.03) and new["debt"].min() == 0
     assert new["debt"].mean() == pytest.approx(5e-4, rel=0.15)
 

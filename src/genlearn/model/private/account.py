@@ -49,11 +49,12 @@ class Account(Part):
     def sentences(self) -> list[str]:
         """The guarantee, its unit, and where the budget went."""
         shares = self.facts()["differential_privacy"]["spent"]
+        listed = ", ".join(f"{step} {share:.1%}" for step, share in shares.items())
         unit = "one row" if self.max_rows == 1 else f"up to {self.max_rows:,} rows that count"
         return [
             f"The model and its rows are differentially private, with epsilon {self.epsilon:g} and "
             f"delta {self.delta:g}, for a person of {unit}. Column names and types are public.",
-            f"The budget went to: {', '.join(f'{step} {part:.1%}' for step, part in shares.items())}.",
+            f"The budget went to: {listed}.",
         ]
 
     def table(self, library: str) -> Any:

@@ -87,5 +87,7 @@ class Coding:
         """A value beyond the limits counts as the nearest within them."""
         assert self.cuts is not None
         steps = values / self.unit
-        bins = np.searchsorted(self.cuts[1:-1], (np.floor if self.is_time else np.rint)(steps), "right")
+        bins = np.searchsorted(
+            self.cuts[1:-1], (np.floor if self.is_time else np.rint)(steps), "right"
+        )
         return np.where(np.isnan(values), self.empty, bins)

@@ -32,7 +32,7 @@ _FINE = 1e-4
 # A quantity gets about so many bins of equal counts, or one for each of its values if no more.
 _BINS, _FEW_VALUES, _MOST_REFINEMENTS = 24, 32, 5
 # In standard deviations of the noise: counts that no empty bin reaches, few do, and many do.
-_SURE, _LIKELY, FAINT = 5.0, 1.5, 0.7
+_SURE, _LIKELY, FAINT = 5.0, 1.5, 0.9
 _RUN = 4
 _TINY = 2.0**-60
 _DTYPES = {"number": "float64", "date": "datetime"}
@@ -85,8 +85,8 @@ def _ranged(declared: Declared, ends: tuple[Any, Any]) -> Column:
 
 def _range(column: Column, ends: tuple[Any, Any]) -> Floats:
     """In numbers or seconds."""
-    cells = np.array(as_range(ends, column, option_name("domain")))
-    return cells * (86400 if column.dtype == "date" else 1)
+    cells = as_range(ends, column, option_name("domain"))
+    return np.asarray(np.multiply(cells, 86400 if column.dtype == "date" else 1))
 
 
 def may_need_levels(columns: Sequence[Declared], stated: Mapping[int, Stated]) -> list[int]:
@@ -137,7 +137,7 @@ def _grid(coding: Coding) -> Floats:
     """Cuts that are the same for every table: powers of two, or for dates spans of years."""
     if coding.column.dtype in ("date", "datetime"):
         years = np.r_[1, 1000, 1700:1900:100, 1900:1980:20, 1980:2060:8, 2060, 2100, 2200, 9999]
-        return np.rint((years - 1970) * _YEAR / coding.unit)
+        return np.asarray(np.rint((years - 1970) * _YEAR / coding.unit))
     powers = 2.0 ** np.arange(round(np.log2(2.0**63 / coding.unit)) if not coding.is_time else 34)
     return np.concatenate([1 - powers[::-1], powers])
 
@@ -239,14 +239,18 @@ class DomainLearner:
         """With the finest steps that the noisy counts show, which settle a type not declared."""
         is_open = not self.curator.columns[j].is_quantity
         if column.dtype in TIME_UNITS:
-            form = _finest(forms, list(SECONDS), Form.DAY if column.dtype == "date" else Form.SECOND)
+            form = _finest(
+                forms, list(SECONDS), Form.DAY if column.dtype == "date" else Form.SECOND
+            )
             dtype = "date" if is_open and form == Form.DAY else column.dtype
             return Coding(dataclasses.replace(column, dtype=dtype), None, SECONDS[form], 0)
         usual = Form.WHOLE if "int" in column.dtype else Form.UNROUNDED
         if (form := _finest(forms, [*DECIMALS, Form.UNROUNDED], usual)) == Form.UNROUNDED:
             return Coding(column, None, _TINY, UNROUNDED)
         dtype = "int64" if is_open and form == Form.WHOLE else column.dtype
-        return Coding(dataclasses.replace(column, dtype=dtype), None, 10.0 ** -DECIMALS[form], DECIMALS[form])
+        return Coding(
+            dataclasses.replace(column, dtype=dtype), None, 10.0 ** -DECIMALS[form], DECIMALS[form]
+        )
 
     def _binned(self, j: int, column: Column, forms: Noisy) -> Coding:
         """Bins that close in on the values, from the fixed grid. With no bins if none stand out."""
@@ -266,7 +270,9 @@ class DomainLearner:
             if (held := held_bins(cuts, noisy, _LIKELY if is_first else FAINT)) is None:
                 return self._unlocated(coding) if is_first else coding
             cuts, counts = cuts[held.start : held.stop + 1], np.maximum(noisy.counts[held], 0)
-            crowded = counts[np.diff(cuts) > 1].max(initial=0) > max(0.4 * counts.sum(), 8 * noisy.sigma)
+            crowded = counts[np.diff(cuts) > 1].max(initial=0) > max(
+                0.4 * counts.sum(), 8 * noisy.sigma
+            )
             cuts = _divided(cuts, counts, noisy.sigma)
             coding = dataclasses.replace(coding, cuts=cuts)
             if not crowded or (np.diff(cuts) == 1).all():
@@ -279,4 +285,6 @@ class DomainLearner:
         assert coding.cuts is not None
         if not coding.stated:
             return dataclasses.replace(coding, cuts=np.zeros(1))
-        return dataclasses.replace(coding, cuts=np.unique(np.rint(np.linspace(*coding.cuts[[0, -1]], 9))))
+        return dataclasses.replace(
+            coding, cuts=np.unique(np.rint(np.linspace(coding.cuts[0], coding.cuts[-1], 9)))
+        )

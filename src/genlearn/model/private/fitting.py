@@ -37,20 +37,22 @@ MOST_COLUMNS = 200
 # Shares of the whole budget, of what the domain leaves, and of a round.
 _SIZE, _KEYS, _SINGLES, _SELECTION = 0.005, 0.02, 0.15, 0.2
 _MOST_ROUNDS, _MOST_PAIRS, _MOST_TRIPLES, _MOST_CELLS = 80, 2500, 1000, 2000
-_STEPS, _LAST_STEPS = 30, 300
-# Penalties, over the noise. The last fit starts near its answer, and needs less.
-_PENALTY, _LAST_PENALTY = 0.7, 0.7
-# In standard deviations of a table's noise: the least count of a cell, and an error too small to mend.
+_STEPS, _LAST_STEPS = 30, 200
+# The strength of the penalty, times the noise.
+_PENALTY = 2.0
+# In standard deviations of the noise: a cell's least count, and an error too small to mend.
 _LEAST_COUNT, _SLACK = 2.5, 0.5
 # Triples have at least this many rows a cell, in those standard deviations.
 _TRIPLE_COUNT = 0.6
 # The last mechanism leaves this share of its due unspent, so that rounding cannot overspend.
-_MARGIN = 1 - 1e-12
+_MARGIN = 1 - 1e-11
 
 
 def _require_options(epsilon: Any, delta: Any, max_rows: Any) -> None:
     for name, value, low, high in (("epsilon", epsilon, 0.001, 100), ("delta", delta, 1e-14, 0.01)):
-        if isinstance(value, bool) or not (isinstance(value, numbers.Real) and low <= value <= high):
+        if isinstance(value, bool) or not (
+            isinstance(value, numbers.Real) and low <= float(value) <= high
+        ):
             raise ValueError(
                 f"{option_name(name)} must be a number from {low:g} to {high:g}, not {show(value)}."
             )
@@ -136,10 +138,14 @@ class _Fit:
         for margin, noisy in zip(margins, again, strict=True):
             precisions = np.array([margin.noisy.sigma, noisy.sigma]) ** -2.0
             counts = np.average([margin.noisy.counts, noisy.counts], axis=0, weights=precisions)
-            found.append(Margin(margin.coding, Noisy(counts, precisions.sum() ** -0.5), margin.n_rows))
+            found.append(
+                Margin(margin.coding, Noisy(counts, precisions.sum() ** -0.5), margin.n_rows)
+            )
         return found
 
-    def classes(self, margins: list[Margin], target: int | None) -> tuple[list[Margin], list[Floats]]:
+    def classes(
+        self, margins: list[Margin], target: int | None
+    ) -> tuple[list[Margin], list[Floats]]:
         """The margins, and for each column the classes' shares of its codes."""
         mechanisms, n = self.mechanisms, margins[0].n_rows
         d = sum(margin.coding.other > 0 for margin in margins)
@@ -161,22 +167,29 @@ class _Fit:
         shares = np.split(latent.shares.astype(np.float64), latent.offsets[1:-1])
         return margins, list(map(Margin.by_code, margins, merged, shares))
 
-    def _rounds(self, latent: LatentClasses, n_rounds: int, sigma: float, target: int | None) -> None:
+    def _rounds(
+        self, latent: LatentClasses, n_rounds: int, sigma: float, target: int | None
+    ) -> None:
         candidates = _candidates(latent.widths, latent.n_rows / sigma / _TRIPLE_COUNT, target)
         weights = [_weight(latent.widths, cells, target) for cells in candidates]
         places = [tuple(self.wanted[j] for j in cells) for cells in candidates]
         with progress.task("Counting with noise", n_rounds) as advance:
             for remaining in range(n_rounds, 0, -1):
-                rho = _SELECTION * self.mechanisms.left / remaining
-                expected = (np.rint(latent.expected(cells)).astype(np.int64) for cells in candidates)
+                rho = self.mechanisms.left / remaining * _MARGIN
+                expected = (
+                    np.rint(latent.expected(cells)).astype(np.int64) for cells in candidates
+                )
                 guesses = list(zip(places, expected, weights, strict=True))
-                worst = self.curator.worst(guesses, round(_SLACK * sigma), Purpose("selection", (), rho))
+                worst = self.curator.worst(
+                    guesses, round(_SLACK * sigma), Purpose("selection", (), _SELECTION * rho)
+                )
                 cells = candidates[places.index(worst)]
-                purpose = self._purpose("tables", cells, self.mechanisms.left / remaining * _MARGIN)
+                purpose = self._purpose("tables", cells, (1 - _SELECTION) * rho)
                 latent.observe(cells, self.curator.marginal(worst, purpose))
                 latent.refit(_PENALTY / sigma, _STEPS)
                 advance()
-        latent.refit(_LAST_PENALTY / sigma, _LAST_STEPS)
+        for steps in (_STEPS, 2 * _STEPS, _LAST_STEPS):
+            latent.refit(_PENALTY / sigma, steps)
         self.n_rounds = n_rounds
 
 
@@ -196,7 +209,10 @@ def _mixture(margins: Sequence[Margin], shares: Sequence[Floats]) -> PrivateMixt
         # A column with no bins is always empty, and has one so that the factor is whole.
         tables = [filled[j] if codings[j].other else np.ones((k, 1)) for j in bins]
         edges = np.concatenate([codings[j].edges for j in bins])
-        widths, units = np.array([len(t.T) for t in tables]), np.array([codings[j].cell_unit for j in bins])
+        widths, units = (
+            np.array([len(t.T) for t in tables]),
+            np.array([codings[j].cell_unit for j in bins]),
+        )
         factors.append(Histograms(np.array(bins), widths, np.hstack(tables), edges, units))
     joint = Joint(np.ones(1), np.zeros(k, np.int64), np.full(k, 1 / k), tuple(factors))
     return PrivateMixture(joint, empty=empty)
@@ -228,8 +244,8 @@ def _warn_of_losses(margins: Sequence[Margin]) -> None:
         if margin.coding.other and margin.counts[margin.coding.other] > 0.1 * margin.n_rows
     ]:
         warn(
-            f"Over a tenth of the rows of {show_all(partial)} seem to have levels that were neither "
-            f"stated nor learnt, so other levels are drawn in their place. {remedy}"
+            f"Over a tenth of the rows of {show_all(partial)} seem to have levels that were "
+            f"neither stated nor learnt, so other levels are drawn in their place. {remedy}"
         )
 
 
@@ -248,7 +264,9 @@ def fit_private(
     stated = stated_domain(domain, curator.columns)
     cell = None if target is None else find_column(target, [names[j] for j in wanted])
     n_thresholds = len(set(may_need_levels(curator.columns, stated)) - {key})
-    mechanisms = Mechanisms(float(epsilon), float(delta), 1 if key is None else int(max_rows), n_thresholds)
+    mechanisms = Mechanisms(
+        float(epsilon), float(delta), 1 if key is None else int(max_rows), n_thresholds
+    )
     curator.begin(mechanisms, key)
     if group is None:
         _refuse_unnamed_groups(curator, mechanisms)
@@ -266,5 +284,8 @@ def fit_private(
         inputs.insert(key, Column(names[key], "ignored", "object"))
     parts = mechanisms.account(), Identifiers(() if key is None else (_new_keys(curator, key),))
     schema = Schema(tuple(inputs), curator.named, file_options=curator.settings)
-    mixture, training = _mixture(margins, shares), Training(np.array([n_rows]), max(fit.n_rounds, 1))
+    mixture, training = (
+        _mixture(margins, shares),
+        Training(np.array([n_rows]), max(fit.n_rounds, 1)),
+    )
     return Model(schema, None, _survey(margins, mixture), training, (mixture, *parts))

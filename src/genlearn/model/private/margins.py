@@ -22,7 +22,7 @@ _MOST_LEVELS, _MOST_BINS = 40, 16
 def projected(counts: Floats, total: float) -> Floats:
     """The nearest counts that are not negative and have this total."""
     excess = np.cumsum(np.sort(counts)[::-1]) - total
-    return np.maximum(counts - (excess / np.arange(1, len(counts) + 1)).max(), 0)
+    return np.maximum(counts - float(np.max(excess / np.arange(1, len(counts) + 1))), 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,8 +46,8 @@ def rho_of(epsilon: float, delta: float) -> float:
     """The largest rho that gives (epsilon, delta)-differential privacy."""
 
     def suffices(scale: float) -> bool:
-        profile = dp.c.make_zCDP_to_approxDP(_gaussian(scale)).map(1.0)
-        return bool(profile.delta(epsilon) <= delta)
+        converted: Any = dp.c.make_zCDP_to_approxDP(_gaussian(scale))
+        return bool(converted.map(1.0).delta(epsilon) <= delta)
 
     # Bun and Steinke's bound, which is looser than OpenDP's, ends the search. A rho above epsilon
     # gives no guarantee, and starts it.
@@ -99,7 +99,7 @@ class Mechanisms:
         """The exponential mechanism. Each row moves each score by at most `sensitivity`."""
         scale = sensitivity * self.sigma(purpose.rho)
         space = dp.vector_domain(dp.atom_domain(T="i64")), dp.linf_distance(T="i64")
-        mechanism = dp.m.make_noisy_max(*space, dp.zero_concentrated_divergence(), scale)
+        mechanism: Any = dp.m.make_noisy_max(*space, dp.zero_concentrated_divergence(), scale)
         self._charge(purpose, mechanism.map(sensitivity * self.max_rows), scale)
         return int(self._release(mechanism, scores.tolist()))
 
@@ -109,7 +109,7 @@ class Mechanisms:
         keyed = dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64"))
         metric = dp.l02inf_distance(dp.absolute_distance(T="i64"))
         threshold = most + 1 + math.ceil(-ndtri(self._delta_each / most / 2) * sigma)
-        mechanism = dp.m.make_gaussian_threshold(keyed, metric, sigma, threshold)
+        mechanism: Any = dp.m.make_gaussian_threshold(keyed, metric, sigma, threshold)
         rho, delta = mechanism.map((most, most, most))
         self._charge(purpose, rho, sigma, delta)
         return sorted(self._release(mechanism, dict(counts)))

@@ -56,7 +56,9 @@ class PrivateMixture(Mixture):
         allowed: Any = given.conditions[cell].allowed if cell in given.conditions else None
         if isinstance(factor, Histograms):
             allowed, edges = factor.overlap(at, allowed)
-        empty = self.empty[:, [cell]] if given.empty or not shares.size else np.zeros((self.size, 1))
+        empty = (
+            self.empty[:, [cell]] if given.empty or not shares.size else np.zeros((self.size, 1))
+        )
         filled = (1 - empty) * shares * (1 if allowed is None else allowed)
         return np.hstack([filled, empty * (cell not in given.conditions)]), edges
 

@@ -13,6 +13,7 @@ import copy
 import dataclasses
 import functools
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from typing import Any, TypeVar
 import narwhals as nw
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import positions
@@ -69,7 +71,7 @@ def _declared(table: Table, j: int) -> Declared:
     else:
         dtype = nw.from_native(native).schema.dtypes()[j]
     word = str(dtype).lower()
-    if word.startswith(("int", "uint", "float", "double", "decimal", "date", "timest", "timed", "dur")):
+    if re.match(r"u?int\d|float|double|decimal|date|timestamp|timedelta|duration", word):
         empty = as_table(native[:0] if table.backend != "pandas" else native.iloc[:0]).column(j)
         if isinstance(empty, Numbers):
             return Declared(name, empty.dtype, empty.zone)
@@ -124,7 +126,9 @@ def _distinct(raw: _Raw) -> tuple[Ints, Floats | pl.Series]:
     if isinstance(raw, Numbers):
         values, places = np.unique(raw.floats(), return_inverse=True)
         return places, values
-    texts = raw if isinstance(raw, pl.Series) else pl.Series(map(cells.as_text, raw), dtype=pl.String)
+    texts = (
+        raw if isinstance(raw, pl.Series) else pl.Series(map(cells.as_text, raw), dtype=pl.String)
+    )
     texts = texts.alias("").fill_null("")
     return texts.rank("dense").to_numpy().astype(np.int64) - 1, texts.unique().sort()
 
@@ -156,7 +160,7 @@ class Curator:
         self.settings = settings_of(self._options)
         self._kept: Ints | slice = slice(None)
         self._loaded: dict[int, tuple[Ints, Cells]] = {}
-        self._codes: dict[int, tuple[Ints, int]] = {}
+        self._codes: dict[int, tuple[NDArray[np.int8], int]] = {}
         self._tables: dict[Columns, Ints] = {}
 
     def begin(self, mechanisms: Mechanisms, group: int | None) -> None:
