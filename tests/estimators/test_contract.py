@@ -22,12 +22,17 @@ def discovered():
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, gl.PrivateDensity):
+        return {
+            "check_estimators_empty_data_messages": "an error would reveal that there is no row"
+        }
     drawn = (gl.AutoClassifier, gl.AutoDensity, gl.MixtureModel, gl.MixtureDiscriminant)
     reason = "folds and starts are drawn from the rows"
     check = "check_sample_weight_equivalence_on_dense_data"
     return {check: reason} if isinstance(estimator, drawn) else {}
 
 
+@pytest.mark.filterwarnings("ignore:The budget is too small")
 @parametrize_with_checks(
     [*discovered(), gl.GaussianDiscriminant(shared=False)], expected_failed_checks=expected_failures
 )

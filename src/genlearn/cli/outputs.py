@@ -23,7 +23,7 @@ from genlearn.table.schema import find_column
 
 _OUTPUTS = ("output", "save", "report")
 _TABLES = ("data", "other", "holdout")
-_FILES = ("model_file", "loss")
+_FILES = ("model_file", "loss", "domain")
 
 
 def _identity(file: Any) -> tuple[int, int] | None:

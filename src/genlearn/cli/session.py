@@ -21,6 +21,7 @@ _EXTRAS = {
     "fastexcel": "excel",
     "xlsxwriter": "excel",
     "torch": "gan",
+    "opendp": "private",
 }
 
 # The library's options whose flags have another name.

@@ -13,6 +13,7 @@ from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.stated import StatedMixture, bayes_risk, rule_table
 from genlearn.model.classical.threshold import ThresholdRule
 from genlearn.model.file import Saved
+from genlearn.model.private.account import Account
 from genlearn.model.queries.description import (
     chosen_options,
     describe,
@@ -139,6 +140,10 @@ def say_model(saved: Saved) -> None:
     say()
     if "generator" in record:
         say_synthesis(record)
+        return
+    if model.whole.has(Account):
+        for sentence in model.whole.part(Account).sentences:
+            say(sentence)
         return
     if model.has(Regression):
         _say_regression(record)

@@ -20,6 +20,7 @@ from genlearn.estimators.base import FittedModel, as_fitted
 from genlearn.estimators.gan import TabularGAN
 from genlearn.estimators.incremental import GaussianDiscriminant, NaiveBayes
 from genlearn.estimators.mixture import MixtureDiscriminant, MixtureModel
+from genlearn.estimators.private import PrivateDensity
 from genlearn.estimators.rule import BayesRule
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.io.codec import decode, encode
@@ -39,6 +40,7 @@ ESTIMATORS: dict[str, type[FittedModel]] = {
         AutoClassifier,
         AutoDensity,
         AutoRegressor,
+        PrivateDensity,
         TabularGAN,
         ThresholdClassifier,
         BayesRule,

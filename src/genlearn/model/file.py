@@ -37,6 +37,8 @@ _SUBJECTS = (
     "model.gan.generator",
     "mixture.factors.family_learners",
     "model.classical.stated",
+    "model.private.conditional",
+    "model.private.account",
     "fits.fit",
 )
 

@@ -21,7 +21,17 @@ from genlearn.cli.options import (
     Trees,
     group_options,
     links_option,
+    refuse,
     trees_option,
+)
+from genlearn.cli.private import (
+    Delta,
+    DomainFile,
+    Epsilon,
+    Favoured,
+    MaxRows,
+    Save,
+    synthesize_privately,
 )
 from genlearn.cli.terminal import counted, say
 
@@ -50,6 +60,12 @@ def synthesize(
     empty_cells: EmptyCells = True,
     force: Force = False,
     report: Report = None,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    domain: DomainFile = None,
+    max_rows: MaxRows = None,
+    target: Favoured = None,
+    save: Save = None,
     seed: Seed = 0,
     threads: Threads = None,
     files: FileOptions,
@@ -59,7 +75,30 @@ def synthesize(
     A fifth of the rows, or at most 5,000, are held out, to tell whether the new rows pass for
     real and whether they lie too near those that were learnt from. Where rows have a group's key,
     whole histories are held out and drawn. Passing the audit is no guarantee of privacy.
+
+    With --epsilon, the rows are differentially private. None is held out, and only --report asks
+    for an audit, which is not private.
     """
+    private = {"delta": delta, "domain": domain, "max_rows": max_rows, "target": target}
+    if epsilon is not None:
+        unfit = {"groups": groups, "time": time, "trees": trees, "link": link}
+        refuse("A private model has no histories, trees or links. Leave {} out.", **unfit)
+        synthesize_privately(
+            data,
+            files,
+            private | {"epsilon": epsilon, "group": group, "n_threads": threads},
+            output=output,
+            save=save,
+            report=report,
+            rows=rows,
+            given=given,
+            bounds=bounds,
+            empty=empty_cells,
+            seed=seed,
+        )
+        return
+    flags = {name.replace("_", "-"): value for name, value in private.items()}
+    refuse("{} is for a private model. Add --epsilon.", **flags, save=save)
     from genlearn.cli.inputs import conditions, scanned
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import say_synthesis

@@ -50,6 +50,7 @@ from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.stated import StatedMixture, rule_table
 from genlearn.model.classical.threshold import ThresholdRule
 from genlearn.model.model import Model
+from genlearn.model.private.account import Account
 from genlearn.model.queries.description import (
     ColumnFacts,
     chosen_options,
@@ -182,6 +183,11 @@ def overview_sections(model: Model, rows: ShownRows | None) -> list[Section]:
 
 def synthesis_sections(model: Model) -> list[Section]:
     record, sections = describe(model), []
+    if (account := model.whole.find(Account)) is not None:
+        caution = Caution(
+            "Its counts and ranges are noisy. Any real rows shown here are not private."
+        )
+        return [Section("Privacy", [*account.sentences, caution])]
     if sentences := synthesis_sentences(record):
         caution = Caution(
             "New rows carry no guarantee of privacy. gl.audit measures how near they lie."

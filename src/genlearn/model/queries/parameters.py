@@ -39,6 +39,7 @@ from genlearn.mixture.parameters import (
 from genlearn.model.automatic.blend import Blend
 from genlearn.model.classical.stated import StatedMixture, stated_parameters
 from genlearn.model.model import Model
+from genlearn.model.private.account import Account
 from genlearn.model.queries.description import GENERATORS
 from genlearn.model.queries.sampling import has_labels
 from genlearn.model.synthesis.synthesizer import Synthesizer
@@ -121,6 +122,9 @@ def blend_parameters(model: Model, priors: Lines) -> Parameters:
 
 def synthesis_parameters(model: Model) -> Parameters:
     """What the automatic model of a table with no target chose."""
+    if (account := model.find(Account)) is not None:
+        budget = [(name, getattr(account, name), "privacy") for name in ("epsilon", "delta", "rho")]
+        return tabulate(model, [_choices(model, budget, "fitted to noisy counts")])
     synthesizer = model.part(Synthesizer)
     size = sum(step.value is not None for step in synthesizer.chain)
     chosen = [("conditionals", size, f"new rows come from {GENERATORS[synthesizer.generator]}")]

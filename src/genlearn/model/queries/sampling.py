@@ -15,6 +15,7 @@ from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.mixture.joint import Condition, Given, impossible
 from genlearn.model.abilities import RowDrawer
 from genlearn.model.model import Model, WholeTable
+from genlearn.model.private.mixture import PrivateMixture
 from genlearn.model.synthesis.chain import WideLayout
 from genlearn.model.synthesis.identifiers import Identifiers
 from genlearn.model.synthesis.synthesizer import Synthesizer
@@ -28,7 +29,7 @@ _SEVERAL = (tuple, list, set, frozenset, range, np.ndarray)
 
 def has_labels(model: Model) -> bool:
     """Whether drawn rows come with a class or a component."""
-    return model.target is not None or not model.has(Synthesizer)
+    return model.target is not None or not (model.has(Synthesizer) or model.has(PrivateMixture))
 
 
 def label_column(model: Model) -> Column:
@@ -137,8 +138,8 @@ def _blocks(
     drawer = _drawer(model)
     with serial_blas():
         draw, size = drawer.sampler(asked), drawer.block_rows(len(model.schema.widths))
-    # Moving a synthesizer's values again could break their links.
-    limits = {} if isinstance(drawer, Synthesizer) else asked.limits
+    # Moving a synthesizer's values again could break their links, or fill empty cells.
+    limits = {} if isinstance(drawer, Synthesizer | PrivateMixture) else asked.limits
 
     def block(start: int) -> tuple[Floats, Ints]:
         with serial_blas():

@@ -10,6 +10,7 @@ from genlearn.core.messages import show
 from genlearn.core.threads import serial_blas
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
+from genlearn.model.private.mixture import PrivateMixture
 from genlearn.model.queries.sampling import _drawer
 from genlearn.model.questions.answers import ColumnDistribution
 from genlearn.model.questions.conditions import (
@@ -27,10 +28,16 @@ from genlearn.model.questions.simulation import rows_given
 from genlearn.rules.base import LABEL
 
 
+def _plain_mixture(model: Model) -> Mixture | None:
+    """The mixture that draws the model's rows, if it draws only complete ones."""
+    drawer = _drawer(model)
+    return drawer if isinstance(drawer, Mixture) and not model.has(PrivateMixture) else None
+
+
 def _require_missing_modelled(model: Model, cells: Iterable[int], option: str) -> None:
     """A model that draws only complete rows would say that no cell is ever empty."""
     for cell in cells:
-        if cell == LABEL or isinstance(_drawer(model), Mixture):
+        if cell == LABEL or _plain_mixture(model):
             raise ValueError(
                 f"{option}: None asks whether {show(column_at(model, cell).name)} is empty, which "
                 "this model does not learn. Leave the column out, or fit an AutoDensity."
@@ -38,8 +45,8 @@ def _require_missing_modelled(model: Model, cells: Iterable[int], option: str) -
 
 
 def _conditioned(model: Model, premise: Premise) -> Conditioned:
-    drawer = _drawer(model)
-    if not isinstance(drawer, Mixture) or drawer.warp is not None:
+    drawer = _plain_mixture(model)
+    if drawer is None or drawer.warp is not None:
         raise NoClosedFormError
     return Conditioned(drawer.joint, premise.given)
 
