@@ -81,7 +81,7 @@ def test_priors_and_loss_carry_over_however_they_are_written():
         (lambda: gl.NaiveBayes(missing="evidence").fit(X, y), "missing='evidence'"),
         (lambda: gl.NaiveBayes(priors=[0.2, 0.3, 0.5]).fit(X, y), "Model 1 has priors=None"),
         (lambda: gl.NaiveBayes().fit(X.drop(columns="width"), y), "not all have 'width'"),
-        (lambda: gl.NaiveBayes().fit(X.astype({"visits": str}), y), "'visits' is a number"),
+        (lambda: gl.NaiveBayes().fit(X.astype({"visits": "category"}), y), "'visits' is a number"),
         (lambda: gl.NaiveBayes().fit(X, pd.Series(y, name="wood")), "targets, 'tree' and 'wood'"),
         (lambda: gl.NaiveBayes(unlabeled="use").fit(X, [None, *y[1:]]), "unlabelled rows"),
         (lambda: gl.GaussianDiscriminant().fit(*mixed_table(holes=0.1)), "Empty cells under"),
