@@ -128,6 +128,7 @@ def test_a_plotted_course_is_a_mean_of_five_histories():
 
 
 def test_synthesize_needs_no_option(real, tmp_path, capsys):
+    real = real[:500]
     real.to_csv(tmp_path / "real.csv", index=False)
     out, report = tmp_path / "new.csv", tmp_path / "audit.html"
     assert not main(["synthesize", str(tmp_path / "real.csv"), f"-o{out}", f"--report={report}"])

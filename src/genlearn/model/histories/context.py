@@ -25,6 +25,7 @@ class Lags(NamedTuple):
     closing, nearing: `previous` in a group's last row alone, and in the row before that, since
         how a history ends depends on its state.
     mean, variety, volatility: its mean, distinct values and mean absolute change so far.
+    momentum, deviation: how far `previous` is from `before` and from `mean`, in proportion.
     anchor, slope: its value in the next row that is already drawn, and the even step to there.
     recalled: an earlier value other than the last. It is no input.
     sequel: its next level or change when the leading category last had its previous level.
@@ -42,6 +43,8 @@ class Lags(NamedTuple):
     mean: Any
     variety: Any
     volatility: Any
+    momentum: Any
+    deviation: Any
     anchor: Any
     slope: Any
     recalled: Any
@@ -73,6 +76,10 @@ def positions_in(lengths: Ints) -> tuple[Ints, Ints]:
     """For the rows of groups that follow each other: how many come before each, and after."""
     position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     return position, np.repeat(lengths, lengths) - 1 - position
+
+
+def _contrast(x: Floats, usual: Floats) -> Floats:
+    return (x - usual) / np.maximum(abs(x) + abs(usual), 1e-300)
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,6 +196,8 @@ class Context:
                 rows[:, lags.slope] = (anchors[live] - previous[live]) / (
                     ahead[:, None] / stride + 1
                 )
+                for place, usual in ((lags.momentum, lags.before), (lags.deviation, lags.mean)):
+                    rows[:, place] = _contrast(previous[live], rows[:, usual])
                 rows[:, lags.recalled] = self._recalled(earlier, previous[live], wide[at], rng)
                 rows[:, places[-1] + 1 : -1] = tallies[live] / step
             if step > 1 and self.leading is not None:

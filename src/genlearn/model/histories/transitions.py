@@ -313,7 +313,7 @@ class TransitionFitter:
         kept += (
             [lags.closing, lags.nearing, *context.shares(task.column)]
             if widths[task.column]
-            else [lags.mean, lags.volatility, lags.slope]
+            else [lags.mean, lags.momentum, lags.deviation, lags.volatility, lags.slope]
         )
         others = [*task.inputs, *(context.lags(j).change for j in settled if not widths[j])]
         others += [context.lags(j).repeat for j in settled if widths[j]]
