@@ -1,0 +1,1 @@
+"""SQLite files and PostgreSQL servers. Only `addresses` does without SQLAlchemy."""
