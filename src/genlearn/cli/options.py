@@ -12,7 +12,8 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A table: CSV, TSV, gzip, Parquet or xlsx; a quoted glob; or - for standard input.",
+        help="A table: CSV, TSV, gzip, Parquet or xlsx; a quoted glob; a SQLite file or "
+        "PostgreSQL URL; or - for standard input.",
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, as train writes it.")]
@@ -84,6 +85,7 @@ class FileOptions:
     header_row: Annotated[int | None, _reading("N", "The row of names, from 1; 0 for none.")] = None
     skip_rows: Annotated[list[str] | None, _reading("N,...", "Rows to leave out, from 1.")] = None
     sheet: Annotated[str | None, _reading("NAME", "A workbook's sheet, or its number.")] = None
+    table: Annotated[str | None, _reading("NAME", "A database's table or view.")] = None
     empty: Annotated[
         list[str] | None, _reading("TEXT", "What marks an empty cell, in place of NA; repeatable.")
     ] = None

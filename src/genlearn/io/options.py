@@ -39,6 +39,7 @@ class ReadOptions:
     header_row: int | None = _option(None, "The row of column names, from 1; 0 if there is none.")
     skip_rows: Sequence[int] = _option((), "Rows to leave out, numbered from 1 as in the file.")
     sheet: str | int | None = _option(None, "A workbook's sheet, by name or by number from 1.")
+    table: str | None = _option(None, "A database's table or view.")
     empty: Sequence[str] = _option(EMPTY, "What marks an empty cell, in place of NA, ? and so on.")
     units: Sequence[str] = _option((), "Text to drop from around numbers, such as kg or %.")
     date_order: str | None = _option(
@@ -83,6 +84,7 @@ class ReadOptions:
         require("header_row", row is None or is_count(row, 0), "a row's number, or 0 for none")
         require("skip_rows", all(is_count(row, 1) for row in self.skip_rows), "numbers from 1")
         require("sheet", isinstance(sheet, str | None) or is_count(sheet, 1), "a name or from 1")
+        require("table", isinstance(self.table, str | None), "a name")
         require("kinds", isinstance(self.kinds, Mapping), "a mapping from column to kind")
         for name, kind in self.kinds.items():
             require_choice(f"The kind of column {show(name)}", kind, COLUMN_KINDS)

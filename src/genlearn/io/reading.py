@@ -24,19 +24,19 @@ from genlearn.table.schema import Schema, Settings, find_column
 
 
 def read_table(path: Any, *, schema: Schema | None = None, **options: Any) -> pl.DataFrame:
-    """Read a CSV, TSV, Parquet or xlsx file, gzipped or not, into a Polars frame.
+    """Read a CSV, TSV, Parquet or xlsx file, gzipped or not, or a database's table, as a frame.
 
     The separator, the header, the decimal mark and each column's type are found from the file.
     What it leaves ambiguous raises a ValueError that names the option that settles it.
 
     Parameters
     ----------
-    path : path, glob, "-" for standard input, or open file
+    path : path, glob, "-" for standard input, open file, or PostgreSQL URL
     schema : optional
         The columns of a fitted model, which then decide the types. Other columns stay text.
     **options
-        separator, decimal, thousands, encoding, header_row, skip_rows, sheet, empty, units,
-        date_order, kinds, totals, ragged, duplicates and case: see docs/files.md.
+        separator, decimal, thousands, encoding, header_row, skip_rows, sheet, table, empty,
+        units, date_order, kinds, totals, ragged, duplicates and case: see docs/files.md.
 
     Examples
     --------
@@ -131,7 +131,7 @@ def scan_table(path: Any, **options: Any) -> Scan:
 
     Parameters
     ----------
-    path : path, glob, folder, list of those, or "-" for standard input
+    path : path, glob, folder, list of those, "-" for standard input, or PostgreSQL URL
         The files must have the same columns, in any order.
     **options
         Those of `read_table`.

@@ -70,7 +70,7 @@ def test_sqlite_cells_count_for_more_than_declared_types(sqlite):
 
 def test_commands_read_a_table_and_keep_no_password(databases, genlearn):
     address = databases.new(COUNTED)
-    options = "--table counted --ignore i -t y --model naive-bayes -o m.json --report r.html"
+    options = "--table counted --ignore i -t y --model naive -o m.json --report r.html"
     trained = genlearn(f"train {options}", address)
     assert trained.status == 0, trained.err
     decided = genlearn("predict --table counted --keep y m.json", address).rows

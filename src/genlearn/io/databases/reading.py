@@ -60,7 +60,9 @@ class DatabaseTable:
             for batch in database.batches(connection, self.name, fields):
                 fields, stored = _narrowed(fields, batch), io.BytesIO()
                 batch.write_ipc(stored, compression="lz4")
-                self._batches.append((self._spool.append(stored.getbuffer()), stored.tell(), n_rows))
+                self._batches.append(
+                    (self._spool.append(stored.getbuffer()), stored.tell(), n_rows)
+                )
                 n_rows += batch.height
         self._fields, self.label = fields, f"table {show(self.name)} of {database.label}"
         self.origin = Origin(self.label, self._spool)
@@ -115,7 +117,9 @@ def read_database(database: Database) -> tuple[dict[str, pl.DataFrame], Design]:
     return tables, Design(described, keys, template)
 
 
-def with_rows(tables: Mapping[str, pl.DataFrame], keys: Keys) -> tuple[dict[str, pl.DataFrame], Keys]:
+def with_rows(
+    tables: Mapping[str, pl.DataFrame], keys: Keys
+) -> tuple[dict[str, pl.DataFrame], Keys]:
     """The tables that there is something to learn from, and the keys among them."""
     kept = {name: table for name, table in tables.items() if table.height}
     unique = tuple(key for key in keys.unique if key.table in kept)

@@ -55,7 +55,9 @@ def _portable(design: Design) -> sa.MetaData:
 
 def _column(field: Field) -> sa.Column[Any]:
     nullable = not field.required
-    return sa.Column(field.name, _sql_type(field), nullable=nullable, autoincrement=False, quote=True)
+    return sa.Column(
+        field.name, _sql_type(field), nullable=nullable, autoincrement=False, quote=True
+    )
 
 
 def _prepare(database: Database, connection: sa.Connection, design: Design) -> None:
@@ -105,5 +107,9 @@ def write_database(database: Database, design: Design, batches: Batches) -> None
                     yield name, pl.DataFrame(c for c in frame if c.name in writable[name])
 
         database.load(connection, design, inserted())
-    if design.template and design.template.has_checks and not isinstance(database, design.template.kind):
+    if (
+        design.template
+        and design.template.has_checks
+        and not isinstance(database, design.template.kind)
+    ):
         warn("CHECK constraints are in the source's own dialect of SQL, and were not copied.")

@@ -17,6 +17,7 @@ import polars as pl
 
 from genlearn.core.arrays import Ints
 from genlearn.core.messages import show
+from genlearn.io.databases.addresses import without_passwords
 from genlearn.io.files import Spool, find_files, partition_of
 
 _GZIP = b"\x1f\x8b"
@@ -89,7 +90,8 @@ def _found(source: Any) -> list[Origin | tuple[Path, Path]]:
         return [_spooled("standard input", getattr(sys.stdin, "buffer", sys.stdin))]
     if re.match(r"[A-Za-z][\w+.-]+://", text):
         raise ValueError(
-            f"{show(text)} is a URL, and only local files are read. Download it first."
+            f"{show(without_passwords(text))} is a URL, and only local files and one PostgreSQL "
+            "database are read. Download it first, or give a SQLite file's path."
         )
     root, paths = find_files(text)
     return [(path, root) for path in paths]

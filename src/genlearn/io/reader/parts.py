@@ -9,6 +9,7 @@ import polars as pl
 from genlearn.core.forks import require_polars_threads
 from genlearn.core.messages import show, show_all
 from genlearn.core.threads import ordered_map, thread_count
+from genlearn.io.databases.addresses import database_at, is_database
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.delimited import Delimited
 from genlearn.io.reader.origins import Chunk, Hint, Origin, TableFile, find_origins
@@ -28,6 +29,18 @@ def _open(origin: Origin, options: ReadOptions) -> TableFile:
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return Sheet(origin, options)
     return Delimited(origin, options)
+
+
+def _opened(source: Any, options: ReadOptions) -> tuple[list[Origin], list[TableFile]]:
+    if is_database(source):
+        database = database_at(source)
+        # SQLAlchemy is optional, and slow to import.
+        from genlearn.io.databases.reading import DatabaseTable
+
+        table = DatabaseTable(database, options)
+        return [table.origin], [table]
+    origins = find_origins(source)
+    return origins, [_open(origin, options) for origin in origins]
 
 
 def _common_type(name: str, types: Mapping[pl.DataType, str]) -> pl.DataType:
@@ -81,8 +94,7 @@ class Parts:
 
     def __init__(self, source: Any, options: ReadOptions) -> None:
         require_polars_threads()
-        self.origins = find_origins(source)
-        self.parts = [_open(origin, options) for origin in self.origins]
+        self.origins, self.parts = _opened(source, options)
         self.first = self.parts[0]
         self.label = self.first.label + (" and the files after it" if self.parts[1:] else "")
         # A column that the file itself holds needs nothing from its folder.
@@ -125,6 +137,8 @@ class Parts:
             # As in the rest of a Parquet file, a word such as NA is a level.
             words = [cell for cell in cells if cell and not any(map(str.isdigit, cell))]
             return pl.String() if set(map(str.lower, words)) - {"true", "false"} else None
+        if names[0] not in self.first.types:
+            return None
         pairs = zip(self.parts, names, strict=True)
         return _common_type(name, {part.types[names]: part.label for part, names in pairs})
 
