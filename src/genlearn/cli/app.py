@@ -11,13 +11,27 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from genlearn import __version__
 from genlearn.cli import commands
 from genlearn.cli.options import FileOptions
 from genlearn.cli.session import session
+from genlearn.io.databases.addresses import without_passwords
 
 _IMPORTED_OBJECTS = 300_000
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A mistake of usage repeats the words that were typed, which may be a database's URL."""
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            # Typer has no public name for the class of these errors.
+            if hasattr(error, "message"):
+                error.message = without_passwords(error.message)
+            raise
 
 
 def _show_version(asked: bool) -> None:
@@ -83,7 +97,7 @@ def application(asked: str | None = None) -> typer.Typer:
     for name in sorted(modules, key=lambda name: modules[name].ORDER):
         function = getattr(modules[name], name)
         run = _for_typer(function) if name == asked else lambda: None
-        app.command(name, help=inspect.getdoc(function))(run)
+        app.command(name, cls=_Command, help=inspect.getdoc(function))(run)
     return app
 
 

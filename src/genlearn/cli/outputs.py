@@ -16,6 +16,7 @@ from genlearn.cli.terminal import say, say_json
 from genlearn.core import progress
 from genlearn.core.messages import show, warn
 from genlearn.core.plain import printable
+from genlearn.io.databases.addresses import is_database, is_server
 from genlearn.io.files import descriptor_of, find_files, require_writable
 from genlearn.io.writing import require_room, write_table
 from genlearn.table.decoding import free_name
@@ -56,6 +57,8 @@ def check_destinations(given: Mapping[str, Any]) -> None:
         path = Path(given[option])
         if option == "output" and str(path) == "-":
             continue
+        if is_server(path) or (is_database(path) and _identity(path) not in inputs):
+            raise ValueError(f"--{option} names a database, and needs a file. Choose another name.")
         if path.is_dir():
             raise ValueError(f"--{option} needs a file's name, but {path} is a folder.")
         if _identity(path) in inputs:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from genlearn.cli.terminal import one_line
+from genlearn.io.databases.addresses import without_passwords
 
 _EXTRAS = {
     "dask": "dask",
@@ -158,5 +159,5 @@ def session(options: Collection[str]) -> Iterator[None]:
         if os.environ.get("GENLEARN_TRACEBACK"):
             raise
         _abandon_unwritable_output()
-        print(f"Error: {one_line(_explain(error))}", file=sys.stderr)
+        print(f"Error: {one_line(without_passwords(_explain(error)))}", file=sys.stderr)
         sys.exit(1)

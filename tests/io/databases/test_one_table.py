@@ -125,3 +125,16 @@ def test_the_missing_extra_is_named(sqlite, monkeypatch):
     monkeypatch.setitem(sys.modules, "genlearn.io.databases.sqlite", None)
     with pytest.raises(ImportError, match="sql extra"):
         gl.read_table(sqlite.new(VISITS), table="visits")
+
+
+def test_a_misplaced_url_is_not_repeated_with_its_password(genlearn, closed_port):
+    url = f"postgresql://ann:hunter2@127.0.0.1:{closed_port}/shop"
+    for line in ("fit a.csv -c x", "fit a.csv -c x --report", "show", "sample m.json -n"):
+        result = genlearn(line, url)
+        assert result.status and "hunter2" not in result.err
+
+
+def test_a_file_of_rows_never_replaces_a_database(sqlite, genlearn):
+    source, other = sqlite.new(COUNTED), sqlite.new(VISITS)
+    assert "names a database" in genlearn("impute --table counted", source, "-o", other).error
+    assert sqlite.ask(other, "SELECT count(*) FROM visits") == [(2,)]
