@@ -66,7 +66,8 @@ def test_evaluate_agrees_with_scikit_learn(genlearn, trained):
 
 def test_show_describes_the_target(genlearn, trained):
     assert "AutoRegressor of '<rent>'" in genlearn("show model.json --report page.html").out
-    assert genlearn("show model.json --json").json["values"]["high"] == trained[0]["<rent>"].max()
+    sixth, fifth = sorted(trained[0]["<rent>"])[-6:-4]
+    assert sixth <= genlearn("show model.json --json").json["values"]["high"] <= fifth
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def test_synthesize_writes_rows_and_an_audit(genlearn):
     assert_keeps_order_links(new)
     assert all(link in result.out for link in (*ORDER_LINKS, "parts > 0"))
     assert "held out" in result.out and "no guarantee of privacy" in result.out
-    assert "fewer than 5 real rows have the level 't13'" in result.err
+    assert "'town': 1 level(s) of fewer than 5" in result.out and "t13" not in set(new.town)
     assert "closer" in Path("a.html").read_text().lower()
 
 

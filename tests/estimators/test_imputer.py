@@ -29,7 +29,8 @@ def test_a_search_reaches_the_mixtures_options():
 
 def test_the_fitted_columns_come_out_in_their_order():
     X, _ = mixed_table(holes=0.1)
-    imputer = gl.Imputer(trees=False, random_state=0).set_output(transform="pandas").fit(X)
+    imputer = gl.Imputer(trees=False, min_count=1, random_state=0)
+    imputer.set_output(transform="pandas").fit(X)
     filled = imputer.transform(X[X.columns[::-1]].assign(extra=np.nan))
     assert filled.equals(gl.MixtureModel(random_state=0).fit(X).impute(X))
     assert list(imputer.get_feature_names_out()) == list(X)

@@ -168,6 +168,31 @@ def group_options(group: str | None, time: str | None) -> dict[str, Any]:
     return {name: None if word in ("none", "None") else word for name, word in words.items()}
 
 
+Personal = Annotated[
+    list[str] | None,
+    Option(
+        "--personal",
+        metavar="COL[=KIND]",
+        help="A personal detail besides those found, to leave out and to invent; repeatable.",
+    ),
+]
+NoPersonal = Annotated[bool, Option("--no-personal", help="Look for no personal details.")]
+MinCount = Annotated[
+    int,
+    Option(
+        "--min-count", metavar="N", min=1, help="Protect values that fewer people hold; 1 none."
+    ),
+]
+
+
+def privacy_options(personal: list[str] | None, no_personal: bool, count: int) -> dict[str, Any]:
+    """`--personal`, `--no-personal` and `--min-count`, as the library takes them."""
+    if personal and no_personal:
+        raise ValueError("Give --personal or --no-personal, but not both.")
+    pairs = (text.rpartition("=")[::2] if "=" in text else (text, None) for text in personal or ())
+    return {"personal": None if no_personal else dict(pairs) or "auto", "min_count": count}
+
+
 def trees_option(flag: bool | None) -> bool | str:
     return "auto" if flag is None else flag
 

@@ -17,6 +17,7 @@ from genlearn.model.private.account import Account
 from genlearn.model.queries.description import (
     chosen_options,
     describe,
+    protection_sentences,
     synthesis_sentences,
     threshold_sentences,
 )
@@ -101,6 +102,14 @@ def say_synthesis(record: Record) -> None:
             say(f"  {link}")
 
 
+def say_protection(record: Record) -> None:
+    if sentences := protection_sentences(record["protected"]):
+        say("Protected")
+        for sentence in sentences:
+            say(f"  {sentence}")
+        say()
+
+
 def _say_regression(record: Record) -> None:
     say_table(["target", *record["values"]], [[record["target"], *record["values"].values()]])
     rows = counted(record["rows_learnt_from"], "row")
@@ -138,6 +147,7 @@ def say_model(saved: Saved) -> None:
         ),
     )
     say()
+    say_protection(record)
     if "generator" in record:
         say_synthesis(record)
         return

@@ -288,7 +288,7 @@ def _common(counts: Ints, most: int) -> Bools:
     return np.asarray(common)
 
 
-def _grid(values: Floats) -> tuple[float, float]:
+def grid_of(values: Floats) -> tuple[float, float]:
     """The step and scale of which all values are multiples; a step of 0 if there are none."""
     for decimals in range(MOST_DECIMALS + 1):
         scale = 10.0**decimals
@@ -321,7 +321,7 @@ def number_bins(column: Floats, weights: Floats, most: int) -> NumberBins:
     shares, common = _shares(np.bincount(codes, weights).astype(np.float64)), _common(counts, most)
     first = _firsts(shares, common, len(column), most)
     last, point = np.append(first[1:], len(values)) - 1, common[first]
-    step, scale = _grid(values[~common] if (~common).sum() >= 12 else values)
+    step, scale = grid_of(values[~common] if (~common).sum() >= 12 else values)
     unit, least, greatest = step / scale, values[first], values[last]
     # Two bins of many values meet halfway. Beside a single value, a bin keeps to its own range.
     meeting = greatest[:-1] / 2 + least[1:] / 2

@@ -36,7 +36,7 @@ def option_name(name: str, in_python: str | None = None) -> str:
 
 
 def _as_flag(flag: str, value: Any) -> str:
-    if isinstance(value, bool):
+    if isinstance(value, bool | None):
         return flag if value else f"--no-{flag[2:]}"
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]

@@ -49,11 +49,10 @@ from genlearn.model.queries.imputation import (
 )
 from genlearn.model.queries.quality import SumsOfSquares, TrueValues
 from genlearn.model.questions import asking
-from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import stated_rules
 from genlearn.rules.links import Links
-from genlearn.table.frames import Backend, backend_of, is_dask
+from genlearn.table.frames import Backend, is_dask
 from genlearn.table.schema import Reading, locate
 
 _GROUP_ATTRIBUTES = {
@@ -69,7 +68,9 @@ class _Grouped(FittedModel):
     group: Any
     time: Any
     kinds: Any
+    min_count: int
     _attributes = ATTRIBUTES | _GROUP_ATTRIBUTES
+    _classical = False
 
     @contextlib.contextmanager
     def _source(self, X: Any, y: Any, weights: Any, reading: Reading) -> Iterator[Source]:
@@ -175,15 +176,19 @@ class AutoClassifier(_TableView, GenerativeClassifier):
         group: Any = "auto",
         time: Any = "auto",
         kinds: Any = None,
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.trees, self.links, self.group, self.time = trees, links, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     def _learn(self, source: Source) -> Model:
-        return self._table_learner(self.trees, self.links).classifier(source)
+        learner = self._table_learner(self.trees, self.links)
+        return learner.protecting(source, self.min_count).classifier(source)
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
@@ -240,9 +245,12 @@ class AutoDensity(DensityMixin, _TableView):
         group: Any = "auto",
         time: Any = "auto",
         kinds: Any = None,
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.links, self.trees, self.group, self.time = links, trees, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
@@ -252,15 +260,12 @@ class AutoDensity(DensityMixin, _TableView):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
-        learner, backend = self._table_learner(self.trees, self.links), backend_of(X)
+        learner = self._table_learner(self.trees, self.links)
         # Identifiers are read apart from the cells, which only a scan allows of standard input.
         X = scan_table(X) if isinstance(X, str) and X == "-" else X
         with self._source(X, None, sample_weight, Reading()) as source:
-            model = learner.density(source)
-        identifiers = identifiers_of(X, model.schema, model.survey.n_rows)
-        self._adopt(dataclasses.replace(model, parts=(*model.parts, identifiers)))
-        self._backend = backend
-        return self
+            model = learner.protecting(source, self.min_count).density(source)
+        return self._adopt_fit(model, X, identifiers=True)
 
     def conditional(self, column: str | int) -> "AutoClassifier | AutoRegressor":
         """A fitted classifier of a category, or regressor of a number, given all other columns."""
@@ -284,7 +289,7 @@ class AutoDensity(DensityMixin, _TableView):
     ) -> Any:
         """A table of `n` new rows, by default one. They carry no guarantee of privacy.
 
-        Identifiers get fresh values of the same form, and free text is left empty. Where the
+        Identifiers and personal details are invented, and free text is left empty. Where the
         table had a group's key, the rows form whole histories.
 
         Parameters
@@ -359,9 +364,12 @@ class AutoRegressor(RegressorMixin, _TableView):
         group: Any = "auto",
         time: Any = "auto",
         kinds: Any = None,
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.loss, self.group, self.time = loss, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
@@ -375,9 +383,8 @@ class AutoRegressor(RegressorMixin, _TableView):
         lightgbm()
         loss, learner = NumericLoss.of(self.loss), self._table_learner()
         with self._source(X, y, sample_weight, NumericReading()) as source:
-            self._adopt(learner.regressor(source, loss))
-        self._backend = backend_of(X)
-        return self
+            model = learner.protecting(source, self.min_count).regressor(source, loss)
+        return self._adopt_fit(model, X)
 
     @rowwise
     def _log_density(self, X: Any) -> Floats:
@@ -495,9 +502,12 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
         group: Any = "auto",
         time: Any = "auto",
         kinds: Any = None,
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.model, self.trees, self.group, self.time = model, trees, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
@@ -524,9 +534,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
         else:
             require_few_columns(X)
             with self._source(X, None, None, Reading()) as source:
-                model = fit_imputer(source, wants_trees(self.trees), seed_of(self.random_state))
-        self._adopt(model)._backend = backend_of(X)
-        return self
+                options = wants_trees(self.trees), seed_of(self.random_state)
+                model = fit_imputer(source, *options, min_count=self.min_count)
+        return self._adopt_fit(model, X, identifiers=False)
 
     @property
     def model_(self) -> MixtureModel:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import inspect
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self, TypeVar
@@ -21,10 +22,13 @@ from genlearn.io.sources.opening import open_source
 from genlearn.io.sources.sparse import ONLY_COUNTS
 from genlearn.model.density import Mixture
 from genlearn.model.file import register_records
-from genlearn.model.model import Model
+from genlearn.model.model import Model, WholeTable
+from genlearn.model.protection.protector import counted
 from genlearn.model.queries.rows import Rows
-from genlearn.table.frames import POLARS, Backend, is_dask, is_sparse
+from genlearn.model.synthesis.identifiers import identifiers_of
+from genlearn.table.frames import POLARS, Backend, backend_of, is_dask, is_sparse
 from genlearn.table.schema import Reading, WidthError
+from genlearn.table.screening import SCREENED_ROWS
 
 OPTIONS = {
     "n_components": """"auto" or int
@@ -63,6 +67,12 @@ The dates or numbers that put a group's rows in order. It stays an input.""",
     "kinds": """mapping, optional
 By column, "number", "category", "date" or "ignored", in place of what it is taken for. A
 "number" is never taken for a flag, a code or a date.""",
+    "personal": """"auto", None, a list of columns, or a mapping from column to kind
+Names, e-mails, phones, addresses and keys are left out, and new rows get invented ones. A list or
+a mapping such as ``{"tel": "phone"}`` adds to those found. None looks for none.""",
+    "min_count": """int
+New rows have no level that fewer people hold. Unless the model is a classical one, it also keeps
+no such level, number or extreme. People are groups, or else rows. 1 turns that off.""",
     "random_state": "int, optional\nThe seed for anything random in fitting.",
     "n_threads": """int, optional
 By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result.""",
@@ -71,6 +81,7 @@ By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result."
 ATTRIBUTES = {
     "n_features_in_": "int\nThe number of input columns.",
     "feature_names_in_": "array\nTheir names, if they had any.",
+    "personal_": "dict\nThe kind of each column that was left out as a personal detail.",
 }
 
 NORMAL_ATTRIBUTES = {
@@ -118,6 +129,8 @@ class FittedModel(BaseEstimator):
     # The parts without which a model is not of this estimator.
     _parts: ClassVar[tuple[type[Part], ...]] = (Mixture,)
     _attributes: ClassVar[dict[str, str]] = ATTRIBUTES
+    # Whether its parameters are what it is fitted for, so that it keeps rare levels.
+    _classical: ClassVar[bool] = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -177,11 +190,32 @@ class FittedModel(BaseEstimator):
                     f"The model file is damaged: its {type(self).__name__} has no {part.__name__}."
                 )
         self._model, self._options = model, copy.deepcopy(self.get_params(deep=False))
-        self.n_features_in_ = len(model.schema.inputs)
+        self.n_features_in_, self.personal_ = len(model.schema.inputs), dict(model.schema.details)
         self.n_iter_, self.converged_ = model.training.n_iter, model.training.converged
         self.__dict__.pop("feature_names_in_", None)
         if model.schema.named:
             self.feature_names_in_ = np.array([c.name for c in model.schema.inputs], dtype=object)
+        return self
+
+    def _adopt_fit(self, model: Model, X: Any, identifiers: bool | None = None) -> Self:
+        """With what only the table `X` can tell: its types, and how to invent its identifiers.
+
+        Those take a pass over it, which by default a long table and standard input are spared.
+        """
+        schema, n_rows = model.schema, model.survey.n_rows
+        if identifiers is None:
+            is_piped = isinstance(X, str) and X == "-"
+            identifiers = bool(schema.details) and n_rows <= SCREENED_ROWS and not is_piped
+        if identifiers:
+            part, whole = identifiers_of(X, schema, n_rows), model.find(WholeTable)
+            model = (
+                model.adding(part) if whole is None else model.with_whole(whole.model.adding(part))
+            )
+        self._adopt(model)
+        hiding = [column for column in schema.inputs if column.rare or column.kind == "ignored"]
+        self._backend = backend_of(X).showing(
+            {column.name: set(column.levels) for column in hiding}
+        )
         return self
 
     def _warn_unless_converged(self, remedy: str) -> None:
@@ -197,13 +231,16 @@ class FittedModel(BaseEstimator):
         n_threads = thread_count(self.n_threads)
         if is_sparse(X) and not self.__sklearn_tags__().input_tags.sparse:
             raise ValueError(ONLY_COUNTS)
+        personal, min_count = getattr(self, "personal", None), getattr(self, "min_count", 1)
+        keyed = not hasattr(self, "group")
+        reading = dataclasses.replace(reading, personal=personal, keyed_by_details=keyed)
         try:
             source = open_source(X, y, weights, reading, n_threads)
         except WidthError as error:
             raise error.of(type(self).__name__) from None
         with contextlib.closing(source):
             _require_within_limits(source)
-            yield source
+            yield counted(source, min_count) if self._classical else source
 
     def _match(self, X: Any) -> Rows:
         if is_sparse(X):

@@ -20,13 +20,14 @@ from genlearn.estimators.on_dask import averaged, rowwise
 from genlearn.io.sources.base import Source, first_unlabeled
 from genlearn.io.tables import open_table
 from genlearn.model.model import Model
+from genlearn.model.protection.protector import counts_of
 from genlearn.model.queries import decisions
 from genlearn.model.queries.costs import Allocation, allocate, as_budget, opened_once, priced
 from genlearn.model.queries.decisions import estimate_priors
 from genlearn.model.queries.explanations import explanation_table
 from genlearn.model.queries.information import information_table
 from genlearn.model.queries.quality import Truth
-from genlearn.table.frames import backend_of, is_dask
+from genlearn.table.frames import is_dask
 from genlearn.table.schema import Column, Reading
 from genlearn.table.targets import may_be_classes
 
@@ -126,9 +127,8 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
             as_loss(self.loss, source.target.levels, by_row=True)
             if self.priors is not None:
                 as_priors(self.priors, source.target.levels)
-            model = self._learn(source)
-        self._adopt(model.deciding_by(self.priors, self.loss))
-        self._backend = backend_of(X)
+            model = self._learn(source).adding(*counts_of(source))
+        self._adopt_fit(model.deciding_by(self.priors, self.loss), X)
         self._warn_unless_converged("Some column may have too few observed cells in a class.")
         return self
 

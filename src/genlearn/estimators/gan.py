@@ -15,7 +15,6 @@ from genlearn.model.gan.generator import Generator
 from genlearn.model.gan.preparation import fit_generator, require_torch
 from genlearn.model.model import Model
 from genlearn.model.queries import sampling
-from genlearn.table.frames import backend_of
 from genlearn.table.schema import Reading
 
 
@@ -64,15 +63,20 @@ class TabularGAN(FittedModel):
 
     _parts = (Generator,)
 
+    _classical = False
+
     def __init__(
         self,
         *,
         steps: int | str = "auto",
         device: str = "cpu",
         verbose: bool = False,
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.steps, self.device, self.verbose = steps, device, verbose
         self.random_state, self.n_threads = random_state, n_threads
 
@@ -117,9 +121,8 @@ class TabularGAN(FittedModel):
                     "Label or drop them: a GAN learns each class from its own rows."
                 )
             with progress.shown_by(_bar) if self.verbose else contextlib.nullcontext():
-                model = fit_generator(source, steps, self.device, seed)
-        self._backend = backend_of(X)
-        return self._adopt(model)
+                model = fit_generator(source, steps, self.device, seed, self.min_count)
+        return self._adopt_fit(model, X)
 
     def sample(
         self, n: int = 1, *, given: Any = None, bounds: Any = None, rng: Any = None

@@ -32,11 +32,13 @@ from genlearn.model.classical.classes import (
 from genlearn.model.classical.families import NOT_ADDITIVE, NaiveFamilies, family_names
 from genlearn.model.classical.threshold import plug_in_threshold
 from genlearn.model.model import Model
+from genlearn.model.protection.levels import Protection
+from genlearn.model.protection.protector import counts_of
 from genlearn.model.queries.clusters import Groups, linear_rule
 from genlearn.model.queries.description import form_of
 from genlearn.model.queries.rows import Rows, SparseRows
-from genlearn.table.frames import backend_of, is_sparse
-from genlearn.table.schema import Reading
+from genlearn.table.frames import is_sparse
+from genlearn.table.schema import Reading, Schema
 
 
 class IncrementalClassifier(GenerativeClassifier):
@@ -64,6 +66,7 @@ class IncrementalClassifier(GenerativeClassifier):
         with self._source(X, y, sample_weight, reading) as source:
             self._check_labels(source, least=1)
             aggregates.append(aggregate_of_rows(source, recipe))
+            counts = [(source.schema, part) for part in counts_of(source)]
         found = aggregates[-1].target.levels
         if declared and (places := positions(found, declared)).min() < 0:
             raise ValueError(
@@ -72,9 +75,18 @@ class IncrementalClassifier(GenerativeClassifier):
         if not declared:
             refuse_quantity(aggregates[-1].target, source.n_rows)
         model = merge_aggregates(aggregates, recipe, declared)
-        self._adopt(model.deciding_by(self.priors, self.loss))
-        self._backend = backend_of(X)
-        return self
+        model = _with_counts(model, [self._model] if hasattr(self, "_model") else [], counts)
+        return self._adopt_fit(model.deciding_by(self.priors, self.loss), X, identifiers=False)
+
+
+def _with_counts(
+    model: Model, earlier: list[Model], counts: list[tuple[Schema, Protection]]
+) -> Model:
+    """With the people counted over all rows, unless some earlier model has no such count."""
+    if not all(each.has(Protection) or not each.schema.widths.any() for each in earlier):
+        return model
+    counts = [(m.schema, m.part(Protection)) for m in earlier if m.has(Protection)] + counts
+    return model.adding(Protection.merged(model.schema, counts)) if counts else model
 
 
 # These change nothing in a fit that has a closed form.
@@ -169,6 +181,7 @@ def merge(models: Iterable[Any]) -> Any:
         _require_alike(first, other, number)
     _require_one_target(aggregates)
     model = merge_aggregates(aggregates, first._recipe())
+    model = _with_counts(model, [each._fitted for each in listed], [])
     merged = clone(first)._adopt(model.deciding_by(first.priors, first.loss))
     merged._backend = first._backend
     return merged
@@ -241,9 +254,12 @@ class NaiveBayes(IncrementalClassifier):
         loss: Any = None,
         missing: str = "ignore",
         unlabeled: str = "error",
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.families, self.smoothing = families, smoothing
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.random_state, self.n_threads = random_state, n_threads
@@ -326,9 +342,12 @@ class GaussianDiscriminant(
         loss: Any = None,
         missing: str = "ignore",
         unlabeled: str = "error",
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.shared, self.shrinkage = shared, shrinkage
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.random_state, self.n_threads = random_state, n_threads

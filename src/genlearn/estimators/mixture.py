@@ -15,8 +15,8 @@ from genlearn.io.sources.base import Source
 from genlearn.io.sources.meanings import stating, with_flags_as_categories
 from genlearn.model.classical.mixtures import MixtureOptions, fit_mixture
 from genlearn.model.model import Model
+from genlearn.model.protection.protector import counts_of
 from genlearn.model.queries.clusters import log_membership, membership
-from genlearn.table.frames import backend_of
 from genlearn.table.schema import Reading
 
 NOT_CONVERGED = "Raise max_iter or tol, or use fewer components."
@@ -69,9 +69,12 @@ class MixtureModel(DensityMixin, ChosenMixture):
         max_iter: int = 1000,
         tol: float | str = "auto",
         kinds: Any = None,
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.n_components, self.covariance, self.shared = n_components, covariance, shared
         self.shrinkage, self.n_init, self.max_iter, self.tol = shrinkage, n_init, max_iter, tol
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
@@ -85,14 +88,14 @@ class MixtureModel(DensityMixin, ChosenMixture):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit p(x) to a raw table. `y` is ignored. Weights are frequencies."""
         options, seed = mixture_options(self), seed_of(self.random_state)
-        with self._source(X, None, sample_weight, stating(Reading(), self.kinds)) as source:
+        with self._source(X, None, sample_weight, stating(Reading(), self.kinds)) as read:
+            source = read
             if source.schema.named and self._flags_are_categories:
                 source = with_flags_as_categories(source, self.kinds)
-            return self._adopt_fit(fit_mixture(source, options, seed), X)
+            return self._adopt_fit(fit_mixture(source, options, seed).adding(*counts_of(read)), X)
 
-    def _adopt_fit(self, model: Model, X: Any) -> Self:
-        self._adopt(model)
-        self._backend = backend_of(X)
+    def _adopt_fit(self, model: Model, X: Any, identifiers: bool | None = None) -> Self:
+        super()._adopt_fit(model, X, identifiers)
         if self.tol != 0:
             self._warn_unless_converged(NOT_CONVERGED)
         return self
@@ -156,9 +159,12 @@ class MixtureDiscriminant(GenerativeClassifier, ChosenMixture):
         loss: Any = None,
         missing: str = "ignore",
         unlabeled: str = "error",
+        personal: Any = "auto",
+        min_count: int = 5,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
+        self.personal, self.min_count = personal, min_count
         self.n_components, self.covariance, self.shared = n_components, covariance, shared
         self.shrinkage, self.n_init, self.max_iter, self.tol = shrinkage, n_init, max_iter, tol
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled

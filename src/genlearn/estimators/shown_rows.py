@@ -9,6 +9,7 @@ from genlearn.core.arrays import Floats, Ints, Seed
 from genlearn.io.sources.sparse import SparseTable
 from genlearn.io.tables import open_table
 from genlearn.model.queries.costs import opened_once, schema_with_costs
+from genlearn.model.queries.description import protected
 from genlearn.model.queries.quality import beside_truth, forecasts, truth_beside
 from genlearn.model.queries.sampling import has_labels
 from genlearn.table.frames import Table, is_dask, is_scan, is_sparse, take_rows
@@ -107,7 +108,8 @@ class ShownRows:
             # Unequal totals show only that the weights differ from those of the fit.
             if np.isclose(found.sum(), mass.sum()) and not np.allclose(found, mass):
                 return False
-        if self.sparse:
+        # A protected survey does not have the real extremes.
+        if self.sparse or protected(self.model)["masked"]:
             return True
         known = np.isfinite(survey.low)
         ends = np.array([survey.low, -survey.high])[:, known]

@@ -31,6 +31,7 @@ _CONTENT = ("estimator", "options", "model")
 FIT = "Fit"
 # The modules that register records, beyond those that `Model` imports; the commonest first.
 _SUBJECTS = (
+    "model.protection.levels",
     "model.automatic.table",
     "model.synthesis.identifiers",
     "model.classical.threshold",

@@ -140,6 +140,13 @@ class Model:
         learnt = (part.get() if isinstance(part, Deferred) else part for part in able)
         return cast("_Part | None", next(filter(None, learnt), None))
 
+    def adding(self, *parts: Part) -> Self:
+        return dataclasses.replace(self, parts=(*self.parts, *parts)) if parts else self
+
+    def with_whole(self, whole: "Model") -> Self:
+        table = dataclasses.replace(self.part(WholeTable), model=whole)
+        return self.without(WholeTable).adding(table)
+
     def without(self, ability: Callable[..., Part]) -> Self:
         return dataclasses.replace(
             self, parts=tuple(p for p in self.parts if not _able(p, ability))

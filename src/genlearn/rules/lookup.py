@@ -80,7 +80,9 @@ def _among_keys(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
         x = np.where(np.isnan(x), x, keys[nearest(keys, x)])
     held = np.column_stack([link.held(completion, at) for link in links])
     said = np.column_stack([link.value_of(x) for link in links])
-    wrong = np.flatnonzero((abs(said - held) > 0).any(axis=1) & ~np.isnan(x))
+    # A level that is no key stands for the rare ones, of which the link says nothing.
+    pooled = ~np.isin(x, keys) & (j not in completion.limits)
+    wrong = np.flatnonzero(((abs(said - held) > 0).any(axis=1) | pooled) & ~np.isnan(x))
     table, x = np.column_stack([link.value_of(keys) for link in links]), x.copy()
     cases, case_of = np.unique(np.nan_to_num(held[wrong], nan=np.inf), False, True, axis=0)
     for number, case in enumerate(np.where(np.isinf(cases), np.nan, cases)):

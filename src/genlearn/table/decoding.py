@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -62,6 +63,15 @@ def fits_floats(array: NDArray[Any]) -> bool:
     return all(float(x) == x for x in np.unique(array).tolist())
 
 
+def _with_invented(column: Column, count: int) -> tuple[Any, ...]:
+    """The named levels, and so many codes that are none of the column's."""
+    is_number = column.dtype.startswith(("int", "uint", "float"))
+    codes = (at if is_number else f"{column.name}_{at}" for at in itertools.count(1))
+    taken = set(column.levels)
+    invented = itertools.islice((code for code in codes if code not in taken), count)
+    return *column.levels[: column.n_named], *invented
+
+
 def values_of(column: Column, cells: Floats) -> Values:
     """One column's cells in its own type, to whose precision they are rounded."""
     dtype = column.dtype
@@ -71,7 +81,10 @@ def values_of(column: Column, cells: Floats) -> Values:
     empty = missing if missing.any() else None
     cells = cells if empty is None else np.where(missing, 0.0, cells)
     if column.kind == "category":
-        return Values(cells.astype(np.int64), column.levels or (None,), empty, dtype)
+        codes, levels = cells.astype(np.int64), column.levels
+        invented = int(codes.max(initial=0)) + 1 - column.n_named if levels else 0
+        levels = _with_invented(column, max(invented, 0)) if column.rare or invented > 0 else levels
+        return Values(codes, levels or (None,), empty, dtype)
     if dtype not in TIME_UNITS:
         return Values(np.rint(cells).astype(dtype), None, empty, dtype)
     ticks = np.rint(cells if dtype == "date" else cells * 1e6).astype(np.int64)

@@ -21,6 +21,7 @@ from genlearn.table.schema import Column, Schema, match_columns
 
 # Until flags are set, this marks a level that the model never saw: it is unknown, but not empty.
 _UNSEEN = -1.0
+_FEW_STRAYS = 10
 
 
 def _as_number(level: Any, column: Column) -> float:
@@ -109,7 +110,14 @@ class Encoder:
             return np.array([*(_as_number(level, column) for level in labels.levels), np.nan])
         values = np.append(positions(labels.levels, column.levels), np.nan)
         values[[level is None for level in labels.levels] + [True]] = np.nan
-        if (values == _UNSEEN).any():
+        if column.rare is not None:
+            unseen = values == _UNSEEN
+            values[unseen] = column.n_named
+            # So many more than in training are likelier a change of spelling than rare people.
+            strays = np.flatnonzero(unseen[labels.codes])
+            if len(strays) > _FEW_STRAYS + 4 * column.rare.share * len(labels):
+                self.strays[j] = labels.levels[labels.codes[strays[0]]]
+        elif (values == _UNSEEN).any():
             used = labels.used()[0]
             unseen = np.flatnonzero(positions(used, column.levels) < 0)
             if len(unseen):
@@ -172,6 +180,8 @@ class Encoder:
             ]
             more = f" and more in {len(found) - 5} other columns" if len(found) > 5 else ""
             fact = "Unseen categories and values outside every class's support count as empty cells"
+            if any(j < len(self.places) and self.schema.columns[j].rare for j, _ in found):
+                fact += ", or as rare levels in a column that had some"
             warn(BatchWarning(f"{fact}: {', '.join(listed[:5])}{more}.", "strays"))
 
 

@@ -4,7 +4,7 @@ import contextlib
 import numbers
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,22 @@ class Backend:
         if not isinstance(option, Mapping) or any(isinstance(label, str) for label in labels):
             return option
         return {labels.index(key) if key in labels else key: value for key, value in option.items()}
+
+    def showing(self, levels: Mapping[str, Collection[Any]]) -> "Backend":
+        """With only these levels, by column's name, in the types that list theirs."""
+        types = dict(self.types or {})
+        for label, dtype in types.items():
+            if (shown := levels.get(str(label))) is None or not len(_categories(dtype)):
+                continue
+            kept = [level for level in _categories(dtype) if level in shown]
+            is_pandas = self.library == "pandas"
+            types[label] = type(dtype)(kept, dtype.ordered) if is_pandas else type(dtype)(kept)
+        return Backend(self.library, self.types and types)
+
+
+def _categories(dtype: Any) -> list[Any]:
+    listed = is_loaded("pandas", "CategoricalDtype", dtype) or is_loaded("polars", "Enum", dtype)
+    return dtype.categories.to_list() if listed else []
 
 
 POLARS = Backend()

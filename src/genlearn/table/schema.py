@@ -58,6 +58,19 @@ KINDS = ("number", "category", "presence", "ignored")
 Settings = tuple[tuple[str, Any], ...]
 
 
+# The last level of a column whose rare levels are pooled.
+RARE = "(rare)"
+
+
+@record("rare_levels", count=">0", share=">=0 <=1")
+@dataclass(frozen=True)
+class RareLevels:
+    """How many levels were pooled, and the share of the filled cells that held them."""
+
+    count: int
+    share: float
+
+
 @record("column")
 @dataclass(frozen=True)
 class Column:
@@ -75,10 +88,19 @@ class Column:
     levels: tuple[Level, ...] = ()
     zone: str | None = None
     meanings: tuple[Meaning, ...] = ()
+    # If there are any, the last level stands for them, and for all that the model never saw.
+    rare: RareLevels | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise ValueError(f"A column cannot be {show(self.kind)}. {suggest(self.kind, KINDS)}")
+        if self.rare and self.levels[-1:] != (RARE,):
+            raise ValueError(f"Column {show(self.name)} lacks the level of its rare ones.")
+
+    @property
+    def n_named(self) -> int:
+        """The levels that stand for themselves. In a new row, a later code is an invented one."""
+        return len(self.levels) - bool(self.rare)
 
     @property
     def reads_text(self) -> bool:
@@ -120,7 +142,8 @@ class Schema:
     Encoded rows have a cell for each of `columns`. With `flags`, as many cells again follow: the
     categories 0 and 1, for whether each of those was empty. Unless `named`, match by position.
     `file_options` say how cells were written in the training file, for reading later files alike.
-    `grouping` says which rows belong together, if any do.
+    `grouping` says which rows belong together, if any do. `details` has the name and kind of each
+    personal detail, which is among the ignored columns.
     """
 
     inputs: tuple[Column, ...]
@@ -128,6 +151,7 @@ class Schema:
     flags: bool = False
     file_options: Settings = field(default=(), compare=False)
     grouping: Grouping | None = field(default=None, compare=False)
+    details: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
     @cached_property
     def positions(self) -> tuple[int, ...]:
@@ -181,7 +205,8 @@ class Reading:
 
     With `like`, the columns
     are those of an earlier table, matched to it and in its order. `group` and `time` are those
-    options, and `grouping` is what a source has found under them.
+    options, and `grouping` is what a source has found under them. So are `details` under the
+    option `personal`. With `keyed_by_details`, one of those that repeats makes the groups.
     """
 
     kinds: Mapping[str | int, str] = field(default_factory=dict)
@@ -192,6 +217,12 @@ class Reading:
     time: Any = None
     grouping: Grouping | None = None
     meanings: Mapping[str, tuple[Meaning, ...]] = field(default_factory=dict)
+    personal: Any = None
+    details: tuple[tuple[str, str], ...] = ()
+    keyed_by_details: bool = False
+
+    def without(self, names: Iterable[str]) -> "Reading":
+        return dataclasses.replace(self, kinds={**self.kinds, **dict.fromkeys(names, "ignored")})
 
     @property
     def seeks_groups(self) -> bool:
@@ -322,7 +353,8 @@ def infer_schema(
 
     columns = list(map(describe, places, names, kinds))
     if like is None:
-        return Schema(tuple(columns), table.names is not None, reading.flags, (), reading.grouping)
+        found: dict[str, Any] = {"grouping": reading.grouping, "details": reading.details}
+        return Schema(tuple(columns), table.names is not None, reading.flags, **found)
     described = dict(zip(like.positions, columns, strict=True))
     inputs = tuple(described.get(j, column) for j, column in enumerate(like.inputs))
     return dataclasses.replace(like, inputs=inputs)

@@ -13,6 +13,8 @@ from genlearn.core.messages import show, show_all, warn
 from genlearn.core.options import file_setting
 from genlearn.table.frames import Table
 from genlearn.table.meanings.base import MEANINGS, Meaning
+from genlearn.table.personal import stated_details
+from genlearn.table.personal_screening import without_details
 from genlearn.table.raw import TIME_UNITS, Labels, Numbers, Raw, as_labels
 from genlearn.table.schema import Reading, find_column
 
@@ -163,15 +165,25 @@ def screen(
     weights: Floats | None = None,
     skip: tuple[int, ...] = (),
 ) -> Reading:
-    """`reading`, with the meanings of text, and with identifiers and free text ignored.
+    """`reading`, with the meanings of text, and without identifiers, free text and details.
 
     It raises at a few words among numbers.
     Only `rows` count, and `weights` has one for every row of the table. Columns whose kind is
     given, by the user or by an earlier batch, are taken as they are.
     """
-    if reading.like is not None or table.matrix is not None:
+    stated = stated_details(reading.personal)
+    if reading.like is not None or (table.matrix is not None and not (stated or table.names)):
         return reading
     places = [j for j in range(table.width) if j not in skip]
+    first: slice | Ints = slice(SCREENED_ROWS) if rows is None else rows[:SCREENED_ROWS]
+    if table.matrix is None:
+        reading = _without_identifiers(table, reading, places, first, weights)
+    return without_details(table, reading, places, first)
+
+
+def _without_identifiers(
+    table: Table, reading: Reading, places: list[int], first: slice | Ints, weights: Floats | None
+) -> Reading:
     names = [table.name(j) for j in places]
     given = {find_column(key, names): kind for key, kind in reading.kinds.items()}
     # The time of a group's rows is made a number, however it is written.
@@ -186,7 +198,6 @@ def screen(
         if (meaning := written_meaning(table, j, kinds.get(at, reading.default)))
     }
     reading = dataclasses.replace(reading, meanings=meanings)
-    first: slice | Ints = slice(SCREENED_ROWS) if rows is None else rows[:SCREENED_ROWS]
     # A row of weight 3 is three rows, so a table of counts has no identifier.
     repeats = None if weights is None else np.maximum(weights[first], 1)
     found = [
@@ -204,4 +215,4 @@ def screen(
         "To use such a column, give it a categorical or floating-point type, or read its file "
         f"with {file_setting('kinds', {found[0]: 'category'})}."
     )
-    return dataclasses.replace(reading, kinds={**reading.kinds, **dict.fromkeys(found, "ignored")})
+    return reading.without(found)

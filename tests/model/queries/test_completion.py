@@ -60,8 +60,9 @@ def test_later_rows_may_have_any_gaps_and_any_company(imputer):
     assert filled[:5].equals(imputer.transform(rows[:5]))
 
 
-def test_the_function_agrees_whatever_the_threads(imputer):
+def test_the_function_agrees_whatever_the_threads():
     holed = stepped()[1]
+    imputer = gl.Imputer(min_count=1, random_state=0).fit(holed)
     assert gl.impute(holed, n_threads=3).equals(imputer.transform(holed))
 
 

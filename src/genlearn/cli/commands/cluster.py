@@ -16,7 +16,10 @@ from genlearn.cli.options import (
     FileOptions,
     Json,
     Keep,
+    MinCount,
+    NoPersonal,
     Output,
+    Personal,
     Report,
     Scheduler,
     Seed,
@@ -25,6 +28,7 @@ from genlearn.cli.options import (
     Threads,
     Weights,
     estimator_options,
+    privacy_options,
 )
 from genlearn.cli.terminal import say_json
 
@@ -45,6 +49,9 @@ def cluster(
         Path | None, Option(metavar="FILE.json", help="Also write the model, for other commands.")
     ] = None,
     json: Json = False,
+    personal: Personal = None,
+    no_personal: NoPersonal = False,
+    min_count: MinCount = 5,
     report: Report = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -70,7 +77,7 @@ def cluster(
         raise ValueError(f"--output is for the rows. To write the model, use --save {output}.")
     options = estimator_options(
         components=components, covariance=covariance, shared=shared, shrinkage=shrinkage
-    )
+    ) | privacy_options(personal, no_personal, min_count)
     table, mixture = scanned(data, files), gl.MixtureModel(random_state=seed, n_threads=threads)
     # What would spoil the output is refused before a long fit.
     writer_for(output or "")

@@ -12,8 +12,11 @@ from genlearn.cli.options import (
     FileOptions,
     Group,
     Link,
+    MinCount,
     NoLinks,
+    NoPersonal,
     Output,
+    Personal,
     Report,
     Seed,
     Threads,
@@ -21,6 +24,7 @@ from genlearn.cli.options import (
     Trees,
     group_options,
     links_option,
+    privacy_options,
     refuse,
     trees_option,
 )
@@ -59,6 +63,9 @@ def synthesize(
     bounds: Bounds = None,
     empty_cells: EmptyCells = True,
     force: Force = False,
+    personal: Personal = None,
+    no_personal: NoPersonal = False,
+    min_count: MinCount = 5,
     report: Report = None,
     epsilon: Epsilon = None,
     delta: Delta = None,
@@ -83,6 +90,8 @@ def synthesize(
     if epsilon is not None:
         unfit = {"groups": groups, "time": time, "trees": trees, "link": link}
         refuse("A private model has no histories, trees or links. Leave {} out.", **unfit)
+        by_count = {"personal": personal, "no-personal": no_personal, "min-count": min_count != 5}
+        refuse("A private model is protected by its noise. Leave {} out.", **by_count)
         synthesize_privately(
             data,
             files,
@@ -101,7 +110,7 @@ def synthesize(
     refuse("{} is for a private model. Add --epsilon.", **flags, save=save)
     from genlearn.cli.inputs import conditions, scanned
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
-    from genlearn.cli.summaries import say_synthesis
+    from genlearn.cli.summaries import say_protection, say_synthesis
     from genlearn.core.messages import warn
     from genlearn.evaluation.audit.stand_in import StandIn, require_safe
     from genlearn.model.queries.description import describe
@@ -109,8 +118,11 @@ def synthesize(
     from genlearn.table.schema import Reading
 
     links = links_option(link, no_links)
-    reading = Reading(**group_options(group, time))
-    stand_in = StandIn.of(scanned(data, files), links, trees_option(trees), seed, threads, reading)
+    privacy = privacy_options(personal, no_personal, min_count)
+    reading = Reading(**group_options(group, time), personal=privacy["personal"])
+    stand_in = StandIn.of(
+        scanned(data, files), links, trees_option(trees), seed, threads, reading, min_count
+    )
     model = stand_in.model
     n = rows or model.survey.n_rows
     frames = new_frames(
@@ -135,7 +147,8 @@ def synthesize(
     with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
         held = 0 if stand_in.held is None else len(stand_in.held)
         say(f"Learnt from {counted(len(stand_in.learnt), 'row')}, with {held:,} held out.")
-        say_synthesis(describe(model))
+        say_protection(record := describe(model))
+        say_synthesis(record)
         say(f"\n{result or 'So few rows cannot be audited.'}")
         written = counted(groups, "group") if groups else counted(n, "row")
         say(f"\nWrote {written}{'' if piped else f' to {output}'}.")

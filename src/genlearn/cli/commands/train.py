@@ -18,8 +18,11 @@ from genlearn.cli.options import (
     Json,
     Link,
     LossFile,
+    MinCount,
     ModelOutput,
     NoLinks,
+    NoPersonal,
+    Personal,
     Priors,
     Report,
     Scheduler,
@@ -32,6 +35,7 @@ from genlearn.cli.options import (
     estimator_options,
     group_options,
     links_option,
+    privacy_options,
     refuse,
     trees_option,
 )
@@ -143,6 +147,9 @@ def train(
         Option(metavar="COL", help="Test each fold on a later time than it learns; or none."),
     ] = None,
     json: Json = False,
+    personal: Personal = None,
+    no_personal: NoPersonal = False,
+    min_count: MinCount = 5,
     report: Report = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -196,6 +203,7 @@ def train(
             "A regression has no use for {}.", link=link, no_links=no_links, trees=trees is not None
         )
     common: dict[str, Any] = {"random_state": seed, "n_threads": threads}
+    common |= privacy_options(personal, no_personal, min_count)
     if model == Kind.auto:
         common |= {"links": links_option(link, no_links), "trees": trees_option(trees)}
     if model in (Kind.auto, Kind.regression):

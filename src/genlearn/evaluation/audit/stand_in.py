@@ -11,14 +11,14 @@ import polars as pl
 
 from genlearn.conditional.boosting import wants_trees
 from genlearn.core.arrays import Bools, Ints
-from genlearn.core.messages import held_warnings, show, show_all
+from genlearn.core.messages import held_warnings
 from genlearn.core.options import seed_of
 from genlearn.core.records import Part
 from genlearn.core.threads import thread_count
 from genlearn.evaluation.audit.auditing import Audit, audit
 from genlearn.evaluation.audit.tables import FEWEST_ROWS
 from genlearn.io.reading import Scan
-from genlearn.io.sources.base import Block, Source, part_of, uniform
+from genlearn.io.sources.base import Block, Mapped, part_of, uniform
 from genlearn.io.sources.meanings import with_meanings
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
@@ -35,30 +35,6 @@ _HELD_SHARE, _MOST_HELD = 0.2, 5000
 # A shorter table has too few rows to spare any.
 _LEAST_ROWS = 50
 _FEWEST_AUDITED, _MOST_AUDITED = 500, 20_000
-# A level of fewer rows can point to the people that it belongs to.
-_RARE = 5
-
-
-def _level_counts(widths: Ints, block: Block) -> Ints:
-    """Those of all categories, one after another."""
-    codes = block.cells[:, widths > 0] + (np.cumsum(widths) - widths)[widths > 0]
-    return np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=widths.sum())
-
-
-def _rare_levels(source: Source) -> list[str]:
-    """A sentence for each column that has any."""
-    widths, found = source.schema.widths, []
-    counts = np.split(
-        source.reduce(functools.partial(_level_counts, widths)), np.cumsum(widths)[:-1]
-    )
-    for column, count in zip(source.schema.columns, counts, strict=True):
-        if rare := [column.levels[at] for at in np.flatnonzero(count < _RARE)]:
-            found.append(
-                f"In column {show(column.name)}, fewer than {_RARE} real rows have "
-                f"{'the level' if len(rare) == 1 else 'each of the levels'} {show_all(rare, 4)}. "
-                "New rows can give such a level away: group it with others, or ignore the column."
-            )
-    return found
 
 
 class RowSplit(NamedTuple):
@@ -99,20 +75,23 @@ class StandIn:
         seed: int | None,
         n_threads: int | None,
         reading: Reading,
+        min_count: int = 5,
     ) -> "StandIn":
         source = open_source(table, None, None, reading, thread_count(n_threads))
         with contextlib.closing(source):
             source = with_meanings(source)
-            n, warnings = source.n_rows, _rare_levels(source)
+            n, warnings = source.n_rows, list[str]()
             spared = min(_HELD_SHARE, _MOST_HELD / n) if n >= _LEAST_ROWS else 0.0
             learner = TableLearner(seed_of(seed), wants_trees(trees) and trees, links)
+            learner = learner.protecting(source, min_count)
             size, grouping = sample_size(len(source.schema.widths)), source.schema.grouping
             split: RowSplit | GroupSplit = RowSplit(spared, size / n, learner.seed)
             if grouping and grouping.columns:
                 split = GroupSplit.of(source, size, spared, learner.seed)
             model = learner.surveyed(source)
-            fit = SynthesizerFitter(model, learner.learner, learner.trees, split.seed, n_threads)
-            synthesizer = source.on_sample(functools.partial(_drawer, fit), split.pick)
+            fit = learner.synthesizer_fitter(model, n_threads)
+            pooled = Mapped(source, learner.protector.pooled)
+            synthesizer = pooled.on_sample(functools.partial(_drawer, fit), split.pick)
         parts = synthesizer, *model.parts, identifiers_of(table, model.schema, n)
         start, pairs = 0, []
         for frame in table.frames():

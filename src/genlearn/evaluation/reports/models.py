@@ -58,6 +58,8 @@ from genlearn.model.queries.description import (
     describe,
     form_of,
     plain_value,
+    protected,
+    protection_sentences,
     synthesis_sentences,
     threshold_sentences,
 )
@@ -413,6 +415,8 @@ def model_page(
             sections.append(assumptions_section(model, estimator.get_params()))
         if model.automatic and model.whole.has(Density):
             sections.insert(-1, dependence_section(model.whole))
+    if sentences := protection_sentences(protected(model)):
+        sections.insert(-1, Section("What was protected", [Points(sentences)]))
     found = cautions(notes)
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))

@@ -19,6 +19,7 @@ from genlearn.io.reader.origins import nameless
 from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Source, add_up, reduced_rows
 from genlearn.io.sources.memory import LabelledRows
+from genlearn.table.personal import kind_by_name, stated_details
 from genlearn.table.schema import Reading, TableShape, find_column, locate, unite
 from genlearn.table.screening import SCREENED_ROWS, is_key
 
@@ -49,6 +50,9 @@ class _Profiler:
             kinds |= {inputs[j]: column.kind for j, column in pairs if j is not None}
         kinds |= {inputs[find_column(key, inputs)]: kind for key, kind in reading.kinds.items()}
         self.asked = sides | {name for name in inputs if kinds[name] == "category" or is_key(name)}
+        if reading.personal is not None:
+            stated = (find_column(key, inputs) for key in stated_details(reading.personal) or ())
+            self.asked |= {*filter(kind_by_name, inputs), *(inputs[j] for j in stated)}
 
     def _matters(self, name: str, dtype: pl.DataType) -> bool:
         return name in self.asked or not (dtype.is_float() or dtype.is_integer())

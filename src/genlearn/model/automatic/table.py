@@ -28,6 +28,7 @@ from genlearn.io.sources.base import (
     Source,
     class_sizes,
     pick_at_most,
+    pick_evenly,
 )
 from genlearn.mixture.prefixes import Prefixes
 from genlearn.mixture.recipes import Naive
@@ -44,6 +45,8 @@ from genlearn.model.density import Mixture
 from genlearn.model.histories.histories import Histories, fit_histories, has_key
 from genlearn.model.histories.samples import GroupSplit
 from genlearn.model.model import Deferred, Model, Training, WholeTable
+from genlearn.model.protection.links import protected_links
+from genlearn.model.protection.protector import Protector
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import links_of
@@ -99,6 +102,8 @@ class TableModel(Model):
         inputs, d = self.schema.inputs, len(self.schema.columns) - 1
         position = find_column(key, [column.name for column in inputs])
         target = inputs[position]
+        # The pooled level is text, whatever the others are.
+        target = dataclasses.replace(target, dtype="object", rare=None) if target.rare else target
         cell = self.schema.positions.index(position) if target.kind != "ignored" else -1
         if cell < 0 or not d or not self.survey.low[cell] < self.survey.high[cell]:
             raise ValueError(
@@ -163,16 +168,34 @@ class TableLearner:
     trees: bool | str = "auto"
     links: Any = "auto"
     learner: ConditionalLearner = fit_conditional
+    protector: Protector = dataclasses.field(default_factory=Protector)
+
+    def protecting(self, source: Source, min_count: int) -> "TableLearner":
+        """The learner of that source, which learns nothing that fewer people hold."""
+        return dataclasses.replace(self, protector=Protector.of(source, min_count))
+
+    def _links(self, source: Source, survey: Survey) -> Links:
+        links = links_of(source, survey, self.links)
+        if not (links.rules and self.protector.parts):
+            return links
+        rows = source.on_sample(_same, pick_evenly(source, BUDGETS.link_search_rows, self.seed))
+        return protected_links(self.protector, links, rows)
 
     def surveyed(self, source: Source) -> TableModel:
         """A model of nothing but the table's columns and links."""
+        safe = self.protector.source(source)
         with serial_blas():
-            first = first_pass(source, Naive().plan(source.schema, source.n_classes))
-        training, links = Training(first.summary.mass), links_of(source, first.survey, self.links)
-        return TableModel(source.schema, source.target, first.survey, training, (links,))
+            first = first_pass(safe, Naive().plan(safe.schema, source.n_classes))
+        parts = self._links(source, first.survey), *self.protector.parts
+        return TableModel(
+            safe.schema, safe.target, first.survey, Training(first.summary.mass), parts
+        )
 
     def sample(self, source: Source, sizes: Ints | None = None) -> Block:
-        """`sizes` are those of the classes, if there are any."""
+        """With rare levels pooled. `sizes` are those of the classes, if there are any."""
+        return self.protector.pooled(self._real_sample(source, sizes))
+
+    def _real_sample(self, source: Source, sizes: Ints | None = None) -> Block:
         sizes = np.array([source.n_rows, 0]) if sizes is None else sizes
         size = sample_size(len(source.schema.widths))
         pick = pick_at_most(sizes, size, 100, self.seed, size)
@@ -188,7 +211,7 @@ class TableLearner:
         columns: Sequence[Column] = (),
     ) -> Pools:
         """With `whole`, numbers get whole distributions. The first cells are those of `columns`."""
-        rows = at_most(rows, BUDGETS.filling_rows, self.seed + 3)
+        rows = self.protector.mask(at_most(rows, BUDGETS.filling_rows, self.seed + 3), widths)
         # With more columns than rows, trees would find nothing but chance.
         boosted = boosted & bool(self.trees) & (len(rows.cells) > len(boosted))
         options = PoolOptions(
@@ -206,6 +229,10 @@ class TableLearner:
         fit = functools.partial(fit_panel_pools, model.schema, rows, model.survey.empty > 0, learn)
         return dataclasses.replace(model, parts=(*model.parts, Deferred(PanelPools, fit)))
 
+    def synthesizer_fitter(self, model: Model, n_threads: int | None) -> SynthesizerFitter:
+        options = self.learner, self.trees, self.seed, n_threads, self.protector.mask
+        return SynthesizerFitter(model, *options)
+
     def completed(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
         """`model`, with the parts that draw and score rows deferred."""
         seed = self.seed
@@ -217,11 +244,11 @@ class TableLearner:
             return Deferred(kind, lambda: learn(at_most(rows, most, seed + 2)))
 
         def fit(some: Block) -> Mixture:
-            return refit(some, np.random.default_rng(seed))
+            return refit(self.protector.masked(some), np.random.default_rng(seed))
 
         density = deferred(Mixture, fit, BUDGETS.density_rows)
         scored = dataclasses.replace(model, parts=(*model.parts, density))
-        draws = SynthesizerFitter(model, self.learner, self.trees, seed, n_threads)
+        draws = self.synthesizer_fitter(model, n_threads)
         calibration = Calibration(scored, refit, seed, n_threads)
         synthesizer = Deferred(Synthesizer, functools.partial(draws, rows))
         scale = deferred(AnomalyScale, calibration, BUDGETS.anomaly_scale_rows)
@@ -244,31 +271,41 @@ class TableLearner:
         if rows.stretches is not None:
             size = sample_size(len(source.schema.widths))
             rows = source.on_sample(_same, GroupSplit.of(source, size, 0.0, self.seed).pick)
-        fitter = SynthesizerFitter(model, self.learner, self.trees, self.seed, n_threads)
+            rows = self.protector.pooled(rows)
+        fitter = self.synthesizer_fitter(model, n_threads)
         histories = Deferred(Histories, functools.partial(fit_histories, fitter, rows))
         return dataclasses.replace(model, parts=(*model.parts, histories))
 
     def classifier(self, source: Source) -> TableModel:
         model = self.surveyed(source)
         sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
-        blend, extent = fit_blend(source, sizes, self.seed, self.trees), _extent(model.survey)
+        blend = fit_blend(self.protector.source(source), sizes, self.seed, self.trees)
+        extent = _extent(model.survey)
         extent[:, source.schema.widths > 0] = [[-np.inf], [np.inf]]
         model = with_first(dataclasses.replace(blend, extent=extent), model)
         return self.completed(model, self.sample(source, sizes), source.n_threads)
 
     def regressor(self, source: Source, loss: NumericLoss) -> TableModel:
-        assert source.target is not None
-        schema, d = source.schema, len(source.schema.widths)
-        name = free_name(source.target.name, [column.name for column in schema.inputs])
-        inputs = *schema.inputs, dataclasses.replace(source.target, name=name)
-        wide = dataclasses.replace(schema, inputs=inputs)
+        safe, d = self.protector.source(source), len(source.schema.widths)
+        assert safe.target is not None
+        schema = safe.schema
+        name = free_name(safe.target.name, [column.name for column in schema.inputs])
+        target = dataclasses.replace(safe.target, name=name)
+        wide, real = (
+            dataclasses.replace(each, inputs=(*each.inputs, target))
+            for each in (schema, source.schema)
+        )
         learner = DerivingLearner(self.learner, DerivedInputs.of(schema.columns))
-        regression, survey, mass = fit_regression(source, wide, loss, self.seed, learner)
-        rows, training = self.sample(source), Training(np.array([mass]))
-        links = Deferred(Links, lambda: links_of(Blocks.of(rows, wide, None), survey, self.links))
-        whole = TableModel(wide, None, survey, training, (links,))
-        parts = regression, WholeTable(self.completed(whole, rows, source.n_threads), d)
-        return TableModel(schema, source.target, survey.reordered(np.arange(d)), training, parts)
+        regression, survey, mass = fit_regression(safe, wide, loss, self.seed, learner)
+        if self.protector.parts:
+            moments = np.array([survey.low[d], *regression.moments[1:-1], survey.high[d]])
+            regression = dataclasses.replace(regression, moments=moments)
+        rows, training = self._real_sample(source), Training(np.array([mass]))
+        links = Deferred(Links, lambda: self._links(Blocks.of(rows, real, None), survey))
+        whole = TableModel(wide, None, survey, training, (links, *self.protector.parts))
+        whole = self.completed(whole, self.protector.pooled(rows), source.n_threads)
+        parts = regression, WholeTable(whole, d)
+        return TableModel(schema, safe.target, survey.reordered(np.arange(d)), training, parts)
 
 
 def with_first(part: Part, model: TableModel) -> TableModel:

@@ -16,6 +16,7 @@ from genlearn.mixture.recipes import Naive
 from genlearn.model.classical.classes import first_pass
 from genlearn.model.gan.generator import Features, Generator, RealRows, Scaling
 from genlearn.model.model import Model, Training
+from genlearn.model.protection.protector import Protector
 from genlearn.table.schema import Schema
 
 # Default training would see further rows only a few times each.
@@ -76,8 +77,12 @@ def _trained(
     return dataclasses.replace(generator, warps=warps)
 
 
-def fit_generator(source: Source, steps: int | None, device: str, seed: int) -> Model:
+def fit_generator(
+    source: Source, steps: int | None, device: str, seed: int, min_count: int = 1
+) -> Model:
     """Limits and class shares come from all rows, and the network from a bounded sample."""
+    protector = Protector.of(source, min_count)
+    source = protector.source(source)
     schema, n_classes = source.schema, source.n_classes
     assert source.target is not None
     _require_few_features(schema)
@@ -87,4 +92,6 @@ def fit_generator(source: Source, steps: int | None, device: str, seed: int) -> 
     steps = steps or int(np.clip(max(mass.sum(), source.n_rows), FEWEST_STEPS, MOST_STEPS))
     trained = functools.partial(_trained, schema, mass, steps=steps, device=device, seed=seed)
     generator = source.on_sample(trained, pick_at_most(sizes, BUDGETS.gan_rows, 100, seed))
-    return Model(schema, source.target, first.survey, Training(mass, steps), (generator,))
+    return Model(
+        schema, source.target, first.survey, Training(mass, steps), (generator, *protector.parts)
+    )

@@ -14,6 +14,10 @@ from genlearn.mixture.joint import Given
 from genlearn.model.abilities import Draw
 from genlearn.model.histories.sequences import SequenceFitter, Sequences, constant_cells
 from genlearn.model.model import Model, Training
+from genlearn.model.protection.census import Extremes
+from genlearn.model.protection.links import with_masked_gaps
+from genlearn.model.protection.masking import Mask
+from genlearn.model.protection.protector import safe_ends
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import find_links
@@ -80,7 +84,7 @@ class Histories(Part):
         return draw_heads
 
 
-def _head_model(model: Model, cells: list[int], heads: Block) -> Model:
+def _head_model(model: Model, cells: list[int], heads: Block, mask: Mask) -> Model:
     """A model of nothing but the columns and links of the groups' constants and lengths."""
     columns = [model.schema.columns[j] for j in cells]
     length = Column(free_name("rows", [column.name for column in columns]), "number", "int64")
@@ -94,8 +98,15 @@ def _head_model(model: Model, cells: list[int], heads: Block) -> Model:
     found = find_links(heads, schema).rules if model.links.rules else ()
     listed = [set(rule.cells) for rule in rules]
     orders = (rule for rule in found if isinstance(rule, Order) and set(rule.cells) not in listed)
-    rules = *orders, *rules
-    survey, training = Surveyor(schema)(heads), Training(np.array([float(len(heads.cells))]))
+    rules = *(with_masked_gaps(mask, order, heads) for order in orders), *rules
+    surveyed = mask(heads, schema.widths).cells.copy()
+    if mask.by_group:
+        # Lengths end where the table's own counters of them do.
+        extremes = Extremes.of(heads.cells[:, -1], None, None, mask.min_count)
+        longest = safe_ends(length, extremes, mask.min_count)[1]
+        surveyed[:, -1] = np.fmin(heads.cells[:, -1], longest)
+    survey = Surveyor(schema)(heads._replace(cells=surveyed))
+    training = Training(np.array([float(len(heads.cells))]))
     return Model(schema, None, survey, training, (Links(rules),))
 
 
@@ -121,16 +132,19 @@ def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
         of_head += [time] * (len(np.unique(cells[:, time])) > 1)
     cells = np.column_stack([cells[:, of_head], lengths]).astype(np.float64)
     heads = Block(cells, None, weights, range(len(first)))
-    of_heads = _head_model(model, of_head, heads)
+    mask = fitter.mask.of_others(of_head)
+    of_heads = _head_model(model, of_head, heads, mask)
     limit = limits_of(of_heads.schema, of_heads.survey)[len(of_head)]
     options: dict[str, Any] = {"constant": constant, "links": model.links, "weights": rows.weights}
     options["derived"] = DerivedInputs.of(model.schema.columns)
     if time is not None:
         options |= {"time": time, "period": (model.survey.low[time], model.survey.high[time])}
-    fit_rows = SequenceFitter(fitter.seed, bool(fitter.trees), fitter.learner, fitter.n_threads)
+    fit_rows = SequenceFitter(
+        fitter.seed, bool(fitter.trees), fitter.learner, fitter.n_threads, fitter.mask
+    )
     limits = limits_of(model.schema, model.survey)
     return Histories(
-        dataclasses.replace(fitter, model=of_heads)(heads),
+        dataclasses.replace(fitter, model=of_heads, mask=mask)(heads),
         np.array([max(limit.low, 1), limit.high]),
         fit_rows(rows.cells, model.schema.widths, groups, limits, **options),
         starts=time in of_head,

@@ -24,6 +24,7 @@ from genlearn.io.sources.base import Block
 from genlearn.model.histories.constraints import Trend, trend_of
 from genlearn.model.histories.context import Context, positions_in
 from genlearn.model.histories.transitions import Effort, Transition, TransitionFitter
+from genlearn.model.protection.masking import Mask
 from genlearn.model.synthesis.chain import ChainStep, Drawing, WideLayout, cell_order, tasks_of
 from genlearn.model.synthesis.fitting import with_spikes
 from genlearn.rules.base import LABEL, Limits, rounded
@@ -281,6 +282,7 @@ class SequenceFitter:
     trees: bool = True
     learner: ConditionalLearner = fit_conditional
     n_threads: int | None = 1
+    mask: Mask = dataclasses.field(default_factory=Mask)
 
     def _examples(
         self, model: Sequences, wide: Block, lengths: Ints, spacing: tuple[int, int | None]
@@ -309,7 +311,8 @@ class SequenceFitter:
         tasks = [task for task in tasks if task.cell not in model.constant]
         varying = [j for j in range(layout.size) if j not in model.constant]
         effort = Effort(self.learner, self.trees, self.seed)
-        fitter = TransitionFitter(context, rows, groups[rows.rows], varying, effort)
+        masked = self.mask(rows._replace(groups=groups[rows.rows]), context.all_widths).cells
+        fitter = TransitionFitter(context, rows, groups[rows.rows], varying, effort, masked)
         fits = ordered_map(lambda task: fitter(task, trends(task.column)), tasks, self.n_threads)
         fitted = progress.collected("Learning each column from earlier rows", fits, len(tasks))
         fields: dict[int, dict[str, Any]] = {j: {} for j in order if j in varying}
@@ -338,7 +341,8 @@ class SequenceFitter:
         cells, weights = cells[turn], None if weights is None else weights[turn]
         lengths = np.unique(groups, return_counts=True)[1]
         groups = np.repeat(np.arange(len(lengths)), lengths)
-        layout = _layout(cells, links or Links(), derived or DerivedInputs(), constant, time)
+        masked = self.mask(Block(cells, None, weights, range(len(cells)), groups), widths).cells
+        layout = _layout(masked, links or Links(), derived or DerivedInputs(), constant, time)
         first = [*constant, *([] if time is None else [time])]
         order = list(dict.fromkeys([*first, *cell_order(layout.links, widths)]))
         leading = next((j for j in order if widths[j] > 2 and j not in constant), None)

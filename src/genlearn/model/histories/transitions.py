@@ -290,13 +290,17 @@ class Effort(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TransitionFitter:
-    """`rows` have the features of `context`. `varying` are the columns that are not constants."""
+    """`rows` have the features of `context`. `varying` are the columns that are not constants.
+
+    The rows' own cells show which kind of transition suits. All that is kept comes from `masked`.
+    """
 
     context: Context
     rows: Block
     groups: Ints
     varying: list[int]
     effort: Effort
+    masked: Floats
 
     @cached_property
     def _nearest(self) -> Neighbours:
@@ -331,7 +335,7 @@ class TransitionFitter:
 
     def _fit(self, column: int, used: Bools, inputs: list[int]) -> Matched:
         cells, widths, (learner, trees, seed) = (
-            self.rows.cells,
+            self.masked,
             self.context.all_widths,
             self.effort,
         )
@@ -372,7 +376,7 @@ class TransitionFitter:
         )
         again = cells[_resampled(used, rng)]
         drawn = move.draw(again, again[:, lags.previous], rng, True)
-        real, weights = cells[moved, j], self._weights[moved]
+        real, weights = self.masked[moved, j], self._weights[moved]
         bins, drawn = number_bins(real, weights, 2), drawn[drawn != again[:, lags.previous]]
         return dataclasses.replace(move, margin=margin_of(bins, real, weights, drawn, rng))
 

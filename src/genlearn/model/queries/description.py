@@ -11,6 +11,7 @@ from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.threshold import ThresholdRule
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
+from genlearn.model.protection.levels import Protection
 from genlearn.model.queries.sampling import has_labels
 from genlearn.table.decoding import written_values
 from genlearn.table.raw import TIME_UNITS
@@ -133,9 +134,38 @@ def threshold_sentences(model: Model) -> list[str]:
     ]
 
 
+def protected(model: Model) -> dict[str, Any]:
+    """The personal details by kind, and the rare levels by column, but never a value."""
+    protection = model.whole.find(Protection) or Protection(1)
+    return {
+        "personal": dict(model.schema.details),
+        "min_count": protection.min_count,
+        "masked": protection.masked,
+        "rare_levels": protection.described(model.whole.schema),
+    }
+
+
+def protection_sentences(record: dict[str, Any]) -> list[str]:
+    """From the record of `protected`."""
+    sentences, few = [], f"fewer than {record['min_count']} people"
+    if details := record["personal"]:
+        listed = ", ".join(f"{show(name)} ({kind})" for name, kind in details.items())
+        sentences.append(f"Personal details, which are not stored: {listed}.")
+    if record["masked"]:
+        sentences.append(f"No level, number or extreme of {few} is stored, so ranges end short.")
+    for name, rare in record["rare_levels"].items():
+        kept = "pooled" if record["masked"] else "stored"
+        instead = "invented codes" if rare["invented"] else "common levels"
+        sentences.append(
+            f"{show(name)}: {rare['levels']:,} level(s) of {few}, in {rare['share']:.1%} of its "
+            f"cells, are {kept}. New rows get {instead} instead."
+        )
+    return sentences
+
+
 def describe(model: Model) -> dict[str, Any]:
     """The rows, the columns, the classes or clusters, and whatever the parts add."""
-    record: dict[str, Any] = {"rows": model.survey.n_rows}
+    record: dict[str, Any] = {"rows": model.survey.n_rows, "protected": protected(model)}
     if model.target is not None and model.has(Regression):
         record |= {"columns": [facts.record() for facts in column_facts(model)]}
         return record | {"target": model.target.name} | model.part(Regression).facts()

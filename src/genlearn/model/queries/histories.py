@@ -18,7 +18,7 @@ from genlearn.mixture.joint import Given
 from genlearn.model.abilities import Draw
 from genlearn.model.histories.histories import Histories
 from genlearn.model.model import Model
-from genlearn.model.queries.sampling import fresh_values, read_given, sample_frames
+from genlearn.model.queries.sampling import fresh_values, read_given, replace_rare, sample_frames
 from genlearn.table.decoding import Values, decode
 from genlearn.table.frames import POLARS, Backend
 
@@ -105,7 +105,13 @@ class NewHistories:
         rows, asked = self.model.part(Histories).rows, self.asked
         rng = np.random.default_rng([self.seed, heads.groups_before, 1])
         with serial_blas():
-            return heads, rows.draw(heads.cells, heads.lengths, asked.limits, rng, asked.empty)
+            cells = rows.draw(heads.cells, heads.lengths, asked.limits, rng, asked.empty)
+        # What stands in for a group's rare constant is drawn once for all its rows.
+        constant, named = list(rows.constant), heads.cells.copy()
+        replace_rare(self.model, named, rng, asked)
+        replace_rare(self.model, cells, rng, asked)
+        cells[:, constant] = named[:, constant].repeat(heads.lengths, axis=0)
+        return heads, cells
 
     def _blocks(self) -> Iterator[tuple[_Heads, Floats]]:
         with progress.task("Drawing histories", None) as advance:

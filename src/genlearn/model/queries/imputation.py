@@ -38,7 +38,7 @@ from genlearn.model.classical.mixtures import MixtureOptions, fit_mixture
 from genlearn.model.density import Mixture
 from genlearn.model.model import Deferred, Model, WholeTable
 from genlearn.model.queries.rows import Rows
-from genlearn.model.queries.sampling import read_given
+from genlearn.model.queries.sampling import read_given, replace_rare
 from genlearn.rules.links import with_labels
 from genlearn.table.decoding import fill
 from genlearn.table.derived import DerivedInputs
@@ -208,6 +208,9 @@ def fill_rows(
         seen = cells if table is None else table.widened(cells, targets[at])
         with serial_blas():
             for out, values in zip(filled, complete(seen, classes[at], start), strict=True):
+                if model.automatic:
+                    rng = np.random.default_rng([seed, start]) if draws else None
+                    replace_rare(model, values, rng)
                 found = values if table is None else table.narrowed(values)
                 out[at] = np.where(np.isnan(cells[:, :d]), found[:, :d], np.nan)
 
@@ -272,18 +275,19 @@ BRIEF_SEARCH: dict[str, Any] = {"n_init": 1, "max_iter": 4, "tol": 0}
 
 
 def fit_imputer(
-    source: Source, trees: bool, seed: int, fitted: TableModel | None = None
+    source: Source, trees: bool, seed: int, fitted: TableModel | None = None, min_count: int = 1
 ) -> TableModel:
     """The links, with pools if there are `trees` and enough rows, and a mixture.
 
     `fitted` has the columns and links, if those are known. Pools and mixture are deferred.
     """
-    learner, widths = TableLearner(seed, trees), source.schema.widths
+    learner = TableLearner(seed, trees).protecting(source, min_count)
     model = fitted or learner.surveyed(source)
+    widths = model.schema.widths
     if (not trees or source.n_rows < _FEWEST_POOLED) and len(widths) <= MOST_INPUTS:
-        plain = fit_mixture(source, MixtureOptions(), seed)
-        parts = *plain.parts, model.links
-        model = TableModel(plain.schema, None, plain.survey, plain.training, parts, plain.summary)
+        plain = fit_mixture(learner.protector.for_sums(source), MixtureOptions(), seed)
+        parts = *plain.parts, model.links, *learner.protector.parts
+        model = TableModel(plain.schema, None, model.survey, plain.training, parts, plain.summary)
         keyed = has_panel(model.schema)
         return (
             learner.with_panel(model, learner.sample(source), source.n_threads) if keyed else model
@@ -293,11 +297,13 @@ def fit_imputer(
     pools = learner.pools(widths, rows, boosted, False, source.n_threads, columns)
     form: dict[str, Any] = {"covariance": "diagonal"} if len(widths) > MOST_INPUTS else {}
     options = MixtureOptions(**BRIEF_SEARCH | form)
-    mixture = Deferred(
-        Mixture, lambda: fit_mixture(Blocks.of(rows, model.schema, None), options, seed).mixture
-    )
-    filling = dataclasses.replace(model, parts=(pools, mixture, model.links))
-    return learner.with_panel(filling, rows, source.n_threads)
+
+    def mixture() -> Mixture:
+        masked = Blocks.of(learner.protector.masked(rows), model.schema, None)
+        return fit_mixture(masked, options, seed).mixture
+
+    parts = pools, Deferred(Mixture, mixture), model.links, *learner.protector.parts
+    return learner.with_panel(dataclasses.replace(model, parts=parts), rows, source.n_threads)
 
 
 def completed(

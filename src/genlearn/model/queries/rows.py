@@ -22,6 +22,7 @@ from genlearn.io.tables import open_table
 from genlearn.mixture.sparse import SparseJoint
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
+from genlearn.model.protection.levels import Protection
 from genlearn.model.queries.description import plain_value
 from genlearn.table.encoding import Encoder, infinite_value
 from genlearn.table.frames import Table, is_scan
@@ -29,7 +30,7 @@ from genlearn.table.schema import match_columns
 from genlearn.table.survey import Survey
 
 # In widths of the training range: how far out one row must be, and how far a date or a crowd.
-_FAR, _DRIFTED = 2.0, 0.1
+_FAR, _FAR_IF_PROTECTED, _DRIFTED = 2.0, 4.0, 0.1
 _LEAST_CROWD, _CROWD_SHARE = 5, 0.2
 # The range of so few rows says little of the next, and counts double.
 _FEW_ROWS = 20
@@ -61,12 +62,16 @@ def _watched(model: Model) -> Ints:
 def _bounds(model: Model) -> _Bounds:
     survey, cells = model.survey, _watched(model)
     ends, outward = np.array([survey.low, survey.high])[:, cells], np.array([[-1.0], [1.0]])
+    dates, reach = [model.schema.columns[j].dtype in ("date", "datetime") for j in cells], _FAR
+    if (protection := model.whole.find(Protection)) and protection.masked:
+        # Its range ends short of this share of the rows, which dates spread evenly and others not.
+        share, reach = protection.min_count / survey.n_rows, _FAR_IF_PROTECTED
+        ends += outward * (ends[1] - ends[0]) * np.where(dates, 2 * share, 2 * np.sqrt(share))
     width = (ends[1] - ends[0]) * (1 + _FEW_ROWS / max(survey.n_rows, 1))
-    dates = [model.schema.columns[j].dtype in ("date", "datetime") for j in cells]
     # Finite bounds on every cell let the same pass find infinite values.
     drifted, far = np.tile(outward * np.finfo(np.float64).max, (2, 1, len(survey.low)))
     drifted[:, cells] = ends + outward * width * _DRIFTED
-    far[:, cells] = ends + outward * width * np.where(dates, _DRIFTED, _FAR)
+    far[:, cells] = ends + outward * width * np.where(dates, _DRIFTED, reach)
     only_codes = len(model.schema.cells_of("category")) == len(survey.low)
     return _Bounds(drifted, far, None if only_codes else np.tile(drifted, LANES))
 

@@ -16,6 +16,7 @@ from genlearn.mixture.joint import Condition, Given, impossible
 from genlearn.model.abilities import RowDrawer
 from genlearn.model.model import Model, WholeTable
 from genlearn.model.private.mixture import PrivateMixture
+from genlearn.model.protection.levels import Protection
 from genlearn.model.synthesis.chain import WideLayout
 from genlearn.model.synthesis.identifiers import Identifiers
 from genlearn.model.synthesis.synthesizer import Synthesizer
@@ -58,8 +59,10 @@ def _allowed_levels(value: Any, column: Column) -> Bools:
     found = positions(wanted, levels)
     if found.min() < 0:
         unknown = wanted[found.argmin()]
+        pooled = " Levels that few people hold are not kept." * bool(column.rare)
         raise ValueError(
-            f"given: {show(column.name)} has no level {show(unknown)}. {suggest(unknown, levels)}"
+            f"given: {show(column.name)} has no level {show(unknown)}.{pooled} "
+            + suggest(unknown, levels)
         )
     return np.isin(np.arange(len(levels)), found)
 
@@ -130,6 +133,17 @@ def _drawer(model: Model) -> RowDrawer:
     return Synthesizer(WideLayout(len(model.schema.widths), links), model.mixture)
 
 
+def replace_rare(
+    model: Model, cells: Floats, rng: np.random.Generator | None, asked: Given | None = None
+) -> None:
+    """In place, so that drawn or guessed cells hold no level that few people have."""
+    if (protection := model.find(Protection)) is not None:
+        allowed = (
+            {j: condition.allowed for j, condition in asked.conditions.items()} if asked else {}
+        )
+        protection.replace_rare(model.schema, cells, rng, allowed)
+
+
 def _blocks(
     model: Model, n: int, asked: Given, seed: int, n_threads: int | None
 ) -> Iterator[tuple[Floats, NDArray[Any]]]:
@@ -143,8 +157,10 @@ def _blocks(
 
     def block(start: int) -> tuple[Floats, Ints]:
         with serial_blas():
-            cells, labels = draw(min(size, n - start), np.random.default_rng([seed, start]))
+            rng = np.random.default_rng([seed, start])
+            cells, labels = draw(min(size, n - start), rng)
         make_possible(cells, limits)
+        replace_rare(model, cells, rng, asked)
         return cells[:, : len(model.schema.columns)], labels
 
     def counted(starts: range) -> Iterator[tuple[Floats, Ints]]:
@@ -178,8 +194,8 @@ def _with_targets(
 
 
 def fresh_values(model: Model, rows: range, total: int, seed: int) -> dict[int, Values]:
-    columns = model.part(Identifiers).columns if model.has(Identifiers) else ()
-    return {column.position: column.fresh(rows, total, seed) for column in columns}
+    identifiers = model.find(Identifiers) or model.whole.find(Identifiers)
+    return {} if identifiers is None else identifiers.fresh(model.schema, rows, total, seed)
 
 
 def sample(

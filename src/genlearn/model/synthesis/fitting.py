@@ -23,6 +23,7 @@ from genlearn.mixture.transforms import Curve, Warp
 from genlearn.model.automatic.density import at_most, fit_density, given_class, spread_scores
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
+from genlearn.model.protection.masking import Mask
 from genlearn.model.synthesis.chain import Chain, Spike, WideLayout, fit_chain, with_margins
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.base import Limits
@@ -110,6 +111,7 @@ class SynthesizerFitter:
     trees: bool | str
     seed: int
     n_threads: int | None
+    mask: Mask = dataclasses.field(default_factory=Mask)
 
     def mixture_is_better(self, chain: Chain, rows: Block, widths: Ints, units: Floats) -> bool:
         """By the likelihood of held-out rows, in the cells that the chain draws."""
@@ -140,9 +142,11 @@ class SynthesizerFitter:
             DerivedInputs.of(model.schema.columns),
         )
         layout = WideLayout(len(survey.low), model.links, tuple(flagged), derived=derived)
-        layout = with_spikes(layout, rows.cells)
+        mask = self.mask.of_others(range(len(survey.low)))
+        layout = with_spikes(layout, mask(rows, model.schema.widths).cells)
         widths = layout.widths(model.schema.widths)
-        wide = rows._replace(cells=layout.widened(rows.cells))
+        # Slacks and flags come from the exact values, and are masked as any number is.
+        wide = mask(rows._replace(cells=layout.widened(rows.cells)), widths)
         fewer = at_most(wide, BUDGETS.density_rows, self.seed + 1)
         with serial_blas(), progress.task("Learning to draw rows"):
             mixture = fit_density(widths, model.priors, fewer, rng, model.links)

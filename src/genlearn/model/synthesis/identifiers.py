@@ -5,6 +5,7 @@ import math
 import os
 import re
 import string
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from genlearn.core.messages import held_warnings
 from genlearn.core.records import Part, record
 from genlearn.io.sources.base import uniform
 from genlearn.io.tables import open_table
+from genlearn.model.synthesis.details import INVENTORS, Detail, hashes_of
 from genlearn.table.decoding import Values
 from genlearn.table.frames import Table, is_dask, is_scan
 from genlearn.table.raw import Numbers, as_labels
@@ -91,7 +93,8 @@ class Identifier:
     """The input column at `position`, which holds `whole` numbers or else text.
 
     The real values are not kept. A number is `taken` if it leaves the same remainder as a real
-    one, on division by the length of `taken`. No real value has more than `longest` characters.
+    one, on division by the length of `taken`, and so are most others.
+    No real value has more than `longest` characters.
     """
 
     name: str
@@ -131,6 +134,7 @@ class Identifiers(Part):
     """The columns that a model leaves out, but that its new rows have fresh values in."""
 
     columns: tuple[Identifier, ...]
+    details: tuple[Detail, ...] = ()
 
     does = "make identifiers"
 
@@ -140,14 +144,33 @@ class Identifiers(Part):
             spelt = all(alphabets) and column.spelling.size > 1 and len(alphabets) <= column.longest
             if not (spelt and column.taken.size):
                 raise ValueError("An identifier has no form.")
+        if not all(detail.kind in INVENTORS and detail.taken.size for detail in self.details):
+            raise ValueError("A personal detail is of no known kind.")
+
+    @property
+    def _all(self) -> tuple[Identifier | Detail, ...]:
+        return *self.columns, *self.details
+
+    def fresh(self, schema: Schema, rows: range, total: int, seed: int) -> dict[int, Values]:
+        """By position in `schema`, the values for some of `total` rows."""
+        places = {column.name: position for position, column in enumerate(schema.inputs)}
+        found = (column for column in self._all if column.name in places)
+        return {places[column.name]: column.fresh(rows, total, seed) for column in found}
 
     def facts(self) -> dict[str, Any]:
-        return {"identifiers": [column.name for column in self.columns]}
+        return {"identifiers": [column.name for column in self._all]}
 
 
 _Answer = TypeVar("_Answer")
 
 _SHOWN, _MOST_REMAINDERS, _LONGEST = 5000, 2**24, 80
+# One in so many free remainders stays free, so that a taken one is no sign of a real value.
+_DECOYS, _FEWEST_REMAINDERS = 8, 1024
+# A form that fewer values share would spell them out.
+_FEWEST_ALIKE = 5
+# These kinds of detail keep the column's own form, where it has one.
+_SPELT = (None, "identifier", "phone", "national_id", "account")
+_FEW_VALUES = ("name", "first_name", "last_name", "address", "ip_address", "phone", "account")
 _CLASSES = string.digits, "abcdef", "ABCDEF", string.ascii_lowercase, string.ascii_uppercase
 
 
@@ -177,16 +200,16 @@ def _alphabet(seen: set[str], is_hex: bool) -> str:
     return "".join(sorted(seen.union(*kinds)))
 
 
-def _spelling(texts: list[str], name: str) -> Spelling | None:
+def _spelling(texts: list[str], is_code: bool) -> Spelling | None:
     """The commonest form, or None for names and sentences."""
     coded = sum(bool(re.search(r"[\d@]", text)) and text.count(" ") < 2 for text in texts)
-    if not (coded > len(texts) / 2 or is_key(name)):
+    if not (coded > len(texts) / 2 or is_code):
         return None
     shapes = [re.sub(r"[^\W_]", "x", text) for text in texts]
     commonest = Counter(shapes).most_common(1)[0][0]
     alike = [text for text, shape in zip(texts, shapes, strict=True) if shape == commonest]
     seen = [set(place) for place in zip(*alike, strict=True)]
-    if len(alike) < 2 or len(commonest) > _LONGEST or commonest.count(" ") > 2:
+    if len(alike) < _FEWEST_ALIKE or len(commonest) > _LONGEST or commonest.count(" ") > 2:
         return None
     varied = set().union(*(text for text in seen if len(text) > 1))
     is_hex = varied <= set(string.hexdigits)
@@ -209,39 +232,59 @@ def _spelling(texts: list[str], name: str) -> Spelling | None:
     return Spelling(tuple(alphabets))
 
 
-def _form(name: str, table: Table) -> tuple[Spelling | None, bool] | None:
+def _form(name: str, kind: str | None, table: Table) -> tuple[Spelling | None, bool] | None:
     texts, whole = _texts(table, name)
-    return (_spelling(texts[:: len(texts) // _SHOWN + 1], name), whole) if texts else None
+    if not texts:
+        return None
+    shown, is_code = sorted(texts)[:: len(texts) // _SHOWN + 1], kind is not None or is_key(name)
+    return _spelling(shown, is_code) if kind in _SPELT else None, whole
 
 
-def _taken(name: str, spelling: Spelling, period: int, table: Table) -> tuple[Bools, int]:
+def _taken(name: str, spelling: Spelling | None, period: int, table: Table) -> tuple[Bools, int]:
     texts, taken = _texts(table, name)[0], np.zeros(period, bool)
-    taken[spelling.numbers(texts) % period] = True
+    taken[(hashes_of(texts) if spelling is None else spelling.numbers(texts)) % period] = True
     return taken, max(map(len, texts), default=0)
+
+
+def _with_decoys(taken: Bools) -> Bools:
+    """Most of the longest free stretch stays free, as that is where a counter would go on."""
+    # Only who has the real values can tell which remainders are decoys.
+    rng = np.random.default_rng(zlib.crc32(taken.tobytes()))
+    hidden, ends = taken | (rng.integers(_DECOYS, size=len(taken)) > 0), np.flatnonzero(taken)
+    gaps = np.diff(ends, append=ends[:1] + len(taken))
+    if len(gaps):
+        margins = (gaps.max() * rng.uniform(0.02, 0.1, 2)).astype(np.int64)
+        free = ends[gaps.argmax()] + np.arange(1 + margins[0], gaps.max() - margins[1])
+        hidden[free % len(taken)] = False
+    return hidden
 
 
 def identifiers_of(X: Any, schema: Schema, n_rows: int) -> Identifiers:
     """For the columns of `X` that were left out of `schema`, unless they hold free text."""
-    found = []
+    spelt, details, kinds = [], [], dict(schema.details)
     if isinstance(X, str | os.PathLike) and len(schema.columns) < len(schema.inputs):
         # The fit has already given the reader's notes.
         with held_warnings():
             X = open_table(X)
     for position, column in enumerate(schema.inputs):
-        forms = (
-            _of_parts(X, functools.partial(_form, column.name)) if column.kind == "ignored" else ()
-        )
-        spelling, whole = next(filter(None, forms), (None, False))
-        if spelling is None:
+        name, kind = column.name, kinds.get(column.name)
+        if column.kind != "ignored" or kind == "text":
             continue
-        period = min(spelling.size, 4 * n_rows + 1, _MOST_REMAINDERS)
+        forms = filter(None, _of_parts(X, functools.partial(_form, name, kind)))
+        if (form := next(forms, None)) is None or not (form[0] or kind):
+            continue
+        spelling, whole = form
+        size = spelling.size if spelling else _MOST_REMAINDERS
+        period = min(size, max(4 * n_rows, _FEWEST_REMAINDERS) + 1, _MOST_REMAINDERS)
         taken, longest = np.zeros(period, bool), 0
-        for remainders, length in _of_parts(
-            X, functools.partial(_taken, column.name, spelling, period)
-        ):
+        for remainders, length in _of_parts(X, functools.partial(_taken, name, spelling, period)):
             taken, longest = taken | remainders, max(longest, length)
-        # Longer numbers may not fit the type, and are given as text.
-        found.append(
-            Identifier(column.name, position, whole and longest < 19, spelling, taken, longest)
-        )
-    return Identifiers(tuple(found))
+        if spelling is not None:
+            # Longer numbers may not fit the type, and are given as text.
+            whole = whole and longest < 19
+            spelt.append(Identifier(name, position, whole, spelling, _with_decoys(taken), longest))
+        elif kind is not None:
+            tells_groups = schema.grouping is not None and schema.grouping.key == name
+            whole, distinct = whole and kind == "card", tells_groups and kind in _FEW_VALUES
+            details.append(Detail(name, kind, whole, _with_decoys(taken), distinct))
+    return Identifiers(tuple(spelt), tuple(details))

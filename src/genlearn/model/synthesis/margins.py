@@ -79,7 +79,7 @@ def _share(bins: NumberBins, values: Floats, counts: Ints, drawn: Floats) -> flo
 def margin_of(
     bins: NumberBins, real: Floats, weights: Floats, drawn: Floats, rng: np.random.Generator
 ) -> Margin | None:
-    """The share of values seen once goes to new ones, so no single row's value is stored."""
+    """The share of rare values goes to new ones, so that none of them is stored."""
     values, codes, counts = np.unique(real, return_inverse=True, return_counts=True)
     mass = np.bincount(codes, weights) / weights.sum()
     free = mass < _FIXED_SHARE
@@ -87,7 +87,7 @@ def margin_of(
     drawn = drawn[~np.isin(drawn, fixed)]
     if len(values) <= _FEW_VALUES or len(drawn) < counts.sum() / 4:
         return None
-    heaps, share = counts > 1, _share(bins, values, counts, drawn)
+    heaps, share = counts >= _ROWS_A_POINT, _share(bins, values, counts, drawn)
     if not share:
         return None
     above = np.cumsum(mass) / mass.sum()
