@@ -111,6 +111,9 @@ def test_the_audit_tells_histories_from_rows_dealt_anew(real, new):
     assert max(passed.steps, passed.groups) < 0.58 and not passed.warnings
     assert min(failed.steps, failed.groups) > 0.9
     assert "constant within real histories" in failed.warnings[0]
+    # Against a small holdout, equally many real rows must also be equally many people.
+    unrelated = visits(300, seed=2)
+    assert gl.audit(real, unrelated, fresh[:400]).closer == pytest.approx(0.5, abs=0.06)
     result = gl.audit(real, new, fresh)
     assert max(result.detected, result.histories.steps, result.histories.groups) < 0.65
     assert json.loads(json.dumps(result.to_dict()))["histories"]["counts"]["other"] == 600

@@ -308,7 +308,7 @@ def audit(
     table.insert_column(1, pl.Series("importance", found.importance[order]))
     rules = links_in(tables, generator)
     pairs, links = _pairs(tables, order, generator), _links(tables, rules)
-    near = nearness(first, second, held, schema.widths, generator)
+    near = nearness(first, second, held, schema.widths, generator, tables.groups)
     copies = copied_share(second, first)
     by_chance = repeated_share(first) if held is None else copied_share(held, first)
     n = min(len(first), len(second))

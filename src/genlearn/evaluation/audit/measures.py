@@ -210,15 +210,30 @@ def repeated_share(cells: Floats) -> float:
     return float(counts[counts > 1].sum() / len(cells))
 
 
+def _in_groups(cells: Floats, groups: Ints | None, most: int, rng: np.random.Generator) -> Floats:
+    """A sample in which each group's rows stay together, so that its parts are other people."""
+    if groups is None:
+        return sample_of(cells, most, rng)
+    codes = np.unique(groups, return_inverse=True)[1]
+    return cells[np.argsort(rng.permutation(codes.max() + 1)[codes], kind="stable")[:most]]
+
+
 def nearness(
-    real: Floats, other: Floats, holdout: Floats | None, widths: Ints, rng: np.random.Generator
+    real: Floats,
+    other: Floats,
+    holdout: Floats | None,
+    widths: Ints,
+    rng: np.random.Generator,
+    groups: dict[str, Ints],
 ) -> Nearness:
-    asked, searched = sample_of(other, _ASKED, rng), sample_of(real, _SEARCHED, rng)
+    """`groups` has the rows' codes by a table's name, or is empty."""
+    asked = sample_of(other, _ASKED, rng)
+    searched = _in_groups(real, groups.get("real"), _SEARCHED, rng)
     if holdout is None:
         metric, (fresh, rest) = Metric(searched, widths), np.split(searched, [_few(searched)])
         return Nearness(metric.nearest(asked, rest), metric.nearest(fresh, rest))
     # More rows are nearer by chance alone, so the holdout meets equally many at a time.
-    held = sample_of(holdout, min(len(searched), _SEARCHED // 2), rng)
+    held = _in_groups(holdout, groups.get("holdout"), min(len(searched), _SEARCHED // 2), rng)
     parts = np.split(searched[: len(searched) // len(held) * len(held)], len(searched) // len(held))
     metric = Metric(np.vstack([searched, held]), widths)
     with progress.task("Finding the nearest rows", 3) as advance:
@@ -229,7 +244,8 @@ def nearness(
         fresh = metric.nearest(held[: _ASKED // 2], np.vstack(parts))
     closer = (np.sign(to_held - to_real).mean() + 1) / 2
     # A copy shows only against the part that has its original. One copy in five is not slight.
-    stderr = 0.5 * np.sqrt(1 / len(asked) + 1 / len(held))
+    people = min(len(np.unique(groups["holdout"])), len(held)) if groups else len(held)
+    stderr = 0.5 * np.sqrt(1 / len(asked) + 1 / people)
     limit = 0.5 + max(3 * stderr, 0.1 * len(held) / len(real))
     return Nearness(to_real.min(axis=0), fresh, float(closer), float(limit))
 
