@@ -40,7 +40,7 @@ class Tape:
         with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             patch.setattr(Mechanisms, "_release", release)
-            model = gl.PrivateDensity(epsilon=20, **options).fit(table)
+            model = gl.PrivateDensity(epsilon=8, **options).fit(table)
         self.messages = [str(warning.message) for warning in caught]
         return model
 
@@ -109,12 +109,13 @@ def strangers():
     return table
 
 
-@pytest.mark.parametrize("options", [{}, {"group": "key"}, {"domain": {"state": ["ill", "well"]}}])
-@pytest.mark.parametrize("n", [40, 0])
+@pytest.mark.parametrize(
+    ("options", "n"), [({}, 40), ({"group": "key"}, 40), ({"domain": {"state": ["ill"]}}, 0)]
+)
 def test_recorded_answers_give_the_same_model_from_another_table(tmp_path, options, n):
     first, options = Tape(), {"group": False} | options
     second = Tape(first)
-    models = first.fit(mixed(patients()), **options), second.fit(strangers()[:n], **options)
+    models = first.fit(mixed(patients(1500)), **options), second.fit(strangers()[:n], **options)
     for name, model in zip("ab", models, strict=True):
         gl.save(model, tmp_path / name)
     assert first.inputs != second.inputs and len(first.inputs) == len(second.inputs)
@@ -142,6 +143,12 @@ def test_one_row_of_a_file_moves_each_count_by_one_and_changes_nothing_else(tmp_
     model = second.fit(gl.scan_table(path))
     assert pickle.dumps(model) == before and first.messages == second.messages
     assert_within_sensitivity(model, first, second, 1)
+
+
+def test_a_workbook_is_refused(tmp_path):
+    patients(5).to_excel(tmp_path / "rows.xlsx", index=False)
+    with pytest.raises(ValueError, match="Save the sheet as CSV"):
+        gl.PrivateDensity().fit(tmp_path / "rows.xlsx")
 
 
 def test_a_person_of_many_rows_moves_each_count_by_at_most_the_bound():

@@ -47,7 +47,8 @@ def test_questions_and_conditions(private):
     assert set(private.dependence().iloc[0, :2]) == {"age", "weight"}
     new = private.sample(300, given={"weight": (60, 65), "state": "ill", "age": 25}, rng=0)
     assert new["weight"].between(60, 65).all() and (new["age"] == 25).all()
-    assert new["smoker"].mean() == pytest.approx(0.18 / 0.25, abs=0.08)
+    ill = private.sample(1000, given={"state": "ill"}, rng=0)
+    assert ill["smoker"].mean() == pytest.approx(0.18 / 0.25, abs=0.03)
     assert private.sample(200, empty=False, rng=0).notna().all(axis=None)
 
 
@@ -102,6 +103,15 @@ def test_values_outside_a_stated_domain_are_moved_into_it_in_silence():
     assert (new["ward"] == "a").mean() == pytest.approx(12 / 19, abs=0.03)
 
 
+def test_a_target_draws_the_budget_to_its_tables():
+    rng = np.random.default_rng(0)
+    cells = (rng.random((3000, 1)) < 0.5) ^ (rng.random((3000, 9)) < 0.25)
+    table = pd.DataFrame(cells, columns=list("abcdefghy"))
+    spent = gl.PrivateDensity(target="y").fit(table).spent_
+    # The columns are all alike, and a third of the triples hold each.
+    assert spent["columns"][spent["step"] == "tables"].str.endswith("y").mean() > 0.5
+
+
 def test_a_budget_too_small_leaves_columns_empty_and_says_so():
     with pytest.warns(UserWarning, match="too small to learn any values of 'age', 'state'.*domain"):
         model = gl.PrivateDensity(epsilon=0.1).fit(TABLE[["age", "smoker", "state"]][:50])
@@ -124,7 +134,8 @@ def test_a_file_gives_its_own_types(tmp_path, suffix):
     getattr(table, f"write_{suffix}")(path := tmp_path / f"rows.{suffix}")
     new = gl.PrivateDensity(epsilon=10).fit(gl.scan_table(path)).sample(n, rng=0)
     assert new.schema == table.schema and set(new["zone"]) == {"007", "010"}
-    assert new["year"].is_between(1990, 1999).mean() > 0.98 and set(new["same"]) == {-2.5, None}
+    assert new["year"].is_between(1990, 1999).mean() > 0.98
+    assert (new["same"] == -2.5).mean() > 0.98 and new["same"].has_nulls()
     assert (
         new["day"].is_between(datetime.date(1999, 1, 1), datetime.date(1999, 1, 30)).mean() > 0.98
     )

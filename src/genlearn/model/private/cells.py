@@ -75,10 +75,14 @@ def of_quantities(values: Floats, dtype: str) -> Cells:
 
 
 def _seconds(texts: pl.Series, order: str) -> Floats:
-    # The first cell is no date, which turns off the shortcuts for columns of one layout.
-    padded = pl.concat([pl.Series([""]), texts.str.replace(r"(?s)^.*[^ -~].*$", "")])
-    moments = read_dates(padded, order, True, None)[1:]
-    return np.asarray(moments.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6)
+    seconds = np.full(len(texts), np.nan)
+    # Digits beyond ASCII would be an error.
+    likely = texts.str.contains(r"^[ -~]*[0-9][ -~]*$") & (texts.str.len_bytes() >= 6)
+    if likely.any():
+        # The first cell is no date, which turns off the shortcuts for columns of one layout.
+        moments = read_dates(pl.concat([pl.Series([""]), texts.filter(likely)]), order, True, None)
+        seconds[likely.to_numpy()] = moments[1:].dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+    return seconds
 
 
 def of_texts(texts: pl.Series, options: ReadOptions, markers: tuple[str, ...]) -> Cells:

@@ -138,7 +138,8 @@ def _grid(coding: Coding) -> Floats:
     if coding.column.dtype in ("date", "datetime"):
         years = np.r_[1, 1000, 1700:1900:100, 1900:1980:20, 1980:2060:8, 2060, 2100, 2200, 9999]
         return np.asarray(np.rint((years - 1970) * _YEAR / coding.unit))
-    powers = 2.0 ** np.arange(round(np.log2(2.0**63 / coding.unit)) if not coding.is_time else 34)
+    reach = 2.0 ** (33 if coding.is_time else 63 if "int" in coding.column.dtype else 127)
+    powers = 2.0 ** np.arange(int(np.log2(reach / coding.unit)) + 1)
     return np.concatenate([1 - powers[::-1], powers])
 
 

@@ -110,7 +110,7 @@ def _candidates(widths: Ints, most_cells: float, target: int | None) -> list[Col
 def _weight(widths: Ints, columns: Columns, target: int | None) -> int:
     """Tables with a column of few levels come first: they compare groups, and survive the noise."""
     weight = (2 / widths[list(columns)].min()) ** 0.7
-    return math.ceil(100 * (weight if target is None else 1 if target in columns else weight / 2))
+    return math.ceil(100 * (weight if target is None else 1 if target in columns else weight / 3))
 
 
 class _Fit:
@@ -262,7 +262,8 @@ def fit_private(
     wanted = [j for j in range(len(names)) if j != key]
     _require_width(len(wanted))
     stated = stated_domain(domain, curator.columns)
-    cell = None if target is None else find_column(target, [names[j] for j in wanted])
+    if target is not None:
+        target = find_column(names[find_column(target, names)], [names[j] for j in wanted])
     n_thresholds = len(set(may_need_levels(curator.columns, stated)) - {key})
     mechanisms = Mechanisms(
         float(epsilon), float(delta), 1 if key is None else int(max_rows), n_thresholds
@@ -277,7 +278,7 @@ def fit_private(
     n_rows = _total(size, singles)
     with serial_blas():
         margins = [Margin(*pair, n_rows).trimmed() for pair in zip(codings, singles, strict=True)]
-        margins, shares = fit.classes(margins, cell)
+        margins, shares = fit.classes(margins, target)
     _warn_of_losses(margins)
     inputs = [margin.coding.column for margin in margins]
     if key is not None:

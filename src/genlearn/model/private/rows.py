@@ -25,11 +25,13 @@ from numpy.typing import NDArray
 
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import positions
+from genlearn.core.options import option_name
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.casting import settings_of
 from genlearn.io.reader.forms import Cleaning, Stored
-from genlearn.io.reader.origins import Hint
-from genlearn.io.reader.parts import Parts
+from genlearn.io.reader.origins import Hint, Origin, TableFile
+from genlearn.io.reader.parts import Parts, _open
+from genlearn.io.reader.sheets import Sheet
 from genlearn.io.reading import Scan
 from genlearn.model.private import cells
 from genlearn.model.private.cells import Cells, Form
@@ -37,7 +39,6 @@ from genlearn.model.private.coding import Coding, Declared
 from genlearn.model.private.mechanisms import Mechanisms, Noisy, Purpose
 from genlearn.table.frames import Table, as_table
 from genlearn.table.raw import Numbers, as_labels, from_polars
-from genlearn.table.schema import find_column
 
 _Result = TypeVar("_Result")
 # A column as its source holds it: typed quantities, texts, or Python's objects.
@@ -57,8 +58,17 @@ def _unquoted(read: Callable[[], _Result]) -> _Result:
     )
 
 
+def _untested(options: ReadOptions) -> ReadOptions:
+    """So that no row is tested for being a total, or for ending early."""
+    if options.totals == "skip":
+        raise ValueError(
+            f"A private fit seeks no totals. Leave them out with {option_name('skip_rows')}."
+        )
+    return dataclasses.replace(options, totals="keep", ragged="fill")
+
+
 def scan_of(path: Any, options: ReadOptions) -> Scan:
-    return _unquoted(functools.partial(Scan, path, options))
+    return _unquoted(functools.partial(Scan, path, _untested(options)))
 
 
 def _declared(table: Table, j: int) -> Declared:
@@ -103,28 +113,33 @@ def _from_file(parts: Parts, options: ReadOptions, declared: Declared, j: int) -
 
 
 def _plain_parts(scan: Scan) -> Parts:
-    """A scan's files, in which no row is tested for being a total or for ending early."""
-    if scan.options.totals == "skip":
-        raise ValueError("A private fit does not look for totals. Leave them out with skip_rows.")
-    parts = copy.copy(scan._parts)
-    parts.parts = [copy.copy(part) for part in parts.parts]
-    for part in parts.parts:
-        vars(part)["options"] = dataclasses.replace(scan.options, totals="keep", ragged="fill")
+    """A scan's files, opened anew."""
+    if any(isinstance(part, Sheet) for part in scan._parts.parts):
+        raise ValueError(
+            "A private fit takes no workbook, since one cell there can change how a whole column "
+            "is read. Save the sheet as CSV."
+        )
+    parts, options = copy.copy(scan._parts), _untested(scan.options)
+
+    def opened(origin: Origin, part: TableFile) -> TableFile:
+        return _open(origin, dataclasses.replace(options, separator=part.separator))
+
+    parts.parts = _unquoted(lambda: list(map(opened, parts.origins, parts.parts)))
     return parts
 
 
 def _declared_in_file(scan: Scan) -> list[Declared]:
-    names, types = scan.columns, scan._parts.types
-    kinds = {find_column(key, names): kind for key, kind in scan.options.kinds.items()}
+    names, types, kinds = scan.columns, scan._parts.types, scan.kinds
     empty = as_table(pl.DataFrame(schema={name: types.get(name, pl.Null) for name in names}))
-    columns = [_declared(empty, j)._replace(kind=kinds.get(j)) for j in range(len(names))]
+    columns = [_declared(empty, j)._replace(kind=kinds.get(name)) for j, name in enumerate(names)]
     return [column for column in columns if column.kind != "ignored"]
 
 
 def _distinct(raw: _Raw) -> tuple[Ints, Floats | pl.Series]:
     """Each row's place among the column's distinct values, and those. An empty cell is one."""
     if isinstance(raw, Numbers):
-        values, places = np.unique(raw.floats(), return_inverse=True)
+        # Adding zero turns -0.0 into 0.0, or one row could choose how all zeros are spelt.
+        values, places = np.unique(raw.floats() + 0.0, return_inverse=True)
         return places, values
     texts = (
         raw if isinstance(raw, pl.Series) else pl.Series(map(cells.as_text, raw), dtype=pl.String)
