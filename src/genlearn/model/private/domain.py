@@ -117,7 +117,7 @@ def _kind(forms: Noisy, declared: Declared) -> str:
         return "date" if declared.dtype in TIME_UNITS else "number"
     if declared.dtype in ("text", "bool"):
         return "truth" if declared.dtype == "bool" else "category"
-    counts = np.where(forms.counts > 2 * forms.sigma, forms.counts, 0)
+    counts = np.where(forms.counts > 4 * forms.sigma, forms.counts, 0)
     is_unordered = counts[Form.UNORDERED_DATE] > max(_SURE * forms.sigma, counts[Form.TEXT])
     if is_unordered and "category" not in (declared.kind, declared.dtype):
         raise ValueError(
@@ -125,7 +125,7 @@ def _kind(forms: Noisy, declared: Declared) -> str:
             f"which, as in {file_setting('date_order', 'dmy')}, or give the column a date type."
         )
     totals = {
-        "category": counts[Form.TEXT] * (10 if counts[Form.TEXT] > 4 * forms.sigma else 1),
+        "category": 10 * counts[Form.TEXT],
         "number": counts[: Form.DAY].sum(),
         "date": counts[list(SECONDS)].sum(),
         "truth": counts[Form.TRUTH],

@@ -54,7 +54,7 @@ class LatentClasses:
         odds = np.exp(np.maximum(self._logits, -16, out=self._logits))
         totals = self._by_column @ odds
         self._logits -= np.log(totals).repeat(self.widths, axis=0)
-        self.shares: Floats32 = odds / totals.repeat(self.widths, axis=0)
+        self.shares: Floats32 = np.asarray(odds / totals.repeat(self.widths, axis=0))
 
     def observe(self, columns: Columns, noisy: Noisy) -> None:
         """Repeated counts of a table pool by their precisions."""
