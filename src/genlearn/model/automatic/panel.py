@@ -11,6 +11,7 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices
 from genlearn.core.records import record
 from genlearn.io.sources.base import Block
+from genlearn.mixture.starts import coordinates
 from genlearn.model.abilities import Filler, Lazy
 from genlearn.model.automatic.pools import Pools
 from genlearn.model.model import Model
@@ -18,6 +19,9 @@ from genlearn.table.schema import Schema
 
 # With more varying columns, only those with missing cells are summarised.
 _MOST_SUMMARISED = 12
+_FEWEST_JUDGED, _JUDGED_ROWS = 50, 3000
+# A guess counts wholly once the summaries take two fifths off the squared error.
+_TRUST = 2.5
 
 
 class Panel:
@@ -121,14 +125,18 @@ def _wide_widths(widths: Ints, summarised: Ints, timed: bool) -> Ints:
     return np.append(widths, levels.repeat(1 + timed * np.where(levels > 0, 2, 1)))
 
 
-@record("panel_pools")
+@record("panel_pools", summarised="d", shares="d >=0 <=1")
 @dataclass(frozen=True, eq=False)
 class PanelPools(Lazy):
-    """Pools of a row's cells, followed by summaries of its group's other rows in some of them."""
+    """Pools of a row's cells, followed by summaries of its group's other rows in some of them.
+
+    Their guesses of those cells count by `shares`, and for the rest those from the row alone.
+    """
 
     summarised: Ints
     timed: bool
     pools: Pools
+    shares: Floats
 
     def check(self, widths: Ints, n_classes: int) -> None:
         require_indices("the summarised columns", self.summarised, len(widths))
@@ -157,17 +165,39 @@ class PanelGuesser:
         cells = np.where(np.isnan(cells), self.carried[rows], cells)
         if self.pools is None:
             return self.filler.guess(cells, classes)
-        if (some := self.accompanied[rows]).any():
+        missing, shares, guess = np.isnan(cells), np.ones(cells.shape), cells.copy()
+        shares[:, self.pools.summarised] = self.pools.shares
+        shares[~self.accompanied[rows]] = 0
+        if (some := (missing & (shares > 0)).any(axis=1)).any():
             wide = np.hstack([cells[some], self.summaries[rows[some]]])
-            cells[some] = self.pools.pools.guess(wide, classes[some])[:, : len(cells.T)]
-        if not some.all():
-            cells[~some] = self.filler.guess(cells[~some], classes[~some])
-        return cells
+            guess[some] = self.pools.pools.guess(wide, classes[some])[:, : len(cells.T)]
+        if (some := (missing & (shares < 1)).any(axis=1)).any():
+            alone, share = self.filler.guess(cells[some], classes[some]), shares[some]
+            blended = np.where(share > 0, share * guess[some] + (1 - share) * alone, alone)
+            guess[some] = np.where(missing[some] & (share < 1), blended, guess[some])
+        return guess
 
 
 def has_panel(schema: Schema) -> bool:
     """Whether a key, certain or doubtful, says which other rows are the same person's."""
     return schema.grouping is not None and schema.grouping.key is not None
+
+
+def _share(rows: Block, widths: Ints, j: int, summaries: list[Floats]) -> float:
+    """By how far least squares gains from a number's `summaries`, which also blur the mixtures."""
+    usable = np.flatnonzero(~np.isnan([rows.cells[:, j], *summaries]).any(axis=0))
+    usable = usable[:: 1 + len(usable) // _JUDGED_ROWS]
+    if widths[j] or len(widths) < 2 or len(usable) < _FEWEST_JUDGED:
+        return 1.0
+    others, y = np.delete(rows.cells[usable], j, axis=1), rows.cells[usable, j]
+    x = coordinates(Block(others, None, None, usable), np.delete(widths, j))
+    x = np.column_stack([np.ones(len(y)), x])
+    context = np.array(summaries).T[usable]
+    wider = np.hstack([x, ratio(context - context.mean(axis=0), context.std(axis=0))])
+    alone, beside = (
+        np.var(y - terms @ np.linalg.lstsq(terms, y, rcond=None)[0]) for terms in (x, wider)
+    )
+    return float(np.clip(_TRUST * (1 - ratio(beside, alone)), 0, 1))
 
 
 def fit_panel_pools(
@@ -187,4 +217,6 @@ def fit_panel_pools(
     cells = np.hstack([with_constants(schema, rows.cells, panel), summaries])
     boosted = np.pad(boosted, (0, cells.shape[1] - len(widths)))
     pools = learn(_wide_widths(widths, varying, timed), rows._replace(cells=cells), boosted)
-    return PanelPools(varying, timed, pools)
+    each = ((j, panel.summaries(rows.cells[:, j], widths[j], timed)) for j in varying.tolist())
+    shares = np.array([_share(rows, widths, j, lines) for j, lines in each])
+    return PanelPools(varying, timed, pools, shares)
