@@ -22,6 +22,7 @@ from genlearn.table.schema import Reading, find_column
 SCREENED_ROWS = 100_000
 _FEWEST_ROWS = 8
 _MANY_QUANTITIES = 20
+_LONGEST_SCALE = 12
 _QUANTITIES = {
     "numbers": re.compile(r"\s*[-+$€£]?(?!0\d)\d[\d.,]*([eE][-+]?\d+)?( [^\W\d]{1,5}| ?%)?\s*"),
     "dates": re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d.*)?"),
@@ -47,6 +48,14 @@ def mostly_numbers(numbers: int, distinct_numbers: int, words: int, distinct_wor
         return False
     few_kinds = distinct_words <= 5 and numbers >= words
     return numbers >= 4 * words or few_kinds or distinct_numbers >= max(10, 3 * distinct_words)
+
+
+def is_top_coded(numbers: Sequence[Any], words: Sequence[Any]) -> bool:
+    """Whether these distinct cells are the levels of a short scale, such as 1, 2 and "3+"."""
+    top = len(words) == 1 and re.fullmatch(r"(\d+) ?\+", str(words[0]))
+    if not top or len(numbers) > _LONGEST_SCALE:
+        return False
+    return all(str(x).isdecimal() and int(x) < int(top[1]) for x in numbers)
 
 
 def is_identifier(name: str, levels: Sequence[Any], cells: float) -> bool:
@@ -99,6 +108,8 @@ def _refuse_words(name: str, raw: Labels, counts: Floats, rows: slice | Ints) ->
         return
     numeric = np.array([_is_number(raw.levels[code]) for code in used])
     numbers, words = used[numeric], used[~numeric]
+    if is_top_coded(*([raw.levels[code] for code in codes] for codes in (numbers, words))):
+        return
     cells = int(counts[numbers].sum()), len(numbers), int(counts[words].sum()), len(words)
     if len(words) and len(numbers) > 2 and mostly_numbers(*cells):
         i = int(np.isin(raw.codes[rows], words).argmax())

@@ -42,7 +42,7 @@ from genlearn.io.reader.notations import (
 )
 from genlearn.io.reader.origins import Chunk, nameless
 from genlearn.table.raw import has_huge
-from genlearn.table.screening import is_identifier, is_key, mostly_numbers
+from genlearn.table.screening import is_identifier, is_key, is_top_coded, mostly_numbers
 
 _MOST_LEVELS = 10_000
 # Decimal and thousands marks, in the order in which they are tried.
@@ -50,6 +50,7 @@ _MARKS = [(".", None), (",", None), (".", ","), (",", "."), *itertools.product("
 _SIGNS = rf"(?:{CURRENCY}|[-+()%\s\u2212\uff0b\uff0d])*"
 _ONE_NUMBER = rf"^{_SIGNS}[0-9\uff10-\uff19][0-9.,'\u2019\uff0c-\uff19\s]*{_SIGNS}$"
 # Addresses such as 10.0.0.1 and phone numbers such as 555.123.4567 are numbers in no notation.
+_MOST_UNITS = 8
 _DOTTED = r"\.\d\d?\.|,\d\d?,\d\d?\b|\.\d+\.\d{4}|^0\d+\.\d+\."
 _ADDRESS = r"^(?:[12]?\d\d?\.){3}[012]?\d\d?$"
 _PHONE = r"^(?:\+\d{9,15}|\+?\d{1,3}(?:\s\d{3}){3}|\d{3}\s\d{3}\s\d{3})$"
@@ -395,6 +396,12 @@ class Judge:
         numbers, words = texts.filter(numeric), texts.filter(~numeric)
         counts = len(numbers), numbers.n_unique(), len(words), words.n_unique()
         if self.kind is None and (not mostly_numbers(*counts) or _are_codes(numbers, self.name)):
+            return
+        unread = values.is_null()
+        distinct = (texts.filter(at).drop_nulls().unique().to_list() for at in (~unread, unread))
+        # Sizes of packages come in so many units that no conversion would make them one quantity.
+        are_sizes = units.drop_nulls().n_unique() > _MOST_UNITS and values.count() < self.count / 2
+        if self.kind is None and (are_sizes or is_top_coded(*distinct)):
             return
         odd = texts.set(~wrong, None)
         if found := thousands_mark(odd):
