@@ -61,6 +61,7 @@ from .estimators.mixture import (
     MixtureModel as MixtureModel,
 )
 from .estimators.private import PrivateDensity as PrivateDensity
+from .estimators.related import RelatedDensity as RelatedDensity
 from .estimators.rule import bayes_rule as bayes_rule
 from .estimators.saving import load as load, save as save
 from .estimators.threshold import ThresholdClassifier as ThresholdClassifier

@@ -16,8 +16,12 @@ from tests.support import gaussian_classes, mixed_table
 
 
 def discovered():
-    """Every public estimator. The GAN's checks run with its other tests, which need PyTorch."""
-    found = (getattr(gl, name) for name in gl.__all__ if name != "TabularGAN")
+    """Every public estimator. The GAN's checks run with its other tests, which need PyTorch.
+
+    Related tables are no array, so the checks cannot fit their model.
+    """
+    names = [name for name in gl.__all__ if name not in ("TabularGAN", "RelatedDensity")]
+    found = (getattr(gl, name) for name in names)
     return [kind() for kind in found if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
 
 

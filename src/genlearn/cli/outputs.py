@@ -36,13 +36,13 @@ def _identity(file: Any) -> tuple[int, int] | None:
 
 
 def _inputs(given: Mapping[str, Any]) -> Iterator[Any]:
-    for name in filter(given.get, _TABLES + _FILES):
-        if str(given[name]) == "-":
+    for path in (*filter(None, map(given.get, _TABLES + _FILES)), *(given.get("more") or ())):
+        if str(path) == "-":
             yield sys.stdin
             continue
         # The reader has the better message for a file that is not there.
         with contextlib.suppress(OSError):
-            yield from find_files(str(given[name]))[1]
+            yield from find_files(str(path))[1]
 
 
 def check_destinations(given: Mapping[str, Any]) -> None:
@@ -55,7 +55,8 @@ def check_destinations(given: Mapping[str, Any]) -> None:
         taken[shown] = "standard output"
     for option in filter(given.get, _OUTPUTS):
         path = Path(given[option])
-        if option == "output" and str(path) == "-":
+        # Related tables go to a folder, which their writer checks.
+        if option == "output" and (str(path) == "-" or given.get("more") or given.get("scale")):
             continue
         if is_server(path) or (is_database(path) and _identity(path) not in inputs):
             raise ValueError(f"--{option} names a database, and needs a file. Choose another name.")

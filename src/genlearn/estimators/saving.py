@@ -21,6 +21,7 @@ from genlearn.estimators.gan import TabularGAN
 from genlearn.estimators.incremental import GaussianDiscriminant, NaiveBayes
 from genlearn.estimators.mixture import MixtureDiscriminant, MixtureModel
 from genlearn.estimators.private import PrivateDensity
+from genlearn.estimators.related import RelatedDensity
 from genlearn.estimators.rule import BayesRule
 from genlearn.estimators.threshold import ThresholdClassifier
 from genlearn.io.codec import decode, encode
@@ -41,6 +42,7 @@ ESTIMATORS: dict[str, type[FittedModel]] = {
         AutoDensity,
         AutoRegressor,
         PrivateDensity,
+        RelatedDensity,
         TabularGAN,
         ThresholdClassifier,
         BayesRule,

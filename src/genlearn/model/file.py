@@ -35,6 +35,7 @@ _SUBJECTS = (
     "model.automatic.table",
     "model.synthesis.identifiers",
     "model.classical.threshold",
+    "model.related.tables",
     "model.gan.generator",
     "mixture.factors.family_learners",
     "model.classical.stated",
@@ -161,6 +162,8 @@ def read_model(path: str | os.PathLike[str], *needs: Callable[..., Part]) -> Sav
     saved = read_file(path)
     if saved.estimator == FIT:
         raise ValueError(f"{path} holds the fit of one distribution. Open it with gl.load.")
+    if needs and saved.estimator == "RelatedDensity":
+        raise ValueError(f"{path} models related tables. Draw them with sample --scale 1.")
     if needs and not any(map(saved.model.has, needs)):
         # The model of one column leaves other questions to that of its whole table.
         if any(map(saved.model.whole.has, needs)):

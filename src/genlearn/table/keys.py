@@ -33,12 +33,16 @@ class UniqueKey:
 @record("foreign_key")
 @dataclass(frozen=True)
 class ForeignKey:
-    """The `columns` of `table` are empty, or hold the `parent_columns` of a row of `parent`."""
+    """The `columns` of `table` are empty, or hold the `parent_columns` of a row of `parent`.
+
+    It is `optional` if a database declares that it may be empty.
+    """
 
     table: str
     columns: Names
     parent: str
     parent_columns: Names
+    optional: bool = dataclasses.field(default=False, compare=False)
 
     def __str__(self) -> str:
         ends = _written(self.table, self.columns), _written(self.parent, self.parent_columns)

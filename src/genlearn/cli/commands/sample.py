@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from genlearn.cli.options import ModelFile, Output, Seed, Threads
+from genlearn.cli.options import ModelFile, Output, Seed, Threads, refuse
+from genlearn.cli.related_options import Scale
 
 ORDER = 50
 
@@ -42,6 +43,7 @@ def sample(
     *,
     rows: Count = None,
     groups: Groups = None,
+    scale: Scale = None,
     given: Given = None,
     bounds: Bounds = None,
     empty_cells: EmptyCells = True,
@@ -52,6 +54,7 @@ def sample(
     """Draw new rows. They carry no guarantee of privacy.
 
     Writes the training table's columns, and last the class or the component, if there is one.
+    A model of related tables takes --scale, and writes them to the folder --output.
     """
     from genlearn.cli.inputs import conditions
     from genlearn.cli.outputs import write_rows
@@ -60,8 +63,22 @@ def sample(
     from genlearn.model.queries.histories import new_frames
     from genlearn.model.queries.sampling import label_column
 
+    if scale is not None:
+        from genlearn.cli.related import sample_tables
+
+        single = {
+            "rows": rows,
+            "groups": groups,
+            "bounds": bounds,
+            "no-empty-cells": not empty_cells,
+        }
+        refuse("{} is for one table, and --scale for related ones.", **single)
+        sample_tables(model_file, scale, given, seed, output)
+        return
     if (rows is None) == (groups is None):
-        raise BadParameter("Say how many to draw, with either --rows or --groups.")
+        raise BadParameter(
+            "Say how many to draw, with either --rows or --groups; for related tables, --scale."
+        )
     model = read_model(model_file, RowDrawer).model
     columns = [*model.schema.inputs, label_column(model)]
     frames = new_frames(

@@ -29,6 +29,16 @@ def show(
     from genlearn.model.queries.parameters import parameters
 
     saved, table = read_model(model_file), None
+    if saved.estimator == "RelatedDensity":
+        from genlearn.cli.related import show_model
+
+        refuse(
+            "A model of related tables has no parameters. Leave {} out.",
+            output=output,
+            report=report,
+        )
+        show_model(saved.model, json)
+        return
     if saved.model.has(Density):
         table = parameters(saved.model, saved.options).table("polars")
     elif saved.model.has(RowDrawer):

@@ -37,6 +37,7 @@ from genlearn.cli.private import (
     Save,
     synthesize_privately,
 )
+from genlearn.cli.related_options import KeptTables, Key, MoreTables, Scale
 from genlearn.cli.terminal import counted, say
 
 ORDER = 55
@@ -50,8 +51,12 @@ Force = Annotated[bool, Option("--force", help="Write the rows even if they fail
 
 def synthesize(
     data: Data,
+    more: MoreTables = None,
     *,
     output: Output = None,
+    key: Key = None,
+    keep_table: KeptTables = None,
+    scale: Scale = None,
     rows: Count = None,
     groups: Groups = None,
     group: Group = None,
@@ -83,10 +88,33 @@ def synthesize(
     real and whether they lie too near those that were learnt from. Where rows have a group's key,
     whole histories are held out and drawn. Passing the audit is no guarantee of privacy.
 
+    Several related tables go to the folder --output, with all their keys kept. None of their rows
+    is held out.
+
     With --epsilon, the rows are differentially private. None is held out, and only --report asks
     for an audit, which is not private.
     """
     private = {"delta": delta, "domain": domain, "max_rows": max_rows, "target": target}
+    flags = {name.replace("_", "-"): value for name, value in private.items()}
+    if more or key or keep_table or scale is not None:
+        from genlearn.cli import related
+
+        single = {"rows": rows, "groups": groups, "group": group, "time": time, "link": link}
+        others = {"bounds": bounds, "no-empty-cells": not empty_cells, "epsilon": epsilon}
+        refuse("{} is for one table, and not for related ones.", **single, **others, **flags)
+        fitting = privacy_options(personal, no_personal, min_count) | {
+            "keep": related.keep_option(keep_table),
+            "links": links_option(None, no_links),
+            "trees": trees_option(trees),
+            "n_threads": threads,
+        }
+        size = 1.0 if scale is None else scale
+        options = related.RelatedOptions(fitting, size, given, seed, force, report, save)
+        paths = [data, *(more or ())]
+        write = related.folder_writer(output, related.file_names(paths), paths)
+        tables = related.read_tables(paths, files)
+        related.synthesize_tables(tables, key or "auto", write, str(output), options)
+        return
     if epsilon is not None:
         unfit = {"groups": groups, "time": time, "trees": trees, "link": link}
         refuse("A private model has no histories, trees or links. Leave {} out.", **unfit)
@@ -106,7 +134,6 @@ def synthesize(
             seed=seed,
         )
         return
-    flags = {name.replace("_", "-"): value for name, value in private.items()}
     refuse("{} is for a private model. Add --epsilon.", **flags, save=save)
     from genlearn.cli.inputs import conditions, scanned
     from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows

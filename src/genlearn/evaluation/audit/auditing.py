@@ -26,6 +26,7 @@ from genlearn.evaluation.audit.measures import (
 from genlearn.evaluation.audit.risks import measure_risks
 from genlearn.evaluation.audit.tables import AuditedTables, links_in, read_alike, sample_of
 from genlearn.evaluation.audit.times import time_warnings
+from genlearn.model.related.frames import are_related
 from genlearn.rules.links import Links
 
 if TYPE_CHECKING:
@@ -249,7 +250,9 @@ def audit(
     *,
     group: Any = "auto",
     time: Any = "auto",
-) -> Audit:
+    keys: Any = "auto",
+    keep: Any = "auto",
+) -> Any:
     """Judge synthetic rows from any tool: do they pass for real, and give real people away?
 
     The verdict rests on known attacks, and is no proof against others. `drift` checks a batch.
@@ -257,7 +260,8 @@ def audit(
     Parameters
     ----------
     real, other : tables or paths
-        Columns are matched by name, or by position if they have none.
+        Columns are matched by name, or by position if they have none. Related tables come as
+        mappings from names to tables.
     holdout : table or path, optional
         Random real people who had no part in making `other`. Without them, the only risk that
         is measured is that of recurring values.
@@ -265,6 +269,9 @@ def audit(
         For the folds, and for the samples that stand in for large tables.
     group, time : "auto", None or a column's name
         The key of a person's rows, and their time. "auto" seeks them in `real`.
+    keys, keep : optional
+        For related tables, as in `RelatedDensity`. The result then has `safe`, `reasons` and
+        `notes`; the frames `keys`, `unique` and `pairs`; and in `tables` an audit of each.
 
     Returns
     -------
@@ -300,6 +307,16 @@ def audit(
     """
     require_polars_threads()
     generator = np.random.default_rng(seed_of(rng, "rng"))
+    if are_related(real):
+        from genlearn.evaluation.audit.related import audit_related
+
+        return audit_related(real, other, holdout, generator, keys, keep)
+    return audit_table(real, other, holdout, generator, group, time)
+
+
+def audit_table(
+    real: Any, other: Any, holdout: Any, generator: np.random.Generator, group: Any, time: Any
+) -> Audit:
     tables = read_alike(real, other, holdout, generator, group, time)
     schema, first, second, held, remarks = tables[:5]
     found = detect(tables.baseline, second, schema.widths, generator, tables.compared_groups)

@@ -12,9 +12,11 @@ from genlearn.core.arrays import Seed
 from genlearn.core.messages import Displayed
 from genlearn.core.plain import printable
 from genlearn.evaluation.audit.auditing import Audit
+from genlearn.evaluation.audit.related import RelatedAudit
 from genlearn.evaluation.drift.drifting import Drift
 from genlearn.evaluation.reports.drift import drift_page
 from genlearn.evaluation.reports.parts import Page
+from genlearn.evaluation.reports.related import related_page
 from genlearn.evaluation.reports.results import audit_page, result_page
 from genlearn.io.files import replacing
 
@@ -43,6 +45,8 @@ def _page(thing: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng
             "X, y, sample_weight and folds are for a model's report. A fit, a ranking, a study "
             "and a comparison have all that they need, so leave them out."
         )
+    if isinstance(thing, RelatedAudit):
+        return related_page(thing)
     if isinstance(thing, Drift):
         return drift_page(thing)
     return audit_page(thing) if isinstance(thing, Audit) else result_page(thing)

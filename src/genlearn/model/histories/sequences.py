@@ -202,15 +202,17 @@ class Sequences:
         limits: Limits,
         rng: np.random.Generator,
         empty: bool = True,
+        known: Floats | None = None,
     ) -> Floats:
         """The cells of each group's rows in turn. A length may be 0.
 
         `heads` has a row of cells for each group, of which the constant ones are read, and the
         time, which is its first or else NaN. Without `empty`, no drawn cell is left missing.
+        If `known` has cells for every row, the constant ones come from there, and may vary.
         """
         layout, constant, limits = self.layout, list(self.constant), self.possible(limits)
         wide = np.full((lengths.sum(), layout.size), np.nan)
-        wide[:, constant] = heads[:, constant].repeat(lengths, axis=0)
+        wide[:, constant] = (heads.repeat(lengths, axis=0) if known is None else known)[:, constant]
         if self.time is not None:
             wide[positions_in(lengths)[0] == 0, self.time] = self._starts(heads)[lengths > 0]
         varying = np.setdiff1d(np.arange(layout.size), constant)

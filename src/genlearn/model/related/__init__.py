@@ -1,0 +1,1 @@
+"""Synthesis of related tables: parents first, then children given their ancestors."""

@@ -1,0 +1,67 @@
+"""Related tables through the commands and the audit."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import genlearn as gl
+from tests.model.related.shop import orphans, shop
+
+FILES = "real/customers.csv real/orders.csv real/countries.csv"
+
+
+@pytest.fixture
+def real(genlearn):
+    tables = shop()
+    del tables["lines"]
+    sizes = pl.Series("household", ["1", "2", "3", "4", "5+"] * 30)
+    tables["customers"] = tables["customers"].with_columns(sizes)
+    Path("real").mkdir()
+    for name, table in tables.items():
+        table.write_csv(f"real/{name}.csv")
+    return tables
+
+
+def test_a_folder_is_written_with_its_keys_and_the_model_draws_more(genlearn, real):
+    line = f"synthesize {FILES} --output new --no-trees --save shop.json --report audit.html"
+    result = genlearn(line)
+    assert result.status == 0, result.err
+    assert "orders.customer_id -> customers.customer_id" in result.out
+    assert "the tables and their keys" in Path("audit.html").read_text("utf-8")
+    assert genlearn("sample shop.json --scale 2 --given tier=gold --output more").status == 0
+    for folder, n in (("new", 150), ("more", 300)):
+        new = {path.stem: gl.read_table(path) for path in Path(folder).iterdir()}
+        assert new.keys() == real.keys() and len(new["customers"]) == n
+        assert orphans(new, "orders", ["customer_id"], "customers", ["customer_id"]) == 0
+        assert set(new["customers"]["household"]) == {"1", "2", "3", "4", "5+"}
+    assert set(new["customers"]["tier"]) == {"gold"}
+    assert genlearn("show shop.json --json").json["kept"] == ["countries"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "--output"),
+        ("--output real", "would overwrite"),
+        ("--output new.csv", "needs a folder"),
+        ("--output new --rows 5", "--rows is for one table"),
+        ("--output new --scale 0", "scale must be"),
+        ("--output new --key sales.id->orders.id", "unknown table 'sales'"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(genlearn, real, flags, message):
+    assert message in genlearn(f"synthesize {FILES} {flags}").error
+    assert not Path("new").exists()
+
+
+def test_the_audit_finds_orphans_lost_dependence_and_copies(real):
+    real["orders"] = real["orders"].drop("placed")
+    keys = real["orders"]["customer_id"].shuffle(0)
+    dealt = real["orders"].with_columns(keys.scatter(range(len(keys) // 10), 1))
+    result = gl.audit(real, real | {"orders": dealt})
+    line = result.keys.filter(pl.col("key").str.starts_with("orders")).row(0, named=True)
+    assert line["broken"] == (len(keys) // 10) / len(keys) and line["real_broken"] == 0
+    assert result.pairs.row(0)[1:3] == ("tier", "total")
+    assert any("no parent" in warning for warning in result.warnings)
+    assert not result.safe and "email" in result.reasons[0]
