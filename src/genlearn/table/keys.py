@@ -59,8 +59,12 @@ class Keys:
     enforced: bool = False
 
     @property
+    def every(self) -> list[UniqueKey | ForeignKey]:
+        return [*self.unique, *self.foreign]
+
+    @property
     def texts(self) -> list[str]:
-        return [str(key) for key in (*self.unique, *self.foreign)]
+        return [str(key) for key in self.every]
 
     def unique_in(self, table: str) -> list[Names]:
         """The primary key comes first."""

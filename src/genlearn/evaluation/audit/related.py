@@ -211,7 +211,7 @@ def _like(real: Frames, tables: Any, called: str, keys: Keys) -> Frames:
     frames = as_frames(tables)
     if lacking := [name for name in real if name not in frames]:
         raise ValueError(f"The {called} tables lack {show_all(lacking)}. Give both the same names.")
-    for key in (*keys.unique, *keys.foreign):
+    for key in keys.every:
         if not set(key.columns) <= set(frames[key.table].columns):
             raise ValueError(f"The {called} tables lack a column of the key {key}. Add it.")
     return frames

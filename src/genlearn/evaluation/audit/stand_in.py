@@ -131,7 +131,8 @@ class StandIn:
         # The fit has already said which columns it leaves out.
         with held_warnings():
             new = self.audited(n, seed, n_threads)
-            return audit(self.learnt, new, self.held, seed, **self.grouped)
+            result: Audit = audit(self.learnt, new, self.held, seed, **self.grouped)
+        return result
 
 
 def require_safe(result: Audit | None) -> None:

@@ -63,7 +63,7 @@ def _apportioned(shares: Floats | Ints, total: int, rng: np.random.Generator) ->
     """By systematic sampling."""
     sums = np.cumsum(shares)
     ends = np.floor(sums / sums[-1] * total + rng.random())
-    return np.diff(ends, prepend=0).astype(np.int64)
+    return np.asarray(np.diff(ends, prepend=0), np.int64)
 
 
 def places_for(popularity: Ints, total: int, unique: bool, rng: np.random.Generator) -> Ints:
@@ -185,7 +185,7 @@ def depths_of(parents: Ints) -> Ints:
 
 
 def forest(
-    depths: Ints, popularity: Ints, classes: Ints, unique: bool, rng: np.random.Generator
+    depths: Floats, popularity: Ints, classes: Ints, unique: bool, rng: np.random.Generator
 ) -> Ints:
     """A parent for each row from the level above it, with its classes where that can be."""
     found, order = np.full(len(depths), EMPTY), np.argsort(depths, kind="stable")

@@ -4,6 +4,8 @@ Foreign keys and counters are taken out. Added are each row's numbers of childre
 first child, its choices among kept rows, and its depth in a table that refers to itself.
 """
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -48,7 +50,8 @@ def _counter_start(series: pl.Series, parents: Ints) -> int | None:
 
 def written_columns(plan: Plan, name: str) -> tuple[tuple[WrittenColumn, ...], list[str]]:
     """A table's columns, and the names of those that get fresh values of text."""
-    frame, role, starts, texts = plan.frames[name], plan.roles[name], {}, list[str]()
+    frame, role, texts = plan.frames[name], plan.roles[name], list[str]()
+    starts: dict[str, tuple[Any, bool]] = {}
     referring = {column for key in plan.keys.parents_of(name) for column in key.columns}
     for columns in () if role.kept else sorted(plan.keys.unique_in(name), key=len):
         free = [frame[column] for column in columns if column not in referring]

@@ -73,7 +73,7 @@ class Batch:
     def _within_scope(self, reference: Reference, lineage: dict[str, Ints]) -> Ints:
         assert reference.scope is not None
         theirs = self.rows[reference.key.parent].lineage[reference.scope]
-        weights = self._popularity(reference) + 1e-3
+        weights = self._popularity(reference).astype(np.float64) + 1e-3
         return choices.picked_within(lineage[reference.scope], theirs, weights, self.rng)
 
     def _by_popularity(
@@ -197,7 +197,7 @@ class Batch:
 
     def _with_no_rare(self, table: DrawnTable, cells: Floats) -> Floats:
         shown, root = cells.copy(), self.roots.get(table.name)
-        replace_rare(table.model, shown, self.rng, root and root.asked)
+        replace_rare(table.model, shown, self.rng, root.asked if root else None)
         return shown
 
     def _add(self, table: DrawnTable, scale: float) -> None:

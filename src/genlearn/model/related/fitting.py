@@ -117,7 +117,7 @@ class RelatedFitter:
 
     def _kept(self, name: str) -> KeptTable:
         frame, keys = self.plan.frames[name], self.plan.keys
-        keyed = [key.columns for key in (*keys.unique, *keys.foreign) if key.table == name]
+        keyed = [key.columns for key in keys.every if key.table == name]
         exact = {x: "category" for columns in keyed for x in columns if frame[x].dtype.is_integer()}
         schema = infer_schema(table := as_table(frame), Reading(kinds={**exact}))
         cells = Encoder(schema, table).cells(slice(None)) if len(frame) else np.empty(frame.shape)
@@ -135,7 +135,7 @@ class RelatedFitter:
             stated = personal if isinstance(personal, dict) else dict.fromkeys(personal)
             bare = {str(key).removeprefix(f"{name}."): kind for key, kind in stated.items()}
             personal = {column: kind for column, kind in bare.items() if column in frame.columns}
-        reading = Reading(kinds={**kinds, **fresh}, personal=personal)
+        reading = Reading(kinds=dict((kinds | fresh).items()), personal=personal)
         with contextlib.closing(open_source(frame, None, None, reading, self.n_threads)) as opened:
             source = with_meanings(opened, kinds)
             if len(np.unique(people)) < len(people):
@@ -328,7 +328,7 @@ class RelatedFitter:
             written_columns(plan, name)[0],
             len(rows.cells),
             model,
-            role.main and self._reference(role.main),
+            self._reference(role.main) if role.main else None,
             tuple(self._reference(key, model) for key in role.choices),
             tuple(map(self._reference, role.late)),
         )

@@ -207,7 +207,7 @@ def _composite_keys(
 def keys_of(frames: Frames, option: Any = "auto") -> Keys:
     """The keys under the option `keys`. Primary keys are sought wherever a list states none."""
     if isinstance(option, Keys):
-        for key in (*option.unique, *option.foreign):
+        for key in option.every:
             parse_keys([str(key)], {name: frame.columns for name, frame in frames.items()})
         return option.completed()
     texts = [] if is_auto(option) else [option] if isinstance(option, str) else option
