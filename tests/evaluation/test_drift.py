@@ -177,3 +177,14 @@ def test_a_lost_or_wholly_empty_column_is_drift():
 def test_what_cannot_be_compared_says_why(batch, by, cause):
     with pytest.raises(ValueError, match=cause):
         gl.drift(REFERENCE, batch, by)
+
+
+def test_a_models_rare_levels_are_expected_at_their_pooled_share():
+    def with_codes(table, seed, rare):
+        rng = np.random.default_rng(seed)
+        codes = np.where(rng.random(N) < rare, rng.integers(9, 10**6, N), rng.integers(0, 4, N))
+        return table.select("area", code=pl.Series(codes.astype(str), dtype=pl.Categorical))
+
+    fitted = gl.AutoDensity(trees=False, random_state=0).fit(with_codes(REFERENCE, 0, 0.03))
+    assert gl.drift(fitted, with_codes(BATCH, 1, 0.03)).drifted == ()
+    assert gl.drift(fitted, with_codes(BATCH, 1, 0.15)).drifted == ("code",)

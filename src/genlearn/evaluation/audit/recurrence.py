@@ -87,7 +87,7 @@ class _Values:
     codes: dict[str, Ints]
     steps: dict[str, Ints] | None = None
     telling: Bools | None = None
-    tolerated: float = TOLERATED
+    is_identifier: bool = False
     # Groups that are defined by equal values never share those, which says nothing of chance.
     estimable: bool = True
     # Whose each real row is, where the values say that better than the groups do.
@@ -123,7 +123,9 @@ def _recurrence(values: _Values, people: dict[str, Ints], strangers: Bools) -> R
         estimates.append((int((real.holders(held.values) == 1).sum()), max(len(held.values), 1)))
     events, tries = max(estimates, key=lambda estimate: estimate[0] / estimate[1])
     exposed = np.isin(values.codes["real"], other.values[recurs])
-    count, weight = int(recurs.sum()), values.tolerated * len(recurs)
+    # Invented names may be commoner ones than the real, but nothing excuses a unique identifier.
+    tolerated = 1.0 if values.is_identifier and not events else TOLERATED
+    count, weight = int(recurs.sum()), tolerated * len(recurs)
     # Given their sum, one of two Poisson counts is binomial.
     p_value = scipy.stats.binom.sf(count - 1, count + events, weight / (weight + tries))
     p_value = p_value if values.estimable else 1.0
@@ -186,7 +188,7 @@ def _identifier(column: str, real: Raw, other: Raw, people: Ints) -> _Values:
     telling = personal | (text.str.len_chars() >= _LONG_TEXT).to_numpy()
     # Two tables that each number their rows share keys, and nothing else.
     steps = codes if is_key(column) and not telling.any() else None
-    return _Values("values", (column,), codes, steps, telling, tolerated=1.0, owners=owners)
+    return _Values("values", (column,), codes, steps, telling, is_identifier=True, owners=owners)
 
 
 def _histories(tables: AuditedTables, name: str, cells: Ints) -> Ints:

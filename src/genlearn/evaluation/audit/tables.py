@@ -175,7 +175,12 @@ def _cells(schema: Schema, table: Table, name: str) -> Floats:
 def _schema_of(table: Table, grouping: Grouping | None) -> Schema:
     keys = grouping.columns if grouping and grouping.kind == "key" else ()
     kinds: dict[str | int, str] = dict.fromkeys(keys, "ignored")
-    return infer_schema(table, screen(table, Reading(kinds)))
+    return infer_schema(table, screen(table, Reading(kinds, grouping=grouping, personal="auto")))
+
+
+def _unpooled(column: Column) -> Column:
+    """Without the level that stands for a model's rare ones, so that those count as new."""
+    return dataclasses.replace(column, levels=column.levels[: column.n_named], rare=None)
 
 
 def read_alike(
@@ -196,7 +201,7 @@ def read_alike(
             grouping = find_grouping(tables["real"], group, time)
             like = _schema_of(tables["real"], grouping)
     else:
-        like = dataclasses.replace(fitted, flags=False)
+        like = dataclasses.replace(fitted, inputs=tuple(map(_unpooled, fitted.inputs)), flags=False)
     if ignored := [column.name for column in like.inputs if column.kind == "ignored"]:
         notes.append(f"Not compared, as identifiers or free text: {show_all(ignored)}.")
     schema = like

@@ -136,10 +136,12 @@ class ModelReference(TableReference):
         return int(np.argmax(self.places == j))
 
     def _as_fitted(self, cells: Floats) -> Floats:
-        """The model's own cells, in which a new level is empty."""
-        widths = self.model.schema.widths[: len(self.places)]
+        """The model's own cells, in which a new level is a rare one, or else empty."""
         rows = np.where(self.places >= 0, cells[:, self.places], np.nan)
-        return np.where((widths > 0) & (rows >= widths), np.nan, rows)
+        for line, column in zip(rows.T, self.model.schema.columns, strict=True):
+            if column.kind == "category":
+                line[line >= column.n_named] = column.n_named if column.rare else np.nan
+        return rows
 
     def n_rows(self, tables: AuditedTables) -> int:
         return self.model.survey.n_rows
@@ -158,11 +160,12 @@ class ModelReference(TableReference):
         if not (count := survey.n_rows - survey.empty[cell]) or not filled[:n].any():
             return
         if column.kind == "category":
-            known = np.arange(len(column.levels)) < len(self.model.schema.columns[cell].levels)
-            yield events.new_levels(j, column, line, known, min(_BEYOND / count, 1))
-            yield from events.common_values(
-                j, column, np.where(np.isin(line, np.flatnonzero(known)), line, np.nan)
-            )
+            fitted = self.model.schema.columns[cell]
+            usual = max(min(_BEYOND / count, 1), fitted.rare.share if fitted.rare else 0)
+            known = np.arange(len(column.levels)) < fitted.n_named
+            yield events.new_levels(j, column, line, known, usual)
+            named = np.where(line < fitted.n_named, line, np.nan)
+            yield from events.common_values(j, column, named)
             return
         yield from events.impossible(j, column, line, low, high)
         for rows, side, end in ((line < low, "below", low), (line > high, "above", high)):
