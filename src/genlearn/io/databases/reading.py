@@ -1,6 +1,5 @@
 """Reading a database: one table in batches, or all of them with their declared keys."""
 
-import dataclasses
 import functools
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -115,13 +114,3 @@ def read_database(database: Database) -> tuple[dict[str, pl.DataFrame], Design]:
     if blanked:
         warn(f"Documents, arrays and bytes are not learnt, and stay blank: {show_all(blanked)}.")
     return tables, Design(described, keys, template)
-
-
-def with_rows(
-    tables: Mapping[str, pl.DataFrame], keys: Keys
-) -> tuple[dict[str, pl.DataFrame], Keys]:
-    """The tables that there is something to learn from, and the keys among them."""
-    kept = {name: table for name, table in tables.items() if table.height}
-    unique = tuple(key for key in keys.unique if key.table in kept)
-    foreign = tuple(key for key in keys.foreign if key.table in kept and key.parent in kept)
-    return kept, dataclasses.replace(keys, unique=unique, foreign=foreign)
