@@ -51,7 +51,9 @@ def _without(tables: _Tables, keys: Keys, ignored: Sequence[str]) -> _Tables:
     }
 
 
-def _read(paths: Sequence[str], files: FileOptions, stated: list[str] | None) -> tuple[_Tables, Design]:
+def _read(
+    paths: Sequence[str], files: FileOptions, stated: list[str] | None
+) -> tuple[_Tables, Design]:
     if not any(map(is_database, paths)):
         tables = related.read_tables(paths, files)
         keys = dataclasses.replace(keys_of(tables, stated or "auto"), enforced=True)
@@ -95,12 +97,12 @@ class TableWriter:
     """Writes the stand-in for one table into a database, under the real one's name."""
 
     def __init__(self, output: str, data: str, files: FileOptions, real: Scan) -> None:
-        if is_database(data) and not files.table:
-            raise ValueError("Name the table with --table.")
         self.name = files.table or next(iter(related.file_names([data])))
         self.database = database_at(output)
         columns = [name for name in real.columns if real.kinds.get(name) != "ignored"]
-        rehearse(self.database, self._design(pl.DataFrame(schema=dict.fromkeys(columns, pl.String))))
+        rehearse(
+            self.database, self._design(pl.DataFrame(schema=dict.fromkeys(columns, pl.String)))
+        )
 
     def _design(self, frame: pl.DataFrame) -> Design:
         return design_of({self.name: frame}, Keys())

@@ -16,7 +16,7 @@ from genlearn.cli.terminal import say, say_json
 from genlearn.core import progress
 from genlearn.core.messages import show, warn
 from genlearn.core.plain import printable
-from genlearn.io.databases.addresses import is_database, is_server
+from genlearn.io.databases.addresses import is_database, is_server, names_database
 from genlearn.io.files import descriptor_of, find_files, require_writable
 from genlearn.io.writing import require_room, write_table
 from genlearn.table.decoding import free_name
@@ -55,6 +55,13 @@ def check_destinations(given: Mapping[str, Any]) -> None:
         taken[shown] = "standard output"
     for option in filter(given.get, _OUTPUTS):
         path = Path(given[option])
+        # Only synthesize takes its output as text, which may name a database. That checks itself.
+        if isinstance(given[option], str) and option == "output":
+            if names_database(given[option]):
+                taken[_identity(path) or path.resolve()] = "--output"
+                continue
+            if is_database(given["data"]) and not given["table"]:
+                continue
         # Related tables go to a folder, which their writer checks.
         if option == "output" and (str(path) == "-" or given.get("more") or given.get("scale")):
             continue

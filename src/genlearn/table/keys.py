@@ -77,6 +77,11 @@ class Keys:
     def children_of(self, table: str) -> list[ForeignKey]:
         return [key for key in self.foreign if key.parent == table]
 
+    def columns_in(self, table: str) -> set[str]:
+        """Those that are part of any key."""
+        keys: list[UniqueKey | ForeignKey] = [*self.unique, *self.foreign]
+        return {name for key in keys if key.table == table for name in key.columns}
+
     def completed(self) -> Self:
         """With each key once, and with a unique one wherever a foreign one points."""
         implied = (UniqueKey(key.parent, key.parent_columns) for key in self.foreign)

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,7 +16,6 @@ from genlearn.cli.options import (
     MinCount,
     NoLinks,
     NoPersonal,
-    Output,
     Personal,
     Report,
     Seed,
@@ -39,12 +39,24 @@ from genlearn.cli.private import (
 )
 from genlearn.cli.related_options import KeptTables, Key, MoreTables, Scale
 from genlearn.cli.terminal import counted, say
+from genlearn.io.databases.addresses import is_database, names_database
 
 ORDER = 55
 
 Count = Annotated[
     int | None,
     Option("--rows", "-n", metavar="N", min=1, help="How many rows to draw; as many as DATA has."),
+]
+# As a Path, a URL would lose a slash.
+Destination = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .gz, .parquet or .xlsx file; a folder for related tables; or a .sqlite "
+        "file or PostgreSQL URL. By default, standard output.",
+    ),
 ]
 Force = Annotated[bool, Option("--force", help="Write the rows even if they fail the audit.")]
 
@@ -53,7 +65,7 @@ def synthesize(
     data: Data,
     more: MoreTables = None,
     *,
-    output: Output = None,
+    output: Destination = None,
     key: Key = None,
     keep_table: KeptTables = None,
     scale: Scale = None,
@@ -89,14 +101,16 @@ def synthesize(
     whole histories are held out and drawn. Passing the audit is no guarantee of privacy.
 
     Several related tables go to the folder --output, with all their keys kept. None of their rows
-    is held out.
+    is held out. A database goes to a new one with the same schema, unless --table names one table.
 
     With --epsilon, the rows are differentially private. None is held out, and only --report asks
     for an audit, which is not private.
     """
     private = {"delta": delta, "domain": domain, "max_rows": max_rows, "target": target}
     flags = {name.replace("_", "-"): value for name, value in private.items()}
-    if more or key or keep_table or scale is not None:
+    paths, into_database = [data, *(more or ())], names_database(output)
+    path = None if output is None else Path(output)
+    if more or key or keep_table or scale is not None or (is_database(data) and not files.table):
         from genlearn.cli import related
 
         single = {"rows": rows, "groups": groups, "group": group, "time": time, "link": link}
@@ -110,8 +124,12 @@ def synthesize(
         }
         size = 1.0 if scale is None else scale
         options = related.RelatedOptions(fitting, size, given, seed, force, report, save)
-        paths = [data, *(more or ())]
-        write = related.folder_writer(output, related.file_names(paths), paths)
+        if into_database or any(map(is_database, paths)):
+            from genlearn.cli.databases import synthesize_database
+
+            synthesize_database(paths, files, key, output, options)
+            return
+        write = related.folder_writer(path, related.file_names(paths), paths)
         tables = related.read_tables(paths, files)
         related.synthesize_tables(tables, key or "auto", write, str(output), options)
         return
@@ -120,11 +138,13 @@ def synthesize(
         refuse("A private model has no histories, trees or links. Leave {} out.", **unfit)
         by_count = {"personal": personal, "no-personal": no_personal, "min-count": min_count != 5}
         refuse("A private model is protected by its noise. Leave {} out.", **by_count)
+        if into_database:
+            raise ValueError("A private model's rows go to a file. Choose another --output.")
         synthesize_privately(
             data,
             files,
             private | {"epsilon": epsilon, "group": group, "n_threads": threads},
-            output=output,
+            output=path,
             save=save,
             report=report,
             rows=rows,
@@ -147,9 +167,12 @@ def synthesize(
     links = links_option(link, no_links)
     privacy = privacy_options(personal, no_personal, min_count)
     reading = Reading(**group_options(group, time), personal=privacy["personal"])
-    stand_in = StandIn.of(
-        scanned(data, files), links, trees_option(trees), seed, threads, reading, min_count
-    )
+    real, writer = scanned(data, files), None
+    if into_database:
+        from genlearn.cli.databases import TableWriter
+
+        writer = TableWriter(str(output), data, files, real)
+    stand_in = StandIn.of(real, links, trees_option(trees), seed, threads, reading, min_count)
     model = stand_in.model
     n = rows or model.survey.n_rows
     frames = new_frames(
@@ -167,10 +190,13 @@ def synthesize(
         write_report(result, report)
     if not force:
         require_safe(result)
-    write_rows(frames, output)
+    if writer:
+        writer.write(frames)
+    else:
+        write_rows(frames, path)
     for sentence in (*(result.reasons + result.warnings if result else ()), *stand_in.warnings):
         warn(sentence)
-    piped = goes_to_stdout(output)
+    piped = goes_to_stdout(path)
     with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
         held = 0 if stand_in.held is None else len(stand_in.held)
         say(f"Learnt from {counted(len(stand_in.learnt), 'row')}, with {held:,} held out.")
@@ -178,5 +204,7 @@ def synthesize(
         say_synthesis(record)
         say(f"\n{result or 'So few rows cannot be audited.'}")
         written = counted(groups, "group") if groups else counted(n, "row")
-        say(f"\nWrote {written}{'' if piped else f' to {output}'}.")
+        say(
+            f"\nWrote {written}{'' if piped else f' to {writer.database.label if writer else path}'}."
+        )
         say("They carry no guarantee of privacy.")

@@ -58,7 +58,6 @@ def database_at(address: str | os.PathLike[str]) -> "Database":
         from genlearn.io.databases.sqlite import SQLite
 
         return SQLite(Path(address))
-    except ModuleNotFoundError:
-        raise ImportError(
-            'A database needs the sql extra: in a clone, pip install ".[sql]"'
-        ) from None
+    except ModuleNotFoundError as error:
+        advice = 'A database needs the sql extra: in a clone, pip install ".[sql]"'
+        raise ModuleNotFoundError(advice, name=error.name) from None

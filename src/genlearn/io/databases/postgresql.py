@@ -3,7 +3,7 @@
 import contextlib
 import re
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -61,9 +61,14 @@ def _field(column: Any) -> Field:
     return Field(name, next(known, pl.String()), required)
 
 
+def _names(columns: Iterable[Any]) -> tuple[str, ...]:
+    """As plain text, which SQLAlchemy's names are not."""
+    return tuple(str(column.name) for column in columns)
+
+
 def _unique_keys(table: sa.Table) -> Iterator[UniqueKey]:
     if table.primary_key:
-        yield UniqueKey(table.key, tuple(table.primary_key.columns.keys()), primary=True)
+        yield UniqueKey(str(table.key), _names(table.primary_key.columns), primary=True)
     found = [key.columns for key in table.constraints if isinstance(key, sa.UniqueConstraint)]
     found += [
         index.columns
@@ -72,14 +77,14 @@ def _unique_keys(table: sa.Table) -> Iterator[UniqueKey]:
         and index.dialect_options["postgresql"]["where"] is None
         and len(index.columns) == len(index.expressions)
     ]
-    yield from (UniqueKey(table.key, names) for names in sorted(tuple(c.keys()) for c in found))
+    yield from (UniqueKey(str(table.key), names) for names in sorted(map(_names, found)))
 
 
 def _foreign_keys(table: sa.Table) -> Iterator[ForeignKey]:
     for key in sorted(table.foreign_key_constraints, key=lambda key: str(key.name)):
-        columns = tuple(str(part.parent.name) for part in key.elements)
-        parent_columns = tuple(str(part.column.name) for part in key.elements)
-        yield ForeignKey(table.key, columns, key.referred_table.key, parent_columns)
+        columns = _names(part.parent for part in key.elements)
+        parent_columns = _names(part.column for part in key.elements)
+        yield ForeignKey(str(table.key), columns, str(key.referred_table.key), parent_columns)
 
 
 def _sequence_in(default: object) -> str | None:

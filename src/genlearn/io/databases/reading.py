@@ -15,7 +15,6 @@ from genlearn.io.files import Spool
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.layout import distinct_names, tidy_name
 from genlearn.io.reader.origins import Chunk, Hint, Origin
-from genlearn.table.keys import Keys
 
 
 def _chosen(database: Database, connection: sa.Connection, wanted: str | None) -> str:
@@ -86,11 +85,6 @@ class DatabaseTable:
         return chunk.without(tuple(self.options.skip_rows))
 
 
-def _key_columns(keys: Keys, table: str) -> set[str]:
-    found = [*keys.unique_in(table), *(key.columns for key in keys.parents_of(table))]
-    return {name for columns in found for name in columns}
-
-
 def read_database(database: Database) -> tuple[dict[str, pl.DataFrame], Design]:
     """Every table as of one moment, with nothing in its documents, arrays and bytes."""
     tables, described, blanked = {}, {}, []
@@ -98,7 +92,7 @@ def read_database(database: Database) -> tuple[dict[str, pl.DataFrame], Design]:
         names, keys, template = database.template(connection)
         keys = keys.completed()
         for name in names:
-            fields, keyed = database.fields(connection, name), _key_columns(keys, name)
+            fields, keyed = database.fields(connection, name), keys.columns_in(name)
             opaque = [f for f in fields if f.blank is not None and f.name not in keyed]
             blanks = [
                 pl.lit(field.blank if field.required else None, pl.String).alias(field.name)

@@ -37,13 +37,12 @@ def _sql_type(field: Field) -> sa.types.TypeEngine[Any]:
     return others.get(dtype.base_type(), sa.Text())
 
 
-def _portable(design: Design) -> sa.MetaData:
+def _portable(database: Database, connection: sa.Connection, design: Design) -> sa.MetaData:
     """Types, keys and NOT NULL, which mean the same in every kind of database."""
-    metadata = sa.MetaData()
-    tables = {
-        name: sa.Table(name, metadata, *map(_column, fields), quote=True)
-        for name, fields in design.fields.items()
-    }
+    metadata, tables = sa.MetaData(), {}
+    for name, fields in design.fields.items():
+        bare, schema = database.place(connection, name)
+        tables[name] = sa.Table(bare, metadata, *map(_column, fields), schema=schema, quote=True)
     for unique in design.keys.unique:
         kind = sa.PrimaryKeyConstraint if unique.primary else sa.UniqueConstraint
         tables[unique.table].append_constraint(kind(*unique.columns))
@@ -78,7 +77,7 @@ def _prepare(database: Database, connection: sa.Connection, design: Design) -> N
     if template and isinstance(database, template.kind):
         database.create(connection, template.definition)
     else:
-        _portable(design).create_all(connection)
+        _portable(database, connection, design).create_all(connection)
 
 
 class _RehearsedError(Exception):
