@@ -22,6 +22,8 @@ _EXTRAS = {
     "fastexcel": "excel",
     "xlsxwriter": "excel",
     "torch": "gan",
+    "psycopg": "sql",
+    "sqlalchemy": "sql",
     "opendp": "private",
 }
 
