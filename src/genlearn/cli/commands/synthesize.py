@@ -204,7 +204,6 @@ def synthesize(
         say_synthesis(record)
         say(f"\n{result or 'So few rows cannot be audited.'}")
         written = counted(groups, "group") if groups else counted(n, "row")
-        say(
-            f"\nWrote {written}{'' if piped else f' to {writer.database.label if writer else path}'}."
-        )
+        destination = writer.database.label if writer else path
+        say(f"\nWrote {written}{'' if piped else f' to {destination}'}.")
         say("They carry no guarantee of privacy.")
