@@ -147,6 +147,10 @@ class ConditionalRecipe:
     always all five. With `spread`, the start's width depends on the row, by trees of that effort,
     and grows beyond the inputs' ranges. `trees` is for those that correct the start at each node.
     None leaves any of them out.
+
+    `monotone` has a sign for each of the first inputs, or 0. The centre and every node's log-odds
+    then move only that way with the input, and the spread does not see it. So the whole
+    distribution moves that way, in the stochastic order.
     """
 
     empty: bool = False
@@ -157,6 +161,7 @@ class ConditionalRecipe:
     mean: TreeSettings | None = None
     spread: TreeSettings | None = None
     trees: TreeSettings | None = TreeSettings()
+    monotone: tuple[int, ...] = ()
 
 
 class _Rows(NamedTuple):
@@ -253,11 +258,17 @@ class _ConditionalFitter:
         return self.rows if self.filled.all() else self.rows.part(self.filled)
 
     @cached_property
+    def signs(self) -> Ints:
+        given = np.array(self.recipe.monotone, dtype=np.int64)
+        return np.pad(given, (0, len(self.widths) - len(given)))
+
+    @cached_property
     def ridge(self) -> Ridge | None:
         seen = self.seen
         if seen.original.sum() < _LEAST_ROWS or not len(self.widths):
             return None
-        return Ridge(seen.features[:, :-1], self.widths, seen.weights, seen.folds, seen.values)
+        rest = seen.weights, seen.folds, seen.values, self.signs
+        return Ridge(seen.features[:, :-1], self.widths, *rest)
 
     def boost(
         self, objective: str, settings: TreeSettings, features: Floats, *rest: Any
@@ -320,7 +331,9 @@ class _ConditionalFitter:
         forests: list[Forest | None] = [None] * FOLDS
         centre[self.filled], forest = linear.held_out, None
         if self.recipe.mean is not None:
-            settings = dataclasses.replace(self.recipe.mean, folds=FOLDS)
+            settings = dataclasses.replace(
+                self.recipe.mean, folds=FOLDS, monotone=self.recipe.monotone
+            )
             rest = target, seen.weights, seen.folds, linear.values.T
             forest, forests, held_out = self.boost("regression", settings, seen.features, *rest)
             centre[self.filled] += held_out
@@ -338,6 +351,8 @@ class _ConditionalFitter:
         """The two terms of the log spread, and their sum in each row. `misses` average 1."""
         assert self.recipe.spread is not None
         seen, features = self.seen, np.column_stack([self.rows.features, centre])
+        if self.recipe.monotone:
+            features[:, np.append(np.flatnonzero(self.signs), -1)] = 0
         misses, widths = misses + _LEAST_MISS, np.pad(self.widths, (0, 2))
         additive = SpreadSearch(features[self.filled], widths, seen.evidence).fit(misses)
         logs = additive(features)
@@ -363,7 +378,9 @@ class _ConditionalFitter:
         if self.recipe.spread is not None:
             steps, forest, logs = self.spreads(centre, misses / typical)
             spread *= np.exp(logs)
-            rest = seen.features, self.widths, axis.scores - linear.held_out, seen.weights
+            # As for a category, nothing is extrapolated for a constrained number.
+            widths = self.widths + abs(self.signs)
+            rest = seen.features, widths, axis.scores - linear.held_out, seen.weights
             additive, doubt = extrapolated(linear.mean, *rest)
             start = SmoothStart(additive, mean, forest, 1.0, start.width, steps, doubt)
         bins = dataclasses.replace(bins, cuts=axis.cuts)
@@ -386,8 +403,14 @@ class _ConditionalFitter:
         features = np.empty((len(rows), conditioned.features.shape[1] + NODE_FEATURES))
         features[:, :-NODE_FEATURES] = conditioned.features[rows]
         features[:, -NODE_FEATURES:] = conditioned.node_features(rows, nodes)
-        rest = self.rows.weights[rows], self.rows.folds[rows], features[:, -NODE_FEATURES]
-        boosted = self.boost("binary", self.recipe.trees, features, right.astype(np.float64), *rest)
+        settings, odds = self.recipe.trees, features[:, -NODE_FEATURES].copy()
+        if self.recipe.monotone:
+            # Far out the start's odds level off, and a split on them would follow rounding errors.
+            features[:, -NODE_FEATURES] = 0
+            # After the count of missing cells come those odds, the centre, and the cut less it.
+            settings = dataclasses.replace(settings, monotone=(*self.signs.tolist(), 0, 0, 1, -1))
+        rest = self.rows.weights[rows], self.rows.folds[rows], odds
+        boosted = self.boost("binary", settings, features, right.astype(np.float64), *rest)
         return boosted.forest, boosted.by_fold
 
     def fit(self, bins: OrderedBins, tried: list[_Linear]) -> _Fitted:
@@ -477,7 +500,9 @@ def fit_conditional(
     held_rows: Sequence[RowDistributions]
     with serial_blas():
         bins = fitter.bins(int(widths[column]))
-        if isinstance(bins, NumberBins) and (place := bins.dominant()) is not None:
+        # A hurdle's gate could move against the other bins.
+        may_part = not recipe.monotone
+        if may_part and isinstance(bins, NumberBins) and (place := bins.dominant()) is not None:
             conditional, held_rows = fitter.with_hurdle(bins, place)
         else:
             conditional, held_rows = fitter.fit(bins, fitter.linear(bins))

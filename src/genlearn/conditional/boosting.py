@@ -73,6 +73,7 @@ class TreeSettings:
     `refit`, one booster on all examples, of their mean length, takes their place. Unless
     `grouped`, a split sets one level against all others, which overfits rare levels far less. If
     `cautious`, there are no trees unless held-out rows gain more than stopping gains by luck.
+    `monotone` has the sign of the effect of each of the first features, or 0 for a free one.
     """
 
     learning_rate: float = 0.1
@@ -86,6 +87,7 @@ class TreeSettings:
     refit: bool = False
     grouped: bool = True
     cautious: bool = False
+    monotone: tuple[int, ...] = ()
 
 
 class Examples(NamedTuple):
@@ -219,7 +221,10 @@ def boost(
     examples: Examples, objective: str, settings: TreeSettings, seed: int, n_threads: int | None = 1
 ) -> Boosted:
     """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
-    booster = _Booster(examples, _parameters(objective, settings, seed), settings)
+    parameters = _parameters(objective, settings, seed)
+    if signs := settings.monotone:
+        parameters["monotone_constraints"] = [*signs, *[0] * (len(examples.nominal) - len(signs))]
+    booster = _Booster(examples, parameters, settings)
     if settings.num_iterations and len(examples.target) > 2 * settings.min_data_in_leaf:
         # Threads share the binned examples, so they are made first.
         _ = booster.binned

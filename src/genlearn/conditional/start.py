@@ -181,13 +181,32 @@ class RidgeFit(NamedTuple):
     held_out: Floats
 
 
+def _signed_solve(gram: Floats, sums: Floats, signs: Floats) -> Floats:
+    """Least squares from its normal equations, with coefficients of these `signs` unless 0."""
+    from scipy.optimize import nnls
+
+    bound, free = np.flatnonzero(signs), np.flatnonzero(signs == 0)
+    across = gram[np.ix_(free, bound)] * signs[bound]
+    solved = np.linalg.solve(gram[np.ix_(free, free)], np.column_stack([across, sums[free]]))
+    # With the free coefficients solved for, a small non-negative problem is left.
+    inner = gram[np.ix_(bound, bound)] * np.outer(signs[bound], signs[bound])
+    root = np.linalg.cholesky(inner - across.T @ solved[:, :-1])
+    goal = np.linalg.solve(root, sums[bound] * signs[bound] - across.T @ solved[:, -1])
+    sizes, out = nnls(root.T, goal, maxiter=100 * len(bound))[0], np.empty(len(sums))
+    out[bound], out[free] = sizes * signs[bound], solved[:, -1] - solved[:, :-1] @ sizes
+    return out
+
+
 class Ridge:
     """The design of some rows, on which any number of targets can be fitted fold by fold."""
 
     def __init__(
-        self, x: Floats, widths: Ints, weights: Floats, folds: Ints, guide: Floats
+        self, x: Floats, widths: Ints, weights: Floats, folds: Ints, guide: Floats, signs: Ints
     ) -> None:
-        """Of too many inputs, those are kept that go most with `guide`."""
+        """Of too many inputs, those are kept that go most with `guide`.
+
+        An input's effect has its sign in `signs`, unless that is 0.
+        """
         self.widths, self.weights, self.folds = widths, weights, folds
         bent = int(np.count_nonzero(widths == 0)) <= _MOST_BENT
         found = (
@@ -201,6 +220,9 @@ class Ridge:
             self.terms.sort(key=lambda effect: -abs(centred @ effect.of(x[:, effect.input])).max())
             sizes = np.cumsum([len(term.kinds) for term in self.terms])
             self.terms = self.terms[: np.searchsorted(sizes, _MOST_TERMS, side="right")]
+        # Every term of a number but that of its being empty rises with it.
+        by_term = (signs[term.input] * (term.kinds != _LEVEL) for term in self.terms)
+        self.signs = np.concatenate([[0.0], *by_term])
         self.design = np.hstack([np.ones((len(x), 1)), *(t.of(x[:, t.input]) for t in self.terms)])
         self.wide = {
             j: np.nan_to_num(x[:, j], nan=widths[j]).astype(np.int64)
@@ -223,6 +245,9 @@ class Ridge:
 
     def _solve(self, penalty: Floats, sums: Floats) -> Floats:
         diagonal = np.concatenate([[1e-9], *(penalty[term.kinds] for term in self.terms)])
+        if self.signs.any():
+            folds = zip(self.grams + np.diag(diagonal), sums.T, strict=True)
+            return np.column_stack([_signed_solve(*fold, self.signs) for fold in folds])
         return np.asarray(
             np.linalg.solve(self.grams + np.diag(diagonal), sums.T[..., None])[..., 0].T
         )

@@ -169,6 +169,7 @@ class AutoClassifier(_TableView, GenerativeClassifier):
         *,
         trees: bool | str = "auto",
         links: Any = "auto",
+        monotone: Any = None,
         priors: Any = None,
         loss: Any = None,
         missing: str = "ignore",
@@ -182,13 +183,14 @@ class AutoClassifier(_TableView, GenerativeClassifier):
         n_threads: int | None = None,
     ) -> None:
         self.personal, self.min_count = personal, min_count
+        self.monotone = monotone
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.trees, self.links, self.group, self.time = trees, links, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     def _learn(self, source: Source) -> Model:
         learner = self._table_learner(self.trees, self.links)
-        return learner.protecting(source, self.min_count).classifier(source)
+        return learner.protecting(source, self.min_count).classifier(source, self.monotone)
 
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
@@ -361,6 +363,7 @@ class AutoRegressor(RegressorMixin, _TableView):
         self,
         *,
         loss: Any = None,
+        monotone: Any = None,
         group: Any = "auto",
         time: Any = "auto",
         kinds: Any = None,
@@ -370,7 +373,7 @@ class AutoRegressor(RegressorMixin, _TableView):
         n_threads: int | None = None,
     ) -> None:
         self.personal, self.min_count = personal, min_count
-        self.loss, self.group, self.time = loss, group, time
+        self.loss, self.monotone, self.group, self.time = loss, monotone, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -383,7 +386,9 @@ class AutoRegressor(RegressorMixin, _TableView):
         lightgbm()
         loss, learner = NumericLoss.of(self.loss), self._table_learner()
         with self._source(X, y, sample_weight, NumericReading()) as source:
-            model = learner.protecting(source, self.min_count).regressor(source, loss)
+            model = learner.protecting(source, self.min_count).regressor(
+                source, loss, self.monotone
+            )
         return self._adopt_fit(model, X)
 
     @rowwise

@@ -67,6 +67,10 @@ The dates or numbers that put a group's rows in order. It stays an input.""",
     "kinds": """mapping, optional
 By column, "number", "category", "date" or "ignored", in place of what it is taken for. A
 "number" is never taken for a flag, a code or a date.""",
+    "monotone": """mapping, optional
+By numeric column, 1 if the prediction may never fall as it rises, and -1 if it may never
+rise. That is the probability of the last of two classes, or a number's mean and quantiles.
+It holds for every row, with any empty cells, and beyond the training data.""",
     "personal": """"auto", None, a list of columns, or a mapping from column to kind
 Names, e-mails, phones, addresses and keys are left out, and new rows get invented ones. A list or
 a mapping such as ``{"tel": "phone"}`` adds to those found. None looks for none.""",

@@ -64,13 +64,13 @@ class Unlabeled(StrEnum):
 
 
 _OPTIONS_BY_KIND = {
-    Kind.auto: ("link", "no-links", "trees", "no-trees"),
+    Kind.auto: ("link", "no-links", "trees", "no-trees", "monotone"),
     Kind.naive: ("families", "smoothing"),
     Kind.lda: ("shrinkage",),
     Kind.qda: ("shrinkage",),
     Kind.mixture: ("components", "covariance", "shared", "shrinkage"),
     Kind.gan: ("steps", "device"),
-    Kind.regression: (),
+    Kind.regression: ("monotone",),
 }
 
 
@@ -120,6 +120,12 @@ def train(
     trees: Trees = None,
     link: Link = None,
     no_links: NoLinks = False,
+    monotone: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COL=SIGN,...", help="1: the prediction never falls with it. -1: never rises."
+        ),
+    ] = None,
     families: Annotated[
         list[str] | None,
         Option(metavar="COL=FAMILY,...", help="For naive: by column, or one name, or auto."),
@@ -162,7 +168,7 @@ def train(
     """
     from genlearn.cli import training
     from genlearn.cli.inputs import numeric_loss, read_loss
-    from genlearn.cli.options import class_shares
+    from genlearn.cli.options import assignments, class_shares, number
 
     specific = {
         "families": families,
@@ -175,6 +181,7 @@ def train(
     _require_options_of(model, specific | {"steps": steps, "device": device})
     _require_options_of(model, {"link": link or None, "no-links": no_links or None})
     _require_options_of(model, {"trees" if trees else "no-trees": trees})
+    _require_options_of(model, {"monotone": monotone or None})
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
     job = training.Job(
@@ -196,7 +203,7 @@ def train(
         "missing": missing != Missing.ignore,
         "unlabeled": unlabeled != Unlabeled.error,
     }
-    for_predictors = {"loss": loss, **for_classes, "folds": folds}
+    for_predictors = {"loss": loss, **for_classes, "folds": folds, "monotone": monotone}
     if model == Kind.auto and target and not any(for_classes.values()) and job.has_quantity():
         model = Kind.regression
         refuse(
@@ -211,6 +218,8 @@ def train(
         if target and common["time"] and common["group"] in (None, "auto"):
             # Alone, a predictor's time only makes the folds.
             common["time"] = "auto"
+    if signs := assignments(monotone, "--monotone", "COL=SIGN"):
+        common["monotone"] = {name: number(sign, "--monotone") for name, sign in signs.items()}
     if target is None:
         refuse(NO_TARGET, model=model != Kind.auto, **for_predictors)
         training.train_density(job, gl.AutoDensity(**common))

@@ -20,6 +20,7 @@ from genlearn.mixture.joint import Joint
 from genlearn.mixture.prefixes import Prefixes
 from genlearn.mixture.transforms import View
 from genlearn.model.abilities import ClassScorer
+from genlearn.model.automatic.monotone import Signs, blinded
 from genlearn.table.derived import DerivedInputs
 
 # Log-odds up to about this size count in full, and larger ones only by their logarithm.
@@ -148,6 +149,7 @@ class Blend(ClassScorer):
 
     A row with fewer than `sparse` observed cells falls back on the model's density. Voters also see
     the `derived` inputs, and see no cell beyond its `extent`, so that odds don't drift for ever.
+    Only the trees see the values of cells that have a sign in `monotone`.
     """
 
     views: dict[str, View]
@@ -157,6 +159,7 @@ class Blend(ClassScorer):
     sparse: int = 0
     derived: DerivedInputs = DerivedInputs()
     extent: Floats | None = None
+    monotone: tuple[int, ...] = ()
 
     def within(self, cells: Floats) -> Floats:
         return cells if self.extent is None else np.clip(cells, self.extent[0], self.extent[1])
@@ -169,6 +172,8 @@ class Blend(ClassScorer):
         self.weighing.check(len(self.voters), n_classes)
         if self.extent is not None:
             require_shape("a blend's extent", self.extent, 2, len(widths))
+        if len(self.monotone) > len(widths):
+            raise ValueError("A blend has more signs than cells.")
         widths = self.derived.widths(widths)
         if self.trees is not None:
             require_target(self.trees.conditional, widths, n_classes)
@@ -185,7 +190,8 @@ class Blend(ClassScorer):
         # A date's parts go on beyond its range, where its trend stops.
         parts, cells = self.derived.parts(cells), self.within(cells)
         cells = np.ascontiguousarray(np.column_stack([cells, *parts])) if parts else cells
-        seen = {name: view.forward(cells) for name, view in self.views.items()}
+        free = blinded(cells, self.monotone)
+        seen = {name: view.forward(free) for name, view in self.views.items()}
         return self.weighing.scores(
             observed_share(cells),
             lambda at: opinion(self.voters[at].joints, seen[self.voters[at].view]),
@@ -193,7 +199,7 @@ class Blend(ClassScorer):
         )
 
     def prefix_scores(self, prefixes: Prefixes) -> Floats:
-        if self.derived:
+        if self.derived or self.monotone:
             return prefixes.scored(self.class_scores)
         prefixes = prefixes.through(self.within)
         seen = {name: prefixes.through(view.forward) for name, view in self.views.items()}
@@ -266,7 +272,7 @@ class HeldOutOpinions(NamedTuple):
             loss = weights @ (np.log(total) - scores[truth]) + pull @ (point - centre) / 2
             return float(loss), gradient + pull
 
-        start = np.concatenate([np.full(m, 1 / m), np.zeros(n_classes)])
+        start = np.concatenate([np.full(m, 1 / max(m, 1)), np.zeros(n_classes)])
         bounds = [(0.0, None)] * m + [(None, None)] * n_classes
         options = {"maxiter": 100, "ftol": 1e-7}
         best = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
@@ -351,6 +357,7 @@ class TreeTrial:
     widths: Ints
     seed: int
     n_threads: int | None
+    signs: Signs = ()
 
     def tried(
         self, rows: Block, settings: TreeSettings, copies: int
@@ -358,12 +365,16 @@ class TreeTrial:
         """The voter, its gain in mean log likelihood, and how many rows that was judged on."""
         assert rows.labels is not None
         seen = evenly_missing(rows.cells, rows.labels, np.random.default_rng([self.seed, copies]))
+        # Constrained columns have no other voter, so the trees get a smooth start.
+        linear = bool(self.signs)
         learnt = fit_conditional(
             np.column_stack([seen, rows.labels]),
             np.append(self.widths, len(self.held_out.log_priors)),
             len(self.widths),
             weights=rows.weights,
-            recipe=ConditionalRecipe(copies=copies, linear=False, trees=settings),
+            recipe=ConditionalRecipe(
+                copies=copies, linear=linear, trees=settings, monotone=self.signs
+            ),
             seed=self.seed,
             n_threads=self.n_threads,
             groups=rows.groups,

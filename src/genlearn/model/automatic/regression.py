@@ -20,6 +20,7 @@ from genlearn.core.messages import RowError, show, warn
 from genlearn.core.options import option_name
 from genlearn.core.records import Part, record
 from genlearn.io.sources.base import Block, Pick, Source, Surveyor, part_of
+from genlearn.model.automatic.monotone import Signs
 from genlearn.table.schema import Schema
 from genlearn.table.survey import Survey
 
@@ -238,13 +239,15 @@ def _fitted(
     loss: NumericLoss,
     seed: int,
     n_threads: int | None,
+    signs: Signs,
     rows: Block,
 ) -> Regression:
     chosen, weights = _canonical(rows)
     cells, groups = rows.cells[chosen], None if rows.groups is None else rows.groups[chosen]
     fit = functools.partial(learner, cells, np.append(widths, 0), len(widths), None, weights)
     fits = (
-        fit(recipe, seed, n_threads, groups=groups).conditional for recipe in recipes(len(cells))
+        fit(dataclasses.replace(recipe, monotone=signs), seed, n_threads, groups=groups).conditional
+        for recipe in recipes(len(cells))
     )
     whole, incomplete = progress.collected("Learning the target's distribution", fits, 2)
     missing, values = np.isnan(cells[:, :-1]), cells[:, -1]
@@ -259,7 +262,12 @@ def _fitted(
 
 
 def fit_regression(
-    source: Source, whole: Schema, loss: NumericLoss, seed: int, learner: ConditionalLearner
+    source: Source,
+    whole: Schema,
+    loss: NumericLoss,
+    seed: int,
+    learner: ConditionalLearner,
+    signs: Signs = (),
 ) -> tuple[Regression, Survey, float]:
     """`source` has the target as its last cell, as has `whole`. Also gives the rows' weight."""
     assert source.target is not None
@@ -268,5 +276,5 @@ def fit_regression(
     _require_spread(first, name)
     most = np.clip(BUDGETS.regression_cells / len(widths), _FEWEST_ROWS, BUDGETS.regression_rows)
     pick = functools.partial(_with_target, Pick(np.array([most / first.count]), seed))
-    fit = functools.partial(_fitted, learner, widths, loss, seed, source.n_threads)
+    fit = functools.partial(_fitted, learner, widths, loss, seed, source.n_threads, signs)
     return source.on_sample(fit, pick), first.survey, first.mass

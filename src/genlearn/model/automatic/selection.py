@@ -34,6 +34,7 @@ from genlearn.model.automatic.blend import (
     opinion,
     sparse_count,
 )
+from genlearn.model.automatic.monotone import Signs, blinded, free_parts
 from genlearn.table.derived import DerivedInputs
 
 FOLDS = 4
@@ -74,6 +75,7 @@ class _Selection:
     shaping: Pick
     boosting: Pick | None
     forced: bool
+    signs: Signs = ()
 
     def viewed(self, views: dict[str, View], rows: Block) -> dict[str, ViewedRows]:
         return {
@@ -126,11 +128,11 @@ class _Selection:
     def _trees(self, sample: Block, held_out: HeldOutOpinions) -> TreeVoter | None:
         if self.boosting is None:
             return None
-        trial = TreeTrial(held_out, self.widths, self.seed, self.n_threads)
+        trial = TreeTrial(held_out, self.widths, self.seed, self.n_threads, self.signs)
         return trial.voter(self.boosting(sample), self.forced)
 
     def _choose(self, sample: Block) -> Choice:
-        rows = self.shaping(sample)
+        rows = _blinded(self.signs, self.shaping(sample))
         sizes = class_sizes(rows, self.n_classes)
         views = views_of(rows, self.widths, self.n_classes)
         viewed = self.viewed(views, rows)
@@ -198,26 +200,33 @@ def _widened(derived: DerivedInputs, block: Block) -> Block:
     return block._replace(cells=derived.widened(block.cells))
 
 
-def fit_blend(source: Source, sizes: Ints, seed: int, boosted: bool | str) -> Blend:
+def _blinded(signs: Signs, block: Block) -> Block:
+    return block._replace(cells=blinded(block.cells, signs))
+
+
+def fit_blend(
+    source: Source, sizes: Ints, seed: int, boosted: bool | str, signs: Signs = ()
+) -> Blend:
     """With `boosted` True, trees vote too; with "auto", where they help."""
-    derived, sparse = (
-        DerivedInputs.of(source.schema.columns),
-        sparse_count(len(source.schema.widths)),
-    )
+    derived = free_parts(source.schema, signs)
+    # The density that sparse rows fall back on keeps no constraint.
+    sparse = 0 if signs else sparse_count(len(source.schema.widths))
     n_classes, widths = source.n_classes, derived.widths(source.schema.widths)
     source = Mapped(source, functools.partial(_widened, derived))
     shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
     boosting = pick_at_most(sizes, most_rows(len(widths), n_classes), 100, seed)
     # Under one seed, the smaller of the two samples is a part of the larger.
     both = Pick(np.maximum(shaping.chances, boosting.chances), seed) if boosted else shaping
-    samples = shaping, boosting if boosted else None, not is_auto(boosted)
+    samples = shaping, boosting if boosted else None, bool(signs) or not is_auto(boosted)
     with serial_blas():
-        selection = _Selection(widths, n_classes, seed, source.n_threads, *samples)
+        selection = _Selection(widths, n_classes, seed, source.n_threads, *samples, signs)
         choice = source.on_sample(selection, both)
         if (shaping.chances[sizes > 0] < 1).any():
-            choice = _on_all_rows(source, choice)
+            choice = _on_all_rows(Mapped(source, functools.partial(_blinded, signs)), choice)
     voters = tuple(
         Voter(candidate.name, candidate.view, tuple(run.joint for run in runs), weight)
         for candidate, runs, weight in choice.voters
     )
-    return Blend(choice.views, voters, choice.offsets, choice.trees, sparse, derived)
+    return Blend(
+        choice.views, voters, choice.offsets, choice.trees, sparse, derived, monotone=signs
+    )

@@ -19,6 +19,7 @@ from genlearn.conditional.derived import DerivingLearner
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.limits import BUDGETS
 from genlearn.core.messages import show
+from genlearn.core.options import option_name
 from genlearn.core.records import Part, record
 from genlearn.core.threads import serial_blas
 from genlearn.io.sources.base import (
@@ -36,6 +37,7 @@ from genlearn.model.abilities import ClassScorer
 from genlearn.model.automatic.anomaly import AnomalyScale, Calibration
 from genlearn.model.automatic.blend import Blend, faded
 from genlearn.model.automatic.density import at_most, by_level, fit_density
+from genlearn.model.automatic.monotone import free_parts, signs_of
 from genlearn.model.automatic.panel import PanelPools, fit_panel_pools, has_panel
 from genlearn.model.automatic.pools import PoolOptions, Pools, lazy_pools
 from genlearn.model.automatic.regression import NumericLoss, Regression, fit_regression
@@ -276,16 +278,25 @@ class TableLearner:
         histories = Deferred(Histories, functools.partial(fit_histories, fitter, rows))
         return dataclasses.replace(model, parts=(*model.parts, histories))
 
-    def classifier(self, source: Source) -> TableModel:
+    def classifier(self, source: Source, monotone: Any = None) -> TableModel:
+        signs, option = signs_of(monotone, source.schema), option_name("monotone")
+        if signs and source.n_classes != 2:
+            raise ValueError(
+                f"{option} needs two classes, and the target has {source.n_classes}. Merge them "
+                "into two, or if they have an order, number them and fit a regression."
+            )
+        if signs and not self.trees:
+            raise ValueError(f"Only boosted trees can keep {option}. Allow them, or leave it out.")
         model = self.surveyed(source)
         sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
-        blend = fit_blend(self.protector.source(source), sizes, self.seed, self.trees)
+        blend = fit_blend(self.protector.source(source), sizes, self.seed, self.trees, signs)
         extent = _extent(model.survey)
         extent[:, source.schema.widths > 0] = [[-np.inf], [np.inf]]
         model = with_first(dataclasses.replace(blend, extent=extent), model)
         return self.completed(model, self.sample(source, sizes), source.n_threads)
 
-    def regressor(self, source: Source, loss: NumericLoss) -> TableModel:
+    def regressor(self, source: Source, loss: NumericLoss, monotone: Any = None) -> TableModel:
+        signs = signs_of(monotone, source.schema)
         safe, d = self.protector.source(source), len(source.schema.widths)
         assert safe.target is not None
         schema = safe.schema
@@ -295,8 +306,8 @@ class TableLearner:
             dataclasses.replace(each, inputs=(*each.inputs, target))
             for each in (schema, source.schema)
         )
-        learner = DerivingLearner(self.learner, DerivedInputs.of(schema.columns))
-        regression, survey, mass = fit_regression(safe, wide, loss, self.seed, learner)
+        learner = DerivingLearner(self.learner, free_parts(schema, signs))
+        regression, survey, mass = fit_regression(safe, wide, loss, self.seed, learner, signs)
         if self.protector.parts:
             moments = np.array([survey.low[d], *regression.moments[1:-1], survey.high[d]])
             regression = dataclasses.replace(regression, moments=moments)
