@@ -211,3 +211,23 @@ def test_bad_keys_get_one_line(real, keys, message):
     with pytest.raises(ValueError, match=message) as caught:
         quick(real | {"twins": real["orders"]}, keys=keys)
     assert "\n" not in str(caught.value)
+
+
+def test_a_copy_of_a_parents_text_stays_one_and_nobody_writes_to_themselves(real):
+    rng, people = np.random.default_rng(0), real["customers"].head(30)
+    sender = rng.integers(30, size=300)
+    messages = {
+        "sender_id": people["customer_id"][sender],
+        "recipient_id": people["customer_id"][(sender + rng.integers(1, 30, 300)) % 30],
+        "reply_email": people["email"][sender],
+    }
+    new = quick({"customers": people, "messages": messages}).sample(rng=0)
+    sent = new["messages"].join(new["customers"], left_on="sender_id", right_on="customer_id")
+    assert len(sent) > 200 and (sent["reply_email"] == sent["email"]).all()
+    assert (sent["sender_id"] != sent["recipient_id"]).all()
+
+
+def test_a_tiny_scale_gives_whole_tables(model, real):
+    for seed in range(6):
+        assert_keys_hold(new := model.sample(1e-6, rng=seed))
+        assert [x.schema for x in new.values()] == [x.schema for x in real.values()]

@@ -12,7 +12,7 @@ import polars as pl
 from genlearn.core.arrays import Ints
 from genlearn.core.messages import held_warnings
 from genlearn.model.related.choices import depths_of, ranks_within
-from genlearn.model.related.frames import children_of, comparable, key_texts
+from genlearn.model.related.frames import children_of, comparable, gathered_rows, key_texts
 from genlearn.model.related.plan import Plan
 from genlearn.model.related.tables import FILLER, WrittenColumn, added
 from genlearn.table.frames import as_table
@@ -21,6 +21,7 @@ from genlearn.table.keys import ForeignKey
 
 # In a composite key, a column with so large a share of distinct values is an identifier.
 _IDENTIFYING = 0.2
+_TEXTS = pl.String, pl.Categorical, pl.Enum
 
 
 def _whole(series: pl.Series) -> Ints | None:
@@ -48,6 +49,20 @@ def _counter_start(series: pl.Series, parents: Ints) -> int | None:
     return next((start for start in (0, 1) if np.mean(offsets == start) > 0.9), None)
 
 
+def _copies(plan: Plan, name: str) -> dict[str, tuple[ForeignKey, str]]:
+    """The texts that repeat a parent's, as an order does its customer's e-mail."""
+    keyed = {column for key in plan.keys.every if key.table == name for column in key.columns}
+    texts = [x for x in plan.frames[name] if x.name not in keyed and x.dtype in _TEXTS]
+    found: dict[str, tuple[ForeignKey, str]] = {}
+    for key in plan.roles[name].early:
+        for theirs in (x for x in plan.frames[key.parent] if x.dtype in _TEXTS and texts):
+            inherited = gathered_rows(theirs, plan.rows[key]).cast(pl.String)
+            for series in texts:
+                if series.cast(pl.String).equals(inherited) and series.n_unique() > 1:
+                    found.setdefault(series.name, (key, theirs.name))
+    return found
+
+
 def written_columns(plan: Plan, name: str) -> tuple[tuple[WrittenColumn, ...], list[str]]:
     """A table's columns, and the names of those that get fresh values of text."""
     frame, role, texts = plan.frames[name], plan.roles[name], list[str]()
@@ -71,10 +86,13 @@ def written_columns(plan: Plan, name: str) -> tuple[tuple[WrittenColumn, ...], l
         elif not (series.dtype.is_numeric() or series.dtype.is_temporal()):
             texts.append(series.name)
 
+    copies = _copies(plan, name)
+
     def written(series: pl.Series) -> WrittenColumn:
         empty = (series.fill_nan(None) if series.dtype.is_float() else series).null_count()
-        dtype, counting = str(series.dtype.base_type()), starts.get(series.name, ())
-        return WrittenColumn(series.name, dtype, empty / max(len(series), 1), *counting)
+        dtype, counting = str(series.dtype.base_type()), starts.get(series.name, (None, False))
+        share = empty / max(len(series), 1)
+        return WrittenColumn(series.name, dtype, share, *counting, copies.get(series.name))
 
     return tuple(map(written, frame)), texts
 
@@ -138,5 +156,7 @@ def learnt_columns(
             rows = np.where(rows == np.arange(n), -1, rows) if key.table == name else rows
             extras.append((pl.Series(added("rows", key), children_of(rows, n)), "number"))
     extras = extras or [(pl.Series(FILLER, np.ones(n, np.int64)), "number")]
-    frame = pl.DataFrame([*own_columns(plan, name), *(series for series, _ in extras)])
+    copies = _copies(plan, name)
+    own = (series for series in own_columns(plan, name) if series.name not in copies)
+    frame = pl.DataFrame([*own, *(series for series, _ in extras)])
     return frame, {series.name: kind for series, kind in extras}

@@ -107,6 +107,8 @@ class Batch:
         parents = {table.main.key: main.repeat(lengths)}
         cells = np.full((lengths.sum(), len(table.schema.widths)), np.nan)
         groups, drawn = np.arange(len(lengths)).repeat(lengths), np.empty((len(cells), 0))
+        if not len(cells):
+            return {reference.key: groups for reference in table.early}, cells
         if table.choosing is not None:
             heads = np.full((len(main), len(table.choosing.widths)), np.nan)
             heads[:, : len(inputs)] = taken(
@@ -186,7 +188,10 @@ class Batch:
             wide = np.hstack([rows.inherited[:, list(table.inputs)], rows.cells])
             fit &= ~table.crossing.broken(wide).any(axis=0)
         for reference in table.choices:
-            fit &= (rows.parents[reference.key] >= 0) | (reference.unparented > 0)
+            chosen = rows.parents[reference.key]
+            fit &= (chosen >= 0) | (reference.unparented > 0)
+            for other in reference.differs:
+                fit &= (chosen != rows.parents[other]) | (chosen < 0)
         for columns in self.model.keys.unique_in(table.name):
             if found := self._unique_values(table, columns, rows, shown):
                 values, at = found[0], np.flatnonzero(fit & ~np.isnan(found[0]).any(axis=1))

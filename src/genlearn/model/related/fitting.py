@@ -27,7 +27,7 @@ from genlearn.model.related.choices import classes_of, concentrations
 from genlearn.model.related.columns import draws_choice, learnt_columns, time_of, written_columns
 from genlearn.model.related.frames import Frames, key_texts
 from genlearn.model.related.key_search import checked_keys
-from genlearn.model.related.plan import Plan, may_be_empty, plan_of
+from genlearn.model.related.plan import Plan, plan_of
 from genlearn.model.related.tables import (
     DrawnTable,
     KeptTable,
@@ -164,7 +164,12 @@ class RelatedFitter:
             float((rows >= 0).sum() / len(plan.frames[key.parent])),
             any(set(columns) <= set(key.columns) for columns in plan.keys.unique_in(key.table)),
             float((rows < 0).mean()),
-            may_be_empty(plan.keys, key, rows),
+            differs=tuple(
+                other
+                for other in plan.roles[key.table].early
+                if other.parent == key.parent
+                and not ((plan.rows[other] == rows) & (rows >= 0)).any()
+            ),
         )
         if model is None or not draws_choice(plan, key):
             return reference

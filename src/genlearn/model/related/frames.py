@@ -116,6 +116,11 @@ def parent_rows(frames: Frames, key: ForeignKey) -> Ints:
     return rows
 
 
+def gathered_rows(series: pl.Series, rows: Ints) -> pl.Series:
+    """With an empty cell where there is no row."""
+    return series.gather(pl.Series(np.maximum(rows, 0)).scatter(np.flatnonzero(rows < 0), None))
+
+
 def children_of(rows: Ints, n_parents: int) -> Ints:
     """The number of children of each parent."""
     return np.bincount(rows[rows >= 0], minlength=n_parents)

@@ -2,6 +2,7 @@
 
 import graphlib
 import itertools
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,13 @@ from genlearn.table.keys import ForeignKey, Keys
 from genlearn.table.personal import kind_of
 
 _MOST_CODES = 500
+_CODES = re.compile(
+    r"(?i)(.*[\W_])?(country|nation|state|province|region|county|district|territory|city|town|zone"
+    r"|currency|language|airline|carrier|airport|station|route|store|shop|branch|warehouse|office"
+    r"|department|dept|product|brand|manufacturer|campaign|promotion|channel|plan|course|genre|tag"
+    r"|colou?r|size|role|\w*category|\w*type|\w*status|method|reason|lookup|code|species|drug)"
+    r"([\W_]?(id|key|code|no))?"
+)
 # With fewer rows, a table that is not known to hold people is taken for their setting.
 _FEWEST_PEOPLE = 20
 
@@ -48,16 +56,16 @@ def _details(frame: pl.DataFrame) -> set[str | None]:
     return kinds - {None, "identifier", "text"}
 
 
-def _name_says(name: str, keys: Keys) -> set[KeyName]:
-    """What the table's name and its key's name suggest. A bare "id" suggests nothing."""
-    own = [columns[0] for columns in keys.unique_in(name) if len(columns) == 1]
+def _names(name: str, keys: Keys) -> list[str]:
+    """The table's name in the singular, and its key's. A bare "id" suggests nothing."""
+    single = [columns[0] for columns in keys.unique_in(name) if len(columns) == 1]
     referring = {column for key in keys.parents_of(name) for column in key.columns}
-    named = [column for column in own[:1] if len(column) > 4 and column not in referring]
-    return set(map(key_name, [singular(name), *named]))
+    return [singular(name), *(x for x in single[:1] if len(x) > 4 and x not in referring)]
 
 
 def _holds_people(name: str, frame: pl.DataFrame, keys: Keys) -> bool:
-    if max(_name_says(name, keys)) >= KeyName.PERSON or any(map(is_trait, frame.columns)):
+    is_person = max(map(key_name, _names(name, keys))) >= KeyName.PERSON
+    if is_person or any(map(is_trait, frame.columns)):
         return True
     # Airlines and countries have names too.
     return bool(_details(frame) - {"name"})
@@ -71,7 +79,7 @@ def _holds_codes(name: str, frame: pl.DataFrame, keys: Keys) -> bool:
     if all(frame[column].dtype == pl.Date for column in targets):
         return True
     labels = not any(s.dtype.is_numeric() or s.dtype.is_temporal() for s in frame.drop(targets))
-    is_lookup = KeyName.LOOKUP in _name_says(name, keys)
+    is_lookup = any(map(_CODES.fullmatch, _names(name, keys)))
     few = labels and len(frame) < _FEWEST_PEOPLE and not _details(frame)
     return len(frame) <= _MOST_CODES and (is_lookup or few)
 
@@ -108,7 +116,7 @@ def _stated_tables(option: Any, frames: Frames) -> list[str]:
     return list(names)
 
 
-def may_be_empty(keys: Keys, key: ForeignKey, rows: Ints) -> bool:
+def _may_be_empty(keys: Keys, key: ForeignKey, rows: Ints) -> bool:
     if key.optional or (rows == EMPTY).any():
         return True
     primary = (x.columns for x in keys.unique if x.primary and x.table == key.table)
@@ -153,7 +161,7 @@ def _without_orphans(frames: Frames, keys: Keys) -> Frames:
             if not (broken := rows == BROKEN).any():
                 continue
             fate = "As large a share of the new rows has that key empty."
-            if not may_be_empty(keys, key, rows):
+            if not _may_be_empty(keys, key, rows):
                 frames[key.table] = frames[key.table].filter(~broken)
                 fate = "That key cannot be empty, so they are left out."
             if key not in told:

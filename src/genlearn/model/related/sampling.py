@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from genlearn.core import progress
-from genlearn.core.arrays import Ints
 from genlearn.core.messages import show, show_all, suggest
 from genlearn.core.options import seed_of
 from genlearn.core.threads import serial_blas
 from genlearn.model.queries.sampling import fresh_values, read_given
 from genlearn.model.related.choices import depths_of, ranks_within
 from genlearn.model.related.drawing import Batch, Root
+from genlearn.model.related.frames import gathered_rows
 from genlearn.model.related.tables import (
     DrawnTable,
     KeptTable,
@@ -95,10 +95,6 @@ def _root(table: DrawnTable, given: dict[str, Any] | None) -> Root:
     asked = read_given(table.model, given)
     asked = asked._replace(limits=table.bounded(asked.limits))
     return Root(table.model.part(Synthesizer).sampler(asked), asked)
-
-
-def _gathered(series: pl.Series, rows: Ints) -> pl.Series:
-    return series.gather(pl.Series(np.maximum(rows, 0)).scatter(np.flatnonzero(rows < 0), None))
 
 
 def _typed(series: pl.Series, column: WrittenColumn) -> pl.Series:
@@ -193,9 +189,12 @@ class NewTables:
         for table, reference in (*early, *late):
             key, written = reference.key, {column.name: column for column in table.columns}
             rows = batch.rows[table.name].parents[key]
-            for name, target in zip(key.columns, key.parent_columns, strict=True):
+            copies = [
+                (x.name, x.copied[1]) for x in table.columns if x.copied and x.copied[0] == key
+            ]
+            for name, target in (*zip(key.columns, key.parent_columns, strict=True), *copies):
                 if name not in columns[table.name] and target in columns[key.parent]:
-                    values = _gathered(columns[key.parent][target], rows)
+                    values = gathered_rows(columns[key.parent][target], rows)
                     columns[table.name][name] = _typed(values, written[name])
         for table in drawn:
             n, own = len(batch.shown[table.name]), columns[table.name]

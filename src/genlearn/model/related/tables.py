@@ -40,18 +40,19 @@ class Reference:
     `options` are the rows of a kept parent that the levels of the added column "choice" stand for.
     Of a drawn parent, the cells `wanted` are drawn first, and `repeats` has the concentrations
     with which a choice is made again. With a `scope`, parent and child have the same row of that
-    table. A share `unparented` of the real rows had no parent.
+    table. The parent `differs` from those of some other keys. A share `unparented` of the real rows
+    had no parent.
     """
 
     key: ForeignKey
     usual: float
     unique: bool
     unparented: float
-    may_be_empty: bool
     options: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     wanted: tuple[int, ...] = ()
     repeats: Floats = field(default_factory=lambda: np.full(2, np.inf))
     scope: str | None = None
+    differs: tuple[ForeignKey, ...] = ()
 
 
 @record("written_column", empty=">=0 <=1")
@@ -59,7 +60,8 @@ class Reference:
 class WrittenColumn:
     """A column of the real table, the name of its Polars type, and its share of `empty` cells.
 
-    Where it has a `start`, it counts from there: within each parent if `by_parent`.
+    Where it has a `start`, it counts from there: within each parent if `by_parent`. It may
+    instead be `copied` from a column of a key's parent.
     """
 
     name: str
@@ -67,6 +69,7 @@ class WrittenColumn:
     empty: float
     start: int | None = None
     by_parent: bool = False
+    copied: tuple[ForeignKey, str] | None = None
 
 
 @record("kept_table", cells="n d nan inf")
