@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import genlearn as gl
+
+N = 600
+
+
+def sales():
+    rng = np.random.default_rng(0)
+    area = rng.lognormal(4.6, 0.35, N).round()
+    town = rng.choice(["London", "Bristol", "Cardiff", "Swansea"], N)
+    net = (2000 * area * rng.lognormal(0, 0.1, N)).round()
+    fees = rng.integers(500, 9000, N)
+    columns = {
+        "area": area,
+        "net": net,
+        "fees": fees,
+        "total": net + fees,
+        "year": rng.integers(1900, 2020, N),
+        "latitude": rng.normal(51.5, 0.2, N).round(3),
+        "town": town,
+        "country": np.where(np.isin(town, ["London", "Bristol"]), "England", "Wales"),
+    }
+    table = pd.DataFrame(columns).set_axis(np.arange(N) + 1000)
+    table.iloc[50, :4] = 900, 1_800_000, 4000, 1_804_000
+    table.iloc[60, 0] = np.nan
+    return table
+
+
+@pytest.fixture(scope="module")
+def cleaned():
+    table = sales()
+    table.iloc[1, 0] *= 100
+    table.iloc[2, 1] *= -1
+    table.iloc[3, 4] = 9999
+    table.iloc[4, 6] = table.iloc[4, 6][:2] + table.iloc[4, 6][3:]
+    table.iloc[5, 3] += 7000
+    table.iloc[6, 7] = {"England": "Wales", "Wales": "England"}[table.iloc[6, 7]]
+    table.iloc[7, [0, 4]] = table.iloc[7, 4], int(table.iloc[7, 0])
+    table.iloc[10:22, 5] = 0
+    before = table.copy()
+    result = gl.clean(table)
+    pd.testing.assert_frame_equal(table, before)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "reason"),
+    [
+        (1, "area", "100 times too large"),
+        (2, "net", "wrong sign"),
+        (4, "town", "misspelt"),
+        (5, "total", "breaks total = net + fees"),
+        (6, "country", "breaks town -> country"),
+        (7, "area", "swapped with year"),
+        (7, "year", "swapped with area"),
+    ],
+)
+def test_an_explained_error_gets_its_true_value(cleaned, row, column, reason):
+    assert cleaned.table[column].iloc[row] == sales()[column].iloc[row]
+    assert (row, column, reason) in cleaned.changes.select("row", "column", "reason").rows()
+
+
+def test_codes_get_guesses_even_if_repeated(cleaned):
+    assert 1900 <= cleaned.table["year"].iloc[3] <= 2020
+    assert cleaned.table["latitude"].iloc[10:22].between(51, 52).all()
+    assert (3, "9999", "a code for no value") in cleaned.changes["row", "was", "reason"].rows()
+
+
+def test_all_else_stays_with_the_rare_row_and_the_empty_cell(cleaned):
+    assert len(cleaned.changes) == 20
+    pd.testing.assert_frame_equal(cleaned.table.iloc[22:], sales().iloc[22:])
+
+
+def test_a_rare_kind_of_row_keeps_its_own_scale():
+    rng = np.random.default_rng(1)
+    bulk = np.arange(500) < 10
+    amount = (rng.normal(50, 5, 500) * np.where(bulk, 100, 1)).round()
+    table = {"kind": np.where(bulk, "pallet", "box"), "amount": amount}
+    assert gl.clean(table).changes.is_empty()
+
+
+def test_an_array_comes_back_as_one():
+    x = np.random.default_rng(2).normal(100, 5, (80, 2))
+    spoilt = x.copy()
+    spoilt[0, 1] *= 1000
+    np.testing.assert_allclose(gl.clean(spoilt).table, x)
+
+
+def test_the_report_lists_changes_and_rules(cleaned, tmp_path):
+    gl.report(cleaned, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "swapped with year" in page and "town -&gt; country" in page
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(ValueError, match="at least 30"):
+        gl.clean(sales().head(10))
+    with pytest.raises(ValueError, match="threshold must be"):
+        gl.clean(sales(), threshold=90)
