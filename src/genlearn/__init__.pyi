@@ -66,6 +66,7 @@ from .estimators.rule import bayes_rule as bayes_rule
 from .estimators.saving import load as load, save as save
 from .estimators.threshold import ThresholdClassifier as ThresholdClassifier
 from .evaluation.audit.auditing import audit as audit
+from .evaluation.cleaning import clean as clean
 from .evaluation.drift.drifting import drift as drift
 from .evaluation.reports.pages import report as report
 from .evaluation.studies.comparison import compare as compare

@@ -17,6 +17,18 @@ Data = Annotated[
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, as train writes it.")]
+# A first argument cannot be left out, so on its own it stands for the second.
+ModelOrData = Annotated[
+    str | None,
+    Argument(metavar="MODEL", help="A model file. Without one, it learns from DATA itself."),
+]
+DataAfterModel = Annotated[
+    str | None,
+    Argument(
+        metavar="DATA",
+        help="A table: CSV, TSV, gzip, Parquet or xlsx; a quoted glob; or - for standard input.",
+    ),
+]
 Target = Annotated[str, Option("--target", "-t", metavar="COL", help="The column of classes.")]
 Weights = Annotated[
     str | None, Option("--weights", metavar="COL", help="The column of how often each row occurs.")

@@ -22,7 +22,7 @@ from genlearn.io.writing import require_room, write_table
 from genlearn.table.decoding import free_name
 from genlearn.table.schema import find_column
 
-_OUTPUTS = ("output", "save", "report")
+_OUTPUTS = ("output", "save", "report", "changes", "doubtful")
 _TABLES = ("data", "other", "holdout")
 _FILES = ("model_file", "loss", "domain")
 

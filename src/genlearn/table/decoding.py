@@ -305,15 +305,22 @@ def _in_arrow(table: Any, place: int, rows: Ints, values: Values) -> Any:
     return table.set_column(place, field.with_type(column.type), column)
 
 
-def fill(table: Table, places: Sequence[int], columns: Sequence[Column], cells: Floats) -> Any:
+def fill(
+    table: Table,
+    places: Sequence[int],
+    columns: Sequence[Column],
+    cells: Floats,
+    *,
+    overwrite: bool = False,
+) -> Any:
     """A copy of the table that has `cells[:, j]` in the missing cells of its column `places[j]`.
 
-    A cell that is not empty stays, even if it is a code or a level that the model never saw.
+    Unless `overwrite`, a cell that is not empty stays, even a code or a level that is new.
     """
     fills: dict[int, _Fill] = {}
     for j in np.flatnonzero(~np.isnan(cells).all(axis=0)).tolist():
         raw, wanted = table.column(places[j]), ~np.isnan(cells[:, j])
-        if columns[j].kind == "category" or columns[j].recodes:
+        if not overwrite and (columns[j].kind == "category" or columns[j].recodes):
             wanted &= _is_empty(columns[j].read(raw))
         if len(rows := np.flatnonzero(wanted)):
             fills[places[j]] = rows, _typed(columns[j], raw, cells[rows, j])

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from genlearn.cli.options import (
+    DataAfterModel,
     FileOptions,
     Group,
+    ModelOrData,
     Output,
     Seed,
     Threads,
@@ -20,18 +22,6 @@ from genlearn.cli.options import (
 
 ORDER = 52
 
-# A first argument cannot be left out, so on its own it stands for the second.
-ModelOrData = Annotated[
-    str | None,
-    Argument(metavar="MODEL", help="A model file. Without one, DATA is filled from itself."),
-]
-DataAfterModel = Annotated[
-    str | None,
-    Argument(
-        metavar="DATA",
-        help="A table: CSV, TSV, gzip, Parquet or xlsx; a quoted glob; or - for standard input.",
-    ),
-]
 Draws = Annotated[
     int | None,
     Option(

@@ -13,7 +13,9 @@ from genlearn.core.messages import Displayed
 from genlearn.core.plain import printable
 from genlearn.evaluation.audit.auditing import Audit
 from genlearn.evaluation.audit.related import RelatedAudit
+from genlearn.evaluation.cleaning import Cleaning
 from genlearn.evaluation.drift.drifting import Drift
+from genlearn.evaluation.reports.cleaning import cleaning_page
 from genlearn.evaluation.reports.drift import drift_page
 from genlearn.evaluation.reports.parts import Page
 from genlearn.evaluation.reports.related import related_page
@@ -47,6 +49,8 @@ def _page(thing: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng
         )
     if isinstance(thing, RelatedAudit):
         return related_page(thing)
+    if isinstance(thing, Cleaning):
+        return cleaning_page(thing)
     if isinstance(thing, Drift):
         return drift_page(thing)
     return audit_page(thing) if isinstance(thing, Audit) else result_page(thing)
@@ -63,7 +67,7 @@ def report(
     groups: Any = None,
     rng: Seed = 0,
 ) -> None:
-    """Write a self-contained page on a model, fit, ranking, study, comparison, audit or drift.
+    """Write one page on a model, fit, ranking, study, comparison, audit, drift or cleaning.
 
     An earlier file stays whole until the new one is.
 

@@ -262,7 +262,9 @@ class Judge:
             coded = tags_of(self.cells[:, j]) > 0
             if coded.mean() <= _COMMON_CODE:
                 self.verdicts.set((coded, j), 1 - 1e-3, CODE)
-            odd = (self.verdicts.reasons[:, j] == UNEXPLAINED) & (self.verdicts.scores[:, j] > _SURE)
+            odd = (self.verdicts.reasons[:, j] == UNEXPLAINED) & (
+                self.verdicts.scores[:, j] > _SURE
+            )
             values, counts = np.unique(self.cells[odd, j], return_counts=True)
             self.verdicts.reasons[odd & np.isin(self.cells[:, j], values[counts > 2]), j] = CODE
 

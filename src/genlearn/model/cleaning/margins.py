@@ -74,7 +74,9 @@ class Axis:
         if rest.any() and _skewness(rest) > 0.15:
             trial = float(np.quantile(abs(rest[rest != 0]), 0.05)) / (2 if 0 in masses else 5)
             knee = trial * (abs(_skewness(np.arcsinh(rest / trial))) < _skewness(rest))
-        low, centre, high = np.quantile(np.arcsinh(rest / knee) if knee else rest, [0.05, 0.5, 0.95])
+        low, centre, high = np.quantile(
+            np.arcsinh(rest / knee) if knee else rest, [0.05, 0.5, 0.95]
+        )
         spread = (high - low) / _SPAN or (1.0 if knee else step or abs(centre))
         if len(masses) == 1 and rest is values:
             spread = max(spread, 0.0 if knee else float(np.median(abs(distinct - centre))))

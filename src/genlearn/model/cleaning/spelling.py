@@ -1,7 +1,7 @@
 """Rare levels that are one edit away from a common one, by Damerau's distance."""
 
-import os
 import re
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ def _edit_odds(written: str, meant: str) -> float:
         return _SAME_WORDS
     if abs(len(written) - len(meant)) > 1:
         return 0.0
-    at = len(os.path.commonprefix([written, meant]))
+    at = next(i for i, (a, b) in enumerate(zip_longest(written, meant)) if a != b)
     # In "type 1", "grade B" or "A+", one character is the whole meaning.
     words = (word for word in re.finditer(r"[^\W\d_]+", meant) if word.start() <= at <= word.end())
     edited = written[at : at + 1] + meant[at : at + 1]
