@@ -20,7 +20,7 @@ from genlearn.model.cleaning.judging import FEWEST_VALUES, LISTED, Judge
 from genlearn.model.queries.imputation import require_few_columns
 from genlearn.table.decoding import fill, to_polars, written_values
 from genlearn.table.frames import Table, is_dask, is_scan
-from genlearn.table.schema import Column, Reading
+from genlearn.table.schema import Column, Reading, match_columns
 
 _MOST_PRINTED, _BLAMED = 20, 0.01
 _FIELDS: dict[str, Any] = {
@@ -76,21 +76,22 @@ def judged(
     data: Any, rng: Seed, n_threads: int | None, kinds: Any = None, **keys: Any
 ) -> tuple[Table, Judge]:
     """A table, and the verdicts on its cells. `keys` are the options `group` and `time`."""
-    require_few_columns(table := open_table(data))
-    if is_scan(data):
-        kinds = {**data.kinds, **(kinds or {})}
+    data = data if is_scan(data) else open_table(data)
+    require_few_columns(data)
     seed, n_threads = seed_of(rng, "rng"), thread_count(n_threads)
-    if table.n_rows < FEWEST_VALUES:
-        raise ValueError(
-            f"The table has {table.n_rows} rows, too few to tell errors from rare values. Give it "
-            f"at least {FEWEST_VALUES}."
-        )
     reading = stating(Reading(**keys), kinds)
-    with contextlib.closing(open_source(table, None, None, reading, n_threads)) as opened:
+    with contextlib.closing(open_source(data, None, None, reading, n_threads)) as opened:
+        if opened.n_rows < FEWEST_VALUES:
+            raise ValueError(
+                f"The table has {opened.n_rows} rows, too few to tell errors from rare values. "
+                f"Give it at least {FEWEST_VALUES}."
+            )
         # Codes are listed among the changes, and need no warning besides.
         with held_warnings():
             source = with_meanings(opened, kinds)
         rows = source.on_sample(_whole, pick_evenly(source, source.n_rows, 0))
+    # Read by the schema, a file keeps the columns that it was told to ignore.
+    table = open_table(data, source.schema)
     with serial_blas(), np.errstate(over="ignore", under="ignore"):
         return table, Judge(rows, source.schema, seed, n_threads).run()
 
@@ -185,7 +186,7 @@ def clean(
     changed = (scores >= threshold) & ~np.isnan(repairs) & (repairs != judge.cells)
     new = np.where(changed, repairs, np.nan)
     return Cleaning(
-        table=fill(opened, judge.schema.positions, judge.columns, new, overwrite=True),
+        table=fill(opened, match_columns(judge.schema, opened), judge.columns, new, overwrite=True),
         changes=_cells(judge, changed),
         doubtful=_cells(judge, (scores >= LISTED) & ~changed).rename({"now": "suggested"}),
         scores=pl.DataFrame({c.name: scores[:, j] for j, c in enumerate(judge.columns)}),
