@@ -98,12 +98,17 @@ def _narrowing(columns: Columns, key: int, cell: int, rows: Ints) -> float:
     return float(np.log(max(min(whole / 2, spans.max()), 1e-300)) - usual)
 
 
-def _scale_of(columns: Columns, key: int, cell: int) -> Scale:
-    keys, values = columns.rows[:, key], columns.rows[:, cell]
-    facts = np.tile([-np.inf, np.inf, 0.0, 0.0], (len(columns.by_cell[key].levels), 1))
+def ranges_of(keys: Floats, values: Floats, n_levels: int) -> Floats:
+    """The `low`, `high`, `mean` and `deviation` of a `Scale`."""
+    facts = np.tile([-np.inf, np.inf, 0.0, 0.0], (n_levels, 1))
     for level, line in enumerate(facts):
         if len(some := values[(keys == level) & ~np.isnan(values)]) >= _LEAST_VALUES:
             margin = _MARGIN * np.ptp(some)
             line[:] = some.min() - margin, some.max() + margin, some.mean(), some.std()
+    return facts.T.copy()
+
+
+def _scale_of(columns: Columns, key: int, cell: int) -> Scale:
+    keys, values = columns.rows[:, key], columns.rows[:, cell]
     text = f"{columns.name(cell)} has its own range for each {columns.name(key)}"
-    return Scale(text, (key, cell), *facts.T.copy())
+    return Scale(text, (key, cell), *ranges_of(keys, values, len(columns.by_cell[key].levels)))

@@ -147,7 +147,7 @@ def test_one_row_of_a_file_moves_each_count_by_one_and_changes_nothing_else(tmp_
 
 def test_a_workbook_is_refused(tmp_path):
     patients(5).to_excel(tmp_path / "rows.xlsx", index=False)
-    with pytest.raises(ValueError, match="Save the sheet as CSV"):
+    with pytest.raises(ValueError, match="Save the table as CSV"):
         gl.PrivateDensity().fit(tmp_path / "rows.xlsx")
 
 

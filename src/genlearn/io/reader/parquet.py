@@ -59,6 +59,8 @@ class Parquet:
         tidied = distinct_names([tidy_name(name) for name in stored], options, self.label)
         self.names = list(map(str, tidied))
         self.types: Mapping[str, pl.DataType] = dict(zip(self.names, dtypes, strict=True))
+        declared = zip(self.names, stored.dtypes(), strict=True)
+        self.binary = [name for name, dtype in declared if dtype == pl.Binary]
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:

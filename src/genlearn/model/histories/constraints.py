@@ -8,7 +8,7 @@ import numpy as np
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.records import record
 
-# A value is stored only if so many groups have it.
+# A value is stored only if so many groups have it, and at least `min_count`.
 _LEAST_GROUPS = 5
 # What chance would have shown so often, and was never seen, is taken to be impossible.
 _EXPECTED = 4
@@ -16,12 +16,12 @@ _MOST_LEVELS, _MOST_VALUES = 60, 12
 _LEAST_MOVES = 20
 
 
-def shared_values(x: Floats, groups: Ints) -> Floats:
+def shared_values(x: Floats, groups: Ints, min_count: int) -> Floats:
     """The distinct values that are no single group's own, in order."""
     known = ~np.isnan(x)
     values, codes = np.unique(x[known], return_inverse=True)
     holders = np.unique(groups[known] * len(values) + codes) % max(len(values), 1)
-    return values[np.bincount(holders, minlength=len(values)) >= _LEAST_GROUPS]
+    return values[np.bincount(holders, minlength=len(values)) >= max(_LEAST_GROUPS, min_count)]
 
 
 @record("states", values="k")
@@ -74,10 +74,16 @@ def _codes(values: Floats, x: Floats) -> Ints:
 
 
 def states_of(
-    x: Floats, previous: Floats, tied: Bools, places: Bools, groups: Ints, width: int
+    x: Floats,
+    previous: Floats,
+    tied: Bools,
+    places: Bools,
+    groups: Ints,
+    width: int,
+    min_count: int,
 ) -> States | None:
     """Those of a column of few values, unless anything may follow anything."""
-    values = np.arange(float(width)) if width else shared_values(x, groups)
+    values = np.arange(float(width)) if width else shared_values(x, groups, min_count)
     known = ~np.isnan(x)
     few = len(np.unique(x[known])) <= (_MOST_LEVELS if width else _MOST_VALUES)
     if not few or not 1 < len(values) <= _MOST_LEVELS:
@@ -147,7 +153,9 @@ class Trend:
         return np.asarray(np.maximum(on_grid if len(self.grid) else steps + 1, 1.0))
 
 
-def trend_of(x: Floats, lengths: Ints, unit: float, is_time: bool) -> Trend | None:
+def trend_of(
+    x: Floats, lengths: Ints, unit: float, is_time: bool, min_count: int = 1
+) -> Trend | None:
     """From all rows, in order. A time always has one."""
     groups = np.repeat(np.arange(len(lengths)), lengths)
     change = np.round(np.diff(x), 9)
@@ -156,8 +164,9 @@ def trend_of(x: Floats, lengths: Ints, unit: float, is_time: bool) -> Trend | No
     if not is_time and ((sign * change < 0).any() or np.count_nonzero(change) < _LEAST_MOVES):
         return None
     least = float(abs(change).min()) if len(change) else 0.0
-    if (abs(change) > least).any() and least not in shared_values(abs(change), groups[1:][within]):
+    shared = shared_values(abs(change), groups[1:][within], min_count)
+    if (abs(change) > least).any() and least not in shared:
         least = min(least, unit or 1e-3 * least)
-    grid = shared_values(x, groups) if is_time else np.empty(0)
+    grid = shared_values(x, groups, min_count) if is_time else np.empty(0)
     off_grid = ~np.isin(x, grid) & ~np.isnan(x)
     return Trend(sign, least, grid if off_grid.mean() <= 0.002 else np.empty(0))

@@ -103,8 +103,8 @@ def _head_model(model: Model, cells: list[int], heads: Block, mask: Mask) -> Mod
     if mask.by_group:
         # Lengths end where the table's own counters of them do.
         extremes = Extremes.of(heads.cells[:, -1], None, None, mask.min_count)
-        longest = safe_ends(length, extremes, mask.min_count)[1]
-        surveyed[:, -1] = np.fmin(heads.cells[:, -1], longest)
+        shortest, longest = safe_ends(length, extremes, mask.min_count)
+        surveyed[:, -1] = np.fmax(np.fmin(heads.cells[:, -1], longest), shortest)
     survey = Surveyor(schema)(heads._replace(cells=surveyed))
     training = Training(np.array([float(len(heads.cells))]))
     return Model(schema, None, survey, training, (Links(rules),))
@@ -116,11 +116,11 @@ def has_key(schema: Schema) -> bool:
 
 
 def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
-    """From `rows` that are whole groups, unless each has one row."""
+    """From `rows` that are whole groups, unless too few have more than one row."""
     model, groups, grouping = fitter.model, rows.groups, fitter.model.schema.grouping
     assert groups is not None and grouping is not None
     first, lengths = np.unique(groups, return_index=True, return_counts=True)[1:]
-    if lengths.max() == 1:
+    if np.count_nonzero(lengths > 1) < (fitter.mask.min_count if fitter.mask.by_group else 1):
         return None
     constant = constant_cells(rows.cells, groups)
     times = model.schema.cells_named([grouping.time] if grouping.time else []).tolist()
@@ -130,8 +130,10 @@ def fit_histories(fitter: SynthesizerFitter, rows: Block) -> Histories | None:
     if time is not None:
         np.fmin.at(cells[:, time], np.searchsorted(groups[first], groups), rows.cells[:, time])
         of_head += [time] * (len(np.unique(cells[:, time])) > 1)
-    cells = np.column_stack([cells[:, of_head], lengths]).astype(np.float64)
-    heads = Block(cells, None, weights, range(len(first)))
+    cells = np.ascontiguousarray(np.column_stack([cells[:, of_head], lengths]), np.float64)
+    # Without groups, a weight would count as so many people.
+    people = None if weights is None else groups[first]
+    heads = Block(cells, None, weights, range(len(first)), people)
     mask = fitter.mask.of_others(of_head)
     of_heads = _head_model(model, of_head, heads, mask)
     limit = limits_of(of_heads.schema, of_heads.survey)[len(of_head)]

@@ -314,7 +314,9 @@ class SequenceFitter:
         varying = [j for j in range(layout.size) if j not in model.constant]
         effort = Effort(self.learner, self.trees, self.seed)
         masked = self.mask(rows._replace(groups=groups[rows.rows]), context.all_widths).cells
-        fitter = TransitionFitter(context, rows, groups[rows.rows], varying, effort, masked)
+        fitter = TransitionFitter(
+            context, rows, groups[rows.rows], varying, effort, masked, self.mask.min_count
+        )
         fits = ordered_map(lambda task: fitter(task, trends(task.column)), tasks, self.n_threads)
         fitted = progress.collected("Learning each column from earlier rows", fits, len(tasks))
         fields: dict[int, dict[str, Any]] = {j: {} for j in order if j in varying}
@@ -356,7 +358,7 @@ class SequenceFitter:
             if time is None or model.context.widths[j]:
                 return None
             unit = limits[j].unit if j in limits else 0.0
-            return trend_of(wide.cells[:, j], lengths, unit, j == time)
+            return trend_of(wide.cells[:, j], lengths, unit, j == time, self.mask.min_count)
 
         top = 0
         while lengths.max() > _MOST_STEPS * _PIECE**top:

@@ -301,6 +301,7 @@ class TransitionFitter:
     varying: list[int]
     effort: Effort
     masked: Floats
+    min_count: int
 
     @cached_property
     def _nearest(self) -> Neighbours:
@@ -374,7 +375,7 @@ class TransitionFitter:
             np.random.default_rng([self.effort.seed, j]),
             used & (cells[:, lags.change] != 0),
         )
-        again = cells[_resampled(used, rng)]
+        again = self.masked[_resampled(used, rng)]
         drawn = move.draw(again, again[:, lags.previous], rng, True)
         real, weights = self.masked[moved, j], self._weights[moved]
         bins, drawn = number_bins(real, weights, 2), drawn[drawn != again[:, lags.previous]]
@@ -414,7 +415,9 @@ class TransitionFitter:
             return Transition(j, fit(j, first), move=self._move(j, later, inputs))
         states = None
         if context.time is not None:
-            states = states_of(x, previous, *_places(cells, context), self.groups, width)
+            states = states_of(
+                x, previous, *_places(cells, context), self.groups, width, self.min_count
+            )
         persistent = _persistent(x[later], previous[later], width)
 
         def fitted(gated: int | None) -> Transition:

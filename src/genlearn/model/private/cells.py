@@ -112,6 +112,10 @@ def of_texts(texts: pl.Series, options: ReadOptions, markers: tuple[str, ...]) -
 def as_text(value: Any) -> str | None:
     """A Python object, as a file would hold it."""
     is_single = isinstance(value, str | numbers.Number | datetime.date | decimal.Decimal | None)
-    if (is_single or type(value).__name__ == "NAType") and is_empty(value):
+    try:
+        if (is_single or type(value).__name__ == "NAType") and is_empty(value):
+            return None
+        return str(value).encode(errors="replace").decode()
+    except (ValueError, ArithmeticError):
+        # As for a signalling NaN, or a number of thousands of digits. An error would reveal it.
         return None
-    return str(value).encode(errors="replace").decode()

@@ -25,13 +25,16 @@ from numpy.typing import NDArray
 
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import positions
+from genlearn.core.messages import show_all
 from genlearn.core.options import option_name
+from genlearn.io.databases.addresses import is_database
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.casting import settings_of
+from genlearn.io.reader.delimited import Delimited
 from genlearn.io.reader.forms import Cleaning, Stored
 from genlearn.io.reader.origins import Hint, Origin, TableFile
+from genlearn.io.reader.parquet import Parquet
 from genlearn.io.reader.parts import Parts, _open
-from genlearn.io.reader.sheets import Sheet
 from genlearn.io.reading import Scan
 from genlearn.model.private import cells
 from genlearn.model.private.cells import Cells, Form
@@ -67,7 +70,16 @@ def _untested(options: ReadOptions) -> ReadOptions:
     return dataclasses.replace(options, totals="keep", ragged="fill")
 
 
+def _unsupported_format() -> ValueError:
+    return ValueError(
+        "A private fit takes no workbook or database, since one cell there can change how a whole "
+        "column is read. Save the table as CSV."
+    )
+
+
 def scan_of(path: Any, options: ReadOptions) -> Scan:
+    if is_database(path):
+        raise _unsupported_format()
     return _unquoted(functools.partial(Scan, path, _untested(options)))
 
 
@@ -114,12 +126,18 @@ def _from_file(parts: Parts, options: ReadOptions, declared: Declared, j: int) -
 
 def _plain_parts(scan: Scan) -> Parts:
     """A scan's files, opened anew."""
-    if any(isinstance(part, Sheet) for part in scan._parts.parts):
-        raise ValueError(
-            "A private fit takes no workbook, since one cell there can change how a whole column "
-            "is read. Save the sheet as CSV."
-        )
     parts, options = copy.copy(scan._parts), _untested(scan.options)
+    if not all(isinstance(part, Delimited | Parquet) for part in parts.parts):
+        raise _unsupported_format()
+    binary = {name for part in parts.parts if isinstance(part, Parquet) for name in part.binary}
+    if binary := {name for name in binary if scan.kinds.get(name) != "ignored"}:
+        raise ValueError(
+            f"A private fit takes no column of bytes, since one cell there can change how all are "
+            f"read. Store {show_all(sorted(binary))} as text, or give it the kind 'ignored'."
+        )
+    # The names of folders are cells, so a type that was judged from them is not public.
+    in_folders = {name for partition in parts._partitions for name in partition}
+    parts.types = {name: dtype for name, dtype in parts.types.items() if name not in in_folders}
 
     def opened(origin: Origin, part: TableFile) -> TableFile:
         return _open(origin, dataclasses.replace(options, separator=part.separator))
@@ -128,8 +146,8 @@ def _plain_parts(scan: Scan) -> Parts:
     return parts
 
 
-def _declared_in_file(scan: Scan) -> list[Declared]:
-    names, types, kinds = scan.columns, scan._parts.types, scan.kinds
+def _declared_in_file(scan: Scan, parts: Parts) -> list[Declared]:
+    names, types, kinds = scan.columns, parts.types, scan.kinds
     empty = as_table(pl.DataFrame(schema={name: types.get(name, pl.Null) for name in names}))
     columns = [_declared(empty, j)._replace(kind=kinds.get(name)) for j, name in enumerate(names)]
     return [column for column in columns if column.kind != "ignored"]
@@ -165,8 +183,9 @@ class Curator:
         self._read: Callable[[Declared, int], _Raw]
         if isinstance(data, Scan):
             self._options, self._markers = data.options, tuple(data.options.empty)
-            self.columns, self.named = _declared_in_file(data), True
-            self._read = functools.partial(_from_file, _plain_parts(data), data.options)
+            parts = _plain_parts(data)
+            self.columns, self.named = _declared_in_file(data, parts), True
+            self._read = functools.partial(_from_file, parts, data.options)
         else:
             table, self._options, self._markers = as_table(data), ReadOptions(), ()
             self.columns = [_declared(table, j) for j in range(table.width)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats
-from genlearn.io.sources.base import Block
+from genlearn.io.sources.base import Block, part_of
 from genlearn.model.protection.census import frequencies, holders
 from genlearn.model.protection.levels import MOST_REPLACED
 from genlearn.model.protection.masking import Mask
@@ -18,6 +18,8 @@ from genlearn.rules.links import Links, with_labels
 from genlearn.rules.lookup import Keyed
 from genlearn.rules.often_equal import OftenEqual
 from genlearn.rules.order import Order
+from genlearn.rules.product import Product
+from genlearn.rules.scale import Scale, ranges_of
 
 _DAY = 86400
 
@@ -35,6 +37,11 @@ def _is_common(mask: Mask, keys: Floats, held: Floats, rows: Block) -> Bools:
     places = np.where(np.isin(held, keys), keys.searchsorted(held), len(keys))
     people = holders(places, len(keys) + 1, mask.groups(rows), frequencies(rows))[:-1]
     return np.asarray(people >= mask.min_count)
+
+
+def _are_many(mask: Mask, chosen: Bools, rows: Block) -> bool:
+    """Whether the `chosen` rows are those of enough people."""
+    return bool(_is_common(mask, np.ones(1), chosen.astype(np.float64), rows)[0])
 
 
 def _without_rare_keys(protector: Protector, link: Keyed, rows: Block) -> Keyed | None:
@@ -85,6 +92,38 @@ def _among_named_levels(protector: Protector, link: OftenEqual) -> OftenEqual:
     return dataclasses.replace(link, forward=forward, backward=backward)
 
 
+def _with_coarse_gap(protector: Protector, link: OftenEqual, rows: Block) -> OftenEqual:
+    """A median of gaps is somebody's gap. Where few people differ, any guess is near enough."""
+    if len(link.forward):
+        return link
+    differs = abs(np.subtract(*rows.cells[:, link.cells].T)) > 0
+    low, high = protector.ends.get(link.dependent, (0.0, 1.0))
+    gap = link.gap if _are_many(protector.mask, differs, rows) else high - low
+    return dataclasses.replace(link, gap=float(f"{gap:.1e}"))
+
+
+def _without_rare_result(mask: Mask, link: Product, rows: Block) -> Product:
+    x = rows.cells[:, link.cells]
+    held = np.isnan(link.solved(x, 0)) & (x[:, 0] == link.undefined)
+    is_kept = link.undefined == 0 or _are_many(mask, held, rows)
+    return link if is_kept else dataclasses.replace(link, undefined=None)
+
+
+def _with_masked_ranges(protector: Protector, link: Scale, rows: Block) -> Scale | None:
+    """Each level has extremes of its own. A level of few people gets no range."""
+    (key, cell), mask = link.cells, protector.mask.of_others(link.cells[1:])
+    keys, values = with_labels(rows.cells, rows.labels)[:, link.cells].T
+    keys = np.where(np.isnan(values), np.nan, _recoded(protector, key, keys))
+    levels = np.arange(len(link.low) if key == LABEL else protector.widths[key], dtype=np.float64)
+    if not (common := _is_common(mask, levels, keys, rows)).any():
+        return None
+    masked, numbers = np.full(len(keys), np.nan), rows._replace(cells=rows.cells[:, [cell]])
+    for level in levels[common]:
+        at = keys == level
+        masked[at] = mask(part_of(numbers, at), np.zeros(1, np.int64)).cells[:, 0]
+    return Scale(link.text, link.cells, *ranges_of(keys, masked, len(levels)))
+
+
 def with_masked_gaps(mask: Mask, link: Order, rows: Block) -> Order:
     gaps = np.round(link.residual(with_labels(rows.cells, rows.labels)), 9)[:, None]
     if not len(link.gaps) or np.isnan(gaps).all():
@@ -105,7 +144,11 @@ def protected_links(protector: Protector, links: Links, rows: Block) -> Links:
             case DatePart():
                 return _without_rare_parts(protector, link, rows)
             case OftenEqual():
-                return _among_named_levels(protector, link)
+                return _among_named_levels(protector, _with_coarse_gap(protector, link, rows))
+            case Product():
+                return _without_rare_result(protector.mask, link, rows)
+            case Scale():
+                return _with_masked_ranges(protector, link, rows)
             case Order():
                 return with_masked_gaps(protector.mask, link, rows)
         return link
