@@ -21,8 +21,12 @@ from genlearn.model.queries.clusters import membership
 from genlearn.model.queries.costs import allocate, priced
 from genlearn.model.queries.explanations import explain
 from genlearn.model.queries.information import value_of_information
-from genlearn.model.queries.quality import assess
+from genlearn.model.queries.quality import beside_truth, forecasts, truth_beside
+from genlearn.model.queries.reasons import reasons
 from genlearn.model.queries.rows import Rows
+from genlearn.model.queries.segments import Segmenter, Segments
+from genlearn.table.decoding import named_table
+from genlearn.table.frames import as_table
 from genlearn.table.schema import find_column
 
 
@@ -115,6 +119,15 @@ def explained(rows: Rows, toward: Level | None, seed: int) -> pl.DataFrame:
     return pl.DataFrame(labels | {"prior_log_odds": found.prior} | shares)
 
 
+def with_reasons(answers: pl.DataFrame, rows: Rows, toward: Level | None, n: int) -> pl.DataFrame:
+    """With the `n` leading reasons for each row's answer."""
+    if not n:
+        return answers
+    loss = _priced_loss(rows) if rows.model.classes else None
+    found = named_table(reasons(rows, loss, toward, n), "polars")
+    return answers.with_columns(found.fill_nan(None))
+
+
 def clustered(rows: Rows) -> pl.DataFrame:
     """The likeliest component, counted from 0, and each one's posterior."""
     shares = membership(rows)
@@ -131,6 +144,7 @@ def predictions(
     why: bool = False,
     toward: Level | None = None,
     ask: bool = False,
+    n_reasons: int = 0,
     seed: int = 0,
 ) -> pl.DataFrame:
     """What `genlearn predict` writes for a batch."""
@@ -142,17 +156,26 @@ def predictions(
         answers = answers.hstack(asked(rows))
     if why:
         answers = answers.hstack(explained(rows, toward, seed))
-    return after_kept(answers, frame, keep)
+    return after_kept(with_reasons(answers, rows, toward, n_reasons), frame, keep)
 
 
 def scores(
-    frame: pl.DataFrame, *, model: Model, y: str, weights: str | None, threads: int | None
-) -> Any:
-    """What `genlearn evaluate` adds up for a batch."""
+    frame: pl.DataFrame,
+    *,
+    model: Model,
+    y: str,
+    weights: str | None,
+    threads: int | None,
+    by: Segmenter | None = None,
+) -> tuple[Any, ...]:
+    """What `genlearn evaluate` adds up for a batch: its quality, and that of any segments."""
     sides = [frame.to_series(find_column(name, frame.columns)) for name in (y, weights) if name]
     # A model that was fitted on an array takes all other columns, by position.
     features = frame if model.schema.named else frame.drop(side.name for side in sides)
-    return assess(Rows(model, features, threads), *sides)
+    rows = Rows(model, features, threads)
+    truth = truth_beside(model, rows.table, *sides)
+    found = beside_truth(model, forecasts(rows), truth, rows.table, slice(None))
+    return found.quality, *([Segments.of(model, by, found, as_table(frame))] if by else [])
 
 
 def _number_predictions(
@@ -162,6 +185,8 @@ def _number_predictions(
     levels: dict[str, float],
     loss: NumericLoss | None,
     why: int | None,
+    toward: str | None,
+    n_reasons: int,
     keep: list[str] | None,
     threads: int | None,
 ) -> pl.DataFrame:
@@ -179,7 +204,7 @@ def _number_predictions(
         found |= {
             f"why_{column.name}": shares[:, j] for j, column in enumerate(model.schema.columns)
         }
-    return after_kept(pl.DataFrame(found), frame, keep)
+    return after_kept(with_reasons(pl.DataFrame(found), rows, toward, n_reasons), frame, keep)
 
 
 def number_question(

@@ -9,6 +9,7 @@ from genlearn.cli.terminal import counted, figure, say, say_table
 from genlearn.core.loss import Loss
 from genlearn.core.messages import show
 from genlearn.mixture.factors.forms import Form
+from genlearn.model.automatic.importance import leak_sentence
 from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.stated import StatedMixture, bayes_risk, rule_table
 from genlearn.model.classical.threshold import ThresholdRule
@@ -28,7 +29,7 @@ from genlearn.model.queries.quality import (
 
 Record = dict[str, Any]
 
-_MOST_PARAMETERS = 200
+_MOST_PARAMETERS, _MOST_IMPORTANCES = 200, 15
 
 
 def model_record(saved: Saved) -> Record:
@@ -118,6 +119,17 @@ def _say_regression(record: Record) -> None:
         say(f"A unit too few costs {figure(prices['under'])}; too many, {figure(prices['over'])}.")
 
 
+def _say_importances(record: Record) -> None:
+    if shares := list(record.get("importances", {}).items()):
+        say()
+        lines = ([name, f"{share:.1%}"] for name, share in shares[:_MOST_IMPORTANCES])
+        say_table(["relies on", "importance"], lines)
+        if len(shares) > _MOST_IMPORTANCES:
+            say(f"  and {len(shares) - _MOST_IMPORTANCES:,} more, which --json gives")
+    for name in record.get("likely_leaks", ()):
+        say(leak_sentence(name))
+
+
 def say_model(saved: Saved) -> None:
     if saved.model.has(StatedMixture):
         say(rule_table(saved.model, f"{saved.estimator}, from known distributions").text())
@@ -157,14 +169,13 @@ def say_model(saved: Saved) -> None:
         return
     if model.has(Regression):
         _say_regression(record)
+        _say_importances(record)
         return
     if model.target is None:
         _say_clusters(record)
         return
     _say_classes(record)
-    if record.get("blend"):
-        say()
-        say_table(["blend of", "weight"], record["blend"].items())
+    _say_importances(record)
     say_synthesis(record)
     if model.loss is not None:
         say()

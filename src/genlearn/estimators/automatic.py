@@ -35,6 +35,7 @@ from genlearn.io.sources.partitions import aligned
 from genlearn.io.sources.weights import with_mean_weight_one
 from genlearn.io.tables import open_table
 from genlearn.model.abilities import ClassScorer
+from genlearn.model.automatic.importance import Importances, importance_record
 from genlearn.model.automatic.pools import Pools
 from genlearn.model.automatic.regression import NumericLoss, Regression
 from genlearn.model.automatic.table import TableLearner, TableModel
@@ -48,6 +49,7 @@ from genlearn.model.queries.imputation import (
     require_few_columns,
 )
 from genlearn.model.queries.quality import SumsOfSquares, TrueValues
+from genlearn.model.queries.reasons import reasons_table
 from genlearn.model.questions import asking
 from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.finding import stated_rules
@@ -124,7 +126,33 @@ class _TableView(_Grouped, DensityEstimator):
         return DensityEstimator._dependence(table, columns)
 
 
-class AutoClassifier(_TableView, GenerativeClassifier):
+class _Predictor(_TableView):
+    """A view of a table with a target."""
+
+    def _importances(self) -> Importances:
+        if (found := self._fitted.find(Importances)) is None:
+            raise AttributeError(
+                "This model has no importances: it comes from `conditional` or from an earlier "
+                "release. Fit it to the table."
+            )
+        return found
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input's share of how far predictions move when one column is shuffled."""
+        shares, schema = self._importances().shares, self._fitted.schema
+        return np.bincount(
+            schema.positions, shares[: len(schema.columns)], len(schema.inputs)
+        ).astype(np.float64)
+
+    @property
+    def leaks_(self) -> list[str]:
+        """The columns that alone nearly give the target away."""
+        self._importances()
+        return list(importance_record(self._fitted)["likely_leaks"])
+
+
+class AutoClassifier(_Predictor, GenerativeClassifier):
     """A calibrated blend of generative models and boosted trees, weighed by cross-validation.
 
     The generative candidates are naive Bayes, LDA, QDA and several mixtures, on a table's own
@@ -327,7 +355,7 @@ class AutoDensity(DensityMixin, _TableView):
         return float(self.score_samples(X).mean())
 
 
-class AutoRegressor(RegressorMixin, _TableView):
+class AutoRegressor(RegressorMixin, _Predictor):
     """The whole distribution of a number given a row, by maximum likelihood with boosted trees.
 
     The mean, quantiles, intervals, probabilities and decisions all come from that one
@@ -448,6 +476,14 @@ class AutoRegressor(RegressorMixin, _TableView):
         samples for more than eight columns.
         """
         return regression.explanation_table(self._rows(X), rng)
+
+    def reasons(self, X: Any, *, toward: str | None = None, n: int = 4) -> Any:
+        """The `n` leading reasons for each row's mean, such as "area is 120".
+
+        The table has "toward", and then "reason_1", "share_1" and so on, in the target's units.
+        `toward` is "higher" or "lower": by default, the side of the baseline that the mean is on.
+        """
+        return reasons_table(self._rows(X), None, toward, n)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of `predict` over the rows whose target has a value."""

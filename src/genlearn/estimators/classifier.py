@@ -27,6 +27,7 @@ from genlearn.model.queries.decisions import estimate_priors
 from genlearn.model.queries.explanations import explanation_table
 from genlearn.model.queries.information import information_table
 from genlearn.model.queries.quality import Truth
+from genlearn.model.queries.reasons import reasons_table
 from genlearn.table.frames import is_dask
 from genlearn.table.schema import Column, Reading
 from genlearn.table.targets import may_be_classes
@@ -254,6 +255,23 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         if loss := decisions.class_loss(self._fitted) if toward is None else None:
             X, loss = self._priced(X, loss)
         return explanation_table(self._rows(X), loss, toward, classes=classes, rng=rng)
+
+    def reasons(self, X: Any, *, toward: Any = None, n: int = 4) -> Any:
+        """The `n` leading reasons for what `decide` does with each row, such as "debt is 900".
+
+        The table has "toward", the class that they speak for, and then "reason_1", "share_1" and
+        so on. Shares are of the log-odds. They depend on the row alone, and are empty where fewer
+        columns speak for that class.
+
+        Parameters
+        ----------
+        toward : class, optional
+            By default, the class that makes the action taken better than the next best.
+        """
+        loss = None
+        if toward is None:
+            X, loss = self._priced(X, decisions.loss_of(self._fitted))
+        return reasons_table(self._rows(X), loss, toward, n)
 
     def estimate_priors(self, X: Any) -> Floats:
         """The class shares of unlabelled rows, assuming that only the shares have changed."""

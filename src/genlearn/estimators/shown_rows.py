@@ -59,7 +59,7 @@ class ShownRows:
         self.features = take_rows(
             table, rows, input_columns(self.model.schema, table, self.y, weights)
         )
-        self.truth, self.table, self.weights, self._kept = whole.take(rows), table, weights, rows
+        self.truth, self.table, self.weights, self.kept = whole.take(rows), table, weights, rows
         self.n, self.sparse = len(rows), is_sparse(X)
 
     @property
@@ -134,6 +134,6 @@ class ShownRows:
     def predictions(self) -> Any:
         """Those of the model as it is."""
         lines = forecasts(self.estimator._rows(self.features))
-        predictions = beside_truth(self.model, lines, self.truth, self.table, self._kept)
+        predictions = beside_truth(self.model, lines, self.truth, self.table, self.kept)
         predictions.quality.checked()
         return predictions

@@ -194,12 +194,14 @@ class Validation:
     """The held-out predictions over `folds` folds, in which `n_rows` took part.
 
     `scheme` says how the folds were made, unless at random, in words that follow "folds".
+    `rows` has the row of the table that each prediction is of.
     """
 
     predictions: Predictions | NumericPredictions
     folds: int
     n_rows: int
     scheme: str = ""
+    rows: Ints | None = None
 
     @property
     def quality(self) -> Quality | Accuracy:
@@ -287,4 +289,4 @@ def cross_validate(
         lost := fitted.classes_[~quality.confusion.any(axis=1)]
     ):
         warn(f"Cross-validation scores no row of {show_all(lost)}: no fold holds one out.")
-    return Validation(predictions, len(parts), len(rows), scheme)
+    return Validation(predictions, len(parts), len(rows), scheme, scored)

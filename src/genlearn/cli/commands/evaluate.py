@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -23,6 +23,10 @@ from genlearn.cli.terminal import counted, say, say_json
 ORDER = 30
 
 
+def _added(totals: tuple[Any, ...], more: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(operator.add, totals, more))
+
+
 def evaluate(
     model_file: ModelFile,
     data: Data,
@@ -30,6 +34,9 @@ def evaluate(
     target: Annotated[
         str | None,
         Option("--target", "-t", metavar="COL", help="The true targets; by default, as trained."),
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Also score each segment of this column.")
     ] = None,
     loss: LossFile = None,
     priors: Priors = None,
@@ -53,7 +60,9 @@ def evaluate(
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
     from genlearn.model.queries.costs import schema_with_costs
-    from genlearn.table.schema import locate
+    from genlearn.model.queries.segments import Segmenter
+    from genlearn.table.frames import as_table
+    from genlearn.table.schema import find_column, locate
 
     saved = answering(model_file)
     if saved.model.target is None:
@@ -67,9 +76,16 @@ def evaluate(
         )
     model = deciding_model(saved.model, table, loss, priors, files)
     schema = schema_with_costs(model.schema, model.loss, table.columns)
-    question = functools.partial(scores, model=model, y=target, weights=weights, threads=threads)
+    segmenter = None
+    if by is not None:
+        by = table.columns[find_column(by, table.columns)]
+        segmenter = Segmenter.of(as_table(table.sample(REPORTED_ROWS, 0)), by)
+    question = functools.partial(
+        scores, model=model, y=target, weights=weights, threads=threads, by=segmenter
+    )
     parts = answered(question, table.frames(schema), scheduler)
-    quality = functools.reduce(operator.add, with_progress("Scoring rows", parts)).checked()
+    quality, *segments = functools.reduce(_added, with_progress("Scoring rows", parts))
+    quality.checked()
     if report is not None:
         from genlearn.estimators.saving import from_saved
 
@@ -77,9 +93,11 @@ def evaluate(
         # The report samples a large table itself, and so can say of how many rows.
         large = weights is not None or quality.weight > REPORTED_ROWS
         rows = table if large else table.sample(REPORTED_ROWS, 0)
-        write_report(estimator, report, rows, target, sample_weight=weights, folds=0)
+        write_report(estimator, report, rows, target, sample_weight=weights, folds=0, by=by)
     if json:
-        say_json(quality.record())
+        say_json(quality.record() | ({"segments": segments[0].record()} if segments else {}))
     else:
         say(f"{saved.estimator} on {counted(quality.weight, 'row')}")
         say_quality(quality)
+        for display in segments[0].displays() if segments else ():
+            print(f"\n{display.text()}")

@@ -39,6 +39,9 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add each column's share of the log-odds.")
     ] = False,
+    reasons: Annotated[
+        int, Option(metavar="N", min=0, max=100, help="Add the N leading reasons for the decision.")
+    ] = 0,
     toward: Annotated[
         str | None,
         Option(metavar="CLASS", help="Explain, with every positive share speaking for this class."),
@@ -74,15 +77,18 @@ def predict(
     from genlearn.model.queries.explanations import class_toward
 
     model, table = answering(model_file).model, scanned(data, files)
-    why, limits = explain or toward is not None, assignments(budget, "--budget", "ACTION=SHARE")
+    why = explain or (toward is not None and not reasons)
+    limits = assignments(budget, "--budget", "ACTION=SHARE")
     if model.has(Regression):
-        refuse(NO_CLASSES, budget=budget, ask=ask, toward=toward)
+        refuse(NO_CLASSES, budget=budget, ask=ask, toward=not reasons and toward)
         asked = answers.number_question(
             deciding_model(model, table, loss, priors, files),
             loss is not None,
             level,
             quantiles,
             why=(seed or 0) if why else None,
+            toward=toward,
+            n_reasons=reasons,
             keep=keep,
             threads=threads,
         )
@@ -90,8 +96,15 @@ def predict(
         return
     if level is not None or quantiles:
         raise ValueError("--level and --quantiles are for a model from --model regression.")
+    if reasons and limits and toward is None:
+        raise ValueError(
+            "Under --budget a decision depends on the other rows, and reasons may not. Name the "
+            "class that they should speak for with --toward."
+        )
     if model.target is not None:
         model = deciding_model(model, table, loss, priors, files)
+    elif reasons:
+        raise ValueError(f"{model_file} has only clusters, so --reasons does not apply.")
     elif loss or priors or why or limits or ask:
         raise ValueError(
             f"{model_file} has only clusters, so --loss, --priors, --budget, --ask and --explain "
@@ -100,7 +113,14 @@ def predict(
     schema = schema_with_costs(model.schema, model.loss, table.columns)
     options: dict[str, Any] = {"model": model, "threads": threads}
     question = functools.partial(
-        answers.predictions, keep=keep, why=why, toward=toward, ask=ask, seed=seed or 0, **options
+        answers.predictions,
+        keep=keep,
+        why=why,
+        n_reasons=reasons,
+        toward=toward,
+        ask=ask,
+        seed=seed or 0,
+        **options,
     )
     if why:
         warn(answers.direction_of_shares(model, class_toward(model, toward)))

@@ -46,6 +46,7 @@ from genlearn.mixture.factors.forms import Form
 from genlearn.mixture.search import BicTable
 from genlearn.model.abilities import ClassScorer, Density
 from genlearn.model.automatic.blend import Blend
+from genlearn.model.automatic.importance import importance_record, leak_sentence
 from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.stated import StatedMixture, rule_table
 from genlearn.model.classical.threshold import ThresholdRule
@@ -370,40 +371,55 @@ def _check(estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any
         )
 
 
-def _rule_page(rule: Any, X: Any, y: Any, weights: Any, rng: Seed) -> Page:
+def _rule_page(rule: Any, X: Any, y: Any, weights: Any, rng: Seed, by: str | None) -> Page:
     model = model_of(rule)
     loss = [by_action("Loss", model.loss, model.loss.lines())] if model.loss else []
     with held_warnings() as notes:
         rows = None if X is None else ShownRows(rule, X, y, weights, rng)
         sections = [Section("The rule", [rule_table(model), *loss]), _densities(model, rows)]
-        sections += [quality_section(rows, 0, rng)] if rows else []
+        sections += [quality_section(rows, 0, rng, by=by)] if rows else []
     lead = "Each decision is the action of least expected loss under known distributions."
     found = cautions(notes)
     return Page("BayesRule", lead, [Section("Notes", found), *sections] if found else sections)
 
 
 def model_page(
-    estimator: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng: Seed
+    estimator: Any,
+    X: Any,
+    y: Any,
+    weights: Any,
+    folds: Any,
+    groups: Any,
+    rng: Seed,
+    by: str | None = None,
 ) -> Page:
     _check(estimator, X, y, weights, folds, groups)
+    if by is not None and (
+        X is None or not isinstance(estimator, GenerativeClassifier | AutoRegressor)
+    ):
+        raise ValueError("by needs the rows X, and a classifier with probabilities or a regressor.")
     estimator = as_fitted(estimator)
     if isinstance(estimator, ThresholdClassifier):
         return threshold_page(estimator, X, y, weights, folds)
     model: Model = model_of(estimator)
     if model.has(StatedMixture):
-        return _rule_page(estimator, X, y, weights, rng)
+        return _rule_page(estimator, X, y, weights, rng, by)
     with held_warnings() as notes:
         rows = None if X is None else ShownRows(estimator, X, y, weights, rng)
         if model.has(Regression):
             reliance = [_reliance(rows, rng)] if rows else []
-            sections = [quality_section(rows, folds, rng, groups), *reliance, _assumptions(model)]
+            sections = [
+                quality_section(rows, folds, rng, groups, by),
+                *reliance,
+                _assumptions(model),
+            ]
         else:
             usable = rows is not None and (rows.y is not None or model.target is None)
             data = (X, rows.y, weights) if rows and usable and rows.trained_on else ()
             sections = [*synthesis_sections(model), _densities(model, rows)]
             if has_labels(model):
                 sections = [
-                    quality_section(rows, folds, rng, groups)
+                    quality_section(rows, folds, rng, groups, by)
                     if model.target
                     else _clusters(model, rows),
                     *overview_sections(model, rows),
@@ -418,6 +434,9 @@ def model_page(
     if sentences := protection_sentences(protected(model)):
         sections.insert(-1, Section("What was protected", [Points(sentences)]))
     found = cautions(notes)
+    found += [
+        Caution(leak_sentence(name)) for name in importance_record(model).get("likely_leaks", ())
+    ]
     if not model.training.converged:
         found.insert(0, Caution("The fit had not converged, so its estimates are no maximum."))
     if rows and (folds or rows.trained_on) and rows.unweighted:

@@ -34,6 +34,7 @@ from genlearn.model.queries.quality import (
     referrals,
     wilson,
 )
+from genlearn.model.queries.segments import Segmenter, Segments
 
 DEFAULT_FOLDS = 5
 NOT_KNOWN_TO_BE_NEW = (
@@ -132,7 +133,13 @@ def described(rows: ShownRows, used: int) -> str:
     return whole if used >= rows.n_given else f"a random {used:,} of {whole}"
 
 
-def _cross_validated(rows: ShownRows, folds: Any, groups: Any, rng: Seed) -> Section:
+def _segments(rows: ShownRows, by: Segmenter | None, predictions: Any, at: Any) -> list[Display]:
+    return Segments.of(rows.model, by, predictions, rows.table, at).displays() if by else []
+
+
+def _cross_validated(
+    rows: ShownRows, folds: Any, groups: Any, rng: Seed, by: Segmenter | None
+) -> Section:
     if isinstance(folds, Validation):
         found = folds
     else:
@@ -151,11 +158,17 @@ def _cross_validated(rows: ShownRows, folds: Any, groups: Any, rng: Seed) -> Sec
     )
     return Section(
         "Held-out quality",
-        [text, *_figures(rows.target_name, found.predictions, "cross-validated")],
+        [
+            text,
+            *_figures(rows.target_name, found.predictions, "cross-validated"),
+            *_segments(rows, by, found.predictions, found.rows),
+        ],
     )
 
 
-def quality_section(rows: ShownRows | None, folds: Any, rng: Seed, groups: Any = None) -> Section:
+def quality_section(
+    rows: ShownRows | None, folds: Any, rng: Seed, groups: Any = None, by: str | None = None
+) -> Section:
     """`folds` is None, a number, a splitter, or a `Validation` that has been run."""
     if rows is None or rows.y is None:
         text = (
@@ -164,8 +177,9 @@ def quality_section(rows: ShownRows | None, folds: Any, rng: Seed, groups: Any =
             "y to gl.report, or use genlearn evaluate with --report."
         )
         return Section("Quality", [Caution(text)])
+    segmenter = None if by is None else Segmenter.of(rows.table, by)
     if folds or (folds is None and (rows.trained_on or groups is not None)):
-        return _cross_validated(rows, folds or DEFAULT_FOLDS, groups, rng)
+        return _cross_validated(rows, folds or DEFAULT_FOLDS, groups, rng, segmenter)
     scored = f"The model was scored as it is on {described(rows, rows.n)}, not cross-validated."
     opening: Content = f"{scored} {NOT_KNOWN_TO_BE_NEW}"
     if rows.trained_on:
@@ -173,9 +187,14 @@ def quality_section(rows: ShownRows | None, folds: Any, rng: Seed, groups: Any =
             f"{scored} They look like its training rows, so they are not held out, and these "
             "figures flatter it."
         )
+    predictions = rows.predictions()
     return Section(
         f"Quality {rows.basis}",
-        [opening, *_figures(rows.target_name, rows.predictions(), rows.basis)],
+        [
+            opening,
+            *_figures(rows.target_name, predictions, rows.basis),
+            *_segments(rows, segmenter, predictions, rows.kept),
+        ],
     )
 
 

@@ -37,6 +37,7 @@ from genlearn.model.abilities import ClassScorer
 from genlearn.model.automatic.anomaly import AnomalyScale, Calibration
 from genlearn.model.automatic.blend import Blend, faded
 from genlearn.model.automatic.density import at_most, by_level, fit_density
+from genlearn.model.automatic.importance import Importances, fit_importances
 from genlearn.model.automatic.monotone import free_parts, signs_of
 from genlearn.model.automatic.panel import PanelPools, fit_panel_pools, has_panel
 from genlearn.model.automatic.pools import PoolOptions, Pools, lazy_pools
@@ -278,6 +279,10 @@ class TableLearner:
         histories = Deferred(Histories, functools.partial(fit_histories, fitter, rows))
         return dataclasses.replace(model, parts=(*model.parts, histories))
 
+    def with_importances(self, model: TableModel, rows: Block) -> TableModel:
+        learn = functools.partial(fit_importances, model, rows, self.seed)
+        return model.adding(Deferred(Importances, learn))
+
     def classifier(self, source: Source, monotone: Any = None) -> TableModel:
         signs, option = signs_of(monotone, source.schema), option_name("monotone")
         if signs and source.n_classes != 2:
@@ -293,7 +298,8 @@ class TableLearner:
         extent = _extent(model.survey)
         extent[:, source.schema.widths > 0] = [[-np.inf], [np.inf]]
         model = with_first(dataclasses.replace(blend, extent=extent), model)
-        return self.completed(model, self.sample(source, sizes), source.n_threads)
+        rows = self.sample(source, sizes)
+        return self.with_importances(self.completed(model, rows, source.n_threads), rows)
 
     def regressor(self, source: Source, loss: NumericLoss, monotone: Any = None) -> TableModel:
         signs = signs_of(monotone, source.schema)
@@ -314,9 +320,11 @@ class TableLearner:
         rows, training = self._real_sample(source), Training(np.array([mass]))
         links = Deferred(Links, lambda: self._links(Blocks.of(rows, real, None), survey))
         whole = TableModel(wide, None, survey, training, (links, *self.protector.parts))
-        whole = self.completed(whole, self.protector.pooled(rows), source.n_threads)
+        pooled = self.protector.pooled(rows)
+        whole = self.completed(whole, pooled, source.n_threads)
         parts = regression, WholeTable(whole, d)
-        return TableModel(schema, safe.target, survey.reordered(np.arange(d)), training, parts)
+        model = TableModel(schema, safe.target, survey.reordered(np.arange(d)), training, parts)
+        return self.with_importances(model, pooled)
 
 
 def with_first(part: Part, model: TableModel) -> TableModel:

@@ -7,6 +7,7 @@ import numpy as np
 from genlearn.core.messages import show, show_all
 from genlearn.mixture.factors.normal import NormalFactor
 from genlearn.model.abilities import Density
+from genlearn.model.automatic.importance import importance_record
 from genlearn.model.automatic.regression import Regression
 from genlearn.model.classical.threshold import ThresholdRule
 from genlearn.model.density import Mixture
@@ -166,6 +167,7 @@ def protection_sentences(record: dict[str, Any]) -> list[str]:
 def describe(model: Model) -> dict[str, Any]:
     """The rows, the columns, the classes or clusters, and whatever the parts add."""
     record: dict[str, Any] = {"rows": model.survey.n_rows, "protected": protected(model)}
+    record |= importance_record(model)
     if model.target is not None and model.has(Regression):
         record |= {"columns": [facts.record() for facts in column_facts(model)]}
         return record | {"target": model.target.name} | model.part(Regression).facts()

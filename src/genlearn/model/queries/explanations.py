@@ -38,7 +38,7 @@ class Explanation(NamedTuple):
     shares: Floats
 
 
-class _Contest(NamedTuple):
+class Contest(NamedTuple):
     """The two sides in each row of a block. Either all rows face `ALL_OTHERS`, or none does."""
 
     model: Model
@@ -84,7 +84,7 @@ def _is_additive(model: Model) -> bool:
     return joint.k == len(joint.priors) and all(factor.independent for factor in joint.factors)
 
 
-def _additive_shares(contest: _Contest, cells: Floats) -> Floats:
+def _additive_shares(contest: Contest, cells: Floats) -> Floats:
     model, joint = contest.model, contest.model.mixture.joint
     latent, shares = model.mixture.latent(joint.supported(cells)), np.zeros(cells.shape)
     for classes, sign in ((contest.chosen, 1), (contest.runner_up, -1)):
@@ -98,7 +98,7 @@ def _additive_shares(contest: _Contest, cells: Floats) -> Floats:
 
 def _contest(
     model: Model, cells: Floats, loss: Loss | None, toward: int | None
-) -> tuple[_Contest, Floats]:
+) -> tuple[Contest, Floats]:
     """The sides, by default `predict`'s class and the likeliest other; and the cells that count."""
     scores = model.scorer.class_scores(cells) + model.log_priors[:, None]
     impossible = ~np.isfinite(scores.max(axis=0))
@@ -112,7 +112,7 @@ def _contest(
     else:
         chosen = np.full(len(cells), toward)
         runner_up = np.full(len(cells), 1 - toward if len(scores) == 2 else ALL_OTHERS)
-    return _Contest(model, chosen, runner_up), np.where(impossible[:, None], np.nan, cells)
+    return Contest(model, chosen, runner_up), np.where(impossible[:, None], np.nan, cells)
 
 
 def class_toward(model: Model, toward: Any) -> int | None:
