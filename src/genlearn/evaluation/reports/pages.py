@@ -36,13 +36,15 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _page(thing: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng: Seed) -> Page:
+def _page(
+    thing: Any, X: Any, y: Any, weights: Any, folds: Any, groups: Any, rng: Seed, by: str | None
+) -> Page:
     if not isinstance(thing, Displayed):
         # Only a model's page needs scikit-learn, which takes seconds to import.
         from genlearn.evaluation.reports.models import model_page
 
-        return model_page(thing, X, y, weights, folds, groups, rng)
-    if not (X is y is weights is folds is groups is None):
+        return model_page(thing, X, y, weights, folds, groups, rng, by)
+    if not (X is y is weights is folds is groups is by is None):
         raise ValueError(
             "X, y, sample_weight and folds are for a model's report. A fit, a ranking, a study "
             "and a comparison have all that they need, so leave them out."
@@ -65,6 +67,7 @@ def report(
     sample_weight: Any = None,
     folds: Any = None,
     groups: Any = None,
+    by: str | None = None,
     rng: Seed = 0,
 ) -> None:
     """Write one page on a model, fit, ranking, study, comparison, audit, drift or cleaning.
@@ -83,6 +86,8 @@ def report(
         training rows are cross-validated in 5 folds, and any others are scored as they are.
     groups : values or the name of a column, optional
         For a splitter that takes them. With a number of folds, each group stays in one.
+    by : the name of a column, optional
+        Adds calibration, errors, costs and actions for each of its segments, with intervals.
     rng : int or numpy.random.Generator, optional
         For the folds, and for the sample of 20,000 rows that stands in for a larger table.
 
@@ -97,5 +102,5 @@ def report(
     """
     # The file is opened first, so that a wrong path is refused before a long cross-validation.
     with replacing(path) as file, progress.task("Writing the report"):
-        page = _page(thing, X, y, sample_weight, folds, groups, rng)
+        page = _page(thing, X, y, sample_weight, folds, groups, rng, by)
         file.write(_template().render(page=page, version=genlearn.__version__).encode())
