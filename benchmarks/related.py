@@ -29,7 +29,7 @@ def tables(folder):
     new, drawing = timed(related.sample, rng=0)
     result, auditing = timed(gl.audit, real, new)
     larger, longer = timed(related.sample, scale=10, rng=0)
-    print(result, end="\n\n")
+    print(result, end="\n\n", flush=True)
     steps = {"fit": (real, fitting), "draw": (new, drawing), "draw at scale 10": (larger, longer)}
     lines = [
         [step, f"{sum(map(len, found.values())):,}", duration(seconds)]

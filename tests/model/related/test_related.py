@@ -231,3 +231,13 @@ def test_a_tiny_scale_gives_whole_tables(model, real):
     for seed in range(6):
         assert_keys_hold(new := model.sample(1e-6, rng=seed))
         assert [x.schema for x in new.values()] == [x.schema for x in real.values()]
+
+
+def test_a_spike_keeps_its_share_among_siblings_that_repeat_values():
+    rng = np.random.default_rng(0)
+    basket = np.arange(200).repeat(12)
+    usual = rng.integers(1, 300, 200)[basket]
+    discount = np.where(rng.random(2400) < 0.3, usual, rng.integers(1, 300, 2400))
+    items = {"basket_id": basket, "discount": discount * (rng.random(2400) < 0.45)}
+    new = quick({"baskets": {"id": range(200)}, "items": items}).sample(2, rng=0)
+    assert (new["items"]["discount"] == 0).mean() == pytest.approx(0.55, abs=0.04)

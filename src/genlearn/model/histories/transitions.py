@@ -276,6 +276,17 @@ def _repeats(x: Floats, change: Floats, repeat: Floats, width: int) -> bool:
     return bool((rare == 0).sum() > max(2 * beside.sum(), 0.01 * len(x), _LEAST_STEPS))
 
 
+def _returns(x: Floats, repeat: Floats, width: int) -> bool:
+    """Whether a column goes back to its group's own earlier values, and not just to a spike.
+
+    A return is drawn as any earlier value, which would take rows away from a spike such as 0.
+    """
+    returned = x[repeat == RETURNS]
+    if width or not len(returned):
+        return bool(len(returned))
+    return bool(np.unique(returned, return_counts=True)[1].max() < len(returned) / 2)
+
+
 def _resampled(used: Bools, rng: np.random.Generator) -> Ints:
     """The rows on which a margin is matched."""
     size = np.clip(used.sum(), _MATCHED_ROWS, 3 * _MATCHED_ROWS)
@@ -429,7 +440,7 @@ class TransitionFitter:
             return Transition(j, fit(j, first | new), None, gate, states=states)
 
         if _repeats(x[later], change[later], repeat[later], width):
-            returns = (repeat[later] == RETURNS).any()
+            returns = _returns(x[later], repeat[later], width)
             return fitted(lags.repeat if returns else lags.stays)
         plain = fitted(None)
         return fitted(lags.stays) if self._stays_too_seldom(plain, later) else plain

@@ -146,7 +146,9 @@ def learnt_columns(
             extras.append((pl.Series(label, rows >= 0), "category"))
     for key in plan.keys.children_of(name):
         child, rows = plan.roles[key.table], plan.rows[key]
-        if key == child.main and (time := times[key.table]):
+        # A chosen parent's dates may rule out a first time that was drawn before the choice.
+        dated = any(x.dtype.is_temporal() for at in child.choices for x in plan.frames[at.parent])
+        if key == child.main and not dated and (time := times[key.table]):
             series = plan.frames[key.table][time]
             if series.dtype.is_numeric() or series.dtype in (pl.Date, pl.Datetime):
                 first = _first_times(series, rows, n).alias(added("first", key))
