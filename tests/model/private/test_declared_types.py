@@ -39,3 +39,14 @@ def test_a_database_is_refused_with_a_remedy(tmp_path):
 
 def test_a_cell_that_cannot_be_written_is_empty():
     assert as_text(10**5000) is None and as_text(decimal.Decimal("sNaN")) is None
+
+
+@pytest.mark.parametrize("cell", ['"a" "b"', '"a\rb"', '"a ""b"", c"', '5" pipe'])
+def test_a_short_row_does_not_change_how_the_others_are_read(cell, tmp_path):
+    def read(last):
+        # The layout is judged from the first rows, which are plain.
+        (tmp_path / "a.csv").write_bytes(("a,b\n" + "x,1\n" * 3000 + f"{cell},2\n" + last).encode())
+        curator = Curator(tmp_path / "a.csv")
+        return curator._read(curator.columns[0], 0)[3000]
+
+    assert read("") == read("y\n")

@@ -15,7 +15,7 @@ import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import narwhals as nw
@@ -32,9 +32,9 @@ from genlearn.io.options import ReadOptions
 from genlearn.io.reader.casting import settings_of
 from genlearn.io.reader.delimited import Delimited
 from genlearn.io.reader.forms import Cleaning, Stored
-from genlearn.io.reader.origins import Hint, Origin, TableFile
+from genlearn.io.reader.origins import Chunk, Hint, Origin, TableFile
 from genlearn.io.reader.parquet import Parquet
-from genlearn.io.reader.parts import Parts, _open
+from genlearn.io.reader.parts import Parts
 from genlearn.io.reading import Scan
 from genlearn.model.private import cells
 from genlearn.model.private.cells import Cells, Form
@@ -124,6 +124,21 @@ def _from_file(parts: Parts, options: ReadOptions, declared: Declared, j: int) -
     return from_polars(series, name) if declared.is_quantity else series.to_list()  # type: ignore[return-value]
 
 
+class _Uniform(Delimited):
+    """Polars and the row-by-row parser read stray quotes and lone returns differently.
+
+    One ragged row sends its whole piece to the second, so such cells must always go there.
+    """
+
+    def _regular(
+        self, piece: bytes, row: int, lines: int, wanted: Mapping[str, Hint]
+    ) -> Chunk | None:
+        plain, mark = r'[^"\r]++|\r\n', re.escape(str(self.separator))
+        quoted = rf'(?<![^{mark}\n])"(?:{plain}|"")*+"(?![^{mark}\r\n])'
+        is_standard = re.fullmatch(f"(?:{plain}|{quoted})*+".encode(), piece)
+        return super()._regular(piece, row, lines, wanted) if is_standard else None
+
+
 def _plain_parts(scan: Scan) -> Parts:
     """A scan's files, opened anew."""
     parts, options = copy.copy(scan._parts), _untested(scan.options)
@@ -140,7 +155,8 @@ def _plain_parts(scan: Scan) -> Parts:
     parts.types = {name: dtype for name, dtype in parts.types.items() if name not in in_folders}
 
     def opened(origin: Origin, part: TableFile) -> TableFile:
-        return _open(origin, dataclasses.replace(options, separator=part.separator))
+        kind = Parquet if isinstance(part, Parquet) else _Uniform
+        return kind(origin, dataclasses.replace(options, separator=part.separator))
 
     parts.parts = _unquoted(lambda: list(map(opened, parts.origins, parts.parts)))
     return parts
