@@ -82,6 +82,17 @@ def test_a_rare_kind_of_row_keeps_its_own_scale():
     assert gl.clean(table).changes.is_empty()
 
 
+def test_rare_amounts_long_tails_and_rare_levels_are_no_errors():
+    rng = np.random.default_rng(3)
+    table = {
+        "claim": rng.lognormal(7, 1, 500).round() * (np.arange(500) < 8),
+        "visits": rng.geometric(0.7, 500) - 1,
+        "shop": [f"shop {number}" for number in rng.integers(0, 150, 500)],
+    }
+    result = gl.clean(table)
+    assert result.changes.is_empty() and result.doubtful.is_empty()
+
+
 def test_an_array_comes_back_as_one():
     x = np.random.default_rng(2).normal(100, 5, (80, 2))
     spoilt = x.copy()

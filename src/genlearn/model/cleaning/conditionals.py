@@ -130,18 +130,18 @@ class _Group:
     def __init__(self, learner: GroupLearner, axes: Mapping[int, Axis]) -> None:
         self.learner, self.columns = learner, learner.columns.tolist()
         self.axes = {at: axes[j] for at, j in enumerate(self.columns) if j in axes}
-        self.training = self._opinions(learner.cells, learner.folds)
+        self.training = self._opinions(learner.cells, learner.folds, with_levels=False)
         models = ordered_map(self._number, list(self.axes), learner.options.n_threads)
         learnt = progress.collected("Learning each column from the rest", models, len(self.axes))
         self.numbers = dict(zip(self.axes, learnt, strict=True))
 
-    def _opinions(self, scores: Floats, folds: Ints) -> dict[int, Floats]:
+    def _opinions(self, scores: Floats, folds: Ints, with_levels: bool = True) -> dict[int, Floats]:
         """By cell, each panel's means (panels, rows) or probabilities (panels, rows, levels)."""
         panels, widths = self.learner.panels, self.learner.widths.tolist()
         found = {
             j: np.zeros((len(panels), len(scores), *([width] if width else [])))
             for j, width in enumerate(widths)
-            if width or j in self.axes
+            if (width and with_levels) or j in self.axes
         }
         for p, panel in enumerate(panels):
             for fold in np.unique(folds).tolist():

@@ -35,7 +35,7 @@ FEWEST_VALUES = 30
 # Cells with this probability of being wrong are worth a look.
 LISTED = 0.3
 _SUSPECT, _SURE = 0.5, 0.9
-_ROUNDS, _BLOCK_ROWS = 3, 20_000
+_ROUNDS, _BLOCK_ROWS, _LIFT_A_ROW = 3, 4096, 10
 _WRONG_LEVEL_PRIOR, _SWAP_PRIOR = 2e-4, 2e-5
 # A code in more of a column's cells is a state, such as "never", that no guess should replace.
 _COMMON_CODE = 0.25
@@ -122,7 +122,7 @@ class Judge:
         """First suspects: misspellings, and far values whose rows have nothing else in common."""
         suspects = np.zeros(self.cells.shape, bool)
         for j, axis in self.axes.items():
-            suspects[:, j] = axis.outlying(self.cells[:, j]) | mirrored(self.cells[:, j])
+            suspects[:, j] = axis.detached(self.cells[:, j]) | mirrored(self.cells[:, j])
         for j, found in self.misspelt.items():
             suspects[:, j] = np.isin(self.cells[:, j], [each.level for each in found])
         rest = np.where(suspects, np.nan, self.cells)
@@ -177,9 +177,13 @@ class Judge:
                 likelihood, found.reasons[:, j], found.repairs[:, j] = self.errors[j].explain(
                     forecast, x
                 )
+                odds = likelihood / forecast.density(x) * (not forecast.axis.sparse)
             else:
-                likelihood = _WRONG_LEVEL_PRIOR * self._share(j, x)
-            found.scores[:, j] = np.minimum(np.nan_to_num(likelihood / forecast.density(x)), 1e200)
+                # A few rows can't show that their level never comes with some others.
+                share = self._share(j, x)
+                most = _LIFT_A_ROW * share * len(self.cells)
+                odds = _WRONG_LEVEL_PRIOR * np.minimum(share / forecast.density(x), most)
+            found.scores[:, j] = np.minimum(np.nan_to_num(odds), 1e200)
         return found
 
     def _judge_rows(self, rows: Ints) -> None:

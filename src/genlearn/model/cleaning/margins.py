@@ -9,7 +9,7 @@ from scipy import special
 from genlearn.core.arrays import Bools, Floats
 
 # A value that so many cells hold is a state of its own, and says nothing of the others' spread.
-_POINT_MASS = 0.1
+_POINT_MASS, _SPARSE = 0.1, 0.03
 _MOST_KERNELS, _BANDWIDTH, _BROAD_SHARE = 200, 0.15, 0.1
 # The normal distribution's 5% and 95% points are so many standard deviations apart.
 _SPAN = 3.29
@@ -51,7 +51,8 @@ def _skewness(x: Floats) -> float:
 class Axis:
     """Scores are values, or with a `knee` asinh(value / knee), less `centre` and over `spread`.
 
-    Nine in ten of the values, point masses aside, have scores within `bulk`.
+    Nine in ten of the values, point masses aside, have scores within `bulk`. A `sparse` column
+    nearly always holds one value, as claims do, and its few others can't be told from errors.
     """
 
     knee: float
@@ -60,6 +61,7 @@ class Axis:
     step: float
     bulk: Floats
     masses: Floats
+    sparse: bool
 
     @classmethod
     def of(cls, values: Floats) -> Self:
@@ -67,8 +69,8 @@ class Axis:
         distinct, counts = np.unique(values, return_counts=True)
         masses, step = distinct[counts >= _POINT_MASS * len(values)], _step(values)
         rest = values[~np.isin(values, masses)]
-        # The few cells off a column's point masses may all be errors.
-        if len(rest) < 0.03 * len(values) or len(masses) > 1:
+        sparse = len(masses) == 1 and len(rest) < _SPARSE * len(values)
+        if sparse or len(masses) > 1:
             rest = values
         knee = 0.0
         if rest.any() and _skewness(rest) > 0.15:
@@ -78,9 +80,10 @@ class Axis:
             np.arcsinh(rest / knee) if knee else rest, [0.05, 0.5, 0.95]
         )
         spread = (high - low) / _SPAN or (1.0 if knee else step or abs(centre))
-        if len(masses) == 1 and rest is values:
+        if sparse:
             spread = max(spread, 0.0 if knee else float(np.median(abs(distinct - centre))))
-        return cls(knee, centre, spread, step, (np.array([low, high]) - centre) / spread, masses)
+        bulk = (np.array([low, high]) - centre) / spread
+        return cls(knee, centre, spread, step, bulk, masses, sparse)
 
     def scores(self, x: Floats) -> Floats:
         x = np.clip(x, -_LARGEST, _LARGEST)
@@ -103,6 +106,15 @@ class Axis:
         scores = self.scores(x)
         beyond = (scores < self.bulk[0] - _SPAN) | (scores > self.bulk[1] + _SPAN)
         return np.asarray(beyond & ~np.isin(x, self.masses))
+
+    def detached(self, x: Floats) -> Bools:
+        """The outlying values that a gap parts from the bulk, as it does not a long tail."""
+        distinct = np.unique(x[~np.isnan(x)])
+        scores = self.scores(distinct)
+        wide = (np.diff(scores) > 1) & (np.diff(distinct) > 3.5 * self.step)
+        low = distinct[:-1][wide & (scores[:-1] < self.bulk[0])].max(initial=-np.inf)
+        high = distinct[1:][wide & (scores[1:] > self.bulk[1])].min(initial=np.inf)
+        return np.asarray(self.outlying(x) & ((x <= low) | (x >= high)) & (not self.sparse))
 
 
 def mirrored(x: Floats) -> Bools:
