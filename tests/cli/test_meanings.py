@@ -22,7 +22,9 @@ def test_train_regresses_a_quantity_and_show_says_what_columns_mean(genlearn, or
     assert trained.json["estimator"] == "AutoRegressor"
     assert "'price' is a quantity" in trained.err and "-999" in trained.err
     day, gift, at, kg = genlearn("show m.json --json").json["columns"]
-    assert (day["kind"], day["written"], day["range"][0]) == ("date", "YYYYMMDD", "2021-01-01")
+    assert (day["kind"], day["written"]) == ("date", "YYYYMMDD")
+    # The stored limit lies between the fifth and the sixth earliest day.
+    assert "2021-01-21" <= day["range"][0] <= "2021-01-26"
     assert (gift["kind"], gift["levels"]) == ("category", [0, 1])
     assert (at["kind"], kg["codes"]) == ("time of day", [-999])
     assert "code -999" in genlearn("show m.json").out

@@ -129,5 +129,7 @@ def test_unseen_categories_and_another_column_order():
     ],
 )
 def test_the_richer_models_on_the_same_tables(kind, name, labels):
-    model = kind(random_state=0).fit(case(f"{name}_train"), "y")
+    # To know a class of one row is to keep that row, which the default protection does not.
+    model = kind(min_count=1 if name == "one_row_class" else 5, random_state=0)
+    model.fit(case(f"{name}_train"), "y")
     assert model.predict(case(f"{name}_test")).tolist() == labels

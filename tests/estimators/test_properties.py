@@ -149,7 +149,9 @@ def test_dates_are_numbers():
         tables[0].assign(day=tables[0].day.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
     )
     tables.append(tables[-1].convert_dtypes(dtype_backend="pyarrow"))
-    for train in tables:
+    # Text is read in the zone of the training column, and midnight in UTC is nine in Tokyo.
+    texts = [dates] * 2 + [dates + np.timedelta64(9 * 3600, "s")] * 2
+    for train, text in zip(tables, texts, strict=True):
         model = gl.NaiveBayes().fit(train, y)
-        for test in [*tables, {"day": dates.astype(str).tolist()}]:
+        for test in [*tables, {"day": text.astype(str).tolist()}]:
             assert_allclose(model.predict_proba(test), expected, atol=1e-10)

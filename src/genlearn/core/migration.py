@@ -134,6 +134,17 @@ _FORMER_FIELDS = {
 _FORMER_ATTRIBUTES = ("_sklearn_version", "_risk", "links_", "generator_")
 
 
+def _without_verdict(audit: Any, module: str) -> type:
+    """Release 2's audits measured no risks."""
+    import polars as pl
+
+    verdict = "No verdict: an earlier release made this audit. Run it again for one."
+    lacking = {"safe": False, "reasons": (), "risks": pl.DataFrame(), "histories": None}
+    return type(
+        "Audit", (audit,), lacking | {"verdict": verdict, "__module__": f"genlearn.{module}"}
+    )
+
+
 @cache
 def _successor(module: str, name: str) -> Any:
     if name.startswith("__"):
@@ -151,7 +162,7 @@ def _successor(module: str, name: str) -> Any:
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         value = getattr(importlib.import_module(found.name), name, None)
         if getattr(value, "__module__", None) == found.name:
-            return value
+            return _without_verdict(value, module) if name == "Audit" else value
     raise AttributeError(f"genlearn no longer has {name}, which was in {module}.")
 
 

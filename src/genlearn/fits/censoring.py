@@ -104,17 +104,18 @@ class Censored:
     upper: Floats
     name: str | None = field(default=None, kw_only=True)
     # That of pandas, against which those of weights and covariates are checked.
-    _index: Any = field(default=None, kw_only=True, repr=False)
+    _index: Any = field(default=None, init=False, repr=False)
 
     if TYPE_CHECKING:
         # The bounds come in as any column, and are kept as arrays.
-        def __init__(
-            self, lower: Any, upper: Any, *, name: str | None = None, _index: Any = None
-        ) -> None: ...
+        def __init__(self, lower: Any, upper: Any, *, name: str | None = None) -> None: ...
+
+    def _indexed(self, index: Any) -> Self:
+        object.__setattr__(self, "_index", index)
+        return self
 
     def __post_init__(self) -> None:
-        if self._index is None:
-            object.__setattr__(self, "_index", shared_index(lower=self.lower, upper=self.upper))
+        self._indexed(shared_index(lower=self.lower, upper=self.upper))
         lower, upper = as_bound(self.lower, "lower"), as_bound(self.upper, "upper")
         if lower.ndim and upper.ndim:
             require_length("upper", upper, len(lower))
@@ -141,14 +142,14 @@ class Censored:
         """
         values, exact, name = _flagged(times, observed, event)
         index = shared_index(times=times, observed=observed)
-        return cls(values, np.where(exact, values, np.inf), name=name, _index=index)
+        return cls(values, np.where(exact, values, np.inf), name=name)._indexed(index)
 
     @classmethod
     def left(cls, values: Any, observed: Any, event: Any = None) -> Self:
         """Measurements: where `observed` is false, `values` is a limit that was not exceeded."""
         numbers, exact, name = _flagged(values, observed, event)
         index = shared_index(values=values, observed=observed)
-        return cls(np.where(exact, numbers, -np.inf), numbers, name=name, _index=index)
+        return cls(np.where(exact, numbers, -np.inf), numbers, name=name)._indexed(index)
 
 
 def is_event(raw: Raw, event: Any) -> Floats:

@@ -51,6 +51,6 @@ def test_an_order_left_to_chance_is_refused_and_the_remedy_works(model, name):
 
 def test_labels_in_memory_are_not_matched_to_shuffled_rows(model):
     frame = dd.from_pandas(TABLE, 3).sort_values("site")
-    with pytest.raises(ValueError, match=r"the values of y.*name a column"):
+    with pytest.raises(ValueError, match=r"values of y.*column's name"):
         gl.NaiveBayes().fit(frame[["x"]], y)
     assert model.score(frame, "y") == 1
