@@ -130,6 +130,8 @@ def test_postgresql_takes_the_grocery_tables_with_its_constraints_on(postgresql,
         ("items", "baskets"),
         ("items", "products"),
         ("campaigns", "households"),
+        ("coupon_redemptions", "households"),
+        ("coupon_redemptions", "campaign_descriptions"),
         ("campaigns", "campaign_descriptions"),
     }
     assert postgresql.ask(target, "SELECT count(*) FROM households") == [(350,)]
@@ -137,4 +139,40 @@ def test_postgresql_takes_the_grocery_tables_with_its_constraints_on(postgresql,
     counts = f"SELECT (SELECT count(*) FROM items), (SELECT count(*) FROM {joined})"
     ((items, with_parents),) = postgresql.ask(target, counts)
     assert items == with_parents > 20_000
-    print(done.out, done.err, postgresql.ask(target, declared), items)
+
+
+def test_new_cells_fit_the_types_of_postgresql(postgresql, genlearn):
+    source = postgresql.new("""
+        SELECT setseed(0.5);
+        CREATE TYPE tier AS ENUM ('basic', 'gold');
+        CREATE TABLE users (
+            id UUID PRIMARY KEY, first_name VARCHAR(5) NOT NULL, email VARCHAR(16) NOT NULL UNIQUE,
+            tier tier, joined TIMESTAMPTZ NOT NULL, settings JSONB NOT NULL, address INET,
+            born DATE, phone CHAR(12), home POINT
+        );
+        CREATE TABLE calls (
+            id SERIAL PRIMARY KEY, caller UUID NOT NULL REFERENCES users, at TIME, took INTERVAL,
+            stars SMALLINT CHECK (stars BETWEEN 1 AND 5), price NUMERIC(3, 2), token UUID, fee MONEY
+        );
+        INSERT INTO users SELECT
+            md5(i::text)::uuid,
+            (ARRAY['Anna', 'John', 'Mary', 'Paul', 'Emma', 'Mark', 'Lisa', 'James'])[1 + i % 8],
+            'u' || i || '@firm.com', (ARRAY['basic', 'gold'])[1 + (random() < 0.3)::int]::tier,
+            timestamptz '2024-01-01 00:00Z' + random() * interval '300 days',
+            jsonb_build_object('pin', i), inet '10.0.0.0' + (random() * 16e6)::int,
+            date '1960-01-01' + (random() * 15000)::int, '555-010-' || 1000 + 7 * i, point(i, i)
+        FROM generate_series(1, 150) AS i;
+        INSERT INTO calls (caller, at, took, stars, price, token, fee) SELECT
+            md5((1 + floor(random() * 150))::text)::uuid,
+            time '00:00' + floor(random() * 86400) * interval '1 second',
+            floor(random() * 900) * interval '1 second', 1 + floor(random() * 5), random() * 9.99,
+            md5('t' || i)::uuid, (random() * 2000)::numeric::money
+        FROM generate_series(1, 400) AS i;
+    """)
+    target = postgresql.new()
+    done = genlearn("synthesize --no-trees --scale 3", source, "-o", target)
+    assert done.status == 0, done.err
+    assert postgresql.ask(target, "SELECT count(DISTINCT email) FROM users") == [(450,)]
+    for column in ("id", "email", "settings::text"):
+        real, new = (postgresql.ask(x, f"SELECT {column} FROM users") for x in (source, target))
+        assert set(real).isdisjoint(new)

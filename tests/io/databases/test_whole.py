@@ -15,7 +15,7 @@ CREATE TABLE "staff 5%" (
     id INTEGER PRIMARY KEY,
     team INTEGER NOT NULL REFERENCES teams ON DELETE CASCADE,
     boss INTEGER REFERENCES "staff 5%" (id),
-    pay NUMERIC(8, 2) DEFAULT 1 CHECK (pay > 0),
+    pay NUMERIC(8, 2) DEFAULT 1 CHECK (pay <> 13),
     yearly NUMERIC GENERATED ALWAYS AS (12 * pay) STORED,
     hired TIMESTAMP
 );
@@ -80,7 +80,7 @@ def test_schema_and_cells_arrive_as_they_were(databases, prepared):
     assert contents(databases, target) == contents(databases, source)
 
 
-@pytest.mark.parametrize("change", [{"team": 9}, {"pay": -1.0}, {"id": 1}], ids=str)
+@pytest.mark.parametrize("change", [{"team": 9}, {"pay": 13.0}, {"id": 1}], ids=str)
 def test_a_broken_constraint_leaves_nothing(databases, tmp_path, change):
     source, target = office(databases), databases.new()
     tables, design = read_database(database_at(source))
@@ -90,6 +90,21 @@ def test_a_broken_constraint_leaves_nothing(databases, tmp_path, change):
         write_database(database_at(target), design, row_by_row(tables))
     assert str(raised.value).endswith("Nothing was written.")
     assert databases.definition(target) == [] and set(tmp_path.iterdir()) == files
+
+
+def test_new_numbers_come_within_the_bounds_that_checks_set(databases):
+    source = databases.new("""
+        CREATE TABLE t (
+            a INTEGER CHECK (a BETWEEN -3 AND 5), "B" DOUBLE PRECISION CHECK ("B" > 0.5), c INTEGER,
+            CHECK (c < 0 OR a < 9)
+        );
+        INSERT INTO t VALUES (1, 1, 1);
+    """)
+    target, (_, design) = databases.new(), read_database(database_at(source))
+    new = pl.DataFrame({"a": [-4, -2, 5, 6], "B": [0.5, None, 0.75, 2.0], "c": [1, 2, 3, 4]})
+    write_database(database_at(target), design, [("t", new)])
+    written = databases.ask(target, "SELECT * FROM t ORDER BY c")
+    assert written == [(-2, 0.75, 1), (-2, None, 2), (5, 0.75, 3), (5, 2.0, 4)]
 
 
 def test_an_interruption_leaves_an_existing_database_as_it_was(databases):

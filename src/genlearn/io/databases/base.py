@@ -33,7 +33,7 @@ class Field:
 
     A column of documents, arrays or bytes has a `blank`, which is its type's value with nothing
     in it. A `mixed` column holds both numbers and text. `formats` are those of dates that every
-    cell so far is written in; None before the first cell.
+    cell so far is written in; None before the first cell. One of its `bounds` is ("<", 100).
     """
 
     name: str
@@ -43,6 +43,8 @@ class Field:
     blank: str | None = None
     mixed: bool = False
     formats: tuple[str, ...] | None = ()
+    most_characters: int | None = None
+    bounds: tuple[tuple[str, float], ...] = ()
 
     def narrowed(self, cells: pl.Series) -> "Field":
         if self.formats == () or cells.null_count() == len(cells):
@@ -135,6 +137,10 @@ class Database(ABC):
 
     def columns(self, connection: sa.Connection, name: str) -> list[Any]:
         return list(sa.inspect(connection).get_columns(*self.place(connection, name)))
+
+    def checks(self, connection: sa.Connection, name: str) -> list[str]:
+        found = sa.inspect(connection).get_check_constraints(*self.place(connection, name))
+        return [check["sqltext"] for check in found]
 
     def writable_columns(self, connection: sa.Connection, name: str) -> set[str]:
         return {c["name"] for c in self.columns(connection, name) if "computed" not in c}

@@ -17,14 +17,42 @@ from genlearn.table.keys import ForeignKey, Keys, UniqueKey
 
 _SECONDS_TO_CONNECT = 10
 _WHOLE_DIGITS = 18
+_LEARNT_AS_TEXT = sa.Uuid, sa.Time, postgresql.INET, postgresql.MONEY
 _SEQUENCE = re.compile(r"nextval\('(.+)'::regclass\)")
 _PARTITIONS = "SELECT relname FROM pg_class WHERE relispartition AND pg_table_is_visible(oid)"
+_TYPE = """
+    SELECT format_type(atttypid, atttypmod) FROM pg_attribute
+    WHERE attrelid = %s::regclass AND attname = %s
+"""
 # Only its owner may alter a table. Anyone else must insert parents first.
 _UNDEFERRABLE = """
     SELECT conname FROM pg_constraint JOIN pg_class ON pg_class.oid = conrelid
     WHERE conrelid = %s::regclass AND contype = 'f' AND NOT condeferrable AND conparentid = 0
     AND pg_has_role(relowner, 'USAGE')
 """
+
+
+class _Named(sa.types.UserDefinedType[Any]):
+    """A type that SQLAlchemy does not know, as the server writes it."""
+
+    cache_ok = True
+
+    def __init__(self, written: str) -> None:
+        self.written = written
+
+    def get_col_spec(self, **_: Any) -> str:
+        return self.written
+
+
+@contextlib.contextmanager
+def _any_type() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Did not recognize type", sa.exc.SAWarning)
+        yield
+
+
+def _identifier(table: str, schema: str | None) -> Identifier:
+    return Identifier(schema, table) if schema else Identifier(table)
 
 
 def _parsed(address: str) -> sa.URL:
@@ -47,9 +75,18 @@ def _field(column: Any) -> Field:
         return Field(name, pl.String(), required, binary=True, blank="")
     if isinstance(declared, sa.JSON | sa.ARRAY):
         return Field(name, pl.String(), required, blank="{}")
+    if isinstance(declared, sa.String):
+        return Field(name, pl.String(), required, most_characters=declared.length)
     if isinstance(declared, sa.Numeric | sa.Float):
-        whole = getattr(declared, "scale", None) == 0 and (declared.precision or 0) <= _WHOLE_DIGITS
-        return Field(name, pl.Int64() if whole else pl.Float64(), required)
+        scale, digits = getattr(declared, "scale", None), declared.precision
+        if scale is None or digits is None:
+            return Field(name, pl.Float64(), required)
+        whole, largest = scale == 0 and digits <= _WHOLE_DIGITS, (10**digits - 1) / 10**scale
+        bounds = ("<=", largest), (">=", -largest)
+        return Field(name, pl.Int64() if whole else pl.Float64(), required, bounds=bounds)
+    if isinstance(declared, sa.Integer) and not isinstance(declared, sa.BigInteger):
+        end = 2**15 if isinstance(declared, sa.SmallInteger) else 2**31
+        return Field(name, pl.Int64(), required, bounds=(("<", end), (">=", -end)))
     dtypes: dict[type, pl.DataType] = {
         sa.Integer: pl.Int64(),
         sa.Boolean: pl.Boolean(),
@@ -58,7 +95,11 @@ def _field(column: Any) -> Field:
         postgresql.INTERVAL: pl.Duration("us"),
     }
     known = (dtype for kind, dtype in dtypes.items() if isinstance(declared, kind))
-    return Field(name, next(known, pl.String()), required)
+    if (dtype := next(known, None)) is not None:
+        return Field(name, dtype, required)
+    # Invented text would hardly be valid as a shape, a range or XML.
+    learnt = required or isinstance(declared, _LEARNT_AS_TEXT)
+    return Field(name, pl.String(), required, blank=None if learnt else "")
 
 
 def _names(columns: Iterable[Any]) -> tuple[str, ...]:
@@ -127,8 +168,13 @@ class PostgreSQL(Database):
         # A partition's rows are read through the table that it is part of.
         partitions = set(connection.exec_driver_sql(_PARTITIONS).scalars())
         metadata = sa.MetaData()
-        metadata.reflect(connection, only=lambda name, _: name not in partitions)
+        with _any_type():
+            metadata.reflect(connection, only=lambda name, _: name not in partitions)
         tables = [metadata.tables[name] for name in sorted(metadata.tables)]
+        for column in (column for table in tables for column in table.columns):
+            if isinstance(column.type, sa.types.NullType):
+                where = _identifier(column.table.name, column.table.schema).as_string(), column.name
+                column.type = _Named(_cursor(connection).execute(_TYPE, where).fetchone()[0])
         unique = tuple(key for table in tables for key in _unique_keys(table))
         foreign = tuple(key for table in tables for key in _foreign_keys(table))
         checked = any(isinstance(c, sa.CheckConstraint) for t in tables for c in t.constraints)
@@ -136,8 +182,7 @@ class PostgreSQL(Database):
         return [str(table.key) for table in tables], Keys(unique, foreign, enforced=True), template
 
     def columns(self, connection: sa.Connection, name: str) -> list[Any]:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Did not recognize type", sa.exc.SAWarning)
+        with _any_type():
             return super().columns(connection, name)
 
     def fields(self, connection: sa.Connection, name: str) -> list[Field]:
@@ -152,7 +197,11 @@ class PostgreSQL(Database):
             return sa.cast(sa.cast(cell, sa.Text), sa.Double)
         if field.dtype == pl.Int64:
             return sa.cast(cell, sa.BigInteger)
-        return sa.cast(cell, sa.Text) if field.dtype == pl.String else cell
+        if field.dtype != pl.String:
+            return cell
+        # A cast drops the padding of CHAR(n), but would add a mask to every IP address.
+        shown = sa.case((cell.is_not(None), sa.func.concat(cell)))
+        return sa.cast(cell, sa.Text) if field.most_characters else shown
 
     def create(self, connection: sa.Connection, definition: Any) -> None:
         for table in definition.tables.values():
@@ -169,10 +218,7 @@ class PostgreSQL(Database):
 
     def load(self, connection: sa.Connection, design: Design, batches: Batches) -> None:
         cursor = _cursor(connection)
-        tables = {
-            name: Identifier(*filter(None, reversed(self.place(connection, name))))
-            for name in design.fields
-        }
+        tables = {name: _identifier(*self.place(connection, name)) for name in design.fields}
         alterations = [
             SQL("ALTER TABLE {} ALTER CONSTRAINT {} ").format(table, Identifier(key))
             for table in tables.values()

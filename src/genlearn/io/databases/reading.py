@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import option_name
 from genlearn.io.databases.base import Database, Design, Field
+from genlearn.io.databases.limits import checked
 from genlearn.io.files import Spool
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.layout import distinct_names, tidy_name
@@ -93,6 +94,8 @@ def read_database(database: Database) -> tuple[dict[str, pl.DataFrame], Design]:
         keys = keys.completed()
         for name in names:
             fields, keyed = database.fields(connection, name), keys.columns_in(name)
+            checks = database.checks(connection, name)
+            fields = [checked(field, checks) for field in fields]
             opaque = [f for f in fields if f.blank is not None and f.name not in keyed]
             blanks = [
                 pl.lit(field.blank if field.required else None, pl.String).alias(field.name)

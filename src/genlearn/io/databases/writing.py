@@ -1,5 +1,6 @@
 """Writing tables into a database in one transaction, where no rows are in the way."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 
 from genlearn.core.messages import show, show_all, warn
 from genlearn.io.databases.base import Batches, Database, Design, Field
+from genlearn.io.databases.limits import within_limits
 from genlearn.table.keys import Keys
 
 
@@ -101,9 +103,16 @@ def write_database(database: Database, design: Design, batches: Batches) -> None
         writable = {name: database.writable_columns(connection, name) for name in design.fields}
 
         def inserted() -> Iterator[tuple[str, pl.DataFrame]]:
+            n_rows = Counter[str]()
             for name, frame in batches:
                 if frame.height:
-                    yield name, pl.DataFrame(c for c in frame if c.name in writable[name])
+                    columns = [
+                        within_limits(frame[field.name], field, design.keys, name, n_rows[name])
+                        for field in design.fields[name]
+                        if field.name in frame and field.name in writable[name]
+                    ]
+                    yield name, pl.DataFrame(columns)
+                    n_rows[name] += frame.height
 
         database.load(connection, design, inserted())
     if (
