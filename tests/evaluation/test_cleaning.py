@@ -93,6 +93,18 @@ def test_rare_amounts_long_tails_and_rare_levels_are_no_errors():
     assert result.changes.is_empty() and result.doubtful.is_empty()
 
 
+def test_a_product_is_worked_out_and_a_date_stays_whole():
+    rng = np.random.default_rng(4)
+    count, price = rng.integers(1, 20, 300), rng.integers(100, 900, 300)
+    day = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 300), "D")
+    table = pd.DataFrame({"count": count, "price": price, "cost": count * price, "day": day})
+    table.loc[0, "cost"] += 101
+    table.loc[1, "day"] = pd.Timestamp("1900-01-01")
+    new = gl.clean(table).table
+    assert new["cost"].tolist() == (count * price).tolist()
+    assert new["day"][1].year >= 2020 and new["day"][1] == new["day"][1].normalize()
+
+
 def test_an_array_comes_back_as_one():
     x = np.random.default_rng(2).normal(100, 5, (80, 2))
     spoilt = x.copy()

@@ -76,7 +76,7 @@ def _search(
     return _Found(links[:stated], links[stated:])
 
 
-def _as_part(links: Sequence[Link]) -> Links:
+def as_part(links: Sequence[Link]) -> Links:
     for kind in kinds():
         links = kind.arranged(links)
     return Links(tuple(links))
@@ -84,7 +84,7 @@ def _as_part(links: Sequence[Link]) -> Links:
 
 def find_links(block: Block, schema: Schema, target: Column | None = None) -> Links:
     """The links of rows that are all at hand. Without a `target`, their labels play no part."""
-    return _as_part(_search(schema, target, Surveyor(schema)(block), (), block).found)
+    return as_part(_search(schema, target, Surveyor(schema)(block), (), block).found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,4 +151,4 @@ def links_of(source: Source, survey: Survey, option: Any) -> Links:
             kept.append(whole)
         elif link in stated:
             raise _refusal(link, record, schema, target)
-    return _as_part(kept)
+    return as_part(kept)

@@ -52,6 +52,7 @@ from genlearn.model.protection.links import protected_links
 from genlearn.model.protection.protector import Protector
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.synthesizer import Synthesizer
+from genlearn.rules.exceptions import with_usual_formulas
 from genlearn.rules.finding import links_of
 from genlearn.rules.links import Links
 from genlearn.table.decoding import free_name
@@ -236,6 +237,14 @@ class TableLearner:
         options = self.learner, self.trees, self.seed, n_threads, self.protector.mask
         return SynthesizerFitter(model, *options)
 
+    def _synthesizer(self, model: TableModel, rows: Block, n_threads: int | None) -> Synthesizer:
+        """Its rows also keep the formulas that a few training rows break."""
+        if self.links is not None:
+            with serial_blas():
+                links = with_usual_formulas(model.links, rows, model.schema, self.seed)
+            model = dataclasses.replace(model, parts=(links, *model.without(Links).parts))
+        return self.synthesizer_fitter(model, n_threads)(rows)
+
     def completed(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
         """`model`, with the parts that draw and score rows deferred."""
         seed = self.seed
@@ -251,9 +260,10 @@ class TableLearner:
 
         density = deferred(Mixture, fit, BUDGETS.density_rows)
         scored = dataclasses.replace(model, parts=(*model.parts, density))
-        draws = self.synthesizer_fitter(model, n_threads)
         calibration = Calibration(scored, refit, seed, n_threads)
-        synthesizer = Deferred(Synthesizer, functools.partial(draws, rows))
+        synthesizer = Deferred(
+            Synthesizer, functools.partial(self._synthesizer, model, rows, n_threads)
+        )
         scale = deferred(AnomalyScale, calibration, BUDGETS.anomaly_scale_rows)
         return dataclasses.replace(model, parts=(*model.parts, synthesizer, density, scale))
 

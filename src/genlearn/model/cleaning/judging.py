@@ -22,7 +22,8 @@ from genlearn.model.cleaning.margins import Axis, mirrored, on_grid
 from genlearn.model.cleaning.slips import CODE, SLIPS, UNEXPLAINED, ErrorModel
 from genlearn.model.cleaning.spelling import misspellings
 from genlearn.rules.base import Link
-from genlearn.rules.exceptions import exceptions, links_with_exceptions
+from genlearn.rules.date_part import DatePart
+from genlearn.rules.exceptions import exceptions, is_formula, links_with_exceptions
 from genlearn.rules.links import Links, with_labels
 from genlearn.rules.lookup import Lookup
 from genlearn.table.meanings.codes import tags_of
@@ -92,7 +93,10 @@ class Judge:
             for j, column in enumerate(self.columns)
             if column.kind != "category" and len(filled[j]) >= FEWEST_VALUES and np.ptp(filled[j])
         }
-        self.axes = {j: Axis.of(values) for j, values in self.values.items()}
+        self.axes = {
+            j: Axis.of(values, TIME_UNITS.get(self.columns[j].dtype))
+            for j, values in self.values.items()
+        }
         self.misspelt = {
             j: misspellings(column, self.cells[:, j])
             for j, column in enumerate(self.columns)
@@ -281,7 +285,7 @@ class Judge:
         self.limits = limits_of(self.schema, Surveyor(self.schema)(trusted))
         self.links = links_with_exceptions(trusted, self.schema, np.random.default_rng(self.seed))
         for link in self.links.listed:
-            if link.calculated:
+            if is_formula(link):
                 # A value that a formula bears out is no slip, however rare it is.
                 whole = ~np.isnan(self.cells[:, link.cells]).any(axis=1)
                 kept = whole & ~link.broken(with_labels(self.cells, None))
@@ -312,8 +316,8 @@ class Judge:
                 ratio *= np.where(on_grid(true, axis.step) | (j == link.derived), 1, 0.01)
                 weights[at] *= np.nan_to_num(ratio, nan=1.0)
         # A formula has no true exceptions, a lookup may have a few, and an order may be a habit.
-        belief = 0.995 if link.calculated else 0.8
-        if isinstance(link, Lookup):
+        belief = 0.995 if is_formula(link) else 0.8
+        if isinstance(link, Lookup | DatePart):
             belief = 1 - 4 * len(rows) / len(self.cells)
         for j, score, repair in zip(link.cells, weights / weights.sum(0), repairs, strict=True):
             more = belief * score > self.verdicts.scores[rows, j]
@@ -334,6 +338,7 @@ class Judge:
         # A link with rounding in it would blur the digits that a slip has kept.
         exact = wrong & ~np.isnan(deduced) & ~np.isclose(deduced, repairs, rtol=0.01, atol=0)
         repairs[exact] = deduced[exact]
+        seen = np.where(scores > _SUSPECT, np.nan, self.cells[rows])
         for j, forecast in self.conditionals.forecasts(seen, rows).items():
             repairs[:, j] = np.where(np.isnan(repairs[:, j]), forecast.guess(), repairs[:, j])
         verdicts.repairs[rows] = repairs

@@ -14,6 +14,7 @@ _MOST_KERNELS, _BANDWIDTH, _BROAD_SHARE = 200, 0.15, 0.1
 # The normal distribution's 5% and 95% points are so many standard deviations apart.
 _SPAN = 3.29
 _LARGEST = 1e100
+_SECONDS = (86400.0, 3600.0, 60.0, 1.0)
 # A tail is measured between the quantile of the outer share and that of so many times as much.
 _OUTER_SHARE, _INNER, _EXCESSES, _LEAST_REACH = 0.004, 8, 3.0, 0.25
 
@@ -32,8 +33,11 @@ def on_grid(x: Floats, step: float) -> Bools:
     return np.asarray(abs(x / step - np.rint(x / step)) <= 1e-6 + 2e-7 * abs(x / step))
 
 
-def _step(values: Floats) -> float:
-    """The largest power of ten that nearly all values are multiples of, or 0."""
+def _step(values: Floats, time_unit: str | None) -> float:
+    """The largest power of ten, or unit of time, that nearly all values are multiples of, or 0."""
+    if time_unit:
+        units = _SECONDS if time_unit == "s" else (1.0,)
+        return next((unit for unit in units if (values % unit == 0).mean() >= 0.95), 0.0)
     values = values[values != 0]
     if not len(values):
         return 1.0
@@ -64,10 +68,10 @@ class Axis:
     sparse: bool
 
     @classmethod
-    def of(cls, values: Floats) -> Self:
+    def of(cls, values: Floats, time_unit: str | None) -> Self:
         values = np.clip(values, -_LARGEST, _LARGEST)
         distinct, counts = np.unique(values, return_counts=True)
-        masses, step = distinct[counts >= _POINT_MASS * len(values)], _step(values)
+        masses, step = distinct[counts >= _POINT_MASS * len(values)], _step(values, time_unit)
         rest = values[~np.isin(values, masses)]
         sparse = len(masses) == 1 and len(rest) < _SPARSE * len(values)
         if sparse or len(masses) > 1:
@@ -100,6 +104,8 @@ class Axis:
     def rounded(self, x: Floats) -> Floats:
         if not self.step:
             return x
+        if self.step >= 1:
+            return np.asarray(np.rint(x / self.step) * self.step)
         return np.asarray(np.round(x, -round(np.log10(self.step))))
 
     def outlying(self, x: Floats) -> Bools:
