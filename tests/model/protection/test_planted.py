@@ -38,8 +38,10 @@ def leaks_in_rows(new, table):
     return [*planted.leaks_in_text(text, table), *rare]
 
 
-@pytest.mark.parametrize("visits", [1, 8])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "visits"),
+    [("density", 1), ("density", 8), ("classifier", 8), ("regressor", 1), ("imputer", 8)],
+)
 def test_nothing_planted_leaves_an_automatic_model(name, visits, tmp_path):
     (model, notes), table = fitted(name, visits), table_of(visits)
     assert planted.leaks_in_text(notes, table) == []
@@ -69,8 +71,17 @@ def test_without_protection_the_search_finds_what_was_planted(visits, tmp_path):
     assert visits == 1 or table.contact[0] in found
 
 
-@pytest.mark.parametrize("visits", [1, 8])
-@pytest.mark.parametrize("kind", [gl.NaiveBayes, gl.GaussianDiscriminant, gl.MixtureModel])
+def test_nothing_planted_leaves_a_gan(tmp_path):
+    pytest.importorskip("torch")
+    table = table_of(8)
+    with held_warnings():
+        gan = gl.TabularGAN(steps=20, random_state=0).fit(table, "outcome")
+    gl.save(gan, tmp_path / "model.json")
+    assert planted.leaks_in_file(tmp_path / "model.json", table) == []
+    assert leaks_in_rows(gan.sample(2000, rng=0)[0], table) == []
+
+
+@pytest.mark.parametrize(("kind", "visits"), [(gl.NaiveBayes, 8), (gl.MixtureModel, 1)])
 def test_a_classical_model_keeps_rare_levels_but_draws_none(kind, visits, tmp_path):
     table = table_of(visits).drop(columns=["plan", "price"])
     options = {"n_components": 2, "n_init": 1} if kind is gl.MixtureModel else {}

@@ -383,6 +383,17 @@ def _rule_page(rule: Any, X: Any, y: Any, weights: Any, rng: Seed, by: str | Non
     return Page("BayesRule", lead, [Section("Notes", found), *sections] if found else sections)
 
 
+_WITHOUT_CELLS = {
+    "far rows": "Some rows lie far outside the model's range, which leaves out the most extreme.",
+    "strays": "Some rows have levels that the model does not know.",
+}
+
+
+def _without_cells(notes: list[Warning]) -> list[Warning]:
+    """A warning may quote a row to whoever has the table, but a page is passed on."""
+    return [UserWarning(_WITHOUT_CELLS.get(getattr(note, "topic", ""), note)) for note in notes]
+
+
 def model_page(
     estimator: Any,
     X: Any,
@@ -433,7 +444,7 @@ def model_page(
             sections.insert(-1, dependence_section(model.whole))
     if sentences := protection_sentences(protected(model)):
         sections.insert(-1, Section("What was protected", [Points(sentences)]))
-    found = cautions(notes)
+    found = cautions(_without_cells(notes) if protected(model)["masked"] else notes)
     found += [
         Caution(leak_sentence(name)) for name in importance_record(model).get("likely_leaks", ())
     ]
