@@ -13,7 +13,7 @@ def orders(genlearn):
     days = pd.date_range("2021-01-01", periods=n, freq="5D")
     table = pd.DataFrame({"day": days.strftime("%Y%m%d"), "gift": rng.integers(2, size=n)})
     table["at"] = [f"{hour}:{minute:02}" for hour, minute in rng.integers((8, 0), (20, 60), (n, 2))]
-    table["kg"] = np.append(rng.normal(9, 1, n - 1).round(1), -999)
+    table["kg"] = np.append(rng.normal(9, 1, n - 5).round(1), [-999] * 5)
     table.assign(price=rng.integers(100, 900, n) * 10).to_csv("orders.csv", index=False)
 
 
