@@ -4,12 +4,8 @@ import pytest
 
 import genlearn as gl
 
-SIZES = [
-    f"{at + 2} {unit}"
-    for at, unit in enumerate(
-        ["OZ", "OZ", "OZ", "OZ", "LB", "CT", "GA", "QT", "PT", "LT", "ML", "PK"]
-    )
-]
+UNITS = ["OZ", "OZ", "OZ", "OZ", "LB", "CT", "GA", "QT", "PT", "LT", "ML", "PK"]
+SIZES = [f"{at + 2} {unit}" for at, unit in enumerate(UNITS)]
 
 
 def read(tmp_path, cells):

@@ -119,7 +119,7 @@ class RelatedFitter:
         frame, keys = self.plan.frames[name], self.plan.keys
         keyed = [key.columns for key in keys.every if key.table == name]
         exact = {x: "category" for columns in keyed for x in columns if frame[x].dtype.is_integer()}
-        schema = infer_schema(table := as_table(frame), Reading(kinds={**exact}))
+        schema = infer_schema(table := as_table(frame), Reading(kinds=dict(exact.items())))
         cells = Encoder(schema, table).cells(slice(None)) if len(frame) else np.empty(frame.shape)
         return KeptTable(name, written_columns(self.plan, name)[0], schema, cells)
 
