@@ -109,9 +109,7 @@ def test_a_marginal_integrates_to_one_and_draws_follow_it(model):
 
 def test_a_guess_is_the_mean_of_the_draws_and_observed_cells_stay(model):
     rows = Rows(model, pl.DataFrame({"a": [0.5] * 20, "b": [None] * 20}))
-    # The draws of one call may share their donors, so only calls are independent.
-    guess, calls = imputation.fill_rows(rows), range(25)
-    tables = [pl.concat(imputation.fill_rows(rows, draws=4, rng=seed)) for seed in calls]
+    guess, tables = imputation.fill_rows(rows), imputation.fill_rows(rows, draws=100, rng=0)
     assert (guess["a"] == 0.5).all() and (pl.concat(tables)["a"] == 0.5).all()
     means = np.array([table["b"].mean() for table in tables])
-    assert abs(guess["b"][0] - means.mean()) < 4 * means.std() / len(calls) ** 0.5
+    assert abs(guess["b"][0] - means.mean()) < 4 * means.std() / 100**0.5

@@ -149,6 +149,11 @@ def _chained(
     links, limits = model.links, limits_of(model.schema, model.survey)
     known, rng = links.deduce(cells, limits, classes), np.random.default_rng([seed, 0, 1])
     donors, labels = _donors(model, cells, rng)
+    if draws > 1 and len(donors) > len(cells) / 10:
+        # Shared donors would put their own sampling error into all tables alike.
+        for stream in rng.integers(2**62, size=draws).tolist():
+            yield from _chained(model, cells, classes, 1, stream, n_threads, analysis, groups)
+        return
     table, widths = np.vstack([known, donors]), model.schema.widths
     # A part that was drawn beside its own cell would hold that cell where it started.
     whole = np.where(is_empty(table).any(axis=0), -1, np.arange(len(widths)))
