@@ -105,6 +105,13 @@ def test_a_product_is_worked_out_and_a_date_stays_whole():
     assert new["day"][1].year >= 2020 and new["day"][1] == new["day"][1].normalize()
 
 
+def test_a_top_code_is_listed_and_left():
+    rich = np.arange(300) < 12
+    income = np.where(rich, 99999, np.random.default_rng(5).integers(500, 4000, 300))
+    result = gl.clean({"income": income, "band": np.where(rich, "high", "low")})
+    assert result.changes.is_empty() and result.doubtful["row"].to_list() == list(range(12))
+
+
 def test_an_array_comes_back_as_one():
     x = np.random.default_rng(2).normal(100, 5, (80, 2))
     spoilt = x.copy()

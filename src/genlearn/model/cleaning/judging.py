@@ -26,12 +26,13 @@ from genlearn.rules.date_part import DatePart
 from genlearn.rules.exceptions import exceptions, is_formula, links_with_exceptions
 from genlearn.rules.links import Links, with_labels
 from genlearn.rules.lookup import Lookup
-from genlearn.table.meanings.codes import tags_of
+from genlearn.table.meanings.codes import Codes, tags_of
 from genlearn.table.raw import TIME_UNITS
 from genlearn.table.schema import Schema
 from genlearn.table.survey import limits_of
 
 UNUSUAL_ROW = "one of several unusual cells in its row"
+TOP_CODE = "a code in rows that are alike, perhaps for the largest values"
 FEWEST_VALUES = 30
 # Cells with this probability of being wrong are worth a look.
 LISTED = 0.3
@@ -270,11 +271,21 @@ class Judge:
             coded = tags_of(self.cells[:, j]) > 0
             if coded.mean() <= _COMMON_CODE:
                 self.verdicts.set((coded, j), 1 - 1e-3, CODE)
+                self._spare_top_codes(j)
             odd = (self.verdicts.reasons[:, j] == UNEXPLAINED) & (
                 self.verdicts.scores[:, j] > _SURE
             )
             values, counts = np.unique(self.cells[odd, j], return_counts=True)
             self.verdicts.reasons[odd & np.isin(self.cells[:, j], values[counts > 2]), j] = CODE
+
+    def _spare_top_codes(self, j: int) -> None:
+        """A high code in rows that are alike may mean "this or more", which a guess would lose."""
+        tags = tags_of(self.cells[:, j])
+        for meaning in (m for m in self.columns[j].meanings if isinstance(m, Codes)):
+            for tag, code in enumerate(meaning.codes, 1):
+                rows = np.flatnonzero(tags == tag)
+                if code > 0 and _have_more_in_common(self.cells, self.schema.widths, rows, j):
+                    self.verdicts.set((rows, j), _SUSPECT, TOP_CODE)
 
     def _deduced(self, links: Links, cells: Floats) -> Floats:
         return links.deduce(cells, self.limits) if len(cells) else cells
