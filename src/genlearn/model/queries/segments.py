@@ -174,7 +174,7 @@ class Segments:
         return [
             {"segment": name, "rows": float(tally.sums[0, 0])}
             | {
-                measure: _estimate(*sums, is_share)
+                measure: _estimate(sums, is_share)
                 for (measure, is_share), sums in zip(
                     self.measures.items(), tally.sums.T, strict=True
                 )
@@ -225,10 +225,11 @@ def _include(tallies: dict[str, _Tally], name: str, more: _Tally) -> None:
     tallies[name] = more
 
 
-def _estimate(n: float, total: float, squares: float, is_share: bool) -> dict[str, float]:
+def _estimate(sums: Floats, is_share: bool) -> dict[str, float]:
     """Wilson's interval of a share, or Student's of a mean."""
     from scipy.special import stdtrit
 
+    n, total, squares = sums
     mean, margin = total / n, np.nan
     if n > 1:
         margin = stdtrit(n - 1, 0.975) * np.sqrt(max(squares / n - mean**2, 0) / (n - 1))
