@@ -102,7 +102,7 @@ def _with_coarse_gap(protector: Protector, link: OftenEqual, rows: Block) -> Oft
     return dataclasses.replace(link, gap=float(f"{gap:.1e}"))
 
 
-def _without_rare_result(mask: Mask, link: Product, rows: Block) -> Product:
+def without_rare_result(mask: Mask, link: Product, rows: Block) -> Product:
     x = rows.cells[:, link.cells]
     held = np.isnan(link.solved(x, 0)) & (x[:, 0] == link.undefined)
     is_kept = link.undefined == 0 or _are_many(mask, held, rows)
@@ -146,7 +146,7 @@ def protected_links(protector: Protector, links: Links, rows: Block) -> Links:
             case OftenEqual():
                 return _among_named_levels(protector, _with_coarse_gap(protector, link, rows))
             case Product():
-                return _without_rare_result(protector.mask, link, rows)
+                return without_rare_result(protector.mask, link, rows)
             case Scale():
                 return _with_masked_ranges(protector, link, rows)
             case Order():

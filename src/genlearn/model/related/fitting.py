@@ -20,7 +20,7 @@ from genlearn.model.automatic.neighbours import Neighbours
 from genlearn.model.automatic.table import TableLearner, sample_size
 from genlearn.model.histories.sequences import SequenceFitter, Sequences
 from genlearn.model.model import Model
-from genlearn.model.protection.links import with_masked_gaps
+from genlearn.model.protection.links import with_masked_gaps, without_rare_result
 from genlearn.model.protection.masking import Mask
 from genlearn.model.related.aggregates import Aggregate, find_aggregates
 from genlearn.model.related.choices import classes_of, concentrations
@@ -44,11 +44,12 @@ from genlearn.model.related.tables import (
     taken,
 )
 from genlearn.model.synthesis.identifiers import identifiers_of
-from genlearn.rules.date_part import DatePart
+from genlearn.rules.base import Link
 from genlearn.rules.finding import links_of
+from genlearn.rules.identity import Identity
 from genlearn.rules.links import Links
-from genlearn.rules.lookup import Keyed
 from genlearn.rules.order import Order
+from genlearn.rules.product import Product
 from genlearn.table.derived import DerivedInputs
 from genlearn.table.encoding import Encoder
 from genlearn.table.frames import as_table
@@ -79,6 +80,13 @@ def _same(rows: Block) -> Block:
 
 def _of_people(people: Ints, block: Block) -> Block:
     return block._replace(groups=people[np.asarray(block.rows)])
+
+
+def _masked(mask: Mask, link: Link, rows: Block) -> Link:
+    """Without any value that only a few people hold."""
+    if isinstance(link, Product):
+        return without_rare_result(mask, link, rows)
+    return with_masked_gaps(mask, link, rows) if isinstance(link, Order) else link
 
 
 def _block(cells: Floats, groups: Ints | None = None) -> Block:
@@ -237,10 +245,10 @@ class RelatedFitter:
         block = _block(cells[:, numbers], rows.people)
         found = links_of(Blocks.of(block, schema, None), Surveyor(schema)(block), "auto")
         rules = (
-            with_masked_gaps(mask, rule, block) if isinstance(rule, Order) else rule
+            _masked(mask, rule, block)
             for rule in found.rules
             if numbers[min(rule.cells)] < d <= numbers[max(rule.cells)]
-            if not isinstance(rule, Keyed | DatePart) and (table.main or isinstance(rule, Order))
+            if isinstance(rule, Identity | Product | Order if table.main else Order)
         )
         return moved(Links(tuple(rules)), dict(enumerate(numbers)))
 
