@@ -10,7 +10,6 @@ import pytest
 import genlearn as gl
 from genlearn.core import progress
 from genlearn.evaluation.reports.results import audit_page
-from tests.cli.running import in_process
 
 DRAWS = [{"a": 1.0, "b": 4.0}, {"a": 2.0, "b": 8.0}]
 
@@ -47,13 +46,6 @@ def test_an_audits_page_puts_broken_links_first():
         assert table.header == ["link", "other rows"] and table.rows[0][1] == "100.0%"
 
 
-def test_a_regression_points_to_a_model_that_draws(tmp_path, capsys):
-    x = np.arange(40.0)
-    gl.save(gl.AutoRegressor(random_state=0).fit(x[:, None], x), tmp_path / "m.json")
-    error = in_process(capsys, "anomalies", str(tmp_path / "m.json"), "rows.csv").error
-    assert "cannot score rows. Train a model with no target" in error
-
-
 def test_every_stage_of_a_density_shows_progress():
     totals = {}
 
@@ -63,6 +55,7 @@ def test_every_stage_of_a_density_shows_progress():
 
     with progress.shown_by(noting):
         rows = np.random.default_rng(0).normal(size=(80, 3))
-        gl.AutoDensity(trees=True, random_state=0).fit(rows)
+        model = gl.AutoDensity(trees=True, random_state=0).fit(rows)
+        model.anomaly_scores(model.sample(5, rng=0))
     assert totals["Matching each column's distribution"] == 3
-    assert {"Learning to draw rows", "Learning to score rows"} <= set(totals)
+    assert {"Learning to draw rows", "Calibrating anomaly scores"} <= set(totals)

@@ -13,7 +13,7 @@ from genlearn.core.arrays import Floats, Ints
 from genlearn.core.records import record
 
 
-@record("histograms", shares="levels cells >=0")
+@record("toy_histograms", shares="levels cells >=0")
 @dataclass(frozen=True, eq=False)
 class Histograms:
     column: int
@@ -70,7 +70,7 @@ TABLE = {"size": np.where(LARGE, "large", "small").tolist(), "price": RNG.normal
 
 def saved_again(model, tmp_path):
     gl.save(model, path := tmp_path / "model.json")
-    assert '"histograms"' in path.read_text() and '"forest"' not in path.read_text()
+    assert '"toy_histograms"' in path.read_text() and '"forest"' not in path.read_text()
     return gl.load(path)
 
 

@@ -97,4 +97,4 @@ def test_a_stated_kind_keeps_a_guessed_key_as_an_input():
     table = case("panel_fill").dropna()
     model = gl.AutoDensity(kinds={"subject_id": "number"}).fit(table)
     assert (model.group_, model._fitted.schema.grouping.kind) == ("subject_id", "doubtful")
-    assert gl.AutoDensity(group=None).fit(table).group_ is None
+    assert gl.AutoDensity(group=None, personal=None).fit(table).group_ is None

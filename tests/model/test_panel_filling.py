@@ -35,7 +35,10 @@ def panel(n=200, each=6, seed=0):
 
 def test_a_weight_is_filled_near_the_subjects_own():
     table = case("panel_fill")
-    missing, own_mean = table.weight_kg.isna(), table.groupby("subject_id").weight_kg.transform("mean")
+    missing, own_mean = (
+        table.weight_kg.isna(),
+        table.groupby("subject_id").weight_kg.transform("mean"),
+    )
     misses = (gl.impute(table).weight_kg - own_mean)[missing].dropna()
     assert np.sqrt((misses**2).mean()) < 1.8
     alone = (gl.impute(table.drop(columns="subject_id")).weight_kg - own_mean)[missing].dropna()

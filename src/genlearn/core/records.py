@@ -43,6 +43,8 @@ def record(name: str | None, /, **declared: str) -> Callable[[_Record], _Record]
 
     def register(kind: _Record) -> _Record:
         _DECLARED[kind] = declared
+        if name in RECORDS and RECORDS[name].__qualname__ != kind.__qualname__:
+            raise ValueError(f"There is already a record called {name!r}.")
         if name is not None:
             RECORDS[name], NAMES[kind] = kind, name
             # Workers are sent the fields alone, and work out their own caches.

@@ -58,6 +58,10 @@ def _values(raw: Raw, rows: slice | Ints) -> Floats:
     return np.asarray(np.append(codes, np.nan)[labels.codes[rows]])
 
 
+# Levels of so many rows, and dates this close together, repeat in any sample.
+_ROWS_A_LEVEL, _DAYS_A_DATE = 8, 10
+
+
 class _Search:
     """The first rows of the columns `places`, which are then known by their place among those."""
 
@@ -163,9 +167,22 @@ class _Search:
     def inputs(self) -> list[int]:
         return [j for j in range(len(self.names)) if not self.is_identifier(j)]
 
+    def repeats_by_chance(self, j: int) -> bool:
+        """Whether it fixes all inputs, and repeats in any sample, as a town or a day does."""
+        raw, values = self.raws[j], self.rows.values[j]
+        distinct = np.unique(values)
+        if isinstance(raw, Labels):
+            common = len(distinct) <= len(values) / _ROWS_A_LEVEL
+        elif raw.dtype in ("date", "datetime"):
+            days = np.unique(raw.floats()[self.first]) / (1 if raw.dtype == "date" else 86400)
+            common = not (np.diff(days) % 1).any() and len(days) >= np.ptp(days) / _DAYS_A_DATE
+        else:
+            return False
+        return common and len(distinct) == len(np.unique(self.rows.hashes(self.inputs)))
+
     def copies(self, target: Raw | None) -> Grouping | None:
         rows, columns = self.rows, self.inputs
-        if not columns:
+        if not columns or any(map(self.repeats_by_chance, columns)):
             return None
         if target is not None:
             rows = Agreement(np.vstack([rows.values, _values(target, self.first)]))
@@ -372,6 +389,9 @@ def find_grouping(
             or search.key((KeyName.SILENT,))
             or search.marks()
         )
+        doubtful = found is not None and found.kind != "key" and target is None
+        if doubtful and any(map(search.repeats_by_chance, search.inputs)):
+            found = None
         if found:
             if found.kind == "key" and (kinds or {}).get(found.columns[0], "ignored") != "ignored":
                 found = dataclasses.replace(found, kind="doubtful")

@@ -61,11 +61,13 @@ def with_protected_meanings(column: Column, ends: tuple[float, float], common: B
             case Calendar():
                 return _calendar(meaning, ends, common)
             case Codes() if not has_dates and not common.all():
-                codes, shares = (
-                    tuple(itertools.compress(each, common))
-                    for each in (meaning.codes, meaning.shares)
-                )
-                return Codes(codes, shares, meaning.beside_empty) if codes else None
+                # A code stands for no value, so it is nobody's. A rare one is not learnt, but it
+                # must still be known, or later rows that hold it would be taken at their word.
+                order = np.argsort(~common, kind="stable")
+                codes, shares = np.array([meaning.codes, meaning.shares * common])[
+                    :, order
+                ].tolist()
+                return Codes(tuple(codes), tuple(shares), meaning.beside_empty or not common.any())
             case Ordered() if column.rare:
                 return Ordered(column.levels[:-1])
         return meaning
