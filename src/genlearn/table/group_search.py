@@ -175,7 +175,9 @@ class _Search:
             common = len(distinct) <= len(values) / _ROWS_A_LEVEL
         elif raw.dtype in ("date", "datetime"):
             days = np.unique(raw.floats()[self.first]) / (1 if raw.dtype == "date" else 86400)
-            common = not (np.diff(days) % 1).any() and len(days) >= np.ptp(days) / _DAYS_A_DATE
+            common = (
+                not (np.diff(days) % 1).any() and len(days) >= float(np.ptp(days)) / _DAYS_A_DATE
+            )
         else:
             return False
         return common and len(distinct) == len(np.unique(self.rows.hashes(self.inputs)))

@@ -271,7 +271,7 @@ class Judge:
             coded = tags_of(self.cells[:, j]) > 0
             if coded.mean() <= _COMMON_CODE:
                 self.verdicts.set((coded, j), 1 - 1e-3, CODE)
-                self._spare_top_codes(j)
+                self._spare_top_codes(int(j))
             odd = (self.verdicts.reasons[:, j] == UNEXPLAINED) & (
                 self.verdicts.scores[:, j] > _SURE
             )
