@@ -8,6 +8,7 @@ import time
 import warnings
 
 import numpy as np
+import polars as pl
 
 import genlearn as gl
 
@@ -27,7 +28,7 @@ def loss(model, rows, name):
 
 def main(paths):
     for path in paths:
-        table = gl.read_table(path)[:5000]
+        table = pl.read_csv(path, infer_schema_length=None)[:5000]
         cut = min(3000, 3 * len(table) // 4)
         density = gl.AutoDensity(random_state=0).fit(table[:cut])
         for name in (table.columns[at] for at in (-1, 1, table.width // 2)):

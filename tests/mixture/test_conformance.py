@@ -20,10 +20,12 @@ from genlearn.mixture.factors.base import take_columns
 from genlearn.mixture.factors.forms import EEE, EEI
 from genlearn.mixture.factors.multinomial import Proportions
 from genlearn.mixture.factors.stated import StatedColumn, StatedCounts
+from genlearn.model.private.histograms import Histograms
 
 COLUMNS, MEAN = np.arange(2), np.array([[0.0, 1.0], [2.0, -1.0]])
 COVARIANCE = np.array([[[1.0, 0.6], [0.6, 2.0]], [[0.5, -0.2], [-0.2, 1.0]]])
 LEVELS = np.array([[0.2, 0.8, 0.5, 0.3, 0.2], [0.6, 0.4, 0.1, 0.2, 0.7]])
+EDGES = np.array([-0.5, 0.5, 2.5, -0.5, 0.5, 1.5, 4.5])
 # With the number of its free parameters, counted by hand.
 FACTORS = {
     "full": (Gaussian(COLUMNS, MEAN, COVARIANCE), 10),
@@ -31,6 +33,7 @@ FACTORS = {
     "diagonal": (DiagonalGaussian(COLUMNS, MEAN, MEAN + 2), 8),
     "shared diagonal": (DiagonalGaussian(COLUMNS, MEAN, MEAN[:1] + 2, EEI), 6),
     "levels": (Tabulated(COLUMNS, np.array([2, 3]), LEVELS), 6),
+    "histograms": (Histograms(COLUMNS, np.array([2, 3]), LEVELS, EDGES, np.full(2, 1e-3)), 6),
     "gamma": (Independent(COLUMNS, gl.Gamma(shape=MEAN + 3, rate=MEAN + 2)), 8),
     "poisson": (Independent(COLUMNS, gl.Poisson(rate=MEAN + 2)), 4),
     "proportions": (Proportions(COLUMNS, LEVELS[:, :2]), 2),
