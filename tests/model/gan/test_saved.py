@@ -45,9 +45,9 @@ def test_a_loaded_model_draws_the_same_rows(genlearn, model):
 @pytest.mark.parametrize("field", ["weights", "biases", "warps", "spread", "constants"])
 def test_parts_that_do_not_fit_are_refused(genlearn, field):
     saved = read_model("gan.json")
-    (generator,) = saved.model.parts
+    generator, *others = saved.model.parts
     generator = dataclasses.replace(generator, **{field: getattr(generator, field)[:-1]})
-    short = dataclasses.replace(saved.model, parts=(generator,))
+    short = dataclasses.replace(saved.model, parts=(generator, *others))
     write_model(saved._replace(model=short), "gan.json")
     with pytest.raises(ValueError, match=r"gan\.json is damaged"):
         gl.load("gan.json")

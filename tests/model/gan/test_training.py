@@ -129,6 +129,10 @@ def test_a_bar_is_shown_on_request(capsys):
     assert not out and "Training the GAN" in err and "100%" in err
 
 
+# Each level has enough rows not to be pooled as rare.
+CODES = pd.DataFrame({"code": pd.Categorical(np.tile(np.arange(6000), 5))})
+
+
 @pytest.mark.parametrize(
     ("options", "arguments", "cause"),
     [
@@ -140,7 +144,7 @@ def test_a_bar_is_shown_on_request(capsys):
         ({}, (X, [None, *y[1:]]), "Label or drop them"),
         ({}, (X.assign(width=np.inf), y), "'width' holds an infinite value"),
         ({}, (np.ones((300, 2)), y), "nothing to learn"),
-        ({}, (pd.DataFrame({"code": pd.Categorical(range(6000))}), [0] * 6000), "levels of 'code'"),
+        ({}, (CODES, [0] * len(CODES)), "levels of 'code'"),
     ],
 )
 def test_a_bad_fit_names_its_cause(options, arguments, cause):
