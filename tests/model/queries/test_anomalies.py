@@ -138,3 +138,12 @@ def test_a_value_outside_a_familys_support_is_blamed():
     with pytest.warns(UserWarning, match="outside every class's support"):
         assert model.anomaly_scores(X[:1].assign(visits=-1)) > 0.99
         assert model.anomaly_blame(X[:1].assign(visits=-1)).idxmax(axis=1).item() == "visits"
+
+
+def test_a_regressors_scores_are_uniform_although_new_rows_lack_the_target():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["a", "b"])
+    X["kind"] = rng.choice(["x", "y", "z"], len(X))
+    y = X.a + np.sin(3 * X.b) + rng.standard_t(2, len(X)) / 20
+    scores = gl.AutoRegressor(random_state=0).fit(X[:1000], y[:1000]).anomaly_scores(X[1000:])
+    assert_allclose(np.quantile(scores, [0.1, 0.5, 0.9]), [0.1, 0.5, 0.9], atol=0.04)

@@ -198,12 +198,16 @@ def _spread_over(rows: Block, size: int, rng: np.random.Generator) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Makes a model's scale from a sample of its rows, unless no row can be held out."""
+    """Makes a model's scale from a sample of its rows, unless no row can be held out.
+
+    `absent` are the cells that no scored row will have, such as a regressor's target.
+    """
 
     model: Model
     refit: Refit
     seed: int
     n_threads: int | None
+    absent: tuple[int, ...] = ()
 
     @cached_property
     def typical(self) -> Expectation:
@@ -251,6 +255,7 @@ class Calibration:
         for share, part in _HIDDEN:
             size = math.ceil(part * incomplete) if share else whole
             cells = scored.cells[_spread_over(scored, size, rng)]
+            cells[:, list(self.absent)] = np.nan
             cells = _hidden(np.where(counted, cells, np.nan), share, rng)
             surprises, missing = self.surprise(mixture, cells), np.isnan(cells)
             if trust < 1:

@@ -245,8 +245,10 @@ class TableLearner:
             model = dataclasses.replace(model, parts=(links, *model.without(Links).parts))
         return self.synthesizer_fitter(model, n_threads)(rows)
 
-    def completed(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
-        """`model`, with the parts that draw and score rows deferred."""
+    def completed(
+        self, model: TableModel, rows: Block, n_threads: int | None, absent: tuple[int, ...] = ()
+    ) -> TableModel:
+        """`model`, with deferred parts that draw rows, and score rows that lack the `absent`."""
         seed = self.seed
 
         def refit(some: Block, rng: np.random.Generator) -> Mixture:
@@ -260,7 +262,7 @@ class TableLearner:
 
         density = deferred(Mixture, fit, BUDGETS.density_rows)
         scored = dataclasses.replace(model, parts=(*model.parts, density))
-        calibration = Calibration(scored, refit, seed, n_threads)
+        calibration = Calibration(scored, refit, seed, n_threads, absent)
         synthesizer = Deferred(
             Synthesizer, functools.partial(self._synthesizer, model, rows, n_threads)
         )
@@ -331,7 +333,7 @@ class TableLearner:
         links = Deferred(Links, lambda: self._links(Blocks.of(rows, real, None), survey))
         whole = TableModel(wide, None, survey, training, (links, *self.protector.parts))
         pooled = self.protector.pooled(rows)
-        whole = self.completed(whole, pooled, source.n_threads)
+        whole = self.completed(whole, pooled, source.n_threads, absent=(d,))
         parts = regression, WholeTable(whole, d)
         model = TableModel(schema, safe.target, survey.reordered(np.arange(d)), training, parts)
         return self.with_importances(model, pooled)
