@@ -16,7 +16,8 @@ CELLS = {
     "g": np.arange(40.0) % 3,
     "h": np.arange(40.0) // 20,
 }
-FRAME = pd.DataFrame(CELLS | {n: np.array(v)[CELLS[n].astype(int)] for n, v in LEVELS.items()})
+LABELS = {n: pd.Categorical.from_codes(CELLS[n].astype(int), v) for n, v in LEVELS.items()}
+FRAME = pd.DataFrame(CELLS | LABELS)
 
 
 def basis_of(text, cells=CELLS):

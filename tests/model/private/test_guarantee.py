@@ -146,7 +146,7 @@ def test_one_row_of_a_file_moves_each_count_by_one_and_changes_nothing_else(tmp_
 
 
 def test_a_workbook_is_refused(tmp_path):
-    patients(5).to_excel(tmp_path / "rows.xlsx", index=False)
+    pl.DataFrame(patients(5).to_dict("list")).write_excel(tmp_path / "rows.xlsx")
     with pytest.raises(ValueError, match="Save the table as CSV"):
         gl.PrivateDensity().fit(tmp_path / "rows.xlsx")
 
