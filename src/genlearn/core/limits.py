@@ -20,8 +20,10 @@ REGRESSION = "regression: gl.AutoRegressor, or --model regression"
 class Budgets:
     """The most rows, and of a wide table cells, that each learner takes as its sample."""
 
-    voting_trees_rows: int = 60_000
-    voting_trees_cells: int = 4_000_000
+    voting_trees_rows: int = 2_000_000
+    voting_trees_cells: int = 20_000_000
+    averaged_trees_rows: int = 60_000
+    averaged_trees_cells: int = 4_000_000
     regression_rows: int = 60_000
     regression_cells: int = 2_000_000
     chain_rows: int = 100_000

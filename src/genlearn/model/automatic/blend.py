@@ -296,6 +296,7 @@ class HeldOutOpinions(NamedTuple):
 _LEAST_ROWS = 800
 # Up to so many rows of two classes get two copies with hidden cells, and any others get one.
 _TWICE_COPIED = 40_000
+_MOST_LEAVES = 255
 # A quick trial is judged on about so many rows.
 _TRIAL_ROWS = 2400
 # The log likelihood that the trees must add to the held-out rows, so as not to be luck; and what
@@ -328,12 +329,23 @@ def voting_trees(n: int, halvings: float) -> TreeSettings:
     return dataclasses.replace(_FULL, learning_rate=rate, min_data_in_leaf=least)
 
 
+def _affordable(rows: int, cells: int, width: int, n_classes: int) -> int:
+    """Each row costs an example at every halving of the classes."""
+    return max(int(min(rows, cells / width) / max(np.log2(n_classes) / 2, 1)), _TRIAL_ROWS)
+
+
 def most_rows(width: int, n_classes: int) -> int:
-    """How many rows the trees learn from. Each costs an example at every halving of the classes."""
-    rows = min(BUDGETS.voting_trees_rows, BUDGETS.voting_trees_cells / width) / max(
-        np.log2(n_classes) / 2, 1
-    )
-    return max(int(rows), _TRIAL_ROWS)
+    """How many rows the trees learn from."""
+    return _affordable(BUDGETS.voting_trees_rows, BUDGETS.voting_trees_cells, width, n_classes)
+
+
+def _grown(settings: TreeSettings, excess: float) -> TreeSettings:
+    """For `excess` times the rows on which a booster for each fold is affordable.
+
+    With that many, larger trees gain more than averaging boosters does.
+    """
+    leaves = min(round(settings.num_leaves * excess), _MOST_LEAVES)
+    return dataclasses.replace(settings, num_leaves=leaves, folds=max(round(FOLDS / excess), 1))
 
 
 def evenly_missing(cells: Floats, labels: Ints, rng: np.random.Generator) -> Floats:
@@ -393,7 +405,10 @@ class TreeTrial:
         same = np.isin(rows.rows, self.held_out.rows)
         if not same.any() or (n < _LEAST_ROWS and not forced):
             return None
-        if not forced:
+        budget = BUDGETS.averaged_trees_rows, BUDGETS.averaged_trees_cells
+        excess = max(n / _affordable(*budget, len(self.widths), len(self.held_out.log_priors)), 1)
+        # A few rows can't show what trees would find in very many.
+        if not forced and excess == 1:
             # The trial has the rows that the generative voters had, so it is a fair one.
             folds = min(max(round(_TRIAL_ROWS * FOLDS / same.sum()), 1), FOLDS)
             _, gain, held = self.tried(
@@ -402,5 +417,5 @@ class TreeTrial:
             if gain < max(_LEAST_GAIN / held, _LEAST_PROMISE * halvings):
                 return None
         copies = 1 + (halvings == 1 and n <= _TWICE_COPIED)
-        voter, gain, held = self.tried(rows, voting_trees(n, halvings), copies)
+        voter, gain, held = self.tried(rows, _grown(voting_trees(n, halvings), excess), copies)
         return voter if forced or gain * held > _LEAST_GAIN else None
