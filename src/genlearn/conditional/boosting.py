@@ -186,19 +186,21 @@ class _Booster:
         booster = lightgbm().Booster(self.parameters, self.part(~held, start))
         booster.add_valid(self.part(held, start), "held")
         first = least = booster.eval_valid()[0][2]
-        best, patience = 0, round(1.5 / self.settings.learning_rate)
+        best, n_trees, patience = 0, 0, round(1.5 / self.settings.learning_rate)
         for done in range(1, self.settings.num_iterations + 1):
             # Real gains are greatest at first, so a run that has had few needs less patience.
             waited = self.settings.cautious and done - best > _LEAST_PATIENCE + best // 2
-            if waited or done - best > patience or booster.update():
+            if waited or done - best > patience:
                 break
+            # A round adds no tree if its root was offered only useless features. The next may.
+            booster.update()
             # Gains too small to matter would otherwise go on for ever where the target is sure.
             if (loss := booster.eval_valid()[0][2]) < least - 2e-5:
-                least, best = loss, done
+                least, best, n_trees = loss, done, booster.current_iteration()
         gain = first - least
         if best and self.parameters["objective"] == "regression":
             gain = np.log(first / max(least, 1e-12)) / 2
-        return _Run(self.trees(booster, best), gain * held.sum())
+        return _Run(self.trees(booster, n_trees), gain * held.sum())
 
     def on_all(self, rounds: int) -> list[Tree]:
         start = np.atleast_2d(self.examples.start).mean(axis=0)
