@@ -43,6 +43,26 @@ def zeros(rng):
     }
 
 
+def _ranked(truth, n, p, rng):
+    x = truth.rvs(n, random_state=rng)
+    best = gl.rank(x)[0]
+    return {
+        "a quantile's limits hold": holds(best.quantile_interval(p), truth.ppf(p)),
+        "those of the winner alone": holds(
+            gl.fit(x, best.family).quantile_interval(p), truth.ppf(p)
+        ),
+        "a new value's": np.ptp(truth.cdf(best.prediction_interval())),
+    }
+
+
+def ranked_weibull(rng):
+    return _ranked(stats.weibull_min(1.5), 50, 0.99, rng)
+
+
+def ranked_lognormal(rng):
+    return _ranked(stats.lognorm(0.5), 100, 0.99, rng)
+
+
 def zeros_of_a_named_family(rng):
     fit = gl.fit(rng.gamma(2, 3, 1000) * (rng.random(1000) > 0.4), "zero_inflated_gamma")
     truth = stats.gamma.isf(0.01 / 0.6, 2, scale=3)
@@ -148,7 +168,8 @@ def reordered_index(rng):
 
 # Each with its share of the replicates: a ranking is many fits.
 CASES = {
-    **dict.fromkeys((claims, heights, zeros, reordered_index), 0.04),
+    **dict.fromkeys((claims, heights, reordered_index), 0.04),
+    **dict.fromkeys((zeros, ranked_weibull, ranked_lognormal), 0.15),
     **dict.fromkeys((weibull_regression, b10_half_censored, new_value, rounded_heights), 0.3),
     **dict.fromkeys((normal_regression, rare_events, b10, sampling_weights), 1),
     **dict.fromkeys((clusters, varying_trials), 1),

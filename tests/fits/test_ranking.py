@@ -96,3 +96,47 @@ def test_exact_zeros_are_a_point_mass(decimals):
 def test_zeros_that_rounding_explains_are_no_point_mass():
     x = np.random.default_rng(0).exponential(size=500).round(1)
     assert not gl.rank(x)[0].distribution.has_atom
+
+
+def _envelope(x, p, cut):
+    """The least and greatest quantile of a Weibull or log-logistic within `cut` of the best."""
+    shapes = np.geomspace(0.8, 8, 250)[:, None, None]
+    quantiles = np.geomspace(x.mean(), 10 * x.max(), 800)[:, None]
+    deviances = [
+        -2 * family.logpdf(x, shapes, scale=quantiles / family.ppf(p, shapes)).sum(2).max(0)
+        for family in (stats.weibull_min, stats.fisk)
+    ]
+    deviance = np.min(deviances, axis=0)
+    return quantiles[deviance <= deviance.min() + cut][[0, -1], 0]
+
+
+def test_the_best_fits_limits_span_the_families_that_are_not_ruled_out(monkeypatch, tmp_path):
+    # Without the correction for small samples, each family's limits are its profile's.
+    monkeypatch.setattr("genlearn.fits.inference.MANY", 0)
+    x = np.random.default_rng(3).gamma(3, size=12)
+    best = gl.rank(x, families=["weibull", "log_logistic"])[0]
+    limits, alone = best.quantile_interval(0.99), gl.fit(x, best.family)
+    assert_allclose(limits, _envelope(x, 0.99, stats.chi2.ppf(0.95, 1)), rtol=0.01)
+    assert np.ptp(limits) > 1.1 * np.ptp(alone.quantile_interval(0.99))
+    assert best.quantile_interval(0.99, 0.975, side="upper") == pytest.approx((0, limits[1]))
+    assert best.survival_interval(limits[1])[1] == pytest.approx(0.01, rel=1e-3)
+    named = [fit.quantile_interval(0.99, method="profile") for fit in (best, alone)]
+    assert named[0] == pytest.approx(named[1])
+    gl.save(best, tmp_path / "best.json")
+    assert gl.load(tmp_path / "best.json").quantile_interval(0.99) == pytest.approx(limits)
+
+
+def test_rivals_count_at_given_covariates_and_under_clusters():
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=40)
+    x, at = np.exp(dose) * rng.gamma(3, size=40), {"dose": [0, 1]}
+    best = gl.rank(x, families=["weibull", "lognormal"], covariates={"dose": dose})[0]
+    alone = gl.fit(x, best.family, covariates={"dose": dose})
+    widths = [np.ptp(fit.at(at).quantile_interval(0.999), axis=0) for fit in (best, alone)]
+    assert (widths[0] > 1.1 * widths[1]).all()
+    # Copies of a row are no more evidence against a family than the row.
+    x, families = np.random.default_rng(3).gamma(3, size=12), ["weibull", "lognormal"]
+    once, copied = (
+        gl.rank(x.repeat(k), families=families, cluster=np.arange(12).repeat(k))[0] for k in (1, 50)
+    )
+    assert_allclose(copied.quantile_interval(0.99), once.quantile_interval(0.99), rtol=0.05)

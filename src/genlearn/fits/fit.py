@@ -9,7 +9,7 @@ import numpy as np
 
 from genlearn.core.arrays import Floats
 from genlearn.core.messages import warn
-from genlearn.core.records import record
+from genlearn.core.records import fields_of, record
 from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.base import checked, unchecked
 from genlearn.distributions.families import find_family
@@ -133,6 +133,22 @@ def fit(
     return result
 
 
+@record("rival_fit", rounding=">0")
+@dataclass(frozen=True, eq=False)
+class SavedRival:
+    """The fields in which a rival's `SavedFit` differs from that of the fit that beat it."""
+
+    family: Any
+    fixed: dict[str, Any]
+    estimates: dict[str, Any] | None
+    rounding: float | None
+
+    @classmethod
+    def of(cls, fit: Fit) -> "SavedRival":
+        saved = SavedFit.of(fit)
+        return cls(saved.family, saved.fixed, saved.estimates, saved.rounding)
+
+
 @record("fit", rounding=">0", squares="n >=0")
 @dataclass(frozen=True, eq=False)
 class SavedFit:
@@ -151,6 +167,7 @@ class SavedFit:
     remarks: tuple[str, ...]
     rounding: float | None = None
     squares: Floats | None = None
+    rivals: tuple[SavedRival, ...] = ()
 
     @classmethod
     def of(cls, fit: Fit) -> "SavedFit":
@@ -168,7 +185,8 @@ class SavedFit:
         if isinstance(fit, RegressionFit):
             fixed = fit._top.objective.fixed
         estimates = params if isinstance(fit, UnivariateFit) and fit.converged else None
-        return cls(family, fixed, fit._inputs, estimates, fit.column, fit._remarks, fit._rounding)
+        saved = cls(family, fixed, fit._inputs, estimates, fit.column, fit._remarks, fit._rounding)
+        return dataclasses.replace(saved, rivals=tuple(map(SavedRival.of, fit._rivals)))
 
     def restored(self) -> Fit:
         given, family, fixed = self.inputs, self.family, self.fixed
@@ -176,6 +194,8 @@ class SavedFit:
         if not isinstance(given, Observations):
             from genlearn.fits.multivariate import fit_vectors
 
+            if self.rivals:
+                raise ValueError("In a fit, only a family of one number can have rivals.")
             result = fit_vectors(given[0], find_family(family), given[1], fixed, sampled=False)
             if self.squares is not None and self.squares.shape != np.shape(given[1]):
                 raise ValueError("In a fit, squares must have an entry for each weight.")
@@ -186,4 +206,10 @@ class SavedFit:
             start = {name: np.atleast_1d(value) for name, value in self.estimates.items()}
             result = fit_column(given, family, fixed, unchecked(family)(**start))
         result = as_rounded(result, self.rounding)
-        return dataclasses.replace(result, column=self.column, _remarks=self.remarks)
+        rivals = tuple(
+            dataclasses.replace(self, rivals=(), **fields_of(rival)).restored()
+            for rival in self.rivals
+        )
+        return dataclasses.replace(
+            result, column=self.column, _remarks=self.remarks, _rivals=rivals
+        )

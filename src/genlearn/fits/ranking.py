@@ -149,6 +149,8 @@ _SELDOM_FOUND: list[type[Univariate]] = [
 ]
 _BRIEF = {*_SELDOM_FOUND, *map(zero_inflated, _SELDOM_FOUND)}
 _MOST_SHOWN = 7
+# A family whose AIC is so much above the best is ruled out at any level up to 99.99%.
+_RULED_OUT = 15.2
 _Fits = list[Fit]
 
 
@@ -496,4 +498,6 @@ def rank(
     fits.sort(key=lambda fit: fit.aic)
     if not fits[0]._regular:
         notes.append(f"The {fits[0].family} fit is not regular, so its AIC is only a rough guide.")
+    rivals = tuple(fit for fit in fits[1:] if fits[0]._deficit(fit) < _RULED_OUT)
+    fits[0] = dataclasses.replace(fits[0], _rivals=rivals)
     return Ranking(tuple(fits), failed, tuple(notes), observations.conditional)

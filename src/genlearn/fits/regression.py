@@ -327,6 +327,11 @@ class FitAt(Displayed, Answers):
     def _window(self) -> Window | None:
         return self._fit._window
 
+    @property
+    def _alternatives(self) -> Sequence[tuple[float, Answers]]:
+        rivals = self._fit._alternatives
+        return [(deficit, fit._at(self._settings, self._exposure)) for deficit, fit in rivals]
+
     def _member(self) -> Univariate:
         return self.distribution
 

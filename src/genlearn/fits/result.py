@@ -1,5 +1,6 @@
 """What every fit offers: estimates, quantiles, survival and the mean, with confidence limits."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,14 @@ class Request:
         """The confidence that lies below each of the two limits."""
         beyond = (1 - self.level) / (1 if self.one_sided else 2)
         return np.array([beyond, 1 - beyond])
+
+    def after(self, deficit: float) -> "Request | None":
+        """What is left of the level for a family whose AIC is so much above the best, if any."""
+        root = scipy.special.ndtri(self.tails[1])
+        if self.method != "auto" or root <= 0 or root**2 <= deficit + 1e-6:
+            return None
+        beyond = scipy.special.ndtr(-np.sqrt(root**2 - deficit))
+        return dataclasses.replace(self, level=float(1 - beyond * (1 if self.one_sided else 2)))
 
     def around(self, estimates: Any, errors: Any, df: Any = np.inf) -> Floats:
         """By Student's t, which without `df` is the normal."""
@@ -145,6 +154,9 @@ class Answers:
     and `rng` are those of a fit's `interval`. Answers are about all values, recorded or not, unless
     `truncated` confines them to the range that the fit's truncation lets through, or `given`
     to the values above it: the lives of units that have reached that age.
+
+    The best fit of a ranking has its family chosen on the same values. Its "auto" limits for a
+    quantile, survival or the mean therefore span the other families that these do not rule out.
     """
 
     @property
@@ -166,6 +178,11 @@ class Answers:
     @property
     def _window(self) -> Window | None:
         return None
+
+    @property
+    def _alternatives(self) -> Sequence[tuple[float, "Answers"]]:
+        """The same by each family that this one was preferred to, after its excess of AIC."""
+        return ()
 
     def _confined(self, truncated: bool, given: Any) -> Window | None:
         window = self._window if truncated else None
@@ -200,6 +217,12 @@ class Answers:
         rng: Seed = None,
     ) -> tuple[Any, Any]:
         """Confidence limits for `quantile(p)`."""
+        asked = Request(level, side, method, repeats, rng)
+        return self._envelope(
+            "a quantile", asked, lambda fit, asked: fit._quantile_limits(p, truncated, given, asked)
+        )
+
+    def _quantile_limits(self, p: ArrayLike, truncated: bool, given: Any, asked: Request) -> Floats:
         support = self._member().support
         domain = Domain("", low=support.low - 1) if support.whole else support
 
@@ -208,10 +231,8 @@ class Answers:
             share = None if window else p
             return Quantity(lambda at: _smooth_quantile(at, p, window), domain, row, share=share)
 
-        asked = Request(level, side, method, repeats, rng)
-        limits = self._interval("a quantile", quantity, asked, _shares(p), given)
-        low, high = np.clip(np.ceil(limits) if support.whole else limits, support.low, support.high)
-        return _plain(low), _plain(high)
+        limits = self._interval(quantity, asked, _shares(p), given)
+        return np.clip(np.ceil(limits) if support.whole else limits, support.low, support.high)
 
     def survival_interval(
         self,
@@ -226,7 +247,12 @@ class Answers:
         rng: Seed = None,
     ) -> tuple[Any, Any]:
         """Confidence limits for `survival(x)`."""
+        asked = Request(level, side, method, repeats, rng)
+        return self._envelope(
+            "survival", asked, lambda fit, asked: fit._survival_limits(x, truncated, given, asked)
+        )
 
+    def _survival_limits(self, x: ArrayLike, truncated: bool, given: Any, asked: Request) -> Floats:
         def quantity(row: int, x: float, age: float | None) -> Quantity:
             window = self._confined(truncated, age)
 
@@ -238,9 +264,7 @@ class Answers:
                 lambda at: np.exp(_log_tails(at, x, window)[1]), PROBABILITY, row, logit
             )
 
-        asked = Request(level, side, method, repeats, rng)
-        low, high = self._interval("survival", quantity, asked, _ages(x), given)
-        return _plain(low), _plain(high)
+        return self._interval(quantity, asked, _ages(x), given)
 
     def mean_interval(
         self,
@@ -252,15 +276,17 @@ class Answers:
         rng: Seed = None,
     ) -> tuple[Any, Any]:
         """Confidence limits for `distribution.mean`: infinite if a likely member has no mean."""
+        asked = Request(level, side, method, repeats, rng)
+        return self._envelope("the mean", asked, Answers._mean_limits)
+
+    def _mean_limits(self, asked: Request) -> Floats:
         support = self._member().support
 
         def quantity(row: int) -> Quantity:
             share = 0.5 if isinstance(self._member(), Normal) else None
             return Quantity(lambda member: np.asarray(member.mean), support, row, share=share)
 
-        asked = Request(level, side, method, repeats, rng)
-        low, high = self._interval("the mean", quantity, asked)
-        return _plain(low), _plain(high)
+        return self._interval(quantity, asked)
 
     @np.errstate(all="ignore")
     def prediction_interval(self, level: float = 0.95, *, side: str = "both") -> tuple[Any, Any]:
@@ -276,17 +302,31 @@ class Answers:
         low, high = asked.within(limits, [member.support]).reshape(2, *member.shape_of_parameters)
         return _plain(low), _plain(high)
 
+    def _envelope(
+        self, what: str, asked: Request, limits_of: Callable[["Answers", Request], Floats]
+    ) -> tuple[Any, Any]:
+        """Profile limits with the family as one more parameter, and AIC as the deviance.
+
+        A rival has spent its excess of AIC before its parameters move, so its level is lower.
+        """
+        low, high = limits_of(self, asked)
+        if np.isnan([low, high]).any():
+            warn(f"There is no {asked.name} for {what}. {' '.join(self.notes)}")
+        for deficit, rival in self._alternatives:
+            if rest := asked.after(deficit):
+                below, above = limits_of(rival, rest)
+                low, high = np.where(below < low, below, low), np.where(above > high, above, high)
+        return _plain(low), _plain(high)
+
     @np.errstate(all="ignore")
     def _interval(
-        self, what: str, quantity: Callable[..., Quantity], asked: Request, *arguments: Any
+        self, quantity: Callable[..., Quantity], asked: Request, *arguments: Any
     ) -> Floats:
         shape = self._member().shape_of_parameters
         pairs = np.broadcast(np.arange(np.prod(shape, dtype=int)).reshape(shape), *arguments)
         quantities = [quantity(*entries) for entries in pairs]
         limits = self._ranges(quantities, asked) if quantities else np.empty((2, 0))
         limits = asked.within(limits, [quantity.domain for quantity in quantities])
-        if np.isnan(limits).any():
-            warn(f"There is no {asked.name} for {what}. {' '.join(self.notes)}")
         return limits.reshape(2, *pairs.shape)
 
 
@@ -311,6 +351,18 @@ class Fit(Displayed, Answers, ABC):
     _rounding: float | None = None
     # For a family of vectors under sampling weights: their squares, added up as the weights are.
     _squares: Floats | None = None
+    # For the best fit of a ranking: the other families' fits that are near it.
+    _rivals: tuple["Fit", ...] = ()
+
+    @property
+    def _alternatives(self) -> Sequence[tuple[float, Any]]:
+        return [(self._deficit(rival), rival) for rival in self._rivals]
+
+    def _deficit(self, rival: "Fit") -> float:
+        """Its excess of AIC. A cluster's rows may all be alike, so each cluster counts as one."""
+        clustered = self._inputs.cluster is not None
+        share = min(self._inputs.n_units / self.n, 1) if clustered else 1
+        return float(max(rival.aic - self.aic, 0) * share)
 
     def _saved(self) -> Any:
         from genlearn.fits.fit import SavedFit

@@ -204,7 +204,8 @@ def fit(
 ) -> None:
     """Fit a distribution to a column, or rank all that suit it.
 
-    Intervals, quantiles and the test are those of the best fit.
+    Intervals, quantiles and the test are those of the best fit. The limits of quantiles, survival
+    and the mean allow for the choice of its family.
     """
     from genlearn.cli.estimates import Questions, estimates_of, summary_display, table_display
     from genlearn.cli.inputs import read_whole
