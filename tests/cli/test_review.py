@@ -1,5 +1,6 @@
 """Reasons, importances and segments, in the library and at the command line."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -103,3 +104,20 @@ def test_segments_have_the_textbook_intervals(genlearn, loans):
     said = genlearn("evaluate model.json loans.csv --by region --report page.html").out
     for text in said, Path("page.html").read_text(encoding="utf-8"):
         assert "By region" in text and "Lundy" not in text
+
+
+def test_intervals_count_people_and_not_their_rows(genlearn, loans):
+    people = loans.assign(customer_id=range(400), region="north")
+    people.loc[people.index.repeat(6)].to_csv("visits.csv", index=False)
+    people.to_csv("people.csv", index=False)
+    (by_visit,), (by_person,) = (
+        genlearn(f"evaluate model.json {name}.csv --by region --json --report {name}.html").json[
+            "segments"
+        ]
+        for name in ("visits", "people")
+    )
+    assert by_visit["cost a row"] == pytest.approx(by_person["cost a row"])
+    assert by_visit["errors"] == pytest.approx(by_person["errors"], abs=1e-3)
+    pages = (Path(f"{name}.html").read_text(encoding="utf-8") for name in ("visits", "people"))
+    limits = [re.search(r"95% interval ([\d.]+)% to ([\d.]+)%", page).groups() for page in pages]
+    assert np.ptp(np.array(limits, float), axis=0).max() < 0.15

@@ -6,7 +6,7 @@ from sklearn.calibration import calibration_curve
 
 import genlearn as gl
 from genlearn.estimators.shown_rows import ShownRows
-from genlearn.model.queries.quality import wilson
+from genlearn.model.queries.intervals import ClusterSums, share_limits, wilson
 from tests.support import gaussian_classes
 
 
@@ -56,3 +56,29 @@ def test_weights_are_repeated_rows():
     )
     assert_allclose(weighted[0].reliability(), repeated[0].reliability())
     assert_allclose(weighted[0].referral().costs, repeated[0].referral().costs, atol=1e-12)
+
+
+def test_sums_by_group_add_up_and_give_the_interval_of_the_groups_means():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30, 1)) + rng.normal(size=(30, 8))
+    x, groups, ones = values.reshape(1, -1), rng.integers(2**62, size=30).repeat(8), np.ones(240)
+    parts = [
+        ClusterSums.of(x[:, at], ones[at], groups[at]) for at in np.split(rng.permutation(240), 2)
+    ]
+    low, high = stats.ttest_1samp(values.mean(axis=1), 0).confidence_interval()
+    assert (parts[0] + parts[1]).margins == pytest.approx([(high - low) / 2])
+    # Many groups are merged, which keeps the standard error of 1 / 100.
+    x, groups = rng.normal(size=(1, 10_000)).repeat(3, 1), rng.integers(2**62, size=10_000)
+    many = ClusterSums.of(x, np.ones(30_000), groups.repeat(3))
+    assert len(many.codes) <= 1024 and many.margins == pytest.approx([0.0196], rel=0.07)
+
+
+def test_a_shares_limits_hold_where_groups_differ():
+    rng = np.random.default_rng(0)
+    groups = np.arange(30).repeat(rng.integers(1, 40, 30))
+    hits = rng.random((1000, len(groups))) < rng.beta(1, 3, (1000, 30))[:, groups]
+    low, high = share_limits(hits, np.ones(len(groups)), groups)
+    assert np.mean((low < 0.25) & (high > 0.25)) == pytest.approx(0.95, abs=0.02)
+    # With no hit at all, each of ten groups counts once.
+    none = share_limits(np.zeros((1, 200), bool), np.ones(200), np.arange(200) % 10)[:, 0]
+    assert_allclose(none, stats.binomtest(0, 10).proportion_ci(method="wilson"), atol=1e-12)

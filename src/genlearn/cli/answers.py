@@ -27,6 +27,7 @@ from genlearn.model.queries.rows import Rows
 from genlearn.model.queries.segments import Segmenter, Segments
 from genlearn.table.decoding import named_table
 from genlearn.table.frames import as_table
+from genlearn.table.grouping import Grouping
 from genlearn.table.schema import find_column
 
 
@@ -167,6 +168,7 @@ def scores(
     weights: str | None,
     threads: int | None,
     by: Segmenter | None = None,
+    grouping: Grouping | None = None,
 ) -> tuple[Any, ...]:
     """What `genlearn evaluate` adds up for a batch: its quality, and that of any segments."""
     sides = [frame.to_series(find_column(name, frame.columns)) for name in (y, weights) if name]
@@ -174,7 +176,8 @@ def scores(
     features = frame if model.schema.named else frame.drop(side.name for side in sides)
     rows = Rows(model, features, threads)
     truth = truth_beside(model, rows.table, *sides)
-    found = beside_truth(model, forecasts(rows), truth, rows.table, slice(None))
+    groups = grouping.codes(as_table(frame)) if grouping else None
+    found = beside_truth(model, forecasts(rows), truth, rows.table, slice(None), groups)
     return found.quality, *([Segments.of(model, by, found, as_table(frame))] if by else [])
 
 

@@ -35,7 +35,7 @@ from genlearn.model.model import Model
 from genlearn.model.queries.clusters import Groups, bic_table_of
 from genlearn.model.queries.description import normal_factor
 from genlearn.model.queries.marginals import Densities, Marginals, Masses
-from genlearn.model.queries.quality import Predictions, wilson
+from genlearn.model.queries.quality import Predictions
 from genlearn.model.queries.sampling import has_labels
 from genlearn.table.decoding import values_of
 from genlearn.table.survey import by_cell
@@ -380,7 +380,7 @@ def _confusion(predictions: Predictions) -> Axes:
 def _reliability(predictions: Predictions) -> Axes:
     (claimed, observed, weight), classes = predictions.reliability(), predictions.model.classes
     axes = _panel(_WIDTH, 3.4)[1]
-    draw_reliability(axes, claimed, observed, wilson(observed, weight), weight)
+    draw_reliability(axes, claimed, observed, predictions.reliability_limits(), weight)
     subject = short(classes[1]) if len(classes) == 2 else "the likeliest class"
     label(axes, "Reliability diagram", f"stated probability of {subject}", "share that came true")
     return axes

@@ -10,7 +10,7 @@ from genlearn.io.sources.sparse import SparseTable
 from genlearn.io.tables import open_table
 from genlearn.model.queries.costs import opened_once, schema_with_costs
 from genlearn.model.queries.description import protected
-from genlearn.model.queries.quality import beside_truth, forecasts, truth_beside
+from genlearn.model.queries.quality import beside_truth, forecasts, grouping_of, truth_beside
 from genlearn.model.queries.sampling import has_labels
 from genlearn.table.frames import Table, is_dask, is_scan, is_sparse, take_rows
 from genlearn.table.schema import input_columns, locate
@@ -134,6 +134,9 @@ class ShownRows:
     def predictions(self) -> Any:
         """Those of the model as it is."""
         lines = forecasts(self.estimator._rows(self.features))
-        predictions = beside_truth(self.model, lines, self.truth, self.table, self.kept)
+        columns = input_columns(self.model.schema, self.table, self.y, self.weights)
+        grouping = grouping_of(self.model, self.table, columns)
+        groups = grouping.codes(self.table) if grouping else None
+        predictions = beside_truth(self.model, lines, self.truth, self.table, self.kept, groups)
         predictions.quality.checked()
         return predictions

@@ -15,7 +15,7 @@ from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.folds import held_out_counts
 from genlearn.core.levels import positions
-from genlearn.core.messages import RowError, held_warnings, show, show_all, warn
+from genlearn.core.messages import RowError, show, show_all, warn
 from genlearn.core.options import is_auto
 from genlearn.estimators.base import as_fitted, model_of, rows_of
 from genlearn.io.sources.base import uniform
@@ -31,10 +31,10 @@ from genlearn.model.queries.quality import (
     Truth,
     beside_truth,
     forecasts,
+    grouping_of,
     truth_beside,
 )
 from genlearn.table.frames import Table, is_sparse, take_rows
-from genlearn.table.group_search import find_grouping
 from genlearn.table.grouping import Grouping
 from genlearn.table.raw import Labels, as_labels
 from genlearn.table.schema import input_columns
@@ -104,16 +104,6 @@ def group_values(table: Table, groups: Any, *, times: bool = False) -> Any:
     levels = [labels.levels[code] for code in np.unique(labels.codes)]
     mixed = len(set(map(type, levels))) > 1
     return np.array(levels, str if mixed else None)[np.unique(labels.codes, return_inverse=True)[1]]
-
-
-def _found_groups(fitted: Any, table: Table, columns: list[int]) -> Grouping | None:
-    """A classical model seeks no groups, but its validation must not be fooled by them."""
-    if "group" in fitted.get_params():
-        return model_of(fitted).schema.grouping
-    if isinstance(table, SparseTable):
-        return None
-    with held_warnings():
-        return find_grouping(table, skip=tuple(set(range(table.width)) - set(columns)))
 
 
 def _with_same_groups(fitted: Any, grouping: Grouping | None) -> Any:
@@ -253,7 +243,7 @@ def cross_validate(
     table = SparseTable(X, fitted.n_threads) if is_sparse(X) else open_table(X)
     whole = truth_beside(model, table, y, weights)
     columns = input_columns(model.schema, table, y, weights, groups, times)
-    grouping = None if independent else _found_groups(fitted, table, columns)
+    grouping = None if independent else grouping_of(model, table, columns)
     codes = grouping.codes(table) if grouping else None
     if times is None and grouping and not is_auto(getattr(fitted, "time", "auto")):
         times = grouping.time
@@ -283,7 +273,9 @@ def cross_validate(
         return lines, scored, held[held > 0]
 
     lines, scored, held = map(np.concatenate, zip(*each_fold(score, parts), strict=True))
-    predictions = beside_truth(model, lines, weighted(scored, held), table, scored)
+    if groups is not None and not isinstance(folds, Forward):
+        codes = np.unique(group_values(table, groups), return_inverse=True)[1]
+    predictions = beside_truth(model, lines, weighted(scored, held), table, scored, codes)
     quality = predictions.quality.checked()
     if isinstance(quality, Quality) and len(
         lost := fitted.classes_[~quality.confusion.any(axis=1)]

@@ -60,6 +60,7 @@ def evaluate(
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
     from genlearn.model.queries.costs import schema_with_costs
+    from genlearn.model.queries.quality import grouping_of
     from genlearn.model.queries.segments import Segmenter
     from genlearn.table.frames import as_table
     from genlearn.table.schema import find_column, locate
@@ -76,12 +77,21 @@ def evaluate(
         )
     model = deciding_model(saved.model, table, loss, priors, files)
     schema = schema_with_costs(model.schema, model.loss, table.columns)
-    segmenter = None
+    segmenter, grouping = None, None
     if by is not None:
         by = table.columns[find_column(by, table.columns)]
-        segmenter = Segmenter.of(as_table(table.sample(REPORTED_ROWS, 0)), by)
+        sample = as_table(table.sample(REPORTED_ROWS, 0))
+        sides = [find_column(name, table.columns) for name in (target, weights) if name]
+        segmenter = Segmenter.of(sample, by)
+        grouping = grouping_of(model, sample, [j for j in range(sample.width) if j not in sides])
     question = functools.partial(
-        scores, model=model, y=target, weights=weights, threads=threads, by=segmenter
+        scores,
+        model=model,
+        y=target,
+        weights=weights,
+        threads=threads,
+        by=segmenter,
+        grouping=grouping,
     )
     parts = answered(question, table.frames(schema), scheduler)
     quality, *segments = functools.reduce(_added, with_progress("Scoring rows", parts))

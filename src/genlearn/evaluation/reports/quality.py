@@ -32,7 +32,6 @@ from genlearn.model.queries.quality import (
     Predictions,
     Quality,
     referrals,
-    wilson,
 )
 from genlearn.model.queries.segments import Segmenter, Segments
 
@@ -61,7 +60,7 @@ def _share(value: float) -> str:
 
 def _scores(predictions: Predictions) -> Scores:
     quality = predictions.quality
-    low, high = wilson(quality.accuracy, quality.weight)
+    low, high = predictions.accuracy_limits()
     commonest = quality.confusion.sum(axis=1).max() / quality.weight
     whose = "mean over the classes"
     if quality.sought is not None:
@@ -215,8 +214,7 @@ def _pictures(name: str, estimates: NumericPredictions, covered: Any) -> Gallery
     caption = "The means of rows with like predictions should lie along the diagonal."
     pictures.append(Picture.of(figure, "Predicted against true", caption))
     figure, (axes,) = panels()
-    limits = np.array(wilson(covered, estimates.known.labelled.sum()))
-    draw_coverage(axes, LEVELS, covered, limits)
+    draw_coverage(axes, LEVELS, covered, estimates.coverage_limits())
     label(axes, "Coverage by level", "level of the interval", "true values inside")
     caption = "An interval includes its ends, so it covers more where few values are possible."
     return Gallery([*pictures, Picture.of(figure, "Coverage by level", caption)])

@@ -12,15 +12,19 @@ from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Bools, Floats, Ints, ratio
 from genlearn.core.levels import Level, in_order, positions
 from genlearn.core.loss import Loss
-from genlearn.core.messages import RowError, show, show_all, warn
+from genlearn.core.messages import RowError, held_warnings, show, show_all, warn
 from genlearn.io.sources.memory import as_target, as_weights, side_column
+from genlearn.io.sources.sparse import SparseTable
 from genlearn.model.automatic.regression import NumericLoss, Regression
 from genlearn.model.model import Model
 from genlearn.model.queries import decisions
 from genlearn.model.queries.costs import priced
+from genlearn.model.queries.intervals import share_limits
 from genlearn.model.queries.regression import answers
 from genlearn.model.queries.rows import Rows
 from genlearn.table.frames import Table
+from genlearn.table.group_search import find_grouping
+from genlearn.table.grouping import Grouping
 from genlearn.table.raw import as_labels
 from genlearn.table.schema import Column
 
@@ -104,15 +108,20 @@ class Reliability(NamedTuple):
         return float(np.average(abs(self.claimed - self.observed), weights=self.weight))
 
 
-def claim_totals(probabilities: Floats, true: Ints, weights: Floats) -> Floats:
-    """By tenth of the scale, the weighted claims, those that came true, and the weight.
+def _claims(probabilities: Floats, true: Ints) -> tuple[Floats, Bools, Ints]:
+    """Each row's claim, whether it came true, and its tenth of the scale.
 
     A claim is the probability of the second class if there are two, and else of the likeliest.
     """
     named = np.ones_like(true) if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
     claims = probabilities[np.arange(len(true)), named]
-    bins = np.minimum((claims * _BINS).astype(np.int64), _BINS - 1)
-    terms = claims, named == true, 1.0
+    return claims, named == true, np.minimum((claims * _BINS).astype(np.int64), _BINS - 1)
+
+
+def claim_totals(probabilities: Floats, true: Ints, weights: Floats) -> Floats:
+    """By tenth of the scale, the weighted claims, those that came true, and the weight."""
+    claims, hits, bins = _claims(probabilities, true)
+    terms = claims, hits, 1.0
     return np.array([np.bincount(bins, weights * term, _BINS) for term in terms], np.float64)
 
 
@@ -316,16 +325,6 @@ def quality_of(model: Model, log_posteriors: Floats, truth: Truth, loss: Loss) -
     )
 
 
-_Z95 = 1.959963984540054
-
-
-def wilson(share: Floats | float, n: Floats | float) -> Floats:
-    """The lower and upper 95% score limits of a share of `n` rows."""
-    pull = _Z95**2 / n
-    extent = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4)
-    return np.asarray(np.array([share + pull / 2 - extent, share + pull / 2 + extent]) / (1 + pull))
-
-
 def referrals(loss: Loss) -> Bools:
     """The actions that only doubt can justify: they name no class, and are the best for none."""
     table = loss.table.copy()
@@ -353,13 +352,14 @@ class Referral(NamedTuple):
 class Predictions:
     """Log posteriors over the classes of `model`, from that model or from refits of it.
 
-    `loss` is the model's, priced for these rows.
+    `loss` is the model's, priced for these rows. `groups` has their codes, if they have groups.
     """
 
     model: Model
     logs: Floats
     truth: Truth
     loss: Loss
+    groups: Ints | None = None
 
     @cached_property
     def quality(self) -> Quality:
@@ -374,6 +374,19 @@ class Predictions:
 
     def reliability(self) -> Reliability:
         return self.quality.reliability
+
+    def reliability_limits(self) -> Floats:
+        """(2, tenths): those of the observed shares of `reliability`."""
+        true = self.truth.among(self.model.classes)
+        weights = self.truth.weights * (true >= 0)
+        _, hits, bins = _claims(np.exp(self.logs), true)
+        tenths = (weights * (bins == tenth) for tenth in np.unique(bins[weights > 0]))
+        return np.hstack([share_limits(hits[None], some, self.groups) for some in tenths])
+
+    def accuracy_limits(self) -> Floats:
+        called = decisions.best_class(np.exp(self.logs), self.model.loss and self.loss)
+        hits = called == self.truth.among(self.model.classes)
+        return share_limits(hits[None], self.truth.labelled, self.groups)[:, 0]
 
     def referral(self) -> Referral:
         probabilities, true, weights, loss = self._scored
@@ -535,19 +548,32 @@ class NumericPredictions:
     known: TrueValues
     lines: Floats
     loss: NumericLoss
+    groups: Ints | None = None
 
     @property
     def means(self) -> Floats:
         return self.lines[:, 0]
+
+    @property
+    def _ends(self) -> list[Floats]:
+        return np.split(self.lines[:, -len(_ENDS) :], 2, axis=1)
+
+    @property
+    def inside(self) -> Bools:
+        """(n, levels): whether the interval at each of `LEVELS` holds the true value."""
+        (low, high), values = self._ends, self.known.values[:, None]
+        return (low <= values) & (values <= high)
+
+    def coverage_limits(self) -> Floats:
+        return share_limits(self.inside.T, self.known.labelled, self.groups)
 
     @cached_property
     def quality(self) -> Accuracy:
         values, (means, medians, chosen) = np.nan_to_num(self.known.values), self.lines.T[:3]
         above = values[:, None] - self.lines[:, 3 : 3 + len(QUANTILES)]
         crps = 2 * np.maximum(QUANTILES * above, (QUANTILES - 1) * above).mean(axis=1)
-        low, high = np.split(self.lines[:, -len(_ENDS) :], 2, axis=1)
-        inside = (low <= values[:, None]) & (values[:, None] <= high)
-        measures = abs(values - medians), crps, self.loss(chosen, values), inside, high - low
+        low, high = self._ends
+        measures = abs(values - medians), crps, self.loss(chosen, values), self.inside, high - low
         totals = self.known.labelled @ np.column_stack(measures)
         return Accuracy(
             SumsOfSquares.of(self.known, means),
@@ -576,6 +602,14 @@ def truth_beside(model: Model, table: Table, y: Any, weights: Any = None) -> Tru
     return Truth.beside(table, y, weights)
 
 
+def grouping_of(model: Model, table: Table, columns: list[int]) -> Grouping | None:
+    """A classical model seeks no groups, but its scores must allow for those in `columns`."""
+    if model.automatic or isinstance(table, SparseTable):
+        return model.schema.grouping
+    with held_warnings():
+        return find_grouping(table, skip=tuple(set(range(table.width)) - set(columns)))
+
+
 def forecasts(rows: Rows) -> Floats:
     """For each row, all that scoring needs: log posteriors, or the `_line` of a number."""
     if not rows.model.has(Regression):
@@ -585,14 +619,22 @@ def forecasts(rows: Rows) -> Floats:
 
 
 def beside_truth(
-    model: Model, lines: Floats, truth: Truth | TrueValues, table: Table, rows: Ints | slice
+    model: Model,
+    lines: Floats,
+    truth: Truth | TrueValues,
+    table: Table,
+    rows: Ints | slice,
+    groups: Ints | None = None,
 ) -> Predictions | NumericPredictions:
-    """`lines` are `forecasts` of those `rows` of the table, which may hold their costs."""
+    """`lines` are `forecasts` of those `rows` of the table, which may hold their costs.
+
+    `groups` has a code for every row of the table.
+    """
+    groups = None if groups is None else groups[rows]
     if isinstance(truth, TrueValues):
-        return NumericPredictions(truth, lines, model.part(Regression).loss)
-    return Predictions(
-        model, lines, truth, priced(decisions.loss_of(model), table, model.schema).take(rows)
-    )
+        return NumericPredictions(truth, lines, model.part(Regression).loss, groups)
+    loss = priced(decisions.loss_of(model), table, model.schema).take(rows)
+    return Predictions(model, lines, truth, loss, groups)
 
 
 def assess(rows: Rows, y: Any, weights: Any = None) -> Quality | Accuracy:

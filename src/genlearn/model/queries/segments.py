@@ -13,7 +13,8 @@ from genlearn.io.sources.memory import side_column
 from genlearn.model.model import Model
 from genlearn.model.protection.levels import Protection
 from genlearn.model.queries import decisions
-from genlearn.model.queries.quality import LEVELS, NumericPredictions, Predictions, wilson
+from genlearn.model.queries.intervals import MOST_CLUSTERS, ClusterSums, student_point, wilson
+from genlearn.model.queries.quality import LEVELS, NumericPredictions, Predictions
 from genlearn.table.frames import Table
 from genlearn.table.raw import as_labels
 from genlearn.table.schema import RARE
@@ -51,11 +52,10 @@ def _of_classes(found: Predictions) -> _Measures:
 
 def _of_numbers(found: NumericPredictions) -> _Measures:
     truth, (means, medians, chosen) = np.nan_to_num(found.known.values), found.lines.T[:3]
-    low, high = found.lines[:, -2 * len(LEVELS) :][:, np.tile(LEVELS == 0.9, 2)].T
     values = {
         "predicted less observed": means - truth,
         "absolute error": abs(medians - truth),
-        "inside the 90% interval": (low <= truth) & (truth <= high),
+        "inside the 90% interval": found.inside[:, LEVELS.tolist().index(0.9)],
         "cost a row": found.loss(chosen, truth),
     }
     return _Measures(values, found.known.labelled)
@@ -99,11 +99,34 @@ class Segmenter:
 
 
 class _Tally(NamedTuple):
-    """The weighted `sums` (3, measures) of 1, x and x², and some of the people behind them."""
+    """The weighted `sums` (3, measures) of 1, x and x², and those of x by group, if any."""
 
     sums: Floats
-    people: frozenset[int]
+    clusters: ClusterSums | None
     n_rows: int
+
+    def plus(self, other: "_Tally") -> "_Tally":
+        clusters = self.clusters and other.clusters and self.clusters + other.clusters
+        return _Tally(self.sums + other.sums, clusters, self.n_rows + other.n_rows)
+
+    @property
+    def n_people(self) -> int:
+        return len(self.clusters.codes) if self.clusters else self.n_rows
+
+    def estimates(self, are_shares: list[bool]) -> list[dict[str, float]]:
+        """Each measure's value, with Wilson's interval of a share or Student's of a mean."""
+        n, (means, squares) = self.sums[0, 0], self.sums[1:] / self.sums[0]
+        if self.clusters:
+            sizes, margins = self.clusters.effective_sizes, self.clusters.margins
+        else:
+            variances = np.maximum(squares - means**2, 0) / (n - 1 if n > 1 else np.nan)
+            sizes, margins = n, student_point(n) * np.sqrt(variances)
+        of_shares = np.clip(wilson(means, sizes), 0, 1)
+        limits = np.where(are_shares, of_shares, [means - margins, means + margins])
+        return [
+            {"value": value, "low": low, "high": high}
+            for value, low, high in np.column_stack([means, *limits]).tolist()
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,17 +151,21 @@ class Segments:
         values, weights = (
             _of_classes(found) if isinstance(found, Predictions) else _of_numbers(found)
         )
-        matrix, grouping = np.array([*values.values()], np.float64), model.schema.grouping
-        people = grouping.codes(table) if grouping else None
+        matrix, groups = np.array([*values.values()], np.float64), found.groups
         least = (model.whole.find(Protection) or Protection(5)).min_count
         scored = np.flatnonzero(weights > 0)
         names, codes = np.unique(segmenter(table)[rows][scored], return_inverse=True)
         members = np.split(scored[codes.argsort(kind="stable")], np.bincount(codes).cumsum())
-        people, tallies = None if people is None else people[rows], {}
+        # Groups are merged only where there are more than enough of them.
+        most, tallies = max(MOST_CLUSTERS, 4 * least), {}
         for name, at in zip(names, members, strict=False):
             sums = np.array([matrix[:, at] ** power @ weights[at] for power in range(3)])
-            some = [] if people is None else np.unique(people[at])[:least].tolist()
-            tallies[name] = _Tally(sums, frozenset(some), len(at))
+            clusters = (
+                None
+                if groups is None
+                else ClusterSums.of(matrix[:, at], weights[at], groups[at], most)
+            )
+            tallies[name] = _Tally(sums, clusters, len(at))
         shares = {name: line.dtype == bool for name, line in values.items()}
         return cls(segmenter, shares, tallies, least)
 
@@ -159,7 +186,7 @@ class Segments:
         """Segments of too few people are pooled, and left out if the pool is still too small."""
 
         def enough(tally: _Tally) -> bool:
-            return (len(tally.people) or tally.n_rows) >= self.min_count
+            return tally.n_people >= self.min_count
 
         pooled: dict[str, _Tally] = {}
         places = {band: at for at, band in enumerate(self.segmenter.bands)}
@@ -173,12 +200,7 @@ class Segments:
         """For each segment its name, its rows, and each measure's value and limits."""
         return [
             {"segment": name, "rows": float(tally.sums[0, 0])}
-            | {
-                measure: _estimate(sums, is_share)
-                for (measure, is_share), sums in zip(
-                    self.measures.items(), tally.sums.T, strict=True
-                )
-            }
+            | dict(zip(self.measures, tally.estimates([*self.measures.values()]), strict=True))
             for name, tally in self._shown().items()
         ]
 
@@ -192,8 +214,10 @@ class Segments:
             )
             return f"{value} ({low} to {high})"
 
+        grouped = any(tally.clusters for tally in self.tallies.values())
+        basis = "allow for groups of rows" if grouped else "take rows for independent"
         remarks = [
-            "In brackets are 95% intervals, which take rows for independent. Segments of fewer "
+            f"In brackets are 95% intervals, which {basis}. Segments of fewer "
             f"than {self.min_count} people are pooled as {RARE}, or left out if still too few."
         ]
         if len(records) > _MOST_SHOWN:
@@ -218,20 +242,4 @@ def _short(value: float) -> str:
 
 
 def _include(tallies: dict[str, _Tally], name: str, more: _Tally) -> None:
-    if (known := tallies.get(name)) is not None:
-        more = _Tally(
-            known.sums + more.sums, known.people | more.people, known.n_rows + more.n_rows
-        )
-    tallies[name] = more
-
-
-def _estimate(sums: Floats, is_share: bool) -> dict[str, float]:
-    """Wilson's interval of a share, or Student's of a mean."""
-    from scipy.special import stdtrit
-
-    n, total, squares = sums
-    mean, margin = total / n, np.nan
-    if n > 1:
-        margin = stdtrit(n - 1, 0.975) * np.sqrt(max(squares / n - mean**2, 0) / (n - 1))
-    low, high = np.clip(wilson(mean, n), 0, 1) if is_share else (mean - margin, mean + margin)
-    return {"value": float(mean), "low": float(low), "high": float(high)}
+    tallies[name] = tallies[name].plus(more) if name in tallies else more
