@@ -1,20 +1,23 @@
 """How often `gl.drift` finds a change in 2% of a batch's rows, and how often it is wrong.
 
-python -m benchmarks.drift FILE... [--halves N] [--model]
+python -m benchmarks.drift [FILE...] [--halves N] [--model]
 
 Each table's rows are split at random into a reference and a batch, of at most 3,000 rows each. An
 untouched batch gives the false alarms. Then one random column of it is spoilt in each way that
 suits it, and counts as found if it is named. With --model, the reference is an AutoDensity.
+Without files, batches are stretches of simulated time series.
 """
 
 import argparse
 import collections
+import itertools
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 import genlearn as gl
 from benchmarks.harness import duration, print_table
@@ -64,9 +67,36 @@ def trial(table, as_model, rng):
     return said, seconds
 
 
+def series(n, memory, rng):
+    """Hourly readings: two that follow their past, a daily cycle, and a state that lasts."""
+    first, second, state = lfilter(
+        [np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(3, n + 999))
+    )[:, -n:]
+    columns = {
+        "time": np.datetime64("2024-01-01", "us") + np.arange(n) * np.timedelta64(1, "h"),
+        "heat": (20 + 2 * first).round(1),
+        "flow": np.exp(3 + 0.3 * (first + second)).round(2),
+        "load": (50 + 9 * np.sin(np.arange(n) * np.pi / 12) + rng.normal(0, 3, n)).round(1),
+        "mode": np.array(["low", "usual", "high"])[np.digitize(state, [-0.7, 0.7])],
+    }
+    return pl.DataFrame(columns)
+
+
+def stretches(trials):
+    """The rows after 5,000 of a stationary series: as they are, and shifted by 3 deviations."""
+    for memory, length in itertools.product((0.5, 0.9, 0.98), (50, 500)):
+        said = np.zeros(2, int)
+        for seed in range(trials):
+            table = series(5000 + length, memory, np.random.default_rng(seed))
+            reference, batch = table[:5000], table[5000:]
+            moved = gl.drift(reference, batch.with_columns(pl.col("heat") + 6)).drifted
+            said += [bool(gl.drift(reference, batch).drifted), "heat" in moved]
+        yield memory, length, *(f"{count} of {trials}" for count in said)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--halves", type=int, default=5)
     parser.add_argument("--model", action="store_true")
     options = parser.parse_args()
@@ -88,7 +118,11 @@ def main():
             yield path.stem, *cells(said), duration(np.median(times))
         yield "all", *cells(totals), ""
 
-    print_table(["table", *tests, "processor time"], lines())
+    if options.files:
+        print_table(["table", *tests, "processor time"], lines())
+    else:
+        header = ["autocorrelation", "rows", "false alarms", "shifts found"]
+        print_table(header, stretches(options.halves))
 
 
 if __name__ == "__main__":

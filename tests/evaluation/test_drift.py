@@ -6,7 +6,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import genlearn as gl
 
@@ -117,7 +117,8 @@ def test_a_groups_rows_count_as_one():
     def visits(seed):
         rng = np.random.default_rng(seed)
         level = rng.normal(size=(30, 3)).repeat(60, axis=0) + rng.normal(0, 0.1, (1800, 3))
-        return pl.DataFrame(level, list("abc")).with_columns(patient_id=np.arange(1800) // 60)
+        table = pl.DataFrame(level, list("abc")).with_columns(patient_id=np.arange(1800) // 60)
+        return table.sample(fraction=1, shuffle=True, seed=0)
 
     assert gl.drift(visits(0), visits(1), group=None).drifted
     assert gl.drift(visits(0), visits(1)).drifted == ()
@@ -188,3 +189,62 @@ def test_a_models_rare_levels_are_expected_at_their_pooled_share():
     fitted = gl.AutoDensity(trees=False, random_state=0).fit(with_codes(REFERENCE, 0, 0.03))
     assert gl.drift(fitted, with_codes(BATCH, 1, 0.03)).drifted == ()
     assert gl.drift(fitted, with_codes(BATCH, 1, 0.15)).drifted == ("code",)
+
+
+def readings(seed, n=3100):
+    """A stationary series of each kind of column, whose neighbouring rows correlate by 0.97."""
+    noise = np.random.default_rng(seed).normal(size=(3, n + 300))
+    heat, state, outage = signal.lfilter([np.sqrt(1 - 0.97**2)], [1, -0.97], noise)[:, -n:]
+    columns = {
+        "time": np.datetime64("2024-01-01", "us") + np.arange(n) * np.timedelta64(1, "h"),
+        "heat": (20 + 2 * heat).round(1),
+        "mode": np.where(state > 0, "on", "off"),
+        "hum": np.where(outage > 1, np.nan, noise[0, :n].round(2)),
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+@pytest.mark.parametrize("order", ["dates", "counter", "rows"])
+def test_a_stretch_of_a_stationary_series_has_no_drift(order):
+    for seed in range(4):
+        table = readings(seed)
+        table = table.with_columns(time=pl.int_range(3100) / 2) if order == "counter" else table
+        table = table.drop("time") if order == "rows" else table
+        reference = table[:3000].sample(fraction=1, shuffle=order == "dates", seed=0)
+        result = gl.drift(reference, table[3000:])
+        assert result.drifted == () and "alike in 'heat', 'mode'" in " ".join(result.remarks)
+
+
+def test_periods_and_models_allow_for_a_series_too():
+    table = readings(0, 4000)
+    assert gl.drift(table[:3000], table[3000:], by="week").drifted == ()
+    model = gl.AutoDensity(trees=False, random_state=0).fit(table[:3000].drop("time"))
+    assert gl.drift(model, table[3000:3100].drop("time")).drifted == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "rows"),
+    [
+        ("heat", pl.col("heat") + 9, pl.lit(True)),
+        ("heat", pl.lit(23.0), pl.lit(True)),
+        ("heat", pl.col("heat") * 100, FEW),
+        ("hum", pl.col("hum") + 1.5, pl.lit(True)),
+    ],
+    ids=str,
+)
+def test_a_series_that_jumps_or_sticks_has_drifted(name, value, rows):
+    table = readings(0)
+    assert gl.drift(table[:3000], spoilt(name, value, rows, table[3000:])).drifted == (name,)
+
+
+@pytest.mark.parametrize("column", ["area", "shop"])
+def test_a_sorted_reference_is_no_series(column):
+    assert gl.drift(REFERENCE.sort(column), BATCH.filter(pl.col("shop") != "web")).drifted == (
+        "shop",
+    )
+    assert (
+        "area"
+        in gl.drift(
+            REFERENCE.sort(column), spoilt("area", pl.col("area") + 5, pl.lit(True))
+        ).drifted
+    )

@@ -1,7 +1,9 @@
 """`drift`: every event tested in every part of a batch, under one Bonferroni bound."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from genlearn.evaluation.drift.references import (
     drawn_from,
     model_in,
 )
+from genlearn.evaluation.drift.serial import Effects, Series
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,6 +39,7 @@ _FAMILY_SHARE = 0.3
 _IMPOSSIBLE_LEVEL = 0.032
 # Less than this share of rows is no drift, unless the reference has no such row at all.
 _SLIGHT_SHARE = 0.002
+_SLIGHT_EFFECT = 1.5
 _SLIGHT_AUC, _MOST_PRINTED, _MOST_RELATED = 0.05, 30, 300
 # Of a column's changes, those that say most of the cause come first.
 _FAULTS = ("impossible", "new level", "empty", "fraction", "link")
@@ -133,7 +137,7 @@ class _Comparison:
     """The `cells` of `n` rows of the reference, and then of a part of the batch.
 
     The part has that `share` of the false alarms. The cells `keys` define the `people`, and so
-    would put all rows with a wrong value in one group.
+    would put all rows with a wrong value in one group. `series` is the reference in order of time.
     """
 
     reference: TableReference
@@ -142,10 +146,16 @@ class _Comparison:
     n: int
     share: float
     keys: tuple[int, ...]
+    series: Series | None
 
     @classmethod
     def of(
-        cls, reference: TableReference, tables: AuditedTables, part: Part, share: float
+        cls,
+        reference: TableReference,
+        tables: AuditedTables,
+        part: Part,
+        share: float,
+        series: Series | None,
     ) -> "_Comparison":
         rows = {
             "real": slice(None) if part.reference is None else part.reference,
@@ -158,13 +168,36 @@ class _Comparison:
         people = np.concatenate([first, second + first.max() + 1])
         key = None if tables.grouping is None else tables.grouping.key
         keys = tuple(tables.schema.cells_named([key] if key else []))
-        return cls(reference, np.asfortranarray(np.vstack(cells)), people, len(first), share, keys)
+        both = np.asfortranarray(np.vstack(cells))
+        return cls(reference, both, people, len(first), share, keys, series)
+
+    @cached_property
+    def _length(self) -> float:
+        return self.series.length_of(self.cells[self.n :]) if self.series else 0.0
+
+    @cached_property
+    def _effects(self) -> dict[tuple[int, bool], Effects]:
+        return {}
+
+    def effects(self, j: int, kind: str = "shift") -> Effects:
+        """What the reference never has is a fault in a single row, whatever its neighbours are."""
+        if not (self.series and self._length) or (kind in _FAULTS and kind != "empty"):
+            return Effects()
+        if (key := (j, kind == "empty")) not in self._effects:
+            self._effects[key] = self.series.effects(*key, len(self.cells) - self.n, self._length)
+        return self._effects[key]
 
     def outcomes(self, events: Iterable[Event]) -> list[Outcome]:
         groups = self.people if self.people.max() + 1 < len(self.people) else None
         evidence = self.reference.evidence(self.n)
         found = (
-            outcome_of(event, self.n, None if event.cells == self.keys else groups, evidence)
+            outcome_of(
+                event,
+                self.n,
+                None if event.cells == self.keys else groups,
+                evidence,
+                self.effects(event.cells[0], event.kind),
+            )
             for event in events
         )
         return [*filter(None, found)]
@@ -248,6 +281,7 @@ def _changes(
     tables: AuditedTables,
     parts: list[Part],
     dated: list[int],
+    clock: int | None,
     rng: np.random.Generator,
 ) -> tuple[pl.DataFrame, list[str]]:
     """Of the whole batch and of each part, and remarks on what is too little to count."""
@@ -260,8 +294,16 @@ def _changes(
         (None, name, "missing", None, None, 0.0, "The batch lacks this column.")
         for name in tables.lacking
     ]
+    drawn, serial = isinstance(reference, ModelReference), dict[int, float]()
+
+    def series_of(rows: Any) -> Series | None:
+        return Series.of(tables.real[rows], tables.other, tables.schema.widths, clock, drawn)
+
+    series = series_of(slice(None))
     if as_whole:
-        whole = _Comparison.of(reference, tables, Part("", np.arange(len(tables.other))), share)
+        everything = Part("", np.arange(len(tables.other)))
+        whole = _Comparison.of(reference, tables, everything, share, series)
+        serial = {j: x for j in watched if (x := whole.effects(j).batch) > _SLIGHT_EFFECT}
         found, tested = whole.changes(watched, dated)
         lines += _lines(tables, None, found)
         moved = {j for outcome in found for j in outcome.cells}
@@ -273,12 +315,20 @@ def _changes(
         ]
     with progress.task("Comparing the parts", len(compared)) as advance:
         for part in compared:
-            comparison = _Comparison.of(reference, tables, part, share / len(compared))
+            of_part = series if part.reference is None or drawn else series_of(part.reference)
+            comparison = _Comparison.of(reference, tables, part, share / len(compared), of_part)
             lines += _lines(tables, part.name, comparison.changes(watched, dated)[0])
             advance()
-    # Trees would tell a model's draws from any real rows.
-    if as_whole and not lines and len(watched) > 1 and not isinstance(reference, ModelReference):
-        lines += _by_trees(tables, watched, rng)
+    if serial:
+        remarks.append(
+            f"Neighbouring rows are alike in {show_all(map(tables.schema.cell_name, serial))}, so "
+            f"the batch counts as fewer independent rows: as few as "
+            f"{max(len(tables.other) / max(serial.values()), 1):,.0f}."
+        )
+    # Trees would tell a model's draws from any real rows, and one stretch of a series from another.
+    independent = [j for j in watched if j not in serial]
+    if as_whole and not lines and len(independent) > 1 and not drawn:
+        lines += _by_trees(tables, independent, rng)
     return pl.DataFrame(lines, _CHANGES, orient="row"), remarks
 
 
@@ -288,8 +338,14 @@ def _named(changes: pl.DataFrame) -> tuple[str, ...]:
     return tuple(surest["column"].unique(maintain_order=True))
 
 
+def _counts_on(tables: AuditedTables, j: int) -> bool:
+    """Whether a number rises by even steps through the reference, and on through the batch."""
+    steps = np.diff(np.append(tables.real[:, j], tables.other[:, j]))
+    return bool((steps > 0).all() and np.isclose(steps, np.median(steps)).mean() > 0.9)
+
+
 def _dated(tables: AuditedTables, clocks: set[Any]) -> list[int]:
-    """The cells that must move: `clocks`, and dates that are mostly after the reference's."""
+    """The cells that must move: `clocks`, counters, and dates mostly after the reference's."""
 
     def is_later(j: int) -> bool:
         real, other = (
@@ -300,8 +356,21 @@ def _dated(tables: AuditedTables, clocks: set[Any]) -> list[int]:
     return [
         j
         for j, column in enumerate(tables.schema.columns)
-        if column.name in clocks or (column.dtype in ("date", "datetime") and is_later(j))
+        if column.name in clocks
+        or (column.kind == "number" and _counts_on(tables, j))
+        or (column.dtype in ("date", "datetime") and is_later(j))
     ]
+
+
+def _clock_among(tables: AuditedTables, dated: list[int], time: Any) -> int | None:
+    """The cell that puts rows in order of time."""
+    columns = tables.schema.columns
+    numbers = [j for j in dated if columns[j].kind == "number"]
+    named = (j for j in numbers if columns[j].name == time)
+    times = (
+        j for j in numbers if columns[j].dtype in ("date", "datetime") or _counts_on(tables, j)
+    )
+    return next(itertools.chain(named, times), None)
 
 
 def _columns(
@@ -388,7 +457,8 @@ def drift(
     clock = None if tables.grouping is None else tables.grouping.time
     cutter, parts = (None, []) if by is None else parts_of(tables, by, clock)
     dated = _dated(tables, {cutter, None if is_auto(time) else clock})
-    changes, remarks = _changes(against, tables, parts, dated, generator)
+    ordering = _clock_among(tables, dated, clock)
+    changes, remarks = _changes(against, tables, parts, dated, ordering, generator)
     if small := [part.name for part in parts if len(part.rows) < FEWEST_ROWS]:
         remarks.append(f"Too few rows to compare by themselves: {show_all(small)}.")
     if dated:

@@ -12,6 +12,7 @@ import scipy
 
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import show
+from genlearn.evaluation.drift.serial import Effects
 from genlearn.model.queries.description import plain_value
 from genlearn.table.schema import Column
 
@@ -19,6 +20,8 @@ _TAILS = np.array([0, 0.001, 0.005, 0.02])
 _BODY = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5])
 # So many of the commonest values are watched, if they are in so many rows.
 _MOST_VALUES, _FEWEST_ROWS = 60, 10
+# No series rests on a value that has less than this share of its rows, unless it is stuck.
+_SELDOM = 0.01
 
 
 class Event(NamedTuple):
@@ -57,8 +60,13 @@ def _design_effect(rows: Bools, groups: Ints) -> float:
     return max(float(excess @ excess / (len(rows) * share * (1 - share))), 1.0)
 
 
-def outcome_of(event: Event, n: int, groups: Ints | None, evidence: int) -> Outcome | None:
-    """The first `n` rows are the reference's, and tell as much as `evidence` real rows do."""
+def outcome_of(
+    event: Event, n: int, groups: Ints | None, evidence: int, serial: Effects
+) -> Outcome | None:
+    """The first `n` rows are the reference's, and tell as much as `evidence` real rows do.
+
+    `serial` allows for rows that resemble their neighbours in time.
+    """
     among = np.ones(len(event.rows), bool) if event.among is None else event.among
     rows, first = event.rows[among], int(among[:n].sum())
     if not 0 < first < len(rows):
@@ -70,7 +78,10 @@ def outcome_of(event: Event, n: int, groups: Ints | None, evidence: int) -> Outc
         # A model's draws have no groups, and would dilute those of the batch.
         groups = groups[among]
         effect = max(_design_effect(rows, groups), _design_effect(rows[first:], groups[first:]))
-    sizes = np.maximum(np.rint(np.array([first * evidence / n, size]) / effect), 1)
+    # A stretch that has mostly left the reference behind has moved, however slowly it varies.
+    departed = count > size / 2 and usual < (_SELDOM if event.kind == "value" else 1 / first)
+    effects = np.maximum(effect, Effects() if departed else serial)
+    sizes = np.maximum(np.rint(np.array([first * evidence / n, size]) / effects), 1)
     counts = np.rint(sizes * [usual, count / size])
     test = scipy.stats.hypergeom
     shape = sizes.sum(), counts.sum(), sizes[1]
