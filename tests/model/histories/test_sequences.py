@@ -62,3 +62,38 @@ def test_a_long_history_takes_few_steps(monkeypatch):
     assert np.diff(second).mean() == pytest.approx(3, abs=0.15)
     assert np.corrcoef(heat[1:], heat[:-1])[0, 1] == pytest.approx(0.9, abs=0.04)
     assert (count == np.arange(6000)).all()
+    # Where two pieces meet, a step is like any other: that of heat has a deviation of 1.03.
+    assert np.diff(heat)[63::64].std() == pytest.approx(1.03, abs=0.2)
+    assert np.diff(second)[63::64].std() < np.sqrt(2) + 0.25
+
+
+@pytest.mark.parametrize("width", [3, 0], ids=["state", "setting"])
+def test_a_lasting_value_changes_no_more_often_where_pieces_meet(width):
+    rng = np.random.default_rng(0)
+    spell = (rng.random(6000) < 0.02).cumsum()
+    values = rng.integers(1, 3, 6000).cumsum() % 3 if width else rng.normal(size=6000)
+    cells = np.column_stack([np.arange(6000.0) % 600, values[spell]])
+    limits = {0: WHOLE} if width else {0: WHOLE, 1: Limit()}
+    rows = SequenceFitter(trees=False)(
+        cells, np.array([0, width]), np.arange(6000) // 600, limits, time=0, period=(0, 600)
+    )
+    new = rows.draw(np.full((40, 2), np.nan), np.full(40, 600), limits, rng)
+    changes = np.diff(new[:, 1].reshape(40, 600)) != 0
+    assert changes.mean() == pytest.approx(0.02, abs=0.007)
+    assert changes[:, 63::64].mean() < 0.05
+
+
+def test_a_rare_final_state_keeps_its_share():
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(4, 14, 100)
+    ill, last = rng.random(lengths.sum()) < 0.4, lengths.cumsum() - 1
+    states = ill * 1.0
+    states[last[ill[last - 1]][:8]] = 2
+    cells = np.column_stack([np.concatenate([np.arange(n) for n in lengths]), states])
+    rows = SequenceFitter()(
+        cells, np.array([0, 3]), np.arange(100).repeat(lengths), {0: WHOLE}, time=0, period=(0, 600)
+    )
+    new = rows.draw(np.full((4000, 2), np.nan), np.tile(lengths, 40), {0: WHOLE}, rng)[:, 1]
+    last = np.tile(lengths, 40).cumsum() - 1
+    assert np.mean(new[last] == 2) == pytest.approx(0.08, abs=0.015)
+    assert (new == 2).sum() == (new[last] == 2).sum()

@@ -24,24 +24,38 @@ def shared_values(x: Floats, groups: Ints, min_count: int) -> Floats:
     return values[np.bincount(holders, minlength=len(values)) >= max(_LEAST_GROUPS, min_count)]
 
 
-@record("states", values="k")
+@record("states", values="k", closing=">=0 <=1")
 @dataclass(frozen=True, eq=False)
 class States:
     """The structural zeros of a Markov chain over `values`, and one more state for all others.
 
     `follows[tied, a, b]` says whether `b` can come after `a`, at a later time or at the same one.
     `placed[0]` says which states can be in a first row, `placed[1]` in a last one, and `placed[2]`
-    before another row.
+    before another row. A last row that would not be in one of the `finals` takes each with the
+    chance that `closing` has for it after the previous state, unless that is empty.
     """
 
     values: Floats
     follows: Bools
     placed: Bools
+    closing: Floats = field(default_factory=lambda: np.empty(0))
 
     def check(self) -> None:
         k = len(self.values) + 1
         if k < 2 or self.follows.shape != (2, k, k) or self.placed.shape != (3, k):
             raise ValueError("The steps between states are for other states.")
+        if self.closing.shape not in ((0,), (k, len(self.finals))):
+            raise ValueError("The chances of final states are for other states.")
+
+    @property
+    def finals(self) -> Floats:
+        """The values after which no row comes."""
+        return np.asarray(self.values[(self.placed[1] & ~self.placed[2])[:-1]])
+
+    def drawn_finals(self, previous: Floats, rng: np.random.Generator) -> Floats:
+        """By `closing`, and otherwise NaN."""
+        passed = self.closing[self.codes(previous)].cumsum(axis=1) <= rng.random((len(previous), 1))
+        return np.asarray(np.append(self.finals, np.nan)[passed.sum(axis=1)])
 
     def codes(self, x: Floats) -> Ints:
         return _codes(self.values, x)

@@ -17,7 +17,7 @@ import numpy as np
 from genlearn.conditional.base import Conditional, ConditionalLearner
 from genlearn.conditional.boosted import fit_conditional
 from genlearn.core import progress
-from genlearn.core.arrays import Bools, Floats, Ints, require_indices
+from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices
 from genlearn.core.records import record
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block
@@ -38,6 +38,7 @@ from genlearn.table.meanings.codes import is_empty
 # Histories of up to so many rows are drawn row by row, and longer ones in pieces of so many.
 _MOST_STEPS, _PIECE = 256, 64
 _REDRAWS = 5
+_TRIAL_GROUPS, _TRIAL_LENGTH = 2000, 24
 _MOST_ROWS, _MOST_CELLS = 100_000, 15_000_000
 
 
@@ -276,6 +277,58 @@ def _layout(
     return with_spikes(layout, cells)
 
 
+def _with_closing(model: Sequences, chances: dict[int, Floats]) -> Sequences:
+    def changed(step: SequenceStep) -> SequenceStep:
+        if step.cell not in chances or not (step.value and step.value.states):
+            return step
+        states = dataclasses.replace(step.value.states, closing=chances[step.cell])
+        return dataclasses.replace(step, value=dataclasses.replace(step.value, states=states))
+
+    return dataclasses.replace(
+        model, levels=(tuple(map(changed, model.levels[0])), *model.levels[1:])
+    )
+
+
+def _with_final_shares(
+    model: Sequences, rows: Block, lengths: Ints, limits: Limits, rng: np.random.Generator
+) -> Sequences:
+    """With as many histories that end in each final state as the real ones have.
+
+    A conditional learns from few last rows that they differ, and shrinks that away. Trial draws
+    show what is lacking, and what is gained if every history that can end so does.
+    """
+    values = (
+        step.value for step in model.levels[0] if step.value and step.value.column == step.cell
+    )
+    states = {x.column: x.states for x in values if x.states and len(x.states.finals)}
+    if not states:
+        return model
+    last, chosen = lengths.cumsum() - 1, np.resize(rng.permutation(len(lengths)), _TRIAL_GROUPS)
+    heads = rows.cells[(last + 1 - lengths)[chosen]]
+    short = np.minimum(lengths[chosen], _TRIAL_LENGTH)
+    weights = np.ones(len(last)) if rows.weights is None else rows.weights[last]
+
+    def shares(ends: Floats, weights: Floats) -> dict[int, Floats]:
+        return {j: np.average(ends[:, [j]] == x.finals, 0, weights) for j, x in states.items()}
+
+    def tried(chances: dict[int, Floats]) -> dict[int, Floats]:
+        drawn = _with_closing(model, chances).draw(heads, short, limits, rng)
+        return shares(drawn[short.cumsum() - 1], weights[chosen])
+
+    real, plain, most = shares(rows.cells[last], weights), tried({}), {}
+    for j, found in states.items():
+        # A final state comes only after those that it has been seen to.
+        before = found.codes(np.where(lengths > 1, rows.cells[last - 1, j], np.nan))
+        seen = np.eye(len(found.values) + 1, dtype=bool)[:, before] @ (
+            rows.cells[last][:, [j]] == found.finals
+        )
+        if (lacking := seen * np.maximum(real[j] - plain[j], 0)).any():
+            most[j] = ratio(lacking, lacking.sum(axis=1, keepdims=True))
+    gained = tried(most) if most else plain
+    needed = {j: ratio(real[j] - plain[j], gained[j] - plain[j]).clip(0, 1) for j in most}
+    return _with_closing(model, {j: most[j] * needed[j] for j in most})
+
+
 @dataclass(frozen=True, eq=False)
 class SequenceFitter:
     """The options of a fit. Without `trees`, every conditional is an additive regression."""
@@ -368,4 +421,5 @@ class SequenceFitter:
                 self._examples(model, wide, lengths, _spacing(k, top)) for k in range(top + 1)
             )
             levels = tuple(self._level(model, order, rows, groups, trend) for rows in examples)
-        return dataclasses.replace(model, levels=levels)
+            model = dataclasses.replace(model, levels=levels)
+            return _with_final_shares(model, wide._replace(cells=cells), lengths, limits, rng)

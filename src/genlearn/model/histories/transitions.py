@@ -15,6 +15,12 @@ from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.core.records import record
 from genlearn.io.sources.base import Block
 from genlearn.model.automatic.neighbours import Neighbours
+from genlearn.model.histories.bridges import (
+    GUIDED_CANDIDATES,
+    GUIDED_STEPS,
+    Persistence,
+    chosen_moves,
+)
 from genlearn.model.histories.constraints import States, Trend, states_of
 from genlearn.model.histories.context import FEW_LEVELS, NEW, RETURNS, STAYS, Context
 from genlearn.model.synthesis.chain import Task, recipe_for
@@ -85,7 +91,7 @@ class Transition:
     A `recurrence` works it out. `repeat` draws whether it stays or returns to an earlier value.
     `move` draws it from the previous value. `fresh` draws the value itself in a later
     row, and `first` in any other. Before all those, `opening` and `ending` work out a group's
-    first and last values.
+    first and last values. With `persistence`, `repeat` heads for the next row already drawn.
     """
 
     column: int
@@ -98,6 +104,7 @@ class Transition:
     states: States | None = None
     opening: Recurrence | None = None
     ending: Recurrence | None = None
+    persistence: Persistence | None = None
 
     def check(self, context: Context) -> None:
         require_indices("a history's columns", np.array([self.column]), len(context.widths))
@@ -118,12 +125,47 @@ class Transition:
         if self.states is not None:
             self.states.check()
 
+    def _repeated(
+        self, rows: Floats, context: Context, stride: int, rng: np.random.Generator, balanced: bool
+    ) -> Floats:
+        """The values that come from other rows, and NaN where a new one is to be drawn."""
+        assert self.repeat is not None
+        lags = context.lags(self.column)
+        previous, recalled, anchor = rows.T[[lags.previous, lags.recalled, lags.anchor]]
+        kind = self.repeat.draw(rows, rng, balanced)
+        x: Floats = np.select([kind == STAYS, kind == RETURNS], [previous, recalled], np.nan)
+        if self.persistence is None or not (at := ~np.isnan(anchor)).any():
+            return x
+        rows, previous, anchor = rows[at], previous[at], anchor[at]
+        change = 1 - self.repeat.conditional.forecast(rows).by_level()[:, STAYS]
+        arrived, direct = previous == anchor, self._allowed(anchor, rows, context, stride)
+        # Where another state must come between, the first change has half the rows.
+        ahead = rows[:, context.progress.ahead] / stride // np.where(arrived | direct, 1, 2)
+        stays, lands = self.persistence.toward(change, arrived, ahead, rng)
+        x[at] = np.select(
+            [stays, lands & direct, kind[at] == RETURNS], [previous, anchor, x[at]], np.nan
+        )
+        return x
+
+    def _guided(
+        self, x: Floats, rows: Floats, context: Context, stride: int, rng: np.random.Generator
+    ) -> None:
+        """Draw the last moves of a piece again, so that its last step is like any other."""
+        lags, ahead = context.lags(self.column), rows[:, context.progress.ahead] / stride
+        previous, anchor = rows[:, lags.previous], rows[:, lags.anchor]
+        if len(at := np.flatnonzero((ahead <= GUIDED_STEPS) & ~np.isnan(previous + anchor))):
+            tried = self._proposed(rows[at.repeat(GUIDED_CANDIDATES)], context, stride, rng, False)[
+                0
+            ]
+            tried = tried.reshape(len(at), -1)
+            chosen = chosen_moves(tried, previous[at], anchor[at], ahead[at], rng)
+            x[at] = tried[np.arange(len(at)), chosen]
+
     def _proposed(
-        self, rows: Floats, context: Context, rng: np.random.Generator, balanced: bool
+        self, rows: Floats, context: Context, stride: int, rng: np.random.Generator, balanced: bool
     ) -> tuple[Floats, Bools]:
         """Values, and which of them are repeats although they were drawn to be new."""
-        lags = context.lags(self.column)
-        previous, recalled = rows[:, lags.previous], rows[:, lags.recalled]
+        previous = rows[:, context.lags(self.column).previous]
         x = np.full(len(rows), np.nan) if self.recurrence is None else self.recurrence(rows)
         for formula, at in zip(
             (self.opening, self.ending), _places(rows, context)[1], strict=False
@@ -132,9 +174,7 @@ class Transition:
                 x = np.where(at, formula(rows), x)
         later = np.isnan(x) & ~np.isnan(previous)
         if self.repeat is not None and later.any():
-            kind = self.repeat.draw(rows[later], rng, balanced)
-            earlier = previous[later], recalled[later]
-            x[later] = np.select([kind == STAYS, kind == RETURNS], earlier, np.nan)
+            x[later] = self._repeated(rows[later], context, stride, rng, balanced)
         if self.move is not None and (at := later & np.isnan(x)).any():
             x[at] = self.move.draw(rows[at], previous[at], rng, balanced)
         fresh = np.isnan(x)
@@ -177,12 +217,20 @@ class Transition:
     ) -> Floats:
         """A value for each row, within its `ends`, that its history allows."""
         (low, high), lags = self.window(rows, ends, context, stride), context.lags(self.column)
-        x, stale = self._proposed(rows, context, rng, True)
+        x, stale = self._proposed(rows, context, stride, rng, True)
+        if self.move is not None:
+            self._guided(x, rows, context, stride, rng)
+        if self.states is not None and len(self.states.closing):
+            final = self.states.drawn_finals(rows[:, lags.previous], rng)
+            last = rows[:, context.progress.remaining] == 0
+            closes = last & ~np.isnan(final) & ~np.isin(x, self.states.finals)
+            closes &= self._allowed(final, rows, context, stride)
+            x, stale = np.where(closes, final, x), stale & ~closes
         wrong = stale | (x < low) | (x > high) | ~self._allowed(x, rows, context, stride)
         if not len(at := np.flatnonzero(wrong)):
             return x
         each = at.repeat(_CANDIDATES)
-        tried, stale = self._proposed(rows[each], context, rng, False)
+        tried, stale = self._proposed(rows[each], context, stride, rng, False)
         if self.states is not None:
             # As a last resort, every state is a candidate.
             values = rng.permuted(np.tile(self.states.values, (len(at), 1)), axis=1)
@@ -441,9 +489,14 @@ class TransitionFitter:
 
         if _repeats(x[later], change[later], repeat[later], width):
             returns = _returns(x[later], repeat[later], width)
-            return fitted(lags.repeat if returns else lags.stays)
-        plain = fitted(None)
-        return fitted(lags.stays) if self._stays_too_seldom(plain, later) else plain
+            found = fitted(lags.repeat if returns else lags.stays)
+        elif self._stays_too_seldom(found := fitted(None), later):
+            found = fitted(lags.stays)
+        if found.repeat is None or np.isnan(cells[:, lags.anchor]).all():
+            return found
+        shares = np.unique(x[known], return_counts=True)[1] / known.sum()
+        persistence = Persistence(float(moved.sum() / later.sum()), float(shares @ shares))
+        return dataclasses.replace(found, persistence=persistence)
 
     def _stays_too_seldom(self, transition: Transition, later: Bools) -> bool:
         """A predictive check, on the real rows' own features."""
