@@ -23,13 +23,16 @@ from benchmarks.harness import duration, print_machine, print_table
 from benchmarks.synthesis import read
 
 TRAINING_ROWS, LEAST_HELD_ROWS, MOST_LEVELS = 3000, 30, 100
+# A model refuses questions about a level that few people have, and a person may have several rows.
+LEAST_LEVEL_ROWS = 10
 
 
 def random_condition(column, rng):
-    """Any level, or any value of a few; or else one to two fifths of the column's values."""
+    """A level or one of a few values, but not the rarest; or else one to two fifths of them."""
     values = column.dropna()
     if not pd.api.types.is_numeric_dtype(values) or values.nunique() <= 10:
-        return values.unique().tolist()[rng.integers(values.nunique())]
+        kept = values[values.isin(values.value_counts().loc[lambda n: n >= LEAST_LEVEL_ROWS].index)]
+        return kept.unique().tolist()[rng.integers(kept.nunique())]
     width = rng.integers(1, 3)
     start = rng.integers(6 - width)
     low, high = values.quantile([start / 5, (start + width) / 5], interpolation="lower")

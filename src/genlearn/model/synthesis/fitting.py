@@ -24,9 +24,18 @@ from genlearn.model.automatic.density import at_most, fit_density, given_class, 
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
 from genlearn.model.protection.masking import Mask
-from genlearn.model.synthesis.chain import Chain, Spike, WideLayout, fit_chain, with_margins
+from genlearn.model.synthesis.calibration import fit_calibration
+from genlearn.model.synthesis.chain import (
+    Chain,
+    ChainStep,
+    Drawing,
+    Spike,
+    WideLayout,
+    fit_chain,
+    matched,
+)
 from genlearn.model.synthesis.synthesizer import Synthesizer
-from genlearn.rules.base import Limits
+from genlearn.rules.base import LABEL, Limits
 from genlearn.rules.links import with_labels
 from genlearn.table.derived import DerivedInputs
 from genlearn.table.meanings.codes import is_empty
@@ -83,6 +92,28 @@ def with_spikes(layout: WideLayout, cells: Floats) -> WideLayout:
             if point_masses(counts)[top] and counts[top] >= 0.02 * counts.sum():
                 spikes.append(Spike(j, float(values[top]), (top == len(values) - 1) - (top == 0)))
     return dataclasses.replace(layout, spiked=tuple(spikes))
+
+
+# The fewest and the most drawn rows on which the chain is matched to the real ones.
+_CHAIN_ROWS = 8000, 24_000
+
+
+def _with_margins(
+    chain: Chain, layout: WideLayout, rows: Block, limits: Limits, rng: np.random.Generator
+) -> tuple[tuple[ChainStep, ...], Floats]:
+    """The steps, each matched on rows that those before it have drawn; and those wide rows."""
+    n = len(rows.cells)
+    weights = np.ones(n) if rows.weights is None else rows.weights
+    size = int(np.clip(4 * n, *_CHAIN_ROWS))
+    labels = rng.choice(rows.cells[:, LABEL], size, p=weights / weights.sum())
+    drawing = Drawing(layout, layout.capped(limits), True, labels, rng)
+    real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
+    steps = []
+    with progress.task("Matching each column's distribution", len(chain.steps)) as advance:
+        for step in chain.steps:
+            steps.append(matched(step, drawing, real.get(step.cell), weights))
+            advance()
+    return tuple(steps), drawing.seen
 
 
 # The chain and the mixture are compared on about so many held-out rows.
@@ -160,5 +191,6 @@ class SynthesizerFitter:
             chain = fit_chain(learner, layout, wide, widths, units, self.seed, self.n_threads)
             if is_auto(self.trees) and self.mixture_is_better(chain, fewer, widths, units):
                 return synthesizer
-            steps = with_margins(chain, layout, wide, limits, rng)
-        return dataclasses.replace(synthesizer, chain=steps)
+            steps, drawn = _with_margins(chain, layout, wide, limits, rng)
+            calibration = fit_calibration(wide, drawn, widths, layout.width, self.mask.min_count)
+        return dataclasses.replace(synthesizer, chain=steps, calibration=calibration)

@@ -14,8 +14,9 @@ from genlearn.core.records import record
 from genlearn.mixture.joint import Condition, Given
 from genlearn.model.abilities import Draw, RowDrawer
 from genlearn.model.density import Mixture
+from genlearn.model.synthesis.calibration import SURPLUS, Calibration
 from genlearn.model.synthesis.chain import ChainStep, Drawing, WideLayout
-from genlearn.rules.base import LABEL, rounded
+from genlearn.rules.base import LABEL, Limits, rounded
 from genlearn.rules.completion import Completion
 from genlearn.rules.links import with_labels
 
@@ -33,11 +34,13 @@ class Synthesizer(RowDrawer):
     """Draws from the `chain` if there is one, and else from `mixture`, a density of wide rows.
 
     The mixture has exact conditionals, so it also meets conditions too rare for the chain.
+    The `calibration` chooses among the chain's rows.
     """
 
     layout: WideLayout
     mixture: Mixture
     chain: tuple[ChainStep, ...] = ()
+    calibration: Calibration | None = None
 
     def check(self, widths: Ints, n_classes: int) -> None:
         self.layout.check(widths, n_classes)
@@ -45,6 +48,8 @@ class Synthesizer(RowDrawer):
         self.mixture.check(wide, n_classes)
         for step in self.chain:
             step.check(self.layout, np.append(wide, n_classes))
+        if self.calibration is not None:
+            self.calibration.check(len(wide) + 1)
 
     def with_priors(self, priors: Floats) -> Self:
         return dataclasses.replace(self, mixture=self.mixture.with_priors(priors))
@@ -84,6 +89,18 @@ class Synthesizer(RowDrawer):
             fit &= met | (np.isnan(x) & (condition.option == "bounds"))
         return fit
 
+    def _through_chain(
+        self, limits: Limits, empty: bool, labels: Floats, rng: np.random.Generator
+    ) -> Floats:
+        if self.calibration is None:
+            return Drawing(self.layout, limits, empty, labels, rng).through(self.chain)
+        # Choosing one row of two would not give each its chance, so a few are the first of more.
+        wanted = np.resize(labels, max(len(labels), _LEAST_ROUND))
+        candidates = np.resize(wanted, int(SURPLUS * len(wanted)))
+        drawing = Drawing(self.layout, limits, empty, candidates, rng)
+        rows = drawing.through(self.chain)
+        return rows[self.calibration.chosen(drawing.seen, wanted, rng)[: len(labels)]]
+
     def _from_chain(self, given: Given) -> _Propose | None:
         # The filter sees to the conditions. Reflecting values into them would bias the rows.
         limits = {
@@ -96,7 +113,7 @@ class Synthesizer(RowDrawer):
             labels = np.full(n, np.nan)
             if given.by_class:
                 labels[:] = rng.choice(len(shares), n, p=shares / shares.sum())
-            return Drawing(self.layout, limits, given.empty, labels, rng).through(self.chain)
+            return self._through_chain(limits, given.empty, labels, rng)
 
         if not self.chain or not shares.any():
             return None
