@@ -14,3 +14,40 @@ def test_new_rows_keep_a_formula_with_a_few_exceptions(exceptions, links, kept):
     model = gl.AutoDensity(links=links, trees=False, random_state=0)
     new = model.fit({"net": net, "tax": tax, "total": total}).sample(300, rng=0)
     assert (new["total"] == new["net"] + new["tax"]).all() == kept
+
+
+def sales(n=1200):
+    rng = np.random.default_rng(1)
+    town = rng.integers(0, 12, n)
+    listed = np.datetime64("2020-01-01") + rng.integers(0, 200, n)
+    return {
+        "town": np.array([f"town {chr(97 + each)}" for each in town]),
+        "county": np.array(["north", "south", "east"])[town % 3],
+        "listed": listed,
+        "sold": listed + rng.integers(1, 90, n),
+        "agent": rng.choice(["Abel", "Baker", "Cole", "Dunn"], n),
+    }
+
+
+def drawn(table):
+    return gl.AutoDensity(trees=False, random_state=0).fit(table).sample(3000, rng=0)
+
+
+def test_new_rows_keep_a_lookup_and_an_order_with_a_few_exceptions():
+    table = sales()
+    counties = dict(zip(table["town"], table["county"], strict=True))
+    table["county"][:12] = np.where(table["county"][:12] == "north", "south", "north")
+    table["sold"][12:20] = table["listed"][12:20] - 40
+    table["town"][20:23] = "twon a", "tonw b", "own c"
+    new = drawn(table)
+    assert (np.asarray(new["listed"]) <= np.asarray(new["sold"])).all()
+    pairs = set(zip(new["town"], new["county"], strict=True))
+    assert {pair for pair in pairs if pair[0] in counties} == set(counties.items())
+
+
+def test_exceptions_that_have_a_cause_are_drawn_too():
+    table = sales()
+    table["agent"][:18] = "auction"
+    table["sold"][:18] = table["listed"][:18] - 40
+    new = drawn(table)
+    assert (np.asarray(new["listed"]) > np.asarray(new["sold"])).mean() > 0.005
