@@ -1,11 +1,12 @@
 """How many planted errors `gl.clean` finds in real tables, and how many other cells it changes.
 
-python -m benchmarks.cleaning FILE... [--rows N] [--seed N] [--show]
+python -m benchmarks.cleaning FILE... [--rows N] [--seeds N...] [--category COL...] [--show]
 
 One error goes into each of 2% of the rows. It is gross if it is a misspelling, or a number that
 lies beyond its column's true range by more than a tenth of that range. The peers score a cell by
 its robust z-score (a level by its rarity), or by an isolation forest: the row's score, times what
-the row gains when the cell is given its column's median.
+the row gains when the cell is given its column's median. Counts are summed over the seeds,
+and average precisions are averaged.
 """
 
 import argparse
@@ -81,8 +82,8 @@ def peers(table):
     return z, whole[:, None] * np.transpose(gains)
 
 
-def measure(path, rows, seed, show):
-    table = gl.read_table(path).cast({pl.Categorical: pl.String})
+def measure(table, rows, seed, show):
+    """The counts of gross errors and other cells, changed and in all; precisions; the time."""
     table = table.sample(min(rows, len(table)), seed=seed, shuffle=True)
     spoilt, wrong, gross = planted(table, np.random.default_rng(seed))
     start = time.process_time()
@@ -99,10 +100,21 @@ def measure(path, rows, seed, show):
     precisions = [
         average_precision_score(wrong.ravel(), each.ravel()) for each in (scores, *peers(spoilt))
     ]
+    counts = [mask.sum() for mask in (changed & gross, gross, changed & ~wrong, ~wrong)]
+    return [*counts, *precisions, seconds]
+
+
+def pooled(path, given):
+    names = gl.scan_table(path).columns
+    kinds = {name: "category" for name in given.category if name in names}
+    table = gl.read_table(path, kinds=kinds).cast({pl.Categorical: pl.String})
+    each = np.array([measure(table, given.rows, seed, given.show) for seed in given.seeds])
+    found, gross, changed, others = each[:, :4].sum(axis=0)
+    *precisions, seconds = each[:, 4:].mean(axis=0)
     return [
         path.stem,
-        f"{(changed & gross).sum()} of {gross.sum()}",
-        f"{2000 * (changed & ~wrong).sum() / (~wrong).sum():.2f}",
+        f"{found:.0f} of {gross:.0f} ({found / gross:.0%})",
+        f"{2000 * changed / others:.2f}",
         *(f"{precision:.2f}" for precision in precisions),
         f"{precisions[0] / max(precisions[1:]):.1f}",
         duration(seconds),
@@ -113,12 +125,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--rows", type=int, default=3000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--category", nargs="+", default=[], help="columns to read as levels")
     parser.add_argument("--show", action="store_true", help="list the misses and wrong changes")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     header = ["table", "gross errors found", "other cells changed in 2,000", "average precision"]
     print_table(
         [*header, "of z-scores", "of the forest", "ratio", "processor time"],
-        (measure(path, given.rows, given.seed, given.show) for path in given.files),
+        (pooled(path, given) for path in given.files),
     )

@@ -130,3 +130,89 @@ def test_bad_input_is_refused():
         gl.clean(sales().head(10))
     with pytest.raises(ValueError, match="threshold must be"):
         gl.clean(sales(), threshold=90)
+
+
+def changes_of(table):
+    return gl.clean(table).changes.select("row", "column", "now", "reason").rows()
+
+
+def test_decimals_give_away_another_unit():
+    weight = np.random.default_rng(6).normal(70, 15, 400).round()
+    weight[:2] = 154.323, 99.208  # 70 and 45 kilograms, in pounds
+    result = gl.clean({"weight": weight})
+    assert result.changes.select("row", "now", "reason").rows() == [
+        (0, "70", "another unit, as pounds for kilograms")
+    ]
+    assert result.scores["weight"][1] > 10 * result.scores["weight"][2:].max()
+
+
+def test_decimals_that_are_usual_in_part_of_the_range_stay():
+    age = np.random.default_rng(7).integers(1, 80, 600).astype(float)
+    age[:9] = 0.17, 0.33, 0.42, 0.5, 0.67, 0.75, 0.83, 0.92, 28.5
+    assert changes_of({"age": age}) == []
+
+
+def test_a_code_among_rare_amounts_is_found():
+    snow = np.zeros(500)
+    snow[:7] = 9999, 1, 2, 2, 5, 12, 27
+    assert changes_of({"snow": snow}) == [(0, "snow", "0", "a code for no value")]
+
+
+def test_swapped_levels_and_dates_are_put_back():
+    rng = np.random.default_rng(8)
+    listed = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 500), "D")
+    true = pd.DataFrame(
+        {
+            "kind": rng.choice(["flat", "terrace", "villa"], 500),
+            "tenure": rng.choice(["freehold", "leasehold"], 500),
+            "listed": listed,
+            "sold": listed + pd.to_timedelta(np.append(40, rng.integers(1, 60, 499)), "D"),
+        }
+    )
+    table = true.copy()
+    table.iloc[0, 2:] = true.iloc[0, [3, 2]]
+    table.iloc[1:5, :2] = true.iloc[1:5, [1, 0]]
+    pd.testing.assert_frame_equal(gl.clean(table).table, true)
+
+
+def test_answers_on_one_scale_are_not_taken_for_swapped():
+    contrary = np.arange(400) < 8
+    first = np.random.default_rng(9).choice(
+        ["agree", "neutral", "disagree"], 400, p=[0.9, 0.08, 0.02]
+    )
+    second = np.random.default_rng(10).choice(["disagree", "neutral"], 400, p=[0.9, 0.1])
+    table = {
+        "first": np.where(contrary, "disagree", first),
+        "second": np.where(contrary, "agree", second),
+        "alive": np.where(contrary, "no", "yes"),
+        "dead": np.where(contrary, "yes", "no"),
+    }
+    assert changes_of(table) == []
+
+
+def test_short_words_are_misspelt_only_outside_a_series():
+    place = ["near bay", "inland", "area_415"] * 60 + ["near ay", "area415"]
+    stage = ["stage IIA", "stage III", "stage IIB"] * 60 + ["stage II", "stage IA"]
+    changes = changes_of({"place": place, "stage": np.roll(stage, 7)})
+    assert [now for _, _, now, _ in changes] == ["near bay", "area_415"]
+
+
+def test_a_file_s_other_cases_are_listed_as_changes(tmp_path):
+    (tmp_path / "towns.csv").write_text("town\nLEEDS\n" + "Leeds\nYork\n" * 20)
+    assert changes_of(tmp_path / "towns.csv") == [(0, "town", "Leeds", "misspelt")]
+
+
+def test_a_sum_that_lacks_a_term_is_listed_and_left():
+    rng = np.random.default_rng(11)
+    principal, interest = rng.integers(100, 5000, (2, 1000))
+    late_fees = rng.integers(15, 60, 1000) * (np.arange(1000) < 18)
+    table = {"principal": principal, "interest": interest, "paid": principal + interest + late_fees}
+    result = gl.clean(table)
+    assert result.changes.is_empty() and set(result.doubtful["row"]) == set(range(18))
+
+
+def test_zeros_that_bear_each_other_out_stay():
+    rng = np.random.default_rng(12)
+    calls, minutes = rng.normal(100, 15, 800).round(), rng.normal(150, 50, 800).clip(5).round(1)
+    calls[:2], minutes[0] = 0, 0
+    assert [row for row, *_ in changes_of({"calls": calls, "minutes": minutes})] == [1]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +13,12 @@ from genlearn.core.arrays import Bools, Floats, Seed
 from genlearn.core.messages import Display, Displayed, held_warnings, show
 from genlearn.core.options import seed_of
 from genlearn.core.threads import serial_blas, thread_count
+from genlearn.io.reading import scan_table
 from genlearn.io.sources.base import Block, pick_evenly
 from genlearn.io.sources.meanings import stating, with_meanings
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
-from genlearn.model.cleaning.judging import FEWEST_VALUES, LISTED, Judge
+from genlearn.model.cleaning.judging import FEWEST_VALUES, Judge
 from genlearn.model.queries.imputation import require_few_columns
 from genlearn.table.decoding import fill, to_polars, written_values
 from genlearn.table.frames import Table, is_dask, is_scan
@@ -76,6 +78,9 @@ def judged(
     data: Any, rng: Seed, n_threads: int | None, kinds: Any = None, **keys: Any
 ) -> tuple[Table, Judge]:
     """A table, and the verdicts on its cells. `keys` are the options `group` and `time`."""
+    if isinstance(data, str | os.PathLike):
+        # The reader would merge levels that differ in case, and no change would be listed.
+        data = scan_table(data, case="keep")
     data = data if is_scan(data) else open_table(data)
     require_few_columns(data)
     seed, n_threads = seed_of(rng, "rng"), thread_count(n_threads)
@@ -188,7 +193,7 @@ def clean(
     return Cleaning(
         table=fill(opened, match_columns(judge.schema, opened), judge.columns, new, overwrite=True),
         changes=_cells(judge, changed),
-        doubtful=_cells(judge, (scores >= LISTED) & ~changed).rename({"now": "suggested"}),
+        doubtful=_cells(judge, judge.listed & ~changed).rename({"now": "suggested"}),
         scores=pl.DataFrame({c.name: scores[:, j] for j, c in enumerate(judge.columns)}),
         links=tuple(judge.links.texts),
     )

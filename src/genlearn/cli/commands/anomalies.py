@@ -1,5 +1,6 @@
 """`genlearn anomalies`."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,6 +76,7 @@ def anomalies(
         from genlearn.cli.inputs import scanned
         from genlearn.evaluation.cleaning import judged, odd_rows
 
+        files = dataclasses.replace(files, case=files.case or "keep")
         table, judge = judged(scanned(model_file, files), 0, threads, **group_options(group, time))
         write_rows(scored([(table.native, odd_rows(judge, blame))]), output)
     elif group or time:

@@ -1,5 +1,6 @@
 """`genlearn clean`."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -73,6 +74,8 @@ def clean(
     for path in output, changes, doubtful:
         writer_for(path or "")
     options = {"rng": seed, "n_threads": threads, **group_options(group, time)}
+    # Levels that the reader merged would be missing from the changes.
+    files = dataclasses.replace(files, case=files.case or "keep")
     result = gl.clean(scanned(data, files), threshold=threshold, **options)
     for cells, path in (result.changes, changes), (result.doubtful, doubtful):
         if path is not None:

@@ -22,17 +22,16 @@ from genlearn.core.threads import ordered_map
 from genlearn.io.sources.base import Block, part_of
 from genlearn.model.automatic.neighbours import Neighbours
 from genlearn.model.automatic.pools import GroupLearner, PoolOptions
-from genlearn.model.cleaning.margins import Axis, Tails, kernel_centres, marginal_density, student
+from genlearn.model.cleaning.margins import Axis, Marginal, Tails, student
 from genlearn.model.density import Opinions
 
 _CENTRE_TREES = TreeSettings(learning_rate=0.2, num_leaves=12, num_iterations=60, refit=False)
 _SCALE_TREES = TreeSettings(
     learning_rate=0.25, num_leaves=6, num_iterations=25, min_data_in_leaf=40, refit=False
 )
-_DEGREES_OF_FREEDOM = 4
 # In spreads of the column. Links see to relations that are more exact.
 _LEAST_SCALE = 0.02
-_LEAST_UNRELATED, _UNSIGNED = 0.002, 0.02
+_LEAST_UNRELATED = 0.002
 # Trees can't follow a row beyond the others, so the linear mixtures keep this share of the say.
 _LINEAR_SHARE = 0.05
 # Inputs are cut off here, in spreads, so that no mixture overflows.
@@ -48,28 +47,34 @@ class NumberForecast:
     linear: Floats
     scale: Floats
     unrelated: float
-    kernels: Floats
+    marginal: Marginal
     tails: Tails
 
     def guess(self) -> Floats:
-        return self.axis.rounded(self.axis.values(np.clip(self.centre, *self.kernels[[0, -1]])))
+        return self.axis.rounded(self.axis.values(np.clip(self.centre, *self.marginal.ends)))
 
     def related(self, scores: Floats) -> Floats:
-        usual = student(scores, self.centre, self.scale, _DEGREES_OF_FREEDOM)
+        usual = student(scores, self.centre, self.scale)
         wide = 2 * self.scale + abs(self.linear - self.centre) / 4
-        beyond = student(scores, self.linear, wide, _DEGREES_OF_FREEDOM)
+        beyond = student(scores, self.linear, wide)
         return (1 - _LINEAR_SHARE) * usual + _LINEAR_SHARE * beyond
+
+    def of_repair(self, values: Floats) -> Floats:
+        """The density of a repair. The row must point to it: a possible one explains nothing."""
+        scores = self.axis.scores(values)
+        return self.related(scores) * self.marginal.support(scores) * self.axis.slope(values)
 
     def _chance_of_negative(self) -> Floats:
         """Zero is the limit of most columns that stay above it, unless the row points below."""
-        return np.where(self.linear < self.axis.scores(np.zeros(1)) - self.scale, 1.0, _UNSIGNED)
+        below = self.linear < self.axis.scores(np.zeros(1)) - self.scale
+        return np.where(below, 1.0, self.tails.negative)
 
     def density(self, values: Floats) -> Floats:
         scores = self.axis.scores(values)
-        marginal = marginal_density(self.kernels, scores)
+        marginal = self.marginal.density(scores)
         mixed = (1 - self.unrelated) * self.related(scores) + self.unrelated * marginal
         mixed *= self.tails.damping(scores, self.linear)
-        if self.axis.values(self.tails.ends)[0] >= 0:
+        if self.tails.negative < 1:
             mixed *= np.where(values < 0, self._chance_of_negative(), 1.0)
         return np.asarray(np.maximum(mixed * self.axis.slope(values), 1e-300))
 
@@ -110,7 +115,7 @@ class _NumberModel:
     centre_trees: list[Forest | None]
     scale_trees: list[Forest | None]
     typical_miss: float
-    kernels: Floats
+    marginal: Marginal
     tails: Tails
     unrelated: float = 0.05
 
@@ -120,15 +125,15 @@ class _NumberModel:
         scale = self.typical_miss * np.exp(_by_fold(self.scale_trees, features, folds))
         rounding = self.axis.step * self.axis.slope(self.axis.values(np.clip(centre, -9, 9))) / 3
         scale = np.hypot(np.maximum(scale, _LEAST_SCALE), rounding)
-        margin = self.unrelated, self.kernels, self.tails
+        margin = self.unrelated, self.marginal, self.tails
         return NumberForecast(self.axis, centre, opinions[-1], scale, *margin)
 
 
 class _Group:
     """The conditionals of the cells of one `learner`, given one another."""
 
-    def __init__(self, learner: GroupLearner, axes: Mapping[int, Axis]) -> None:
-        self.learner, self.columns = learner, learner.columns.tolist()
+    def __init__(self, learner: GroupLearner, axes: Mapping[int, Axis], trees: bool) -> None:
+        self.learner, self.columns, self.trees = learner, learner.columns.tolist(), trees
         self.axes = {at: axes[j] for at, j in enumerate(self.columns) if j in axes}
         self.training = self._opinions(learner.cells, learner.folds, with_levels=False)
         models = ordered_map(self._number, list(self.axes), learner.options.n_threads)
@@ -162,7 +167,7 @@ class _Group:
 
         def boosted(objective: str, settings: TreeSettings, y: Floats) -> list[Forest | None]:
             n_folds = len(learner.panels[0])
-            if np.bincount(folds, minlength=n_folds).min() < 15 or not np.ptp(y):
+            if not self.trees or np.bincount(folds, minlength=n_folds).min() < 15 or not np.ptp(y):
                 return []
             rest = y, np.ones(len(y)), folds, np.zeros(len(y))
             examples = Examples(features, learner.widths > 0, *rest)
@@ -176,10 +181,13 @@ class _Group:
         misses = np.minimum(misses, np.quantile(misses, 0.99)) + _LEAST_SCALE / 4
         typical = float(misses.mean())
         scale_trees = boosted("gamma", _SCALE_TREES, misses / typical)
-        margin = kernel_centres(target), Tails.of(target, self.axes[j])
+        margin = (
+            Marginal.of(target, self.axes[j].scores(self.axes[j].masses)),
+            Tails.of(target, self.axes[j]),
+        )
         model = _NumberModel(self.axes[j], weights, centre_trees, scale_trees, typical, *margin)
         related = model.forecast(scores, j, opinions, folds).related(target)
-        marginal, share = marginal_density(model.kernels, target), model.unrelated
+        marginal, share = model.marginal.density(target), model.unrelated
         for _ in range(30):
             posterior = share * marginal / (share * marginal + (1 - share) * related)
             share = max((posterior.sum() + 1) / (len(rows) + 2), _LEAST_UNRELATED)
@@ -196,14 +204,23 @@ class _Group:
 
 
 class HeldOutConditionals:
-    """Learnt from `rows`, for the categories and the numbers that have `axes`."""
+    """Learnt from `rows`, for the categories and the numbers that have `axes`.
+
+    Without `trees` they are rougher, and take a fraction of the time.
+    """
 
     def __init__(
-        self, rows: Block, widths: Ints, axes: Mapping[int, Axis], seed: int, n_threads: int | None
+        self,
+        rows: Block,
+        widths: Ints,
+        axes: Mapping[int, Axis],
+        seed: int,
+        n_threads: int | None,
+        trees: bool,
     ) -> None:
         self.axes, self.widths, n = axes, widths, len(rows.cells)
         kept = np.sort(np.random.default_rng(seed).permutation(n)[: BUDGETS.filling_rows])
-        sample = part_of(rows, kept)
+        self.sampled, sample = kept, part_of(rows, kept)
         sample = sample._replace(cells=self._scores(sample.cells))
         options = PoolOptions(fit_conditional, widths == 0, False, seed, n_threads)
         learners = [
@@ -216,7 +233,7 @@ class HeldOutConditionals:
         of_group[members[kept]] = learners[0].folds
         self.folds = of_group[members]
         self.folds[kept] = learners[0].folds
-        self.groups = [_Group(learner, axes) for learner in learners]
+        self.groups = [_Group(learner, axes, trees) for learner in learners]
 
     def _scores(self, cells: Floats) -> Floats:
         scores = np.where(self.widths > 0, cells, np.nan)

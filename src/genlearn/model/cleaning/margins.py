@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from genlearn.core.arrays import Bools, Floats
 
@@ -13,17 +12,16 @@ _POINT_MASS, _SPARSE = 0.1, 0.03
 _MOST_KERNELS, _BANDWIDTH, _BROAD_SHARE = 200, 0.15, 0.1
 # The normal distribution's 5% and 95% points are so many standard deviations apart.
 _SPAN = 3.29
-_LARGEST = 1e100
+_LARGEST, _UNSIGNED = 1e100, 0.02
 _SECONDS = (86400.0, 3600.0, 60.0, 1.0)
 # A tail is measured between the quantile of the outer share and that of so many times as much.
 _OUTER_SHARE, _INNER, _EXCESSES, _LEAST_REACH = 0.004, 8, 3.0, 0.25
 
 
-def student(x: Floats, centre: Floats | float, scale: Floats | float, df: float) -> Floats:
-    """The density of Student's t."""
-    constant = special.poch(df / 2, 0.5) / np.sqrt(df * np.pi)
-    ratio = np.clip((x - centre) / scale, -1e30, 1e30)
-    return np.asarray(constant / scale * (1 + ratio**2 / df) ** (-(df + 1) / 2))
+def student(x: Floats, centre: Floats | float, scale: Floats | float) -> Floats:
+    """The density of Student's t with four degrees of freedom."""
+    base = 1 / (1 + ((x - centre) / scale) ** 2 / 4)
+    return np.asarray(0.375 / scale * base**2 * np.sqrt(base))
 
 
 def on_grid(x: Floats, step: float) -> Bools:
@@ -79,7 +77,9 @@ class Axis:
         knee = 0.0
         if rest.any() and _skewness(rest) > 0.15:
             trial = float(np.quantile(abs(rest[rest != 0]), 0.05)) / (2 if 0 in masses else 5)
-            knee = trial * (abs(_skewness(np.arcsinh(rest / trial))) < _skewness(rest))
+            # Where most values are the least one, as with rare events, no axis lessens the skew.
+            is_count = _skewness(rest) == 1
+            knee = trial * (is_count or abs(_skewness(np.arcsinh(rest / trial))) < _skewness(rest))
         low, centre, high = np.quantile(
             np.arcsinh(rest / knee) if knee else rest, [0.05, 0.5, 0.95]
         )
@@ -135,10 +135,12 @@ class Tails:
     """The low and high `ends` of some scores, and how far beyond each the next ones may well lie.
 
     That `reach` is a few mean excesses of an exponential tail, so a bounded column has little.
+    The density of a value below zero shrinks by `negative`, if the column has hardly any.
     """
 
     ends: Floats
     reach: Floats
+    negative: float
 
     @classmethod
     def of(cls, scores: Floats, axis: Axis) -> Self:
@@ -147,7 +149,10 @@ class Tails:
         ends, inner = np.quantile(scores, levels)
         steps = axis.step * axis.slope(axis.values(ends))
         least = np.maximum(steps, _LEAST_REACH + 10 / len(scores))
-        return cls(ends, np.maximum(_EXCESSES * abs(ends - inner) / np.log(_INNER), least))
+        reach = np.maximum(_EXCESSES * abs(ends - inner) / np.log(_INNER), least)
+        zero = axis.scores(np.zeros(1))[0]
+        negative = min(5 * ((scores < zero).sum() + 1) / len(scores), _UNSIGNED)
+        return cls(ends, reach, negative if ends[0] >= zero else 1.0)
 
     def damping(self, scores: Floats, expected: Floats) -> Floats:
         """What a density shrinks by beyond the ends, or beyond a further `expected` score."""
@@ -156,14 +161,38 @@ class Tails:
         return np.asarray(np.clip(np.maximum(below, above), 1, 100) ** -4.0)
 
 
-def kernel_centres(scores: Floats) -> Floats:
-    """Quantiles that leave out the outermost cells, so that none of those supports itself."""
-    count = int(np.clip(len(scores) // 4, 1, _MOST_KERNELS))
-    return np.asarray(np.quantile(scores, (np.arange(count) + 0.5) / count, method="nearest"))
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """A kernel estimate of some scores' density, with a heavy tail for those beyond all seen.
 
+    It is held as its `logs` at some `knots`, and the outermost kernels lie at `ends`. At each
+    knot, the share `spread_out` of it comes from other scores than the point `masses`.
+    """
 
-def marginal_density(centres: Floats, scores: Floats) -> Floats:
-    """A kernel estimate, with a heavy tail for values beyond all that were seen."""
-    distinct, back = np.unique(scores, return_inverse=True)
-    near = sum(student(distinct, centre, _BANDWIDTH, 4) for centre in centres) / len(centres)
-    return np.asarray((1 - _BROAD_SHARE) * near + _BROAD_SHARE * student(distinct, 0, 1, 4))[back]
+    ends: Floats
+    knots: Floats
+    logs: Floats
+    masses: Floats
+    spread_out: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, masses: Floats) -> Self:
+        # These quantiles leave out the outermost cells, so that none of those supports itself.
+        count = int(np.clip(len(scores) // 4, 1, _MOST_KERNELS))
+        centres = np.quantile(scores, (np.arange(count) + 0.5) / count, method="nearest")
+        low, high = ends = centres[[0, -1]]
+        beyond = np.geomspace(_BANDWIDTH / 4, 1e6, 150)
+        within = np.linspace(low, high, int(4 * (high - low) / _BANDWIDTH) + 2)
+        knots = np.concatenate([low - beyond[::-1], within, high + beyond])
+        kernels = student(knots[:, None], centres, _BANDWIDTH)
+        others = kernels[:, ~np.isin(centres, masses)].sum(axis=1) / kernels.sum(axis=1)
+        return cls(ends, knots, np.log(kernels.mean(axis=1)), masses, np.maximum(others, 1e-3))
+
+    def support(self, scores: Floats) -> Floats:
+        """What a smooth density shrinks by beside a point mass, such as many zeros."""
+        shares = np.interp(scores, self.knots, self.spread_out)
+        return np.where(np.isin(scores, self.masses), 1.0, shares)
+
+    def density(self, scores: Floats) -> Floats:
+        near = np.exp(np.interp(scores, self.knots, self.logs, -np.inf, -np.inf))
+        return np.asarray((1 - _BROAD_SHARE) * near + _BROAD_SHARE * student(scores, 0, 1))

@@ -8,7 +8,7 @@ import numpy as np
 
 from genlearn.core.arrays import Floats
 from genlearn.model.cleaning.conditionals import NumberForecast
-from genlearn.model.cleaning.margins import Axis, on_grid, student
+from genlearn.model.cleaning.digits import Digits
 
 
 class Slip(NamedTuple):
@@ -23,7 +23,7 @@ class Slip(NamedTuple):
 
 CODE = "a code for no value"
 UNEXPLAINED = "far from what the rest of the row suggests"
-# The chance that a cell holds any value at all, and how widely those spread, in column spreads.
+# The chance that a cell holds any value at all, and their Cauchy scale in column spreads.
 _UNEXPLAINED_PRIOR, _UNEXPLAINED_SCALE = 2e-4, 5.0
 _UNITS = {
     ("centimetres", "inches"): 2.54,
@@ -34,9 +34,13 @@ _UNITS = {
     ("months", "years"): 12.0,
     ("minutes", "hours"): 60.0,
 }
-_UNIT_PRIOR = 1e-6
+_UNIT_PRIOR = 3e-6
 # Beyond a column's ends, these values are so many times likelier as errors than their neighbours.
 _CODES, _CODE_ODDS = [0, *(10**digits - 1 for digits in range(2, 10))], 100.0
+# The chance of a code anywhere in the range, and the share of right values near one that hit it.
+_CODE_PRIOR, _CHOSEN = 2e-5, 1e-3
+# The share of unexplained errors that have more decimals than their column.
+_OFF_GRID = 0.3
 SLIPS = (
     Slip("wrong sign", 1e-4, -1.0, keeps_digits=True),
     *(
@@ -52,51 +56,65 @@ SLIPS = (
 
 
 class Explanations(NamedTuple):
-    """For some cells: the summed prior times likelihood of all errors, and the likeliest one."""
+    """For some cells: their density if right, that of all errors times their priors, and the
+    likeliest error."""
 
-    likelihood: Floats
+    right: Floats
+    wrong: Floats
     reasons: np.ndarray
     repairs: Floats
 
 
-def _digits_evidence(slip: Slip, axis: Axis, x: Floats, column: Floats) -> Floats | float:
-    """A slipped point leaves zeros at the end of a value, or more decimals than others have."""
-    if not (slip.keeps_digits and axis.step) or slip.factor < 0:
-        return 1.0
-    if slip.factor > 1:
-        step = axis.step * slip.factor
-        return on_grid(x, step) / max(on_grid(column, step).mean(), 1 / slip.factor, 0.01) + 0.01
-    finer = ~on_grid(x, axis.step) & on_grid(x / slip.factor, axis.step)
-    return np.where(finer, 1 / max(1 - on_grid(column, axis.step).mean(), 0.01), 0.1)
-
-
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
-    """Of a column with these `values`. `rates` are the shares of errors found so far, by reason."""
+    """Of one column. `rates` are the shares of errors found in it so far, by reason.
 
-    values: Floats
+    The whole table has `prevalence` times as many errors as the priors expect.
+    """
+
+    digits: Digits
     is_time: bool
     rates: Mapping[str, float]
+    prevalence: float
 
-    def unexplained(self, axis: Axis, x: Floats) -> Floats:
-        """The density of a value that has nothing to do with the true one."""
-        return student(axis.scores(x), 0.0, _UNEXPLAINED_SCALE, 1) * axis.slope(x)
+    def _rate(self, reason: str, prior: float) -> float:
+        return self.prevalence * prior + self.rates.get(reason, 0.0)
+
+    def _coded(self, forecast: NumberForecast, x: Floats, right: Floats, other: Floats) -> Floats:
+        """The likelihood of a code. `right` and `other` are those of no error and of any value."""
+        axis, values = forecast.axis, self.digits.values
+        is_code = np.isin(abs(x), _CODES) & (not self.is_time)
+        if not is_code.any():
+            return np.zeros(len(x))
+        if axis.sparse:
+            amounts = values[~np.isin(abs(values), _CODES[1:])]
+            beyond = (x > 3 * amounts.max(initial=0)) | (x < 3 * amounts.min(initial=0))
+            return np.asarray(right * _CODE_ODDS * (is_code & beyond & (abs(x) > 99)))
+        beyond = forecast.tails.damping(axis.scores(x), forecast.linear) < 1
+        # Within the range, zero may be a state of its own, and nines a habit, as in prices.
+        nines = (values[~np.isin(abs(values), _CODES)] % 100 == 99).sum() / max(len(values), 1)
+        width = np.maximum(axis.step, _CHOSEN * abs(x)) * max(1, 100 * nines)
+        state = np.maximum(self.digits.count(x) - 1, 0.2) / max(len(values), 1) * (x == 0)
+        within = self.prevalence * _CODE_PRIOR * right / (right * width + state + 1e-300)
+        return np.asarray(is_code * np.maximum(other * _CODE_ODDS * beyond, within))
 
     def explain(self, forecast: NumberForecast, x: Floats) -> Explanations:
-        axis, slips = forecast.axis, () if self.is_time else SLIPS
-        prior = _UNEXPLAINED_PRIOR + self.rates.get(UNEXPLAINED, 0.0)
-        terms, repairs = [prior * self.unexplained(axis, x)], [np.full(len(x), np.nan)]
-        beyond = forecast.tails.damping(axis.scores(x), forecast.linear) < 1
-        coded = beyond & np.isin(abs(x), _CODES) & (not self.is_time)
-        terms.append(terms[0] * _CODE_ODDS * coded)
-        repairs.append(repairs[0])
+        axis, places = forecast.axis, self.digits.fineness(x)
+        right = np.maximum(forecast.density(x) * self.digits.chance(x), 1e-300)
+        scores = np.clip(axis.scores(x) / _UNEXPLAINED_SCALE, -1e30, 1e30)
+        other = axis.slope(x) / (np.pi * _UNEXPLAINED_SCALE * (1 + scores**2))
+        other *= self._rate(UNEXPLAINED, _UNEXPLAINED_PRIOR) * (not axis.sparse)
+        other *= np.where(places < 1, _OFF_GRID * places, 1)
+        terms = [other, self._coded(forecast, x, right, other)]
+        repairs = [np.full(len(x), np.nan)] * 2
+        slips = () if self.is_time or axis.sparse else SLIPS
         for slip in slips:
             true = (x - slip.shift) / slip.factor
-            # The row must point to the true value: one that is merely possible explains nothing.
-            density = forecast.related(axis.scores(true)) * axis.slope(true) / abs(slip.factor)
-            density *= _digits_evidence(slip, axis, x, self.values) * (x != 0)
-            terms.append((slip.prior + self.rates.get(slip.reason, 0.0)) * density)
-            repairs.append(axis.rounded(true))
+            density = forecast.of_repair(true) / abs(slip.factor)
+            density *= self.digits.evidence(x, places, slip.factor, slip.shift) * (x != 0)
+            terms.append(self._rate(slip.reason, slip.prior) * density)
+            repairs.append(true)
         best = np.argmax(terms, axis=0)
         reasons = np.array([UNEXPLAINED, CODE, *(slip.reason for slip in slips)], object)[best]
-        return Explanations(np.sum(terms, axis=0), reasons, np.array(repairs)[best, range(len(x))])
+        repair = axis.rounded(np.array(repairs)[best, np.arange(len(x))])
+        return Explanations(right, np.sum(terms, axis=0), reasons, repair)
