@@ -54,6 +54,15 @@ def noisy(table, key, rng):
     return renumbered(table, key)
 
 
+def with_copies(count, real, fresh, key, rng):
+    """As many fresh rows as there are real ones, and noisy copies of so many people."""
+    people = real[key] if key else pl.Series(range(len(real)))
+    chosen = people.is_in(people.unique().sort().sample(count, seed=0).to_list())
+    copies = noisy(real, key, rng).filter(chosen)
+    others = fresh if key else fresh.sample(min(len(real), len(fresh)), seed=0)
+    return pl.concat([others, copies], how="vertical_relaxed")
+
+
 def shuffled(table, key, rng):
     """With a key, each column is shuffled within each person. Else the rows change places."""
     if key is None:
@@ -72,6 +81,7 @@ KINDS = {
     "fresh": lambda real, fresh, key, rng: fresh,
     "genlearn": lambda real, fresh, key, rng: drawn(real, rng),
     "noisy": lambda real, fresh, key, rng: noisy(real, key, rng),
+    "20 copies": lambda real, fresh, key, rng: with_copies(20, real, fresh, key, rng),
     "shuffled": lambda real, fresh, key, rng: shuffled(real, key, rng),
 }
 

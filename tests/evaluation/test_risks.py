@@ -64,6 +64,7 @@ def test_neighbours_are_those_of_a_plain_search():
     distances, neighbours = metric.nearest_by_column(cells, among)
     whole = spatial.distance.cdist(asked, known, "cityblock")
     assert distances == pytest.approx(whole.min(axis=1) / 3, abs=1e-8)
+    assert metric.two_nearest(cells, among) == pytest.approx(np.sort(whole)[:, :2] / 3, abs=1e-8)
     for j in range(3):
         rest = whole - abs(asked[:, [j]] - known[:, j])
         assert rest[np.arange(300), neighbours[:, j]] == pytest.approx(rest.min(axis=1), abs=1e-8)
@@ -86,6 +87,28 @@ def test_noisy_copies_fail_and_say_why():
 def test_noisy_copies_of_some_people_or_of_a_small_table_fail():
     assert "membership" in failed(REAL, pl.concat([jittered(REAL[:120]), jittered(FRESH)]), HELD)
     assert "membership" in failed(REAL[:60], jittered(REAL[:60]), HELD[:15])
+
+
+def measurements(seed, n):
+    return np.random.default_rng(seed).normal(size=(n, 8))
+
+
+def test_near_copies_of_fifteen_people_fail():
+    real, held, fresh = measurements(0, 1000), measurements(1, 250), measurements(2, 1000)
+    assert not failed(real, fresh, held)
+    fresh[:15] = real[:15] + measurements(3, 15) / 20
+    assert failed(real, fresh, held) == {"membership"}
+
+
+def test_new_people_pass_though_some_of_all_people_have_near_twins():
+    for seed in range(5):
+        rows = measurements(seed, 900)
+        rows[:40] = rows[40:80] + measurements(99, 40) / 100
+        assert not failed(*np.split(np.random.default_rng(seed).permutation(rows), [400, 800]))
+
+
+def test_new_people_pass_in_a_single_column():
+    assert not failed(*(measurements(*side)[:, :1] for side in enumerate((800, 800, 200))))
 
 
 def test_without_a_holdout_only_recurring_values_are_checked():

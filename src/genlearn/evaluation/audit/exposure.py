@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from genlearn.core.arrays import Bools, Floats, Ints, ratio
+from genlearn.evaluation.audit.near_copies import near_copies
 from genlearn.evaluation.audit.neighbours import Metric
 from genlearn.evaluation.audit.recurrence import FEWEST_PEOPLE, TOLERATED
 from genlearn.evaluation.audit.tables import AuditedTables, sample_of, whole_groups
@@ -22,6 +23,8 @@ from genlearn.table.grouping import bits_of, mixed
 _FLAGGED = np.array([0.01, 0.03, 0.1, 0.25, 0.5, 0.8])
 # So many rows of each side are looked up, among so many of the other table and of their own.
 _ASKED, _SEARCHED, _PEERS = 3000, 40_000, 5000
+# Near copies are sought for so many people of each table.
+_COPIED = 20_000
 # Combinations are counted in so many rows of each side, for so many sets of each size.
 _COMBINED_ROWS, _SETS = 20_000, {2: 60, 3: 60, 5: 20}
 # A number is guessed if at most this share of rows lies between it and the guess.
@@ -154,9 +157,27 @@ def _summaries(tables: AuditedTables, name: str) -> tuple[Floats, Ints]:
     return np.column_stack(lines), codes
 
 
+def _copied(rows: dict[str, Floats], widths: Ints, rng: np.random.Generator) -> Exposure:
+    """Of each table's `rows`, which are one a person."""
+    real, held, other = (
+        sample_of(rows[name], _COPIED, rng) for name in ("real", "holdout", "other")
+    )
+    return Exposure((), *near_copies(np.vstack([real, held]), len(real), other, widths))
+
+
+def _one_row_each(tables: AuditedTables, name: str, rng: np.random.Generator) -> Floats:
+    """Where only equal values make a group, its rows are the very twins that chance gives."""
+    cells = tables.cells[name]
+    if tables.grouping is None or tables.grouping.kind != "key":
+        return cells
+    order = rng.permutation(len(cells))
+    return np.asarray(cells[order[np.unique(tables.people[name][order], True)[1]]])
+
+
 def _by_histories(tables: AuditedTables, rng: np.random.Generator) -> Iterator[Exposure]:
     """Each of a person's rows may be a common one, while all of them together are not."""
-    sides = [_summaries(tables, name) for name in ("real", "holdout")]
+    summaries = {name: _summaries(tables, name) for name in tables.cells}
+    sides = [summaries[name] for name in ("real", "holdout")]
     kept = [rng.permutation(len(codes))[:_ASKED] for _, codes in sides]
     cells, codes = (
         np.concatenate([side[at] for side, at in zip(parts, kept, strict=True)])
@@ -164,9 +185,10 @@ def _by_histories(tables: AuditedTables, rng: np.random.Generator) -> Iterator[E
     )
     number = np.arange(len(codes))
     people = _People(cells, codes, number, number < len(kept[0]))
-    metric = Metric(cells, np.zeros(cells.shape[1], np.int64))
-    distances = metric.nearest(cells, sample_of(_summaries(tables, "other")[0], _SEARCHED, rng))
-    return _exposure((), _relative_nearness(metric, people, distances, rng), people.is_real)
+    metric = Metric(cells, widths := np.zeros(cells.shape[1], np.int64))
+    distances = metric.nearest(cells, sample_of(summaries["other"][0], _SEARCHED, rng))
+    yield from _exposure((), _relative_nearness(metric, people, distances, rng), people.is_real)
+    yield _copied({name: rows for name, (rows, _) in summaries.items()}, widths, rng)
 
 
 def by_distance(
@@ -179,6 +201,8 @@ def by_distance(
     # Among near twins, as in a table of recipes, only the plain distance tells.
     plain, relative = -people.means(distances), _relative_nearness(metric, people, distances, rng)
     membership = [*_exposure((), plain, people.is_real), *_exposure((), relative, people.is_real)]
+    rows = {name: _one_row_each(tables, name, rng) for name in tables.cells}
+    membership.append(_copied(rows, tables.schema.widths, rng))
     if tables.keyed("other") and tables.keyed("holdout"):
         membership += _by_histories(tables, rng)
     guesses = np.take_along_axis(metric.points(other), neighbours, axis=0)

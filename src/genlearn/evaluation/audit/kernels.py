@@ -20,7 +20,7 @@ def search(
     distances: Floats,
     neighbours: Ints,
 ) -> None:
-    """Lower `distances` (n,) to the nearest of `known` (d, m) whose holder is not the asker.
+    """Lower `distances` (n, 2) to the two nearest of `known` (d, m) that the asker doesn't hold.
 
     A distance is the sum of the absolute differences, each cut to its cap. If `neighbours` has
     columns, it gets for each the row that is nearest when that column is left out.
@@ -36,10 +36,16 @@ def search(
                 line, value, cap = known[j, first : first + size], asked[i, j], caps[j]
                 for k in range(size):
                     totals[k] += min(abs(line[k] - value), cap)
-            nearest = np.inf
+            second, closer = distances[i, 1], 0
             for k in range(size):
+                closer += totals[k] < second
+            for k in range(size if closer else 0):
+                if totals[k] < distances[i, 1]:
+                    distances[i, 1] = max(totals[k], distances[i, 0])
+                    distances[i, 0] = min(totals[k], distances[i, 0])
+            nearest = np.inf
+            for k in range(size if neighbours.shape[1] else 0):
                 nearest = min(nearest, totals[k])
-            distances[i] = min(distances[i], nearest)
             for j in range(neighbours.shape[1]):
                 line, value, cap = known[j, first : first + size], asked[i, j], caps[j]
                 bound, nearer = least[i, j] - _TIE, 0
