@@ -47,6 +47,8 @@ _FORMS = {
     r"|\+\d([ ()./-]{0,2}\d){8,14}|\(?0\d{1,4}\)?[ -]\d{3,8}( ?\d{3,4}|-\d{4})|0\d([ .]\d\d){4}",
     "address": rf"(?s:.*)\d+[a-z]?,? [^\W\d].* ({_STREET})\b(?s:.*)|.*(stra(ss|ß)e|str\.|weg) \d.*",
 }
+# Many people share these, so they tell nobody apart.
+SHARED_KINDS = ("first_name", "last_name", "text")
 KINDS = (*_NAMES, "identifier", "text")
 # These may be held as numbers.
 _NUMERIC = ("phone", "card", "national_id", "account")
@@ -58,6 +60,7 @@ _FEWEST_VALUES = 8
 _JUDGED_VALUES = 200
 # A counter or an amount may be one to one with a group, but not with so many digits in each value.
 _CODE_DIGITS, _LEAST_DIGITS = 8, 6
+LEAST_CARD = 1e11
 
 
 def stated_details(option: Any) -> dict[str | int, str | None] | None:
@@ -86,6 +89,19 @@ def kind_by_name(name: str) -> str | None:
     return next(found, "identifier" if key_name(name) == KeyName.NUMBERED_PERSON else None)
 
 
+def names_a_number(name: str) -> bool:
+    """Whether a column is named as a detail that may be held as a number."""
+    return kind_by_name(name) in (*_NUMERIC, "identifier")
+
+
+def has_personal_form(text: str) -> bool:
+    return _is_card(text) or any(_fits(text, form) for form in _FORMS.values())
+
+
+def _fits(text: str, form: str) -> bool:
+    return len(text) < 200 and bool(re.fullmatch(form, text, re.I))
+
+
 def _is_card(text: str) -> bool:
     """By its length and Luhn's check digit."""
     digits = re.sub("[ -]", "", text)
@@ -99,7 +115,7 @@ def _kind_by_form(texts: Sequence[str]) -> str | None:
     if len(texts) >= 3 and sum(map(_is_card, texts)) > 0.8 * len(texts):
         return "card"
     for kind, form in _FORMS.items():
-        fitting = sum(len(text) < 200 and bool(re.fullmatch(form, text, re.I)) for text in texts)
+        fitting = sum(_fits(text, form) for text in texts)
         if fitting >= max(len(texts) / (5 if kind == "email" else 2), 2):
             return kind
     return None
@@ -111,7 +127,10 @@ def _is_whole(raw: Numbers, rows: slice | Ints) -> bool:
 
 
 def _may_be_card(raw: Numbers) -> bool:
-    return bool((raw.floats(slice(_JUDGED_VALUES)) >= 1e11).any())
+    first = raw.floats(slice(_JUDGED_VALUES))
+    # Cells that are empty or all alike say nothing of the later ones.
+    is_telling = np.fmin.reduce(first, initial=np.inf) < np.fmax.reduce(first, initial=-np.inf)
+    return bool(((first if is_telling else raw.floats()) >= LEAST_CARD).any())
 
 
 def as_text(level: Any) -> str:
@@ -142,7 +161,7 @@ def kind_of(name: str, raw: Raw, rows: slice | Ints, is_alias: bool = False) -> 
     """What personal detail the `rows` of a column hold. An alias goes one to one with a group."""
     named, numeric = kind_by_name(name), isinstance(raw, Numbers)
     if isinstance(raw, Numbers):
-        suspect = named in (*_NUMERIC, "identifier") or is_alias or _may_be_card(raw)
+        suspect = names_a_number(name) or is_alias or _may_be_card(raw)
         if not (suspect and _is_whole(raw, rows)):
             return None
     texts, distinct, cells = _distinct(raw, rows)

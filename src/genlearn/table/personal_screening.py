@@ -9,7 +9,7 @@ from genlearn.core.messages import show_all, warn
 from genlearn.core.options import setting
 from genlearn.table.frames import Table
 from genlearn.table.grouping import Grouping
-from genlearn.table.personal import kind_of, stated_details
+from genlearn.table.personal import SHARED_KINDS, kind_of, stated_details
 from genlearn.table.raw import Labels, as_labels
 from genlearn.table.schema import Reading, find_column
 
@@ -51,8 +51,7 @@ def _repeating_key(
     table: Table, details: dict[str, str], places: list[int], rows: slice | Ints
 ) -> Grouping | None:
     """The detail that tells most people apart, if its values repeat, with the texts that do too."""
-    shared = ("first_name", "last_name", "text")
-    telling = (j for j in places if details.get(table.name(j), "text") not in shared)
+    telling = (j for j in places if details.get(table.name(j), "text") not in SHARED_KINDS)
     keys = {j: _dense_codes(table, j, rows) for j in telling}
     keys = {j: codes for j, codes in keys.items() if 0 < codes.max() < 0.9 * (codes >= 0).sum()}
     if not keys:
@@ -68,6 +67,14 @@ def _repeating_key(
     return Grouping(
         "key", (table.name(key),), aliases=tuple(map(table.name, filter(is_alias, texts)))
     )
+
+
+def tell_of_details(names: list[str]) -> None:
+    if names:
+        warn(
+            f"Left out as personal details, which new rows get invented: {show_all(names)}. If "
+            f"they are not personal, fit with {setting('personal', None)}."
+        )
 
 
 def without_details(
@@ -87,9 +94,5 @@ def without_details(
             f"learn from, or if these are not personal fit with {setting('personal', None)}."
         )
     stated = {names[find_column(key, names)] for key in stated_details(reading.personal) or ()}
-    if untold := [name for name in details if name not in ignored | stated]:
-        warn(
-            f"Left out as personal details, which new rows get invented: {show_all(untold)}. If "
-            f"they are not personal, fit with {setting('personal', None)}."
-        )
+    tell_of_details([name for name in details if name not in ignored | stated])
     return dataclasses.replace(reading, details=tuple(details.items())).without(details)

@@ -58,6 +58,14 @@ def is_top_coded(numbers: Sequence[Any], words: Sequence[Any]) -> bool:
     return all(str(x).isdecimal() and int(x) < int(top[1]) for x in numbers)
 
 
+def are_sentences(levels: Sequence[Any]) -> bool:
+    return sum(str(level).count(" ") for level in levels[:100]) >= 3 * min(len(levels), 100)
+
+
+def is_named_as_identifier(name: str) -> bool:
+    return is_key(name) or _PERSONAL.fullmatch(name) is not None
+
+
 def is_identifier(name: str, levels: Sequence[Any], cells: float) -> bool:
     """Whether text whose `cells` hold these distinct `levels` repeats too little to learn from.
 
@@ -67,9 +75,9 @@ def is_identifier(name: str, levels: Sequence[Any], cells: float) -> bool:
     distinct = len(levels)
     if distinct < _FEWEST_ROWS or distinct < cells / 2:
         return False
-    if sum(str(level).count(" ") for level in levels[:100]) >= 3 * min(distinct, 100):
+    if are_sentences(levels):
         return True
-    if is_key(name) or _PERSONAL.fullmatch(name):
+    if is_named_as_identifier(name):
         return distinct >= 0.9 * cells or distinct >= 50
     return distinct >= 200 or (distinct >= 40 and distinct >= 0.98 * cells)
 

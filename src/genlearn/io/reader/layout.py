@@ -20,6 +20,7 @@ from genlearn.io.reader.origins import (
     Chunk,
     nameless,
 )
+from genlearn.table.personal import has_personal_form
 
 HEAD_ROWS = 200
 # On a tie the comma comes last, because it also stands in numbers and in names.
@@ -125,6 +126,33 @@ def _has_digit_first(cell: str) -> bool:
     return cell.lstrip("+-.")[:1].isdigit()
 
 
+def _reads_like_body(row: Record, body: list[Record]) -> bool:
+    """Whether a row of mostly words is a person's: by a detail, or by levels of its columns."""
+    body, votes = [line for line in body if line.cells != row.cells], 0
+    for j, cell in enumerate(map(str.strip, row.cells)):
+        column = [text for line in body for text in map(str.strip, line.cells[j : j + 1]) if text]
+        if not (cell and column):
+            continue
+        if has_personal_form(cell) and any(map(has_personal_form, column)):
+            return True
+        levels = set(column)
+        if sum(map(_has_digit_first, column)) > len(column) / 2:
+            votes += 0 if _has_digit_first(cell) else -2
+        elif 1 < len(levels) <= len(column) / 2:
+            votes += 1 if cell in levels else -1
+    return votes > 0
+
+
+def is_value(name: str) -> bool:
+    """Whether a column's name could as well be a cell: a figure, or a personal detail."""
+    is_figure = _has_digit_first(name) and not re.search(r"[^\W\d]{2}", name)
+    return is_figure or has_personal_form(name) or name.lower() in ("true", "false")
+
+
+class HeaderError(ValueError):
+    """The row that should name the columns holds data."""
+
+
 def _is_sparse_header(row: Record, below: Record, body: list[Record]) -> bool:
     """Whether what passed for the last title is the header, with most of its names left out.
 
@@ -162,8 +190,9 @@ def _find_header(rows: list[Record], label: str) -> Record:
         top = list(itertools.takewhile(lambda row: not _NUMBER.fullmatch(row.filled[0]), rows))
         apart = [below for row, below in itertools.pairwise(top) if below.row > row.end + 1]
         header = apart[-1] if apart and len(top) < len(rows) else rows[0]
-    if _looks_like_data(header, header is not rows[0]):
-        raise ValueError(
+    body = rows[rows.index(header) + 1 :]
+    if _looks_like_data(header, header is not rows[0]) or _reads_like_body(header, body):
+        raise HeaderError(
             f"Row {header.row} of {label} should name the columns, but holds "
             f"{show_all(header.filled, 4)}. Give the row of names, as in "
             f"{file_setting('header_row', rows[0].row)}, or "

@@ -27,7 +27,7 @@ from genlearn.model.private.latent import Columns, LatentClasses
 from genlearn.model.private.margins import Margin
 from genlearn.model.private.mechanisms import Mechanisms, Noisy, Purpose
 from genlearn.model.private.mixture import PrivateMixture
-from genlearn.model.private.rows import Curator
+from genlearn.model.private.rows import Curator, doubtful_header
 from genlearn.model.synthesis.identifiers import Identifier, Identifiers, Spelling
 from genlearn.table.group_names import KeyName, key_name
 from genlearn.table.schema import Column, Schema, find_column
@@ -87,6 +87,11 @@ def _refuse_unnamed_groups(curator: Curator, mechanisms: Mechanisms) -> None:
                 f"guarantee for single rows would not cover. Name it, as in "
                 f"{setting('group', names[j])}, or say that each row is another person with {none}."
             )
+
+
+def _is_named_by_a_level(coding: Coding) -> bool:
+    """As where a row was taken for the header. The levels are stated, or a mechanism's answer."""
+    return coding.column.name in coding.column.levels
 
 
 def _total(size: Noisy, singles: Sequence[Noisy]) -> float:
@@ -274,6 +279,8 @@ def fit_private(
     size = curator.size(Purpose("rows", (), _SIZE * mechanisms.rho))
     learner = DomainLearner(curator, mechanisms, stated, wanted, max(size.counts[0], size.sigma))
     codings, fit = [learner.coding(j) for j in wanted], _Fit(curator, mechanisms, wanted)
+    if curator.guessed_header and any(map(_is_named_by_a_level, codings)):
+        raise doubtful_header()
     singles = fit.singles(codings, _SINGLES)
     n_rows = _total(size, singles)
     with serial_blas():

@@ -26,12 +26,13 @@ from numpy.typing import NDArray
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import positions
 from genlearn.core.messages import show_all
-from genlearn.core.options import option_name
+from genlearn.core.options import file_setting, option_name
 from genlearn.io.databases.addresses import is_database
 from genlearn.io.options import ReadOptions
 from genlearn.io.reader.casting import settings_of
 from genlearn.io.reader.delimited import Delimited
 from genlearn.io.reader.forms import Cleaning, Stored
+from genlearn.io.reader.layout import HeaderError, is_value
 from genlearn.io.reader.origins import Chunk, Hint, Origin, TableFile
 from genlearn.io.reader.parquet import Parquet
 from genlearn.io.reader.parts import Parts
@@ -49,16 +50,27 @@ _Raw = Numbers | pl.Series | list[Any]
 Columns = tuple[int, ...]
 
 
+def doubtful_header() -> ValueError:
+    return ValueError(
+        "The file's first row may be a person's, and a private fit would publish it as the names "
+        f"of the columns. If there is no header, pass {file_setting('header_row', 0)}, and else "
+        f"the row of names, as in {file_setting('header_row', 1)}."
+    )
+
+
 def _unquoted(read: Callable[[], _Result]) -> _Result:
     """`read`, whose errors may quote a cell or number a row, with one that does neither."""
     try:
         return read()
+    except HeaderError:
+        error = doubtful_header()
     except (ValueError, pl.exceptions.PolarsError):
-        pass
-    raise ValueError(
-        "The file cannot be read as a table. The reason may quote a row, so a private fit does not "
-        "give it. To see it, read the file with read_table, or with a command without --epsilon."
-    )
+        error = ValueError(
+            "The file cannot be read as a table. The reason may quote a row, so a private fit does "
+            "not give it. To see it, read the file with read_table, or with a command without "
+            "--epsilon."
+        )
+    raise error
 
 
 def _untested(options: ReadOptions) -> ReadOptions:
@@ -191,15 +203,20 @@ def _bounded(people: Ints, max_rows: int) -> Ints:
 
 
 class Curator:
-    """Answers noisy questions about a table. `columns`, `named` and `settings` are public."""
+    """Answers noisy questions about a table. Its attributes without an underscore are public."""
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, str | os.PathLike):
             data = scan_of(data, ReadOptions())
         self._read: Callable[[Declared, int], _Raw]
+        self.guessed_header = False
         if isinstance(data, Scan):
             self._options, self._markers = data.options, tuple(data.options.empty)
             parts = _plain_parts(data)
+            is_text = any(isinstance(part, Delimited) for part in parts.parts)
+            self.guessed_header = is_text and data.options.header_row is None
+            if self.guessed_header and any(map(is_value, data.columns)):
+                raise doubtful_header()
             self.columns, self.named = _declared_in_file(data, parts), True
             self._read = functools.partial(_from_file, parts, data.options)
         else:
