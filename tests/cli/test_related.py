@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -37,6 +38,26 @@ def test_a_folder_is_written_with_its_keys_and_the_model_draws_more(genlearn, re
         assert set(new["customers"]["household"]) == {"1", "2", "3", "4", "5+"}
     assert set(new["customers"]["tier"]) == {"gold"}
     assert genlearn("show shop.json --json").json["kept"] == ["countries"]
+
+
+def test_near_copies_of_related_tables_are_not_written(genlearn, real, monkeypatch):
+    """Only a holdout shows these, as no value recurs."""
+
+    def fit_copier(self, tables):
+        noise = np.random.default_rng(0).normal(0, 0.01, len(tables["people"]))
+        people = tables["people"].with_columns(pl.col("a", "b", "c") + noise)
+        self.sample = lambda rng: tables | {"people": people}
+        return fit(self, tables)
+
+    fit, rows = gl.RelatedDensity.fit, np.random.default_rng(1).normal(size=(200, 3))
+    pl.DataFrame(rows, list("abc")).with_row_index("person_id").write_csv("people.csv")
+    pl.DataFrame({"person_id": np.arange(400) % 200}).write_csv("calls.csv")
+    line = "synthesize people.csv calls.csv --no-trees --key calls.person_id->people.person_id -o"
+    assert "held-out" in genlearn(f"{line} new").out
+    monkeypatch.setattr(gl.RelatedDensity, "fit", fit_copier)
+    refused = genlearn(f"{line} copies")
+    assert refused.status == 1 and "who was in the real table" in refused.err
+    assert not Path("copies").exists()
 
 
 @pytest.mark.parametrize(

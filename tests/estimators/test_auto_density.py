@@ -182,7 +182,7 @@ def test_awkward_tables(n, trees):
     table = pd.DataFrame(
         {"x": np.arange(n) * 1.5, "same": 7, "none": np.nan, "word": ["a", None] * (n // 2) or "a"}
     )
-    new = new_rows(density(table, trees=trees), 50)
+    new = new_rows(density(table, trees=trees, min_count=5 if n > 10 else 1), 50)
     assert (new.same == 7).all() and new.none.isna().all() and new.x.notna().all()
 
 

@@ -43,7 +43,7 @@ def test_labels(holder, tmp_path):
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_levels(holder):
     table = framed(HOLDERS[holder]([A, A, None, B, B, B]))
-    model = gl.NaiveBayes(families={"code": "categorical"}).fit(table, list("aaabbb"))
+    model = gl.NaiveBayes(families={"code": "categorical"}, min_count=1).fit(table, list("aaabbb"))
     assert set(model.sample(50, rng=0)[0]["code"]) == {A, B}
     assert list(model.impute(table)["code"]) == [A, A, A, B, B, B]
 

@@ -68,7 +68,7 @@ def test_new_rows_have_exactly_the_types_of_the_training_frame(frame):
 
 
 def test_levels_of_an_earlier_batch_are_not_lost_to_the_last_one_s_type():
-    model = gl.NaiveBayes()
+    model = gl.NaiveBayes(min_count=1)
     for levels in (["a", "b"], ["c", "d"]):
         model.partial_fit(pd.DataFrame({"x": pd.Categorical(levels)}), [0, 1])
     assert set(model.sample(200, rng=0)[0]["x"]) == set("abcd")

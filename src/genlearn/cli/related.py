@@ -16,12 +16,14 @@ from genlearn.cli.inputs import conditions, read_options
 from genlearn.cli.options import FileOptions
 from genlearn.cli.outputs import goes_to_stdout, write_report
 from genlearn.cli.terminal import counted, say, say_json
-from genlearn.core.messages import show, show_all, warn
+from genlearn.core.messages import held_warnings, show, show_all, warn
+from genlearn.core.options import seed_of
 from genlearn.io.files import find_files
 from genlearn.io.reading import read_table
 from genlearn.io.writing import write_table
 from genlearn.model.file import read_model
 from genlearn.model.model import Model
+from genlearn.model.related.plan import plan_of
 from genlearn.model.related.sampling import gathered, given_columns, new_tables, require_scale
 from genlearn.model.related.tables import RelatedTables
 from genlearn.table.schema import Column
@@ -153,6 +155,27 @@ def sample_tables(
     write(new_tables(model, scale, given_option(model, given), seed))
 
 
+def _trial(
+    tables: Mapping[str, pl.DataFrame], model: RelatedTables, options: RelatedOptions
+) -> Any:
+    """The audit of a second fit, without some people, against those; or None if they are too few.
+
+    The model that is given out learns from everybody, so that sizes and catalogues stay whole.
+    """
+    from genlearn.evaluation.audit.auditing import audit
+    from genlearn.evaluation.audit.tables import FEWEST_TO_HOLD_OUT, HELD_SHARE
+
+    alike = {"keys": model.keys, "keep": model.kept}
+    # The first fit has given the warnings.
+    with held_warnings():
+        plan = plan_of(tables, model.keys, model.kept)
+        if not (sides := plan.split(HELD_SHARE, FEWEST_TO_HOLD_OUT, seed_of(options.seed))):
+            return None
+        density = gl.RelatedDensity(random_state=options.seed, **{**options.fitting, **alike})
+        new = density.fit(sides[0]).sample(rng=options.seed)
+        return audit(sides[0], new, sides[1], rng=options.seed, **alike)
+
+
 def synthesize_tables(
     tables: Mapping[str, pl.DataFrame],
     keys: Any,
@@ -175,6 +198,8 @@ def synthesize_tables(
     audited = list(new_tables(model, rng=options.seed))
     new = gathered(model, iter(audited))
     result = audit(tables, new, rng=options.seed, keys=model.keys, keep=model.kept)
+    if trial := _trial(tables, model, options):
+        result = result.with_risks_of(trial)
     write_report(result, options.report)
     if not result.safe and not options.force:
         raise ValueError(

@@ -25,6 +25,7 @@ from genlearn.model.file import register_records
 from genlearn.model.model import Model, WholeTable
 from genlearn.model.protection.protector import counted
 from genlearn.model.queries.rows import Rows
+from genlearn.model.queries.sampling import require_shareable
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.table.frames import POLARS, Backend, backend_of, is_dask, is_sparse
 from genlearn.table.schema import Reading, WidthError
@@ -151,7 +152,16 @@ class FittedModel(BaseEstimator):
     def __reduce__(self) -> tuple[Any, ...]:
         from genlearn.estimators.saving import pickled
 
+        if hasattr(self, "_model"):
+            require_shareable(self._model, "cannot be pickled")
         return genlearn._unpickle, pickled(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy stays in memory, so it needs no more people than the model did."""
+        from genlearn.estimators.saving import pickled, unpickled
+
+        twin: Self = unpickled(*copy.deepcopy(pickled(self), memo))
+        return twin
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

@@ -28,6 +28,7 @@ from genlearn.io.codec import decode, encode
 from genlearn.model.abilities import ClassScorer
 from genlearn.model.file import FIT, Saved, read_file, registered, write_model
 from genlearn.model.model import Model
+from genlearn.model.queries.sampling import require_shareable
 from genlearn.table.frames import is_loaded
 
 # A file can name these and nothing else, so that loading one never imports or runs its choice.
@@ -173,7 +174,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     [1]
     """
     is_fit = is_loaded("genlearn.fits.result", "Fit", model)
-    write_model(Saved(FIT, {}, model._saved()) if is_fit else as_saved(model), path)
+    saved = Saved(FIT, {}, model._saved()) if is_fit else as_saved(model)
+    if not is_fit:
+        require_shareable(saved.model, "cannot be saved")
+    write_model(saved, path)
 
 
 def load(path: str | os.PathLike[str], families: Iterable[type[Univariate]] = ()) -> Any:

@@ -83,7 +83,8 @@ class DatePart(Link):
 
     def check(self, widths: Ints) -> None:
         super().check(widths)
-        if len(self.cells) != 2 or not len(self.keys) or self.part not in PARTS:
+        has_value = len(self.keys) or self.offset is not None
+        if len(self.cells) != 2 or not has_value or self.part not in PARTS:
             raise ValueError("A link to a date needs two cells, a part of a date and a value.")
         if widths[self.cells[0]] or (widths[self.cells[1]] and self.offset is not None):
             raise ValueError("A link to a date calculates with categories.")
@@ -124,7 +125,7 @@ class DatePart(Link):
 
     def _from_neighbour(self, completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
         """A part that never came with a value takes its neighbour's."""
-        if j != self.derived:
+        if j != self.derived or not len(self.keys):
             return x
         dates = completion.rows[at, self.cells[0]]
         parts = PARTS[self.part](_local_seconds(dates, self.unit, self.zone))

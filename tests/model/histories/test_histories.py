@@ -172,7 +172,7 @@ def test_an_array_has_whole_keys(real):
 
 def test_one_group_is_enough_and_single_rows_are_no_histories(real):
     alone = real[real["patient"] == real["patient"].mode()[0]]
-    density = gl.AutoDensity(group="patient", time="date", trees=False)
+    density = gl.AutoDensity(group="patient", time="date", trees=False, min_count=1)
     assert density.fit(alone).sample(groups=3, rng=0)["patient"].nunique() == 3
     with pytest.raises(ValueError, match="one row a group"):
         density.fit(real.drop_duplicates("patient")).sample(groups=3)

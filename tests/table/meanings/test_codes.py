@@ -103,7 +103,7 @@ def test_no_regression_takes_in_a_code():
 
 def test_a_lone_code_is_an_anomaly():
     table = pl.DataFrame({"x": np.append(NORMAL[:300], 9999), "y": NORMAL[-301:]})
-    with noted(9999):
+    with noted("few people hold"):
         assert gl.AutoDensity(random_state=0).fit(table).anomaly_scores(table).argmax() == 300
 
 

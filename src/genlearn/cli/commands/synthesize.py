@@ -100,8 +100,9 @@ def synthesize(
     real and whether they lie too near those that were learnt from. Where rows have a group's key,
     whole histories are held out and drawn. Passing the audit is no guarantee of privacy.
 
-    Several related tables go to the folder --output, with all their keys kept. None of their rows
-    is held out. A database goes to a new one with the same schema, unless --table names one table.
+    Several related tables go to the folder --output, with all their keys kept. They are learnt
+    whole, and for the audit once more without a fifth of the people. A database goes to a new one
+    with the same schema, unless --table names one table.
 
     With --epsilon, the rows are differentially private. None is held out, and only --report asks
     for an audit, which is not private.
@@ -190,6 +191,7 @@ def synthesize(
         write_report(result, report)
     if not force:
         require_safe(result)
+        stand_in.protection.require_enough_people("draws no rows")
     if writer:
         writer.write(frames)
     else:

@@ -1,5 +1,6 @@
 """Two sets of related tables compared: keys, numbers of children, and a detector of families."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -76,6 +77,24 @@ class RelatedAudit(Displayed):
         if not any(table.rows["holdout"] for table in self.tables.values()):
             return "Safe as far as checked: with no holdout, only recurring values are."
         return "Safe: no test tells more of real people than of held-out ones."
+
+    def with_risks_of(self, trial: "RelatedAudit") -> "RelatedAudit":
+        """With what an audit against a holdout found in tables that were made in the same way."""
+        tables = dict(self.tables)
+        for name in tables.keys() & trial.tables.keys():
+            table, tried = tables[name], trial.tables[name]
+            risks = pl.concat([table.risks, tried.risks]).sort("p_value", maintain_order=True)
+            tables[name] = dataclasses.replace(
+                table,
+                safe=table.safe and tried.safe,
+                reasons=table.reasons + tried.reasons,
+                risks=risks.unique("risk", keep="first", maintain_order=True),
+                closer=tried.closer,
+                rows=table.rows | {"holdout": tried.rows["holdout"]},
+                _nearness=tried._nearness,
+            )
+        safe, reasons = self.safe and trial.safe, self.reasons + trial.reasons
+        return dataclasses.replace(self, safe=safe, reasons=reasons, tables=tables)
 
     def plot(self, *, panel: str = "schema") -> "Figure":
         """The tables and their keys. Each of `tables` has plots of its own."""

@@ -16,7 +16,7 @@ from genlearn.core.options import seed_of
 from genlearn.core.records import Part
 from genlearn.core.threads import thread_count
 from genlearn.evaluation.audit.auditing import Audit, audit
-from genlearn.evaluation.audit.tables import FEWEST_ROWS
+from genlearn.evaluation.audit.tables import FEWEST_ROWS, FEWEST_TO_HOLD_OUT, HELD_SHARE
 from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Mapped, part_of, uniform
 from genlearn.io.sources.meanings import with_meanings
@@ -26,14 +26,13 @@ from genlearn.model.automatic.table import TableLearner, sample_size
 from genlearn.model.histories.histories import fit_histories, has_key
 from genlearn.model.histories.samples import GroupSplit
 from genlearn.model.model import Model
+from genlearn.model.protection.levels import Protection
 from genlearn.model.queries.histories import new_frames
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.table.schema import Reading
 
-_HELD_SHARE, _MOST_HELD = 0.2, 5000
-# A shorter table has too few rows to spare any.
-_LEAST_ROWS = 50
+_MOST_HELD = 5000
 _FEWEST_AUDITED, _MOST_AUDITED = 500, 20_000
 
 
@@ -59,12 +58,16 @@ def _drawer(fit: SynthesizerFitter, rows: Block) -> Part:
 
 @dataclass(frozen=True, eq=False)
 class StandIn:
-    """`model` saw the rows `learnt`. Of those `held`, it knows only links, levels and limits."""
+    """`model` saw the rows `learnt`. Of those `held`, it knows only links, levels and limits.
+
+    It draws rows even of too few people. Its original `protection` says if they are.
+    """
 
     model: Model
     learnt: pl.DataFrame
     held: pl.DataFrame | None
     warnings: list[str]
+    protection: Protection
 
     @classmethod
     def of(
@@ -81,7 +84,7 @@ class StandIn:
         with contextlib.closing(source):
             source = with_meanings(source)
             n, warnings = source.n_rows, list[str]()
-            spared = min(_HELD_SHARE, _MOST_HELD / n) if n >= _LEAST_ROWS else 0.0
+            spared = min(HELD_SHARE, _MOST_HELD / n) if n >= FEWEST_TO_HOLD_OUT else 0.0
             learner = TableLearner(seed_of(seed), wants_trees(trees) and trees, links)
             learner = learner.protecting(source, min_count)
             size, grouping = sample_size(len(source.schema.widths)), source.schema.grouping
@@ -92,6 +95,8 @@ class StandIn:
             fit = learner.synthesizer_fitter(model, n_threads)
             pooled = Mapped(source, learner.protector.pooled)
             synthesizer = pooled.on_sample(functools.partial(_drawer, fit), split.pick)
+        protection = model.find(Protection) or Protection(1)
+        model = model.without(Protection).adding(dataclasses.replace(protection, too_few=False))
         parts = synthesizer, *model.parts, identifiers_of(table, model.schema, n)
         start, pairs = 0, []
         for frame in table.frames():
@@ -106,7 +111,7 @@ class StandIn:
                 "audit checks only for recurring values. New rows may tell much about so few."
             )
         model = dataclasses.replace(model, parts=parts)
-        return cls(model, learnt, held if enough else None, warnings)
+        return cls(model, learnt, held if enough else None, warnings, protection)
 
     @property
     def grouped(self) -> dict[str, str | None]:

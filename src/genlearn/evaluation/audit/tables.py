@@ -24,6 +24,8 @@ from genlearn.table.screening import screen
 
 # A larger table is sampled, and a smaller one leaves trees nothing to learn from.
 MOST_ROWS, FEWEST_ROWS = 1_000_000, 10
+# A smaller table has too few people to spare any for a holdout.
+HELD_SHARE, FEWEST_TO_HOLD_OUT = 0.2, 50
 # Links are sought in so many rows.
 _LINKED_ROWS = 20_000
 

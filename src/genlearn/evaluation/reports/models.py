@@ -65,7 +65,7 @@ from genlearn.model.queries.description import (
     threshold_sentences,
 )
 from genlearn.model.queries.regression import explain
-from genlearn.model.queries.sampling import has_labels
+from genlearn.model.queries.sampling import has_labels, require_shareable
 from genlearn.table.frames import as_table, take_rows
 
 _MOST_COLUMNS = 1000
@@ -405,6 +405,7 @@ def model_page(
     by: str | None = None,
 ) -> Page:
     _check(estimator, X, y, weights, folds, groups)
+    require_shareable(model_of(estimator), "gets no report")
     if by is not None and (
         X is None or not isinstance(estimator, GenerativeClassifier | AutoRegressor)
     ):

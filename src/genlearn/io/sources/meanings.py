@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,8 +14,9 @@ from genlearn.core.kernels.extents import measure
 from genlearn.core.messages import show, warn
 from genlearn.core.options import setting
 from genlearn.io.options import ReadOptions
-from genlearn.io.sources.base import Block, Mapped, Pick, Source
+from genlearn.io.sources.base import Block, Mapped, Pick, Source, pick_evenly
 from genlearn.table.meanings.base import MEANINGS, Meaning, Profile
+from genlearn.table.meanings.codes import Codes, tags_of
 from genlearn.table.meanings.flag import Flag
 from genlearn.table.schema import Column, Reading, Schema, find_column
 
@@ -23,6 +24,7 @@ _SAMPLED_ROWS, _SAMPLED_CELLS, _FEWEST_SAMPLED = 5000, 2_000_000, 500
 # So many distinct values at each end of a column show its tail, and whether it has only two.
 _OUTERMOST = 30
 _MOST_NAMED = 4
+_NAMING_ROWS, _FEWEST_NAMED = 20_000, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +120,28 @@ def _recoded(recoders: Mapping[int, Callable[[Floats], Floats]], block: Block) -
     return block._replace(cells=cells)
 
 
-def _tell(columns: Sequence[Column]) -> None:
+def _without_rare_codes(source: Source, columns: Mapping[int, Column]) -> Iterator[Column]:
+    """For a message, which names only the codes that several people of a sample hold."""
+    coded = {j: c for j, c in columns.items() if any(isinstance(m, Codes) for m in c.meanings)}
+    yield from (column for j, column in columns.items() if j not in coded)
+    if not coded:
+        return
+    rows = source.on_sample(_same, pick_evenly(source, _NAMING_ROWS, 0))
+    people = np.asarray(rows.rows if rows.groups is None else rows.groups)
+    for j, column in coded.items():
+        codes = next(meaning for meaning in column.meanings if isinstance(meaning, Codes))
+        tags = tags_of(codes.encode(rows.cells[:, j], column.name))
+        counts = [len(np.unique(people[tags == at + 1])) for at in range(len(codes.codes))]
+        named = codes.keeping(np.array(counts) >= _FEWEST_NAMED)
+        meanings = tuple(named if meaning is codes else meaning for meaning in column.meanings)
+        yield dataclasses.replace(column, meanings=meanings)
+
+
+def _same(rows: Block) -> Block:
+    return rows
+
+
+def _tell(columns: Iterable[Column]) -> None:
     noted = [(c.name, meaning.note()) for c in columns for meaning in c.meanings if meaning.note()]
     if noted:
         listed = "; ".join(f"in column {show(name)}, {note}" for name, note in noted[:_MOST_NAMED])
@@ -151,10 +174,13 @@ def _stated(source: Source, kinds: Any) -> dict[str, str]:
     return {**source.kinds, **by_name}
 
 
-def with_meanings(source: Source, kinds: Any = None, like: Schema | None = None) -> Source:
+def with_meanings(
+    source: Source, kinds: Any = None, like: Schema | None = None, *, quoting: bool = False
+) -> Source:
     """The source as the automatic models see it. A numeric target is its blocks' last cell.
 
-    Rows that are read `like` earlier ones already have their meanings.
+    Rows that are read `like` earlier ones already have their meanings. Only with `quoting` does the
+    warning name a code that few people hold.
     """
     if like is not None:
         return source
@@ -173,7 +199,7 @@ def with_meanings(source: Source, kinds: Any = None, like: Schema | None = None)
             )
     if not changed:
         return source
-    _tell(list(changed.values()))
+    _tell(changed.values() if quoting else _without_rare_codes(source, changed))
     recoders = {j: column.encoded for j, column in changed.items() if column.recodes}
     mapped = Mapped(source, functools.partial(_recoded, recoders) if recoders else None)
     inputs = {j: column for j, column in changed.items() if j < len(schema.columns)}

@@ -1,5 +1,6 @@
 """Rare levels: how many people hold each level, and what is drawn in the place of a rare one."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,12 +9,13 @@ import numpy as np
 
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.levels import positions
+from genlearn.core.options import setting
 from genlearn.core.records import Part, record
 from genlearn.table.schema import Column, Schema
 
 # With more of a column's cells than this, common levels in their place would distort it.
 MOST_REPLACED = 0.2
-# A table with fewer times `min_count` rows has no column with two common values, and is left as is.
+# A table with fewer times `min_count` rows has no column with two common values.
 FEWEST_TIMES = 2
 
 
@@ -30,11 +32,15 @@ class LevelCounts:
 @record("protection", min_count=">0")
 @dataclass(frozen=True, eq=False)
 class Protection(Part):
-    """New rows have no level of fewer than `min_count` people. If `masked`, nor has the model."""
+    """New rows have no level of fewer than `min_count` people. If `masked`, nor has the model.
+
+    A model of `too_few` people could not be protected. It answers questions, and is not given out.
+    """
 
     min_count: int
     levels: tuple[LevelCounts, ...] = ()
     masked: bool = False
+    too_few: bool = False
 
     does = "protect rare values"
 
@@ -42,6 +48,21 @@ class Protection(Part):
         for counts in self.levels:
             if not 0 <= counts.cell < len(widths) or widths[counts.cell] != len(counts.mass):
                 raise ValueError("The counts of people are for other levels.")
+
+    def require_enough_people(self, refused: str) -> None:
+        if self.too_few:
+            raise ValueError(
+                f"This model {refused}, since it would give its few people away. To protect them "
+                f"takes {FEWEST_TIMES * self.min_count} rows, of {self.min_count} groups if there "
+                f"are any. Fit more, or if the rows are not personal, fit with "
+                f"{setting('min_count', 1)}."
+            )
+
+    def require_common_levels(self, schema: Schema, size: float) -> None:
+        """A classical model of so few rows, by weight, would draw little but invented levels."""
+        named = (counts for counts in self.levels if not _is_flag(schema.columns[counts.cell]))
+        if size < FEWEST_TIMES * self.min_count and any(self._rare(c).any() for c in named):
+            dataclasses.replace(self, too_few=True).require_enough_people("draws no rows")
 
     def _rare(self, counts: LevelCounts) -> Bools:
         return counts.people < self.min_count
@@ -70,8 +91,7 @@ class Protection(Part):
         """In place: by a draw among the levels `allowed`, or without `rng` by the commonest."""
         for counts in self.levels:
             j, rare = counts.cell, self._rare(counts)
-            is_tiny = not self.masked and counts.mass.sum() < FEWEST_TIMES * self.min_count
-            if is_tiny or not rare.any():
+            if not rare.any():
                 continue
             column, at = schema.columns[j], np.isin(cells[:, j], np.flatnonzero(rare))
             mass = counts.mass * ~rare * (allowed or {}).get(j, True)

@@ -72,8 +72,6 @@ def _without_rare_parts(protector: Protector, link: DatePart, rows: Block) -> Da
     kept = _is_common(protector.mask, link.keys, parts, rows) & ~np.isnan(values)
     if not kept.any() and link.offset is None:
         return None
-    # A link with an offset needs no keys, but must have one.
-    kept[len(kept) // 2] |= not kept.any()
     first, last = (int(end * link.unit // _DAY) for end in protector.ends[date])
     return dataclasses.replace(
         link, keys=link.keys[kept], values=values[kept], first=first, last=last
@@ -134,6 +132,8 @@ def with_masked_gaps(mask: Mask, link: Order, rows: Block) -> Order:
 
 def protected_links(protector: Protector, links: Links, rows: Block) -> Links:
     """`rows` are a sample whose numbers are exact. Other kinds of link hold no value or level."""
+    if protector.schema is None:
+        return links
 
     def protected(link: Link) -> Link | None:
         if any(np.isnan(protector.ends.get(j, (0, 0))[0]) for j in link.cells):

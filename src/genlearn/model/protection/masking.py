@@ -15,6 +15,7 @@ from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.io.sources.base import Block, uniform
 from genlearn.model.protection.census import Extremes, frequencies, holders, tail_length
 from genlearn.table.grouping import mixed
+from genlearn.table.meanings.calendar import Calendar
 from genlearn.table.schema import Column
 
 _HASHED_CELLS = 16
@@ -30,6 +31,11 @@ _FEW_MINUTES = 5 / 1440
 
 def days_of(columns: Mapping[int, Column]) -> dict[int, float]:
     return {j: _DAYS[column.dtype] for j, column in columns.items() if column.dtype in _DAYS}
+
+
+def calendars_of(columns: Mapping[int, Column]) -> dict[int, Calendar]:
+    pairs = ((j, meaning) for j, column in columns.items() for meaning in column.meanings)
+    return {j: meaning for j, meaning in pairs if isinstance(meaning, Calendar)}
 
 
 def _row_hashes(rows: Block) -> Ints:
@@ -92,6 +98,7 @@ class Mask:
 
     `days` has the length of a day for the cells that are times. Those `exempt` would have no spread
     left, and are only rounded to one digit. The mean of a `target` depends on its heavy tail.
+    Times move onto the days and hours of their protected `calendars`.
     """
 
     min_count: int = 1
@@ -99,11 +106,13 @@ class Mask:
     days: Mapping[int, float] = field(default_factory=dict)
     exempt: Sequence[int] = ()
     target: int | None = None
+    calendars: Mapping[int, Calendar] = field(default_factory=dict)
 
     def of_others(self, cells: Sequence[int] = ()) -> Self:
         """For rows that begin with these of the cells, and go on with any others."""
         days = {at: self.days[j] for at, j in enumerate(cells) if j in self.days}
-        return type(self)(self.min_count, self.by_group, days)
+        calendars = {at: self.calendars[j] for at, j in enumerate(cells) if j in self.calendars}
+        return type(self)(self.min_count, self.by_group, days, calendars=calendars)
 
     def groups(self, rows: Block) -> Ints | None:
         return rows.groups if self.by_group else None
@@ -122,13 +131,24 @@ class Mask:
         cells, hashes = rows.cells.copy(), _row_hashes(rows)
         people = self.groups(rows), frequencies(rows)
         for j in np.flatnonzero(widths == 0).tolist():
-            at = np.flatnonzero(np.isfinite(column := np.ascontiguousarray(cells[:, j])))
-            groups, counts = (None if each is None else each[at] for each in people)
-            if j in self.exempt:
-                cells[:, j] = self.coarse(column)
-            elif len(at):
-                cells[at, j] = self._masked(j, column[at], groups, counts, hashes[at])
+            column = np.ascontiguousarray(cells[:, j])
+            if j in self.calendars:
+                # A time of day is a number of its own, with its own rare values and extremes.
+                clock = self.calendars[j].day_and_time(column)[1]
+                clock = self._column(len(widths) + j, clock, people, hashes)
+                column = self.calendars[j].on_schedule(column, clock)
+            exempt = j in self.exempt
+            cells[:, j] = self.coarse(column) if exempt else self._column(j, column, people, hashes)
         return rows._replace(cells=cells)
+
+    def _column(
+        self, j: int, column: Floats, people: tuple[Ints | None, Ints | None], hashes: Ints
+    ) -> Floats:
+        masked = column.copy()
+        if len(at := np.flatnonzero(np.isfinite(column))):
+            groups, counts = (None if each is None else each[at] for each in people)
+            masked[at] = self._masked(j, column[at], groups, counts, hashes[at])
+        return masked
 
     def _masked(
         self, j: int, x: Floats, groups: Ints | None, counts: Ints | None, hashes: Ints

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,11 +16,10 @@ from genlearn.core.records import Part
 from genlearn.io.sources.base import Block, Mapped, Source
 from genlearn.model.protection.census import Census, Extremes, LevelTally
 from genlearn.model.protection.levels import FEWEST_TIMES, LevelCounts, Protection
-from genlearn.model.protection.masking import Mask, days_of
+from genlearn.model.protection.masking import Mask, calendars_of, days_of
 from genlearn.model.protection.meanings import (
-    has_rare_codes,
-    named_values,
-    places_among,
+    MeaningCounts,
+    counted_parts,
     retagged,
     with_protected_meanings,
 )
@@ -71,32 +70,38 @@ def _ungrouped(block: Block) -> Block:
     return block._replace(groups=None)
 
 
-def _with_named(named: dict[int, Floats], block: Block) -> Block:
-    """With one more cell for each number that names values: which of those it holds."""
-    added = [places_among(values, block.cells[:, j]) for j, values in named.items()]
+def _with_parts(columns: dict[int, Column], block: Block) -> Block:
+    """With one more cell for each of the columns' `counted_parts`."""
+    found = (counted_parts(column, block.cells[:, j]) for j, column in columns.items())
+    added = [values for parts in found for _, values in parts.values()]
     return block._replace(cells=np.column_stack([block.cells, *added]))
 
 
 def _census(
-    source: Source, columns: dict[int, Column], min_count: int
-) -> tuple[Census, dict[int, Bools]]:
-    """Also, by cell, which of a number's named values are common."""
-    named = {j: values for j, c in columns.items() if len(values := named_values(c))}
-    added = dict(
-        enumerate(named, len(source.schema.widths) + len(columns) - len(source.schema.columns))
-    )
+    source: Source, columns: dict[int, Column], min_count: int, rows_may_count: bool
+) -> tuple[Census, dict[int, MeaningCounts], bool]:
+    """Also the counts of each cell's meanings, and whether rows stood in for too few groups."""
+    meant = {j: column for j, column in columns.items() if column.meanings}
+    parts = [
+        (j, name, width)
+        for j, column in meant.items()
+        for name, (width, _) in counted_parts(column, np.empty(0)).items()
+    ]
+    first = len(source.schema.widths) + len(columns) - len(source.schema.columns)
     widths = {j: len(column.levels) for j, column in columns.items()}
-    widths |= {at: len(named[j]) for at, j in added.items()}
+    widths |= {at: width for at, (*_, width) in enumerate(parts, first)}
     count = functools.partial(Census.of, widths, min_count)
-    source = Mapped(source, functools.partial(_with_named, named) if named else None)
+    source = Mapped(source, functools.partial(_with_parts, meant) if parts else None)
     census = source.reduce(count)
-    if census.people < min_count <= source.n_rows / FEWEST_TIMES:
-        warn(
-            f"The table has only {census.people} groups, so no value is held by {min_count} of "
-            "them. Rows are counted instead, and the model may tell much about each group."
-        )
+    if by_row := rows_may_count and census.people < min_count <= source.n_rows / FEWEST_TIMES:
         census = Mapped(source, _ungrouped).reduce(count)
-    return census, {j: census.levels.pop(at).people >= min_count for at, j in added.items()}
+    counts = {j: MeaningCounts({}, {}) for j in meant}
+    for at, (j, name, width) in enumerate(parts, first):
+        if width:
+            counts[j].levels[name] = census.levels.pop(at)
+        else:
+            counts[j].numbers[name] = census.numbers.pop(at)
+    return census, counts, by_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,20 +125,27 @@ class Protector:
     protection: Protection | None = None
 
     @classmethod
-    def of(cls, source: Source, min_count: int) -> Self:
+    def of(cls, source: Source, min_count: int, structure: Collection[int] | None = None) -> Self:
+        """A table of too few people is left as it is, and marked as such.
+
+        Not so one of several related tables, which has cells that hold their `structure`. It is
+        protected however little is left, except for those cells.
+        """
         require_count("min_count", min_count, 1)
         if (min_count := int(min_count)) == 1:
             return cls()
         schema, target, last = source.schema, source.target, len(source.schema.widths)
         numeric = {last: target} if target is not None and target.kind == "number" else {}
         real = dict(enumerate(schema.columns)) | numeric
-        census, named = _census(source, real, min_count)
+        census, meant, by_row = _census(source, real, min_count, structure is None)
         size = max(source.n_rows, census.everyone.mass[0])
-        if census.people < min_count or size < FEWEST_TIMES * min_count:
-            return cls()
+        too_few = census.people < min_count or size < FEWEST_TIMES * min_count
+        if too_few and structure is None:
+            return cls(protection=Protection(min_count, too_few=True))
+        spared = list(structure or ()) if too_few else []
         columns, codes, counts = dict(real), {}, []
         for j, tally in census.levels.items():
-            if not (common := _is_common(real[j], tally, min_count)).all():
+            if not (j in spared or (common := _is_common(real[j], tally, min_count)).all()):
                 columns[j] = _pooled_column(real[j], common, tally.mass)
                 codes[j] = np.where(common, np.cumsum(common) - 1, common.sum()).astype(np.float64)
                 mass = np.append(tally.mass[common], tally.mass[~common].sum())
@@ -143,12 +155,12 @@ class Protector:
             for j, extremes in census.numbers.items()
             if extremes.people
         }
-        for j, column in columns.items():
-            if column.meanings:
-                found = ends.get(j, _NONE), named.get(j, np.ones(0, bool))
-                columns[j] = with_protected_meanings(column, *found)
+        for j, found in meant.items():
+            columns[j] = with_protected_meanings(columns[j], ends.get(j, _NONE), found)
+        coded = {j: found.common("code") for j, found in meant.items() if "code" in found.levels}
         # A target is what the user asked about, so it stays even if few people give it any spread.
         exempt = [j for j in numeric if j in ends and not ends[j][0] < ends[j][1]]
+        exempt += [j for j in spared if j in ends]
         ends = {j: pair for j, pair in ends.items() if j not in exempt}
         lost = [j for j in codes if not codes[j].any()] + [j for j in ends if ends[j] is _NONE]
         _tell([real[j].name for j in sorted(lost)], min_count)
@@ -163,9 +175,16 @@ class Protector:
             codes,
             ends,
             {j: census.numbers[j].fences for j in ends},
-            {j: common for j, common in named.items() if has_rare_codes(real[j], common)},
-            Mask(min_count, by_group, days_of(columns), exempt, *numeric),
-            Protection(min_count, tuple(counts), masked=True),
+            {j: common for j, common in coded.items() if not common.all()},
+            Mask(
+                min_count,
+                by_group,
+                days_of(columns),
+                exempt,
+                last if numeric else None,
+                calendars_of(columns),
+            ),
+            Protection(min_count, tuple(counts), masked=True, too_few=by_row),
         )
 
     @property

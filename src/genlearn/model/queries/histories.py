@@ -18,7 +18,13 @@ from genlearn.mixture.joint import Given
 from genlearn.model.abilities import Draw
 from genlearn.model.histories.histories import Histories
 from genlearn.model.model import Model
-from genlearn.model.queries.sampling import fresh_values, read_given, replace_rare, sample_frames
+from genlearn.model.queries.sampling import (
+    fresh_values,
+    read_given,
+    replace_rare,
+    require_shareable,
+    sample_frames,
+)
 from genlearn.table.decoding import Values, decode
 from genlearn.table.frames import POLARS, Backend
 
@@ -66,6 +72,7 @@ class NewHistories:
                 "This model draws rows, and no histories: it was fitted with no group's key, or to "
                 "one row a group. Name the key as the group when you fit, or ask for rows."
             )
+        require_shareable(model, "draws no rows")
         require_count(
             f"The number of {'rows' if groups is None else 'groups'}", n or groups or 0, 0
         )

@@ -333,7 +333,7 @@ def completed(
         raise ValueError("analysis bears only on draws. Ask for some, such as draws=20.")
     reading = stating(Reading(group=group, time=time), kinds)
     with contextlib.closing(open_source(table, None, None, reading, n_threads)) as opened:
-        source = with_meanings(opened, kinds)
+        source = with_meanings(opened, kinds, quoting=True)
         model = TableLearner(seed).surveyed(source)
         if guessing := draws is None and bool(model.survey.empty.any()):
             model = fit_imputer(source, wants_trees(trees), seed, model)

@@ -144,11 +144,22 @@ def replace_rare(
         protection.replace_rare(model.schema, cells, rng, allowed)
 
 
+def require_shareable(model: Model, refused: str) -> None:
+    """Raise unless the model was fitted to enough people to protect them."""
+    if (protection := model.whole.find(Protection)) is not None:
+        protection.require_enough_people(refused)
+
+
 def _blocks(
     model: Model, n: int, asked: Given, seed: int, n_threads: int | None
 ) -> Iterator[tuple[Floats, NDArray[Any]]]:
     """Cells, and the positions of their labels. Each block has a random stream of its own."""
     require_count("The number of rows", n, 0)
+    require_shareable(model, "draws no rows")
+    if (protection := model.find(Protection)) and not protection.masked:
+        protection.require_common_levels(
+            model.schema, max(model.survey.n_rows, model.training.mass.sum())
+        )
     drawer = _drawer(model)
     with serial_blas():
         draw, size = drawer.sampler(asked), drawer.block_rows(len(model.schema.widths))

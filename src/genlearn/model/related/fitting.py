@@ -22,6 +22,7 @@ from genlearn.model.histories.sequences import SequenceFitter, Sequences
 from genlearn.model.model import Model
 from genlearn.model.protection.links import with_masked_gaps, without_rare_result
 from genlearn.model.protection.masking import Mask
+from genlearn.model.protection.protector import Protector
 from genlearn.model.related.aggregates import Aggregate, find_aggregates
 from genlearn.model.related.choices import classes_of, concentrations
 from genlearn.model.related.columns import draws_choice, learnt_columns, time_of, written_columns
@@ -148,7 +149,10 @@ class RelatedFitter:
             source = with_meanings(opened, kinds)
             if len(np.unique(people)) < len(people):
                 source = Mapped(source, functools.partial(_of_people, people))
-            learner = self.learner.protecting(source, self.min_count)
+            dated = {added("first", key) for key in self.plan.keys.children_of(name)}
+            structure = source.schema.cells_named(kinds.keys() - dated).tolist()
+            protector = Protector.of(source, self.min_count, structure)
+            learner = dataclasses.replace(self.learner, protector=protector)
             model: Model = learner.surveyed(source)
             rows = learner.protector.pooled(source.on_sample(_same, _same))
         return learner, model.adding(identifiers_of(frame, model.schema, len(frame))), rows
@@ -279,7 +283,9 @@ class RelatedFitter:
         share = max(_LEARNT_ROWS / len(groups), _LEAST_GROUPS / len(np.unique(groups)))
         used = uniform(groups, learner.seed) < share
         people = self.plan.people(table.name)[used][np.unique(groups[used], return_index=True)[1]]
-        by_person = _PersonMask(self.min_count, mask.by_group, mask.days, people=people)
+        by_person = _PersonMask(
+            self.min_count, mask.by_group, mask.days, calendars=mask.calendars, people=people
+        )
         fit = SequenceFitter(
             learner.seed, bool(learner.trees), learner.learner, self.n_threads, by_person
         )
@@ -317,7 +323,7 @@ class RelatedFitter:
             table,
             np.hstack([rows.inherited[:, inputs], rows.cells]),
             np.append(rows.widths[inputs], model.schema.widths),
-            Mask(self.min_count, mask.by_group, {d + j: day for j, day in mask.days.items()}),
+            mask.of_others([*[-1] * d, *own]),
             limits=table.limits_after(rows.widths[inputs]),
             constant=constant,
             derived=DerivedInputs.of(tuple(columns)),

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from genlearn.core.arrays import Ints
+from genlearn.core.arrays import Bools, Ints
 from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import is_auto
+from genlearn.io.sources.base import uniform
 from genlearn.model.related.frames import BROKEN, EMPTY, Frames, parent_rows
 from genlearn.model.related.key_search import singular
 from genlearn.table.frames import as_table
@@ -144,6 +145,34 @@ class Plan:
         key = self.paths[name][0]
         above, at = np.append(self.people(key.parent), 0), self.rows[key]
         return np.where(at >= 0, above[at], above.max() + 1 + rows)
+
+    def _root(self, name: str) -> str:
+        return self.paths[name][-1].parent if self.paths[name] else name
+
+    def split(self, share: float, fewest: int, seed: int) -> tuple[Frames, Frames] | None:
+        """The tables of most people, and those of a `share` of them, if there are `fewest`.
+
+        Both have all of a catalogue. A key to a row of the other side is emptied.
+        """
+        owners = {self._root(name) for name in self.frames if self.paths[name]}
+        held: dict[str, Bools] = {}
+        for name, frame in self.frames.items():
+            root = self._root(name)
+            is_catalogue = root not in owners and self.keys.children_of(root)
+            is_shared = is_catalogue and not _holds_people(root, frame, self.keys)
+            if not (is_shared or self.roles[name].kept) and len(self.frames[root]) >= fewest:
+                held[name] = uniform(self.people(name), seed) < share
+        if not held:
+            return None
+        return self._without(held), self._without({name: ~rows for name, rows in held.items()})
+
+    def _without(self, dropped: dict[str, Bools]) -> Frames:
+        frames = dict(self.frames)
+        for key in (key for key in self.keys.foreign if key.parent in dropped):
+            lost = np.flatnonzero(np.append(dropped[key.parent], False)[self.rows[key]])
+            column = frames[key.table][key.columns[-1]].clone().scatter(lost, None)
+            frames[key.table] = frames[key.table].with_columns(column)
+        return frames | {name: frames[name].filter(~rows) for name, rows in dropped.items()}
 
     def of_others(self, frames: Frames) -> "Plan":
         """For other tables with the same columns."""

@@ -85,14 +85,15 @@ def _is_monthly(days: Floats) -> bool:
 
 
 @kind_of_meaning
-@record("calendar", unit=">0", step=">=0")
+@record("calendar", unit=">0", step=">=0", slack=">=0")
 @dataclass(frozen=True)
 class Calendar(Meaning):
     """Cells count `unit` seconds, and have their parts in `zone`.
 
     Training rows spanned the days `span`, and fell on `days` of the `cycle`, which is "weekday",
     "day of month" or nothing. Their times of day were multiples of `step` seconds within `hours`.
-    If they were `many`, any other day or hour is unusual. `common` values are never moved.
+    If they were `many`, any other day is unusual, and so is a time over `slack` seconds outside the
+    hours. `common` values are never moved.
     """
 
     unit: int
@@ -104,6 +105,7 @@ class Calendar(Meaning):
     step: float
     many: bool
     common: tuple[float, ...]
+    slack: float = 0.0
 
     stage = 3
 
@@ -160,6 +162,23 @@ class Calendar(Meaning):
         day = _day_of_month(days) if self.cycle == "day of month" else _weekday(days)
         return np.asarray(positions[np.nan_to_num(day, nan=_LAST_DAY).astype(np.int64)])
 
+    def day_and_time(self, cells: Floats) -> tuple[Floats, Floats]:
+        """Each cell's position in `days`, and its second of the day."""
+        days, clock = _local(cells, self.unit, self.zone)
+        return self._level(days), clock
+
+    def on_schedule(self, cells: Floats, clock: Floats) -> Floats:
+        """The cells on the nearest of `days`, as near to these times of day as `hours` allow."""
+        days, shown = _local(cells, self.unit, self.zone)
+        clock, nearest = np.clip(clock, *self.hours), days.copy()
+        if self.cycle and len(off := np.flatnonzero(np.isnan(self._level(days)) & (shown >= 0))):
+            options = np.array(
+                [self._nearest_day(days[off], np.full(len(off), k)) for k in range(len(self.days))]
+            )
+            nearest[off] = options[abs(options - days[off]).argmin(axis=0), np.arange(len(off))]
+        moves = (abs(nearest - days) > 0) | (abs(clock - shown) > 0)
+        return np.where(moves, self._cells(nearest, clock), cells)
+
     def split(self, cells: Floats) -> list[Floats]:
         days, clock = _local(cells, self.unit, self.zone)
         with np.errstate(invalid="ignore"):
@@ -200,7 +219,7 @@ class Calendar(Meaning):
 
     def unusual(self, cells: Floats) -> Bools:
         days, clock = _local(cells, self.unit, self.zone)
-        margin = 0.05 * (self.hours[1] - self.hours[0])
+        margin = max(0.05 * (self.hours[1] - self.hours[0]), self.slack)
         closed = (clock < self.hours[0] - margin) | (clock > self.hours[1] + margin)
         closed |= bool(self.cycle) & np.isnan(self._level(days)) & ~np.isnan(days)
         return np.asarray(closed & self.many)

@@ -102,11 +102,16 @@ def _at_end(values: Floats, sign: int) -> list[float]:
 @record("codes", codes="k", shares="k >=0 <=1")
 @dataclass(frozen=True)
 class Codes(Meaning):
-    """The `codes`, and their `shares` of filled cells. Unless `beside_empty`, none was empty."""
+    """The `codes`, and their `shares` of filled cells. Unless `beside_empty`, none was empty.
+
+    Where rare codes are not kept, any value of a code's shape that lies `outside` two limits is
+    one. All those have the tag after the last.
+    """
 
     codes: tuple[float, ...]
     shares: tuple[float, ...]
     beside_empty: bool
+    outside: tuple[float, float] | None = None
 
     stage = 1
 
@@ -126,10 +131,17 @@ class Codes(Meaning):
             slack = 1e-3 if abs(code) >= _ASTRONOMICAL else 1e-7 * (code % 1 != 0)
             is_code = abs(cells / code - 1) <= slack if slack else cells == code
             cells = np.where(is_code, tagged(np.array([tag])), cells)
-        return cells
+        if self.outside is None:
+            return cells
+        far = np.unique(cells[(cells < self.outside[0]) | (cells > self.outside[1])])
+        others = [value for value in far[np.isfinite(far)].tolist() if _is_shaped(value)]
+        return np.where(np.isin(cells, others), tagged(np.array([len(self.codes) + 1])), cells)
 
     def write(self, values: "Values", cells: Floats) -> "Values":
+        if not self.codes:
+            return values
         tags = tags_of(cells)
+        tags[tags > len(self.codes)] = 0
         if not self.beside_empty:
             # A link says which cells have no value, and not how the column writes that.
             tags[is_empty(cells)] = 1 + np.argmax(self.shares)
@@ -141,21 +153,31 @@ class Codes(Meaning):
         )
 
     def parts(self) -> tuple[ColumnPart, ...]:
-        return (ColumnPart("code", len(self.codes) + 1, drawn=True),)
+        return (ColumnPart("code", len(self.codes) + 1, drawn=True),) if self.codes else ()
 
     def split(self, cells: Floats) -> list[Floats]:
-        tags = np.minimum(tags_of(cells), len(self.codes))
-        return [np.where(is_empty(cells), np.nan, tags)]
+        tags = tags_of(cells)
+        unknown = is_empty(cells) | (tags > len(self.codes))
+        return [np.where(unknown, np.nan, tags)] if self.codes else []
 
     def placed(self, cells: Floats, drawn: list[Floats], low: Any, high: Any) -> Floats:
         return np.where(drawn[0] > 0, tagged(np.nan_to_num(drawn[0]).astype(np.int64)), cells)
 
     def unusual(self, cells: Floats) -> Bools:
-        return np.isin(tags_of(cells), 1 + np.flatnonzero(np.array(self.shares) < _RARE))
+        return np.isin(tags_of(cells), 1 + np.flatnonzero(np.append(self.shares, 0) < _RARE))
 
     def facts(self) -> dict[str, Any]:
-        return {"codes": list(self.codes)}
+        return {"codes": list(self.codes)} if self.codes else {}
 
     def note(self) -> str:
-        listed = " and ".join(f"{code:.10g}" for code in self.codes)
-        return f"{listed} for {'codes' if self.codes[1:] else 'a code'}, which no mean or fill uses"
+        listed = [f"{code:.10g}" for code in self.codes]
+        listed += ["a far value that few people hold"] * (self.outside is not None)
+        what = "codes" if listed[1:] else "a code"
+        return f"{' and '.join(listed)} for {what}, which no mean or fill uses"
+
+    def keeping(self, kept: Bools, outside: tuple[float, float] = (-np.inf, np.inf)) -> Self:
+        """With only the codes `kept` by name."""
+        if kept.all():
+            return self
+        codes, shares = np.array([self.codes, self.shares])[:, kept].tolist()
+        return type(self)(tuple(codes), tuple(shares), self.beside_empty or not codes, outside)
