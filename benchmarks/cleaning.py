@@ -82,12 +82,12 @@ def peers(table):
     return z, whole[:, None] * np.transpose(gains)
 
 
-def measure(table, rows, seed, show):
+def measure(table, kinds, rows, seed, show):
     """The counts of gross errors and other cells, changed and in all; precisions; the time."""
     table = table.sample(min(rows, len(table)), seed=seed, shuffle=True)
     spoilt, wrong, gross = planted(table, np.random.default_rng(seed))
     start = time.process_time()
-    result = gl.clean(spoilt)
+    result = gl.clean(spoilt, kinds=kinds)
     seconds = time.process_time() - start
     changed, scores = np.zeros(table.shape, bool), np.zeros(table.shape)
     for row, name in result.changes.select("row", "column").rows():
@@ -108,7 +108,7 @@ def pooled(path, given):
     names = gl.scan_table(path).columns
     kinds = {name: "category" for name in given.category if name in names}
     table = gl.read_table(path, kinds=kinds).cast({pl.Categorical: pl.String})
-    each = np.array([measure(table, given.rows, seed, given.show) for seed in given.seeds])
+    each = np.array([measure(table, kinds, given.rows, seed, given.show) for seed in given.seeds])
     found, gross, changed, others = each[:, :4].sum(axis=0)
     *precisions, seconds = each[:, 4:].mean(axis=0)
     return [
