@@ -76,6 +76,14 @@ def test_a_mistake_is_one_line_and_writes_nothing(genlearn, real, flags, message
     assert not Path("new").exists()
 
 
+def test_the_audit_compares_ordered_types_with_other_levels():
+    def tables(*levels):
+        grades = pl.Series("grade", [*levels] * 12, pl.Enum(levels))
+        return {"pupils": pl.DataFrame([grades]), "rooms": {"size": range(24)}}
+
+    assert gl.audit(tables("a", "b", "c"), tables("a", "b")).tables["pupils"].safe
+
+
 def test_the_audit_finds_orphans_lost_dependence_and_copies(real):
     real["orders"] = real["orders"].drop("placed")
     keys = real["orders"]["customer_id"].shuffle(0)

@@ -442,7 +442,9 @@ def projection_figure(model: Model, rows: ShownRows | None) -> Figure:
     shown = np.sort(np.argsort(-shares, kind="stable")[:MOST_GROUPS])
     shown = shown[shares[shown] > 0]
     if rows is not None:
-        points = groups.project(rows.estimator._rows(rows.features), directions)
+        points = groups.project(
+            rows.estimator._rows(rows.features), directions, rows.cells_as_points
+        )
         labels = rows.memberships.argmax(axis=1)
         kept = np.flatnonzero(np.isin(labels, shown) & rows.memberships.any(axis=1))
         if len(kept := np.random.default_rng(0).permutation(kept)[:_MOST_POINTS]):

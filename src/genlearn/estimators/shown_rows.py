@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, Seed
+from genlearn.core.arrays import Floats, Ints, Seed, ratio
 from genlearn.io.sources.sparse import SparseTable
 from genlearn.io.tables import open_table
 from genlearn.model.queries.costs import opened_once, schema_with_costs
@@ -17,6 +17,7 @@ from genlearn.table.schema import input_columns, locate
 
 # More rows than this change no plot visibly.
 MOST_ROWS = 20_000
+_GRID = 50
 
 
 def opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, int]:
@@ -38,11 +39,15 @@ class ShownRows:
     """`features` are at most `MOST_ROWS` of the `n_given` rows of `table`, drawn at random.
 
     Without `y`, the labels are the table's column of the target's name. If there are none at all,
-    `y` is None and `truth` has only weights.
+    `y` is None and `truth` has only weights. Figures that are `for_sharing` get the numbers of a
+    protected model only within its ranges.
     """
 
-    def __init__(self, estimator: Any, X: Any, y: Any, weights: Any, rng: Seed = 0) -> None:
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, weights: Any, rng: Seed = 0, for_sharing: bool = False
+    ) -> None:
         self.estimator, self.model = estimator, estimator._fitted
+        self.is_masked = for_sharing and protected(self.model)["masked"]
         rng, target = np.random.default_rng(rng), self.model.target
         table, self.n_given = opened(estimator, X, rng)
         if y is None and target and locate([target.name], table.names or ()) != [None]:
@@ -75,7 +80,22 @@ class ShownRows:
         if self.sparse:
             # Only columns of presence are looked at one by one.
             return np.asarray(self.features[:, [cell]].toarray()[:, 0] > 0, dtype=np.float64)
-        return self._cells[:, cell]
+        cells, survey = self._cells[:, cell], self.model.survey
+        is_cut = self.is_masked and not self.model.schema.widths[cell]
+        return np.clip(cells, survey.low[cell], survey.high[cell]) if is_cut else cells
+
+    def as_points(self, values: Floats, low: Any, high: Any) -> Floats:
+        """Numbers of that range that are to be drawn one by one, and so on a grid if masked."""
+        if not self.is_masked:
+            return values
+        steps = np.rint(ratio(np.clip(values, low, high) - low, (high - low) / _GRID))
+        return np.where(np.isnan(values), values, low + steps * (high - low) / _GRID)
+
+    def cells_as_points(self, cells: Floats) -> Floats:
+        survey, numbers = self.model.survey, self.model.schema.widths == 0
+        varied, shown = numbers & (survey.low < survey.high), cells.copy()
+        shown[:, varied] = self.as_points(cells[:, varied], survey.low[varied], survey.high[varied])
+        return shown
 
     def totals(self, cells: Ints) -> Floats:
         """Each group's sum of these columns of counts."""

@@ -13,6 +13,9 @@ from genlearn.table.personal import SHARED_KINDS, kind_of, stated_details
 from genlearn.table.raw import Labels, as_labels
 from genlearn.table.schema import Reading, find_column
 
+# A detail with fewer values, such as a shop's address, is no person's.
+_FEWEST_PEOPLE = 20
+
 
 def _details(
     table: Table, reading: Reading, places: list[int], rows: slice | Ints
@@ -69,6 +72,24 @@ def _repeating_key(
     )
 
 
+def _people(
+    table: Table, details: dict[str, str], places: list[int], rows: slice | Ints, is_cut: bool
+) -> Grouping | None:
+    """The details that tell most people apart, if any repeat, or may beyond `rows` that are cut."""
+    at = {table.name(j): j for j in places}
+    names = {kind: name for name, kind in details.items() if kind in ("first_name", "last_name")}
+    options = [Grouping("key", (x,)) for x, kind in details.items() if kind not in SHARED_KINDS]
+    options += [Grouping("marks", tuple(names.values()))] if len(names) == 2 else []
+    counts = {}
+    for option in options:
+        codes = np.array([_dense_codes(table, at[name], rows) for name in option.columns])
+        filled = codes[:, codes.min(axis=0) >= 0]
+        count = len(np.unique(np.ravel_multi_index(tuple(filled), codes.max(axis=1) + 2)))
+        if count >= _FEWEST_PEOPLE and (is_cut or count < filled.shape[1]):
+            counts[option] = count < filled.shape[1], count
+    return max(counts, key=counts.__getitem__, default=None)
+
+
 def tell_of_details(names: list[str]) -> None:
     if names:
         warn(
@@ -78,9 +99,12 @@ def tell_of_details(names: list[str]) -> None:
 
 
 def without_details(
-    table: Table, reading: Reading, places: list[int], rows: slice | Ints
+    table: Table, reading: Reading, places: list[int], rows: slice | Ints, is_cut: bool
 ) -> Reading:
-    """`reading`, with the personal details among the columns at `places` noted and ignored."""
+    """`reading`, with the personal details among the columns at `places` noted and ignored.
+
+    The table may go on beyond the `rows` if it `is_cut`.
+    """
     if not (details := _details(table, reading, places, rows)):
         return reading
     if reading.keyed_by_details and (grouping := _repeating_key(table, details, places, rows)):
@@ -95,4 +119,8 @@ def without_details(
         )
     stated = {names[find_column(key, names)] for key in stated_details(reading.personal) or ()}
     tell_of_details([name for name in details if name not in ignored | stated])
+    if not (reading.people or (reading.grouping and reading.grouping.columns)):
+        # Hashing a long table's details would take a classical model longer than its fit.
+        people = _people(table, details, places, rows, is_cut and not reading.keyed_by_details)
+        reading = dataclasses.replace(reading, people=people)
     return dataclasses.replace(reading, details=tuple(details.items())).without(details)

@@ -143,7 +143,8 @@ class Schema:
     categories 0 and 1, for whether each of those was empty. Unless `named`, match by position.
     `file_options` say how cells were written in the training file, for reading later files alike.
     `grouping` says which rows belong together, if any do. `details` has the name and kind of each
-    personal detail, which is among the ignored columns.
+    personal detail, which is among the ignored columns. Without groups, some of those may tell
+    `people` apart.
     """
 
     inputs: tuple[Column, ...]
@@ -152,6 +153,7 @@ class Schema:
     file_options: Settings = field(default=(), compare=False)
     grouping: Grouping | None = field(default=None, compare=False)
     details: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    people: Grouping | None = field(default=None, compare=False)
 
     @cached_property
     def positions(self) -> tuple[int, ...]:
@@ -205,8 +207,8 @@ class Reading:
 
     With `like`, the columns
     are those of an earlier table, matched to it and in its order. `group` and `time` are those
-    options, and `grouping` is what a source has found under them. So are `details` under the
-    option `personal`. With `keyed_by_details`, one of those that repeats makes the groups.
+    options, and `grouping` is what a source has found under them. So are `details` and `people`
+    under the option `personal`. With `keyed_by_details`, a detail that repeats makes the groups.
     """
 
     kinds: Mapping[str | int, str] = field(default_factory=dict)
@@ -219,6 +221,7 @@ class Reading:
     meanings: Mapping[str, tuple[Meaning, ...]] = field(default_factory=dict)
     personal: Any = None
     details: tuple[tuple[str, str], ...] = ()
+    people: Grouping | None = None
     keyed_by_details: bool = False
 
     def without(self, names: Iterable[str]) -> "Reading":
@@ -354,7 +357,9 @@ def infer_schema(
     columns = list(map(describe, places, names, kinds))
     if like is None:
         found: dict[str, Any] = {"grouping": reading.grouping, "details": reading.details}
-        return Schema(tuple(columns), table.names is not None, reading.flags, **found)
+        return Schema(
+            tuple(columns), table.names is not None, reading.flags, **found, people=reading.people
+        )
     described = dict(zip(like.positions, columns, strict=True))
     inputs = tuple(described.get(j, column) for j, column in enumerate(like.inputs))
     return dataclasses.replace(like, inputs=inputs)

@@ -101,9 +101,9 @@ def _warn_of_quantities(name: str, levels: list[Any]) -> None:
     for what, form in _QUANTITIES.items():
         if all(form.fullmatch(str(level)) for level in levels[:100]):
             warn(
-                f"Column {show(name)} holds {what} as text, such as {show(levels[0])}, which "
-                "can be read in more than one way. Convert it, or if these are levels give it a "
-                "categorical type."
+                f"Column {show(name)} holds {what} as text, in the form "
+                f"{show(re.sub('[0-9]', '#', str(levels[0])))}, which can be read in more than one "
+                "way. Convert it, or if these are levels give it a categorical type."
             )
 
 
@@ -197,7 +197,7 @@ def screen(
     first: slice | Ints = slice(SCREENED_ROWS) if rows is None else rows[:SCREENED_ROWS]
     if table.matrix is None:
         reading = _without_identifiers(table, reading, places, first, weights)
-    return without_details(table, reading, places, first)
+    return without_details(table, reading, places, first, table.n_rows >= SCREENED_ROWS)
 
 
 def _without_identifiers(

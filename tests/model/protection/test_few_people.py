@@ -1,9 +1,11 @@
 """Tiny tables, and the days, hours and codes of a few people, do not leave a model."""
 
+import base64
 import copy
 import datetime
 import json
 import pickle
+import re
 
 import numpy as np
 import polars as pl
@@ -126,3 +128,33 @@ def test_a_rare_code_is_not_stored_or_named_and_yet_is_no_value(common, tmp_path
     density = fitted(gl.AutoDensity(**QUICK), table)[0]
     assert density.impute(table)["x"].equals(table["x"])
     assert density.sample(500, rng=0)["x"].max() < 99
+
+
+@pytest.mark.parametrize(
+    ("model", "details"),
+    [
+        (gl.AutoDensity(**QUICK), ["contact"]),
+        (gl.AutoDensity(group=None, **QUICK), ["patient_id"]),
+        (gl.AutoDensity(**QUICK), ["first_name", "last_name"]),
+        (gl.MixtureModel(n_components=1), ["phone"]),
+    ],
+    ids=["email", "no groups", "names", "classical"],
+)
+def test_details_tell_the_one_person_who_has_many_rows(model, details):
+    table = planted.patients(1)
+    table[["first_name", "last_name"]] = table.full_name.str.split(expand=True)
+    table = table.iloc[[*range(len(table)), *[1] * 7]][[*details, "job"]]
+    model = fitted(model, table.assign(x=np.random.default_rng(0).normal(size=len(table))))[0]
+    new = model.sample(1000, rng=0)
+    assert set((new[0] if isinstance(new, tuple) else new).job) == {"nurse", "clerk", "driver"}
+
+
+@pytest.mark.parametrize("target", ["income", "outcome"])
+def test_no_axis_of_a_report_reaches_an_outlier(target, tmp_path):
+    table = planted.patients(1)[["income", "pressure", "outcome"]]
+    model = gl.AutoRegressor(random_state=0) if target == "income" else gl.AutoClassifier(**QUICK)
+    gl.report(model.fit(table, target), tmp_path / "page.html", table, folds=0)
+    pictures = re.findall(r'base64,([^"]+)', (tmp_path / "page.html").read_text("utf-8"))
+    drawn = "".join(base64.b64decode(picture).decode() for picture in pictures)
+    ticks = [float(tick) for tick in re.findall(r">(\d+(?:e\d+)?)</text>", drawn)]
+    assert 50_000 <= max(ticks) < 200_000

@@ -31,7 +31,7 @@ def test_details_after_the_first_rows_are_left_out_and_tell_people_apart(
     table = gl.scan_table(tmp_path / "table.parquet") if streamed else sorted_table
     with held_warnings() as notes:
         source = open_source(table, None, None, Reading(group="auto", personal="auto"), 1)
-    assert dict(source.schema.details) == LATE and source.schema.grouping.key == "contact"
+    assert dict(source.schema.details) == LATE and source.schema.people.key == "contact"
     assert [column.name for column in source.schema.columns] == ["job", "x"]
     assert sum("personal details" in str(note) for note in notes) == 1
 

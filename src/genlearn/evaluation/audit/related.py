@@ -137,6 +137,8 @@ def _cells(name: str, columns: list[str], plans: tuple[Plan, Plan]) -> _Cells:
     if not columns or not all(sizes):
         return none
     parts = (pl.DataFrame([plan.frames[name][column] for column in columns]) for plan in plans)
+    # Each set has levels of its own.
+    parts = (part.cast({x.name: pl.String for x in part if x.dtype == pl.Enum}) for part in parts)
     table = as_table(pl.concat(parts, how="vertical_relaxed"))
     with held_warnings():
         schema = infer_schema(table, screen(table, Reading()))

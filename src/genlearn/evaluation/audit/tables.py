@@ -225,7 +225,8 @@ def read_alike(
     for at, (name, table) in enumerate(tables.items()):
         # No two tables share a row's number, which stands in for a key that is missing.
         rows = at * MOST_ROWS + np.arange(table.n_rows)
-        codes = None if grouping is None else grouping.codes(table, rows)
+        owners = grouping or (like.people if fitted is None and group is not None else None)
+        codes = None if owners is None else owners.codes(table, rows)
         people[name] = rows if codes is None else codes
         if codes is not None and grouping is not None and grouping.kind == "key":
             groups[name] = codes

@@ -417,7 +417,7 @@ def model_page(
     if model.has(StatedMixture):
         return _rule_page(estimator, X, y, weights, rng, by)
     with held_warnings() as notes:
-        rows = None if X is None else ShownRows(estimator, X, y, weights, rng)
+        rows = None if X is None else ShownRows(estimator, X, y, weights, rng, for_sharing=True)
         if model.has(Regression):
             reliance = [_reliance(rows, rng)] if rows else []
             sections = [

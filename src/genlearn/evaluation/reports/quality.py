@@ -26,6 +26,7 @@ from genlearn.evaluation.validation import (
     cross_validate,
     group_values,
 )
+from genlearn.model.automatic.regression import Regression
 from genlearn.model.queries.quality import (
     LEVELS,
     NumericPredictions,
@@ -117,9 +118,11 @@ def _by_class(quality: Quality) -> Display:
     return Display("By class", header, rows, [remark])
 
 
-def _figures(name: str, predictions: Predictions | NumericPredictions, basis: str) -> list[Content]:
+def _figures(
+    rows: ShownRows, predictions: Predictions | NumericPredictions, basis: str
+) -> list[Content]:
     if isinstance(predictions, NumericPredictions):
-        return _number_figures(name, predictions)
+        return _number_figures(rows, predictions)
     quality, loss = predictions.quality, predictions.quality.loss
     parts: list[Content] = [_scores(predictions), _plots(predictions, basis), _by_class(quality)]
     if set(loss.actions) != set(loss.classes):
@@ -159,7 +162,7 @@ def _cross_validated(
         "Held-out quality",
         [
             text,
-            *_figures(rows.target_name, found.predictions, "cross-validated"),
+            *_figures(rows, found.predictions, "cross-validated"),
             *_segments(rows, by, found.predictions, found.rows),
         ],
     )
@@ -191,7 +194,7 @@ def quality_section(
         f"Quality {rows.basis}",
         [
             opening,
-            *_figures(rows.target_name, predictions, rows.basis),
+            *_figures(rows, predictions, rows.basis),
             *_segments(rows, segmenter, predictions, rows.kept),
         ],
     )
@@ -201,16 +204,17 @@ def short(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else number(value, digits=4)
 
 
-def _pictures(name: str, estimates: NumericPredictions, covered: Any) -> Gallery:
+def _pictures(rows: ShownRows, estimates: NumericPredictions, covered: Any) -> Gallery:
     scored, pictures = estimates.known.labelled > 0, []
+    low, *_, high = rows.model.part(Regression).moments
     figure, (axes,) = panels()
     draw_agreement(
         axes,
         estimates.means[scored],
-        estimates.known.values[scored],
+        rows.as_points(estimates.known.values[scored], low, high),
         estimates.known.weights[scored],
     )
-    label(axes, "Predicted against true", "predicted mean", name)
+    label(axes, "Predicted against true", "predicted mean", rows.target_name)
     caption = "The means of rows with like predictions should lie along the diagonal."
     pictures.append(Picture.of(figure, "Predicted against true", caption))
     figure, (axes,) = panels()
@@ -220,7 +224,7 @@ def _pictures(name: str, estimates: NumericPredictions, covered: Any) -> Gallery
     return Gallery([*pictures, Picture.of(figure, "Coverage by level", caption)])
 
 
-def _number_figures(name: str, estimates: NumericPredictions) -> list[Content]:
+def _number_figures(rows: ShownRows, estimates: NumericPredictions) -> list[Content]:
     record = estimates.quality.record()
     intervals = record["intervals"]
     ninety = next(interval for interval in intervals if interval["level"] == 0.9)
@@ -233,10 +237,10 @@ def _number_figures(name: str, estimates: NumericPredictions) -> list[Content]:
     ]
     if not estimates.loss.squared:
         scores.append(Score("Cost a row", short(record["expected_cost"]), "under the loss"))
-    rows = [[f"{i['level']:.0%}", f"{i['coverage']:.1%}", short(i["width"])] for i in intervals]
-    table = Display("Intervals", ["level", "coverage", "mean width"], rows, left=())
+    lines = [[f"{i['level']:.0%}", f"{i['coverage']:.1%}", short(i["width"])] for i in intervals]
+    table = Display("Intervals", ["level", "coverage", "mean width"], lines, left=())
     return [
         Scores(scores),
-        _pictures(name, estimates, np.array([i["coverage"] for i in intervals])),
+        _pictures(rows, estimates, np.array([i["coverage"] for i in intervals])),
         table,
     ]

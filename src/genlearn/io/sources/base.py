@@ -31,7 +31,8 @@ class Block(NamedTuple):
 
     `labels` is None where there is no target, and `weights` where all are 1. `rows` numbers the
     rows within their whole table. Rows with one code in `groups` are held out together, and
-    sampled together unless long groups are cut into `stretches`.
+    sampled together unless long groups are cut into `stretches`. Without groups, rows with one code
+    in `people` are still one person's, which bears on privacy alone.
     """
 
     cells: Floats
@@ -40,6 +41,12 @@ class Block(NamedTuple):
     rows: range | Ints
     groups: Ints | None = None
     stretches: Ints | None = None
+    people: Ints | None = None
+
+    @property
+    def owners(self) -> Ints | None:
+        """A code for each row's person, unless each row is another's."""
+        return self.people if self.groups is None else self.groups
 
 
 def block_rows(width: int) -> int:
@@ -201,6 +208,7 @@ def part_of(block: Block, rows: Any) -> Block:
         numbers[rows],
         None if block.groups is None else block.groups[rows],
         None if block.stretches is None else block.stretches[rows],
+        None if block.people is None else block.people[rows],
     )
 
 

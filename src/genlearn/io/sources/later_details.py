@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 
 from genlearn.core.arrays import Floats, Ints
-from genlearn.core.options import is_auto
 from genlearn.io.sources.base import Block, Source
 from genlearn.table.grouping import Grouping
 from genlearn.table.personal import (
@@ -98,12 +97,10 @@ def later_details(source: Source, reading: Reading) -> dict[str, str]:
 
 
 def with_details(reading: Reading, details: dict[str, str], found: Grouping | None) -> Reading:
-    """`reading` with these stated. Unless a key was `found`, one of them tells people apart."""
+    """`reading` with these stated. Unless groups were `found`, one of them tells people apart."""
     stated = (stated_details(reading.personal) or {}) | dict(details.items())
     reading = dataclasses.replace(reading, personal=stated)
     keys = [name for name, kind in details.items() if kind not in SHARED_KINDS]
-    is_sought = is_auto(reading.group) or reading.keyed_by_details
-    if not (keys and is_sought) or (found and found.kind == "key"):
+    if not keys or (found and found.columns):
         return reading
-    grouping = Grouping("key", (keys[0],), found.time if found else None)
-    return dataclasses.replace(reading, group=None, time=None, grouping=grouping)
+    return dataclasses.replace(reading, people=Grouping("key", (keys[0],)))

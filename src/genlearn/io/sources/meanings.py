@@ -127,7 +127,7 @@ def _without_rare_codes(source: Source, columns: Mapping[int, Column]) -> Iterat
     if not coded:
         return
     rows = source.on_sample(_same, pick_evenly(source, _NAMING_ROWS, 0))
-    people = np.asarray(rows.rows if rows.groups is None else rows.groups)
+    people = np.asarray(rows.rows if rows.owners is None else rows.owners)
     for j, column in coded.items():
         codes = next(meaning for meaning in column.meanings if isinstance(meaning, Codes))
         tags = tags_of(codes.encode(rows.cells[:, j], column.name))

@@ -233,6 +233,7 @@ class _Encoded(Sequence[Block]):
         self.part, self.start, self.size = part, start, size
         self.encoder = Encoder(schema, part.table, part.skip)
         self.groups = schema.grouping.codes(part.table, start) if schema.grouping else None
+        self.people = schema.people.codes(part.table, start) if schema.people else None
         self.long = schema.grouping is not None and schema.grouping.long
         self.numeric = target is not None and target.kind == "number"
         self.labels = None if self.numeric else part.labels
@@ -257,6 +258,7 @@ class _Encoded(Sequence[Block]):
             numbers,
             groups,
             stretches,
+            None if self.people is None else self.people[rows],
         )
 
     def _numbers(self, rows: slice | Ints) -> range | Ints:

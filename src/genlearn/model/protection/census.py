@@ -1,6 +1,7 @@
 """Counts by person, which add up over blocks: who holds each level, and each number's extremes.
 
-A person is a group of rows, or where there are no groups a row. Whole weights are frequencies.
+A person is a group of rows, the rows that share a detail, or else a row.
+ Whole weights are frequencies.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ _ROWS_EACH = 20
 
 def frequencies(block: Block) -> Ints | None:
     """How many people each row stands for, or None if that is one."""
-    if block.weights is None or block.groups is not None:
+    if block.weights is None or block.owners is not None:
         return None
     return np.where(block.weights % 1, 1, np.minimum(block.weights, 2**20)).astype(np.int64)
 
@@ -54,8 +55,8 @@ class LevelTally:
     def of(cls, cells: Floats, width: int, block: Block, most: int) -> Self:
         codes, none = np.nan_to_num(cells, nan=width).astype(np.int64), np.empty(0, np.int64)
         mass = np.bincount(codes, block.weights, width + 1)[:width].astype(np.float64)
-        if block.groups is not None:
-            return cls._bounded(most, mass, np.zeros(width, np.int64), codes, block.groups)
+        if block.owners is not None:
+            return cls._bounded(most, mass, np.zeros(width, np.int64), codes, block.owners)
         if block.weights is None:
             return cls(most, mass, mass.astype(np.int64), none, none)
         counted = holders(codes, width + 1, None, frequencies(block))[:width]
@@ -170,7 +171,7 @@ class Census:
             LevelTally.of(np.zeros(len(cells)), 1, block, min_count),
             {j: LevelTally.of(cells[:, j], w, block, min_count) for j, w in widths.items() if w},
             {
-                j: Extremes.of(np.ascontiguousarray(cells[:, j]), block.groups, counts, min_count)
+                j: Extremes.of(np.ascontiguousarray(cells[:, j]), block.owners, counts, min_count)
                 for j, width in widths.items()
                 if not width
             },

@@ -40,7 +40,7 @@ def calendars_of(columns: Mapping[int, Column]) -> dict[int, Calendar]:
 
 def _row_hashes(rows: Block) -> Ints:
     """Of a row's ranks, which no unit changes and no model keeps. A group's equal rows differ."""
-    hashes = np.zeros(len(rows.cells), np.int64) if rows.groups is None else np.asarray(rows.rows)
+    hashes = np.zeros(len(rows.cells), np.int64) if rows.owners is None else np.asarray(rows.rows)
     for column in rows.cells.T[:_HASHED_CELLS]:
         hashes = mixed(hashes ^ np.unique(column, return_inverse=True)[1], 1)
     return hashes
@@ -115,7 +115,7 @@ class Mask:
         return type(self)(self.min_count, self.by_group, days, calendars=calendars)
 
     def groups(self, rows: Block) -> Ints | None:
-        return rows.groups if self.by_group else None
+        return rows.owners if self.by_group else None
 
     @staticmethod
     def coarse(x: Floats) -> Floats:

@@ -67,7 +67,7 @@ def _pooled_column(column: Column, common: Bools, mass: Floats) -> Column:
 
 
 def _ungrouped(block: Block) -> Block:
-    return block._replace(groups=None)
+    return block._replace(groups=None, people=None)
 
 
 def _with_parts(columns: dict[int, Column], block: Block) -> Block:

@@ -1,6 +1,7 @@
 """A model's classes or clusters: membership, means, covariances and discriminant directions."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -140,11 +141,14 @@ class Groups:
         leading = abs(axes * np.sqrt(np.diagonal(within))).argmax(axis=1)
         return np.asarray(axes.T * np.sign(axes[np.arange(len(axes)), leading]))
 
-    def project(self, rows: Rows, directions: Floats) -> Floats:
-        """A missing cell counts as its mean given the rest of its row."""
+    def project(
+        self, rows: Rows, directions: Floats, change: Callable[[Floats], Floats] = np.asarray
+    ) -> Floats:
+        """Of the cells after a `change`. A missing one is its mean given the rest of its row."""
         mixture = self.model.mixture
 
         def answer(cells: Floats) -> Floats:
+            cells = change(cells)
             x = mixture.latent(cells)[:, self.columns]
             if (incomplete := np.isnan(x).any(axis=1)).any():
                 guess = mixture.guess(cells[incomplete], np.full(incomplete.sum(), -1))
