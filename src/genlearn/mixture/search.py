@@ -296,19 +296,21 @@ class Track:
             shares = Shares(membership, np.zeros(shape))
             shares.weights[np.concatenate(starts), np.arange(len(weights))] = weights
             joint = plan.estimate(plan.summarize_shares(x, shares))
-        totals, settles = np.full(len(runs), -np.inf), False
+        totals, changes, settles = np.full(len(runs), -np.inf), np.full(len(runs), np.inf), False
         for step in range(steps + 1):
             (shares, scores), before = joint.assign(x, membership, weights), totals
             scores = np.where(np.isfinite(scores), scores, 0.0).reshape(-1, n)
             totals = scores @ self.weights - self.mass * np.log(joint.priors)
-            paces = 2 * abs(totals - before)
-            if step == steps or (settles and step > 1 and paces.max() < self.still):
+            earlier, changes = changes, 2 * abs(totals - before)
+            if step == steps or (settles and step > 1 and changes.max() < self.still):
                 break
             summary = plan.summarize_shares(x, shares, joint)
             # A penalty that was chosen at a poor start would hold the run there.
             settles = (steps - step) % 3 == 1
             plan = plan.settled(summary) if step == 0 or (settles and self._adapts) else plan
             joint = plan.estimate(summary, joint)
+        # A new penalty may move a run back and forth for ever, which is no progress.
+        paces = np.minimum(earlier, changes) if self._adapts else changes
         collapsed = np.add.reduceat(self.recipe.collapsed(plan, joint, form), bounds[:-1])
         parts, entries = shares.weights.argmax(axis=0).reshape(-1, n), []
         for r, cell in enumerate(cells):

@@ -180,9 +180,9 @@ class CategoricalLearner(Learner[Counts, Tabulated]):
 
     def summarize(self, x: Floats, shares: Shares, at: Tabulated | None) -> Counts:
         membership, weights = shares
-        counts = np.zeros((membership.k, self._offsets[-1]))
+        counts = np.zeros((self._offsets[-1], membership.k + LANES))
         add_counts(x, membership.rows, membership.spans, weights, self._offsets, counts)
-        return Counts(self.widths, counts)
+        return Counts(self.widths, counts[:, : membership.k].T.copy())
 
     def _column_totals(self, counts: Floats) -> Floats:
         """For each level, the total of its column."""

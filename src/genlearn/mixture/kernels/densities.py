@@ -180,17 +180,25 @@ def add_first_scatter(
 def add_counts(
     x: Floats, rows: Ints, spans: Ints, weights: Floats, offsets: Ints, counts: Floats
 ) -> None:
-    """Add each row's weight to `counts` (k, levels)."""
+    """Add each row's weight to `counts` (levels, k and a vector of padding)."""
+    shares = scratch(_BATCH, LANES)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
-        for c in range(first, last if stop > start else first):
-            for at in range(start, stop):
-                look_ahead(x, rows, at, 0, x.shape[1])
-                weight, row = weights[c - first, at], rows[at]
-                if weight > 0:
+        for c in range(first, last, LANES):
+            for begin in range(start, stop, _BATCH):
+                size = min(_BATCH, stop - begin)
+                for offset in range(LANES):
+                    for i in range(size):
+                        shares[i, offset] = (
+                            weights[c - first + offset, begin + i] if c + offset < last else 0.0
+                        )
+                for i in range(size):
+                    look_ahead(x, rows, begin + i, 0, x.shape[1])
+                    row, share = np.uint64(rows[begin + i]), load(shares, (i, 0), LANES)
                     for j in range(x.shape[1]):
                         if x[row, j] >= 0:
-                            counts[c, np.uint64(offsets[j] + np.int64(x[row, j]))] += weight
+                            index = (offsets[j] + np.int32(x[row, j]), c)
+                            store(counts, index, load(counts, index, LANES) + share)
 
 
 @kernel
