@@ -13,7 +13,7 @@ from genlearn.core.membership import Membership, Shares, everywhere
 from genlearn.core.records import record
 from genlearn.core.threads import serial_blas
 from genlearn.mixture.factors import CellFactor, Factor, take_columns
-from genlearn.mixture.factors.base import Allowed, Conditional
+from genlearn.mixture.factors.base import Allowed
 from genlearn.mixture.kernels.softmax import pool, share_out
 from genlearn.table.schema import Column
 from genlearn.table.survey import Limit
@@ -215,13 +215,13 @@ class Sampler:
             {at: conditions[j] for at, j in enumerate(factor.columns.tolist()) if j in conditions}
             for factor in joint.factors
         ]
-        self.parts: dict[int, list[Conditional]] = {}
-        scores = np.full(joint.k, -np.inf)
+        chosen, scores = np.flatnonzero(components).tolist(), np.full(joint.k, -np.inf)
         with serial_blas():
-            for c in np.flatnonzero(components).tolist():
-                pairs = zip(joint.cell_factors, by_factor, strict=True)
-                self.parts[c] = [factor.conditional(c, theirs) for factor, theirs in pairs]
-                scores[c] = joint.log_weights[c] + sum(part.log_mass for part in self.parts[c])
+            pairs = zip(joint.cell_factors, by_factor, strict=True)
+            found = [factor.conditionals(chosen, theirs) for factor, theirs in pairs]
+        self.parts = {c: [parts[at] for parts in found] for at, c in enumerate(chosen)}
+        for c, parts in self.parts.items():
+            scores[c] = joint.log_weights[c] + sum(part.log_mass for part in parts)
         if not np.isfinite(scores.max()):
             raise impossible("this combination", "Drop a condition or widen a range.")
         shares = np.exp(scores - scores.max())

@@ -143,6 +143,11 @@ class CellFactor(Factor):
     def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
         """The component, given some of its cells by position, and ready to draw."""
 
+    def conditionals(
+        self, components: Sequence[int], given: Mapping[int, Allowed]
+    ) -> Sequence[Conditional]:
+        return [self.conditional(c, given) for c in components]
+
     @abstractmethod
     def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
         """An array like `x` with a mean or mode, on the table's scale, wherever `x` is empty.

@@ -1,6 +1,7 @@
 """Normal columns: independent within a component, or jointly normal."""
 
 import dataclasses
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -89,6 +90,26 @@ class NormalFactor(CellFactor):
         """Which matrices have a direction of less than these variances, in columns that vary."""
         return np.asarray(((self.variance < least) & self.varying).any(axis=1))
 
+    @abstractmethod
+    def covariance_of(self, c: int) -> Floats:
+        """A component's matrix, or its variances alone if the cells are independent."""
+
+    def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
+        return self.conditionals([c], given)[0]
+
+    def conditionals(
+        self, components: Sequence[int], given: Mapping[int, Allowed]
+    ) -> Sequence[Conditional]:
+        mean, varying = self.mean, self.varying
+        parts = [
+            NormalConditional(mean[c], self.covariance_of(c), varying, given) for c in components
+        ]
+        if parts and parts[0].ranged:
+            ranges = map(np.array, zip(*(part.ranges for part in parts), strict=True))
+            for part, box in zip(parts, Box.each(*ranges), strict=True):
+                part.box, part.log_mass = box, part.log_mass + box.log_bound
+        return parts
+
     def centres(self) -> Floats:
         return self.mean
 
@@ -106,8 +127,11 @@ class NormalConditional(Conditional):
     """The cells are `mean + root @ z`, where fixed cells come first in z, and then ranges.
 
     The root is triangular in that order, so fixed cells set their part of z, ranges confine
-    theirs, and the rest is free. A `covariance` of variances alone needs no `root`.
+    theirs, and the rest is free. A `covariance` of variances alone needs no `root`. The `box`
+    of the ranges comes from `NormalFactor.conditionals`, which finds those of many at once.
     """
+
+    box: Box
 
     def __init__(
         self, mean: Floats, covariance: Floats, varying: Bools, given: Mapping[int, Allowed]
@@ -140,8 +164,7 @@ class NormalConditional(Conditional):
             self.log_mass -= z * z / 2 + np.log(root[j, at] * np.sqrt(2 * np.pi))
         if ranged:
             low, high = np.array([given[j] for j in ranged]).T - self.mean[ranged]
-            self.box = Box.of(root[ranged, len(fixed) : len(bound)], low, high)
-            self.log_mass += self.box.log_bound
+            self.ranges = root[ranged, len(fixed) : len(bound)], low, high
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats | float]:
         z = rng.standard_normal((len(self.mean) if self.root is None else self.root.shape[1], n))
@@ -205,9 +228,8 @@ class DiagonalGaussian(NormalFactor):
     def _by_column(self) -> Floats:
         return np.ascontiguousarray(self._terms.T)
 
-    def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
-        variance = self.variance[c % len(self.variance)]
-        return NormalConditional(self.mean[c], variance, self.varying, given)
+    def covariance_of(self, c: int) -> Floats:
+        return np.asarray(self.variance[c % len(self.variance)])
 
     def guess(self, x: Floats, shares: Floats, inverses: Inverses) -> Floats:
         means = self.mean.copy()
@@ -256,9 +278,8 @@ class Gaussian(NormalDensities, NormalFactor):
     def narrower_than(self, least: Floats) -> Bools:
         return reaches(self.covariance, least * self.varying)
 
-    def conditional(self, c: int, given: Mapping[int, Allowed]) -> Conditional:
-        covariance = self.covariance[c % len(self.covariance)]
-        return NormalConditional(self.mean[c], covariance, self.varying, given)
+    def covariance_of(self, c: int) -> Floats:
+        return np.asarray(self.covariance[c % len(self.covariance)])
 
     def _conditional_means(self, x: Floats, membership: Membership) -> Floats:
         """A line for each missing cell of `x[reach.rows]`, with its mean under each slot."""

@@ -7,12 +7,13 @@ tilt, so its saddle point gives both the best tilt and the bound that rejection 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
 
 from genlearn.core.arrays import Floats, safe_log
+
+_MOST_TRIALS = 1000
 
 
 def _log_tails(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
@@ -41,64 +42,68 @@ def _moments(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
     return log_mass, mean, np.clip(variance, 1e-12, 1)
 
 
+def _psi(links: Floats, low: Floats, high: Floats, points: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each box, its value, gradient and Hessian at a point, which is z and then the tilt."""
+    m = low.shape[1]
+    z, tilt = points[:, :m], points[:, m:]
+    shift = tilt + np.einsum("kab,kb->ka", links, z)
+    log_mass, mean, variance = _moments(low - shift, high - shift)
+    gradient = np.hstack([np.einsum("kab,ka->kb", links, mean) - tilt, tilt - z + mean])
+    bent = (variance - 1)[:, :, None] * links
+    cross = bent - np.eye(m)
+    hessian = np.block([[links.mT @ bent, cross.mT], [cross, variance[:, :, None] * np.eye(m)]])
+    return (log_mass + tilt * (tilt / 2 - z)).sum(axis=1), gradient, hessian
+
+
+def _saddles(links: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Each box's tilt and bound, by Newton's method with halved steps."""
+    k, m = low.shape
+    points, lengths = np.zeros((k, 2 * m)), np.ones(k)
+    for i in range(m):
+        shift = (links[:, i] * points[:, :m]).sum(axis=1)
+        points[:, i] = _moments(low[:, i] - shift, high[:, i] - shift)[1]
+    values, gradients, hessians = _psi(links, low, high, points)
+    for _ in range(_MOST_TRIALS):
+        sizes = np.linalg.norm(gradients, axis=1)
+        if not len(moving := np.flatnonzero((sizes > 1e-9) & (lengths > 1e-12))):
+            break
+        steps = np.linalg.solve(hessians[moving], -gradients[moving, :, None])[:, :, 0]
+        tried = points[moving] + lengths[moving, None] * steps
+        found = _psi(links[moving], low[moving], high[moving], tried)
+        gains = np.linalg.norm(found[1], axis=1) < sizes[moving]
+        lengths[moving] = np.where(gains, 1.0, lengths[moving] / 2)
+        for old, new in zip((points, values, gradients, hessians), (tried, *found), strict=True):
+            old[moving[gains]] = new[gains]
+    return points[:, m:], values
+
+
 @dataclass(frozen=True, eq=False)
 class Box:
-    """Standard normal `z` with `low <= z + links @ z <= high`; `links` is strictly lower."""
+    """Standard normal `z` with `low <= z + links @ z <= high`; `links` is strictly lower.
+
+    `log_bound` is the log of the box's probability over the chance that a proposal is accepted.
+    """
 
     links: Floats
     low: Floats
     high: Floats
+    tilt: Floats
+    log_bound: float
 
     @classmethod
-    def of(cls, root: Floats, low: Floats, high: Floats) -> "Box":
-        """The box `low <= root @ z <= high`, for a Cholesky factor `root`."""
-        scale = np.diag(root)
-        return cls(np.tril(root / scale[:, None], -1), low / scale, high / scale)
-
-    def _psi(self, point: Floats) -> tuple[float, Floats, Floats]:
-        """Its value, gradient and Hessian at `point`, which is z and then the tilt."""
-        (z, tilt), links = np.split(point, 2), self.links
-        shift = tilt + links @ z
-        log_mass, mean, variance = _moments(self.low - shift, self.high - shift)
-        gradient = np.concatenate([links.T @ mean - tilt, tilt - z + mean])
-        bent = (variance - 1)[:, None] * links
-        cross = bent - np.eye(len(z))
-        hessian = np.block([[links.T @ bent, cross.T], [cross, np.diag(variance)]])
-        return float(log_mass.sum() + tilt @ (tilt / 2 - z)), gradient, hessian
-
-    @cached_property
-    def _saddle(self) -> tuple[Floats, float]:
-        """The tilt and the bound, by Newton's method with halved steps."""
-        m = len(self.low)
-        point = np.zeros(2 * m)
-        for i in range(m):
-            shift = self.links[i] @ point[:m]
-            point[i] = _moments(self.low[i] - shift, self.high[i] - shift)[1]
-        value, gradient, hessian = self._psi(point)
-        for _ in range(100):
-            size = np.linalg.norm(gradient)
-            if size <= 1e-9:
-                break
-            step = np.linalg.solve(hessian, -gradient)
-            for halvings in range(40):
-                trial = self._psi(point + step / 2**halvings)
-                if np.linalg.norm(trial[1]) < size:
-                    break
-            else:
-                break
-            point, (value, gradient, hessian) = point + step / 2**halvings, trial
-        return point[m:], value
-
-    @property
-    def log_bound(self) -> float:
-        """The log of the box's probability over the chance that a proposal is accepted."""
-        beyond_floats = max(self.low.max(), -self.high.min()) > 1e100
-        return -np.inf if beyond_floats else self._saddle[1]
+    def each(cls, roots: Floats, low: Floats, high: Floats) -> list["Box"]:
+        """The boxes `low[c] <= roots[c] @ z <= high[c]`, for Cholesky factors `roots`."""
+        scales = np.diagonal(roots, axis1=1, axis2=2)
+        links, low, high = np.tril(roots / scales[:, :, None], -1), low / scales, high / scales
+        tilts, bounds = np.zeros_like(low), np.full(len(low), -np.inf)
+        in_reach = np.maximum(low, -high).max(axis=1) <= 1e100
+        tilts[in_reach], bounds[in_reach] = _saddles(links[in_reach], low[in_reach], high[in_reach])
+        return list(map(cls, links, low, high, tilts, bounds.tolist()))
 
     def propose(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Points of shape (m, n) inside the box, and the log chance with which to accept each."""
-        tilt, bound = self._saddle
-        z, log_chance = np.empty((len(tilt), n)), np.full(n, -bound)
+        tilt = self.tilt
+        z, log_chance = np.empty((len(tilt), n)), np.full(n, -self.log_bound)
         for i in range(len(tilt)):
             shift = tilt[i] + self.links[i, :i] @ z[:i]
             side, top, share = _log_tails(self.low[i] - shift, self.high[i] - shift)
