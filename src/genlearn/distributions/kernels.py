@@ -495,7 +495,9 @@ def solve_missing(
     members, sizes = np.empty((d + 1, _CHUNK), np.int64), np.empty(d + 1, np.int64)
     block, slopes = np.empty((d, d, LANES)), np.empty((d, LANES))
     work, inverse = scratch(d, (d + 1) * LANES), scratch(d, d * LANES)
-    in_order, nothing = np.arange(d), np.empty(0)
+    in_order, nothing = np.empty(d, np.int64), np.empty(0)
+    for j in range(d):
+        in_order[j] = j
     for g in range(len(spans)):
         c = spans[g, 2]
         matrix_at = c if len(precision) > 1 else 0

@@ -5,6 +5,7 @@ Only this module imports private parts of Numba, whose version therefore has an 
 
 import contextlib
 import functools
+import gc
 import hashlib
 import re
 import sys
@@ -17,12 +18,13 @@ from numba.core import cgutils as cgutils, event
 from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
+from numba.core.types import unliteral
 from numpy.typing import NDArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Full fastmath would delete the NaN tests that find missing cells.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_rewrites": True}
 _KERNELS: set[Any] = set()
 
 # The features that Numba compiles for, and keys its cache by. Whatever else shapes a kernel must
@@ -63,10 +65,23 @@ class _Cache(FunctionCache):
                 self.flush()
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects, which the collector would search again and again."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
 def kernel(function: _Function) -> _Function:
     """Compile at the first call, and keep the machine code for later processes."""
     function.__qualname__ += f"_{_digest(function.__module__)}"
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled.compile = _collector_paused()(compiled.compile)
     _KERNELS.add(compiled)
     # Where no cache folder is writable, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
@@ -74,12 +89,17 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
-def step(function: _Function) -> _Function:
-    """A part of a kernel: callable from compiled code only, and inlined there."""
-    compiler = numba.njit(
-        no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS
-    )
-    return cast(_Function, compiler(function))
+def step(function: _Function, *, allocates: bool = False) -> _Function:
+    """A part of a kernel: callable from compiled code only, and inlined there.
+
+    Unless it `allocates`, it only borrows arrays, and is compiled without counting references.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": allocates}
+    compiled = numba.njit(forceinline=True, **options, **_OPTIONS)(function)
+    template = compiled.get_call_template
+    # Numba would compile it anew for each constant that it is called with.
+    compiled.get_call_template = lambda args, kws: template(tuple(map(unliteral, args)), kws)
+    return cast(_Function, compiled)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -6,6 +6,8 @@ components `first` to `last - 1`. An array of scores or weights has the shape (s
 its entry `[c - first, at]` is for component `c` and row `rows[at]`.
 """
 
+import functools
+
 import numpy as np
 
 from genlearn.core.arrays import Floats, Ints
@@ -29,7 +31,7 @@ def padded(size: int, lanes: int = LANES) -> int:
     return (size + lanes - 1) // lanes * lanes
 
 
-@step
+@functools.partial(step, allocates=True)
 def scratch(height: int, width: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
     flat = np.zeros(height * width + LANES)

@@ -16,7 +16,7 @@ import scipy
 from genlearn.core.arrays import Floats
 from genlearn.distributions import Univariate
 from genlearn.distributions.families import Binomial, Normal
-from genlearn.mixture.factors.base import Allowed, CellFactor
+from genlearn.mixture.factors.base import Allowed, CellFactor, Conditional
 from genlearn.mixture.factors.family import FamilyConditional
 from genlearn.mixture.factors.normal import NormalConditional, NormalFactor
 from genlearn.mixture.factors.stated import StatedCounts
@@ -76,18 +76,22 @@ def _binomial(factor: StatedCounts, c: int, at: int) -> Univariate:
     return Binomial(trials=factor.trials[[c]], p=factor.probabilities[[c], at])
 
 
-def _log_mass(factor: CellFactor, c: int, box: Mapping[int, Allowed]) -> float:
-    """log p(box | component), which is a density in each cell that has one value."""
-    if isinstance(factor, StatedCounts):
-        if len(box) > 1:
-            raise NoClosedFormError
-        ((at, ends),) = box.items()
-        return FamilyConditional(_binomial(factor, c, at), {0: ends}).log_mass
-    part = factor.conditional(c, box)
+def _log_mass(part: Conditional) -> float:
     if isinstance(part, NormalConditional) and len(part.ranged) > 1 and part.log_mass > -np.inf:
         weights = _in_box(part, len(part.ranged) - 1)[1]
         return float(part.log_mass + np.logaddexp.reduce(weights))
     return float(part.log_mass)
+
+
+def _box_masses(factor: CellFactor, box: Mapping[int, Allowed]) -> list[float]:
+    """log p(box | component), which is a density in each cell that has one value."""
+    components = range(factor.k)
+    if isinstance(factor, StatedCounts):
+        if len(box) > 1:
+            raise NoClosedFormError
+        ((at, ends),) = box.items()
+        return [FamilyConditional(_binomial(factor, c, at), {0: ends}).log_mass for c in components]
+    return [_log_mass(part) for part in factor.conditionals(components, box)]
 
 
 def _within(factor: CellFactor, choices: Choices) -> dict[int, Sequence[Allowed]]:
@@ -101,10 +105,7 @@ def _log_masses(factor: CellFactor, choices: Choices) -> Floats:
         boxes = list(itertools.product(*(within[at] for at in places)))
         if len(boxes) > _MOST_BOXES:
             raise NoClosedFormError
-        masses = [
-            [_log_mass(factor, c, dict(zip(places, box, strict=True))) for c in range(factor.k)]
-            for box in boxes
-        ]
+        masses = [_box_masses(factor, dict(zip(places, box, strict=True))) for box in boxes]
         total += np.logaddexp.reduce(np.reshape(masses, (-1, factor.k)), initial=-np.inf)
     return total
 
