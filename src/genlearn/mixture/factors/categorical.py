@@ -31,7 +31,7 @@ from genlearn.mixture.factors.base import (
     average,
 )
 from genlearn.mixture.factors.statistics import Counts, level_offsets
-from genlearn.mixture.kernels.densities import add_counts, add_looked_up
+from genlearn.mixture.kernels.densities import add_counts, add_looked_up, add_split_counts
 
 # A column with more levels than this can outweigh all others in the BIC.
 _MANY_LEVELS = 12
@@ -180,8 +180,11 @@ class CategoricalLearner(Learner[Counts, Tabulated]):
 
     def summarize(self, x: Floats, shares: Shares, at: Tabulated | None) -> Counts:
         membership, weights = shares
-        counts = np.zeros((self._offsets[-1], membership.k + LANES))
-        add_counts(x, membership.rows, membership.spans, weights, self._offsets, counts)
+        where = x, membership.rows, membership.spans, weights, self._offsets
+        if membership.shape[0] == 1:
+            add_counts(*where, counts := np.zeros((membership.k, self._offsets[-1])))
+            return Counts(self.widths, counts)
+        add_split_counts(*where, counts := np.zeros((self._offsets[-1], membership.k + LANES)))
         return Counts(self.widths, counts[:, : membership.k].T.copy())
 
     def _column_totals(self, counts: Floats) -> Floats:

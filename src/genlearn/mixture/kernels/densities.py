@@ -180,7 +180,22 @@ def add_first_scatter(
 def add_counts(
     x: Floats, rows: Ints, spans: Ints, weights: Floats, offsets: Ints, counts: Floats
 ) -> None:
-    """Add each row's weight to `counts` (levels, k and a vector of padding)."""
+    """Add each row's weight to `counts` (k, levels), where a row has one component."""
+    for g in range(len(spans)):
+        start, stop, c = spans[g, 0], spans[g, 1], spans[g, 2]
+        for at in range(start, stop):
+            look_ahead(x, rows, at, 0, x.shape[1])
+            weight, row = weights[0, at], rows[at]
+            for j in range(x.shape[1]):
+                if x[row, j] >= 0:
+                    counts[c, np.uint64(offsets[j] + np.int64(x[row, j]))] += weight
+
+
+@kernel
+def add_split_counts(
+    x: Floats, rows: Ints, spans: Ints, weights: Floats, offsets: Ints, counts: Floats
+) -> None:
+    """The same for several components a row. `counts` is (levels, k and a vector of padding)."""
     shares = scratch(_BATCH, LANES)
     for g in range(len(spans)):
         start, stop, first, last = spans[g, 0], spans[g, 1], spans[g, 2], spans[g, 3]
