@@ -20,7 +20,8 @@ def sorted_table():
     late = pl.DataFrame({name: people[name].tolist() for name in (*LATE, "job")})
     first = late.clear(SCREENED_ROWS).with_columns(contact=pl.lit("none"), job=pl.lit("clerk"))
     table = pl.concat([first, late])
-    return table.with_columns(x=np.random.default_rng(0).normal(size=len(table)))
+    rng, n = np.random.default_rng(0), len(table)
+    return table.with_columns(x=rng.normal(size=n), email=rng.choice(["yes", "no", "maybe"], n))
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -32,7 +33,7 @@ def test_details_after_the_first_rows_are_left_out_and_tell_people_apart(
     with held_warnings() as notes:
         source = open_source(table, None, None, Reading(group="auto", personal="auto"), 1)
     assert dict(source.schema.details) == LATE and source.schema.people.key == "contact"
-    assert [column.name for column in source.schema.columns] == ["job", "x"]
+    assert [column.name for column in source.schema.columns] == ["job", "x", "email"]
     assert sum("personal details" in str(note) for note in notes) == 1
 
 

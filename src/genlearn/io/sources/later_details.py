@@ -52,6 +52,10 @@ class _Seen:
         return type(self)(self.filled + other.filled, greatest)
 
 
+def _codes(n_levels: int) -> Ints:
+    return np.arange(max(n_levels, _JUDGED_VALUES)) % n_levels
+
+
 def _is_text(column: Column) -> bool:
     return column.kind == "category" and column.dtype in ("text", "object")
 
@@ -73,8 +77,9 @@ def later_details(source: Source, reading: Reading) -> dict[str, str]:
         for j, column in enumerate(source.schema.columns)
         if column.name not in given and not column.meanings and column.dtype not in TIME_UNITS
     }
+    # A few levels in as few rows could be names, but not in so many rows.
     values: dict[int, Raw] = {
-        j: Labels(np.arange(len(column.levels)), list(column.levels), column.dtype)
+        j: Labels(_codes(len(column.levels)), list(column.levels), column.dtype)
         for j, column in columns.items()
         if column.levels
     }
