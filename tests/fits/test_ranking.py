@@ -106,7 +106,9 @@ def _envelope(x, p, cut):
         -2 * family.logpdf(x, shapes, scale=quantiles / family.ppf(p, shapes)).sum(2).max(0)
         for family in (stats.weibull_min, stats.fisk)
     ]
-    deviance = np.min(deviances, axis=0)
+    # A rival is forgiven the first unit by which it trails.
+    least = np.min(deviances, axis=1, keepdims=True)
+    deviance = np.min(deviances - np.minimum(least - least.min(), 1), axis=0)
     return quantiles[deviance <= deviance.min() + cut][[0, -1], 0]
 
 

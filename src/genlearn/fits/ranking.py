@@ -149,7 +149,7 @@ _SELDOM_FOUND: list[type[Univariate]] = [
 ]
 _BRIEF = {*_SELDOM_FOUND, *map(zero_inflated, _SELDOM_FOUND)}
 _MOST_SHOWN = 7
-# A family whose AIC is so much above the best is ruled out at any level up to 99.99%.
+# A family with so great an excess of AIC is ruled out at any level up to 99.99%.
 _RULED_OUT = 15.2
 _Fits = list[Fit]
 

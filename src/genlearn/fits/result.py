@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 
 METHODS = ("auto", "profile", "wald", "wald_link", "sandwich", "bootstrap")
+# The best of many families leads by about so much AIC through chance alone. Without this allowance,
+# simulated 95% limits hold 91 to 94 times in 100.
+_CHANCE_LEAD = 1.0
 
 # The floor and the ceiling between which values were recorded.
 Window = tuple[Floats, Floats]
@@ -359,10 +362,10 @@ class Fit(Displayed, Answers, ABC):
         return [(self._deficit(rival), rival) for rival in self._rivals]
 
     def _deficit(self, rival: "Fit") -> float:
-        """Its excess of AIC. A cluster's rows may all be alike, so each cluster counts as one."""
+        """Its excess of AIC beyond chance. A cluster's rows may be alike, so they count as one."""
         clustered = self._inputs.cluster is not None
         share = min(self._inputs.n_units / self.n, 1) if clustered else 1
-        return float(max(rival.aic - self.aic, 0) * share)
+        return float(max((rival.aic - self.aic) * share - _CHANCE_LEAD, 0))
 
     def _saved(self) -> Any:
         from genlearn.fits.fit import SavedFit
