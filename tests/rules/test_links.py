@@ -229,18 +229,55 @@ def test_a_rare_total_is_made_up_by_the_part_of_most_values():
     assert (new.total >= 450).all() and set(new.post) <= {0, 4.99, 9.99}
 
 
-@pytest.mark.parametrize("trees", [True, False])
-@pytest.mark.parametrize("zone", [None, "Asia/Kolkata", "Europe/Berlin"])
+@pytest.mark.parametrize(
+    ("zone", "trees"),
+    [
+        (None, True),
+        (None, False),
+        ("Asia/Kolkata", False),
+        ("Europe/Berlin", True),
+        ("America/Santiago", False),
+    ],
+)
 def test_a_times_date_leaves_it_its_hours(zone, trees):
     seconds = np.random.default_rng(0).integers(0, 700 * 86400, 400)
     stamp = pd.Series(pd.to_datetime(1.7e9 + seconds, unit="s", utc=True)).dt.tz_convert(zone)
     table = pd.DataFrame({"day": stamp.dt.tz_localize(None).dt.normalize(), "stamp": stamp})
     model = gl.AutoDensity(trees=trees, random_state=0).fit(table)
-    new = model.sample(500, rng=0)
+    new = model.sample(3000, rng=0)
     assert model.links_ == ["day = stamp"] and new.stamp.dt.hour.nunique() == 24
-    same = new.stamp.dt.tz_localize(None).dt.normalize() == new.day
-    # A link has one offset from UTC, and cannot follow summer time.
-    assert same.mean() >= (0.95 if zone else 1)
+    assert (new.stamp.dt.tz_localize(None).dt.normalize() == new.day).all()
+
+
+def test_each_link_of_times_goes_by_the_clock_that_it_holds_by(tmp_path):
+    rng = np.random.default_rng(0)
+    start = pd.to_datetime(1.7e9 + rng.integers(0, 700 * 86400, 400), unit="s", utc=True)
+    start = pd.Series(start).dt.tz_convert("Europe/Berlin")
+
+    def completed(start, took):
+        dates = {
+            "day": start.dt.normalize(),
+            "utc_day": (start + took).dt.tz_convert(None).dt.normalize(),
+        }
+        return pd.DataFrame({"start": start, "took": took, "end": start + took} | dates)
+
+    table = completed(start, pd.to_timedelta(rng.integers(0, 200 * 86400, 400), unit="s"))
+    gl.save(gl.AutoDensity(trees=False, random_state=0).fit(table), tmp_path / "model.json")
+    model = gl.load(tmp_path / "model.json")
+    new = model.sample(3000, rng=0).to_pandas()
+    assert (new == completed(new.start, new.took)).all().all()
+    assert (model.impute(table.assign(day=table.day.where(table.index < 5))).day == table.day).all()
+
+
+def test_a_times_date_stands_in_exact_formulas():
+    rng = np.random.default_rng(0)
+    sent = pd.Series(pd.to_datetime(1.7e9 + rng.integers(0, 700 * 86400, 400), unit="s"))
+    table = pd.DataFrame(
+        {"sent": sent, "day": sent.dt.normalize(), "terms": rng.integers(5, 60, 400)}
+    )
+    table["due"] = table.day + pd.to_timedelta(table.terms, unit="D")
+    new = gl.AutoDensity(trees=False, random_state=0).fit(table).sample(500, rng=0)
+    assert (new.due == new.sent.dt.normalize() + pd.to_timedelta(new.terms, unit="D")).all()
 
 
 def test_an_age_in_whole_years_is_cut_off():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats
+from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.records import record
 from genlearn.rules.base import (
     Columns,
@@ -21,17 +21,42 @@ from genlearn.rules.base import (
 )
 from genlearn.rules.linear import LinearLink, Terms, comparisons, eliminated_by
 from genlearn.rules.sweep import column_sets, dependent_columns, simplest, slopes_of_last
+from genlearn.table.meanings.calendar import DAY, local_times, universal_times
+from genlearn.table.raw import python_zone
 
 
 @kind_of_link(10)
 @record("identity", tolerance=">=0")
 @dataclass(frozen=True, eq=False)
 class Identity(LinearLink):
-    """The residual is zero, to within `tolerance`. The first cell is the derived one."""
+    """The residual is zero, to within `tolerance`. The first cell is the derived one.
+
+    If there are `zones`, each cell that has one counts as a clock there shows it. The cells at the
+    places `midnights` are then whole days on that clock.
+    """
 
     tolerance: float = 0.0
+    zones: tuple[str | None, ...] = ()
+    midnights: tuple[int, ...] = ()
 
     calculated = True
+
+    def check(self, widths: Ints) -> None:
+        super().check(widths)
+        if len(self.zones) not in (0, len(self.cells)):
+            raise ValueError("An identity needs a zone for each cell, or none.")
+        for zone in filter(None, self.zones):
+            python_zone(zone)
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.zones)
+
+    def term(self, j: int, cells: Floats) -> Floats:
+        return local_times(cells, self.zones[self.cells.index(j)]) if self.zones else cells
+
+    def cell(self, j: int, terms: Floats) -> Floats:
+        return universal_times(terms, self.zones[self.cells.index(j)]) if self.zones else terms
 
     @property
     def span(self) -> tuple[float, float]:
@@ -48,7 +73,8 @@ class Identity(LinearLink):
             j, at = self.cells[place], np.flatnonzero(missing[:, place])
             some = rows[at]
             some[:, j] = 0.0
-            exact = -self.residual(some) / self.weights[place] + 0.0
+            exact = self.term(j, some[:, j]) - self.residual(some) / self.weights[place] + 0.0
+            exact = self.cell(j, np.rint(exact / DAY) * DAY if place in self.midnights else exact)
             # Even a column with no steps should get 0.3 for 0.1 + 0.2.
             neat = np.round(exact, 6)
             neat = np.where(abs(neat - exact) <= self.dust(some), neat, exact)
@@ -95,6 +121,9 @@ _TIGHT = 0.03
 _BUDGET, _MOST_TERMS = 2e9, 40
 # More than half a step of rounding is believed only if this share of the rows shows some.
 _COMMON = 0.05
+_FEWEST_DAYS = 5
+# A formula of dates with no more tolerance, in days, has no rounding in it.
+_EXACT = 1e-3
 
 
 def _step(columns: Columns, j: int) -> float:
@@ -156,7 +185,7 @@ def _cut_off(residuals: Floats, steps: Floats, noise: float) -> float:
     if not len(residuals) or step <= 2 * (steps.sum() - step):
         return 0.0
     low, high, beyond = residuals.min(), residuals.max(), abs(residuals) > step / 2 + noise
-    # Leap days and summer time put a few rows a little more than a step off.
+    # Leap days put a few rows a little more than a step off.
     if beyond.mean() < _COMMON or max(-low, high, high - low) > 1.05 * step:
         return 0.0
     # Just short of a half, so that midnight is no tie.
@@ -167,9 +196,34 @@ def _cut_off(residuals: Floats, steps: Floats, noise: float) -> float:
 def identity_of(
     columns: Columns, terms: Terms, constant: float, known: Sequence[Link], text: str = ""
 ) -> Identity:
-    """The formula with the least tolerance that rounding explains, which rows may still break."""
+    """The formula with the least tolerance that rounding explains, which rows may still break.
+
+    Times count as in UTC, unless the formula holds better by their own clocks, as a date does.
+    """
+    universal = _identity_of(columns, terms, constant, known, text, local=False)
+    if all(columns.by_cell[j].zone in (None, "UTC") for j in terms):
+        return universal
+
+    def flaws(found: Identity) -> tuple[int, float, bool]:
+        # Only by the right clock is a day cut off exactly at midnight.
+        shift = round(abs(found.constant - constant) % 0.5, 6) % 0.5
+        return int(found.broken(columns.rows).sum()), round(found.tolerance, 6), shift > 0
+
+    return min(universal, _identity_of(columns, terms, constant, known, text, True), key=flaws)
+
+
+def _identity_of(
+    columns: Columns, terms: Terms, constant: float, known: Sequence[Link], text: str, local: bool
+) -> Identity:
     cells, weights = list(terms), np.array(list(terms.values()))
-    x, steps = _complete(columns, cells), abs(weights) * [_step(columns, j) for j in cells]
+    x, steps = _complete(columns, cells), np.array([_step(columns, j) for j in cells])
+    zones, midnights = [columns.by_cell[j].zone if local else None for j in cells], list[int]()
+    for at in np.flatnonzero([zone is not None for zone in zones]).tolist():
+        seconds = local_times(np.round(x[:, at] * DAY, 6), zones[at])
+        x[:, at] = seconds / DAY
+        if not (np.rint(seconds) % DAY).any():
+            steps[at], midnights = 1.0, [*midnights, at]
+    steps = abs(weights) * steps
     # Numbers that were worked out in single precision, or printed to 12 digits, are off by so much.
     shares = [2e-7 if columns.by_cell[j].dtype == "float32" else 1e-11 for j in cells]
     noise = float(abs(x * weights).max(axis=0, initial=0) @ shares)
@@ -198,6 +252,8 @@ def identity_of(
         np.array([weights[at] / columns.per_unit(cells[at]) for at in order]),
         float(constant - middle),
         float(tolerance + noise),
+        tuple(zones[at] for at in order) if local else (),
+        tuple(map(order.index, midnights)),
     )
 
 
@@ -286,6 +342,32 @@ def _is_new(found: Identity, known: Sequence[Link], width: int) -> bool:
     return bool(ranks[1] > ranks[0])
 
 
+def _dates_of_times(columns: Columns, known: Sequence[Link]) -> list[Identity]:
+    """Each column that is the day of another. Among the rest, two such would pass for a sum."""
+    found = list[Identity]()
+    taken = {link.derived for link in known if link.calculated}
+    dates = [j for j in columns.numbers if columns.is_date(j)]
+    for day, time in itertools.permutations(dates, 2):
+        apart = np.diff(_complete(columns, [day, time]))
+        if (
+            day in taken
+            or len(apart) < _FEWEST_DAYS
+            or abs(apart).max() > 2
+            or np.ptp(apart) < 0.25
+        ):
+            continue
+        link = identity_of(columns, {day: 1.0, time: -1.0}, 0.0, [*known, *found])
+        is_day = link.derived == day and abs(link.tolerance - 0.5) < _EXACT
+        if (
+            is_day
+            and not link.broken(columns.rows).any()
+            and _established(columns, [day, time], known)
+        ):
+            found.append(link)
+            taken.add(day)
+    return found
+
+
 def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
     """Those that do not follow from the links `known`."""
 
@@ -296,8 +378,23 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
         return spread / unit if unit else 1e9, spread
 
     parts = {link.derived for link in known if link.coarsens}
-    numbers = np.array(sorted((j for j in columns.numbers if j not in parts), key=fineness), int)
-    found = list(known)
+    numbers = sorted((j for j in columns.numbers if j not in parts), key=fineness)
+    found = [*known, *_dates_of_times(columns, known)]
+    days = {link.derived for link in found[len(known) :]}
+    # A day stands only in exact formulas, and may hide those of its time from the first sweep.
+    for swept in dict.fromkeys([tuple(numbers), tuple(j for j in numbers if j not in days)]):
+        for cells in _dependent_sets(columns, np.array(swept, int)):
+            identity = _established(columns, cells, found)
+            if identity is None or (days & set(cells) and identity.tolerance > _EXACT):
+                continue
+            if _is_new(identity, found, columns.rows.shape[1]):
+                identity = _sharpened(columns, cells, identity, found)
+                found.append(_shortened(columns, identity, found))
+    return [link for link in found[len(known) :] if isinstance(link, Identity)]
+
+
+def _dependent_sets(columns: Columns, numbers: Ints) -> Iterator[list[int]]:
+    """Sets of these cells, each once, in which the last is nearly a sum of the others."""
     missing = np.isnan(columns.rows[:, numbers])
     sets, tried = column_sets(missing[:: len(missing) // 4000 + 1]), set()
     for places in sets:
@@ -309,11 +406,7 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
             cells = numbers[list(places)][varies][needed].tolist()
             if 1 < len(cells) <= _MOST_TERMS and frozenset(cells) not in tried:
                 tried.add(frozenset(cells))
-                identity = _established(columns, cells, found)
-                if identity is not None and _is_new(identity, found, columns.rows.shape[1]):
-                    identity = _sharpened(columns, cells, identity, found)
-                    found.append(_shortened(columns, identity, found))
-    return [link for link in found[len(known) :] if isinstance(link, Identity)]
+                yield cells
 
 
 # A grid of row and column totals implies exponentially many identities. The shortest are kept.

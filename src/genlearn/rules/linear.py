@@ -29,8 +29,22 @@ class LinearLink(Link):
     weights: Floats
     constant: float
 
+    @property
+    def is_local(self) -> bool:
+        """Whether some times count as their own clocks show them."""
+        return False
+
+    def term(self, j: int, cells: Floats) -> Floats:
+        """What the weight of column `j` multiplies."""
+        return cells
+
+    def cell(self, j: int, terms: Floats) -> Floats:
+        """The inverse of `term`."""
+        return terms
+
     def residual(self, rows: Floats) -> Floats:
-        terms = (weight * rows[:, j] for j, weight in zip(self.cells, self.weights, strict=True))
+        pairs = zip(self.cells, self.weights, strict=True)
+        terms = (weight * self.term(j, rows[:, j]) for j, weight in pairs)
         return sum(terms, np.full(len(rows), self.constant))
 
     def dust(self, rows: Floats) -> Floats:
@@ -72,15 +86,16 @@ def bounds(completion: Completion, j: int, used: set[Link] | None = None) -> tup
         size = np.full(n, abs(link.constant))
         for other, weight in zip(link.cells, link.weights, strict=True):
             if other != j:
-                ends = _known_or_bounds(completion, other, used)[:: 1 if weight > 0 else -1]
+                ends = [link.term(other, end) for end in _known_or_bounds(completion, other, used)]
+                ends = ends[:: 1 if weight > 0 else -1]
                 least, most = least - weight * ends[1], most - weight * ends[0]
                 size += abs(weight * np.where(np.isfinite(ends[1]), ends[1], 0))
         weight = link.weights[link.cells.index(j)]
         least = least + link.least_step(weight, limit.unit, size)
         first, last = (least / weight, most / weight)[:: 1 if weight > 0 else -1]
         binds = link.binds(completion)
-        np.fmax(low, first, out=low, where=binds)
-        np.fmin(high, last, out=high, where=binds)
+        np.fmax(low, link.cell(j, first), out=low, where=binds)
+        np.fmin(high, link.cell(j, last), out=high, where=binds)
     if limit.step:
         low = np.ceil(low / limit.unit - 1e-4) * limit.step / limit.scale
         high = np.floor(high / limit.unit + 1e-4) * limit.step / limit.scale
@@ -111,6 +126,8 @@ _Rule = TypeVar("_Rule", bound=LinearLink)
 
 def eliminated_by(rule: _Rule, identity: LinearLink) -> Iterator[_Rule]:
     """What `rule` says once `identity` has eliminated each of the cells that they share."""
+    if rule.is_local or identity.is_local:
+        return
     weights, other = (dict(zip(r.cells, r.weights, strict=True)) for r in (rule, identity))
     for j in sorted(weights.keys() & other.keys()):
         share = weights[j] / other[j]

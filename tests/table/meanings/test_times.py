@@ -10,7 +10,7 @@ import pytest
 
 import genlearn as gl
 from genlearn.table.meanings.base import Profile
-from genlearn.table.meanings.calendar import Calendar
+from genlearn.table.meanings.calendar import Calendar, universal_times
 from genlearn.table.schema import Column
 from tests.support import HERE
 
@@ -151,3 +151,9 @@ def test_a_later_number_that_is_no_date_is_refused():
     model = gl.AutoRegressor(random_state=0).fit(table, "total")
     with pytest.raises(ValueError, match="'order_date' holds 20210231, but must hold dates"):
         model.predict(table[:1].with_columns(order_date=20210231))
+
+
+def test_a_midnight_that_clocks_skip_keeps_its_day():
+    midnights = pd.DatetimeIndex(["2024-09-07", "2024-09-08", "2024-09-09"]).as_unit("s")
+    moments = midnights.tz_localize("America/Santiago", nonexistent="shift_forward")
+    assert (universal_times(midnights.asi8 * 1.0, "America/Santiago") == moments.asi8).all()

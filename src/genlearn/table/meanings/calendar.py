@@ -45,10 +45,22 @@ def _offsets(seconds: Floats, zone: str | None) -> Floats:
         distinct, places = np.unique(np.nan_to_num(moments), return_inverse=True)
         return np.array([_offset_at(zone, second) for second in distinct.tolist()])[places]
 
+    seconds = np.clip(seconds, _ORDINARY[0] * DAY, _ORDINARY[1] * DAY)
     offsets = at(midnight := seconds // DAY * DAY)
     changing = offsets != at(midnight + DAY)
     offsets[changing] = at(seconds[changing] // 900 * 900)
     return offsets
+
+
+def local_times(seconds: Floats, zone: str | None) -> Floats:
+    """What a clock in the zone shows at these moments, in seconds since its 1970."""
+    return seconds + _offsets(seconds, zone)
+
+
+def universal_times(shown: Floats, zone: str | None) -> Floats:
+    """The inverse of `local_times`. A time that clocks skip goes forward, and so keeps its day."""
+    moments = shown - _offsets(shown - _offsets(shown, zone), zone)
+    return np.maximum(moments, shown - _offsets(moments, zone))
 
 
 def _local(cells: Floats, unit: int, zone: str | None) -> tuple[Floats, Floats]:
@@ -56,7 +68,7 @@ def _local(cells: Floats, unit: int, zone: str | None) -> tuple[Floats, Floats]:
     with np.errstate(invalid="ignore"):
         days = cells * (unit / DAY)
         seconds = np.where((days > _ORDINARY[0]) & (days < _ORDINARY[1]), cells * unit, np.nan)
-        return np.divmod(seconds + _offsets(seconds, zone), DAY)
+        return np.divmod(local_times(seconds, zone), DAY)
 
 
 def _month_of(days: Floats) -> tuple[Floats, Floats]:
@@ -200,9 +212,8 @@ class Calendar(Meaning):
         )
 
     def _cells(self, days: Floats, clock: Floats) -> Floats:
-        shown = days * DAY + clock
         with np.errstate(invalid="ignore"):
-            return (shown - _offsets(shown - _offsets(shown, self.zone), self.zone)) / self.unit
+            return universal_times(days * DAY + clock, self.zone) / self.unit
 
     def placed(self, cells: Floats, drawn: list[Floats], low: Any, high: Any) -> Floats:
         """Where the day would be out of bounds, the time of day alone is set."""
