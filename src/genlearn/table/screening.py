@@ -23,6 +23,9 @@ SCREENED_ROWS = 100_000
 _FEWEST_ROWS = 8
 _MANY_QUANTITIES = 20
 _LONGEST_SCALE = 12
+# Amounts such as EUR12 or RM12.50 are none.
+_LETTERED_CODE = re.compile(r"(?!RM)[A-Z]{1,2}\d[\dA-Z]*(\.[\dA-Z]+)?")
+_FEWEST_CODES, _FEWEST_CODED_CELLS, _LEAST_CODED_SHARE = 3, 10, 0.005
 _QUANTITIES = {
     "numbers": re.compile(r"\s*[-+$€£]?(?!0\d)\d[\d.,]*([eE][-+]?\d+)?( [^\W\d]{1,5}| ?%)?\s*"),
     "dates": re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d.*)?"),
@@ -64,6 +67,16 @@ def are_sentences(levels: Sequence[Any]) -> bool:
 
 def is_named_as_identifier(name: str) -> bool:
     return is_key(name) or _PERSONAL.fullmatch(name) is not None
+
+
+def are_lettered_codes(words: Mapping[Any, float], cells: float) -> bool:
+    """Whether many of the `cells` are codes such as V58, so that the numbers are codes too.
+
+    `words` counts the cells that are no numbers.
+    """
+    counts = [count for word, count in words.items() if _LETTERED_CODE.fullmatch(str(word))]
+    several = len(counts) >= _FEWEST_CODES or sum(counts) >= _FEWEST_CODED_CELLS
+    return several and sum(counts) >= _LEAST_CODED_SHARE * cells
 
 
 def is_identifier(name: str, levels: Sequence[Any], cells: float) -> bool:
@@ -117,6 +130,8 @@ def _refuse_words(name: str, raw: Labels, counts: Floats, rows: slice | Ints) ->
     numeric = np.array([_is_number(raw.levels[code]) for code in used])
     numbers, words = used[numeric], used[~numeric]
     if is_top_coded(*([raw.levels[code] for code in codes] for codes in (numbers, words))):
+        return
+    if are_lettered_codes({raw.levels[code]: counts[code] for code in words}, counts.sum()):
         return
     cells = int(counts[numbers].sum()), len(numbers), int(counts[words].sum()), len(words)
     if len(words) and len(numbers) > 2 and mostly_numbers(*cells):

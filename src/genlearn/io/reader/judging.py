@@ -42,7 +42,13 @@ from genlearn.io.reader.notations import (
 )
 from genlearn.io.reader.origins import Chunk, nameless
 from genlearn.table.raw import has_huge
-from genlearn.table.screening import is_identifier, is_key, is_top_coded, mostly_numbers
+from genlearn.table.screening import (
+    are_lettered_codes,
+    is_identifier,
+    is_key,
+    is_top_coded,
+    mostly_numbers,
+)
 
 _MOST_LEVELS = 10_000
 # Decimal and thousands marks, in the order in which they are tried.
@@ -396,6 +402,8 @@ class Judge:
         numbers, words = texts.filter(numeric), texts.filter(~numeric)
         counts = len(numbers), numbers.n_unique(), len(words), words.n_unique()
         if self.kind is None and (not mostly_numbers(*counts) or _are_codes(numbers, self.name)):
+            return
+        if self.kind is None and are_lettered_codes(Counter(words.to_list()), self.count):
             return
         unread = values.is_null()
         distinct = (texts.filter(at).drop_nulls().unique().to_list() for at in (~unread, unread))
