@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import genlearn as gl
 from genlearn.conditional.boosted import ConditionalRecipe, fit_conditional
 from genlearn.conditional.boosting import TreeSettings
+from genlearn.conditional.variogram import wandering
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -78,6 +79,37 @@ def test_intervals_widen_for_a_noisy_twentieth(kind):
         rates.append([inside[noisy[500:]].mean(), inside[~noisy[500:]].mean()])
     # Four sets of 25 rows give the noise to 7%, and so the coverage to 2.5 points.
     assert (abs(np.mean(rates, axis=0) - 0.9) < [0.075, 0.025]).all()
+
+
+def test_intervals_widen_for_a_noisy_group_that_two_columns_mark():
+    rates = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(4500, 3)), columns=["a", "b", "c"])
+        table["site"] = rng.choice(list("ABCDE"), 4500)
+        noisy = ((table.site == "A") & (table.c > 0.67)).to_numpy()
+        y = 2 * table.a.to_numpy() + rng.normal(size=4500) * np.where(noisy, 4, 1)
+        inside = covered(fit(table[:500], y[:500], seed), table[500:], y[500:])
+        rates.append([inside[noisy[500:]].mean(), inside[~noisy[500:]].mean()])
+    assert (abs(np.mean(rates, axis=0) - 0.9) < [0.075, 0.025]).all()
+
+
+def test_doubt_past_the_end_of_a_random_walk_grows_with_the_root_of_the_distance():
+    rng, x, distances = np.random.default_rng(0), np.linspace(0, 1, 1000), np.array([0.03, 0.1, 1])
+    walks = rng.normal(size=(100, 1000)).cumsum(axis=1) + rng.normal(0, 3, (100, 1000))
+    variances = np.mean([wandering(x, walk, distances) ** 2 for walk in walks], axis=0)
+    # The fit at the end lags by 20 rows.
+    assert_allclose(variances, 1000 * distances + 20, rtol=0.2)
+    assert wandering(x, rng.normal(size=1000), distances).max() < 0.2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_intervals_cover_the_next_steps_of_a_random_walk():
+    rates, steps = [], np.arange(160.0)[:, None]
+    for seed in range(8):
+        y = np.random.default_rng(seed).normal(size=160).cumsum()
+        rates.append(covered(fit(steps[:150], y[:150]), steps[150:], y[150:]).mean())
+    assert np.mean(rates) > 0.82
 
 
 def test_a_trend_goes_on_past_the_last_date():

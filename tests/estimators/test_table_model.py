@@ -63,6 +63,26 @@ def test_a_conditional_is_a_full_estimator(density, name, tmp_path):
     assert len(view.summary()) and name in (tmp_path / "view.html").read_text()
 
 
+def test_the_conditional_of_a_flag_is_a_classifier(tmp_path):
+    table, (new, _, chance) = shop(800)[0], shop(600, seed=1)
+    table["sold"], sold = (1 * (each.sold == "yes") for each in (table, new))
+    density, X = gl.AutoDensity(random_state=0, n_threads=1).fit(table), new.drop(columns="sold")
+    gl.save(density.conditional("sold"), tmp_path / "view.json")
+    view = gl.load(tmp_path / "view.json")
+    assert view.classes_.tolist() == [0, 1]
+    assert log_loss(sold, view.predict_proba(X)) < log_loss(sold, chance) + 0.03
+    X, unknown = X[:30], X[:30].assign(sold=np.nan)
+    assert_array_equal(density.impute(unknown).sold, view.predict(X))
+    assert_allclose(view.score_samples(X), density.score_samples(unknown), 0.01)
+    rows, labels = view.sample(300, given={"area": (130, 150)}, rng=0)
+    assert rows.columns == list(X) and 0.8 < labels.mean() < 1
+    assert (
+        view.explain(X).shape == (30, 4)
+        and view.impute(X.assign(area=np.nan), sold[:30]).area.between(30, 150).all()
+    )
+    gl.report(view, tmp_path / "view.html", X, sold[:30])
+
+
 def test_a_column_that_cannot_be_predicted_is_named(density):
     with pytest.raises(ValueError, match=r"no column 'prize'.*'price'"):
         density.conditional("prize")

@@ -21,6 +21,7 @@ from genlearn.conditional.conditioned import (
 from genlearn.conditional.extrapolation import extrapolated
 from genlearn.conditional.forecast import Forecast
 from genlearn.conditional.forest import Forest
+from genlearn.conditional.noisy_pairs import fit_log_spread
 from genlearn.conditional.spread import SpreadSearch
 from genlearn.conditional.start import (
     DEVIATION,
@@ -354,7 +355,7 @@ class _ConditionalFitter:
         if self.recipe.monotone:
             features[:, np.append(np.flatnonzero(self.signs), -1)] = 0
         misses, widths = misses + _LEAST_MISS, np.pad(self.widths, (0, 2))
-        additive = SpreadSearch(features[self.filled], widths, seen.evidence).fit(misses)
+        additive = fit_log_spread(features[self.filled], widths, seen.evidence, misses)
         logs = additive(features)
         rest = misses, seen.weights, seen.folds, logs[self.filled]
         forest = self.boost("gamma", self.recipe.spread, features[self.filled], *rest).forest

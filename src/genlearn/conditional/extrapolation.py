@@ -5,14 +5,14 @@ import dataclasses
 import numpy as np
 
 from genlearn.conditional.start import Additive, Effect
+from genlearn.conditional.variogram import wandering
 from genlearn.core.arrays import Floats, Ints
 
 # Slopes are fitted on about so many rows.
 _ENOUGH = 4000
 # A trend goes on for as far again as an input's range, and doubt of it grows for longer. These
 # distances beyond its end are in ranges too.
-_REACH = np.array([0, 0.03, 0.3, 1, 4])
-_RUNS = 12
+_REACH = np.array([0, 0.001, 0.03, 0.1, 0.3, 1, 4])
 # A logistic's standard deviation, in units of its spread.
 _STANDARD = np.pi / np.sqrt(3)
 
@@ -24,16 +24,6 @@ def _slope(x: Floats, y: Floats, weights: Floats) -> tuple[float, float]:
     variance = max(weights @ x**2, 1e-12)
     slope = weights @ (x * y) / variance
     return slope, np.sqrt(weights @ (y - slope * x) ** 2 / variance / max(len(x) - 2, 1))
-
-
-def _wandering(residuals: Floats) -> float:
-    """By how much the level of runs of neighbouring rows varies, beyond what noise explains."""
-    length = len(residuals) // _RUNS
-    if length < 3:
-        return 0.0
-    runs = residuals[-length * _RUNS :].reshape(_RUNS, length)
-    noise = runs.var(axis=1, ddof=1).mean() / length
-    return float(np.sqrt(max(runs.mean(axis=1).var() - 2 * noise, 0)))
 
 
 def _onward(x: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
@@ -54,9 +44,7 @@ def _onward(x: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
         slope = np.clip(borne_out, 0, 1) * (whole - error**2 / whole)
     bend = np.sqrt(max((after - slope) ** 2 + (after - before) ** 2 - 2 * chance**2, 0))
     drift = np.hypot(bend, error) * _REACH + abs(slope) * np.maximum(_REACH - 1, 0)
-    # The level has wandered at the last value, and will have again at the new one.
-    level = np.sqrt(2) * _wandering(y[outer] - after * x[outer]) * (_REACH > 0)
-    return slope, np.hypot(drift, level)
+    return slope, np.maximum(drift, wandering(x, y - slope * x, _REACH))
 
 
 def extrapolated(

@@ -37,13 +37,19 @@ class Effect:
 @record("additive", inputs="d", effects="d")
 @dataclass(frozen=True, eq=False)
 class Additive:
-    """A constant, and an effect for each of some `inputs`."""
+    """A constant, and an effect for each of some `inputs`.
+
+    Each of `pairs` adds its positive part, which it has where both of its effects apply.
+    """
 
     constant: float
     inputs: Ints
     effects: tuple[Effect, ...]
+    pairs: tuple["Additive", ...] = ()
 
     def check(self, widths: Ints) -> None:
+        for pair in self.pairs:
+            pair.check(widths)
         require_indices("the inputs of effects", self.inputs, len(widths))
         for j, effect in zip(self.inputs, self.effects, strict=True):
             require_shape("an effect's knots", effect.knots, len(effect.values) * (not widths[j]))
@@ -51,7 +57,8 @@ class Additive:
 
     def __call__(self, x: Floats) -> Floats:
         terms = (effect(x[:, j]) for j, effect in zip(self.inputs, self.effects, strict=True))
-        return sum(terms, np.full(len(x), self.constant))
+        joint = sum((np.maximum(pair(x), 0) for pair in self.pairs), np.full(len(x), self.constant))
+        return sum(terms, joint)
 
 
 @record("smooth_start", gain=">=0", width=">0")

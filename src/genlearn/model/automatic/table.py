@@ -37,6 +37,7 @@ from genlearn.model.abilities import ClassScorer
 from genlearn.model.automatic.anomaly import AnomalyScale, Calibration
 from genlearn.model.automatic.blend import Blend, faded
 from genlearn.model.automatic.density import at_most, by_level, fit_density
+from genlearn.model.automatic.flags import FlagScorer, as_classes, by_flag
 from genlearn.model.automatic.importance import Importances, fit_importances
 from genlearn.model.automatic.monotone import free_parts, signs_of
 from genlearn.model.automatic.panel import PanelPools, fit_panel_pools, has_panel
@@ -126,6 +127,10 @@ class TableModel(Model):
         if target.levels:
             density = Deferred(Mixture, lambda: by_level(self.mixture, cell, pool.shares))
             parts, mass = (column, density), mass * pool.shares
+        elif classes := as_classes(target):
+            target, shares = classes, np.array([1 - pool.centre, pool.centre])
+            density = Deferred(Mixture, lambda: by_flag(self.mixture, cell, shares))
+            parts, mass = (FlagScorer(column, pool.centre), density), mass * shares
         else:
             ends = self.survey.low[cell], self.survey.high[cell]
             moments = np.array([ends[0], pool.centre, pool.spread, ends[1]])
