@@ -69,7 +69,7 @@ def test_train_tells_of_the_columns_and_of_held_out_quality(genlearn, penguins):
 )
 def test_tiny_tables_still_give_a_model(genlearn, model, rows, note):
     Path("tiny.csv").write_text(f"x,y\n{rows}\n")
-    result = genlearn(f"train tiny.csv -t y --model {model} -o new.json")
+    result = genlearn(f"train tiny.csv -t y --model {model} -o new.json --min-count 1")
     assert result.status == 0 and note in result.err
     assert gl.load("new.json").classes_.tolist() == ["a", "b"]
 
