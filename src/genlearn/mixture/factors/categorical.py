@@ -72,6 +72,12 @@ class Tabulated(CellFactor):
         return self.probabilities[:, self.offsets[j] : self.offsets[j + 1]]
 
     @cached_property
+    def cumulative(self) -> list[tuple[Floats, ...]]:
+        """By component and column, the running sums of the levels' probabilities."""
+        by_column = [np.cumsum(self.of_column(j), axis=1) for j in range(len(self.columns))]
+        return [tuple(sums[c] for sums in by_column) for c in range(self.k)]
+
+    @cached_property
     def _table(self) -> Floats:
         logs = np.where(self.probabilities.any(axis=0), safe_log(self.probabilities), 0.0)
         return pad(logs.T, logs.shape[1], self.k + LANES)
@@ -145,14 +151,16 @@ class Tabulated(CellFactor):
 
 class _Levels(Conditional):
     def __init__(self, factor: Tabulated, c: int, given: Mapping[int, Allowed]) -> None:
-        shares = (factor.of_column(j)[c] * given.get(j, 1) for j in range(len(factor.columns)))
-        self.cumulative = [np.cumsum(share) for share in shares]
+        self.cumulative = list(factor.cumulative[c])
+        for j, allowed in given.items():
+            self.cumulative[j] = np.cumsum(factor.of_column(j)[c] * allowed)
         self.log_mass = float(safe_log([self.cumulative[j][-1] for j in given]).sum())
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Floats | float]:
         x = rng.random((len(self.cumulative), n))
         for line, steps in zip(x, self.cumulative, strict=True):
-            line[:] = steps.searchsorted(line * steps[-1], "right") if steps.any() else np.nan
+            total = steps[-1] if len(steps) else 0.0
+            line[:] = steps.searchsorted(line * total, "right") if total else np.nan
         return x, 0.0
 
 
