@@ -142,12 +142,17 @@ def ascent_for(family: type[Univariate]) -> Ascent:
 Loss = Callable[[Floats, Ints], Floats]
 
 _TOLERANCE = 1e-9
+# Beyond the centre of the other corners: reflected, expanded, and contracted outside and inside.
+_EXTENTS = np.array([1, 2, 0.5, -0.5])
 
 
-def minimize_each(loss: Loss, count: int, simplex: Floats) -> tuple[Floats, Floats, Bools]:
+def minimize_each(
+    loss: Loss, count: int, simplex: Floats, *, at_once: bool = False
+) -> tuple[Floats, Floats, Bools]:
     """From the same `simplex` (q + 1, q): each best point, its loss, and whether it came to rest.
 
-    SciPy's search takes one problem at a time, which is too slow for a bootstrap.
+    SciPy's search takes one problem at a time, which is too slow for a bootstrap. Where a call
+    costs more than its arithmetic, `at_once` asks in one for every point that a round may need.
     """
     moving = np.arange(count)
     points = np.repeat(simplex[:, None], count, axis=1)
@@ -163,20 +168,26 @@ def minimize_each(loss: Loss, count: int, simplex: Floats) -> tuple[Floats, Floa
         if not moving.size:
             break
         points[:, moving], losses[:, moving] = _round(
-            loss, moving, points[:, moving], losses[:, moving]
+            loss, moving, points[:, moving], losses[:, moving], at_once
         )
     return points[0], losses[0], rested
 
 
-def _round(loss: Loss, which: Ints, points: Floats, losses: Floats) -> tuple[Floats, Floats]:
+def _round(
+    loss: Loss, which: Ints, points: Floats, losses: Floats, at_once: bool
+) -> tuple[Floats, Floats]:
     """Replace the worst corner, which is the last, or else shrink toward the best."""
     centre = points[:-1].mean(axis=0)
     away = centre - points[-1]
-    reflected = loss(centre + away, which)
-    extent = np.select(
-        [reflected < losses[0], reflected < losses[-2], reflected < losses[-1]], [2, 1, 0.5], -0.5
+    extents = _EXTENTS if at_once else _EXTENTS[:1]
+    tried = np.concatenate(centre + extents[:, None, None] * away)
+    found = loss(tried, np.tile(which, len(extents))).reshape(len(extents), -1)
+    reflected = found[0]
+    choice = np.select(
+        [reflected < losses[0], reflected < losses[-2], reflected < losses[-1]], [1, 0, 2], 3
     )
-    other = loss(centre + extent[:, None] * away, which)
+    extent = _EXTENTS[choice]
+    other = choice.choose(found) if at_once else loss(centre + extent[:, None] * away, which)
     stuck = (abs(extent) < 1) & ~(other < np.minimum(reflected, losses[-1]))
     extent, new = np.where(other < reflected, extent, 1), np.minimum(other, reflected)
     points[-1, ~stuck], losses[-1, ~stuck] = (centre + extent[:, None] * away)[~stuck], new[~stuck]

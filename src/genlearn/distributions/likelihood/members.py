@@ -21,6 +21,8 @@ from genlearn.distributions.newton import Expansion
 # After so many rounds, a search that has not arrived is checked for having run into a pole.
 FIRST_ROUNDS = 25
 MOST_ROUNDS = 200
+# Up to so many terms, four likelihoods in one call take less time than two calls.
+_FEW_TERMS = 1000
 
 
 def states_ends(member: Univariate) -> bool:
@@ -199,9 +201,11 @@ def simplex_ascent(
         trial = coordinates.moved(columns_of(members, which), steps * unit[which])
         return -height(part.columns(which), trial)
 
+    short = len(sample.x) * len(unit) <= _FEW_TERMS
     # A simplex can collapse against a kink, and a fresh one frees it.
     for size in (0.3, -0.03):
-        steps, least, rested = minimize_each(loss, len(unit), size * np.eye(q + 1, q, -1))
+        simplex = size * np.eye(q + 1, q, -1)
+        steps, least, rested = minimize_each(loss, len(unit), simplex, at_once=short)
         members = coordinates.moved(members, steps * unit)
     if wall is None:
         # On an endless plain, or at an infinite density, a simplex also comes to rest.
