@@ -19,6 +19,7 @@ from genlearn.distributions.families import (
     Burr,
     GeneralizedExtreme,
     GeneralizedGamma,
+    GeneralizedPareto,
     LogNormal,
     NegativeBinomial,
     Normal,
@@ -144,6 +145,7 @@ _SELDOM_FOUND: list[type[Univariate]] = [
     Burr,
     GeneralizedGamma,
     GeneralizedExtreme,
+    GeneralizedPareto,
     ShiftedWeibull,
     Uniform,
 ]
