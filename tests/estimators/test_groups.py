@@ -85,7 +85,7 @@ def test_every_source_samples_the_same_whole_groups(tmp_path):
 
 
 def test_a_few_long_histories_are_sampled_in_stretches(monkeypatch):
-    monkeypatch.setattr(BUDGETS, "regression_rows", 2000)
+    monkeypatch.setattr(BUDGETS, "tree_cells", 11 * 2000)
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"machine": np.repeat(np.arange(5), 4000), "x": rng.normal(size=20_000)})
     model = gl.AutoRegressor(group="machine", random_state=0)

@@ -130,7 +130,7 @@ def test_dask_gives_the_same_answers(small):
 
 
 def test_a_long_table_is_sampled(monkeypatch):
-    monkeypatch.setattr(BUDGETS, "regression_rows", 100)
+    monkeypatch.setattr(BUDGETS, "tree_cells", 100 * (10 + len(houses(3)[0].columns) - 1))
     facts = fit(houses(3000)[0], "price")._fitted.parts[0].facts()
     assert facts["rows_learnt_from"] == pytest.approx(100, abs=30)
 

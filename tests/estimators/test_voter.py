@@ -9,8 +9,7 @@ from sklearn.metrics import log_loss, r2_score
 
 import genlearn as gl
 from genlearn.conditional.boosting import Examples, TreeSettings, boost
-from genlearn.core.limits import BUDGETS
-from genlearn.model.automatic.blend import evenly_missing
+from genlearn.model.automatic.voting_trees import evenly_missing
 
 
 def rule(n, seed=0):
@@ -79,23 +78,6 @@ def test_without_lightgbm_the_message_says_what_to_install(monkeypatch):
             estimator.fit(*rule(40))
     with pytest.raises(ValueError, match="trees cannot be 'yes'"):
         gl.AutoClassifier(trees="yes").fit(*rule(40))
-
-
-def test_rows_beyond_those_that_five_boosters_afford_halve_the_excess_loss(monkeypatch):
-    rng = np.random.default_rng(0)
-    board, X = rng.choice([0.1, 0.9], (16, 16)), rng.integers(16, size=(30_000, 2))
-    chances = board[X[:, 0], X[:, 1]]
-    y = rng.random(len(X)) < chances
-
-    def excess_loss():
-        model = gl.AutoClassifier(trees=True, random_state=0).fit(X[5000:], y[5000:])
-        least = log_loss(y[:5000], chances[:5000])
-        return log_loss(y[:5000], model.predict_proba(X[:5000])) - least
-
-    monkeypatch.setattr(BUDGETS, "averaged_trees_rows", 2400)
-    of_all = excess_loss()
-    monkeypatch.setattr(BUDGETS, "voting_trees_rows", 2400)
-    assert of_all < excess_loss() / 2
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -51,3 +51,13 @@ def test_exceptions_that_have_a_cause_are_drawn_too():
     table["sold"][:18] = table["listed"][:18] - 40
     new = drawn(table)
     assert (np.asarray(new["listed"]) > np.asarray(new["sold"])).mean() > 0.005
+
+
+def test_new_rows_keep_a_date_s_part_and_a_number_s_lookup_with_a_few_exceptions():
+    rng, listed = np.random.default_rng(2), sales()["listed"]
+    month, term = listed.astype("M8[M]").astype(int) % 12 + 1, rng.integers(1, 30, 1200)
+    rate = 2.5 + term * 7 % 5
+    month[:10], rate[10:20] = month[:10] % 6 + 1, rate[10:20] + 1
+    new = drawn({"listed": listed, "month": month, "term": term, "rate": rate})
+    assert (new["listed"].dt.month() == new["month"]).all()
+    assert (2.5 + new["term"] * 7 % 5 == new["rate"]).all()

@@ -150,6 +150,10 @@ Shrinkage = Annotated[
         help="How far correlations shrink: 0 (pure maximum likelihood) to 1, or auto.",
     ),
 ]
+Effort = Annotated[
+    float | None,
+    Option(metavar="X", help="From 0.1 to 10: how many times as long the trees may take (1)."),
+]
 Trees = Annotated[
     bool | None,
     Option(
@@ -203,6 +207,10 @@ def privacy_options(personal: list[str] | None, no_personal: bool, count: int) -
         raise ValueError("Give --personal or --no-personal, but not both.")
     pairs = (text.rpartition("=")[::2] if "=" in text else (text, None) for text in personal or ())
     return {"personal": None if no_personal else dict(pairs) or "auto", "min_count": count}
+
+
+def effort_option(effort: float | None) -> float:
+    return 1.0 if effort is None else effort
 
 
 def trees_option(flag: bool | None) -> bool | str:

@@ -145,6 +145,8 @@ def say_model(saved: Saved) -> None:
             say(sentence)
         return
     say(f"{saved.estimator}{subject}, fitted on {counted(record['rows'], 'row')}")
+    if "rows_learnt_from" in record and not model.has(Regression):
+        say(f"Its boosted trees learnt from {counted(record['rows_learnt_from'], 'row')}.")
     if (grouping := model.schema.grouping) and grouping.columns:
         timed = f"; the time is {show(grouping.time)}" if grouping.time else ""
         say(f"Rows were held out by {grouping.described}{timed}.")

@@ -1,7 +1,7 @@
 """Conditional density estimation by boosted trees, as binary choices among ordered bins."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from genlearn.conditional.conditioned import (
     at_hurdle,
     paths,
 )
+from genlearn.conditional.encoding import TargetEncoding, fit_encodings, is_worthwhile
 from genlearn.conditional.extrapolation import extrapolated
 from genlearn.conditional.forecast import Forecast
 from genlearn.conditional.forest import Forest
@@ -32,12 +33,12 @@ from genlearn.conditional.start import (
     SmoothStart,
     axes,
     calibrate,
+    features_of,
     matched,
-    with_missing_share,
     with_tails,
 )
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
-from genlearn.core.folds import folds_by_value
+from genlearn.core.folds import folds_by_value, thinned
 from genlearn.core.records import record
 from genlearn.core.threads import serial_blas
 
@@ -50,7 +51,8 @@ class BoostedConditional:
     `forest` corrects the log-odds that `start` gives at each node. `empty` is the share of empty
     cells if being empty is an outcome, and else 0. If there is a `gate`, its level 1 says that a
     number is the single value of the bin `hurdle`, and the start and the forest serve only the
-    other bins. Methods take rows with all their cells.
+    other bins. Trees, the gate's too, also see the features of `encoding`. Methods take rows with
+    all their cells.
     """
 
     column: int
@@ -61,15 +63,21 @@ class BoostedConditional:
     forest: Forest | None
     gate: "BoostedConditional | None" = None
     hurdle: int = 0
+    encoding: TargetEncoding | None = None
 
     def check(self, widths: Ints) -> None:
         """Raise unless it fits cells with these numbers of levels."""
         require_indices("a conditional's columns", np.append(self.inputs, self.column), len(widths))
         self.bins.check(int(widths[self.column]))
-        self.start.check(widths[self.inputs])
+        of_inputs = widths[self.inputs]
+        if self.encoding is not None:
+            self.encoding.check(of_inputs)
+            of_inputs = np.pad(of_inputs, (0, self.encoding.width))
+        self.start.check(of_inputs)
         if self.forest is not None:
-            self.forest.check(len(self.inputs) + 1 + NODE_FEATURES)
+            self.forest.check(len(of_inputs) + 1 + NODE_FEATURES)
         if (gate := self.gate) is not None:
+            gate = dataclasses.replace(gate, inputs=self.inputs, encoding=self.encoding)
             gate.check(np.where(np.arange(len(widths)) == self.column, 2, widths))
             single = self.hurdle in np.flatnonzero(self.bins.points) and len(self.bins.cuts) > 1
             if widths[self.column] or gate.column != self.column or not single:
@@ -88,18 +96,19 @@ class BoostedConditional:
         assert isinstance(self.bins, NumberBins)
         return self.bins.without(self.hurdle)
 
-    def _halving(self, cells: Floats) -> ConditionedRows:
-        features = with_missing_share(cells.take(self.inputs, axis=1))
+    def _halving(self, features: Floats) -> ConditionedRows:
         empty = self.empty if self.gate is None else 0.0
         return ConditionedRows(
             self._halved_bins, empty, *self.start(features), self.forest, features
         )
 
     def given(self, cells: Floats) -> RowDistributions:
-        rows = self._halving(cells)
+        x = cells.take(self.inputs, axis=1)
+        features = features_of(x, None if self.encoding is None else self.encoding(x))
+        rows = self._halving(features)
         if self.gate is None:
             return rows
-        return HurdleRows.of(self.bins, self.hurdle, self.gate._halving(cells), rows)
+        return HurdleRows.of(self.bins, self.hurdle, self.gate._halving(features), rows)
 
     def forecast(self, cells: Floats) -> Forecast:
         """Each row's whole distribution, which costs an evaluation of the trees for each bin."""
@@ -129,7 +138,9 @@ _LEAST_ROWS = 2 * FOLDS
 _CHOICES = 3
 # Fewer rows have so few bins that these alone don't show the noise.
 _FEW_ROWS = 150
-_ROWS_FOR_AXES = 4000
+_ROWS_FOR_AXES, _CENTRED_ROWS = 4000, 2500
+# The commonest levels of a category, up to so many, each have a statistic in a target encoding.
+_ENCODED_LEVELS = 3
 # The gamma likelihood needs every miss to be above zero. This is in typical misses.
 _LEAST_MISS = 0.02
 # The share of the other values' variance that must be explained before a hurdle is in question.
@@ -142,12 +153,15 @@ class ConditionalRecipe:
     """How to fit a conditional.
 
     With `empty`, being empty is an outcome; else such rows are left out. Each row gets `copies`
-    with some inputs hidden, for inputs that may be empty later; unless `whole`, the row itself is
-    treated so too. A number gets about `bins` bins. Only with `linear` is there a smooth start.
-    Its centre is an additive ridge regression plus trees of the effort `mean`, whose folds are
-    always all five. With `spread`, the start's width depends on the row, by trees of that effort,
-    and grows beyond the inputs' ranges. `trees` is for those that correct the start at each node.
-    None leaves any of them out.
+    with some inputs hidden, on average, for inputs that may be empty later; unless `whole`, the
+    row itself is treated so too. A number gets about `bins` bins. Only with `linear` is there a
+    smooth start. Its centre is an additive ridge regression plus the trees `mean`, of two folds or
+    more; all that follows learns from the rows of those folds. With `spread`, the start's width
+    depends on the row, by those trees, and grows beyond the inputs' ranges. `trees` correct the
+    start at each node. None leaves any of them out. A row gives an example at each node on its
+    way, of which a random part is used if there are over `examples`, but at least one a row.
+    The ridge learns from at most `ridge_rows`. If `encoded`, trees may see a target encoding,
+    which has no combination of levels that fewer than `min_count` people hold.
 
     `monotone` has a sign for each of the first inputs, or 0. The centre and every node's log-odds
     then move only that way with the input, and the spread does not see it. So the whole
@@ -155,7 +169,7 @@ class ConditionalRecipe:
     """
 
     empty: bool = False
-    copies: int = 0
+    copies: float = 0
     whole: bool = True
     bins: int = 64
     linear: bool = True
@@ -163,16 +177,31 @@ class ConditionalRecipe:
     spread: TreeSettings | None = None
     trees: TreeSettings | None = TreeSettings()
     monotone: tuple[int, ...] = ()
+    examples: int = 400_000
+    ridge_rows: int = 30_000
+    encoded: bool = True
+    min_count: int = 5
+
+    def with_effort(self, effort: float) -> "ConditionalRecipe":
+        """For about `effort` times the time."""
+        mean, trees = (each and each.with_effort(effort) for each in (self.mean, self.trees))
+        return dataclasses.replace(self, mean=mean, trees=trees)
+
+
+def mean_folds(n: int) -> int:
+    """The folds of a mean's trees that leave all else enough rows to learn from."""
+    return int(np.clip(round(_CENTRED_ROWS * FOLDS / n), 2, FOLDS))
 
 
 class _Rows(NamedTuple):
-    """Training rows, followed by their copies with hidden cells."""
+    """Training rows, followed by their copies with hidden cells. `places` are among all given."""
 
     features: Floats
     values: Floats
     weights: Floats
     folds: Ints
     original: Bools
+    places: Ints
 
     def part(self, chosen: Bools | Ints | slice) -> "_Rows":
         return _Rows(*(array[chosen] for array in self))  # type: ignore[arg-type]
@@ -216,12 +245,34 @@ def hidden(x: Floats, rng: np.random.Generator) -> Floats:
 
 
 class _Linear(NamedTuple):
+    """An axis, the `scores` on it of the rows that the ridge has, and their regression."""
+
     axis: Axis
+    scores: Floats
     fit: RidgeFit
 
     @property
     def explained(self) -> float:
-        return float(1 - np.var(self.axis.scores - self.fit.held_out) / np.var(self.axis.scores))
+        return float(1 - np.var(self.scores - self.fit.held_out) / np.var(self.scores))
+
+
+class _Centred(NamedTuple):
+    """The two terms of the centre, and out of fold, each row's `straight` term and their sum."""
+
+    axis: Axis
+    additive: Additive
+    forest: Forest | None
+    straight: Floats
+    centre: Floats
+
+
+def _by_fold(functions: Sequence[Callable[[Floats], Floats]], x: Floats, folds: Ints) -> Floats:
+    """Each row under its own fold's function; one of no fold under the last."""
+    parts = [np.flatnonzero(folds % len(functions) == k) for k in range(len(functions))]
+    values = np.concatenate([each(x[rows]) for each, rows in zip(functions, parts, strict=True)])
+    out = np.empty_like(values)
+    out[np.concatenate(parts)] = values
+    return out
 
 
 class _Begun(NamedTuple):
@@ -234,14 +285,16 @@ class _Begun(NamedTuple):
 
 
 class _Fitted(NamedTuple):
-    """A conditional, and for each fold held out, the fold's original rows under its trees."""
+    """A conditional, and for each fold held out, its original rows under its trees."""
 
     conditional: BoostedConditional
-    by_fold: list[ConditionedRows]
+    by_fold: Sequence[Any]
 
 
 @dataclass(frozen=True, eq=False)
 class _ConditionalFitter:
+    """`widths` are those of the `inputs`, and then of their encoding."""
+
     rows: _Rows
     column: int
     inputs: Ints
@@ -264,18 +317,29 @@ class _ConditionalFitter:
         return np.pad(given, (0, len(self.widths) - len(given)))
 
     @cached_property
+    def stride(self) -> int:
+        return max(-(-len(self.seen.values) // self.recipe.ridge_rows), 1)
+
+    @cached_property
+    def few(self) -> _Rows:
+        """Those that the ridge has."""
+        return self.seen.part(slice(None, None, self.stride))
+
+    @cached_property
     def ridge(self) -> Ridge | None:
-        seen = self.seen
-        if seen.original.sum() < _LEAST_ROWS or not len(self.widths):
+        few, d = self.few, len(self.inputs)
+        if few.original.sum() < _LEAST_ROWS or not d:
             return None
-        rest = seen.weights, seen.folds, seen.values, self.signs
-        return Ridge(seen.features[:, :-1], self.widths, *rest)
+        rest = few.weights, few.folds, few.values, self.signs
+        return Ridge(few.features[:, :d], self.widths[:d], *rest)
 
     def boost(
         self, objective: str, settings: TreeSettings, features: Floats, *rest: Any
     ) -> Boosted:
         nominal = np.append(self.widths > 0, np.zeros(features.shape[1] - len(self.widths), bool))
+        # Fine thresholds would tell a level's folds apart, whose encodings mirror their outcomes.
         examples = Examples(features, nominal, *rest)
+        examples = examples._replace(coarse=range(len(self.inputs), len(self.widths)))
         if self.recipe.linear:
             settings = dataclasses.replace(settings, cautious=True)
         return boost(examples, objective, settings, self.seed, self.n_threads)
@@ -286,8 +350,10 @@ class _ConditionalFitter:
         )
         if width:
             ridge = self.ridge if width > 2 else None
-            profile = np.empty((len(values), 0)) if ridge is None else ridge.profile(len(values))
-            return level_bins(values, weights, width, profile)
+            profile = np.empty((len(values), 0))
+            if ridge is not None:
+                profile = ridge.profile(int(self.few.original.sum()))
+            return level_bins(values, weights, width, profile, 1 if ridge is None else self.stride)
         # A column with no value is always empty, so any one value can stand for its others.
         if not len(values):
             values, weights = np.zeros(1), np.ones(1)
@@ -298,18 +364,19 @@ class _ConditionalFitter:
         if not (self.recipe.linear and len(bins.cuts)) or self.ridge is None:
             return []
         found = axes(bins, self.seen.values, self.seen.weights)
-        return [_Linear(axis, self.ridge.fit(axis.scores)) for axis in found]
+        pairs = ((axis, axis.scores[:: self.stride]) for axis in found)
+        return [_Linear(axis, scores, self.ridge.fit(scores)) for axis, scores in pairs]
 
     def losses(self, bins: OrderedBins, tried: list[_Linear]) -> Floats:
         """The mean log loss of the rows' bins under each regression, out of fold."""
-        some = slice(None, None, 1 + len(self.seen.values) // _ROWS_FOR_AXES)
-        rows, losses, search = self.seen.part(some), [], None
+        some = slice(None, None, 1 + len(self.few.values) // _ROWS_FOR_AXES)
+        rows, losses, search = self.few.part(some), [], None
         if self.recipe.spread is not None:
             # A few noisy rows would otherwise pass for long tails, and bend the axis for all.
             search = SpreadSearch(rows.features[:, :-1], self.widths, rows.evidence)
-        for axis, fit in tried:
+        for axis, scores, fit in tried:
             centre = fit.held_out[some]
-            misses = abs(axis.scores[some] - centre)
+            misses = abs(scores[some] - centre)
             spread = np.full(len(centre), max(np.average(misses, weights=rows.weights), 1e-6))
             if search is not None:
                 spread *= np.exp(search.fit(misses / spread + _LEAST_MISS)(rows.features))
@@ -326,27 +393,31 @@ class _ConditionalFitter:
         losses = self.losses(bins, tried) + np.array(prices) / self.seen.original.sum()
         return tried[int(losses.argmin())]
 
-    def centres(self, target: Floats, linear: RidgeFit) -> tuple[Forest | None, Floats]:
-        """The trees of the mean, and each row's centre under the fits that left its fold out."""
-        rows, seen, centre = self.rows, self.seen, np.empty(len(self.filled))
-        forests: list[Forest | None] = [None] * FOLDS
-        centre[self.filled], forest = linear.held_out, None
-        if self.recipe.mean is not None:
-            settings = dataclasses.replace(
-                self.recipe.mean, folds=FOLDS, monotone=self.recipe.monotone
-            )
-            rest = target, seen.weights, seen.folds, linear.values.T
-            forest, forests, held_out = self.boost("regression", settings, seen.features, *rest)
-            centre[self.filled] += held_out
+    def centred(self, axis: Axis, linear: RidgeFit) -> _Centred:
+        """A row of a fold that the mean's trees never held out has a centre of NaN."""
+        rows, seen, settings = self.rows, self.seen, self.recipe.mean
         # Were the centres of missing cells not made alike to the last digit, trees would see which.
-        wanted = ~self.filled | self.recipe.empty
-        for fold, (additive, fold_forest) in enumerate(zip(linear.by_fold, forests, strict=True)):
-            if (some := wanted & (rows.folds == fold)).any():
-                features = rows.features[some]
-                centre[some] = additive(features) + (
-                    0 if fold_forest is None else fold_forest(features)
-                )
-        return forest, centre
+        if self.stride == 1 and self.filled.all():
+            straight = linear.held_out
+        else:
+            straight = _by_fold(linear.by_fold, rows.features, rows.folds)
+        if settings is None:
+            return _Centred(axis, linear.mean, None, straight, straight)
+        # A level's effect has taken in its rows' noise, which an encoding would seem to reverse.
+        assert self.ridge is not None
+        in_sample = self.stride == 1 and (
+            len(self.widths) == len(self.inputs) or not self.ridge.wide
+        )
+        start = linear.values.T if in_sample else straight[self.filled]
+        settings = dataclasses.replace(settings, monotone=self.recipe.monotone)
+        rest = axis.scores, seen.weights, seen.folds, start
+        forest, forests, held_out = self.boost("regression", settings, seen.features, *rest)
+        centre = np.where(rows.folds < len(forests), straight, np.nan)
+        centre[self.filled] += held_out
+        for fold, fold_forest in enumerate(forests):
+            if fold_forest is not None and (some := ~self.filled & (rows.folds == fold)).any():
+                centre[some] += fold_forest(rows.features[some])
+        return _Centred(axis, linear.mean, forest, straight, centre)
 
     def spreads(self, centre: Floats, misses: Floats) -> tuple[Additive, Forest | None, Floats]:
         """The two terms of the log spread, and their sum in each row. `misses` average 1."""
@@ -361,28 +432,27 @@ class _ConditionalFitter:
         forest = self.boost("gamma", self.recipe.spread, features[self.filled], *rest).forest
         return additive, forest, logs + (0 if forest is None else forest(features))
 
-    def begin(self, bins: OrderedBins, tried: list[_Linear]) -> _Begun:
+    def begin(self, bins: OrderedBins, centred: _Centred | None) -> _Begun:
         seen, filled, n = self.seen, self.filled, int(self.seen.original.sum())
         # The rows also chose the cuts, the axis and the penalty, so a few rows' misses run small.
         wider = 1.0 if bins.points.all() else 1 + _CHOICES / n
-        if not tried:
+        if centred is None:
             centre, spread = np.zeros(len(filled)), np.ones(len(filled))
             bins = with_tails(bins, seen.values, seen.weights, centre[filled], spread[filled], 0.0)
             width = 1.0 if self.recipe.spread is None else wider
             return _Begun(bins, dataclasses.replace(_FLAT, width=width), centre, spread * width)
-        axis, linear = self.best(bins, tried)
-        mean, centre = self.centres(axis.scores, linear)
+        axis, additive, mean, straight, centre = centred
         misses = abs(axis.scores - centre[filled])
         typical = max(float(np.average(misses, weights=seen.weights)), 1e-6)
-        start = SmoothStart(linear.mean, mean, None, 1.0, typical / DEVIATION)
+        start = SmoothStart(additive, mean, None, 1.0, typical / DEVIATION)
         spread = np.full(len(filled), start.width)
         if self.recipe.spread is not None:
             steps, forest, logs = self.spreads(centre, misses / typical)
             spread *= np.exp(logs)
             # As for a category, nothing is extrapolated for a constrained number.
-            widths = self.widths + abs(self.signs)
-            rest = seen.features, widths, axis.scores - linear.held_out, seen.weights
-            additive, doubt = extrapolated(linear.mean, *rest)
+            widths = (self.widths + abs(self.signs))[: len(self.inputs)]
+            rest = seen.features, widths, axis.scores - straight[filled], seen.weights
+            additive, doubt = extrapolated(additive, *rest)
             start = SmoothStart(additive, mean, forest, 1.0, start.width, steps, doubt)
         bins = dataclasses.replace(bins, cuts=axis.cuts)
         scores = axis.scores if n < _FEW_ROWS else None
@@ -398,9 +468,12 @@ class _ConditionalFitter:
         self, conditioned: ConditionedRows
     ) -> tuple[Forest | None, list[Forest | None]]:
         """The trees that correct the start at each node, and those of each fold held out."""
-        rows, nodes, right = paths(conditioned.bins, self.rows.values, conditioned.empty > 0)
         if self.recipe.trees is None or not len(self.widths):
             return None, [None]
+        rows, nodes, right = paths(conditioned.bins, self.rows.values, conditioned.empty > 0)
+        if (most := max(self.recipe.examples, len(self.rows.values))) < len(rows):
+            used = np.random.default_rng(self.seed).random(len(rows)) < most / len(rows)
+            rows, nodes, right = rows[used], nodes[used], right[used]
         features = np.empty((len(rows), conditioned.features.shape[1] + NODE_FEATURES))
         features[:, :-NODE_FEATURES] = conditioned.features[rows]
         features[:, -NODE_FEATURES:] = conditioned.node_features(rows, nodes)
@@ -415,10 +488,22 @@ class _ConditionalFitter:
         return boosted.forest, boosted.by_fold
 
     def fit(self, bins: OrderedBins, tried: list[_Linear]) -> _Fitted:
+        if not tried:
+            return self.around(bins, None)
+        axis, _, linear = self.best(bins, tried)
+        centred = self.centred(axis, linear)
+        if (known := ~np.isnan(centred.centre)).all():
+            return self.around(bins, centred)
+        axis = axis._replace(scores=axis.scores[known[self.filled]])
+        straight, centre = centred.straight[known], centred.centre[known]
+        fitter = dataclasses.replace(self, rows=self.rows.part(known))
+        return fitter.around(bins, centred._replace(axis=axis, straight=straight, centre=centre))
+
+    def around(self, bins: OrderedBins, centred: _Centred | None) -> _Fitted:
         rows, missing = self.rows, 0.0
         if self.recipe.empty and len(rows.values):
             missing = min(float(np.average(~self.filled, weights=rows.weights)), 1 - 1e-12)
-        bins, start, centre, spread = self.begin(bins, tried)
+        bins, start, centre, spread = self.begin(bins, centred)
         conditioned = ConditionedRows(bins, missing, centre, spread, None, rows.features)
         forest, by_fold = self.corrections(conditioned)
         held = [
@@ -428,9 +513,7 @@ class _ConditionalFitter:
         conditional = BoostedConditional(self.column, self.inputs, bins, missing, start, forest)
         return _Fitted(conditional, held)
 
-    def with_hurdle(
-        self, bins: NumberBins, place: int
-    ) -> tuple[BoostedConditional, Sequence[RowDistributions]]:
+    def with_hurdle(self, bins: NumberBins, place: int) -> _Fitted:
         """One fit says whether a cell is in the bin `place`, and one learns from the others."""
         recipe, answers = self.recipe, at_hurdle(bins, place, self.rows.values)
         trees = recipe.trees
@@ -466,7 +549,45 @@ class _ConditionalFitter:
             hurdle=place,
         )
         folds = zip(gate.by_fold, rest.by_fold, strict=True)
-        return conditional, [HurdleRows.of(bins, place, *pair) for pair in folds]
+        return _Fitted(conditional, [HurdleRows.of(bins, place, *pair) for pair in folds])
+
+
+def _statistics(values: Floats, width: int) -> Floats:
+    """What a target encoding averages: a number's normal scores, or which level a row has."""
+    from scipy.special import ndtri
+
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if not width:
+        return np.asarray(ndtri((np.cumsum(counts) - counts / 2) / len(values))[None, codes])
+    common = np.argsort(-counts, kind="stable")[: min(len(counts) - 1, _ENCODED_LEVELS)]
+    shares = counts[common, None] / len(values)
+    return np.asarray((codes == common[:, None]) / np.sqrt(shares * (1 - shares)))
+
+
+def _encodings(
+    rows: _Rows, widths: Ints, width: int, recipe: ConditionalRecipe, groups: Ints | None
+) -> list[TargetEncoding]:
+    """As `fit_encodings` gives them, for `rows` whose features are their inputs."""
+    if not (recipe.trees and recipe.encoded and is_worthwhile(widths, len(rows.values))):
+        return []
+    rows = rows.part(~np.isnan(rows.values))
+    if len(rows.values) < _FEW_ROWS or np.ptp(rows.values) == 0:
+        return []
+    free = np.pad(recipe.monotone, (0, len(widths) - len(recipe.monotone))) == 0
+    people = None if groups is None else np.unique(groups[rows.places], return_inverse=True)[1]
+    rest = _statistics(rows.values, width), rows.weights, rows.folds, people, recipe.min_count
+    return fit_encodings(rows.features, widths, free, *rest)
+
+
+def _with_copies(rows: _Rows, recipe: ConditionalRecipe, rng: np.random.Generator) -> _Rows:
+    if recipe.whole and not recipe.copies:
+        return rows
+    n, (whole, share) = len(rows.values), divmod(recipe.copies, 1)
+    some = np.flatnonzero(rng.random(n) < share)
+    copied = rows.part(np.append(np.tile(np.arange(n), int(whole) + 1), some))
+    first = n * recipe.whole
+    copied.features[first:], copied.original[n:] = hidden(copied.features[first:], rng), False
+    return copied
 
 
 def fit_conditional(
@@ -479,11 +600,12 @@ def fit_conditional(
     seed: int = 0,
     n_threads: int | None = 1,
     groups: Ints | None = None,
+    folds: Ints | None = None,
 ) -> BoostedFit:
-    """Fit p(`column` | `inputs`), by default given all other cells, to a bounded number of rows.
+    """Fit p(`column` | `inputs`), by default given all other cells.
 
     Only the ratios of `weights` count, and rows of weight 0 are left out. Rows with one code in
-    `groups` are held out together.
+    `groups` are held out together, unless the caller has `folds` of its own.
     """
     inputs = np.delete(np.arange(len(widths)), column) if inputs is None else inputs
     inputs, rng = np.asarray(inputs, dtype=np.int64), np.random.default_rng(seed)
@@ -491,15 +613,21 @@ def fit_conditional(
     used = np.flatnonzero((weights > 0) & (recipe.empty | ~np.isnan(cells[:, column])))
     x, values, weights = cells[np.ix_(used, inputs)], cells[used, column], weights[used]
     weights = weights / weights.mean() if len(used) else weights
-    copies = [hidden(x, rng) for _ in range(recipe.copies + (not recipe.whole))]
-    features = with_missing_share(np.vstack([x, *copies] if recipe.whole else copies))
-    source = np.tile(np.arange(len(x)), recipe.copies + 1)
-    groups = None if groups is None else groups[used]
-    folds, original = folds_by_value(values, FOLDS, rng, groups), np.arange(len(source)) < len(x)
-    rows = _Rows(features, values[source], weights[source], folds[source], original)
-    fitter = _ConditionalFitter(rows, int(column), inputs, widths[inputs], recipe, seed, n_threads)
-    held_rows: Sequence[RowDistributions]
+    if folds is None:
+        members = None if groups is None else groups[used]
+        folds = folds_by_value(values, FOLDS, rng, members)
+        if recipe.mean is None and recipe.trees and recipe.trees.folds == 1:
+            folds = thinned(folds, FOLDS, rng, members)
+    else:
+        folds = folds[used]
+    rows = _Rows(x, values, weights, folds, np.ones(len(used), bool), used)
     with serial_blas():
+        encodings = _encodings(rows, widths[inputs], int(widths[column]), recipe, groups)
+        rows = _with_copies(rows, recipe, rng)
+        encoded = _by_fold(encodings, rows.features, rows.folds) if encodings else None
+        rows = rows._replace(features=features_of(rows.features, encoded))
+        of_inputs = np.pad(widths[inputs], (0, encodings[-1].width if encodings else 0))
+        fitter = _ConditionalFitter(rows, int(column), inputs, of_inputs, recipe, seed, n_threads)
         bins = fitter.bins(int(widths[column]))
         # A hurdle's gate could move against the other bins.
         may_part = not recipe.monotone
@@ -509,5 +637,8 @@ def fit_conditional(
             conditional, held_rows = fitter.fit(bins, fitter.linear(bins))
     held = [rows.held_by(fold) for fold in range(len(held_rows))]
     return BoostedFit(
-        conditional, used[np.concatenate(held)], list(held_rows), [values[some] for some in held]
+        dataclasses.replace(conditional, encoding=encodings[-1] if encodings else None),
+        rows.places[np.concatenate(held)],
+        list(held_rows),
+        [rows.values[some] for some in held],
     )

@@ -1,8 +1,9 @@
 """Boosting with LightGBM, stopped early on held-out folds."""
 
 import contextlib
+import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import warn
 from genlearn.core.options import is_auto, require_choice, setting
-from genlearn.core.threads import ordered_map
+from genlearn.core.threads import ordered_map, thread_count
 
 FOLDS = 5
 # Leaves are multiples of this, which is far below their noise and packs into two or three bytes.
@@ -23,6 +24,11 @@ _GRAIN = 2.0**-18
 # most. A power of two changes no digit, and so thresholds come back exactly.
 _EXPONENT = 500
 _LEAST_PATIENCE = 5
+# From so many examples on, a booster is worth several threads.
+_MANY_EXAMPLES = 150_000
+# Thresholds are placed on at least so many.
+_BINNED_EXAMPLES, _COARSE_BINS = 8000, 16
+_SHORTEST_STEP, _LONGEST_STEP = 0.01, 0.6
 _METRICS = {"binary": "binary_logloss", "regression": "l2", "gamma": "gamma"}
 
 
@@ -88,6 +94,14 @@ class TreeSettings:
     grouped: bool = True
     cautious: bool = False
     monotone: tuple[int, ...] = ()
+    feature_fraction: float = 1.0
+    max_delta_step: float = 4.0
+
+    def with_effort(self, effort: float) -> "TreeSettings":
+        """For about `effort` times the time, by more and shorter steps."""
+        rate = float(np.clip(self.learning_rate / effort, _SHORTEST_STEP, _LONGEST_STEP))
+        rounds = round(self.num_iterations * self.learning_rate / rate)
+        return dataclasses.replace(self, learning_rate=rate, num_iterations=rounds)
 
 
 class Examples(NamedTuple):
@@ -95,6 +109,7 @@ class Examples(NamedTuple):
 
     `folds` numbers each example's fold below `FOLDS`, or is -1 where it is never held out.
     `start` is the score that trees add to: (n,), or (FOLDS, n) if it depends on the fold.
+    The features `coarse` get only a few thresholds.
     """
 
     features: Floats
@@ -103,6 +118,7 @@ class Examples(NamedTuple):
     weights: Floats
     folds: Ints
     start: Floats
+    coarse: range = range(0)
 
 
 class Boosted(NamedTuple):
@@ -124,16 +140,17 @@ def _parameters(objective: str, settings: TreeSettings, seed: int) -> dict[str, 
         "num_leaves": settings.num_leaves,
         "min_data_in_leaf": settings.min_data_in_leaf,
         "feature_fraction_bynode": settings.feature_fraction_bynode,
+        "feature_fraction": settings.feature_fraction,
         "lambda_l2": settings.lambda_l2,
-        "max_delta_step": 4.0,
+        # A step of least squares can't overshoot, and the search for splits is quicker uncapped.
+        "max_delta_step": 0.0 if objective == "regression" else settings.max_delta_step,
         "min_data_per_group": settings.min_data_in_leaf,
         "max_cat_to_onehot": 4 if settings.grouped else 2**30,
         "max_bin": settings.max_bin,
-        "bin_construct_sample_cnt": 20_000,
         "feature_pre_filter": False,
         "boost_from_average": False,
-        # One thread, and a layout that is not chosen by timing, make the trees repeatable.
         "num_threads": 1,
+        # A layout that is not chosen by timing makes the trees repeatable.
         "force_row_wise": True,
         "seed": seed % 2**31,
         "verbosity": -1,
@@ -174,7 +191,7 @@ class _Booster:
         rows = np.flatnonzero(chosen)
         return self.binned.subset(rows).construct().set_init_score(start[rows])
 
-    def stopped_early(self, fold: int) -> _Run:
+    def stopped_early(self, advance: Callable[[], None], fold: int) -> _Run:
         """The trees up to the one after which the fold's loss is least, which may be none."""
         held, start = self.examples.folds == fold, self.examples.start
         if (
@@ -186,7 +203,11 @@ class _Booster:
         booster = lightgbm().Booster(self.parameters, self.part(~held, start))
         booster.add_valid(self.part(held, start), "held")
         first = least = booster.eval_valid()[0][2]
-        best, n_trees, patience = 0, 0, round(1.5 / self.settings.learning_rate)
+        best, n_trees, patience = (
+            0,
+            0,
+            max(round(1.5 / self.settings.learning_rate), _LEAST_PATIENCE),
+        )
         for done in range(1, self.settings.num_iterations + 1):
             # Real gains are greatest at first, so a run that has had few needs less patience.
             waited = self.settings.cautious and done - best > _LEAST_PATIENCE + best // 2
@@ -194,6 +215,7 @@ class _Booster:
                 break
             # A round adds no tree if its root was offered only useless features. The next may.
             booster.update()
+            advance()
             # Gains too small to matter would otherwise go on for ever where the target is sure.
             if (loss := booster.eval_valid()[0][2]) < least - 2e-5:
                 least, best, n_trees = loss, done, booster.current_iteration()
@@ -224,14 +246,26 @@ def boost(
 ) -> Boosted:
     """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
     parameters = _parameters(objective, settings, seed)
+    parameters["bin_construct_sample_cnt"] = max(len(examples.target) // 20, _BINNED_EXAMPLES)
+    if examples.coarse:
+        parameters["max_bin_by_feature"] = [
+            _COARSE_BINS if j in examples.coarse else settings.max_bin
+            for j in range(len(examples.nominal))
+        ]
     if signs := settings.monotone:
         parameters["monotone_constraints"] = [*signs, *[0] * (len(examples.nominal) - len(signs))]
+    if len(examples.target) >= _MANY_EXAMPLES:
+        # Threads that each sum whole columns give the same trees, however many they are.
+        threads = max(thread_count(n_threads) // settings.folds, 1)
+        layout = {"force_row_wise": False, "force_col_wise": True, "deterministic": True}
+        parameters |= layout | {"num_threads": threads}
     booster = _Booster(examples, parameters, settings)
     if settings.num_iterations and len(examples.target) > 2 * settings.min_data_in_leaf:
         # Threads share the binned examples, so they are made first.
         _ = booster.binned
-    stopped = ordered_map(booster.stopped_early, range(settings.folds), n_threads)
-    found = progress.collected("Boosting trees", stopped, settings.folds)
+    with progress.task("Boosting trees") as advance:
+        stopped_early = functools.partial(booster.stopped_early, advance)
+        found = list(ordered_map(stopped_early, range(settings.folds), n_threads))
     # Each fold chose its own number of trees, which Akaike's criterion prices at about one nat.
     by_luck = settings.cautious and sum(run.gain for run in found) < 1 + 0.75 * settings.folds
     runs = [[] if by_luck else run.trees for run in found]

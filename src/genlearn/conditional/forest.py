@@ -135,7 +135,7 @@ def _tree(text: str) -> Tree:
     fields = dict(line.split("=") for line in text.partition("\n\n")[0].splitlines()[1:])
 
     def read(name: str, dtype: Any = np.int64) -> Any:
-        return np.array(fields.get(name, "").split(), dtype=dtype)
+        return np.fromstring(fields.get(name, ""), dtype, sep=" ")
 
     # A split leaves its leaf's number to the left child, and children come after their parents.
     leaves = read("left_child").tolist()
@@ -144,8 +144,10 @@ def _tree(text: str) -> Tree:
     kinds, thresholds = read("decision_type"), np.minimum(read("threshold", float), _LARGEST)
     # Where training saw no missing cell, LightGBM takes one for 0.
     passes = np.where(kinds & _SAW_EMPTY, kinds & _DEFAULT_LEFT == 0, thresholds < 0)
-    bits = np.unpackbits(read("cat_threshold", "<u4").view(np.uint8), bitorder="little")
-    sets = [bits[a:b].nonzero()[0] for a, b in itertools.pairwise(32 * read("cat_boundaries"))]
+    sets = []
+    if "cat_threshold" in fields:
+        bits = np.unpackbits(read("cat_threshold", "<u4").view(np.uint8), bitorder="little")
+        sets = [bits[a:b].nonzero()[0] for a, b in itertools.pairwise(32 * read("cat_boundaries"))]
     features, values = read("split_feature"), read("leaf_value", float)
     return Tree(np.array(leaves, dtype=np.int64), features, thresholds, passes, sets, values)
 
@@ -174,7 +176,8 @@ def forest_of(trees: Sequence[Tree], nominal: Bools) -> Forest:
         splits = np.flatnonzero(features == j)
         if is_category and len(splits):
             used = np.unique(np.concatenate([sets[split] for split in splits])).astype(np.float64)
-            places = (tuple(used.searchsorted(sets[split]).tolist()) for split in splits)
+            place_of = dict(zip(used.astype(np.int64).tolist(), itertools.count())).__getitem__
+            places = (tuple(map(place_of, sets[split].tolist())) for split in splits)
             rules[splits] = [known.setdefault(members, len(known)) for members in places]
         else:
             used, place = np.unique(thresholds[splits], return_inverse=True)

@@ -2,21 +2,22 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from genlearn.conditional import logistic
 from genlearn.conditional.bins import NumberBins, OrderedBins
 from genlearn.conditional.boosting import FOLDS
+from genlearn.conditional.encoding import MANY_LEVELS, random_effects
 from genlearn.conditional.forest import Forest
 from genlearn.core.arrays import Floats, Ints, ratio, require_indices, require_shape
 from genlearn.core.records import record
 
 
-def with_missing_share(x: Floats) -> Floats:
-    """The features that trees see of a row: its cells, and how many of them are empty."""
-    return np.column_stack([x, np.isnan(x).sum(axis=1)])
+def features_of(x: Floats, encoded: Floats | None = None) -> Floats:
+    """What trees see of a row: its cells, any encoding of them, and how many are empty."""
+    return np.column_stack([x, x[:, :0] if encoded is None else encoded, np.isnan(x).sum(axis=1)])
 
 
 @record("effect")
@@ -87,7 +88,7 @@ class SmoothStart:
                 forest.check(len(widths) + more)
 
     def __call__(self, features: Floats) -> tuple[Floats, Floats]:
-        """Each row's centre and spread, from the features of `with_missing_share`."""
+        """Each row's centre and spread, from the features of `features_of`."""
         centre, spread = self.additive(features), np.full(len(features), self.width)
         if self.mean is not None:
             centre += self.mean(features)
@@ -102,8 +103,8 @@ class SmoothStart:
 _KNOTS = (0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1)
 # Numbers get bends up to so many of them, and the solve has at most so many terms.
 _MOST_BENT, _MOST_TERMS = 32, 600
-# A category with more levels is fitted to the residuals, which needs no solve.
-_MOST_LEVELS, _MOST_PROFILED = 24, 200
+# A category of many levels is fitted to the residuals, which needs no solve.
+_MOST_PROFILED = 200
 _LINE, _RANK, _BEND, _LEVEL = range(4)
 # The penalties on those kinds of term, of which cross-validation picks one line.
 _PENALTIES = np.array(
@@ -166,16 +167,6 @@ def _level_terms(j: int, x: Floats, width: int) -> _Terms:
     return _Terms(j, np.empty(0), values, np.full(values.shape[1], _LEVEL))
 
 
-def _level_effects(codes: Ints, residuals: Floats, weights: Floats, width: int) -> Floats:
-    """Each level's mean residual, shrunk by as much as the analysis of variance calls noise."""
-    mass, sums = (np.bincount(codes, w, width + 1) for w in (weights, weights * residuals))
-    total, used = mass.sum(), np.count_nonzero(mass)
-    between = ratio(sums**2, mass).sum()
-    noise = max(weights @ residuals**2 - between, 0) / max(total - used, 1)
-    signal = ratio(between - used * noise, total - ratio(mass @ mass, total))
-    return ratio(sums * signal, mass * signal + noise) if signal > 0 else np.zeros(width + 1)
-
-
 class RidgeFit(NamedTuple):
     """The fits that each left a fold out, their `mean`, and their `values` (n, folds).
 
@@ -219,7 +210,7 @@ class Ridge:
         found = (
             _level_terms(j, x[:, j], width) if width else _number_terms(j, x[:, j], bent)
             for j, width in enumerate(widths.tolist())
-            if width <= _MOST_LEVELS
+            if width <= MANY_LEVELS
         )
         self.terms = [term for term in found if term is not None]
         if sum(len(term.kinds) for term in self.terms) > _MOST_TERMS:
@@ -233,13 +224,14 @@ class Ridge:
         self.design = np.hstack([np.ones((len(x), 1)), *(t.of(x[:, t.input]) for t in self.terms)])
         self.wide = {
             j: np.nan_to_num(x[:, j], nan=widths[j]).astype(np.int64)
-            for j in np.flatnonzero(widths > _MOST_LEVELS).tolist()
+            for j in np.flatnonzero(widths > MANY_LEVELS).tolist()
         }
         parts = (
             self.design[folds == k] * np.sqrt(weights[folds == k, None]) for k in range(-1, FOLDS)
         )
         grams = np.array([part.T @ part for part in parts])
-        self.grams = grams.sum(axis=0) - grams[1:]
+        self.grams, self.held_grams = grams.sum(axis=0) - grams[1:], grams[1:]
+        self._factors: dict[int, list[Any]] = {}
         self.kept = weights[:, None] * (folds[:, None] != np.arange(FOLDS))
 
     def profile(self, n: int) -> Floats:
@@ -250,20 +242,29 @@ class Ridge:
             parts.append(codes[:n, None] == common[: _MOST_PROFILED // len(self.wide)])
         return np.hstack(parts)
 
-    def _solve(self, penalty: Floats, sums: Floats) -> Floats:
-        diagonal = np.concatenate([[1e-9], *(penalty[term.kinds] for term in self.terms)])
+    def _solve(self, line: int, sums: Floats) -> Floats:
+        """The slopes (terms, folds) under that line of penalties."""
+        from scipy.linalg.lapack import dgetrf, dgetrs
+
+        if line not in self._factors:
+            penalties = (_PENALTIES[line][term.kinds] for term in self.terms)
+            grams = self.grams + np.diag(np.concatenate([[1e-9], *penalties]))
+            self._factors[line] = [g if self.signs.any() else dgetrf(g.T)[:2] for g in grams]
+        folds = zip(self._factors[line], sums.T, strict=True)
         if self.signs.any():
-            folds = zip(self.grams + np.diag(diagonal), sums.T, strict=True)
             return np.column_stack([_signed_solve(*fold, self.signs) for fold in folds])
-        return np.asarray(
-            np.linalg.solve(self.grams + np.diag(diagonal), sums.T[..., None])[..., 0].T
-        )
+        return np.column_stack([dgetrs(*factors, right)[0] for factors, right in folds])
 
     def fit(self, target: Floats) -> RidgeFit:
         sums = self.design.T @ (self.kept * target[:, None])
         held_out = np.arange(len(target)), self.folds
-        tried = [self._solve(penalty, sums) for penalty in _PENALTIES]
-        losses = [self.weights @ (target - (self.design @ each)[held_out]) ** 2 for each in tried]
+        tried = [self._solve(line, sums) for line in range(len(_PENALTIES))]
+        # Each fold's sum of squares, but for a constant, follows from its own normal equations.
+        held_sums = (self.design.T @ (self.weights * target))[:, None] - sums
+        losses = [
+            (each * ((self.held_grams @ each.T[..., None])[..., 0].T - 2 * held_sums)).sum()
+            for each in tried
+        ]
         best = int(np.argmin(losses))
         slopes, from_levels = tried[best], np.zeros_like(self.kept)
         effects = {j: np.zeros((self.widths[j] + 1, FOLDS)) for j in self.wide}
@@ -272,10 +273,11 @@ class Ridge:
             for j, codes in self.wide.items():
                 from_levels -= effects[j][codes]
                 for k, rest in enumerate((left - from_levels).T):
-                    effects[j][:, k] = _level_effects(codes, rest, self.kept[:, k], self.widths[j])
+                    found = random_effects(codes, rest, self.kept[:, k], self.widths[j] + 1)
+                    effects[j][:, k] = found.effects
                 from_levels += effects[j][codes]
             sums = self.design.T @ (self.kept * (target[:, None] - from_levels))
-            slopes = self._solve(_PENALTIES[best], sums)
+            slopes = self._solve(best, sums)
         mixes = [np.full(FOLDS, 1 / FOLDS), *np.eye(FOLDS)]
         mean, *each = (self._additive(slopes, effects, mix) for mix in mixes)
         values = self.design @ slopes + from_levels

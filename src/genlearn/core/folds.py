@@ -6,6 +6,8 @@ import numpy as np
 
 from genlearn.core.arrays import Floats, Ints
 
+_ENOUGH_HELD = 20_000
+
 
 def held_out_counts(strata: Ints, counts: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
     """Stratified folds of rows that each stand for `counts` rows: how many each fold holds out.
@@ -84,6 +86,20 @@ def folds_by_value(
     # Rows that are left over join the last stratum, and so are held out too.
     strata = np.minimum(ranks // n_folds, max(len(values) // n_folds - 1, 0))
     return np.maximum(stratified_folds(strata, n_folds, rng), 0)
+
+
+def thinned(folds: Ints, n_folds: int, rng: np.random.Generator, groups: Ints | None) -> Ints:
+    """Where only the first fold is held out, and is larger than it need be: with fewer in it."""
+    share = max(_ENOUGH_HELD / max(int(np.count_nonzero(folds == 0)), 1), 0.25)
+    if share >= 1:
+        return folds
+    members = _members(groups, n_folds)
+    members = np.arange(len(folds)) if members is None else members
+    count = members.max() + 1
+    moved = rng.integers(1, n_folds, count) * (rng.random(count) >= share)
+    # Each group stays whole, and so a few large ones may all have to stay.
+    moved[members[folds == 0][0]] = 0
+    return np.where(folds == 0, moved[members], folds)
 
 
 def stratified_order(labels: Ints, least: int, rng: np.random.Generator) -> Ints:

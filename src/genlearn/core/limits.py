@@ -20,14 +20,11 @@ REGRESSION = "regression: gl.AutoRegressor, or --model regression"
 class Budgets:
     """The most rows, and of a wide table cells, that each learner takes as its sample."""
 
-    voting_trees_rows: int = 2_000_000
-    voting_trees_cells: int = 20_000_000
-    averaged_trees_rows: int = 60_000
-    averaged_trees_cells: int = 4_000_000
-    regression_rows: int = 60_000
-    regression_cells: int = 2_000_000
-    chain_rows: int = 100_000
-    chain_cells: int = 3_000_000
+    # All that boosted trees learn from: 1.6 GB, of which a fit holds a few copies.
+    tree_cells: int = 200_000_000
+    # What a classifier or regressor keeps, to learn later how to draw, fill and score rows.
+    kept_rows: int = 100_000
+    kept_cells: int = 3_000_000
     density_rows: int = 32_000
     filling_rows: int = 20_000
     donor_rows: int = 50_000
@@ -38,6 +35,15 @@ class Budgets:
 
 
 BUDGETS = Budgets()
+
+
+def kept_rows(width: int) -> int:
+    return min(BUDGETS.kept_rows, max(BUDGETS.kept_cells // width, 10_000))
+
+
+def tree_rows(width: int, effort: float) -> int:
+    """How many rows of so many cells the memory budget holds. Trees add about ten cells a row."""
+    return max(int(BUDGETS.tree_cells * effort / (width + 10)), 1)
 
 
 class LimitError(ValueError):

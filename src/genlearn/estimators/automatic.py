@@ -71,6 +71,7 @@ class _Grouped(FittedModel):
     time: Any
     kinds: Any
     min_count: int
+    effort: float
     _attributes = ATTRIBUTES | _GROUP_ATTRIBUTES
     _classical = False
 
@@ -96,7 +97,9 @@ class _TableView(_Grouped, DensityEstimator):
     def _table_learner(self, trees: bool | str = "auto", links: Any = "auto") -> TableLearner:
         stated_rules(links)
         seed = seed_of(self.random_state)
-        return TableLearner(seed, wants_trees(trees) and trees, links, self._learner)
+        return TableLearner(
+            seed, wants_trees(trees) and trees, links, self._learner, effort=self.effort
+        )
 
     @contextlib.contextmanager
     def _source(self, X: Any, y: Any, weights: Any, reading: Reading) -> Iterator[Source]:
@@ -168,8 +171,8 @@ class AutoClassifier(_Predictor, GenerativeClassifier):
     ----------
     trees : "auto" or bool
         Whether boosted trees vote too. They are discriminative: they model the class given the
-        row, and learn from a sample of at most 60,000 rows. "auto" keeps them where held-out rows
-        show that they help. False leaves only generative voters.
+        row. "auto" keeps them where held-out rows show that they help. False leaves only
+        generative voters.
     links : "auto", None or list of str
         "auto" finds the rules that all rows keep, for draws and fills to keep too, and None keeps
         none. A list adds to those found, as in ``["start <= end", "total = a + b"]``.
@@ -207,10 +210,11 @@ class AutoClassifier(_Predictor, GenerativeClassifier):
         kinds: Any = None,
         personal: Any = "auto",
         min_count: int = 5,
+        effort: float = 1.0,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.personal, self.min_count = personal, min_count
+        self.personal, self.min_count, self.effort = personal, min_count, effort
         self.monotone = monotone
         self.priors, self.loss, self.missing, self.unlabeled = priors, loss, missing, unlabeled
         self.trees, self.links, self.group, self.time = trees, links, group, time
@@ -233,8 +237,8 @@ class AutoDensity(DensityMixin, _TableView):
     from a mixture over normal scores if that is likelier on held-out rows. New rows have the
     table's types, spikes, caps, rounding and empty cells, and keep its links. `score_samples` and
     the anomaly scores come from a mixture. `conditional` predicts any column, and `impute` fills
-    with those predictions. Each part is learnt at first use, from a bounded sample of rows that is
-    kept in memory. Saving or pickling learns the rest, and stores no rows.
+    with those predictions. Each part is learnt at first use, from rows that are kept in memory
+    until then. Saving or pickling learns the rest, and stores no rows.
 
     What it chooses may change between releases.
 
@@ -277,10 +281,11 @@ class AutoDensity(DensityMixin, _TableView):
         kinds: Any = None,
         personal: Any = "auto",
         min_count: int = 5,
+        effort: float = 1.0,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.personal, self.min_count = personal, min_count
+        self.personal, self.min_count, self.effort = personal, min_count, effort
         self.links, self.trees, self.group, self.time = links, trees, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
@@ -360,8 +365,8 @@ class AutoRegressor(RegressorMixin, _Predictor):
 
     The mean, quantiles, intervals, probabilities and decisions all come from that one
     distribution, so they agree. It follows skewed, zero-heavy and whole-number targets. Tables
-    may have categories and empty cells, in training and later. It learns from a sample of at most
-    60,000 rows, and what it chooses may change between releases.
+    may have categories and empty cells, in training and later. What it chooses may change
+    between releases.
 
     It also draws, fills and scores rows, by a model of the whole table. That is learnt at first
     use, or on saving, from a bounded sample of rows that is kept until then.
@@ -397,10 +402,11 @@ class AutoRegressor(RegressorMixin, _Predictor):
         kinds: Any = None,
         personal: Any = "auto",
         min_count: int = 5,
+        effort: float = 1.0,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.personal, self.min_count = personal, min_count
+        self.personal, self.min_count, self.effort = personal, min_count, effort
         self.loss, self.monotone, self.group, self.time = loss, monotone, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
@@ -545,10 +551,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
         kinds: Any = None,
         personal: Any = "auto",
         min_count: int = 5,
+        effort: float = 1.0,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.personal, self.min_count = personal, min_count
+        self.personal, self.min_count, self.effort = personal, min_count, effort
         self.model, self.trees, self.group, self.time = model, trees, group, time
         self.kinds, self.random_state, self.n_threads = kinds, random_state, n_threads
 
@@ -575,8 +582,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, _Grouped):
         else:
             require_few_columns(X)
             with self._source(X, None, None, Reading()) as source:
-                options = wants_trees(self.trees), seed_of(self.random_state)
-                model = fit_imputer(source, *options, min_count=self.min_count)
+                options = seed_of(self.random_state), wants_trees(self.trees)
+                learner = TableLearner(*options, effort=self.effort)
+                model = fit_imputer(source, learner, min_count=self.min_count)
         return self._adopt_fit(model, X, identifiers=False)
 
     @property

@@ -78,11 +78,12 @@ class RelatedDensity(FittedModel):
         trees: bool | str = "auto",
         personal: Any = "auto",
         min_count: int = 5,
+        effort: float = 1.0,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
         self.keys, self.keep, self.links, self.trees = keys, keep, links, trees
-        self.personal, self.min_count = personal, min_count
+        self.personal, self.min_count, self.effort = personal, min_count, effort
         self.random_state, self.n_threads = random_state, n_threads
 
     def _adopt(self, model: Model) -> Self:
@@ -102,7 +103,7 @@ class RelatedDensity(FittedModel):
         trees = wants_trees(self.trees) and self.trees
         related = fit_related(
             as_frames(X),
-            TableLearner(seed_of(self.random_state), trees, self.links),
+            TableLearner(seed_of(self.random_state), trees, self.links, effort=self.effort),
             keys=self.keys,
             keep=self.keep,
             personal=self.personal,

@@ -14,7 +14,8 @@ from genlearn.core.limits import BUDGETS
 from genlearn.io.sources.base import Block, part_of
 from genlearn.rules.base import Link
 from genlearn.rules.blank import Blank
-from genlearn.rules.finding import as_part, find_links
+from genlearn.rules.date_part import DatePart
+from genlearn.rules.finding import find_links
 from genlearn.rules.identity import Identity
 from genlearn.rules.links import Links, with_labels
 from genlearn.rules.lookup import Keyed
@@ -151,35 +152,31 @@ def _is_free(link: Link, rules: Sequence[Link]) -> bool:
     )
 
 
-def _without_rare_values(link: Link, schema: Schema) -> Link | None:
-    """The link, if it can be stored with no number or level that few people hold."""
+def _for_draws(link: Link, schema: Schema) -> Link | None:
     if isinstance(link, Order):
+        # A small sample knows too few of its gaps.
         return dataclasses.replace(link, gaps=np.empty(0))
-    if isinstance(link, Product) and link.undefined:
-        return dataclasses.replace(link, undefined=None)
-    if isinstance(link, Keyed):
-        # Emptiness that only stands for the rare levels is no link.
-        hidden = isinstance(link, Blank) and any(schema.columns[j].rare for j in link.cells)
-        return link if schema.widths[link.cells[0]] and not hidden else None
-    return link if is_formula(link) else None
+    # Emptiness that only stands for the rare levels is no link.
+    hidden = isinstance(link, Blank) and any(schema.columns[j].rare for j in link.cells)
+    return None if hidden else link
 
 
-def with_usual_formulas(links: Links, rows: Block, schema: Schema, seed: int) -> Links:
-    """`links`, and those that only a few `rows` break. Rare levels must already be pooled."""
+def usual_links(links: Links, rows: Block, schema: Schema, seed: int) -> Links:
+    """Those that only a few `rows` break, and that may join `links`. Rare levels must be pooled."""
     if len(rows.cells) < _FEWEST_ROWS:
-        return links
+        return Links()
     rare = [column.n_named if column.rare else np.inf for column in schema.columns]
     rows = rows._replace(cells=np.where(rows.cells == rare, np.nan, rows.cells))
     every, widths = with_labels(rows.cells, rows.labels), np.append(schema.widths, 1)
     rng, rules, aside = np.random.default_rng(seed), list(links.rules), np.zeros(len(every), bool)
 
     def usual(found: Iterable[Link]) -> Iterator[Link]:
-        for link in filter(None, (_without_rare_values(link, schema) for link in found)):
+        for link in filter(None, (_for_draws(link, schema) for link in found)):
             if _is_free(link, rules) and _is_for_draws(link, every, widths):
                 yield link
 
     for link in usual(_candidates(rows, schema, _DRAWN_SAMPLE_SIZES, rng)):
-        if isinstance(link, Keyed):
+        if isinstance(link, Keyed | DatePart):
             aside |= exceptions(link, rows.cells)
         else:
             rules.append(link)
@@ -187,4 +184,4 @@ def with_usual_formulas(links: Links, rows: Block, schema: Schema, seed: int) ->
     if aside.any():
         for link in usual(_links_without(aside, rows, schema, rng).listed):
             rules.append(link)
-    return as_part(rules) if len(rules) > len(links.rules) else links
+    return Links(tuple(rules[len(links.rules) :]))

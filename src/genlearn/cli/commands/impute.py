@@ -8,6 +8,7 @@ from typer import Option
 
 from genlearn.cli.options import (
     DataAfterModel,
+    Effort,
     FileOptions,
     Group,
     ModelOrData,
@@ -16,6 +17,7 @@ from genlearn.cli.options import (
     Threads,
     Time,
     Trees,
+    effort_option,
     group_options,
     trees_option,
 )
@@ -48,6 +50,7 @@ def impute(
     draws: Draws = None,
     analysis: Analysis = None,
     trees: Trees = None,
+    effort: Effort = None,
     group: Group = None,
     time: Time = None,
     seed: Seed = None,
@@ -108,6 +111,8 @@ def impute(
         raise ValueError("Name the table to fill: genlearn impute [MODEL] DATA.")
     if data is not None and trees is not None:
         raise ValueError("A MODEL has its trees or none: give --trees or --no-trees to train.")
+    if data is not None and effort is not None:
+        raise ValueError("A MODEL is already learnt: give --effort to train.")
     if data is not None and (group or time):
         raise ValueError("A MODEL has its groups or none: give --group and --time to train.")
     if analysis is not None and (data is not None or draws is None):
@@ -132,8 +137,9 @@ def impute(
         # What would spoil the output is refused before a long fit.
         writer_for(output or "")
         table = scanned(model_file, files)
+        options: dict[str, Any] = group_options(group, time) | {"effort": effort_option(effort)}
         tables, model = completed(
-            table, draws, seed, trees_option(trees), threads, analysis, **group_options(group, time)
+            table, draws, seed, trees_option(trees), threads, analysis, **options
         )
         filled = [tables]
     frames = filled if draws is None else map(numbered, filled)

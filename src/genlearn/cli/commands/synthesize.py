@@ -10,6 +10,7 @@ from typer import Option
 from genlearn.cli.commands.sample import Bounds, EmptyCells, Given, Groups
 from genlearn.cli.options import (
     Data,
+    Effort,
     FileOptions,
     Group,
     Link,
@@ -22,6 +23,7 @@ from genlearn.cli.options import (
     Threads,
     Time,
     Trees,
+    effort_option,
     group_options,
     links_option,
     privacy_options,
@@ -74,6 +76,7 @@ def synthesize(
     group: Group = None,
     time: Time = None,
     trees: Trees = None,
+    effort: Effort = None,
     link: Link = None,
     no_links: NoLinks = False,
     given: Given = None,
@@ -121,6 +124,7 @@ def synthesize(
             "keep": related.keep_option(keep_table),
             "links": links_option(None, no_links),
             "trees": trees_option(trees),
+            "effort": effort_option(effort),
             "n_threads": threads,
         }
         size = 1.0 if scale is None else scale
@@ -135,7 +139,7 @@ def synthesize(
         related.synthesize_tables(tables, key or "auto", write, str(output), options)
         return
     if epsilon is not None:
-        unfit = {"groups": groups, "time": time, "trees": trees, "link": link}
+        unfit = {"groups": groups, "time": time, "trees": trees, "effort": effort, "link": link}
         refuse("A private model has no histories, trees or links. Leave {} out.", **unfit)
         by_count = {"personal": personal, "no-personal": no_personal, "min-count": min_count != 5}
         refuse("A private model is protected by its noise. Leave {} out.", **by_count)
@@ -173,7 +177,8 @@ def synthesize(
         from genlearn.cli.databases import TableWriter
 
         writer = TableWriter(str(output), data, files, real)
-    stand_in = StandIn.of(real, links, trees_option(trees), seed, threads, reading, min_count)
+    learning = trees_option(trees), seed, threads, reading, min_count, effort_option(effort)
+    stand_in = StandIn.of(real, links, *learning)
     model = stand_in.model
     n = rows or model.survey.n_rows
     frames = new_frames(

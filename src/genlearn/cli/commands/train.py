@@ -13,6 +13,7 @@ from genlearn.cli.options import (
     Components,
     Covariance,
     Data,
+    Effort,
     FileOptions,
     Group,
     Json,
@@ -32,6 +33,7 @@ from genlearn.cli.options import (
     Threads,
     Trees,
     Weights,
+    effort_option,
     estimator_options,
     group_options,
     links_option,
@@ -64,13 +66,13 @@ class Unlabeled(StrEnum):
 
 
 _OPTIONS_BY_KIND = {
-    Kind.auto: ("link", "no-links", "trees", "no-trees", "monotone"),
+    Kind.auto: ("link", "no-links", "trees", "no-trees", "monotone", "effort"),
     Kind.naive: ("families", "smoothing"),
     Kind.lda: ("shrinkage",),
     Kind.qda: ("shrinkage",),
     Kind.mixture: ("components", "covariance", "shared", "shrinkage"),
     Kind.gan: ("steps", "device"),
-    Kind.regression: ("monotone",),
+    Kind.regression: ("monotone", "effort"),
 }
 
 
@@ -118,6 +120,7 @@ def train(
         Unlabeled, Option(help="use lets rows with an empty target help the fit.")
     ] = Unlabeled.error,
     trees: Trees = None,
+    effort: Effort = None,
     link: Link = None,
     no_links: NoLinks = False,
     monotone: Annotated[
@@ -181,7 +184,7 @@ def train(
     _require_options_of(model, specific | {"steps": steps, "device": device})
     _require_options_of(model, {"link": link or None, "no-links": no_links or None})
     _require_options_of(model, {"trees" if trees else "no-trees": trees})
-    _require_options_of(model, {"monotone": monotone or None})
+    _require_options_of(model, {"monotone": monotone or None, "effort": effort})
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 to skip cross-validation.")
     job = training.Job(
@@ -214,7 +217,7 @@ def train(
     if model == Kind.auto:
         common |= {"links": links_option(link, no_links), "trees": trees_option(trees)}
     if model in (Kind.auto, Kind.regression):
-        common |= group_options(group, time)
+        common |= group_options(group, time) | {"effort": effort_option(effort)}
         if target and common["time"] and common["group"] in (None, "auto"):
             # Alone, a predictor's time only makes the folds.
             common["time"] = "auto"

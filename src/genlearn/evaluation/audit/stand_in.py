@@ -22,7 +22,7 @@ from genlearn.io.sources.base import Block, Mapped, part_of, uniform
 from genlearn.io.sources.meanings import with_meanings
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
-from genlearn.model.automatic.table import TableLearner, sample_size
+from genlearn.model.automatic.table import TableLearner
 from genlearn.model.histories.histories import fit_histories, has_key
 from genlearn.model.histories.samples import GroupSplit
 from genlearn.model.model import Model
@@ -79,15 +79,18 @@ class StandIn:
         n_threads: int | None,
         reading: Reading,
         min_count: int = 5,
+        effort: float = 1.0,
     ) -> "StandIn":
         source = open_source(table, None, None, reading, thread_count(n_threads))
         with contextlib.closing(source):
             source = with_meanings(source)
             n, warnings = source.n_rows, list[str]()
             spared = min(HELD_SHARE, _MOST_HELD / n) if n >= FEWEST_TO_HOLD_OUT else 0.0
-            learner = TableLearner(seed_of(seed), wants_trees(trees) and trees, links)
+            learner = TableLearner(
+                seed_of(seed), wants_trees(trees) and trees, links, effort=effort
+            )
             learner = learner.protecting(source, min_count)
-            size, grouping = sample_size(len(source.schema.widths)), source.schema.grouping
+            size, grouping = learner.most_rows(len(source.schema.widths)), source.schema.grouping
             split: RowSplit | GroupSplit = RowSplit(spared, size / n, learner.seed)
             if grouping and grouping.columns:
                 split = GroupSplit.of(source, size, spared, learner.seed)

@@ -91,6 +91,8 @@ class Source(ABC):
     cell_at: Callable[[str, int], tuple[str, str] | None] | None = None
     # What the user says that some columns are, by name.
     kinds: Mapping[str, str] = MappingProxyType({})
+    # Whether the rows lie with workers, where `on_sample` then runs.
+    is_remote = False
 
     @property
     def n_classes(self) -> int:
@@ -127,6 +129,7 @@ class Mapped(Source):
         self.schema, self.target, self.cell_at = source.schema, source.target, source.cell_at
         self.n_rows, self.has_unlabeled = source.n_rows, source.has_unlabeled
         self.n_threads, self.kinds = source.n_threads, source.kinds
+        self.is_remote = source.is_remote
 
     def _changing(self, function: Callable[[Block], _Sum]) -> Callable[[Block], _Sum]:
         return function if self.change is None else functools.partial(_after, self.change, function)

@@ -110,6 +110,8 @@ class Cluster(Source):
     Dask knows how each was made, so it makes again those that a lost worker held.
     """
 
+    is_remote = True
+
     def __init__(self, parts: list[Any], shape: TableShape) -> None:
         self.parts, self.schema, self.target = parts, shape.schema, shape.target
         self.n_rows, self.has_unlabeled = shape.n_rows, shape.has_unlabeled

@@ -1,6 +1,5 @@
 """Stacking: a logarithmic opinion pool of generative classifiers and boosted trees."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,18 +8,14 @@ import numpy as np
 
 from genlearn.conditional.base import Conditional, require_target
 from genlearn.conditional.bins import LevelBins
-from genlearn.conditional.boosted import ConditionalRecipe, fit_conditional
-from genlearn.conditional.boosting import FOLDS, TreeSettings
 from genlearn.conditional.forecast import Forecast
-from genlearn.core.arrays import Bools, Floats, Ints, require_shape
-from genlearn.core.limits import BUDGETS
+from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_shape
 from genlearn.core.records import record
-from genlearn.io.sources.base import Block, part_of
 from genlearn.mixture.joint import Joint
 from genlearn.mixture.prefixes import Prefixes
 from genlearn.mixture.transforms import View
 from genlearn.model.abilities import ClassScorer
-from genlearn.model.automatic.monotone import Signs, blinded
+from genlearn.model.automatic.monotone import blinded
 from genlearn.table.derived import DerivedInputs
 
 # Log-odds up to about this size count in full, and larger ones only by their logarithm.
@@ -70,19 +65,21 @@ def tree_opinion(forecast: Forecast, floor: float = 0.0) -> Floats:
     return np.asarray((scores - scores.max(axis=0))[forecast.bins.places])
 
 
-@record("tree_voter", usual=">0 <=1")
+@record("tree_voter", usual=">0 <=1", n_rows=">=0")
 @dataclass(frozen=True, eq=False)
 class TreeVoter:
     """p(class | row), with the `weights` and `offsets` of a blend in which it votes last.
 
     That blend counts in full for a row with at least the `usual` share of observed cells. With
     fewer it gives way to the generative voters alone, which integrate missing cells out exactly.
+    The trees learnt from `n_rows`, which is 0 if it is not known.
     """
 
     conditional: Conditional
     weights: Floats
     offsets: Floats
     usual: float
+    n_rows: int = 0
 
 
 def sparse_count(width: int) -> int:
@@ -214,7 +211,8 @@ class Blend(ClassScorer):
         return dict.fromkeys(range(width), "blend")
 
     def facts(self) -> dict[str, Any]:
-        return {"blend": self.weights()}
+        seen = {"rows_learnt_from": self.trees.n_rows} if self.trees and self.trees.n_rows else {}
+        return {"blend": self.weights()} | seen
 
     def weights(self) -> dict[str, float]:
         """The weights for a complete row, under readable names, largest first."""
@@ -289,133 +287,4 @@ class HeldOutOpinions(NamedTuple):
         scores = np.tensordot(weights, self.opinions, 1) + self.log_priors[:, None]
         scores += offsets[:, None] * self.observed
         losses = np.logaddexp.reduce(scores) - scores[self.labels, np.arange(len(self.labels))]
-        return float(np.average(losses, weights=self.weights))
-
-
-# With fewer rows, held-out ones could not tell a gain from luck.
-_LEAST_ROWS = 800
-# Up to so many rows of two classes get two copies with hidden cells, and any others get one.
-_TWICE_COPIED = 40_000
-_MOST_LEAVES = 255
-# A quick trial is judged on about so many rows.
-_TRIAL_ROWS = 2400
-# The log likelihood that the trees must add to the held-out rows, so as not to be luck; and what
-# the trial must add to each row and halving of the classes, for the trees to be worth their time.
-_LEAST_GAIN, _LEAST_PROMISE = 3.0, 0.002
-
-_TRIAL = TreeSettings(
-    learning_rate=0.3,
-    num_leaves=16,
-    num_iterations=40,
-    feature_fraction_bynode=0.5,
-    grouped=False,
-    max_bin=63,
-)
-_FULL = TreeSettings(
-    learning_rate=0.12,
-    num_leaves=31,
-    num_iterations=500,
-    folds=FOLDS,
-    min_data_in_leaf=40,
-    feature_fraction_bynode=0.5,
-    grouped=False,
-)
-
-
-def voting_trees(n: int, halvings: float) -> TreeSettings:
-    """More classes make more examples, and longer steps keep the time in bounds."""
-    rate = _FULL.learning_rate * float(np.clip(np.sqrt(halvings), 1, 2))
-    least = int(np.clip(n / 50, 10, _FULL.min_data_in_leaf))
-    return dataclasses.replace(_FULL, learning_rate=rate, min_data_in_leaf=least)
-
-
-def _affordable(rows: int, cells: int, width: int, n_classes: int) -> int:
-    """Each row costs an example at every halving of the classes."""
-    return max(int(min(rows, cells / width) / max(np.log2(n_classes) / 2, 1)), _TRIAL_ROWS)
-
-
-def most_rows(width: int, n_classes: int) -> int:
-    """How many rows the trees learn from."""
-    return _affordable(BUDGETS.voting_trees_rows, BUDGETS.voting_trees_cells, width, n_classes)
-
-
-def _grown(settings: TreeSettings, excess: float) -> TreeSettings:
-    """For `excess` times the rows on which a booster for each fold is affordable.
-
-    With that many, larger trees gain more than averaging boosters does.
-    """
-    leaves = min(round(settings.num_leaves * excess), _MOST_LEAVES)
-    return dataclasses.replace(settings, num_leaves=leaves, folds=max(round(FOLDS / excess), 1))
-
-
-def evenly_missing(cells: Floats, labels: Ints, rng: np.random.Generator) -> Floats:
-    """With more cells emptied, until all classes leave each column empty equally often.
-
-    Trees would otherwise take emptiness as evidence, which only a column's flag may be.
-    """
-    missing, sizes = np.isnan(cells), np.bincount(labels)[:, None]
-    counts = np.column_stack([np.bincount(labels, column) for column in missing.T])
-    # Ten rows at the table's own rate keep a class of a few rows from emptying a whole column.
-    rates = (counts + 10 * missing.mean(axis=0)) / (sizes + 10)
-    more = (rates.max(axis=0) - rates) / np.maximum(1 - rates, 1e-12)
-    return np.where(rng.random(cells.shape) < more[labels], np.nan, cells)
-
-
-@dataclass(frozen=True, eq=False)
-class TreeTrial:
-    """Sets trees against the generative voters, by their opinions of `held_out` rows."""
-
-    held_out: HeldOutOpinions
-    widths: Ints
-    seed: int
-    n_threads: int | None
-    signs: Signs = ()
-
-    def tried(
-        self, rows: Block, settings: TreeSettings, copies: int
-    ) -> tuple[TreeVoter, float, int]:
-        """The voter, its gain in mean log likelihood, and how many rows that was judged on."""
-        assert rows.labels is not None
-        seen = evenly_missing(rows.cells, rows.labels, np.random.default_rng([self.seed, copies]))
-        # Constrained columns have no other voter, so the trees get a smooth start.
-        linear = bool(self.signs)
-        learnt = fit_conditional(
-            np.column_stack([seen, rows.labels]),
-            np.append(self.widths, len(self.held_out.log_priors)),
-            len(self.widths),
-            weights=rows.weights,
-            recipe=ConditionalRecipe(
-                copies=copies, linear=linear, trees=settings, monotone=self.signs
-            ),
-            seed=self.seed,
-            n_threads=self.n_threads,
-            groups=rows.groups,
-        )
-        numbers = np.asarray(rows.rows)[learnt.held]
-        beside = self.held_out.beside(numbers, tree_opinion(learnt.forecast()))
-        held_out = beside._replace(opinions=beside.opinions[:-1])
-        weights, offsets = beside.calibrated()
-        gain = held_out.loss(*held_out.calibrated()) - beside.loss(weights, offsets)
-        usual = max(float(held_out.observed.mean()), 0.01)
-        return TreeVoter(learnt.conditional, weights, offsets, usual), gain, len(beside.rows)
-
-    def voter(self, rows: Block, forced: bool) -> TreeVoter | None:
-        """The trees of labelled `rows`. Unless `forced`, only if they help."""
-        n, halvings = len(rows.cells), np.log2(len(self.held_out.log_priors))
-        same = np.isin(rows.rows, self.held_out.rows)
-        if not same.any() or (n < _LEAST_ROWS and not forced):
-            return None
-        budget = BUDGETS.averaged_trees_rows, BUDGETS.averaged_trees_cells
-        excess = max(n / _affordable(*budget, len(self.widths), len(self.held_out.log_priors)), 1)
-        # A few rows can't show what trees would find in very many.
-        if not forced and excess == 1:
-            # The trial has the rows that the generative voters had, so it is a fair one.
-            folds = min(max(round(_TRIAL_ROWS * FOLDS / same.sum()), 1), FOLDS)
-            _, gain, held = self.tried(
-                part_of(rows, same), dataclasses.replace(_TRIAL, folds=folds), 0
-            )
-            if gain < max(_LEAST_GAIN / held, _LEAST_PROMISE * halvings):
-                return None
-        copies = 1 + (halvings == 1 and n <= _TWICE_COPIED)
-        voter, gain, held = self.tried(rows, _grown(voting_trees(n, halvings), excess), copies)
-        return voter if forced or gain * held > _LEAST_GAIN else None
+        return float(ratio(losses @ self.weights, self.weights.sum()))

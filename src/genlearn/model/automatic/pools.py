@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from genlearn.conditional.base import Conditional, ConditionalLearner, require_target
+from genlearn.conditional.base import Advised, Conditional, require_target
 from genlearn.conditional.boosted import ConditionalRecipe, hidden
 from genlearn.conditional.boosting import FOLDS, Examples, TreeSettings, boost
 from genlearn.conditional.derived import DerivingLearner
@@ -18,6 +18,7 @@ from genlearn.conditional.forest import Forest
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices, require_shape
 from genlearn.core.folds import folds_by_value, folds_of
+from genlearn.core.limits import BUDGETS
 from genlearn.core.records import record
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, part_of
@@ -25,6 +26,7 @@ from genlearn.mixture.factors import Gaussian, Tabulated
 from genlearn.mixture.transforms import normal_scores
 from genlearn.model.abilities import ClassScorer, Filler, Lazy
 from genlearn.model.automatic.blend import (
+    Blend,
     HeldOutOpinions,
     TreeVoter,
     Weighing,
@@ -32,11 +34,12 @@ from genlearn.model.automatic.blend import (
     observed_share,
     sparse_count,
     tree_opinion,
-    voting_trees,
 )
-from genlearn.model.automatic.density import one_mixture
+from genlearn.model.automatic.density import at_most, one_mixture
 from genlearn.model.automatic.neighbours import Neighbours
 from genlearn.model.automatic.regression import recipes
+from genlearn.model.automatic.selection import generative_blend
+from genlearn.model.automatic.voting_trees import held_folds, voting_recipe
 from genlearn.model.density import Mixture, Opinions
 from genlearn.table.derived import DerivedInputs
 
@@ -108,13 +111,17 @@ class NumberPool:
 @record("level_pool", shares="levels >0", sparse=">=0")
 @dataclass(frozen=True, eq=False)
 class LevelPool:
-    """The panels' and the trees' lifts of the levels' `shares`, weighed as in a `Blend`."""
+    """The panels' and the trees' lifts of the levels' `shares`, weighed as in a `Blend`.
+
+    Or they give way to a `blend` of the other cells, whose mixtures were fitted for this one.
+    """
 
     shares: Floats
     weights: Floats
     offsets: Floats
     trees: TreeVoter | None = None
     sparse: int = 0
+    blend: Blend | None = None
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
         if len(self.shares) != widths[j] or (self.trees and self.trees.conditional.column != j):
@@ -122,19 +129,26 @@ class LevelPool:
         Weighing(self.weights, self.offsets, self.trees).check(n_panels, len(self.shares))
         if self.trees is not None:
             self.trees.conditional.check(widths)
+        if self.blend is not None:
+            self.blend.check(np.delete(widths, j), len(self.shares))
 
-    def scores(self, cells: Floats, opinions: Sequence[Floats]) -> Floats:
+    def scores(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Floats:
         """The log-odds (levels, n), less those of `shares`. The cell itself must be missing."""
-        scores = Weighing(self.weights, self.offsets, self.trees).scores(
-            observed_share(cells),
-            _lifts(opinions, self.shares).__getitem__,
-            lambda trees: tree_opinion(trees.forecast(cells), _LEAST_LIFT),
-        )
+        if self.blend is not None:
+            scores = self.blend.class_scores(np.ascontiguousarray(np.delete(cells, j, axis=1)))
+        else:
+            scores = Weighing(self.weights, self.offsets, self.trees).scores(
+                observed_share(cells),
+                _lifts(opinions, self.shares).__getitem__,
+                lambda trees: tree_opinion(trees.forecast(cells), _LEAST_LIFT),
+            )
         counts, exact = (~np.isnan(cells)).sum(axis=1), _lifts(opinions[:1], self.shares, 1e-9)[0]
         return faded(scores, counts, self.sparse, lambda rows: exact[:, rows])
 
     def guess(self, cells: Floats, j: int, opinions: Sequence[Floats]) -> Floats:
-        return np.asarray((self.scores(cells, opinions).T + np.log(self.shares)).argmax(1), float)
+        return np.asarray(
+            (self.scores(cells, j, opinions).T + np.log(self.shares)).argmax(1), float
+        )
 
 
 Pool = NumberPool | LevelPool
@@ -251,6 +265,8 @@ class PooledColumn(ClassScorer):
 
     def weights(self) -> dict[str, float]:
         """The weights for a complete row, under readable names, largest first."""
+        if self.pool.blend is not None:
+            return dict(self.pool.blend.weights())
         names = "fine mixtures, on scores", "coarse mixtures, on values", "boosted trees"
         found = zip(names, (self.pool.trees or self.pool).weights.tolist(), strict=False)
         return {name: weight for name, weight in sorted(found, key=lambda f: -f[1]) if weight}
@@ -263,7 +279,8 @@ class PooledColumn(ClassScorer):
         return seen, next(iter(self.group.opinions(seen, {self.at: np.arange(len(seen))})))
 
     def class_scores(self, cells: Floats) -> Floats:
-        return np.ascontiguousarray(self.pool.scores(*self._seen(cells)))
+        seen, opinions = self._seen(cells)
+        return np.ascontiguousarray(self.pool.scores(seen, self.at, opinions))
 
     def forecast(self, cells: Floats) -> Forecast:
         pool: NumberPool = self.pool
@@ -294,23 +311,29 @@ _MUCH_WORK = 200_000
 _FOREGONE = 0.99
 # Where fewer cells are empty, trees see too few missing cells to cope with those of later rows.
 _ENOUGH_MISSING = 0.1
-_MOST_PROBABILITIES = 100_000
+_MOST_PROBABILITIES, _BLOCK, _ROWS_A_LEAF = 100_000, 8192, 2000
+# Where the panels leave less than this share of a category's entropy, and outweigh the trees,
+# mixtures that are fitted for that category may do far better.
+_CLUSTERED = 0.25
+# A mean log-loss below this leaves nothing to gain.
+_SETTLED = 0.02
 
 
 def _settings(usual: TreeSettings, n_values: int, work: float = 0.0) -> TreeSettings:
     if n_values < _FEW_VALUES:
         return dataclasses.replace(usual, folds=3, refit=False)
-    if work < _MUCH_WORK:
+    if work < _MUCH_WORK and n_values < BUDGETS.filling_rows:
         return usual
-    rate = 0.2 if work < 3 * _MUCH_WORK else 0.4
-    return dataclasses.replace(usual, refit=False, learning_rate=rate)
+    rate = 0.2 if work < 3 * _MUCH_WORK or n_values > BUDGETS.filling_rows else 0.4
+    leaves = int(np.clip(n_values / _ROWS_A_LEAF, usual.num_leaves, 255))
+    return dataclasses.replace(usual, refit=False, learning_rate=rate, num_leaves=leaves)
 
 
 @dataclass(frozen=True, eq=False)
 class PoolOptions:
     """The cells `boosted` get trees. Without `distributions`, only a guess is wanted."""
 
-    learner: ConditionalLearner
+    learner: Advised
     boosted: Bools
     distributions: bool
     seed: int
@@ -331,20 +354,27 @@ class GroupLearner:
         if self.masked:
             some = rng.permutation(n)[: n // 4]
             self.cells[some] = hidden(self.cells[some], rng)
+        # Mixtures gain little from more rows, and cost much. Trees learn from all.
+        sample = at_most(rows._replace(rows=range(n)), BUDGETS.filling_rows, options.seed + 3)
+        self.sampled = np.isin(np.arange(n), sample.rows)
         self._pools: dict[int, Pool] = {}
         self._lock = threading.Lock()
 
     @cached_property
     def panels(self) -> list[list[Opinions]]:
-        """For each fold, the opinions of its rows by a mixture that was fitted without them."""
-        warp, few = normal_scores(self.rows, self.widths), len(self.folds) < _FEWEST_VALUES
+        """For each fold, the opinions of its sampled rows by a mixture fitted without them."""
+        warp, few = (
+            normal_scores(part_of(self.rows, self.sampled), self.widths),
+            len(self.folds) < _FEWEST_VALUES,
+        )
 
         def held_out(job: int) -> Opinions:
             held = self.folds == job % _FOLDS
             rng = np.random.default_rng([self.options.seed, job])
             scale, size = (warp, _FINE) if job < _FOLDS else (None, _COARSE)
-            mixture = one_mixture(part_of(self.rows, ~held | few), self.widths, scale, size, rng)
-            return Opinions(mixture, self.cells[held])
+            rows = part_of(self.rows, (~held | few) & self.sampled)
+            mixture = one_mixture(rows, self.widths, scale, size, rng)
+            return Opinions(mixture, self.cells[held & self.sampled])
 
         fitted = list(ordered_map(held_out, range(2 * _FOLDS), self.options.n_threads))
         return [fitted[:_FOLDS], fitted[_FOLDS:]]
@@ -363,8 +393,36 @@ class GroupLearner:
         with progress.shown_by(None):
             return self._category(j, rows) if self.widths[j] else self._number(j, rows)
 
+    def _in_blocks(self, columns: Sequence[int], rows: Ints) -> Floats:
+        """Opinions (panels, columns, rows, ...) of any rows, of which few are in hand at a time."""
+
+        def of_block(block: Ints) -> Floats:
+            members = (panel[self.folds[block[0]]].mixture for panel in self.panels)
+            opinions = (Opinions(mixture, self.cells[block]) for mixture in members)
+            return np.array(
+                [[each.of(j, np.arange(len(block))) for j in columns] for each in opinions]
+            )
+
+        by_fold = (rows[self.folds[rows] == k] for k in range(_FOLDS))
+        blocks = [
+            b for each in by_fold for b in np.array_split(each, len(each) // _BLOCK + 1) if len(b)
+        ]
+        found = np.concatenate(list(ordered_map(of_block, blocks, self.options.n_threads)), axis=2)
+        return found[:, :, np.argsort(self.folds[rows], kind="stable").argsort()]
+
+    @cached_property
+    def _means(self) -> dict[int, Floats]:
+        """Of all numbers at once, since a row's components are most of the work."""
+        numbers = np.flatnonzero(self.widths == 0).tolist()
+        found = self._in_blocks(numbers, np.arange(len(self.cells)))
+        return dict(zip(numbers, found.transpose(1, 0, 2), strict=True))
+
     def _opinions(self, j: int, rows: Ints) -> list[Floats]:
         """Each panel's, by the mixture that was fitted without the row."""
+        if not self.sampled.all():
+            return list(
+                self._in_blocks([j], rows)[:, 0] if self.widths[j] else self._means[j][:, rows]
+            )
         folds, back = self.folds[rows], np.argsort(self.folds[rows], kind="stable").argsort()
         places = [(np.cumsum(self.folds == k) - 1)[rows[folds == k]] for k in range(_FOLDS)]
         return [
@@ -416,7 +474,8 @@ class GroupLearner:
         derived = self._learner(j).derived
         nominal = derived.widths(self.widths) > 0
         examples = Examples(derived.widened(features), nominal, misses, weights, folds, start)
-        trees = boost(examples, "regression", _settings(_NUMBER_TREES, len(rows)), options.seed)
+        settings = _settings(_NUMBER_TREES, len(rows)).with_effort(options.learner.effort)
+        trees = boost(examples, "regression", settings, options.seed)
         return dataclasses.replace(pool, spread=spread, trees=trees.forest, derived=derived)
 
     def _category(self, j: int, rows: Ints) -> LevelPool:
@@ -431,13 +490,16 @@ class GroupLearner:
             work = len(rows) * d * max(float(-shares @ np.log2(shares)), 1)
             settings = _settings(_LEVEL_TREES, len(rows), work)
             recipe = ConditionalRecipe(trees=settings, linear=len(shares) <= 2)
+            cells = self.cells
             if self.options.distributions:
-                settings = voting_trees(len(rows), np.log2(len(shares)))
-                settings = dataclasses.replace(settings, folds=FOLDS if work < _MUCH_WORK else 1)
-                recipe = ConditionalRecipe(trees=settings, linear=False)
+                # As a classifier's trees, but a large table can't afford many boosters a column.
+                folds = held_folds(len(rows)) if work < 3 * _MUCH_WORK else 1
+                recipe = voting_recipe(len(rows), np.log2(len(shares)), folds)
+                recipe = dataclasses.replace(recipe, copies=min(recipe.copies, 1) * self.masked)
+                cells = self.rows.cells
             rest = None, self.weights, recipe, self.options.seed
-            learnt = self._learner(j)(self.cells, self.widths, j, *rest, groups=self.rows.groups)
-            rows = np.sort(learnt.held) if len(learnt.held) else rows
+            learnt = self._learner(j)(cells, self.widths, j, *rest, groups=self.rows.groups)
+            rows = np.intersect1d(rows, learnt.held) if len(learnt.held) else rows
         rows = rows[:: -(-len(rows) // max(_MOST_PROBABILITIES // len(shares), 100))]
         observed, codes = observed_share(self.cells[rows]) - 1 / d, self.cells[rows, j].astype(int)
         # The mixtures share no lean, so the offsets are kept at zero.
@@ -447,7 +509,26 @@ class GroupLearner:
             beside = held_out.beside(learnt.held, tree_opinion(learnt.forecast(), _LEAST_LIFT))
             usual = max(float(observed.mean()) / 2, 0.01)
             trees = TreeVoter(learnt.conditional, *beside.calibrated(), usual)
-        return LevelPool(shares, *held_out.calibrated(), trees, sparse_count(d - 1))
+        pool = LevelPool(shares, *held_out.calibrated(), trees, sparse_count(d - 1))
+        if trees is None or not self.options.distributions:
+            return pool
+        loss = beside.part(observed >= np.median(observed)).loss(trees.weights, trees.offsets)
+        clustered = _SETTLED < loss < _CLUSTERED * -(shares @ np.log(shares))
+        if not (clustered and trees.weights[:-1].sum() > trees.weights[-1]):
+            return pool
+        blend, blend_loss = self._blend(j)
+        return (
+            dataclasses.replace(pool, trees=None, blend=blend) if blend_loss < 0.9 * loss else pool
+        )
+
+    def _blend(self, j: int) -> tuple[Blend | None, float]:
+        rows = part_of(self.rows, ~np.isnan(self.rows.cells[:, j]))
+        labels, others = rows.cells[:, j].astype(np.int64), np.delete(rows.cells, j, axis=1)
+        if np.bincount(labels, minlength=self.widths[j]).min() < 2:
+            return None, np.inf
+        rows = rows._replace(cells=np.ascontiguousarray(others), labels=labels)
+        widths, options = np.delete(self.widths, j), self.options
+        return generative_blend(rows, widths, int(self.widths[j]), options.learner, options.seed)
 
 
 def lazy_pools(rows: Block, widths: Ints, options: PoolOptions) -> Pools:

@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner, require_target
-from genlearn.conditional.boosted import ConditionalRecipe
+from genlearn.conditional.boosted import ConditionalRecipe, mean_folds
 from genlearn.conditional.boosting import TreeSettings
 from genlearn.conditional.forecast import Forecast
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_shape, row_keys
-from genlearn.core.limits import BUDGETS
+from genlearn.core.limits import tree_rows
 from genlearn.core.messages import RowError, show, warn
 from genlearn.core.options import option_name
 from genlearn.core.records import Part, record
@@ -122,15 +122,13 @@ class Regression(Part):
         return out
 
 
-# However wide the table, the trees learn from so many rows.
-_FEWEST_ROWS = 2000
 # The conditional for incomplete rows gets about so many copies of rows, and a row at most so many.
 _MASKED_ROWS, _MOST_COPIES = 9000, 8
 # A column must be empty in so many rows for their like to count as known.
 _KNOWN_MISSING = 30
 # With fewer rows, a fold is too small to say when boosting should stop.
-_BOOSTED_ROWS = 100
-_DISTINCT_ROWS = 200
+_BOOSTED_ROWS, _MANY_ROWS = 100, 50_000
+_DISTINCT_ROWS, _REPEATED_ROWS = 200, 60_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,31 +198,42 @@ def _canonical(rows: Block) -> tuple[Ints, Floats]:
         return first, weights
     if rows.weights is None or not (rows.weights % 1).any():
         # A table of large counts is thinned evenly, and the weights make up for it.
-        copies = np.ceil(weights * min(BUDGETS.regression_rows / weights.sum(), 1)).astype(np.int64)
+        copies = np.ceil(weights * min(max(_REPEATED_ROWS, len(kinds)) / weights.sum(), 1)).astype(
+            np.int64
+        )
     else:
         copies = np.bincount(kinds)
     return first.repeat(copies), (weights / copies).repeat(copies)
 
 
 def recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
-    """For complete rows, and for incomplete ones. More rows afford larger trees, and need fewer."""
-    leaves, copies = int(np.clip(n / 100, 31, 127)), min(-(-_MASKED_ROWS // n), _MOST_COPIES)
+    """For complete rows, and for incomplete ones.
+
+    More rows afford larger trees, and gain less by averaging the boosters of many folds.
+    """
+    leaves = int(np.clip(n / 100, 31, 127 if n < _MANY_ROWS else 255))
+    copies = min(-(-_MASKED_ROWS // n), _MOST_COPIES)
     mean = TreeSettings(
-        num_leaves=leaves, num_iterations=max(20_000 // leaves, 200), min_data_in_leaf=10
+        num_leaves=leaves,
+        num_iterations=max(20_000 // leaves, 200 if n < _MANY_ROWS else 500),
+        min_data_in_leaf=10 if n < _MANY_ROWS else 30,
+        folds=mean_folds(n),
     )
     spread = TreeSettings(learning_rate=0.15, num_leaves=8, num_iterations=80, min_data_in_leaf=40)
     nodes = TreeSettings(
         learning_rate=0.15,
-        num_leaves=15,
+        num_leaves=15 if n < _MANY_ROWS else 63,
         num_iterations=200,
         min_data_in_leaf=40,
-        folds=3 if n < 5000 else 1,
+        folds=3 if n < 2500 else 1,
     )
     copied = TreeSettings(
         learning_rate=0.15,
         num_leaves=leaves,
         num_iterations=mean.num_iterations // 2,
-        min_data_in_leaf=15 + 3 * copies,
+        min_data_in_leaf=max(15 + 3 * copies, mean.min_data_in_leaf),
+        max_bin=127,
+        folds=max(mean.folds, 3 if n < _MANY_ROWS else 2),
     )
     quick = dataclasses.replace(nodes, learning_rate=0.2, folds=1)
     return (
@@ -267,6 +276,7 @@ def fit_regression(
     loss: NumericLoss,
     seed: int,
     learner: ConditionalLearner,
+    effort: float,
     signs: Signs = (),
 ) -> tuple[Regression, Survey, float]:
     """`source` has the target as its last cell, as has `whole`. Also gives the rows' weight."""
@@ -274,7 +284,7 @@ def fit_regression(
     widths, name = source.schema.widths, source.target.name
     first = source.reduce(functools.partial(_first_of, Surveyor(whole), name))
     _require_spread(first, name)
-    most = np.clip(BUDGETS.regression_cells / len(widths), _FEWEST_ROWS, BUDGETS.regression_rows)
+    most = tree_rows(len(widths), effort)
     pick = functools.partial(_with_target, Pick(np.array([most / first.count]), seed))
     fit = functools.partial(_fitted, learner, widths, loss, seed, source.n_threads, signs)
     return source.on_sample(fit, pick), first.survey, first.mass

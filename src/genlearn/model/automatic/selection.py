@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from genlearn.conditional.base import Advised
+from genlearn.conditional.boosting import FOLDS
 from genlearn.core import progress
-from genlearn.core.arrays import Floats, Ints, safe_log
-from genlearn.core.folds import folds_of
+from genlearn.core.arrays import Bools, Floats, Ints, safe_log
+from genlearn.core.folds import folds_of, thinned
+from genlearn.core.limits import tree_rows
 from genlearn.core.options import is_auto
 from genlearn.core.threads import ordered_map, serial_blas
 from genlearn.io.sources.base import Block, Mapped, Pick, Source, class_sizes, part_of, pick_at_most
@@ -26,20 +29,24 @@ from genlearn.mixture.transforms import View, views_of
 from genlearn.model.automatic.blend import (
     Blend,
     HeldOutOpinions,
-    TreeTrial,
     TreeVoter,
     Voter,
-    most_rows,
     observed_share,
     opinion,
     sparse_count,
 )
 from genlearn.model.automatic.monotone import Signs, blinded, free_parts
+from genlearn.model.automatic.voting_trees import TreeTrial, held_folds
 from genlearn.table.derived import DerivedInputs
 
-FOLDS = 4
-# Voters are weighed on at most the first number of rows, and shaped on at most the second.
+# Candidates are tried on at most the first number of rows, and voters shaped on at most the second.
 SELECTION_ROWS, SHAPING_ROWS = 6000, 32_000
+# Up to the first number of rows, candidates are cross-validated in four folds, and up to the second
+# in two. Beyond that, one fit can be judged on enough other rows.
+_FEW_ROWS, _SOME_ROWS = 2500, 7500
+_SOME_FOLDS = 2
+# The most rows on which voters are weighed.
+_WEIGHING_ROWS = 30_000
 # A voter with less than this share of the weight is not worth its time and space.
 _LEAST_SHARE = 0.03
 # Below this many cells, threads only queue for the interpreter.
@@ -59,13 +66,22 @@ class Choice(NamedTuple):
     voters: list[Member]
     offsets: Floats
     trees: TreeVoter | None
+    # The mean log-loss of held-out rows, without the trees.
+    loss: float
+
+    def blend(self) -> Blend:
+        voters = tuple(
+            Voter(candidate.name, candidate.view, tuple(run.joint for run in runs), weight)
+            for candidate, runs, weight in self.voters
+        )
+        return Blend(self.views, voters, self.offsets, self.trees)
 
 
 @dataclass(frozen=True, eq=False)
 class _Selection:
-    """Makes the choice on a sample of rows, of which mixtures and trees each pick their own.
+    """Makes the choice on a sample of rows, of which the mixtures take those of `shaping`.
 
-    `boosting` is None for no trees, and with `forced` they vote whether or not they help.
+    `boosted` is True for trees that vote whether or not they help, "auto", or False for none.
     """
 
     widths: Ints
@@ -73,8 +89,8 @@ class _Selection:
     seed: int
     n_threads: int | None
     shaping: Pick
-    boosting: Pick | None
-    forced: bool
+    learner: Advised
+    boosted: bool | str
     signs: Signs = ()
 
     def viewed(self, views: dict[str, View], rows: Block) -> dict[str, ViewedRows]:
@@ -91,77 +107,115 @@ class _Selection:
         rng = np.random.default_rng([self.seed, stream, *candidate.name.encode()])
         return Member(candidate, candidate.fit(viewed[candidate.view], rng))
 
-    def held_out(
+    def opinions(self, members: list[Member], views: dict[str, View], cells: Floats) -> Floats:
+        """(members, classes, n)"""
+        seen = {name: view.forward(cells) for name, view in views.items()}
+
+        def of_member(member: Member) -> Floats:
+            return opinion(tuple(run.joint for run in member.runs), seen[member.candidate.view])
+
+        found = list(ordered_map(of_member, members, self.threads(cells)))
+        return np.reshape(found, (len(members), self.n_classes, len(cells)))
+
+    def fitted(
+        self, candidates: list[Candidate], viewed: dict[str, ViewedRows], stream: int
+    ) -> list[Member]:
+        fit = functools.partial(self.member, viewed=viewed, stream=stream)
+        threads = self.threads(next(iter(viewed.values())).rows.cells)
+        fits = ordered_map(fit, candidates, threads)
+        return progress.collected("Fitting generative models", fits, len(candidates))
+
+    def threads(self, cells: Floats) -> int | None:
+        return self.n_threads if cells.size > _THREADED_CELLS else 1
+
+    def at_most(self, rows: Block, count: float) -> Block:
+        sizes = class_sizes(rows, self.n_classes)
+        return pick_at_most(sizes, int(count), 20, self.seed + 1, int(count))(rows)
+
+    def judged(self, opinions: Floats, rows: Block, among: Block) -> HeldOutOpinions:
+        """The `opinions` of labelled `rows`, whose priors are those of the rows `among`."""
+        assert rows.labels is not None and among.labels is not None
+        weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+        mass = np.bincount(among.labels + 1, among.weights, self.n_classes + 1)[1:]
+        rest = observed_share(rows.cells), rows.labels, weights, safe_log(mass)
+        return HeldOutOpinions(opinions, *rest, np.asarray(rows.rows))
+
+    def cross_validated(
         self, candidates: list[Candidate], views: dict[str, View], rows: Block
     ) -> HeldOutOpinions:
-        """Each candidate's opinion of rows that it never saw, by stratified cross-validation."""
-        assert rows.labels is not None
-        labels = rows.labels
-        folds = folds_of(rows, FOLDS, np.random.default_rng(self.seed))
-        opinions = np.zeros((len(candidates), self.n_classes, len(labels)))
+        """Each candidate's opinion of rows that it never saw, in stratified folds."""
+        count = 4 if len(rows.cells) < _FEW_ROWS * self.learner.effort else _SOME_FOLDS
+        folds = folds_of(rows, count, np.random.default_rng(self.seed))
+        opinions = np.zeros((len(candidates), self.n_classes, len(folds)))
+        for fold in range(count):
+            if (held := folds == fold).any():
+                members = self.fitted(candidates, self.viewed(views, part_of(rows, ~held)), fold)
+                opinions[:, :, held] = self.opinions(members, views, rows.cells[held])
+        return self.judged(opinions[:, :, folds >= 0], part_of(rows, folds >= 0), rows)
 
-        def hold_out(fold: int) -> None:
-            held = folds == fold
-            if held.any():
-                viewed = self.viewed(views, part_of(rows, ~held))
-                seen = {name: view.forward(rows.cells[held]) for name, view in views.items()}
-                for line, candidate in zip(opinions, candidates, strict=True):
-                    joints = tuple(run.joint for run in self.member(candidate, viewed, fold).runs)
-                    line[:, held] = opinion(joints, seen[candidate.view])
-
-        with progress.task("Cross-validating the candidates", FOLDS) as advance:
-            for _ in ordered_map(hold_out, range(FOLDS), self.threads(rows)):
-                advance()
-        weights = np.ones(len(labels)) if rows.weights is None else rows.weights
-        held = folds >= 0
-        mass = np.bincount(labels[labels >= 0], weights[labels >= 0], self.n_classes)
-        rest = observed_share(rows.cells), labels, weights, safe_log(mass), np.asarray(rows.rows)
-        return HeldOutOpinions(opinions, *rest).part(held)
-
-    def threads(self, rows: Block) -> int | None:
-        return self.n_threads if rows.cells.size > _THREADED_CELLS else 1
+    def validated(
+        self, members: list[Member], views: dict[str, View], held: Block, most: float
+    ) -> HeldOutOpinions:
+        rows = self.at_most(held, most)
+        return self.judged(self.opinions(members, views, rows.cells), rows, rows)
 
     def __call__(self, rows: Block) -> Choice:
         with serial_blas():
             return self._choose(rows)
 
-    def _trees(self, sample: Block, held_out: HeldOutOpinions) -> TreeVoter | None:
-        if self.boosting is None:
-            return None
-        trial = TreeTrial(held_out, self.widths, self.seed, self.n_threads, self.signs)
-        return trial.voter(self.boosting(sample), self.forced)
+    def _folds(self, sample: Block) -> tuple[Ints, Bools]:
+        """The trees' folds, and the rows of those held out that can judge the mixtures too."""
+        assert sample.labels is not None
+        rng, n = np.random.default_rng(self.seed), int(np.count_nonzero(sample.labels >= 0))
+        folds, count = folds_of(sample, FOLDS, rng), held_folds(n)
+        folds = thinned(folds, FOLDS, rng, sample.groups) if count == 1 else folds
+        held = (folds >= 0) & (folds < min(count, 2)) & (n >= _SOME_ROWS)
+        # A class must be left some rows to be learnt from.
+        left = np.bincount(sample.labels[~held] + 1, minlength=self.n_classes + 1) > 0
+        return folds, held & left[sample.labels + 1]
+
+    def _candidates(self, viewed: dict[str, ViewedRows], unlabeled: bool) -> list[Candidate]:
+        candidates = [each for each in CANDIDATES if each.suits(viewed[each.view])]
+        # Unlabelled rows mislead a model that is wrong enough, so each one is tried both ways.
+        return candidates + [
+            dataclasses.replace(each, name=f"{each.name} with unlabelled rows", unlabeled=True)
+            for each in candidates
+            if unlabeled and (isinstance(each, Plain) or each.steps)
+        ]
 
     def _choose(self, sample: Block) -> Choice:
-        rows = _blinded(self.signs, self.shaping(sample))
-        sizes = class_sizes(rows, self.n_classes)
+        (folds, is_held), blind = self._folds(sample), _blinded(self.signs, sample)
+        held, rest = part_of(blind, is_held), self.shaping(part_of(blind, ~is_held))
+        # Where rows can be spared, the voters themselves are weighed, and not smaller fits.
+        spared = is_held.any() and len(folds) > 2 * SHAPING_ROWS
+        rows = rest if spared else self.shaping(blind)
         views = views_of(rows, self.widths, self.n_classes)
         viewed = self.viewed(views, rows)
-        candidates = [
-            candidate for candidate in CANDIDATES if candidate.suits(viewed[candidate.view])
-        ]
-        if sizes[-1]:
-            # Unlabelled rows mislead a model that is wrong enough, so each one is tried both ways.
-            candidates += [
-                dataclasses.replace(
-                    candidate, name=f"{candidate.name} with unlabelled rows", unlabeled=True
-                )
-                for candidate in candidates
-                if isinstance(candidate, Plain) or candidate.steps
-            ]
-        fewer = pick_at_most(sizes, SELECTION_ROWS, 20, self.seed + 1, SELECTION_ROWS)(rows)
-        voting = {candidate.view: views[candidate.view] for candidate in candidates}
-        held_out = self.held_out(candidates, voting, fewer)
+        candidates = self._candidates(viewed, bool(class_sizes(rows, self.n_classes)[-1]))
+        views = {candidate.view: views[candidate.view] for candidate in candidates}
+        most = SELECTION_ROWS * max(self.learner.effort, 0.5)
+        if is_held.any():
+            members = self.fitted(
+                candidates, self.viewed(views, self.at_most(rest, most * 0.75)), 0
+            )
+            held_out = self.validated(members, views, held, most)
+        else:
+            held_out = self.cross_validated(candidates, views, self.at_most(rows, _SOME_ROWS))
         weights, offsets = held_out.calibrated()
         kept = (weights > 0) & (weights >= _LEAST_SHARE * weights.sum())
+        voters = self.fitted(list(itertools.compress(candidates, kept)), viewed, FOLDS)
+        views = {voter.candidate.view: views[voter.candidate.view] for voter in voters}
         held_out = held_out._replace(opinions=held_out.opinions[kept])
-        if not kept.all():
-            weights, offsets = held_out.calibrated() if kept.any() else (weights[kept], offsets)
-        chosen = list(itertools.compress(candidates, kept))
-        fit = functools.partial(self.member, viewed=viewed, stream=FOLDS)
-        pairs = zip(ordered_map(fit, chosen, self.threads(rows)), weights.tolist(), strict=True)
-        used = {candidate.view: views[candidate.view] for candidate in chosen}
-        voters = [voter._replace(weight=weight) for voter, weight in pairs]
-        return Choice(used, voters, offsets, self._trees(sample, held_out))
+        if spared:
+            held_out = self.validated(voters, views, held, _WEIGHING_ROWS)
+        weights, offsets = held_out.calibrated() if voters else (weights[kept], offsets)
+        voters = [v._replace(weight=w) for v, w in zip(voters, weights.tolist(), strict=True)]
+        trial = TreeTrial(
+            held_out, self.widths, self.learner, self.seed, self.n_threads, self.signs
+        )
+        forced = bool(self.signs) or not is_auto(self.boosted)
+        trees = trial.voter(sample, folds, forced) if self.boosted else None
+        return Choice(views, voters, offsets, trees, held_out.loss(weights, offsets))
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,7 +259,7 @@ def _blinded(signs: Signs, block: Block) -> Block:
 
 
 def fit_blend(
-    source: Source, sizes: Ints, seed: int, boosted: bool | str, signs: Signs = ()
+    source: Source, sizes: Ints, learner: Advised, seed: int, boosted: bool | str, signs: Signs = ()
 ) -> Blend:
     """With `boosted` True, trees vote too; with "auto", where they help."""
     derived = free_parts(source.schema, signs)
@@ -214,19 +268,22 @@ def fit_blend(
     n_classes, widths = source.n_classes, derived.widths(source.schema.widths)
     source = Mapped(source, functools.partial(_widened, derived))
     shaping = pick_at_most(sizes, SHAPING_ROWS, 100, seed, SHAPING_ROWS)
-    boosting = pick_at_most(sizes, most_rows(len(widths), n_classes), 100, seed)
+    boosting = pick_at_most(sizes, tree_rows(len(widths), learner.effort), 100, seed)
     # Under one seed, the smaller of the two samples is a part of the larger.
     both = Pick(np.maximum(shaping.chances, boosting.chances), seed) if boosted else shaping
-    samples = shaping, boosting if boosted else None, bool(signs) or not is_auto(boosted)
     with serial_blas():
-        selection = _Selection(widths, n_classes, seed, source.n_threads, *samples, signs)
+        options = seed, source.n_threads, shaping, learner, boosted, signs
+        selection = _Selection(widths, n_classes, *options)
         choice = source.on_sample(selection, both)
         if (shaping.chances[sizes > 0] < 1).any():
             choice = _on_all_rows(Mapped(source, functools.partial(_blinded, signs)), choice)
-    voters = tuple(
-        Voter(candidate.name, candidate.view, tuple(run.joint for run in runs), weight)
-        for candidate, runs, weight in choice.voters
-    )
-    return Blend(
-        choice.views, voters, choice.offsets, choice.trees, sparse, derived, monotone=signs
-    )
+    return dataclasses.replace(choice.blend(), sparse=sparse, derived=derived, monotone=signs)
+
+
+def generative_blend(
+    rows: Block, widths: Ints, n_classes: int, learner: Advised, seed: int
+) -> tuple[Blend, float]:
+    """A blend without trees, of rows in hand, and its held-out log-loss."""
+    shaping = pick_at_most(class_sizes(rows, n_classes), SHAPING_ROWS, 100, seed)
+    choice = _Selection(widths, n_classes, seed, 1, shaping, learner, False)(shaping(rows))
+    return choice.blend(), choice.loss

@@ -13,18 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.conditional.base import ConditionalLearner
+from genlearn.conditional.base import Advised, ConditionalLearner
 from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.derived import DerivingLearner
 from genlearn.core.arrays import Bools, Floats, Ints
-from genlearn.core.limits import BUDGETS
+from genlearn.core.limits import BUDGETS, kept_rows, tree_rows
 from genlearn.core.messages import show
-from genlearn.core.options import option_name
+from genlearn.core.options import option_name, require_number
 from genlearn.core.records import Part, record
 from genlearn.core.threads import serial_blas
 from genlearn.io.sources.base import (
     Block,
     Blocks,
+    Mapped,
     Pick,
     Source,
     class_sizes,
@@ -53,8 +54,8 @@ from genlearn.model.protection.links import protected_links
 from genlearn.model.protection.protector import Protector
 from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.synthesizer import Synthesizer
-from genlearn.rules.exceptions import with_usual_formulas
-from genlearn.rules.finding import links_of
+from genlearn.rules.exceptions import usual_links
+from genlearn.rules.finding import as_part, links_of
 from genlearn.rules.links import Links
 from genlearn.table.decoding import free_name
 from genlearn.table.derived import DerivedInputs
@@ -144,11 +145,6 @@ class TableModel(Model):
         return TableModel(schema, target, survey, Training(mass), (*parts, whole))
 
 
-def sample_size(width: int) -> int:
-    """How many rows are kept to learn from."""
-    return min(BUDGETS.chain_rows, max(BUDGETS.chain_cells // width, 10_000))
-
-
 def _reweighted(pick: Pick, block: Block) -> Block:
     """A rare class is sampled more densely, which its weights make up for."""
     rows = pick(block)
@@ -165,6 +161,10 @@ def _extent(survey: Survey) -> Floats:
     return np.array([low - (high - low) / 4, high + (high - low) / 4])
 
 
+def _learnt(learn: Callable[[Block], TableModel], at_once: bool, rows: Block) -> TableModel:
+    return learn(rows).settled() if at_once else learn(rows)
+
+
 def _same(rows: Block) -> Block:
     return rows
 
@@ -178,10 +178,25 @@ class TableLearner:
     links: Any = "auto"
     learner: ConditionalLearner = fit_conditional
     protector: Protector = dataclasses.field(default_factory=Protector)
+    effort: float = 1.0
+    min_count: int = 5
+
+    def __post_init__(self) -> None:
+        require_number("effort", self.effort, 0.1, 10)
+
+    def most_rows(self, width: int) -> int:
+        """How many rows of so many cells the trees learn from."""
+        return tree_rows(width, self.effort)
+
+    @property
+    def advised(self) -> Advised:
+        return Advised(self.learner, self.effort, self.min_count)
 
     def protecting(self, source: Source, min_count: int) -> "TableLearner":
         """The learner of that source, which learns nothing that fewer people hold."""
-        return dataclasses.replace(self, protector=Protector.of(source, min_count))
+        return dataclasses.replace(
+            self, protector=Protector.of(source, min_count), min_count=min_count
+        )
 
     def _links(self, source: Source, survey: Survey) -> Links:
         links = links_of(source, survey, self.links)
@@ -200,13 +215,24 @@ class TableLearner:
             safe.schema, safe.target, first.survey, Training(first.summary.mass), parts
         )
 
-    def sample(self, source: Source, sizes: Ints | None = None) -> Block:
-        """With rare levels pooled. `sizes` are those of the classes, if there are any."""
-        return self.protector.pooled(self._real_sample(source, sizes))
+    def on_rows(
+        self,
+        source: Source,
+        learn: Callable[[Block], TableModel],
+        pick: Callable[[Block], Block] | None = None,
+    ) -> TableModel:
+        """`learn` from all rows that the budget holds, with rare levels pooled.
 
-    def _real_sample(self, source: Source, sizes: Ints | None = None) -> Block:
+        Where they lie on a cluster, a worker learns every part, so that they need not travel.
+        """
+        pick = pick or pick_evenly(source, self.most_rows(len(source.schema.widths)), self.seed)
+        pooled = Mapped(source, self.protector.pooled)
+        return pooled.on_sample(functools.partial(_learnt, learn, source.is_remote), pick)
+
+    def _kept(self, source: Source, sizes: Ints | None = None) -> Block:
+        """What a predictor learns its other parts from. `sizes` are those of any classes."""
         sizes = np.array([source.n_rows, 0]) if sizes is None else sizes
-        size = sample_size(len(source.schema.widths))
+        size = kept_rows(len(source.schema.widths))
         pick = pick_at_most(sizes, size, 100, self.seed, size)
         return source.on_sample(_same, functools.partial(_reweighted, pick))
 
@@ -220,12 +246,11 @@ class TableLearner:
         columns: Sequence[Column] = (),
     ) -> Pools:
         """With `whole`, numbers get whole distributions. The first cells are those of `columns`."""
-        rows = self.protector.mask(at_most(rows, BUDGETS.filling_rows, self.seed + 3), widths)
+        rows = self.protector.mask(rows, widths)
         # With more columns than rows, trees would find nothing but chance.
         boosted = boosted & bool(self.trees) & (len(rows.cells) > len(boosted))
-        options = PoolOptions(
-            self.learner, boosted, whole, self.seed, n_threads, DerivedInputs.of(columns)
-        )
+        derived = DerivedInputs.of(columns)
+        options = PoolOptions(self.advised, boosted, whole, self.seed, n_threads, derived)
         return lazy_pools(rows, widths, options)
 
     def with_panel(self, model: TableModel, rows: Block, n_threads: int | None) -> TableModel:
@@ -239,14 +264,18 @@ class TableLearner:
         return dataclasses.replace(model, parts=(*model.parts, Deferred(PanelPools, fit)))
 
     def synthesizer_fitter(self, model: Model, n_threads: int | None) -> SynthesizerFitter:
-        options = self.learner, self.trees, self.seed, n_threads, self.protector.mask
+        options = self.advised, self.trees, self.seed, n_threads, self.protector.mask
         return SynthesizerFitter(model, *options)
 
     def _synthesizer(self, model: TableModel, rows: Block, n_threads: int | None) -> Synthesizer:
-        """Its rows also keep the formulas that a few training rows break."""
+        """Its rows also keep the links that a few training rows break."""
         if self.links is not None:
             with serial_blas():
-                links = with_usual_formulas(model.links, rows, model.schema, self.seed)
+                usual = usual_links(model.links, rows, model.schema, self.seed)
+            if self.protector.parts:
+                # These links were found among levels that are already pooled.
+                usual = protected_links(dataclasses.replace(self.protector, codes={}), usual, rows)
+            links = as_part([*model.links.rules, *usual.rules]) if usual.rules else model.links
             model = dataclasses.replace(model, parts=(links, *model.without(Links).parts))
         return self.synthesizer_fitter(model, n_threads)(rows)
 
@@ -275,8 +304,16 @@ class TableLearner:
         return dataclasses.replace(model, parts=(*model.parts, synthesizer, density, scale))
 
     def density(self, source: Source) -> TableModel:
-        model, rows, n_threads = self.surveyed(source), self.sample(source), source.n_threads
-        every = np.ones(len(source.schema.widths), bool)
+        model, n_threads = self.surveyed(source), source.n_threads
+        learn = functools.partial(self._density, model, n_threads)
+        if not has_key(source.schema):
+            return self.on_rows(source, learn)
+        # Other samples would cut long groups into stretches, and a history is needed whole.
+        size = self.most_rows(len(source.schema.widths))
+        return self.on_rows(source, learn, GroupSplit.of(source, size, 0.0, self.seed).pick)
+
+    def _density(self, model: TableModel, n_threads: int | None, rows: Block) -> TableModel:
+        every = np.ones(len(model.schema.widths), bool)
         pools = Deferred(
             Pools,
             functools.partial(
@@ -286,15 +323,10 @@ class TableLearner:
         model = self.completed(
             self.with_panel(with_first(pools, model), rows, n_threads), rows, n_threads
         )
-        if not has_key(source.schema):
+        if not has_key(model.schema):
             return model
-        if rows.stretches is not None:
-            size = sample_size(len(source.schema.widths))
-            rows = source.on_sample(_same, GroupSplit.of(source, size, 0.0, self.seed).pick)
-            rows = self.protector.pooled(rows)
-        fitter = self.synthesizer_fitter(model, n_threads)
-        histories = Deferred(Histories, functools.partial(fit_histories, fitter, rows))
-        return dataclasses.replace(model, parts=(*model.parts, histories))
+        fit = functools.partial(fit_histories, self.synthesizer_fitter(model, n_threads), rows)
+        return dataclasses.replace(model, parts=(*model.parts, Deferred(Histories, fit)))
 
     def with_importances(self, model: TableModel, rows: Block) -> TableModel:
         learn = functools.partial(fit_importances, model, rows, self.seed)
@@ -311,11 +343,13 @@ class TableLearner:
             raise ValueError(f"Only boosted trees can keep {option}. Allow them, or leave it out.")
         model = self.surveyed(source)
         sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
-        blend = fit_blend(self.protector.source(source), sizes, self.seed, self.trees, signs)
+        blend = fit_blend(
+            self.protector.source(source), sizes, self.advised, self.seed, self.trees, signs
+        )
         extent = _extent(model.survey)
         extent[:, source.schema.widths > 0] = [[-np.inf], [np.inf]]
         model = with_first(dataclasses.replace(blend, extent=extent), model)
-        rows = self.sample(source, sizes)
+        rows = self.protector.pooled(self._kept(source, sizes))
         return self.with_importances(self.completed(model, rows, source.n_threads), rows)
 
     def regressor(self, source: Source, loss: NumericLoss, monotone: Any = None) -> TableModel:
@@ -329,12 +363,14 @@ class TableLearner:
             dataclasses.replace(each, inputs=(*each.inputs, target))
             for each in (schema, source.schema)
         )
-        learner = DerivingLearner(self.learner, free_parts(schema, signs))
-        regression, survey, mass = fit_regression(safe, wide, loss, self.seed, learner, signs)
+        learner = DerivingLearner(self.advised, free_parts(schema, signs))
+        regression, survey, mass = fit_regression(
+            safe, wide, loss, self.seed, learner, self.effort, signs
+        )
         if self.protector.parts:
             moments = np.array([survey.low[d], *regression.moments[1:-1], survey.high[d]])
             regression = dataclasses.replace(regression, moments=moments)
-        rows, training = self._real_sample(source), Training(np.array([mass]))
+        rows, training = self._kept(source), Training(np.array([mass]))
         links = Deferred(Links, lambda: self._links(Blocks.of(rows, real, None), survey))
         whole = TableModel(wide, None, survey, training, (links, *self.protector.parts))
         pooled = self.protector.pooled(rows)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
+from genlearn.conditional.base import Advised
 from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.boosting import Examples, TreeSettings, boost
 from genlearn.conditional.forest import Forest
@@ -222,7 +223,7 @@ class HeldOutConditionals:
         kept = np.sort(np.random.default_rng(seed).permutation(n)[: BUDGETS.filling_rows])
         self.sampled, sample = kept, part_of(rows, kept)
         sample = sample._replace(cells=self._scores(sample.cells))
-        options = PoolOptions(fit_conditional, widths == 0, False, seed, n_threads)
+        options = PoolOptions(Advised(fit_conditional), widths == 0, False, seed, n_threads)
         learners = [
             GroupLearner(sample, widths, columns, options)
             for columns in Neighbours(sample, widths).groups()

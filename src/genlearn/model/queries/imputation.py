@@ -11,11 +11,11 @@ import numpy as np
 from genlearn.conditional.boosting import wants_trees
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import positions
-from genlearn.core.limits import COVARIANCE_COLUMNS, LimitError
+from genlearn.core.limits import COVARIANCE_COLUMNS, LimitError, kept_rows
 from genlearn.core.messages import show, show_all, suggest, warn
 from genlearn.core.options import require_choice, require_count, seed_of
 from genlearn.core.threads import ordered_map, serial_blas, thread_count
-from genlearn.io.sources.base import Blocks, Source, block_rows
+from genlearn.io.sources.base import Block, Blocks, Source, block_rows
 from genlearn.io.sources.meanings import stating, with_meanings
 from genlearn.io.sources.memory import as_target, side_column
 from genlearn.io.sources.opening import open_source
@@ -24,6 +24,7 @@ from genlearn.mixture.posterior import drawn_parameters
 from genlearn.model.abilities import Filler
 from genlearn.model.automatic.analysis import Analysis
 from genlearn.model.automatic.chained import Chains, proper_draws
+from genlearn.model.automatic.density import at_most
 from genlearn.model.automatic.multilevel import GroupChains
 from genlearn.model.automatic.neighbours import MOST_INPUTS
 from genlearn.model.automatic.panel import (
@@ -280,35 +281,39 @@ BRIEF_SEARCH: dict[str, Any] = {"n_init": 1, "max_iter": 4, "tol": 0}
 
 
 def fit_imputer(
-    source: Source, trees: bool, seed: int, fitted: TableModel | None = None, min_count: int = 1
+    source: Source, learner: TableLearner, fitted: TableModel | None = None, min_count: int = 1
 ) -> TableModel:
-    """The links, with pools if there are `trees` and enough rows, and a mixture.
+    """The links, with pools if the `learner` has trees and there are enough rows, and a mixture.
 
     `fitted` has the columns and links, if those are known. Pools and mixture are deferred.
     """
-    learner = TableLearner(seed, trees).protecting(source, min_count)
+    learner, n_threads = learner.protecting(source, min_count), source.n_threads
     model = fitted or learner.surveyed(source)
     widths = model.schema.widths
-    if (not trees or source.n_rows < _FEWEST_POOLED) and len(widths) <= MOST_INPUTS:
-        plain = fit_mixture(learner.protector.for_sums(source), MixtureOptions(), seed)
+    if (not learner.trees or source.n_rows < _FEWEST_POOLED) and len(widths) <= MOST_INPUTS:
+        plain = fit_mixture(learner.protector.for_sums(source), MixtureOptions(), learner.seed)
         parts = *plain.parts, model.links, *learner.protector.parts
         model = TableModel(plain.schema, None, model.survey, plain.training, parts, plain.summary)
-        keyed = has_panel(model.schema)
-        return (
-            learner.with_panel(model, learner.sample(source), source.n_threads) if keyed else model
-        )
-    rows = learner.sample(source)
-    boosted, columns = model.survey.empty > 0, model.schema.columns
-    pools = learner.pools(widths, rows, boosted, False, source.n_threads, columns)
+        with_panel = functools.partial(learner.with_panel, model, n_threads=n_threads)
+        return learner.on_rows(source, with_panel) if has_panel(model.schema) else model
+    return learner.on_rows(source, functools.partial(_pooled_imputer, learner, model, n_threads))
+
+
+def _pooled_imputer(
+    learner: TableLearner, model: TableModel, n_threads: int | None, rows: Block
+) -> TableModel:
+    widths, boosted, columns = model.schema.widths, model.survey.empty > 0, model.schema.columns
+    pools = learner.pools(widths, rows, boosted, False, n_threads, columns)
     form: dict[str, Any] = {"covariance": "diagonal"} if len(widths) > MOST_INPUTS else {}
     options = MixtureOptions(**BRIEF_SEARCH | form)
 
     def mixture() -> Mixture:
-        masked = Blocks.of(learner.protector.masked(rows), model.schema, None)
-        return fit_mixture(masked, options, seed).mixture
+        some = at_most(rows, kept_rows(len(widths)), learner.seed)
+        masked = Blocks.of(learner.protector.masked(some), model.schema, None)
+        return fit_mixture(masked, options, learner.seed).mixture
 
     parts = pools, Deferred(Mixture, mixture), model.links, *learner.protector.parts
-    return learner.with_panel(dataclasses.replace(model, parts=parts), rows, source.n_threads)
+    return learner.with_panel(dataclasses.replace(model, parts=parts), rows, n_threads)
 
 
 def completed(
@@ -321,6 +326,7 @@ def completed(
     kinds: Any = None,
     group: Any = "auto",
     time: Any = "auto",
+    effort: float = 1.0,
 ) -> tuple[Any, Model]:
     """What `impute` returns, and the model of the table's columns."""
     # Best guesses that changed from call to call would serve nobody.
@@ -334,9 +340,12 @@ def completed(
     reading = stating(Reading(group=group, time=time), kinds)
     with contextlib.closing(open_source(table, None, None, reading, n_threads)) as opened:
         source = with_meanings(opened, kinds, quoting=True)
-        model = TableLearner(seed).surveyed(source)
+        learner = TableLearner(seed, effort=effort)
+        model = learner.surveyed(source)
         if guessing := draws is None and bool(model.survey.empty.any()):
-            model = fit_imputer(source, wants_trees(trees), seed, model)
+            model = fit_imputer(
+                source, dataclasses.replace(learner, trees=wants_trees(trees)), model
+            )
     rows = Rows(model, table, n_threads)
     if guessing:
         return fill_rows(rows), model
@@ -356,6 +365,7 @@ def impute(
     group: Any = "auto",
     time: Any = "auto",
     kinds: Any = None,
+    effort: float = 1.0,
     n_threads: int | None = None,
 ) -> Any:
     """Fill a table's empty cells, from what its other cells and rows say of them.
@@ -379,6 +389,8 @@ def impute(
     group, time : "auto", None or a column
         The key of the person that a row belongs to, and what puts a person's rows in order. Cells
         are then filled from that person's other rows too, and draws keep their dependence.
+    effort : float
+        From 0.1 to 10: about how many times as long the trees of best guesses may take.
     n_threads : int, optional
         By default, one for each core. No result depends on it.
 
@@ -398,4 +410,4 @@ def impute(
             "fit into memory, pass table.compute()."
         )
     opened = table if is_scan(table) else open_table(table)
-    return completed(opened, draws, rng, trees, n_threads, analysis, kinds, group, time)[0]
+    return completed(opened, draws, rng, trees, n_threads, analysis, kinds, group, time, effort)[0]

@@ -17,7 +17,7 @@ from genlearn.io.sources.base import Block, Blocks, Mapped, Surveyor, part_of, u
 from genlearn.io.sources.meanings import with_meanings
 from genlearn.io.sources.opening import open_source
 from genlearn.model.automatic.neighbours import Neighbours
-from genlearn.model.automatic.table import TableLearner, sample_size
+from genlearn.model.automatic.table import TableLearner
 from genlearn.model.histories.sequences import SequenceFitter, Sequences
 from genlearn.model.model import Model
 from genlearn.model.protection.links import with_masked_gaps, without_rare_result
@@ -359,7 +359,7 @@ class RelatedFitter:
         if table.main is not None:
             choosing = self._choosing(table, mask)
             return dataclasses.replace(table, choosing=choosing, rows=self._rows(table, mask))
-        share = sample_size(len(model.schema.widths)) / table.n_rows
+        share = self.learner.most_rows(len(model.schema.widths)) / table.n_rows
         some = part_of(rows, uniform(np.arange(table.n_rows), learner.seed) < share)
         synthesizer = learner.synthesizer_fitter(model, self.n_threads)(some)
         return dataclasses.replace(table, model=model.adding(synthesizer))

@@ -11,7 +11,7 @@ import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner
 from genlearn.conditional.bins import NumberBins
-from genlearn.conditional.boosted import ConditionalRecipe
+from genlearn.conditional.boosted import ConditionalRecipe, mean_folds
 from genlearn.conditional.boosting import FOLDS, TreeSettings
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
@@ -211,6 +211,9 @@ class Drawing:
     from `labels`, which are NaN where there is none.
     """
 
+    # The values that the next step's conditional has already given, if it has.
+    ahead: list[Floats] | None = None
+
     def __init__(
         self,
         layout: WideLayout,
@@ -237,7 +240,7 @@ class Drawing:
         j, conditional = step.cell, step.value
         if conditional is None:
             return np.full(len(self.seen[at]), np.nan)
-        x = self.drawn(conditional, at)
+        x = self.ahead.pop() if self.ahead else self.drawn(conditional, at)
         x = x if step.margin is None else step.margin.apply(x, self.rng)
         for order, place in self.layout.slacks.items():
             if place == conditional.column:
@@ -308,10 +311,10 @@ class Drawing:
 
 # Up to so many rows every fold is held out in turn, since none can be spared.
 _FEW_ROWS = 300
-_SOME_ROWS, _MANY_ROWS = 1000, 5000
+_SOME_ROWS, _MANY_ROWS, _ROWS_A_LEAF = 1000, 5000, 1500
+# Every column has a fit, so each gets less than a model of one target would.
+_EXAMPLES, _RIDGE_ROWS, _ENCODED_ROWS = 60_000, 5000, 30_000
 _MANY_LEVELS, _MOST_LEVELS, _FEW_VALUES = 8, 60, 32
-# The fewest and the most drawn rows on which margins are matched.
-_MATCHED = 8000, 24_000
 
 
 class Task(NamedTuple):
@@ -410,6 +413,7 @@ def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Con
     few = width or len(np.unique(values)) <= _FEW_VALUES
     # Few bins make few examples, which leaves time for larger trees.
     leaves = 63 if few and len(values) >= _MANY_ROWS else 31
+    leaves = int(np.clip(len(values) / _ROWS_A_LEAF, leaves, 255))
     # Small leaves would learn the rows of a short table, or of a rare level, by heart.
     least = 60 if len(values) < _SOME_ROWS or widest_input > _MOST_LEVELS else 20
     trees = TreeSettings(
@@ -417,11 +421,22 @@ def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Con
         num_leaves=leaves,
         min_data_in_leaf=least,
         num_iterations=200 if last else 100,
+        max_bin=255 if last or len(values) >= _ENCODED_ROWS else 127,
         folds=folds,
     )
     return ConditionalRecipe(
-        mean=TreeSettings(learning_rate=0.15, num_iterations=400) if last and not few else None,
+        mean=TreeSettings(
+            learning_rate=0.15,
+            num_iterations=400,
+            num_leaves=leaves,
+            folds=max(mean_folds(len(values)), 3),
+        )
+        if last and not few
+        else None,
         trees=trees,
+        examples=max(_EXAMPLES, 2 * len(values)) * (1 + last),
+        ridge_rows=max(_RIDGE_ROWS, min(len(values) // 4, ConditionalRecipe.ridge_rows)),
+        encoded=len(values) >= _ENCODED_ROWS,
     )
 
 
@@ -464,30 +479,14 @@ def fit_chain(
     return Chain(tuple(ChainStep(j, **fields[j]) for j in order), tasks, total)
 
 
-def with_margins(
-    chain: Chain, layout: WideLayout, rows: Block, limits: Limits, rng: np.random.Generator
-) -> tuple[ChainStep, ...]:
-    """The steps, each matched on rows that those before it have drawn."""
-    n = len(rows.cells)
-    weights = np.ones(n) if rows.weights is None else rows.weights
-    size = int(np.clip(4 * n, *_MATCHED))
-    labels = rng.choice(rows.cells[:, LABEL], size, p=weights / weights.sum())
-    drawing = Drawing(layout, layout.capped(limits), True, labels, rng)
-    real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
-    steps = []
-    with progress.task("Matching each column's distribution", len(chain.steps)) as advance:
-        for step in chain.steps:
-            steps.append(matched(step, drawing, real.get(step.cell), weights))
-            advance()
-    return tuple(steps)
-
-
 def matched(step: ChainStep, drawing: Drawing, real: Floats | None, weights: Floats) -> ChainStep:
     """Take the step in `drawing`, with a margin for `real`, its conditional's training values."""
     open_rows = drawing.prepare(step)
     if real is not None and step.value and isinstance(step.value.bins, NumberBins):
-        drawn, told = drawing.drawn(step.value, open_rows), ~np.isnan(real)
-        margin = margin_of(step.value.bins, real[told], weights[told], drawn, drawing.rng)
-        step = dataclasses.replace(step, margin=margin)
+        drawn, told = drawing.drawn(step.value), ~np.isnan(real)
+        margin = margin_of(
+            step.value.bins, real[told], weights[told], drawn[open_rows], drawing.rng
+        )
+        step, drawing.ahead = dataclasses.replace(step, margin=margin), [drawn]
     drawing.settle(step)
     return step

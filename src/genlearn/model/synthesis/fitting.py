@@ -95,7 +95,7 @@ def with_spikes(layout: WideLayout, cells: Floats) -> WideLayout:
 
 
 # The fewest and the most drawn rows on which the chain is matched to the real ones.
-_CHAIN_ROWS = 8000, 24_000
+_CHAIN_ROWS = 8000, 16_000
 
 
 def _with_margins(
@@ -104,7 +104,7 @@ def _with_margins(
     """The steps, each matched on rows that those before it have drawn; and those wide rows."""
     n = len(rows.cells)
     weights = np.ones(n) if rows.weights is None else rows.weights
-    size = int(np.clip(4 * n, *_CHAIN_ROWS))
+    size = int(np.clip(1.5 * n, *_CHAIN_ROWS))
     labels = rng.choice(rows.cells[:, LABEL], size, p=weights / weights.sum())
     drawing = Drawing(layout, layout.capped(limits), True, labels, rng)
     real = {task.cell: task.of(rows.cells) for task in chain.tasks if task.field == "value"}
@@ -116,8 +116,9 @@ def _with_margins(
     return tuple(steps), drawing.seen
 
 
-# The chain and the mixture are compared on about so many held-out rows.
-_JUDGING_ROWS = 1500
+# The chain and the mixture are compared on about so many held-out rows, for which the mixture
+# learns from so many others. Where it is the better, a few thousand show that.
+_JUDGING_ROWS, _JUDGED_MIXTURE_ROWS = 1500, 3000
 
 
 def _units(rows: Floats, layout: WideLayout, limits: Limits) -> Floats:
@@ -154,7 +155,7 @@ class SynthesizerFitter:
         folds, gain = folds_of(rows, FOLDS, rng), 0.0
         for fold in range(min(-(-_JUDGING_ROWS * FOLDS // n), FOLDS)):
             if len((held := part_of(rows, folds == fold)).cells):
-                rest = part_of(rows, folds != fold)
+                rest = at_most(part_of(rows, folds != fold), _JUDGED_MIXTURE_ROWS, self.seed)
                 mixture = fit_density(widths[drawn], self.model.priors, rest, rng)
                 gains = held_out_log_prob(mixture, held, units[drawn], rng) - chain.log_prob
                 gain += float(gains.sum() if held.weights is None else gains @ held.weights)
@@ -192,5 +193,8 @@ class SynthesizerFitter:
             if is_auto(self.trees) and self.mixture_is_better(chain, fewer, widths, units):
                 return synthesizer
             steps, drawn = _with_margins(chain, layout, wide, limits, rng)
-            calibration = fit_calibration(wide, drawn, widths, layout.width, self.mask.min_count)
-        return dataclasses.replace(synthesizer, chain=steps, calibration=calibration)
+            some = at_most(wide, BUDGETS.kept_rows, self.seed + 1)
+            calibration = fit_calibration(some, drawn, widths, layout.width, self.mask.min_count)
+        return dataclasses.replace(
+            synthesizer, chain=steps, calibration=calibration, n_rows=len(wide.cells)
+        )

@@ -28,19 +28,20 @@ _COMMON, _TRIAL_ROWS = 0.002, (1000, 4000, 32_000)
 _MOST_ROUNDS, _LEAST_ROUND, _LARGEST_ROUND = 500, 256, 32_768
 
 
-@record("synthesizer")
+@record("synthesizer", n_rows=">=0")
 @dataclass(frozen=True, eq=False)
 class Synthesizer(RowDrawer):
     """Draws from the `chain` if there is one, and else from `mixture`, a density of wide rows.
 
     The mixture has exact conditionals, so it also meets conditions too rare for the chain.
-    The `calibration` chooses among the chain's rows.
+    The `calibration` chooses among the chain's rows. The chain learnt from `n_rows`, if known.
     """
 
     layout: WideLayout
     mixture: Mixture
     chain: tuple[ChainStep, ...] = ()
     calibration: Calibration | None = None
+    n_rows: int = 0
 
     def check(self, widths: Ints, n_classes: int) -> None:
         self.layout.check(widths, n_classes)
@@ -55,7 +56,8 @@ class Synthesizer(RowDrawer):
         return dataclasses.replace(self, mixture=self.mixture.with_priors(priors))
 
     def facts(self) -> dict[str, Any]:
-        return {"generator": self.generator} if len(self.mixture.priors) == 1 else {}
+        seen = {"rows_learnt_from": self.n_rows} if self.n_rows else {}
+        return {"generator": self.generator} | seen if len(self.mixture.priors) == 1 else {}
 
     @property
     def generator(self) -> str:
