@@ -13,6 +13,7 @@ from genlearn.core.kernels.compiling import read_only
 from genlearn.mixture.factors import CellFactor, take_columns
 from genlearn.mixture.joint import Joint
 from genlearn.mixture.kernels.conditionals import mask_rows, pool_prefixes
+from genlearn.table.meanings.codes import is_empty
 
 # So many terms stay in cache while every order goes over them.
 _CACHED_TERMS = 2**17
@@ -33,7 +34,8 @@ class Prefixes:
 
     @classmethod
     def of(cls, cells: Floats, orders: Ints) -> Self:
-        missing = np.isnan(cells).reshape(len(cells), -1, orders.shape[1])
+        # A code such as -999 is a NaN, but models learn from it.
+        missing = is_empty(cells).reshape(len(cells), -1, orders.shape[1])
         return cls(cells, np.asarray(~missing.all(axis=1)), orders)
 
     def through(self, view: Callable[[Floats], Floats]) -> Self:

@@ -43,6 +43,20 @@ def test_sampled_shares_toward_a_class_add_up(monkeypatch):
         model.explain(rows, toward="brich")
 
 
+def test_a_code_gets_its_own_share_in_a_wide_table():
+    rng = np.random.default_rng(0)
+    table, coded = pd.DataFrame(rng.normal(size=(400, 11))).add_prefix("x"), rng.random(400) < 0.2
+    table["pay"] = np.where(coded, -999, rng.integers(20, 90, 400))
+    model = gl.AutoClassifier(trees=False, random_state=0)
+    with pytest.warns(UserWarning, match="-999 for a code"):
+        model.fit(table, rng.random(400) < np.where(coded, 0.95, 0.1))
+    rows = table[coded][:3]
+    shares = model.explain(rows, toward=True)
+    assert_allclose(shares.sum(axis=1), logit(model.predict_proba(rows)[:, 1]))
+    assert set(shares.idxmax(axis=1)) == {"pay"}
+    assert set(model.reasons(rows, n=1).reason_1) == {"pay is -999"}
+
+
 @pytest.mark.parametrize(
     "model",
     [
