@@ -22,8 +22,9 @@ _LEAST_MASKED = 2048
 
 @dataclass(frozen=True, eq=False)
 class Prefixes:
-    """Each line of `orders` is an order of the columns. A flag is revealed with its column.
+    """Each line of `orders` is an order of the columns. A cell is revealed with its column.
 
+    `columns` has each cell's column: a flag, or a date's weekday, shares it with another cell.
     A row has a prefix for each order and each column that is `seen` (n, columns), since an empty
     one changes nothing. Scores have a column a prefix: by order, then by row, then by length.
     """
@@ -31,12 +32,20 @@ class Prefixes:
     cells: Floats
     seen: Bools
     orders: Ints
+    columns: Ints
 
     @classmethod
     def of(cls, cells: Floats, orders: Ints) -> Self:
         # A code such as -999 is a NaN, but models learn from it.
         missing = is_empty(cells).reshape(len(cells), -1, orders.shape[1])
-        return cls(cells, np.asarray(~missing.all(axis=1)), orders)
+        columns = np.arange(cells.shape[1]) % orders.shape[1]
+        return cls(cells, np.asarray(~missing.all(axis=1)), orders, columns)
+
+    def with_parts(self, parts: list[Floats], sources: list[int]) -> Self:
+        """With further cells, each worked out from the cell that `sources` names."""
+        cells = np.ascontiguousarray(np.column_stack([self.cells, *parts]))
+        columns = np.append(self.columns, self.columns[sources])
+        return dataclasses.replace(self, cells=cells, columns=columns)
 
     def through(self, view: Callable[[Floats], Floats]) -> Self:
         """The same prefixes under a map that takes each cell by itself."""
@@ -52,11 +61,11 @@ class Prefixes:
     @cached_property
     def _ranks(self) -> Ints:
         """Where each cell comes in each order."""
-        return np.tile(self.orders.argsort(axis=1), self.cells.shape[1] // self.orders.shape[1])
+        return np.ascontiguousarray(self.orders.argsort(axis=1)[:, self.columns])
 
     def observed_share(self) -> Floats:
-        (n, width), (orders, rows, steps) = self.cells.shape, self.places
-        counts = (~np.isnan(self.cells)).reshape(n, -1, self.orders.shape[1]).sum(axis=1)
+        width, (orders, rows, steps) = self.cells.shape[1], self.places
+        counts = ~np.isnan(self.cells) @ np.eye(self.orders.shape[1])[self.columns]
         return np.asarray(counts[:, self.orders].cumsum(axis=2)[rows, orders, steps] / width)
 
     def scored(self, score: Callable[[Floats], Floats]) -> Floats:
@@ -76,8 +85,8 @@ class Prefixes:
         if len(factor.columns) == cells.shape[1] == d:
             return factor_terms
         terms = terms.copy()
-        for kept in (factor.columns < d, factor.columns >= d):
-            terms[:, factor.columns[kept] % d] += factor_terms[:, kept]
+        for at, column in enumerate(self.columns[factor.columns]):
+            terms[:, column] += factor_terms[:, at]
         return terms
 
     def class_log_prob(self, joint: Joint) -> Floats:

@@ -60,6 +60,11 @@ class DerivedInputs:
             if part.drawn or not only_drawn
         ]
 
+    @property
+    def sources(self) -> list[int]:
+        """The cell that each of `parts` is taken from."""
+        return [j for j, meaning in self.pairs for _ in meaning.parts()]
+
     def widened(self, cells: Floats) -> Floats:
         return np.ascontiguousarray(np.column_stack([cells, *self.parts(cells)])) if self else cells
 

@@ -76,6 +76,21 @@ def test_one_pass_along_an_order_scores_each_prefix_as_a_row(model):
     assert_allclose(found - found[0], expected - expected[0], atol=1e-8)
 
 
+def test_one_pass_along_an_order_takes_dates_codes_and_constraints():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 2)), columns=["debt", "age"])
+    table["pay"] = np.where(rng.random(400) < 0.2, -999, rng.integers(20, 90, 400))
+    table["day"] = np.datetime64("2020-01-01") + rng.integers(900, size=400)
+    risk = table.debt + table.age + 2 * (table.pay < 0) + 2 * (table.day.dt.day_of_week > 4)
+    model = gl.AutoClassifier(monotone={"debt": 1}, random_state=0)
+    with pytest.warns(UserWarning, match="-999 for a code"):
+        scorer = model.fit(table, risk + rng.logistic(size=400) > 1)._fitted.scorer
+    cells = model._rows(table[:25].mask(rng.random((25, 4)) < 0.2)).encoder.cells(slice(25))
+    prefixes = Prefixes.of(cells, np.array([rng.permutation(4) for _ in range(3)]))
+    found, expected = scorer.prefix_scores(prefixes), prefixes.scored(scorer.class_scores)
+    assert_allclose(found - found[0], expected - expected[0], atol=1e-8)
+
+
 @pytest.mark.parametrize(
     "method", ["predict", "predict_log_proba", "decide", "explain", "value_of_information"]
 )
