@@ -1,5 +1,6 @@
 """`python -m benchmarks [NAME...]`: the benchmarks behind the manual's headline figures."""
 
+import os
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from tests.support import DATA
 LARGER, NUMERIC = DATA / "larger", DATA / "regression"
 RUNS = {
     "speed": [[]],
+    "features": [[]],
     "accuracy": [[DATA / "classification"]],
     "tables": [
         ["classify", LARGER],
@@ -16,10 +18,13 @@ RUNS = {
         ["impute", LARGER, NUMERIC],
     ],
 }
+# Idle threads of BLAS and OpenMP spin, which would count as processor time.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 
 for name in sys.argv[1:] or RUNS:
     for arguments in RUNS.get(name, [[]]):
         if arguments and not DATA.exists():
             print(f"{name} needs the public tables: set GENLEARN_DATA to their folder.")
             break
-        subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)
+        command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
+        subprocess.run(command, check=True, env=ONE_THREAD | os.environ)

@@ -1,11 +1,10 @@
 """Costs by row, budgets, explanations, and what asking the right questions saves.
 
-python -m benchmarks.decisions [costs] [explain] [error] [ask] [--data FOLDER] [--cpu]
+python -m benchmarks.decisions [costs] [explain] [error] [ask] [--data FOLDER]
 """
 
 import argparse
 import os
-import time
 from pathlib import Path
 from unittest import mock
 
@@ -22,18 +21,7 @@ from genlearn.model.queries import explanations
 PIMA_LOSS = {"neg": {"neg": 0, "pos": 1}, "pos": {"neg": 3, "pos": 0}}
 
 
-def processor_race(*calls, repeats=3):
-    """`race` in processor time, for a machine that is busy with other work."""
-
-    def seconds(call):
-        start = time.process_time()
-        call()
-        return time.process_time() - start
-
-    return np.min([[seconds(call) for call in calls] for _ in range(repeats)], axis=0)
-
-
-def costs(timer, _):
+def costs(_):
     rng, n = np.random.default_rng(0), 1_000_000
     bad = rng.random(n) < 0.3
     table = pd.DataFrame(rng.normal(size=(n, 10)) + 0.4 * bad[:, None]).add_prefix("x")
@@ -46,22 +34,22 @@ def costs(timer, _):
         "costs by row": lambda: model.decide(table, by_row),
         "costs by row and a budget": lambda: model.decide(table, by_row, budget={"deny": 0.2}),
     }
-    times = timer(*calls.values())
+    times = race(*calls.values())
     rows = zip(calls, map(duration, times), (f"{own / times[0]:.2f}" for own in times), strict=True)
     print_table(["a million decisions with", "time", "against a fixed loss"], rows)
 
 
-def _explained(timer, name, X, y):
+def _explained(name, X, y):
     model = gl.AutoClassifier(random_state=0, n_threads=1).fit(X, y)
     holes = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)[:4000]
     calls = model.predict_proba, model.explain, model.explain
     tables = holes, holes[:96], X[:96]
-    times = timer(*(lambda f=f, rows=rows: f(rows) for f, rows in zip(calls, tables, strict=True)))
+    times = race(*(lambda f=f, rows=rows: f(rows) for f, rows in zip(calls, tables, strict=True)))
     unit, *each = (own / len(rows) for own, rows in zip(times, tables, strict=True))
     return [name, X.shape[1], duration(unit), *(f"{own / unit:.0f}" for own in each)]
 
 
-def explain(timer, data):
+def explain(data):
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=4000)
     hidden = rng.normal(size=(3, 8))[y] * 0.5 + rng.normal(size=(4000, 8))
@@ -76,7 +64,7 @@ def explain(timer, data):
             table = pd.read_csv(path)
             tables[name] = table.iloc[:, :-1].to_numpy(float), table.iloc[:, -1]
     header = ["table", "columns", "predict_proba a row, 30% holes", "explain, 30% holes", "whole"]
-    print_table(header, (_explained(timer, name, *own) for name, own in tables.items()))
+    print_table(header, (_explained(name, *own) for name, own in tables.items()))
 
 
 def _plain_orders(d, rng):
@@ -103,7 +91,7 @@ def _errors(name, X, y):
     return [name, d, "every subset" if d <= 13 else "600 orders", *ratios]
 
 
-def error(_, data):
+def error(data):
     names = "wine", "breast_cancer", "sonar"
     tables = {name: pd.read_csv(data / "classification" / f"{name}.csv") for name in names}
     rows = (
@@ -140,7 +128,7 @@ def interview(estimator, table, repeats=20):
     return totals
 
 
-def ask(_, data):
+def ask(data):
     table = pd.read_csv(data / "classification" / "pima.csv")
     models = gl.NaiveBayes(), gl.GaussianDiscriminant(), gl.AutoClassifier(random_state=0)
     rows = (
@@ -159,11 +147,10 @@ def main():
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("GENLEARN_DATA", "../shared/data")
     )
-    parser.add_argument("--cpu", action="store_true", help="compare processor time")
     options = parser.parse_args()
     print_machine()
     for name in options.parts:
-        parts[name](processor_race if options.cpu else race, options.data)
+        parts[name](options.data)
 
 
 if __name__ == "__main__":

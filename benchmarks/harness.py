@@ -2,25 +2,42 @@
 
 import os
 import platform
+import resource
 import statistics
+import subprocess
+import sys
 import time
 from importlib.metadata import version
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[1] / "src"
 
 
-def race(*calls, repeats=5, loops=1):
+def race(*calls, repeats=5, loops=1, clock=time.process_time):
     """The median seconds of each call, after a warm-up. They take turns, to share any noise."""
     for call in calls:
         call()
     times = [[] for _ in calls]
     for _ in range(repeats):
-        for call, own in zip(calls, times, strict=True):
-            # A peer's BLAS threads spin for a while after it returns, and would slow the next.
-            time.sleep(0.15)
-            start = time.perf_counter()
+        for call, seconds in zip(calls, times, strict=True):
+            start = clock()
             for _ in range(loops):
                 call()
-            own.append((time.perf_counter() - start) / loops)
-    return [statistics.median(own) for own in times]
+            seconds.append((clock() - start) / loops)
+    return [statistics.median(seconds) for seconds in times]
+
+
+def time_command(*arguments, source=SOURCE):
+    """The processor's and the clock's seconds for one command of the genlearn in `source`."""
+    command = [sys.executable, "-m", "genlearn", *map(str, arguments)]
+    # An installed package has its bytecode, and so should this one.
+    environment = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    done = subprocess.run(command, check=False, capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return sum(after[:2]) - sum(before[:2]), time.perf_counter() - began
 
 
 def duration(seconds):

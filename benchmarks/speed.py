@@ -222,6 +222,7 @@ def scaling():
                     functools.partial(getattr(two, step), X, *rest),
                     functools.partial(getattr(two, step), *(a[: N // 10] for a in (X, *rest))),
                     functools.partial(getattr(one, step), X, *rest),
+                    clock=time.perf_counter,
                 )
                 yield [f"{name} {step}", f"{whole / tenth:.1f}x", f"{single / whole:.2f}x"]
 

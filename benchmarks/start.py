@@ -5,40 +5,27 @@ python -m benchmarks.start OTHER/src [TABLE.csv TARGET]
 Each version trains its own models, and predicts 1,000 rows with its kernels and bytecode cached.
 """
 
-import os
-import resource
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import duration, print_machine, print_table
-
-SOURCE = Path(__file__).parents[1] / "src"
-
-
-def run(source, *arguments):
-    """The processor's and the clock's seconds for one command."""
-    command = [sys.executable, "-m", "genlearn", *map(str, arguments)]
-    # An installed package has its bytecode, and so should both of these.
-    environment = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env=environment)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return sum(after[:2]) - sum(before[:2]), time.perf_counter() - began
+from benchmarks.harness import SOURCE, duration, print_machine, print_table, time_command
 
 
 def compare(kind, sources, data, target, rows, repeats=5):
     models = [rows.with_name(f"{kind}{at}.json") for at in range(2)]
     for source, model in zip(sources, models, strict=True):
-        run(source, "train", data, "-t", target, "--model", kind, "--folds", 0, "-o", model)
+        options = "-t", target, "--model", kind, "--folds", 0, "-o", model
+        time_command("train", data, *options, source=source)
     turns = [
-        [run(source, "predict", model, rows) for source, model in zip(sources, models, strict=True)]
+        [
+            time_command("predict", model, rows, source=source)
+            for source, model in zip(sources, models, strict=True)
+        ]
         for _ in range(repeats + 1)
     ]
     cells = [kind]

@@ -63,9 +63,9 @@ def child(job, path):
             models[job]().fit(gl.scan_table(file), "outcome")
 
     run(path.with_stem("small"))
-    start = time.perf_counter()
+    start = time.process_time()
     run(path)
-    print(json.dumps([time.perf_counter() - start, peak_bytes()]))
+    print(json.dumps([time.process_time() - start, peak_bytes()]))
 
 
 def measure(job, path):
