@@ -127,3 +127,20 @@ def test_a_dominant_value_and_being_empty_have_chances_of_their_own(sizes):
     assert_allclose(np.exp(learnt.log_prob())[zero], ((1 - held.empty) * held.mass(0, 0))[zero])
     with pytest.raises(ValueError, match="hurdle"):
         dataclasses.replace(conditional, hurdle=len(conditional.bins.shares)).check(WIDTHS)
+
+
+def test_the_ridge_sees_both_kinds_of_rows_that_take_turns():
+    rng = np.random.default_rng(0)
+    later = np.arange(1000) % 2
+    cells = np.column_stack([later, 5 * later + rng.normal(size=1000)])
+    recipe = ConditionalRecipe(trees=None, ridge_rows=500)
+    conditional = fit_conditional(cells, np.array([2, 0]), 1, recipe=recipe).conditional
+    assert_allclose(conditional.forecast(cells[:2]).mean(), [0, 5], atol=0.3)
+
+
+def test_a_few_long_groups_all_count_although_the_mean_asks_for_two_folds():
+    cells, groups = table("normal", 400), np.arange(400) // 40
+    cells[groups == 3, 1] = np.nan
+    recipe = ConditionalRecipe(empty=True, mean=TreeSettings(folds=2), trees=None)
+    conditional = fit_conditional(cells, WIDTHS, 1, recipe=recipe, groups=groups).conditional
+    assert conditional.empty == pytest.approx(0.1)

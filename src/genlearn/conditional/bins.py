@@ -248,19 +248,23 @@ def _shares(mass: Floats) -> Floats:
 
 
 def level_bins(
-    codes: Floats, weights: Floats, width: int, profile: Floats, stride: int = 1
+    codes: Floats,
+    weights: Floats,
+    width: int,
+    profile: Floats,
+    profiled: Ints | slice = slice(None),
 ) -> LevelBins:
     """Order the levels so that every halving parts those whose rows differ most in `profile`.
 
-    That has one row in every `stride`.
+    That has only the rows `profiled`.
     """
     from scipy.sparse import csr_array
 
     membership = csr_array(
         (weights, (codes.astype(np.int64), np.arange(len(codes)))), (width, len(codes))
     )
-    mass, profiled = membership.sum(axis=1), membership[:, ::stride]
-    means = profiled @ profile / (profiled.sum(axis=1)[:, None] + 2)
+    mass, members = membership.sum(axis=1), membership[:, profiled]
+    means = members @ profile / (members.sum(axis=1)[:, None] + 2)
     shares = _shares(np.where(mass > 0, mass, 0.1))
     levels, pending = np.arange(width), [(0, width, np.ones(profile.shape[1]))]
     while pending and profile.shape[1]:

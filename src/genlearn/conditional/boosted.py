@@ -37,7 +37,7 @@ from genlearn.conditional.start import (
     matched,
     with_tails,
 )
-from genlearn.core.arrays import Bools, Floats, Ints, require_indices
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample, require_indices
 from genlearn.core.folds import folds_by_value, thinned
 from genlearn.core.records import record
 from genlearn.core.threads import serial_blas
@@ -138,7 +138,7 @@ _LEAST_ROWS = 2 * FOLDS
 _CHOICES = 3
 # Fewer rows have so few bins that these alone don't show the noise.
 _FEW_ROWS = 150
-_ROWS_FOR_AXES, _CENTRED_ROWS = 4000, 2500
+_ROWS_FOR_AXES, _CENTRED_ROWS, _MANY_GROUPS = 4000, 2500, 30
 # The commonest levels of a category, up to so many, each have a statistic in a target encoding.
 _ENCODED_LEVELS = 3
 # The gamma likelihood needs every miss to be above zero. This is in typical misses.
@@ -203,7 +203,7 @@ class _Rows(NamedTuple):
     original: Bools
     places: Ints
 
-    def part(self, chosen: Bools | Ints | slice) -> "_Rows":
+    def part(self, chosen: Bools | Ints) -> "_Rows":
         return _Rows(*(array[chosen] for array in self))  # type: ignore[arg-type]
 
     @property
@@ -317,13 +317,14 @@ class _ConditionalFitter:
         return np.pad(given, (0, len(self.widths) - len(given)))
 
     @cached_property
-    def stride(self) -> int:
-        return max(-(-len(self.seen.values) // self.recipe.ridge_rows), 1)
+    def sampled(self) -> Ints:
+        """Which of the rows `seen` the ridge has."""
+        return jittered_sample(len(self.seen.values), self.recipe.ridge_rows)
 
     @cached_property
     def few(self) -> _Rows:
-        """Those that the ridge has."""
-        return self.seen.part(slice(None, None, self.stride))
+        whole = len(self.sampled) == len(self.seen.values)
+        return self.seen if whole else self.seen.part(self.sampled)
 
     @cached_property
     def ridge(self) -> Ridge | None:
@@ -348,12 +349,11 @@ class _ConditionalFitter:
         values, weights = (
             array[self.seen.original] for array in (self.seen.values, self.seen.weights)
         )
+        if width > 2 and self.ridge is not None:
+            profiled = self.sampled[self.few.original]
+            return level_bins(values, weights, width, self.ridge.profile(len(profiled)), profiled)
         if width:
-            ridge = self.ridge if width > 2 else None
-            profile = np.empty((len(values), 0))
-            if ridge is not None:
-                profile = ridge.profile(int(self.few.original.sum()))
-            return level_bins(values, weights, width, profile, 1 if ridge is None else self.stride)
+            return level_bins(values, weights, width, np.empty((len(values), 0)))
         # A column with no value is always empty, so any one value can stand for its others.
         if not len(values):
             values, weights = np.zeros(1), np.ones(1)
@@ -364,12 +364,12 @@ class _ConditionalFitter:
         if not (self.recipe.linear and len(bins.cuts)) or self.ridge is None:
             return []
         found = axes(bins, self.seen.values, self.seen.weights)
-        pairs = ((axis, axis.scores[:: self.stride]) for axis in found)
+        pairs = ((axis, axis.scores[self.sampled]) for axis in found)
         return [_Linear(axis, scores, self.ridge.fit(scores)) for axis, scores in pairs]
 
     def losses(self, bins: OrderedBins, tried: list[_Linear]) -> Floats:
         """The mean log loss of the rows' bins under each regression, out of fold."""
-        some = slice(None, None, 1 + len(self.few.values) // _ROWS_FOR_AXES)
+        some = jittered_sample(len(self.few.values), _ROWS_FOR_AXES)
         rows, losses, search = self.few.part(some), [], None
         if self.recipe.spread is not None:
             # A few noisy rows would otherwise pass for long tails, and bend the axis for all.
@@ -397,7 +397,7 @@ class _ConditionalFitter:
         """A row of a fold that the mean's trees never held out has a centre of NaN."""
         rows, seen, settings = self.rows, self.seen, self.recipe.mean
         # Were the centres of missing cells not made alike to the last digit, trees would see which.
-        if self.stride == 1 and self.filled.all():
+        if self.few is seen and self.filled.all():
             straight = linear.held_out
         else:
             straight = _by_fold(linear.by_fold, rows.features, rows.folds)
@@ -405,7 +405,7 @@ class _ConditionalFitter:
             return _Centred(axis, linear.mean, None, straight, straight)
         # A level's effect has taken in its rows' noise, which an encoding would seem to reverse.
         assert self.ridge is not None
-        in_sample = self.stride == 1 and (
+        in_sample = self.few is seen and (
             len(self.widths) == len(self.inputs) or not self.ridge.wide
         )
         start = linear.values.T if in_sample else straight[self.filled]
@@ -590,6 +590,12 @@ def _with_copies(rows: _Rows, recipe: ConditionalRecipe, rng: np.random.Generato
     return copied
 
 
+def _are_few(groups: Ints) -> bool:
+    """Whether so few groups hold most rows that some folds can't stand for the others."""
+    sizes = np.unique(groups, return_counts=True)[1]
+    return bool(len(groups) ** 2 < _MANY_GROUPS * (sizes @ sizes))
+
+
 def fit_conditional(
     cells: Floats,
     widths: Ints,
@@ -613,8 +619,10 @@ def fit_conditional(
     used = np.flatnonzero((weights > 0) & (recipe.empty | ~np.isnan(cells[:, column])))
     x, values, weights = cells[np.ix_(used, inputs)], cells[used, column], weights[used]
     weights = weights / weights.mean() if len(used) else weights
+    members = None if groups is None else groups[used]
+    if recipe.mean and members is not None and _are_few(members):
+        recipe = dataclasses.replace(recipe, mean=dataclasses.replace(recipe.mean, folds=FOLDS))
     if folds is None:
-        members = None if groups is None else groups[used]
         folds = folds_by_value(values, FOLDS, rng, members)
         if recipe.mean is None and recipe.trees and recipe.trees.folds == 1:
             folds = thinned(folds, FOLDS, rng, members)

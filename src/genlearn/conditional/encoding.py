@@ -17,7 +17,15 @@ from typing import NamedTuple
 import numpy as np
 
 from genlearn.conditional.boosting import FOLDS
-from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices, require_shape
+from genlearn.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    jittered_sample,
+    ratio,
+    require_indices,
+    require_shape,
+)
 from genlearn.core.records import record
 
 # A category with more levels than this is too fine for trees to take level by level.
@@ -143,7 +151,8 @@ class TargetEncoding:
 
 def _cuts(x: Floats) -> tuple[Floats, bool]:
     """Halfway between neighbouring values, and whether those are so few that all are parted."""
-    values, counts = np.unique(x[~np.isnan(x)][:: 1 + len(x) // _ROWS_FOR_CUTS], return_counts=True)
+    some = x[jittered_sample(len(x), _ROWS_FOR_CUTS)]
+    values, counts = np.unique(some[~np.isnan(some)], return_counts=True)
     halfway = values[:-1] / 2 + values[1:] / 2
     if len(values) <= _NUMBER_BINS:
         return np.asarray(halfway), True

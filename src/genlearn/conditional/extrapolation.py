@@ -6,7 +6,7 @@ import numpy as np
 
 from genlearn.conditional.start import Additive, Effect
 from genlearn.conditional.variogram import wandering
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Floats, Ints, jittered_sample
 
 # Slopes are fitted on about so many rows.
 _ENOUGH = 4000
@@ -58,7 +58,9 @@ def extrapolated(
         rows = np.flatnonzero(~np.isnan(x))
         if not len(rows) or (low := x[rows].min()) == (high := x[rows].max()):
             continue
-        rows = np.append(rows[:: 1 + len(rows) // _ENOUGH], [np.nanargmin(x), np.nanargmax(x)])
+        rows = np.append(
+            rows[jittered_sample(len(rows), _ENOUGH)], [np.nanargmin(x), np.nanargmax(x)]
+        )
         rows, span = np.unique(rows), high - low
         rows = rows[np.argsort(x[rows])]
         partial = residuals[rows] + (effects[j](x[rows]) if j in effects else 0)

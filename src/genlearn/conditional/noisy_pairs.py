@@ -7,7 +7,7 @@ import numpy as np
 
 from genlearn.conditional.spread import SpreadSearch
 from genlearn.conditional.start import Additive, Effect
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Floats, Ints, jittered_sample
 
 _LEAST_GROUP, _MOST_PAIRS = 8, 3
 # In more rows, any group that matters is large enough for trees.
@@ -40,7 +40,7 @@ class _PairScan:
     def __init__(
         self, features: Floats, widths: Ints, weights: Floats, inputs: Ints, shares: Floats
     ) -> None:
-        self.rows = slice(None, None, 1 + len(weights) // _MOST_ROWS)
+        self.rows = jittered_sample(len(weights), _MOST_ROWS)
         self.weights, features = weights[self.rows], features[self.rows]
         self.conditions = [
             (j, effect) for j in inputs for effect in _conditions(features[:, j], widths[j], shares)

@@ -11,7 +11,14 @@ from genlearn.conditional.bins import NumberBins, OrderedBins
 from genlearn.conditional.boosting import FOLDS
 from genlearn.conditional.encoding import MANY_LEVELS, random_effects
 from genlearn.conditional.forest import Forest
-from genlearn.core.arrays import Floats, Ints, ratio, require_indices, require_shape
+from genlearn.core.arrays import (
+    Floats,
+    Ints,
+    jittered_sample,
+    ratio,
+    require_indices,
+    require_shape,
+)
 from genlearn.core.records import record
 
 
@@ -150,7 +157,7 @@ def _number_terms(j: int, x: Floats, bent: bool) -> _Terms | None:
     values = np.column_stack([*lines, ramps] if bent and len(inner) > 2 else lines)
     kinds = np.minimum(np.arange(values.shape[1]), _BEND)
     design = _Terms(j, knots, np.vstack([values, values[:1]]), kinds).of(
-        seen[:: 1 + len(seen) // 4000]
+        seen[jittered_sample(len(seen), 4000)]
     )
     scales = np.where(kinds < _BEND, np.maximum(design.std(axis=0), 0.01), 1.0)
     values = np.vstack([(values - design.mean(axis=0)) / scales, np.zeros(len(kinds))])

@@ -10,6 +10,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: ArrayLike = 0.0) -> Floats:
     """`top / bottom` where `bottom` is positive, and `otherwise` where it is not."""
@@ -26,6 +28,17 @@ def safe_log(x: ArrayLike) -> Floats:
 
 def rounded_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
+
+
+def jittered_sample(n: int, most: int) -> Ints:
+    """At most `most` of `n` positions in ascending order, one from each run of equal length.
+
+    Every k-th row would miss whole kinds of row where those take turns, as before and after do.
+    Multiples of the golden ratio keep in step with no period, and need no seed.
+    """
+    starts = np.arange(0, n, step := max(-(-n // most), 1))
+    shares = np.arange(len(starts)) * _GOLDEN_RATIO % 1
+    return np.asarray(starts + shares * np.minimum(step, n - starts) // 1, np.int64)
 
 
 def pad(array: Floats, *shape: int) -> Floats:

@@ -14,16 +14,12 @@ from genlearn.distributions.likelihood.profile import normal_point
 from genlearn.estimators.base import FittedModel
 from genlearn.estimators.classifier import require_classes, require_target
 from genlearn.estimators.on_dask import rowwise
-from genlearn.io.sources.base import Block
+from genlearn.io.sources.base import as_is
 from genlearn.io.tables import open_table
 from genlearn.model.classical.threshold import ThresholdRule, class_costs, fit_threshold
 from genlearn.model.model import Model
 from genlearn.model.queries.quality import Truth
 from genlearn.table.schema import Column, Reading
-
-
-def _every_row(block: Block) -> Block:
-    return block
 
 
 class ThresholdClassifier(ClassifierMixin, FittedModel):
@@ -123,9 +119,7 @@ class ThresholdClassifier(ClassifierMixin, FittedModel):
                     "or drop them."
                 )
             facts = source.schema, target, self._costs(target), directions
-            return self._adopt(
-                source.on_sample(functools.partial(fit_threshold, *facts), _every_row)
-            )
+            return self._adopt(source.on_sample(functools.partial(fit_threshold, *facts), as_is))
 
     @rowwise
     def decision_function(self, X: Any) -> Floats:

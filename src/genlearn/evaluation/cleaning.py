@@ -14,7 +14,7 @@ from genlearn.core.messages import Display, Displayed, held_warnings, show
 from genlearn.core.options import seed_of
 from genlearn.core.threads import serial_blas, thread_count
 from genlearn.io.reading import scan_table
-from genlearn.io.sources.base import Block, pick_evenly
+from genlearn.io.sources.base import pick_evenly
 from genlearn.io.sources.meanings import stating, with_meanings
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
@@ -70,10 +70,6 @@ class Cleaning(Displayed):
         return Display(self.verdict, table.header, table.rows, table.remarks, table.left)
 
 
-def _whole(block: Block) -> Block:
-    return block
-
-
 def judged(
     data: Any, rng: Seed, n_threads: int | None, kinds: Any = None, **keys: Any
 ) -> tuple[Table, Judge]:
@@ -94,7 +90,7 @@ def judged(
         # Codes are listed among the changes, and need no warning besides.
         with held_warnings():
             source = with_meanings(opened, kinds)
-        rows = source.on_sample(_whole, pick_evenly(source, source.n_rows, 0))
+        rows = source.sample(pick_evenly(source, source.n_rows, 0))
     # Read by the schema, a file keeps the columns that it was told to ignore.
     table = open_table(data, source.schema)
     with serial_blas(), np.errstate(over="ignore", under="ignore"):

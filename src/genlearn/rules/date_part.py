@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample
 from genlearn.core.messages import show, suggest
 from genlearn.core.records import record
 from genlearn.rules.base import (
@@ -260,7 +260,7 @@ def find_date_parts(columns: Columns, known: Sequence[Link]) -> list[DatePart]:
     found, settled = list[DatePart](), {link.derived for link in known}
     for date in filter(columns.is_date, columns.numbers):
         told = np.flatnonzero(~np.isnan(columns.rows[:, date]))
-        some = columns.rows[told[:: len(told) // _SCREENED_ROWS + 1]]
+        some = columns.rows[told[jittered_sample(len(told), _SCREENED_ROWS)]]
         seconds = _local_seconds(some[:, date], *_clock(columns, date))
         for part, of in PARTS.items():
             order = np.argsort(parts := of(seconds), kind="stable")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample
 from genlearn.core.records import record
 from genlearn.rules.base import (
     Columns,
@@ -396,11 +396,11 @@ def find_identities(columns: Columns, known: Sequence[Link]) -> list[Identity]:
 def _dependent_sets(columns: Columns, numbers: Ints) -> Iterator[list[int]]:
     """Sets of these cells, each once, in which the last is nearly a sum of the others."""
     missing = np.isnan(columns.rows[:, numbers])
-    sets, tried = column_sets(missing[:: len(missing) // 4000 + 1]), set()
+    sets, tried = column_sets(missing[jittered_sample(len(missing), 4000)]), set()
     for places in sets:
         most = max(int(_BUDGET / len(sets) / len(places) ** 2), 3 * len(places))
         at = np.flatnonzero(~missing[:, places].any(axis=1))
-        x = columns.rows[np.ix_(at[:: len(at) // most + 1], numbers[list(places)])]
+        x = columns.rows[np.ix_(at[jittered_sample(len(at), most)], numbers[list(places)])]
         varies = np.ptp(x, axis=0) > 0 if len(x) else np.zeros(len(places), bool)
         for needed in dependent_columns(x[:, varies], _TIGHT) if varies.sum() > 1 else ():
             cells = numbers[list(places)][varies][needed].tolist()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints, require_shape
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample, require_shape
 from genlearn.core.levels import positions
 from genlearn.core.records import record
 from genlearn.rules.base import LABEL, Columns, Link, Statement, beyond_chance, kind_of_link
@@ -135,7 +135,7 @@ def _stands_out(columns: Columns, link: OftenEqual) -> bool:
 
 def _screened(columns: Columns, cells: list[int]) -> Floats:
     """For each pair of the cells, the share of a few rows in which they are equal."""
-    some = columns.rows[:: len(columns.rows) // _SCREENED_ROWS + 1, cells]
+    some = columns.rows[jittered_sample(len(columns.rows), _SCREENED_ROWS)][:, cells]
     shared: dict[object, int] = {}
     for values, j in zip(some.T, cells, strict=True):
         told, (seen, _, counts) = ~np.isnan(values), columns.distinct(j)

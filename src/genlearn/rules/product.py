@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample
 from genlearn.core.formulas import FormulaError, evaluate
 from genlearn.core.records import record
 from genlearn.rules.base import (
@@ -405,7 +405,7 @@ def find_products(columns: Columns, known: Sequence[Link]) -> list[Product]:
     repeats = {link.derived for link in known if link.coarsens}
     repeats |= {link.derived for link in formulas if len(link.cells) == 2}
     cells = [j for j in columns.numbers if j not in repeats and not columns.is_date(j)]
-    some, tried = columns.rows[:: len(columns.rows) // _SEARCHED_ROWS + 1], set()
+    some, tried = columns.rows[jittered_sample(len(columns.rows), _SEARCHED_ROWS)], set()
     found = list[Product]()
     for factors in _factors(columns, cells) if len(cells) > 1 else ():
         for powers in _candidates(some, factors):

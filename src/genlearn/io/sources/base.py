@@ -79,6 +79,10 @@ def add_up(parts: Iterable[_Sum], steps: int | None = None) -> _Sum:
         return functools.reduce(add, parts)
 
 
+def as_is(block: Block) -> Block:
+    return block
+
+
 class Source(ABC):
     """Rows to learn from. `target` has the classes as its levels, or is None."""
 
@@ -110,6 +114,10 @@ class Source(ABC):
         A source whose rows lie elsewhere calls it there, so that only its result travels.
         """
         return function(joined(self.reduce(functools.partial(_listed, pick))))
+
+    def sample(self, pick: Callable[[Block], Block] = as_is) -> Block:
+        """What `pick` keeps of each block, in this process."""
+        return self.on_sample(as_is, pick)
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the source keeps between folds."""

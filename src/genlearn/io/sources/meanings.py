@@ -126,7 +126,7 @@ def _without_rare_codes(source: Source, columns: Mapping[int, Column]) -> Iterat
     yield from (column for j, column in columns.items() if j not in coded)
     if not coded:
         return
-    rows = source.on_sample(_same, pick_evenly(source, _NAMING_ROWS, 0))
+    rows = source.sample(pick_evenly(source, _NAMING_ROWS, 0))
     people = np.asarray(rows.rows if rows.owners is None else rows.owners)
     for j, column in coded.items():
         codes = next(meaning for meaning in column.meanings if isinstance(meaning, Codes))
@@ -135,10 +135,6 @@ def _without_rare_codes(source: Source, columns: Mapping[int, Column]) -> Iterat
         named = codes.keeping(np.array(counts) >= _FEWEST_NAMED)
         meanings = tuple(named if meaning is codes else meaning for meaning in column.meanings)
         yield dataclasses.replace(column, meanings=meanings)
-
-
-def _same(rows: Block) -> Block:
-    return rows
 
 
 def _tell(columns: Iterable[Column]) -> None:

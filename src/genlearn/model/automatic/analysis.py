@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample
 from genlearn.core.messages import show
 from genlearn.table.design import Levels
 from genlearn.table.formulas import Formula
@@ -170,7 +170,7 @@ def shown_analysis(
 
     `design` has an intercept, and at `places` the standardised terms of a completion of `cells`.
     """
-    some = slice(None, None, len(cells) // _SEARCHED_ROWS + 1)
+    some = jittered_sample(len(cells), _SEARCHED_ROWS)
     search = _Search(~np.isnan(cells[some]), widths, design[some], places)
     numbers = [
         j

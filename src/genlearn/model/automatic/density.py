@@ -15,6 +15,7 @@ from genlearn.core.threads import serial_blas
 from genlearn.io.sources.base import Block, class_sizes, part_of, pick_at_most
 from genlearn.mixture.candidates import Fitted, Local, Partition, ViewedRows
 from genlearn.mixture.factors import Tabulated
+from genlearn.mixture.factors.base import Factor
 from genlearn.mixture.joint import Joint
 from genlearn.mixture.starts import quick_means
 from genlearn.mixture.transforms import Warp, normal_scores
@@ -180,22 +181,33 @@ def fit_density(
         return Mixture(stacked(scores, widths, priors, rng, links or Links()), warp)
 
 
-def by_level(mixture: Mixture, cell: int, priors: Floats) -> Mixture:
-    """The density of the other cells, with the levels of the category `cell` as its classes."""
-    joint, warp = mixture.joint, mixture.warp
-    factor = next(factor for factor in joint.factors if cell in factor.columns)
-    assert isinstance(factor, Tabulated)
-    shares = factor.of_column(factor.columns.tolist().index(cell)).T * joint.weights + 1e-300
-    # Each component is repeated for each level, except where it has next to none of it.
+def with_classes(
+    mixture: Mixture, cell: int, priors: Floats, chances: Floats, fewer: Factor, warp: Warp | None
+) -> Mixture:
+    """The density of the other cells, where `cell` gives the classes with these `chances`.
+
+    Those are (classes, components). `fewer` is the cell's factor without it, and so is `warp`.
+    """
+    joint = mixture.joint
+    shares = chances * joint.weights + 1e-300
+    # Each component is repeated for each class, except where it has next to none of it.
     owners, kept = np.nonzero(shares >= 1e-3 * shares.max(axis=1, keepdims=True))
     weights = shares[owners, kept] / np.bincount(owners, shares[owners, kept])[owners]
 
     def renumbered(part: Any) -> Any:
         return dataclasses.replace(part, columns=part.columns - (part.columns > cell))
 
+    rest = (x for x in (*joint.factors, fewer) if len(x.columns) and cell not in x.columns)
+    factors = tuple(renumbered(part.stacked([], kept)) for part in rest)
+    return Mixture(Joint(priors, owners, weights, factors), warp and renumbered(warp))
+
+
+def by_level(mixture: Mixture, cell: int, priors: Floats) -> Mixture:
+    """The density of the other cells, with the levels of the category `cell` as its classes."""
+    factor = next(factor for factor in mixture.joint.factors if cell in factor.columns)
+    assert isinstance(factor, Tabulated)
     others = factor.columns != cell
     tables = factor.probabilities[:, others.repeat(factor.widths)].copy()
     fewer = Tabulated(factor.columns[others], factor.widths[others], tables)
-    rest = [part for part in (*joint.factors, fewer) if part is not factor and len(part.columns)]
-    factors = tuple(renumbered(part.stacked([], kept)) for part in rest)
-    return Mixture(Joint(priors, owners, weights, factors), warp and renumbered(warp))
+    chances = factor.of_column(int(others.argmin())).T
+    return with_classes(mixture, cell, priors, chances, fewer, mixture.warp)

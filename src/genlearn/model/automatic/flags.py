@@ -9,9 +9,9 @@ import numpy as np
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.records import record
 from genlearn.mixture.factors import Gaussian
-from genlearn.mixture.joint import Joint
 from genlearn.mixture.transforms import Warp
 from genlearn.model.abilities import ClassScorer
+from genlearn.model.automatic.density import with_classes
 from genlearn.model.automatic.pools import PooledColumn
 from genlearn.model.density import Mixture
 from genlearn.table.meanings.flag import Flag
@@ -48,8 +48,7 @@ class FlagScorer(ClassScorer):
         return {"blend": self.weights()}
 
     def class_scores(self, cells: Floats) -> Floats:
-        seen, opinions = self.column._seen(cells)
-        chance = self.column.pool.guess(seen, self.column.at, opinions).clip(_SUREST, 1 - _SUREST)
+        chance = self.column.guess(cells).clip(_SUREST, 1 - _SUREST)
         return np.log([(1 - chance) / (1 - self.share), chance / self.share])
 
 
@@ -61,9 +60,6 @@ def by_flag(mixture: Mixture, cell: int, priors: Floats) -> Mixture:
     curve = warp.curves[warp.columns.tolist().index(cell)]
     others = factor.columns != cell
     zeros = factor.cdf(int(others.argmin()), curve.upper[:1])[:, 0]
-    shares = np.array([zeros, 1 - zeros]) * joint.weights + 1e-300
-    owners, kept = np.nonzero(shares >= 1e-3 * shares.max(axis=1, keepdims=True))
-    weights = shares[owners, kept] / np.bincount(owners, shares[owners, kept])[owners]
     spread = (
         {"covariance": factor.covariance[:, others][:, :, others]}
         if isinstance(factor, Gaussian)
@@ -71,13 +67,6 @@ def by_flag(mixture: Mixture, cell: int, priors: Floats) -> Mixture:
     )
     fields = {"columns": factor.columns[others], "mean": factor.mean[:, others]} | spread
     fewer = dataclasses.replace(factor, **{k: np.ascontiguousarray(x) for k, x in fields.items()})
-    factors = tuple(
-        dataclasses.replace(part.stacked([], kept), columns=part.columns - (part.columns > cell))
-        for part in (*joint.factors, fewer)
-        if part is not factor and len(part.columns)
-    )
-    columns = warp.columns[warp.columns != cell]
     curves = tuple(other for other in warp.curves if other is not curve)
-    return Mixture(
-        Joint(priors, owners, weights, factors), Warp(columns - (columns > cell), curves)
-    )
+    rest = Warp(warp.columns[warp.columns != cell], curves)
+    return with_classes(mixture, cell, priors, np.array([zeros, 1 - zeros]), fewer, rest)

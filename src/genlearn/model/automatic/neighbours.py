@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints, ratio
+from genlearn.core.arrays import Floats, Ints, jittered_sample, ratio
 from genlearn.io.sources.base import Block, part_of
 from genlearn.mixture.starts import coordinates
 
@@ -22,7 +22,7 @@ class Neighbours:
     @cached_property
     def association(self) -> Floats:
         """For each two cells, the largest squared correlation of their values or common levels."""
-        rows = part_of(self.rows, slice(None, None, -(-len(self.rows.cells) // _SCREENED_ROWS)))
+        rows = part_of(self.rows, jittered_sample(len(self.rows.cells), _SCREENED_ROWS))
         parts = [
             coordinates(rows._replace(cells=rows.cells[:, [j]]), self.widths[[j]])[:, : width or 1]
             for j, width in enumerate(self.widths.tolist())

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample, ratio, require_indices
 from genlearn.core.records import record
 from genlearn.io.sources.base import Block
 from genlearn.mixture.starts import coordinates
@@ -186,7 +186,7 @@ def has_panel(schema: Schema) -> bool:
 def _share(rows: Block, widths: Ints, j: int, summaries: list[Floats]) -> float:
     """By how far least squares gains from a number's `summaries`, which also blur the mixtures."""
     usable = np.flatnonzero(~np.isnan([rows.cells[:, j], *summaries]).any(axis=0))
-    usable = usable[:: 1 + len(usable) // _JUDGED_ROWS]
+    usable = usable[jittered_sample(len(usable), _JUDGED_ROWS)]
     if widths[j] or len(widths) < 2 or len(usable) < _FEWEST_JUDGED:
         return 1.0
     others, y = np.delete(rows.cells[usable], j, axis=1), rows.cells[usable, j]

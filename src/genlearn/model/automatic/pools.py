@@ -16,7 +16,14 @@ from genlearn.conditional.derived import DerivingLearner
 from genlearn.conditional.forecast import Forecast
 from genlearn.conditional.forest import Forest
 from genlearn.core import progress
-from genlearn.core.arrays import Bools, Floats, Ints, require_indices, require_shape
+from genlearn.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    jittered_sample,
+    require_indices,
+    require_shape,
+)
 from genlearn.core.folds import folds_by_value, folds_of
 from genlearn.core.limits import BUDGETS
 from genlearn.core.records import record
@@ -278,6 +285,11 @@ class PooledColumn(ClassScorer):
         seen = np.insert(cells.take(self.inputs, axis=1), self.at, np.nan, axis=1)
         return seen, next(iter(self.group.opinions(seen, {self.at: np.arange(len(seen))})))
 
+    def guess(self, cells: Floats) -> Floats:
+        """A number's mean, or the likeliest level."""
+        seen, opinions = self._seen(cells)
+        return np.asarray(self.pool.guess(seen, self.at, opinions))
+
     def class_scores(self, cells: Floats) -> Floats:
         seen, opinions = self._seen(cells)
         return np.ascontiguousarray(self.pool.scores(seen, self.at, opinions))
@@ -461,7 +473,9 @@ class GroupLearner:
                 learner = DerivingLearner(
                     options.learner, options.derived.among(self.columns[last])
                 )
-                learnt = learner(*real, None, self.weights, recipe, options.seed)
+                learnt = learner(
+                    *real, None, self.weights, recipe, options.seed, groups=self.rows.groups
+                )
                 pool = dataclasses.replace(pool, complete=learnt.conditional)
                 recipe = dataclasses.replace(quick, copies=0, whole=True)
             learnt = self._learner(j)(*table, None, weights, recipe, options.seed, groups=groups)
@@ -500,7 +514,7 @@ class GroupLearner:
             rest = None, self.weights, recipe, self.options.seed
             learnt = self._learner(j)(cells, self.widths, j, *rest, groups=self.rows.groups)
             rows = np.intersect1d(rows, learnt.held) if len(learnt.held) else rows
-        rows = rows[:: -(-len(rows) // max(_MOST_PROBABILITIES // len(shares), 100))]
+        rows = rows[jittered_sample(len(rows), max(_MOST_PROBABILITIES // len(shares), 100))]
         observed, codes = observed_share(self.cells[rows]) - 1 / d, self.cells[rows, j].astype(int)
         # The mixtures share no lean, so the offsets are kept at zero.
         by_row = np.zeros(len(rows)), codes, self.weights[rows], np.log(shares), rows

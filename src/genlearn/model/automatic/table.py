@@ -165,10 +165,6 @@ def _learnt(learn: Callable[[Block], TableModel], at_once: bool, rows: Block) ->
     return learn(rows).settled() if at_once else learn(rows)
 
 
-def _same(rows: Block) -> Block:
-    return rows
-
-
 @dataclass(frozen=True, eq=False)
 class TableLearner:
     """The options of a fit. `trees` is False, True or "auto", and `links` is that option."""
@@ -202,7 +198,7 @@ class TableLearner:
         links = links_of(source, survey, self.links)
         if not (links.rules and self.protector.parts):
             return links
-        rows = source.on_sample(_same, pick_evenly(source, BUDGETS.link_search_rows, self.seed))
+        rows = source.sample(pick_evenly(source, BUDGETS.link_search_rows, self.seed))
         return protected_links(self.protector, links, rows)
 
     def surveyed(self, source: Source) -> TableModel:
@@ -234,7 +230,7 @@ class TableLearner:
         sizes = np.array([source.n_rows, 0]) if sizes is None else sizes
         size = kept_rows(len(source.schema.widths))
         pick = pick_at_most(sizes, size, 100, self.seed, size)
-        return source.on_sample(_same, functools.partial(_reweighted, pick))
+        return source.sample(functools.partial(_reweighted, pick))
 
     def pools(
         self,

@@ -11,7 +11,7 @@ import numpy as np
 from genlearn.conditional.base import Conditional, ConditionalLearner
 from genlearn.conditional.bins import NumberBins, number_bins
 from genlearn.core import progress
-from genlearn.core.arrays import Bools, Floats, Ints, require_indices
+from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample, require_indices
 from genlearn.core.records import record
 from genlearn.io.sources.base import Block
 from genlearn.model.automatic.neighbours import Neighbours
@@ -154,10 +154,8 @@ class Transition:
         lags, ahead = context.lags(self.column), rows[:, context.progress.ahead] / stride
         previous, anchor = rows[:, lags.previous], rows[:, lags.anchor]
         if len(at := np.flatnonzero((ahead <= GUIDED_STEPS) & ~np.isnan(previous + anchor))):
-            tried = self._proposed(rows[at.repeat(GUIDED_CANDIDATES)], context, stride, rng, False)[
-                0
-            ]
-            tried = tried.reshape(len(at), -1)
+            repeated = rows[at.repeat(GUIDED_CANDIDATES)]
+            tried = self._proposed(repeated, context, stride, rng, False)[0].reshape(len(at), -1)
             chosen = chosen_moves(tried, previous[at], anchor[at], ahead[at], rng)
             x[at] = tried[np.arange(len(at)), chosen]
 
@@ -269,7 +267,7 @@ def _recurrence(x: Floats, rows: Floats, terms: list[int], nominal: bool) -> Rec
     whole = np.flatnonzero(told & ~np.isnan(rows[:, others]).any(axis=1))
     if len(whole) < _LEAST_STEPS + len(others):
         return None
-    some = whole[:: len(whole) // _SCREENED_ROWS + 1]
+    some = whole[jittered_sample(len(whole), _SCREENED_ROWS)]
     design = rows[some][:, others]
     fitted = np.linalg.lstsq(design - design.mean(axis=0), change[some] - change[some].mean())[0]
     # One term alone comes first, since least squares splits a weight among equal terms.
@@ -400,7 +398,7 @@ class TransitionFitter:
             self.effort,
         )
         at = np.flatnonzero(used)
-        some = cells[at[:: len(at) // _SCREENED_ROWS + 1]][:, inputs]
+        some = cells[at[jittered_sample(len(at), _SCREENED_ROWS)]][:, inputs]
         varied = np.fmax.reduce(some) > np.fmin.reduce(some)
         chosen = np.array(inputs)[
             varied | (np.isnan(some).any(axis=0) != np.isnan(some).all(axis=0))

@@ -1,7 +1,7 @@
 """Counts by person, which add up over blocks: who holds each level, and each number's extremes.
 
 A person is a group of rows, the rows that share a detail, or else a row.
- Whole weights are frequencies.
+Whole weights are frequencies.
 """
 
 from dataclasses import dataclass

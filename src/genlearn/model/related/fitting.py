@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from genlearn.core import progress
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Floats, Ints, jittered_sample
 from genlearn.core.levels import positions
 from genlearn.core.messages import held_warnings, show, suggest, warn
 from genlearn.io.sources.base import Block, Blocks, Mapped, Surveyor, part_of, uniform
@@ -73,10 +73,6 @@ class _PersonMask(Mask):
 
     def groups(self, rows: Block) -> Ints | None:
         return self.people[rows.groups] if self.by_group else None
-
-
-def _same(rows: Block) -> Block:
-    return rows
 
 
 def _of_people(people: Ints, block: Block) -> Block:
@@ -154,7 +150,7 @@ class RelatedFitter:
             protector = Protector.of(source, self.min_count, structure)
             learner = dataclasses.replace(self.learner, protector=protector)
             model: Model = learner.surveyed(source)
-            rows = learner.protector.pooled(source.on_sample(_same, _same))
+            rows = learner.protector.pooled(source.sample())
         return learner, model.adding(identifiers_of(frame, model.schema, len(frame))), rows
 
     def _scope(self, key: ForeignKey, lineage: dict[str, Ints]) -> str | None:
@@ -261,8 +257,8 @@ class RelatedFitter:
         d = rows.inherited.shape[1]
         inputs = {j for rule in crossing.rules for j in rule.cells if j < d}
         if table.main is not None:
-            step = -(-len(rows.cells) // _LEARNT_ROWS)
-            block = _block(np.hstack([rows.inherited[::step], rows.cells[::step]]))
+            some = jittered_sample(len(rows.cells), _LEARNT_ROWS)
+            block = _block(np.hstack([rows.inherited[some], rows.cells[some]]))
             association = Neighbours(block, rows.widths).association
             above = len(self.real[table.main.key.parent].widths)
             strength = association[:d, d:].max(axis=1)
