@@ -617,7 +617,7 @@ def fit_conditional(
     inputs, rng = np.asarray(inputs, dtype=np.int64), np.random.default_rng(seed)
     weights = np.ones(len(cells)) if weights is None else weights
     used = np.flatnonzero((weights > 0) & (recipe.empty | ~np.isnan(cells[:, column])))
-    x, values, weights = cells[np.ix_(used, inputs)], cells[used, column], weights[used]
+    values, weights = cells[used, column], weights[used]
     weights = weights / weights.mean() if len(used) else weights
     members = None if groups is None else groups[used]
     if recipe.mean and members is not None and _are_few(members):
@@ -628,7 +628,9 @@ def fit_conditional(
             folds = thinned(folds, FOLDS, rng, members)
     else:
         folds = folds[used]
-    rows = _Rows(x, values, weights, folds, np.ones(len(used), bool), used)
+    rows = _Rows(
+        cells[np.ix_(used, inputs)], values, weights, folds, np.ones(len(used), bool), used
+    )
     with serial_blas():
         encodings = _encodings(rows, widths[inputs], int(widths[column]), recipe, groups)
         rows = _with_copies(rows, recipe, rng)

@@ -28,6 +28,8 @@ _LEAST_PATIENCE = 5
 _MANY_EXAMPLES = 150_000
 # Thresholds are placed on at least so many.
 _BINNED_EXAMPLES, _COARSE_BINS = 8000, 16
+# With that many, a run that still gains after steps of this total length doubles its leaves.
+_DOUBLING_LENGTH, MOST_LEAVES = 5.0, 255
 _SHORTEST_STEP, _LONGEST_STEP = 0.01, 0.6
 _METRICS = {"binary": "binary_logloss", "regression": "l2", "gamma": "gamma"}
 
@@ -94,8 +96,6 @@ class TreeSettings:
     grouped: bool = True
     cautious: bool = False
     monotone: tuple[int, ...] = ()
-    feature_fraction: float = 1.0
-    max_delta_step: float = 4.0
 
     def with_effort(self, effort: float) -> "TreeSettings":
         """For about `effort` times the time, by more and shorter steps."""
@@ -140,10 +140,9 @@ def _parameters(objective: str, settings: TreeSettings, seed: int) -> dict[str, 
         "num_leaves": settings.num_leaves,
         "min_data_in_leaf": settings.min_data_in_leaf,
         "feature_fraction_bynode": settings.feature_fraction_bynode,
-        "feature_fraction": settings.feature_fraction,
         "lambda_l2": settings.lambda_l2,
         # A step of least squares can't overshoot, and the search for splits is quicker uncapped.
-        "max_delta_step": 0.0 if objective == "regression" else settings.max_delta_step,
+        "max_delta_step": 0.0 if objective == "regression" else 4.0,
         "min_data_per_group": settings.min_data_in_leaf,
         "max_cat_to_onehot": 4 if settings.grouped else 2**30,
         "max_bin": settings.max_bin,
@@ -208,11 +207,15 @@ class _Booster:
             0,
             max(round(1.5 / self.settings.learning_rate), _LEAST_PATIENCE),
         )
+        leaves = self.settings.num_leaves
+        period = round(_DOUBLING_LENGTH / self.settings.learning_rate)
         for done in range(1, self.settings.num_iterations + 1):
             # Real gains are greatest at first, so a run that has had few needs less patience.
             waited = self.settings.cautious and done - best > _LEAST_PATIENCE + best // 2
             if waited or done - best > patience:
                 break
+            if not done % period and len(held) >= _MANY_EXAMPLES // 3 and leaves < MOST_LEAVES:
+                booster.reset_parameter({"num_leaves": (leaves := min(2 * leaves, MOST_LEAVES))})
             # A round adds no tree if its root was offered only useless features. The next may.
             booster.update()
             advance()

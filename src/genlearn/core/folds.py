@@ -6,7 +6,7 @@ import numpy as np
 
 from genlearn.core.arrays import Floats, Ints
 
-_ENOUGH_HELD = 20_000
+_ENOUGH_HELD = 10_000
 
 
 def held_out_counts(strata: Ints, counts: Ints, n_folds: int, rng: np.random.Generator) -> Ints:

@@ -20,8 +20,8 @@ REGRESSION = "regression: gl.AutoRegressor, or --model regression"
 class Budgets:
     """The most rows, and of a wide table cells, that each learner takes as its sample."""
 
-    # All that boosted trees learn from: 1.6 GB, of which a fit holds a few copies.
-    tree_cells: int = 200_000_000
+    # All that boosted trees learn from: 1.2 GB. A fit holds about seven times that.
+    tree_cells: int = 150_000_000
     # What a classifier or regressor keeps, to learn later how to draw, fill and score rows.
     kept_rows: int = 100_000
     kept_cells: int = 3_000_000

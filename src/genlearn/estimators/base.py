@@ -80,7 +80,7 @@ New rows have no level that fewer people hold. Unless the model is a classical o
 no such level, number or extreme. People are groups, or else rows. 1 turns that off.""",
     "effort": """float
 From 0.1 to 10: about how many times as long the boosted trees may take. More gains a little
-accuracy. It also scales the memory budget, which at 1 holds 10 million rows of 10 columns.""",
+accuracy. It also scales the memory budget, which at 1 holds 7.5 million rows of 10 columns.""",
     "random_state": "int, optional\nThe seed for anything random in fitting.",
     "n_threads": """int, optional
 By default all cores, capped by ``OMP_NUM_THREADS``. It never changes a result.""",

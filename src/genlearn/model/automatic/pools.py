@@ -324,7 +324,7 @@ _FOREGONE = 0.99
 # Where fewer cells are empty, trees see too few missing cells to cope with those of later rows.
 _ENOUGH_MISSING = 0.1
 _MOST_PROBABILITIES, _BLOCK, _ROWS_A_LEAF = 100_000, 8192, 2000
-# Where the panels leave less than this share of a category's entropy, and outweigh the trees,
+# Where the panels leave less than this share of a category's entropy, and hold their own by the trees,
 # mixtures that are fitted for that category may do far better.
 _CLUSTERED = 0.25
 # A mean log-loss below this leaves nothing to gain.
@@ -528,12 +528,10 @@ class GroupLearner:
             return pool
         loss = beside.part(observed >= np.median(observed)).loss(trees.weights, trees.offsets)
         clustered = _SETTLED < loss < _CLUSTERED * -(shares @ np.log(shares))
-        if not (clustered and trees.weights[:-1].sum() > trees.weights[-1]):
+        if not (clustered and trees.weights[:-1].sum() > trees.weights[-1] / 2):
             return pool
         blend, blend_loss = self._blend(j)
-        return (
-            dataclasses.replace(pool, trees=None, blend=blend) if blend_loss < 0.9 * loss else pool
-        )
+        return dataclasses.replace(pool, trees=None, blend=blend) if blend_loss < loss else pool
 
     def _blend(self, j: int) -> tuple[Blend | None, float]:
         rows = part_of(self.rows, ~np.isnan(self.rows.cells[:, j]))

@@ -44,7 +44,8 @@ SELECTION_ROWS, SHAPING_ROWS = 6000, 32_000
 # Up to the first number of rows, candidates are cross-validated in four folds, and up to the second
 # in two. Beyond that, one fit can be judged on enough other rows.
 _FEW_ROWS, _SOME_ROWS = 2500, 7500
-_SOME_FOLDS = 2
+# Half of the rows also say too little of a fit to all where classes have fewer than this.
+_FEW_OF_A_CLASS = 500
 # The most rows on which voters are weighed.
 _WEIGHING_ROWS = 30_000
 # A voter with less than this share of the weight is not worth its time and space.
@@ -144,7 +145,8 @@ class _Selection:
         self, candidates: list[Candidate], views: dict[str, View], rows: Block
     ) -> HeldOutOpinions:
         """Each candidate's opinion of rows that it never saw, in stratified folds."""
-        count = 4 if len(rows.cells) < _FEW_ROWS * self.learner.effort else _SOME_FOLDS
+        few = max(_FEW_ROWS, _FEW_OF_A_CLASS * self.n_classes) * self.learner.effort
+        count = 4 if len(rows.cells) < few else 2
         folds = folds_of(rows, count, np.random.default_rng(self.seed))
         opinions = np.zeros((len(candidates), self.n_classes, len(folds)))
         for fold in range(count):
@@ -275,7 +277,9 @@ def fit_blend(
         options = seed, source.n_threads, shaping, learner, boosted, signs
         selection = _Selection(widths, n_classes, *options)
         choice = source.on_sample(selection, both)
-        if (shaping.chances[sizes > 0] < 1).any():
+        # Where the trees outweigh them, the mixtures' error is not for want of rows.
+        weights = np.zeros(1) if choice.trees is None else choice.trees.weights
+        if (shaping.chances[sizes > 0] < 1).any() and weights[-1] <= weights[:-1].sum():
             choice = _on_all_rows(Mapped(source, functools.partial(_blinded, signs)), choice)
     return dataclasses.replace(choice.blend(), sparse=sparse, derived=derived, monotone=signs)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from genlearn.conditional.base import Advised
 from genlearn.conditional.boosted import ConditionalRecipe
-from genlearn.conditional.boosting import FOLDS, TreeSettings
+from genlearn.conditional.boosting import FOLDS, MOST_LEAVES, TreeSettings
 from genlearn.core.arrays import Floats, Ints
 from genlearn.io.sources.base import Block, part_of
 from genlearn.model.automatic.blend import HeldOutOpinions, TreeVoter, tree_opinion
@@ -18,7 +18,7 @@ from genlearn.model.automatic.monotone import Signs
 _LEAST_ROWS = 800
 # From so many rows on, a few of them can't show what trees would find in all.
 _MANY_ROWS = 40_000
-_MOST_LEAVES, _ROWS_A_LEAF = 255, 1500
+_ROWS_A_LEAF = 1500
 # The folds held out have about so many rows together.
 _JUDGING_ROWS = 6000
 # The copies with hidden cells, of all rows together, for two classes.
@@ -58,8 +58,10 @@ def voting_recipe(n: int, halvings: float, folds: int) -> ConditionalRecipe:
     trees = dataclasses.replace(
         _FULL,
         learning_rate=_FULL.learning_rate * float(np.clip(np.sqrt(halvings), 1, 2)),
-        num_leaves=int(np.clip(n / _ROWS_A_LEAF, _FULL.num_leaves, _MOST_LEAVES)),
+        num_leaves=int(np.clip(n / _ROWS_A_LEAF, _FULL.num_leaves, MOST_LEAVES)),
         min_data_in_leaf=int(np.clip(n / 50, 10, _FULL.min_data_in_leaf)),
+        # The node is a feature too, and trees that are seldom offered it can't part the classes.
+        feature_fraction_bynode=0.5 if halvings == 1 or n < _MANY_ROWS else 0.8,
         folds=folds,
     )
     copies = np.clip(_COPIED_ROWS / n, _FEWEST_COPIES, _MOST_COPIES if halvings == 1 else 1)
