@@ -127,6 +127,17 @@ def test_round_sums_stay_round():
     assert (new % 100 == 0).mean() == pytest.approx(0.7, abs=0.07)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_empty_cells_do_not_leave_the_choice_of_the_chain_to_luck(seed, monkeypatch):
+    # As in a long table, only one fold judges.
+    monkeypatch.setattr("genlearn.model.synthesis.fitting._JUDGING_ROWS", 100)
+    rng = np.random.default_rng(seed)
+    a, b, *others = rng.normal(size=(8, 800))
+    absent = rng.random(800) < 0.5
+    table = {f"x{j}": np.where(absent, np.nan, x) for j, x in enumerate(others)}
+    assert density(table | {"a": a, "b": b, "same": a * b > 0}).generator_ == "chain"
+
+
 def test_an_interaction_takes_the_chain():
     a, b = np.random.default_rng(0).normal(size=(2, 1600))
     fitted = density({"a": a, "b": b, "same": a * b > 0})

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner
-from genlearn.conditional.bins import NumberBins
+from genlearn.conditional.bins import NumberBins, OrderedBins
 from genlearn.conditional.boosted import ConditionalRecipe, mean_folds
 from genlearn.conditional.boosting import FOLDS, TreeSettings
 from genlearn.core import progress
@@ -336,10 +336,11 @@ class Task(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """The steps, what each was fitted to, and a held-out row's mean log probability."""
+    """The steps, their `tasks` with the `bins` of each, and a held-out row's mean `log_prob`."""
 
     steps: tuple[ChainStep, ...]
     tasks: list[Task]
+    bins: list[OrderedBins]
     log_prob: float
 
 
@@ -476,7 +477,8 @@ def fit_chain(
         step = fields[task.cell]
         step[task.field] = (*step.get("parts", ()), found) if task.field == "parts" else found
         total += log_prob
-    return Chain(tuple(ChainStep(j, **fields[j]) for j in order), tasks, total)
+    steps = tuple(ChainStep(j, **fields[j]) for j in order)
+    return Chain(steps, tasks, [found.bins for found, _ in fitted], total)
 
 
 def matched(step: ChainStep, drawing: Drawing, real: Floats | None, weights: Floats) -> ChainStep:

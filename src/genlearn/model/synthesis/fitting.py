@@ -131,6 +131,21 @@ def _units(rows: Floats, layout: WideLayout, limits: Limits) -> Floats:
     return np.where(units > 0, units, np.where(span > 0, 1e-5 * span, 1.0))
 
 
+def _control_variate(chain: Chain, rows: Block, units: Floats) -> Floats:
+    """How far each row's log probability is from the mean, only by which of its numbers it has.
+
+    A number of many digits costs some ten nats, and an empty cell or a common value next to none.
+    The chain's mean is of other rows, so a few more such numbers would decide between the two.
+    """
+    costs = np.zeros(len(rows.cells))
+    for x, bins, unit in zip(rows.cells.T, chain.bins, units, strict=True):
+        at = np.flatnonzero(~np.isnan(x))
+        if len(at := at[~bins.points[bins.locate(x[at])]]):
+            # That is the entropy of a normal in these units.
+            costs[at] += np.log(max(np.sqrt(2 * np.pi * np.e) * x[at].std() / unit, 1))
+    return np.asarray(np.average(costs, weights=rows.weights) - costs)
+
+
 @dataclass(frozen=True, eq=False)
 class SynthesizerFitter:
     """Fits a `model`'s synthesizer to a sample of its rows.
@@ -153,11 +168,14 @@ class SynthesizerFitter:
             return True
         rows = rows._replace(cells=np.column_stack([task.of(rows.cells) for task in chain.tasks]))
         folds, gain = folds_of(rows, FOLDS, rng), 0.0
+        expected = chain.log_prob + _control_variate(chain, rows, units[drawn])
         for fold in range(min(-(-_JUDGING_ROWS * FOLDS // n), FOLDS)):
             if len((held := part_of(rows, folds == fold)).cells):
                 rest = at_most(part_of(rows, folds != fold), _JUDGED_MIXTURE_ROWS, self.seed)
                 mixture = fit_density(widths[drawn], self.model.priors, rest, rng)
-                gains = held_out_log_prob(mixture, held, units[drawn], rng) - chain.log_prob
+                gains = (
+                    held_out_log_prob(mixture, held, units[drawn], rng) - expected[folds == fold]
+                )
                 gain += float(gains.sum() if held.weights is None else gains @ held.weights)
         return bool(gain > 0)
 
