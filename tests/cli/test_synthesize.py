@@ -64,3 +64,10 @@ def test_a_table_too_small_to_audit_needs_force(genlearn):
     orders(8)[["parts", "labour"]].to_csv("few.csv", index=False)
     assert "cannot be audited" in genlearn("synthesize few.csv").error
     assert genlearn("synthesize few.csv --force").rows.shape == (8, 2)
+
+
+def test_samples_within_the_fit_are_independent_of_the_held_out_rows(genlearn, monkeypatch):
+    # As in a long table, the sample is a smaller share of the rows than is held out.
+    monkeypatch.setattr("genlearn.model.synthesis.fitting._JUDGED_MIXTURE_ROWS", 100)
+    orders(1500)[["parts", "labour"]].to_csv("orders.csv", index=False)
+    assert genlearn("synthesize orders.csv --seed 0").rows.shape == (1500, 2)

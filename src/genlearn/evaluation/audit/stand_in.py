@@ -53,6 +53,8 @@ class RowSplit(NamedTuple):
 
 
 def _drawer(fit: SynthesizerFitter, rows: Block) -> Part:
+    # The fit samples by the same hash of rows' numbers as the split, so it would seek those spared.
+    rows = rows._replace(rows=range(len(rows.cells)))
     return (fit_histories(fit, rows) if has_key(fit.model.schema) else None) or fit(rows)
 
 
