@@ -60,15 +60,15 @@ def visits(n):
     """Each patient has two to eight visits, and a weight that wanders."""
     rng = np.random.default_rng(0)
     patient = np.arange(n).repeat(rng.integers(2, 9, n))[:n]
-    return pl.DataFrame({"patient": patient}).with_columns(
-        day=pl.lit(pl.Series(rng.integers(7, 60, n))).cum_sum().over("patient"),
-        sex=rng.choice(["f", "m"], n)[patient],
-        weight=(
-            pl.lit(pl.Series(rng.normal(size=n))).cum_sum().over("patient")
-            + pl.Series(rng.normal(75, 12, n)[patient])
-        ).round(1),
-        treated=rng.random(n) < rng.beta(1, 2, n)[patient],
-    )
+    columns = {
+        "patient": patient,
+        "day": rng.integers(7, 60, n),
+        "sex": rng.choice(["f", "m"], n)[patient],
+        "weight": rng.normal(size=n) + rng.normal(75, 12, n) * (np.diff(patient, prepend=-1) > 0),
+        "treated": rng.random(n) < rng.beta(1, 2, n)[patient],
+    }
+    totals = pl.col("day", "weight").cum_sum().over("patient").round(1)
+    return pl.DataFrame(columns).with_columns(totals)
 
 
 def shop(n):
