@@ -24,6 +24,8 @@ from genlearn.distributions.families.special import (
     trigamma,
 )
 
+_LOG_DF_STEP = 0.01
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StudentT(Univariate):
@@ -124,4 +126,22 @@ class StudentT(Univariate):
             [bend + gap + far * (half * far - near / 2)],
             [shift * z / scale, (df + 1) / scale**2 * inverse * (far - near)],
             [shift * square, -2 * pull * near, -2 * extent * near],
+        ]
+
+    def _survival_derivatives(self, x: Floats) -> Derivatives:
+        """Those by log df have no closed form, and are central differences of the fourth order."""
+        df, scale, z = self._df, self.scale, (x - self.location) / self.scale
+        far_down, down, centre, up, far_up = (
+            np.log(special.stdtr(df * np.exp(step * _LOG_DF_STEP), -z)) for step in range(-2, 3)
+        )
+        by_df = (8 * (up - down) - (far_up - far_down)) / (12 * _LOG_DF_STEP)
+        curvature = (16 * (up + down) - (far_up + far_down) - 30 * centre) / (12 * _LOG_DF_STEP**2)
+        hazard = scale * np.exp(self._log_prob(x) - centre)
+        hazard_by_df = hazard * (self._derivatives(x)[0][0] - by_df)
+        bend = hazard * (hazard - (df + 1) * z / (df + z * z))
+        mixed = hazard + z * bend
+        return [by_df, hazard / scale, z * hazard], [
+            [curvature],
+            [hazard_by_df / scale, -bend / scale**2],
+            [z * hazard_by_df, -mixed / scale, -z * mixed],
         ]
