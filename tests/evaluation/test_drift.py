@@ -248,3 +248,10 @@ def test_a_sorted_reference_is_no_series(column):
             REFERENCE.sort(column), spoilt("area", pl.col("area") + 5, pl.lit(True))
         ).drifted
     )
+
+
+def test_a_column_with_one_value_in_each_table_is_no_drift():
+    lone = pl.Series("bonus", [None] * 199 + [1.5])
+    result = gl.drift(sales(0, 200).with_columns(lone), sales(1, 200).with_columns(lone + 1))
+    assert not result.columns["distance"].is_nan().any()
+    assert "bonus" not in result.changes["column"]

@@ -200,6 +200,8 @@ class SavedFit:
             if self.squares is not None and self.squares.shape != np.shape(given[1]):
                 raise ValueError("In a fit, squares must have an entry for each weight.")
             result = dataclasses.replace(result, _squares=self.squares)
+        elif not (isinstance(family, type) and issubclass(family, Univariate)):
+            raise ValueError("In a fit to one number, the family must be one of a number.")
         elif self.estimates is None:
             result = fit_observed(given, family, fixed)
         else:

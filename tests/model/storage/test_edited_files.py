@@ -33,6 +33,23 @@ def queries(name):
     return [*asked, lambda model: hasattr(model, "sample") and model.sample(12, rng=0)]
 
 
+def with_later_records():
+    """With rivals, a target encoding and a calibration, which no released file has."""
+    rng = np.random.default_rng(0)
+    shops, (a, b) = rng.integers(0, 30, 400), rng.normal(size=(2, 400))
+    table = pl.DataFrame({"shop": [f"s{shop}" for shop in shops]})
+    regressor = gl.AutoRegressor(random_state=0).fit(table, 3 * rng.normal(size=30)[shops] + a)
+    density = gl.AutoDensity(trees=True, random_state=0).fit({"a": a, "b": b})
+    return [
+        (
+            gl.rank(np.exp(a / 30), families=["normal", "gamma"])[0],
+            [lambda fit: fit.mean_interval()],
+        ),
+        (regressor, [lambda model: model.predict(table.head(12))]),
+        (density, [lambda model: model.sample(12, rng=0)]),
+    ]
+
+
 @functools.cache
 def documents():
     """Files in today's format, the shortest first, each with the queries that it must answer."""
@@ -43,6 +60,7 @@ def documents():
             for path in sorted(HERE.glob("release_2/*.json.gz"))
         ]
         stored += [(fit(), [str]) for fit in fits().values()]
+        stored += with_later_records()
         counts = np.random.default_rng(0).multinomial(9, [0.2, 0.3, 0.5], 20)
         of_counts = [
             gl.NaiveBayes(families="multinomial").fit(counts, np.arange(20) % 2),
@@ -152,7 +170,13 @@ def test_every_field_of_every_record(edit, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("site", "edit"), [("gaussian.covariance", "huge"), ("anomaly_scale.scales", "nan")]
+    ("site", "edit"),
+    [
+        ("gaussian.covariance", "huge"),
+        ("anomaly_scale.scales", "nan"),
+        ("level_effects.keys", "huge"),
+        ("basis.cell", "huge"),
+    ],
 )
 def test_an_impossible_value_is_refused_at_loading(site, edit, tmp_path):
     assert fault(site, edit, tmp_path / "model.json") is None

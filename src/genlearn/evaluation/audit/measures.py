@@ -45,6 +45,9 @@ def compare_lines(column: Column, real: Floats, other: Floats) -> tuple[float | 
     if not (len(first) and len(second)):
         return None, 1.0
     if column.kind != "category":
+        if len(first) == len(second) == 1:
+            # The asymptotic test would have an effective size of 0.
+            return float(first[0] != second[0]), 1.0
         distance, p_value = scipy.stats.ks_2samp(first, second, method="asymp")
         return float(distance), float(p_value)
     counts = _counts(len(column.levels), first, second)
