@@ -195,29 +195,46 @@ class _Selection:
         viewed = self.viewed(views, rows)
         candidates = self._candidates(viewed, bool(class_sizes(rows, self.n_classes)[-1]))
         views = {candidate.view: views[candidate.view] for candidate in candidates}
-        most = SELECTION_ROWS * max(self.learner.effort, 0.5)
-        if is_held.any():
-            members = self.fitted(
-                candidates, self.viewed(views, self.at_most(rest, most * 0.75)), 0
-            )
-            held_out = self.validated(members, views, held, most)
-        else:
-            held_out = self.cross_validated(candidates, views, self.at_most(rows, _SOME_ROWS))
+        members, held_out = self._tried(candidates, views, rest if is_held.any() else rows, held)
         weights, offsets = held_out.calibrated()
         kept = (weights > 0) & (weights >= _LEAST_SHARE * weights.sum())
-        voters = self.fitted(list(itertools.compress(candidates, kept)), viewed, FOLDS)
+        voters = list(itertools.compress(members, kept))
         views = {voter.candidate.view: views[voter.candidate.view] for voter in voters}
         held_out = held_out._replace(opinions=held_out.opinions[kept])
         if spared:
+            voters = self.fitted([voter.candidate for voter in voters], viewed, FOLDS)
             held_out = self.validated(voters, views, held, _WEIGHING_ROWS)
         weights, offsets = held_out.calibrated() if voters else (weights[kept], offsets)
-        voters = [v._replace(weight=w) for v, w in zip(voters, weights.tolist(), strict=True)]
-        trial = TreeTrial(
-            held_out, self.widths, self.learner, self.seed, self.n_threads, self.signs
-        )
-        forced = bool(self.signs) or not is_auto(self.boosted)
-        trees = trial.voter(sample, folds, forced) if self.boosted else None
+        trees = self._trees(sample, folds, held_out)
+        # A voter that only steps in for rows with many empty cells can stay as it was tried.
+        minor = np.full(len(voters), spared)
+        if trees is not None and is_held.any():
+            minor |= trees.weights[:-1] < _LEAST_SHARE * trees.weights.sum()
+        major = [voter.candidate for voter in itertools.compress(voters, ~minor)]
+        refitted = iter(self.fitted(major, viewed, FOLDS))
+        voters = [
+            (voter if stays else next(refitted))._replace(weight=weight)
+            for voter, stays, weight in zip(voters, minor, weights.tolist(), strict=True)
+        ]
         return Choice(views, voters, offsets, trees, held_out.loss(weights, offsets))
+
+    def _tried(
+        self, candidates: list[Candidate], views: dict[str, View], rows: Block, held: Block
+    ) -> tuple[list[Member], HeldOutOpinions]:
+        """Fitted to some `rows` and judged on those `held`; or with none, only cross-validated."""
+        if not len(held.cells):
+            unfitted = [Member(candidate, ()) for candidate in candidates]
+            return unfitted, self.cross_validated(candidates, views, self.at_most(rows, _SOME_ROWS))
+        most = SELECTION_ROWS * max(self.learner.effort, 0.5)
+        members = self.fitted(candidates, self.viewed(views, self.at_most(rows, 0.75 * most)), 0)
+        return members, self.validated(members, views, held, most)
+
+    def _trees(self, sample: Block, folds: Ints, held_out: HeldOutOpinions) -> TreeVoter | None:
+        if not self.boosted:
+            return None
+        options = self.learner, self.seed, self.n_threads, self.signs
+        forced = bool(self.signs) or not is_auto(self.boosted)
+        return TreeTrial(held_out, self.widths, *options).voter(sample, folds, forced)
 
 
 @dataclass(frozen=True, eq=False)
