@@ -34,6 +34,13 @@ _MOST_PATTERNS = 64
 _MOST_COUNTS = 24
 
 
+def _distinct_patterns(missing: Bools) -> tuple[Bools, Ints]:
+    """The patterns of missing cells, and which of them each row has."""
+    packed = np.ascontiguousarray(np.packbits(missing, axis=1))
+    _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+    return missing[first], which
+
+
 class _Scorer:
     """Surprise is taken after any warp, where no column's units or point masses weigh on it."""
 
@@ -73,10 +80,12 @@ class _Scorer:
     def blame(self, cells: Floats, unseen: Bools) -> Floats:
         """How much more surprising each cell is, given the rest of its row, than is usual."""
         latent, d = self.prepared(cells), len(self.model.schema.columns)
-        shares = self.joint.responsibilities(latent, self.joint.log_weights[:, None])
+        shares = self.joint.responsibilities(latent, self.joint.log_weights[:, None]).T.copy()
 
         def excess(rows: Any, x: Floats) -> Floats:
-            usual = (shares[:, rows] * self.expectation.moments(np.isnan(x))[0]).sum(axis=0)
+            patterns, which = _distinct_patterns(np.isnan(x))
+            means = np.ascontiguousarray(self.expectation.moments(patterns)[0].T)
+            usual = np.einsum("nk,nk->n", shares[rows], means[which])
             return np.asarray(surprise(self.joint, x) - usual)
 
         whole, out = excess(slice(None), latent), np.zeros((len(cells), d))
@@ -146,9 +155,8 @@ class _ByDraws(_Scorer):
             counts
         ]
         places = np.flatnonzero(enumerable & (counts < d))
-        packed = np.packbits(missing[places], axis=1)
-        _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-        for at, pattern in enumerate(missing[places[first]]):
+        patterns, which = _distinct_patterns(missing[places])
+        for at, pattern in enumerate(patterns):
             rows = places[which == at]
             out[rows] = self.of_pattern(pattern.tobytes()).above(surprises[rows])
         # In a wide table one missing cell more or less hardly changes the scale.
