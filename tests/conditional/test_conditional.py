@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from genlearn.conditional import logistic
-from genlearn.conditional.boosted import ConditionalRecipe, fit_conditional
 from genlearn.conditional.boosting import TreeSettings
+from genlearn.conditional.fitting import fit_conditional
+from genlearn.conditional.recipe import ConditionalRecipe
 
 WIDTHS = np.zeros(2, dtype=np.int64)
 COLUMNS = {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from genlearn.conditional.boosted import fit_conditional
+from genlearn.conditional.fitting import fit_conditional
 from genlearn.conditional.forest import forest_of, trees_of
 from genlearn.core.records import built, fields_of
 

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import genlearn as gl
-from genlearn.conditional.boosted import ConditionalRecipe, fit_conditional
 from genlearn.conditional.boosting import TreeSettings
+from genlearn.conditional.fitting import fit_conditional
+from genlearn.conditional.recipe import ConditionalRecipe
 from genlearn.conditional.variogram import wandering
 
 CASES = Path(__file__).parents[1] / "cases"

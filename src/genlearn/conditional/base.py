@@ -3,9 +3,8 @@
 A second kind of conditional is a record that follows `Conditional`, and a `ConditionalLearner`.
 """
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -59,29 +58,6 @@ class ConditionalFit(Protocol):
 
 # Called as `fit_conditional` is. A learner may ignore the recipe, which is advice on effort.
 ConditionalLearner = Callable[..., ConditionalFit]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Advised:
-    """`learner`, with every recipe adapted to the user's options."""
-
-    learner: ConditionalLearner
-    effort: float = 1.0
-    min_count: int = 5
-
-    def __call__(
-        self,
-        cells: Floats,
-        widths: Ints,
-        column: int,
-        inputs: Ints | None,
-        weights: Floats | None,
-        recipe: Any,
-        *more: Any,
-        **options: Any,
-    ) -> ConditionalFit:
-        recipe = dataclasses.replace(recipe.with_effort(self.effort), min_count=self.min_count)
-        return self.learner(cells, widths, column, inputs, weights, recipe, *more, **options)
 
 
 def require_target(conditional: Conditional, widths: Ints, width: int) -> None:

@@ -17,8 +17,8 @@ from sklearn.base import (
     clone,
 )
 
-from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.boosting import lightgbm, wants_trees
+from genlearn.conditional.fitting import fit_conditional
 from genlearn.conditional.forecast import Forecast
 from genlearn.core.arrays import Floats
 from genlearn.core.options import is_auto, require_choice, seed_of

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner, require_target
-from genlearn.conditional.boosted import ConditionalRecipe, mean_folds
 from genlearn.conditional.boosting import TreeSettings
 from genlearn.conditional.forecast import Forecast
+from genlearn.conditional.recipe import ConditionalRecipe, mean_folds
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_shape, row_keys
 from genlearn.core.limits import tree_rows

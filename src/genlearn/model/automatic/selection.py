@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genlearn.conditional.base import Advised
 from genlearn.conditional.boosting import FOLDS
+from genlearn.conditional.recipe import Advised
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, safe_log
 from genlearn.core.folds import folds_of, thinned

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.conditional.base import Advised, ConditionalLearner
-from genlearn.conditional.boosted import fit_conditional
+from genlearn.conditional.base import ConditionalLearner
 from genlearn.conditional.derived import DerivingLearner
+from genlearn.conditional.fitting import fit_conditional
+from genlearn.conditional.recipe import Advised
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.limits import BUDGETS, kept_rows, tree_rows
 from genlearn.core.messages import show
@@ -42,7 +43,8 @@ from genlearn.model.automatic.flags import FlagScorer, as_classes, by_flag
 from genlearn.model.automatic.importance import Importances, fit_importances
 from genlearn.model.automatic.monotone import free_parts, signs_of
 from genlearn.model.automatic.panel import PanelPools, fit_panel_pools, has_panel
-from genlearn.model.automatic.pools import PoolOptions, Pools, lazy_pools
+from genlearn.model.automatic.pool_learning import PoolOptions, lazy_pools
+from genlearn.model.automatic.pools import Pools
 from genlearn.model.automatic.regression import NumericLoss, Regression, fit_regression
 from genlearn.model.automatic.selection import fit_blend
 from genlearn.model.classical.classes import first_pass

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from genlearn.conditional.base import Advised
-from genlearn.conditional.boosted import ConditionalRecipe
 from genlearn.conditional.boosting import FOLDS, MOST_LEAVES, TreeSettings
+from genlearn.conditional.recipe import Advised, ConditionalRecipe
 from genlearn.core.arrays import Floats, Ints
 from genlearn.io.sources.base import Block, part_of
 from genlearn.model.automatic.blend import HeldOutOpinions, TreeVoter, tree_opinion

@@ -12,17 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from genlearn.conditional.base import Advised
-from genlearn.conditional.boosted import fit_conditional
 from genlearn.conditional.boosting import Examples, TreeSettings, boost
+from genlearn.conditional.fitting import fit_conditional
 from genlearn.conditional.forest import Forest
+from genlearn.conditional.recipe import Advised
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.limits import BUDGETS
 from genlearn.core.threads import ordered_map
 from genlearn.io.sources.base import Block, part_of
 from genlearn.model.automatic.neighbours import Neighbours
-from genlearn.model.automatic.pools import GroupLearner, PoolOptions
+from genlearn.model.automatic.pool_learning import GroupLearner, PoolOptions
 from genlearn.model.cleaning.margins import Axis, Marginal, Tails, student
 from genlearn.model.density import Opinions
 

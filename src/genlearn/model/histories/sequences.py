@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner
-from genlearn.conditional.boosted import fit_conditional
+from genlearn.conditional.fitting import fit_conditional
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices
 from genlearn.core.records import record

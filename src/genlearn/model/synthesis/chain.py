@@ -11,8 +11,8 @@ import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner
 from genlearn.conditional.bins import NumberBins, OrderedBins
-from genlearn.conditional.boosted import ConditionalRecipe, mean_folds
 from genlearn.conditional.boosting import FOLDS, TreeSettings
+from genlearn.conditional.recipe import ConditionalRecipe, mean_folds
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.core.records import record
