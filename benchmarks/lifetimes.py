@@ -1,7 +1,6 @@
 """Lifetimes with covariates: speed beside lifelines, and how often 95% intervals hold the truth."""
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,7 @@ def speed(rows=200_000, width=10):
     columns = pd.DataFrame(rng.normal(size=(rows, width))).add_prefix("x")
     scale = np.exp(5 + columns.to_numpy() @ rng.normal(0, 0.3, width))
     times, failed = censored(scale * rng.weibull(1.7, rows), rng)
-    table, heights, busy = columns.assign(time=times, failed=failed), {}, {}
+    table, heights = columns.assign(time=times, failed=failed), {}
 
     def ours():
         fit = gl.fit(gl.Censored.right(times, failed), "weibull", covariates=columns)
@@ -37,14 +36,11 @@ def speed(rows=200_000, width=10):
         return fit.log_likelihood_, fit.standard_errors_
 
     def recorded(call):
-        start = time.process_time()
         heights[call] = call()[0]
-        busy[call] = time.process_time() - start
 
     own, other = race(lambda: recorded(ours), lambda: recorded(theirs), repeats=3)
-    ratios = f"{other / own:.1f}x", f"{busy[theirs] / busy[ours]:.1f}x"
     gain = f"{heights[ours] - heights[theirs]:+.2g}"
-    return f"{rows:,} x {width}", duration(own), duration(other), *ratios, gain
+    return f"{rows:,} x {width}", duration(own), duration(other), f"{other / own:.1f}x", gain
 
 
 def coverage(family, repeats, rows=200):
@@ -79,7 +75,7 @@ def main():
     options = parser.parse_args()
     if options.only != "coverage":
         print_machine("lifelines")
-        header = ["Weibull", "genlearn", "lifelines", "ratio", "in processor time"]
+        header = ["Weibull", "genlearn", "lifelines", "ratio"]
         print_table([*header, "gain in log likelihood"], [speed()])
     if options.only != "speed":
         header = [f"{options.repeats:,} samples of 200", "intercept", "number", "category"]
