@@ -16,6 +16,7 @@ from sklearn.model_selection import StratifiedKFold
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
 from genlearn.model.queries import explanations
+from genlearn.model.queries.shapley import Shapley
 
 # Missing a diabetic costs three times a needless treatment.
 PIMA_LOSS = {"neg": {"neg": 0, "pos": 1}, "pos": {"neg": 3, "pos": 0}}
@@ -67,10 +68,12 @@ def explain(data):
     print_table(header, (_explained(name, *own) for name, own in tables.items()))
 
 
-def _plain_orders(d, rng):
-    """Independent random orders and their reversals, for about 1,000 subsets."""
-    orders = rng.random((max(8, 512 // d), d)).argsort(axis=1)
-    return np.concatenate([orders, orders[:, ::-1]])
+class _Unstratified(Shapley):
+    @classmethod
+    def sampled(cls, d, pairs, rng):
+        """Independent random orders and their reversals."""
+        orders = rng.random((pairs, d)).argsort(axis=1)
+        return cls(d, np.concatenate([orders, orders[:, ::-1]]))
 
 
 def _errors(name, X, y):
@@ -82,10 +85,10 @@ def _errors(name, X, y):
 
     # Every subset of many columns is out of reach, but 600 orders come close.
     d = X.shape[1]
-    exact = shares(99, MOST_EXACT=13, _PREFIXES=600 * d)
+    exact = shares(99, MOST_EXACT=13, _LEAST_PAIRS=300)
     errors = (
-        np.mean([(shares(seed, _some_orders=orders) - exact) ** 2 for seed in range(10)])
-        for orders in (explanations._some_orders, _plain_orders)
+        np.mean([(shares(seed, Shapley=kind) - exact) ** 2 for seed in range(10)])
+        for kind in (Shapley, _Unstratified)
     )
     ratios = (f"{np.sqrt(own / np.mean(exact**2)):.3f}" for own in errors)
     return [name, d, "every subset" if d <= 13 else "600 orders", *ratios]
