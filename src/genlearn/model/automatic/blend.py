@@ -196,10 +196,10 @@ class Blend(ClassScorer):
         )
 
     def prefix_scores(self, prefixes: Prefixes) -> Floats:
-        if self.derived or self.monotone:
-            return prefixes.scored(self.class_scores)
-        prefixes = prefixes.through(self.within)
-        seen = {name: prefixes.through(view.forward) for name, view in self.views.items()}
+        parts = self.derived.parts(prefixes.cells)
+        prefixes = prefixes.through(self.within).with_parts(parts, self.derived.sources)
+        free = prefixes.through(lambda cells: blinded(cells, self.monotone))
+        seen = {name: free.through(view.forward) for name, view in self.views.items()}
         voters = self.voters
         return self.weighing.scores(
             prefixes.observed_share(),

@@ -171,7 +171,7 @@ class SynthesizerFitter:
         expected = chain.log_prob + _control_variate(chain, rows, units[drawn])
         for fold in range(min(-(-_JUDGING_ROWS * FOLDS // n), FOLDS)):
             if len((held := part_of(rows, folds == fold)).cells):
-                rest = at_most(part_of(rows, folds != fold), _JUDGED_MIXTURE_ROWS, self.seed)
+                rest = at_most(part_of(rows, folds != fold), _JUDGED_MIXTURE_ROWS, self.seed + 4)
                 mixture = fit_density(widths[drawn], self.model.priors, rest, rng)
                 gains = (
                     held_out_log_prob(mixture, held, units[drawn], rng) - expected[folds == fold]
