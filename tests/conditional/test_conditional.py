@@ -145,3 +145,12 @@ def test_a_few_long_groups_all_count_although_the_mean_asks_for_two_folds():
     recipe = ConditionalRecipe(empty=True, mean=TreeSettings(folds=2), trees=None)
     conditional = fit_conditional(cells, WIDTHS, 1, recipe=recipe, groups=groups).conditional
     assert conditional.empty == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(("name", "share"), [("counts", 1.0), ("normal", 0.4)])
+def test_the_corrections_of_a_discrete_number_learn_from_every_fold(name, share):
+    few, every = (TreeSettings(num_iterations=5, folds=folds) for folds in (2, 5))
+    fit = fit_conditional(
+        table(name, 500), WIDTHS, 1, recipe=ConditionalRecipe(mean=few, trees=every)
+    )
+    assert len(fit.forecast().centre) == 500 * share

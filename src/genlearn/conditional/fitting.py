@@ -57,6 +57,8 @@ _ENCODED_LEVELS = 3
 _LEAST_MISS = 0.02
 # The share of the other values' variance that must be explained before a hurdle is in question.
 _PREDICTABLE = 0.1
+# A number is discrete if this share of its rows have values with a bin of their own.
+_DISCRETE = 0.5
 _USUAL = ConditionalRecipe()
 _FLAT = SmoothStart(Additive(0.0, np.empty(0, dtype=np.int64), ()), None, None, 1.0, 1.0)
 
@@ -261,7 +263,7 @@ class _ConditionalFitter:
         losses = self.losses(bins, tried) + np.array(prices) / self.seen.original.sum()
         return tried[int(losses.argmin())]
 
-    def centred(self, axis: Axis, linear: RidgeFit) -> _Centred:
+    def centred(self, bins: OrderedBins, axis: Axis, linear: RidgeFit) -> _Centred:
         """A row of a fold that the mean's trees never held out has a centre of NaN."""
         rows, seen, settings = self.rows, self.seen, self.recipe.mean
         # Were the centres of missing cells not made alike to the last digit, trees would see which.
@@ -277,7 +279,9 @@ class _ConditionalFitter:
             len(self.widths) == len(self.inputs) or not self.ridge.wide
         )
         start = linear.values.T if in_sample else straight[self.filled]
-        settings = dataclasses.replace(settings, monotone=self.recipe.monotone)
+        # No smooth density suits a few common values, so their corrections need every row.
+        folds = FOLDS if bins.shares[bins.points].sum() > _DISCRETE else settings.folds
+        settings = dataclasses.replace(settings, monotone=self.recipe.monotone, folds=folds)
         rest = axis.scores, seen.weights, seen.folds, start
         forest, forests, held_out = self.boost("regression", settings, seen.features, *rest)
         centre = np.where(rows.folds < len(forests), straight, np.nan)
@@ -359,7 +363,7 @@ class _ConditionalFitter:
         if not tried:
             return self.around(bins, None)
         axis, _, linear = self.best(bins, tried)
-        centred = self.centred(axis, linear)
+        centred = self.centred(bins, axis, linear)
         if (known := ~np.isnan(centred.centre)).all():
             return self.around(bins, centred)
         axis = axis._replace(scores=axis.scores[known[self.filled]])
