@@ -89,3 +89,13 @@ def test_predicting_imports_no_heavy_library(genlearn):
         "print({'lightgbm', 'sklearn', 'pandas', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
+
+
+def test_effort_reaches_the_fit_and_show_says_how_many_rows_the_trees_saw(genlearn):
+    genlearn("train flats.csv -o density.json --trees --effort 0.5")
+    assert gl.load("density.json").effort == 0.5
+    assert "trees learnt from 80 rows" in genlearn("show density.json").out
+    for line in "train flats.csv -t area -o x.json", "impute flats.csv", "synthesize flats.csv":
+        assert "--effort must be a number from 0.1 to 10" in genlearn(f"{line} --effort 50").err
+    refusal = genlearn("train flats.csv -t town -o x.json --model lda --effort 2").error
+    assert "--effort is for --model auto" in refusal
