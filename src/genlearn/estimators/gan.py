@@ -56,7 +56,8 @@ class TabularGAN(FittedModel):
 
     Examples
     --------
-    >>> gan = TabularGAN(steps=5, random_state=0).fit([[1.0], [1.5], [4.0], [4.5]], [0, 0, 1, 1])
+    >>> rows, classes = [[1.0], [1.5], [4.0], [4.5]] * 5, [0, 0, 1, 1] * 5
+    >>> gan = TabularGAN(steps=5, random_state=0).fit(rows, classes)
     >>> gan.sample(3, given={"y": 1}, rng=0)[1].tolist()
     [1, 1, 1]
     """
