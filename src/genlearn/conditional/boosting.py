@@ -28,8 +28,9 @@ _LEAST_PATIENCE = 5
 _MANY_EXAMPLES = 150_000
 # Thresholds are placed on at least so many.
 _BINNED_EXAMPLES, _COARSE_BINS = 8000, 16
-# With that many, a run that still gains after steps of this total length doubles its leaves.
-_DOUBLING_LENGTH, MOST_LEAVES = 5.0, 255
+MOST_LEAVES = 255
+# From so many examples on, a run doubles its leaves whenever it has gone on for this total length.
+_DOUBLING_EXAMPLES, _DOUBLING_LENGTH = 50_000, 5.0
 _SHORTEST_STEP, _LONGEST_STEP = 0.01, 0.6
 _METRICS = {"binary": "binary_logloss", "regression": "l2", "gamma": "gamma"}
 
@@ -202,19 +203,15 @@ class _Booster:
         booster = lightgbm().Booster(self.parameters, self.part(~held, start))
         booster.add_valid(self.part(held, start), "held")
         first = least = booster.eval_valid()[0][2]
-        best, n_trees, patience = (
-            0,
-            0,
-            max(round(1.5 / self.settings.learning_rate), _LEAST_PATIENCE),
-        )
-        leaves = self.settings.num_leaves
+        best, n_trees, leaves = 0, 0, self.settings.num_leaves
+        patience = max(round(1.5 / self.settings.learning_rate), _LEAST_PATIENCE)
         period = round(_DOUBLING_LENGTH / self.settings.learning_rate)
         for done in range(1, self.settings.num_iterations + 1):
             # Real gains are greatest at first, so a run that has had few needs less patience.
             waited = self.settings.cautious and done - best > _LEAST_PATIENCE + best // 2
             if waited or done - best > patience:
                 break
-            if not done % period and len(held) >= _MANY_EXAMPLES // 3 and leaves < MOST_LEAVES:
+            if not done % period and len(held) >= _DOUBLING_EXAMPLES and leaves < MOST_LEAVES:
                 booster.reset_parameter({"num_leaves": (leaves := min(2 * leaves, MOST_LEAVES))})
             # A round adds no tree if its root was offered only useless features. The next may.
             booster.update()

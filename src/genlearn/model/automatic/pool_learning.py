@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genlearn.conditional.boosting import FOLDS, Examples, TreeSettings, boost
+from genlearn.conditional.boosting import FOLDS, MOST_LEAVES, Examples, TreeSettings, boost
 from genlearn.conditional.derived import DerivingLearner
 from genlearn.conditional.fitting import hidden
 from genlearn.conditional.recipe import Advised, ConditionalRecipe
@@ -83,7 +83,7 @@ def _settings(usual: TreeSettings, n_values: int, work: float = 0.0) -> TreeSett
     if work < _MUCH_WORK and n_values < BUDGETS.filling_rows:
         return usual
     rate = 0.2 if work < 3 * _MUCH_WORK or n_values > BUDGETS.filling_rows else 0.4
-    leaves = int(np.clip(n_values / _ROWS_A_LEAF, usual.num_leaves, 255))
+    leaves = int(np.clip(n_values / _ROWS_A_LEAF, usual.num_leaves, MOST_LEAVES))
     return dataclasses.replace(usual, refit=False, learning_rate=rate, num_leaves=leaves)
 
 

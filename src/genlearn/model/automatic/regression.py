@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner, require_target
-from genlearn.conditional.boosting import TreeSettings
+from genlearn.conditional.boosting import MOST_LEAVES, TreeSettings
 from genlearn.conditional.forecast import Forecast
 from genlearn.conditional.recipe import ConditionalRecipe, mean_folds
 from genlearn.core import progress
@@ -211,7 +211,7 @@ def recipes(n: int) -> tuple[ConditionalRecipe, ConditionalRecipe]:
 
     More rows afford larger trees, and gain less by averaging the boosters of many folds.
     """
-    leaves = int(np.clip(n / 100, 31, 127 if n < _MANY_ROWS else 255))
+    leaves = int(np.clip(n / 100, 31, 127 if n < _MANY_ROWS else MOST_LEAVES))
     copies = min(-(-_MASKED_ROWS // n), _MOST_COPIES)
     mean = TreeSettings(
         num_leaves=leaves,

@@ -11,7 +11,7 @@ import numpy as np
 
 from genlearn.conditional.base import Conditional, ConditionalLearner
 from genlearn.conditional.bins import NumberBins, OrderedBins
-from genlearn.conditional.boosting import FOLDS, TreeSettings
+from genlearn.conditional.boosting import FOLDS, MOST_LEAVES, TreeSettings
 from genlearn.conditional.recipe import ConditionalRecipe, mean_folds
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
@@ -414,7 +414,7 @@ def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Con
     few = width or len(np.unique(values)) <= _FEW_VALUES
     # Few bins make few examples, which leaves time for larger trees.
     leaves = 63 if few and len(values) >= _MANY_ROWS else 31
-    leaves = int(np.clip(len(values) / _ROWS_A_LEAF, leaves, 255))
+    leaves = int(np.clip(len(values) / _ROWS_A_LEAF, leaves, MOST_LEAVES))
     # Small leaves would learn the rows of a short table, or of a rare level, by heart.
     least = 60 if len(values) < _SOME_ROWS or widest_input > _MOST_LEVELS else 20
     trees = TreeSettings(
