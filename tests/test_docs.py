@@ -29,15 +29,26 @@ def examples(page):
             yield from (words[1:] for words in lines if words[:1] == ["genlearn"])
 
 
+def needs_torch(example):
+    return "gan.json" in example
+
+
+def run(examples, page):
+    namespace = {"__name__": "__main__"}
+    for example in examples:
+        if isinstance(example, str):
+            exec(compile(example, page.name, "exec"), namespace)
+        else:
+            assert main(example) == 0, example
+
+
 # Some examples show a warning on purpose.
 @pytest.mark.filterwarnings("default::UserWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if any(examples(page))], ids=lambda p: p.name
 )
 def test_examples_run(page, tmp_path, monkeypatch):
-    if page.name == "gan.md":
-        pytest.importorskip("torch")
-    if page.name == "lifetimes.md":
+    if page.name == "formulas.md":
         shutil.copy(data_path("lifetimes/imotor.csv"), tmp_path)
     monkeypatch.chdir(tmp_path)
     for table in (demo.PENGUINS, demo.LOSS):
@@ -46,12 +57,16 @@ def test_examples_run(page, tmp_path, monkeypatch):
         shutil.copy(data_path("larger/credit.csv"), tmp_path)
         loss = re.findall(r"^```csv\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)[0]
         Path("credit_loss.csv").write_text(loss)
-    namespace = {"__name__": "__main__"}
-    for example in examples(page):
-        if isinstance(example, str):
-            exec(compile(example, page.name, "exec"), namespace)
-        else:
-            assert main(example) == 0, example
+    run([example for example in examples(page) if not needs_torch(example)], page)
+
+
+def test_examples_of_the_gan_run(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(demo.PENGUINS, tmp_path)
+    page = ROOT / "docs" / "synthesis.md"
+    run([example for example in examples(page) if needs_torch(example)], page)
+    assert Path("gan.json").exists()
 
 
 def anchors(page):
