@@ -15,7 +15,7 @@ from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import warn
 from genlearn.core.options import is_auto, require_choice, setting
-from genlearn.core.threads import ordered_map, thread_count
+from genlearn.core.threads import current_workers, map_fits, thread_count
 
 FOLDS = 5
 # Leaves are multiples of this, which is far below their noise and packs into two or three bytes.
@@ -241,11 +241,16 @@ class _Booster:
 
 
 @lightgbm_logging_restored()
+def _on_worker(booster: _Booster, fold: int) -> _Run:
+    return booster.stopped_early(lambda: None, fold)
+
+
+@lightgbm_logging_restored()
 def boost(
     examples: Examples, objective: str, settings: TreeSettings, seed: int, n_threads: int | None = 1
 ) -> Boosted:
     """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
-    parameters = _parameters(objective, settings, seed)
+    parameters, workers = _parameters(objective, settings, seed), current_workers()
     parameters["bin_construct_sample_cnt"] = max(len(examples.target) // 20, _BINNED_EXAMPLES)
     if examples.coarse:
         parameters["max_bin_by_feature"] = [
@@ -256,16 +261,21 @@ def boost(
         parameters["monotone_constraints"] = [*signs, *[0] * (len(examples.nominal) - len(signs))]
     if len(examples.target) >= _MANY_EXAMPLES:
         # Threads that each sum whole columns give the same trees, however many they are.
-        threads = max(thread_count(n_threads) // settings.folds, 1)
+        threads = max(
+            thread_count(workers.n_threads if workers else n_threads) // settings.folds, 1
+        )
         layout = {"force_row_wise": False, "force_col_wise": True, "deterministic": True}
         parameters |= layout | {"num_threads": threads}
     booster = _Booster(examples, parameters, settings)
-    if settings.num_iterations and len(examples.target) > 2 * settings.min_data_in_leaf:
-        # Threads share the binned examples, so they are made first.
+    is_idle = not settings.num_iterations or len(examples.target) <= 2 * settings.min_data_in_leaf
+    if not (is_idle or workers):
+        # Threads share the binned examples, so they are made first. Workers each make their own.
         _ = booster.binned
     with progress.task("Boosting trees") as advance:
-        stopped_early = functools.partial(booster.stopped_early, advance)
-        found = list(ordered_map(stopped_early, range(settings.folds), n_threads))
+        fit = functools.partial(booster.stopped_early, advance)
+        if workers:
+            fit = functools.partial(_on_worker, booster)
+        found = list(map_fits(fit, range(settings.folds), n_threads))
     # Each fold chose its own number of trees, which Akaike's criterion prices at about one nat.
     by_luck = settings.cautious and sum(run.gain for run in found) < 1 + 0.75 * settings.folds
     runs = [[] if by_luck else run.trees for run in found]

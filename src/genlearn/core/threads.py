@@ -1,14 +1,14 @@
-"""The only place that starts threads."""
+"""The only place that starts threads, or hands their work to a cluster."""
 
 import functools
 import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -103,3 +103,38 @@ def _oldest(
                 # An earlier item's error must still come first.
                 future.set_exception(error)
     return pending.popleft()[1].result()
+
+
+class Workers(Protocol):
+    """A cluster, as seen from one of its workers, which has `n_threads`."""
+
+    @property
+    def n_threads(self) -> int: ...
+
+    def map(self, fit: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]: ...
+
+
+# Not a context variable, which a worker's event loop would pass on to the tasks that it starts.
+_shared = threading.local()
+
+
+@contextmanager
+def sharing_with(workers: Workers) -> Iterator[None]:
+    _shared.workers = workers
+    try:
+        yield
+    finally:
+        del _shared.workers
+
+
+def current_workers() -> Workers | None:
+    return getattr(_shared, "workers", None)
+
+
+def map_fits(
+    fit: Callable[[_Item], _Result], items: Sequence[_Item], n_threads: int | None
+) -> Iterator[_Result]:
+    """`ordered_map` for long fits that change nothing. On a cluster, each is pickled as a task."""
+    if (workers := current_workers()) and len(items) > 1:
+        return workers.map(fit, items)
+    return ordered_map(fit, items, n_threads)

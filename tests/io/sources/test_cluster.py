@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import genlearn as gl
+from genlearn.conditional import boosting
 from genlearn.core import progress
 from genlearn.io.sources.cluster import by_file
 from genlearn.table.schema import Reading
@@ -23,13 +24,14 @@ da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def client():
+@contextlib.contextmanager
+def on_loopback(n_workers, processes):
     with (
         distributed.LocalCluster(
-            n_workers=2,
+            n_workers=n_workers,
             threads_per_worker=1,
-            processes=True,
+            processes=processes,
+            protocol="tcp",
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
@@ -37,6 +39,12 @@ def client():
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    with on_loopback(2, processes=True) as client:
         yield client
 
 
@@ -84,6 +92,56 @@ def test_the_automatic_choice_equals_the_one_in_memory():
     table = sorted_table()[["length", "colour", "tree"]]
     model = gl.AutoClassifier(random_state=0)
     assert_same(clone(model).fit(spread(table), "tree"), model.fit(table, "tree"), table)
+
+
+def count_boosters():
+    """On a worker: how many boosters it has trained since the last call."""
+    if not hasattr(boosting, "trained"):
+        boosting.trained, train = [], boosting._Booster.stopped_early
+
+        def counting(*arguments):
+            boosting.trained.append(1)
+            return train(*arguments)
+
+        boosting._Booster.stopped_early = counting
+    count, boosting.trained = len(boosting.trained), []
+    return count
+
+
+def curved_table(n=150):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, n))
+    return pd.DataFrame({"x": x, "y": abs(x) + noise / 5, "side": np.where(x > noise, "a", "b")})
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "answer"),
+    [
+        (gl.AutoClassifier(trees=True), "side", lambda fit, rows: fit.predict_proba(rows)),
+        (gl.AutoRegressor(), "y", lambda fit, rows: fit.predict(rows)),
+        (gl.AutoDensity(trees=True), None, lambda fit, _: fit.sample(30, rng=0)),
+        (gl.Imputer(), None, lambda fit, rows: fit.transform(rows.assign(x=np.nan))),
+    ],
+    ids=["classifier", "regressor", "density", "imputer"],
+)
+def test_every_worker_trains_boosters_of_the_model_that_memory_gives(client, model, target, answer):
+    table = curved_table()
+    table.loc[:9, "x"] = table.loc[10:19, "y"] = table.loc[10:19, "x"] = np.nan
+    table = table.dropna(subset=[target] if target else [], ignore_index=True)
+    model = clone(model).set_params(random_state=0, effort=0.2)
+    client.run(count_boosters)
+    found = clone(model).fit(spread(table, (0, 60, 150)), target)
+    trained = client.run(count_boosters)
+    assert len(trained) == 2 and all(trained.values())
+    answers = (pd.DataFrame(answer(fit, table)) for fit in (found, model.fit(table, target)))
+    pd.testing.assert_frame_equal(*answers, check_exact=True)
+
+
+def test_one_thread_in_all_is_enough_for_a_fit_and_its_boosters():
+    table, model = curved_table(), gl.AutoRegressor(effort=0.2, random_state=0)
+    with on_loopback(1, processes=False):
+        found = clone(model).fit(spread(table, (0, 60, 150)), "y")
+    assert_array_equal(found.predict(table), model.fit(table, "y").predict(table))
 
 
 def test_a_mixture_of_an_array_equals_the_one_in_memory():

@@ -1,4 +1,4 @@
-"""A Dask collection, or files that workers read, as a source. No rows travel."""
+"""A Dask collection, or files that workers read, as a source. Rows stay among the workers."""
 
 import functools
 import itertools
@@ -17,7 +17,7 @@ from genlearn.io.reader.origins import Origin
 from genlearn.io.reading import Scan
 from genlearn.io.sources.base import Block, Source, joined
 from genlearn.io.sources.memory import LabelledRows
-from genlearn.io.sources.partitions import aligned, held, spliced, stretch
+from genlearn.io.sources.partitions import aligned, has_client, held, spliced, stretch
 from genlearn.table.frames import is_label
 from genlearn.table.schema import Column, Reading, Schema, Settings, TableShape, unite
 from genlearn.table.screening import SCREENED_ROWS
@@ -112,11 +112,11 @@ class Cluster(Source):
 
     is_remote = True
 
-    def __init__(self, parts: list[Any], shape: TableShape) -> None:
+    def __init__(self, parts: list[Any], shape: TableShape, n_threads: int | None) -> None:
         self.parts, self.schema, self.target = parts, shape.schema, shape.target
         self.n_rows, self.has_unlabeled = shape.n_rows, shape.has_unlabeled
-        # The workers' own threads are the user's choice, so a task starts none.
-        self.n_threads = 1
+        # The workers' own threads are the user's choice, so a task starts no pool of its own.
+        self.n_threads = 1 if has_client() else n_threads
 
     def reduce(self, summarize: Callable[[Block], _Sum]) -> _Sum:
         sums = list(map(_task(_reduced, summarize), self.parts))
@@ -129,8 +129,13 @@ class Cluster(Source):
     def on_sample(
         self, function: Callable[[Block], _Result], pick: Callable[[Block], Block]
     ) -> _Result:
+        if has_client():
+            from genlearn.io.sources.subtasks import with_subtasks
+
+            function = functools.partial(with_subtasks, function)
         picked = map(_task(_picked, pick), self.parts)
-        result: _Result = _task(_on_joined, function)(*picked).compute()
+        with progress.task("Learning from the partitions"):
+            result: _Result = _task(_on_joined, function)(*picked).compute()
         return result
 
     def close(self) -> None:
@@ -157,7 +162,7 @@ def from_dask(X: Any, y: Any, weights: Any, reading: Reading, n_threads: int | N
         for part, count, start in zip(parts, counts, _starts(lengths), strict=False)
         if count
     ]
-    return Cluster(held(encoded), whole)
+    return Cluster(held(encoded), whole, n_threads)
 
 
 def _read(origin: Origin, options: ReadOptions) -> Any:

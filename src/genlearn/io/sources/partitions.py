@@ -16,6 +16,16 @@ def partitions(data: Any, optimize: bool = True) -> list[Any]:
     return list(whole_rows.to_delayed(optimize_graph=optimize).ravel())
 
 
+def has_client() -> bool:
+    try:
+        from distributed import default_client
+
+        default_client()
+    except (ImportError, ValueError):
+        return False
+    return True
+
+
 def held(parts: list[Any]) -> list[Any]:
     """The same values, computed once and kept by the workers of the current cluster.
 
@@ -23,13 +33,7 @@ def held(parts: list[Any]) -> list[Any]:
     """
     import dask
 
-    try:
-        from distributed import default_client
-
-        default_client()
-    except (ImportError, ValueError):
-        return parts
-    return list(dask.persist(*parts))
+    return list(dask.persist(*parts)) if has_client() else parts
 
 
 def stretch(values: Any, start: int, stop: int) -> Any:

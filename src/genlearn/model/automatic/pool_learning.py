@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from genlearn.core.arrays import (
 )
 from genlearn.core.folds import folds_by_value, folds_of
 from genlearn.core.limits import BUDGETS
-from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.core.threads import map_fits, ordered_map, serial_blas
 from genlearn.io.sources.base import Block, part_of
 from genlearn.mixture.transforms import normal_scores
 from genlearn.model.automatic.blend import (
@@ -118,6 +119,10 @@ class GroupLearner(LazyGroup):
         self._pools: dict[int, Pool] = {}
         self._lock = threading.Lock()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What another worker needs to learn a pool."""
+        return vars(self) | {"_lock": None, "_pools": {}}
+
     @cached_property
     def panels(self) -> list[list[Opinions]]:
         """For each fold, the opinions of its sampled rows by a mixture fitted without them."""
@@ -141,7 +146,10 @@ class GroupLearner(LazyGroup):
         with self._lock, serial_blas():
             panels = tuple(tuple(member.mixture for member in panel) for panel in self.panels)
             if new := [j for j in wanted if j not in self._pools]:
-                pools = ordered_map(self._pool, new, self.options.n_threads)
+                if not (self.sampled.all() or self.widths[new].all()):
+                    # The pools of numbers share these, so they are made first.
+                    _ = self._means
+                pools = map_fits(self._pool, new, self.options.n_threads)
                 learnt = progress.collected("Learning each column from the rest", pools, len(new))
                 self._pools |= zip(new, learnt, strict=True)
         return PoolGroup(self.columns, panels, tuple(map(self._pools.get, range(len(self.widths)))))

@@ -19,7 +19,7 @@ from genlearn.conditional.fitting import fit_conditional
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices
 from genlearn.core.records import record
-from genlearn.core.threads import ordered_map, serial_blas
+from genlearn.core.threads import map_fits, serial_blas
 from genlearn.io.sources.base import Block
 from genlearn.model.histories.constraints import Trend, trend_of
 from genlearn.model.histories.context import Context, positions_in
@@ -370,7 +370,8 @@ class SequenceFitter:
         fitter = TransitionFitter(
             context, rows, groups[rows.rows], varying, effort, masked, self.mask.min_count
         )
-        fits = ordered_map(lambda task: fitter(task, trends(task.column)), tasks, self.n_threads)
+        jobs = [(task, trends(task.column)) for task in tasks]
+        fits = map_fits(lambda job: fitter(*job), jobs, self.n_threads)
         fitted = progress.collected("Learning each column from earlier rows", fits, len(tasks))
         fields: dict[int, dict[str, Any]] = {j: {} for j in order if j in varying}
         for task, transition in zip(tasks, fitted, strict=True):

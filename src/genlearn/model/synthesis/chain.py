@@ -16,7 +16,7 @@ from genlearn.conditional.recipe import ConditionalRecipe, mean_folds
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.core.records import record
-from genlearn.core.threads import ordered_map
+from genlearn.core.threads import map_fits
 from genlearn.io.sources.base import Block
 from genlearn.model.automatic.neighbours import Neighbours
 from genlearn.model.synthesis.margins import Margin, margin_of
@@ -471,7 +471,7 @@ def fit_chain(
 
     fields: dict[int, dict[str, Any]] = {j: {} for j in order}
     total = 0.0
-    fits = ordered_map(fit, tasks, n_threads)
+    fits = map_fits(fit, tasks, n_threads)
     fitted = progress.collected("Learning each column from those before it", fits, len(tasks))
     for task, (found, log_prob) in zip(tasks, fitted, strict=True):
         step = fields[task.cell]
