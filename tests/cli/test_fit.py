@@ -110,3 +110,9 @@ def test_a_formula(genlearn):
     line = "fit d.csv --formula k~x+g -f binomial --fixed trials=n --cluster site --json"
     errors = list(genlearn(line).json["stderr"].values())
     assert errors == pytest.approx(expected["binomial_cluster"])
+
+
+def test_an_event_holds_beside_a_formula_of_terms_alone(genlearn):
+    Path("d.csv").write_text("fit,arm\n0,a\n1,a\n1,a\n1,a\n0,b\n1,b\n")
+    result = genlearn("fit d.csv -c fit --event 0 --formula ~arm -f bernoulli --json").json
+    assert result["params"]["p[intercept]"] == pytest.approx(np.log(1 / 3))

@@ -61,8 +61,7 @@ def _read(
     if len(paths) > 1:
         raise ValueError("A database is synthesized by itself. Leave out the other DATA.")
     unfit = dataclasses.asdict(dataclasses.replace(files, ignore=None))
-    flags = {name.replace("_", "-"): value for name, value in unfit.items()}
-    refuse("{} is for one table, and not for a whole database.", **flags)
+    refuse("{} is for one table, and not for a whole database.", **unfit)
     tables, design = read_database(database_at(paths[0]))
     keys = _with_undeclared(tables, design.keys, stated)
     tables = _without(tables, keys, column_names(files.ignore))

@@ -101,6 +101,13 @@ def batches(data: str, files: FileOptions, schema: Schema) -> Iterator[pl.DataFr
     return scanned(data, files).frames(schema)
 
 
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from None
+
+
 def read_loss(path: Path | None, files: FileOptions | None = None) -> Any:
     """`--loss`, as the library takes it."""
     if path is None:
@@ -109,10 +116,7 @@ def read_loss(path: Path | None, files: FileOptions | None = None) -> Any:
         from genlearn.io.reading import read_losses
 
         return read_losses(path, ReadOptions.of(read_options(files or FileOptions())))
-    try:
-        loss = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}.") from None
+    loss = read_json(path)
     if not isinstance(loss, dict | list):
         raise ValueError(f"{path} must hold {{class: {{action: loss}}}}, or a square array.")
     return loss

@@ -123,7 +123,7 @@ def refuse(why: str, /, **given: object) -> None:
     """Raise at the first of these options that the user gave, with its flag in `why`'s braces."""
     for option, value in given.items():
         if value:
-            raise ValueError(why.format(f"--{option}"))
+            raise ValueError(why.format("--" + option.replace("_", "-")))
 
 
 Components = Annotated[

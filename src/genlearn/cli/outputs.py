@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -81,8 +81,6 @@ def check_destinations(given: Mapping[str, Any]) -> None:
             taken[key] = f"--{option}"
 
 
-_Part = TypeVar("_Part")
-
 # A report on a larger table draws on a random sample of this many rows.
 REPORTED_ROWS = 20_000
 
@@ -92,15 +90,13 @@ def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(texts.map_elements(printable, pl.String)).rename(printable)
 
 
-def with_progress(description: str, parts: Iterable[_Part]) -> Iterator[_Part]:
-    with progress.task(description) as advance:
-        for part in parts:
-            yield part
-            advance()
-
-
 def goes_to_stdout(output: Path | None) -> bool:
     return output is None or str(output) == "-"
+
+
+def beside_rows(output: Path | None) -> contextlib.AbstractContextManager[Any]:
+    """What is said here goes to standard error if the rows have gone to standard output."""
+    return contextlib.redirect_stdout(sys.stderr if goes_to_stdout(output) else sys.stdout)
 
 
 def write_rows(frames: pl.DataFrame | Iterable[pl.DataFrame], output: Path | None) -> None:
@@ -110,7 +106,7 @@ def write_rows(frames: pl.DataFrame | Iterable[pl.DataFrame], output: Path | Non
     if path is None and sys.stdout.isatty():
         write_table(map(_for_terminal, frames))
     else:
-        write_table(with_progress("Writing rows", frames), path)
+        write_table(progress.tracked("Writing rows", frames), path)
 
 
 def after_kept(answers: pl.DataFrame, rows: pl.DataFrame, keep: list[str] | None) -> pl.DataFrame:

@@ -43,21 +43,13 @@ Save = Annotated[
 ]
 
 
-def _read_domain(path: Path) -> Any:
-    import json
-
-    try:
-        return json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}.") from None
-
-
 def _fitted(table: Any, options: dict[str, Any]) -> "PrivateDensity":
+    from genlearn.cli.inputs import read_json
     from genlearn.estimators.private import PrivateDensity
 
     given = {name: value for name, value in options.items() if value is not None}
     if "domain" in given:
-        given["domain"] = _read_domain(given["domain"])
+        given["domain"] = read_json(given["domain"])
     if given.get("group") in ("none", "None"):
         given["group"] = False
     return PrivateDensity(**given).fit(table)
@@ -78,12 +70,9 @@ def synthesize_privately(
     seed: int | None,
 ) -> None:
     """`options` are those of `PrivateDensity`, with None for a default."""
-    import contextlib
-    import sys
-
     import genlearn as gl
     from genlearn.cli.inputs import conditions, read_options
-    from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
+    from genlearn.cli.outputs import beside_rows, goes_to_stdout, write_report, write_rows
     from genlearn.core.messages import warn
     from genlearn.estimators.base import model_of
     from genlearn.io.options import ReadOptions
@@ -109,11 +98,10 @@ def synthesize_privately(
         n_threads=private.n_threads,
     )
     write_rows(frames, output)
-    piped = goes_to_stdout(output)
-    with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
+    with beside_rows(output):
         for sentence in model.part(Account).sentences:
             say(sentence)
-        say(f"Wrote {counted(n, 'row')}{'' if piped else f' to {output}'}.")
+        say(f"Wrote {counted(n, 'row')}{'' if goes_to_stdout(output) else f' to {output}'}.")
     if report is not None:
         warn("The audit reads the real rows. Its report and any later message are not private.")
         new = private.sample(model.survey.n_rows, rng=seed)

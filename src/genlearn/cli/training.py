@@ -199,15 +199,9 @@ def train_predictor(job: Job, estimator: Any) -> None:
     _tell(job, estimator, {"cross_validation": record}, say_scores)
 
 
-def train_density(job: Job, density: Any) -> None:
-    table = job.table
-    warn("With no --target, this fits a model of the whole table: an AutoDensity.")
-    _fit_and_save(job, density, table)
-    sample = job.report and table.sample(REPORTED_ROWS, job.seed)
-    write_report(density, job.report, sample, sample_weight=job.weights)
-    _tell(job, density, {})
-
-
-def train_gan(job: Job, gan: Any) -> None:
-    _fit_and_save(job, gan, job.table)
-    _tell(job, gan, {})
+def train_generator(job: Job, estimator: Any) -> None:
+    """A model that predicts nothing, and so is not cross-validated."""
+    _fit_and_save(job, estimator, job.table)
+    sample = job.report and job.table.sample(REPORTED_ROWS, job.seed)
+    write_report(estimator, job.report, sample, sample_weight=job.weights)
+    _tell(job, estimator, {})

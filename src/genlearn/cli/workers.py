@@ -59,14 +59,9 @@ def _scattered(table: Scan, client: Any) -> "Partitioned":
 
     from genlearn.io.sources.cluster import Partitioned
 
-    futures = []
-    with progress.task("Sending rows") as advance:
-        for _, frame in _numbered(table.frames()):
-            futures += client.scatter([frame], hash=False)
-            advance()
-    return Partitioned(
-        [delayed(future) for future in futures], table._reader().settings(), table.kinds
-    )
+    batches = progress.tracked("Sending rows", _numbered(table.frames()))
+    parts = [delayed(*client.scatter([frame], hash=False)) for _, frame in batches]
+    return Partitioned(parts, table._reader().settings(), table.kinds)
 
 
 @contextlib.contextmanager

@@ -54,14 +54,18 @@ def task(description: str, steps: int | None = None) -> AbstractContextManager[A
     return display(description, steps) if display else nullcontext(lambda: None)
 
 
-def collected(description: str, results: Iterable[_Result], steps: int) -> list[_Result]:
-    """Take `results`, which are worked out as they are taken, each as one step of a task."""
-    found = []
+def tracked(
+    description: str, results: Iterable[_Result], steps: int | None = None
+) -> Iterator[_Result]:
+    """`results`, which are worked out as they are taken, each as one step of a task."""
     with task(description, steps) as advance:
         for result in results:
-            found.append(result)
+            yield result
             advance()
-    return found
+
+
+def collected(description: str, results: Iterable[_Result], steps: int) -> list[_Result]:
+    return list(tracked(description, results, steps))
 
 
 @contextmanager

@@ -34,12 +34,9 @@ def replicate(draw: Callable[[int], Floats], repeats: int, cells: int) -> Floats
     Failed rows are left out, with a warning if they are many.
     """
     require_count("repeats", repeats, 19)
-    starts, parts = range(0, repeats, max(_BATCH_CELLS // cells, 1)), []
-    with progress.task("Refitting", len(starts)) as advance:
-        for start in starts:
-            parts.append(draw(min(starts.step, repeats - start)))
-            advance()
-    rows = np.concatenate(parts)
+    starts = range(0, repeats, max(_BATCH_CELLS // cells, 1))
+    batches = (draw(min(starts.step, repeats - start)) for start in starts)
+    rows = np.concatenate(progress.collected("Refitting", batches, len(starts)))
     failed = np.isnan(rows).any(axis=1)
     if failed.all():
         raise ValueError("No replicate of the bootstrap has an estimate: there are too few values.")

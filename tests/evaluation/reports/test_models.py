@@ -164,3 +164,9 @@ def test_mistakes_leave_an_earlier_page_whole(tmp_path):
     with pytest.raises(NotFittedError):
         gl.report(gl.NaiveBayes(), path)
     assert path.read_text() == "earlier" and list(tmp_path.iterdir()) == [path]
+
+
+def test_every_column_of_a_wide_table_is_listed():
+    X, y = gaussian_classes(n=30, d=40)
+    table = models._columns(gl.NaiveBayes().fit(X, y)._fitted)
+    assert [row[0] for row in table.rows] == [f"x{j}" for j in range(40)] and not table.remarks

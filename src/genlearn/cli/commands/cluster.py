@@ -1,8 +1,6 @@
 """`genlearn cluster`."""
 
-import contextlib
 import functools
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -66,7 +64,13 @@ def cluster(
     from genlearn.cli.answers import predictions
     from genlearn.cli.inputs import scanned
     from genlearn.cli.options import column_names
-    from genlearn.cli.outputs import REPORTED_ROWS, goes_to_stdout, write_report, write_rows
+    from genlearn.cli.outputs import (
+        REPORTED_ROWS,
+        beside_rows,
+        goes_to_stdout,
+        write_report,
+        write_rows,
+    )
     from genlearn.cli.summaries import model_record, say_model
     from genlearn.cli.workers import answered, rows_to_fit
     from genlearn.estimators.saving import as_saved
@@ -97,5 +101,5 @@ def cluster(
     if json:
         say_json(model_record(saved))
     else:
-        with contextlib.redirect_stdout(sys.stderr if goes_to_stdout(output) else sys.stdout):
+        with beside_rows(output):
             say_model(saved)

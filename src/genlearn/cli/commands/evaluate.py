@@ -55,10 +55,11 @@ def evaluate(
     """
     from genlearn.cli.answers import scores
     from genlearn.cli.inputs import answering, deciding_model, scanned
-    from genlearn.cli.outputs import REPORTED_ROWS, with_progress, write_report
+    from genlearn.cli.outputs import REPORTED_ROWS, write_report
     from genlearn.cli.summaries import say_quality
     from genlearn.cli.workers import answered
     from genlearn.core.messages import show
+    from genlearn.core.progress import tracked
     from genlearn.model.queries.costs import schema_with_costs
     from genlearn.model.queries.quality import grouping_of
     from genlearn.model.queries.segments import Segmenter
@@ -94,7 +95,7 @@ def evaluate(
         grouping=grouping,
     )
     parts = answered(question, table.frames(schema), scheduler)
-    quality, *segments = functools.reduce(_added, with_progress("Scoring rows", parts))
+    quality, *segments = functools.reduce(_added, tracked("Scoring rows", parts))
     quality.checked()
     if report is not None:
         from genlearn.estimators.saving import from_saved

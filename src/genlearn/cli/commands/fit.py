@@ -78,7 +78,7 @@ def _values(
         raise ValueError(f"Name the column to fit with --column: {', '.join(table.columns[:20])}.")
     series = [_series(table, name) for name in columns or table.columns]
     if len(series) > 1 and not observed:
-        return table.select(sery.name for sery in series)
+        return table.select(column.name for column in series)
     if len(series) > 1:
         raise ValueError("--observed goes with one --column.")
     if observed:
@@ -234,16 +234,15 @@ def fit(
         "truncation": tuple(_bound(table, word) for word in window) if any(window) else None,
         "covariates": _covariates(table, covariates, families, held),
     }
-    if formula is None:
-        x = _values(table, columns, lower, upper, observed, left, event)
-        options["event"] = None if observed else event
-    elif formula.partition("~")[0].strip() and "~" in formula:
+    if formula and "~" in formula and formula.partition("~")[0].strip():
         why = "{} does not go with a response in --formula. Leave that out, as in '~ age + sex'."
         refuse(why, column=column, lower=lower, upper=upper, left=left)
         x, options = formula, options | {"observed": observed, "event": event}
     else:
         x = _values(table, columns, lower, upper, observed, left, event)
-        options["covariates"] = _with_terms(formula, options["covariates"])
+        options["event"] = None if observed else event
+        if formula is not None:
+            options["covariates"] = _with_terms(formula, options["covariates"])
     ranking = None
     if len(families) != 1:
         ranking = gl.rank(x, families=families or None, kind=kind.value, **options)
@@ -263,8 +262,7 @@ def fit(
     limits = best.interval(**how) if json or not has_terms else None
     if json:
         extras = {"level": level, "method": method, "side": side, "interval": limits}
-        tables = {"summary": summary, "anova": tests}.items()
-        extras |= {name: None if rows is None else rows.to_dicts() for name, rows in tables}
+        extras |= {"summary": summary, "anova": tests}
         extras["at"] = place and {"covariates": settings, "params": place.distribution.params}
         extras["goodness_of_fit"] = goodness and goodness.to_dict()
         extras["ranking"] = ranking and ranking.to_dict()

@@ -68,9 +68,10 @@ def predict(
     from genlearn.cli import answers
     from genlearn.cli.inputs import answering, deciding_model, scanned
     from genlearn.cli.options import assignments, number
-    from genlearn.cli.outputs import with_progress, write_rows
+    from genlearn.cli.outputs import write_rows
     from genlearn.cli.workers import answered
     from genlearn.core.messages import warn
+    from genlearn.core.progress import tracked
     from genlearn.model.automatic.regression import Regression
     from genlearn.model.queries.costs import as_budget, schema_with_costs
     from genlearn.model.queries.decisions import loss_of
@@ -131,6 +132,6 @@ def predict(
             {name: number(word, "--budget") for name, word in limits.items()}, actions
         )
         weigh = functools.partial(answers.expected_losses, **options)
-        risks = with_progress("Weighing rows", answered(weigh, table.frames(schema), scheduler))
+        risks = tracked("Weighing rows", answered(weigh, table.frames(schema), scheduler))
         rows = answers.within_budget(rows, risks, actions, shares)
     write_rows(rows, output)

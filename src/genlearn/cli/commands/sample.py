@@ -66,13 +66,9 @@ def sample(
     if scale is not None:
         from genlearn.cli.related import sample_tables
 
-        single = {
-            "rows": rows,
-            "groups": groups,
-            "bounds": bounds,
-            "no-empty-cells": not empty_cells,
-        }
-        refuse("{} is for one table, and --scale for related ones.", **single)
+        single = {"rows": rows, "groups": groups, "bounds": bounds}
+        why = "{} is for one table, and --scale for related ones."
+        refuse(why, **single, no_empty_cells=not empty_cells)
         sample_tables(model_file, scale, given, seed, output)
         return
     if (rows is None) == (groups is None):

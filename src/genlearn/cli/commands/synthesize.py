@@ -1,7 +1,5 @@
 """`genlearn synthesize`."""
 
-import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -111,7 +109,6 @@ def synthesize(
     for an audit, which is not private.
     """
     private = {"delta": delta, "domain": domain, "max_rows": max_rows, "target": target}
-    flags = {name.replace("_", "-"): value for name, value in private.items()}
     paths, into_database = [data, *(more or ())], names_database(output)
     path = None if output is None else Path(output)
     if more or key or keep_table or scale is not None or (is_database(data) and not files.table):
@@ -119,7 +116,7 @@ def synthesize(
 
         single = {"rows": rows, "groups": groups, "group": group, "time": time, "link": link}
         others = {"bounds": bounds, "no-empty-cells": not empty_cells, "epsilon": epsilon}
-        refuse("{} is for one table, and not for related ones.", **single, **others, **flags)
+        refuse("{} is for one table, and not for related ones.", **single, **others, **private)
         fitting = privacy_options(personal, no_personal, min_count) | {
             "keep": related.keep_option(keep_table),
             "links": links_option(None, no_links),
@@ -159,9 +156,9 @@ def synthesize(
             seed=seed,
         )
         return
-    refuse("{} is for a private model. Add --epsilon.", **flags, save=save)
+    refuse("{} is for a private model. Add --epsilon.", **private, save=save)
     from genlearn.cli.inputs import conditions, scanned
-    from genlearn.cli.outputs import goes_to_stdout, write_report, write_rows
+    from genlearn.cli.outputs import beside_rows, goes_to_stdout, write_report, write_rows
     from genlearn.cli.summaries import say_protection, say_synthesis
     from genlearn.core.messages import warn
     from genlearn.evaluation.audit.stand_in import StandIn, require_safe
@@ -203,8 +200,7 @@ def synthesize(
         write_rows(frames, path)
     for sentence in (*(result.reasons + result.warnings if result else ()), *stand_in.warnings):
         warn(sentence)
-    piped = goes_to_stdout(path)
-    with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
+    with beside_rows(path):
         held = 0 if stand_in.held is None else len(stand_in.held)
         say(f"Learnt from {counted(len(stand_in.learnt), 'row')}, with {held:,} held out.")
         say_protection(record := describe(model))
@@ -212,5 +208,5 @@ def synthesize(
         say(f"\n{result or 'So few rows cannot be audited.'}")
         written = counted(groups, "group") if groups else counted(n, "row")
         destination = writer.database.label if writer else path
-        say(f"\nWrote {written}{'' if piped else f' to {destination}'}.")
+        say(f"\nWrote {written}{'' if goes_to_stdout(path) else f' to {destination}'}.")
         say("They carry no guarantee of privacy.")

@@ -172,6 +172,7 @@ def train(
     from genlearn.cli import training
     from genlearn.cli.inputs import numeric_loss, read_loss
     from genlearn.cli.options import assignments, class_shares, number
+    from genlearn.core.messages import warn
 
     specific = {
         "families": families,
@@ -225,11 +226,12 @@ def train(
         common["monotone"] = {name: number(sign, "--monotone") for name, sign in signs.items()}
     if target is None:
         refuse(NO_TARGET, model=model != Kind.auto, **for_predictors)
-        training.train_density(job, gl.AutoDensity(**common))
+        warn("With no --target, this fits a model of the whole table: an AutoDensity.")
+        training.train_generator(job, gl.AutoDensity(**common))
     elif model == Kind.gan:
         refuse(NO_LIKELIHOOD, **for_predictors, group=group, time=time, report=report)
         gan = gl.TabularGAN(steps=steps or "auto", device=device or "cpu", **common)
-        training.train_gan(job, gan)
+        training.train_generator(job, gan)
     elif model == Kind.regression:
         refuse(NO_CLASSES, **for_classes)
         training.train_predictor(job, gl.AutoRegressor(loss=numeric_loss(loss), **common))

@@ -460,14 +460,14 @@ def model_page(
     return Page(title, lead, [Section("Notes", found), *sections] if found else sections)
 
 
-_EXPLAINED_ROWS, _MOST_COLUMNS = 100, 30
+_EXPLAINED_ROWS, _MOST_EXPLAINED_COLUMNS = 100, 30
 
 
 def _reliance(rows: ShownRows, rng: Seed) -> Section:
     chosen = np.sort(np.random.default_rng(rng).permutation(rows.n)[:_EXPLAINED_ROWS])
     X = take_rows(as_table(rows.features), chosen)
     sizes = abs(explain(rows_of(rows.estimator, X)).shares).mean(axis=0)
-    columns, order = rows.model.schema.columns, np.argsort(-sizes)[:_MOST_COLUMNS]
+    columns, order = rows.model.schema.columns, np.argsort(-sizes)[:_MOST_EXPLAINED_COLUMNS]
     text = (
         f"How far each column moves the predicted mean, on average over {len(X):,} of the rows "
         "(the sizes of its Shapley values). That is what the model uses, and need not be a cause."

@@ -44,12 +44,7 @@ class Gallery:
     @classmethod
     def of(cls, draw: Callable[[Any], Picture], subjects: Sequence[Any]) -> Self:
         """A picture of each subject. Dozens take seconds, so it shows how far it is."""
-        pictures = []
-        with progress.task("Drawing plots", len(subjects)) as advance:
-            for subject in subjects:
-                pictures.append(draw(subject))
-                advance()
-        return cls(pictures)
+        return cls(progress.collected("Drawing plots", map(draw, subjects), len(subjects)))
 
 
 class Score(NamedTuple):

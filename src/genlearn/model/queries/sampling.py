@@ -174,13 +174,8 @@ def _blocks(
         replace_rare(model, cells, rng, asked)
         return cells[:, : len(model.schema.columns)], labels
 
-    def counted(starts: range) -> Iterator[tuple[Floats, Ints]]:
-        with progress.task("Drawing rows", len(starts)) as advance:
-            for part in ordered_map(block, starts, n_threads):
-                yield part
-                advance()
-
-    return counted(range(0, max(n, 1), size))
+    starts = range(0, max(n, 1), size)
+    return progress.tracked("Drawing rows", ordered_map(block, starts, n_threads), len(starts))
 
 
 def of_whole(model: Model, conditions: Any) -> Any:
