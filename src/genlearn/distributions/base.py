@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -235,6 +236,16 @@ class Distribution:
 
 
 _Family = TypeVar("_Family", bound=Distribution)
+
+
+def made_family(
+    name: str, base: type[_Family], parameters: Mapping[str, Any], traits: dict[str, Any]
+) -> type[_Family]:
+    """A subclass of `base` with these declared parameters, and these attributes of its class."""
+    fields = [(key, Floats, field) for key, field in parameters.items()]
+    return dataclasses.make_dataclass(
+        name, fields, bases=(base,), namespace=traits, frozen=True, kw_only=True, eq=False
+    )
 
 
 def unchecked(family: type[_Family]) -> type[_Family]:

@@ -27,40 +27,6 @@ from genlearn.fits.result import Answers, Fit
 Curve = tuple[Floats, Floats]
 
 
-def draw_density(
-    axes: Axes, bars: Curve, fitted: Mapping[str, Curve], subject: str, *, whole: bool = False
-) -> None:
-    """`bars` are a histogram's edges and heights."""
-    edges, heights = bars
-    axes.stairs(heights, edges, fill=True, color=PALE, label="data")
-    for name, (x, density) in fitted.items():
-        axes.plot(x, density, "o-" if whole and len(x) < 60 else "-", markersize=4, label=name)
-    # A density with a pole would flatten everything else.
-    if heights.max() > 0:
-        axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=whole))
-    label(axes, "Mass" if whole else "Density", subject, "probability" if whole else "density")
-    legend(axes)
-
-
-def draw_cdf(
-    axes: Axes,
-    steps: Curve,
-    estimator: str,
-    fitted: Mapping[str, Curve],
-    subject: str,
-    *,
-    whole: bool,
-) -> None:
-    x, shares = steps
-    axes.step(np.r_[x[:1], x], np.r_[0.0, shares], where="post", color=INK, lw=1, label=estimator)
-    for name, curve in fitted.items():
-        axes.plot(*curve, drawstyle="steps-post" if whole else "default", label=name)
-    axes.set_ylim(-0.02, 1.02)
-    label(axes, "Cumulative distribution", subject, "share at or below")
-    legend(axes, loc="lower right")
-
-
 def draw_qq(
     axes: Axes, points: Mapping[str, Curve], subject: str, against: str = "fitted quantile"
 ) -> None:
@@ -74,21 +40,6 @@ def draw_qq(
         legend(axes)
 
 
-def draw_profile(axes: Axes, name: str, curve: Curve, estimate: float, drop: float) -> None:
-    """`curve` is the log likelihood less its maximum, and `drop` marks the 95% limits."""
-    axes.plot(*curve)
-    axes.axhline(-drop, color=MUTED, lw=1, linestyle="--", label="95% limits")
-    if np.isfinite(estimate):
-        axes.plot(estimate, 0, "o", color=COLOURS[1], markersize=5, label="estimate")
-    if curve[0][0] > 0 and curve[0][-1] > 30 * curve[0][0]:
-        axes.set_xscale("log")
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.set_ylim(-2.1 * drop, 0.2 * drop)
-    label(axes, "Profile likelihood", name, "log likelihood below the maximum")
-    legend(axes, loc="lower center")
-
-
 def draw_shares(
     axes: Axes, levels: Sequence[str], shares: Floats, limits: Floats, subject: str
 ) -> None:
@@ -98,52 +49,6 @@ def draw_shares(
     axes.set_yticks(places, levels, parse_math=False)
     axes.invert_yaxis()
     label(axes, "Probabilities, with 95% intervals", "probability", subject)
-
-
-def draw_probability(
-    axes: Axes,
-    points: Curve,
-    line: Curve,
-    band: Floats | None,
-    ticks: Mapping[float, float],
-    names: tuple[str, str],
-    *,
-    logarithmic: bool,
-) -> None:
-    """Heights are on the family's paper, and `ticks` has those of some shares.
-
-    `band` has the limits of the line's values, and `names` are the family's and the subject's.
-    """
-    axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
-    axes.plot(*line, color=COLOURS[0], label="fit")
-    if logarithmic:
-        log_axis(axes, "x")
-    # A band without end must not set the scale.
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    if band is not None:
-        axes.fill_betweenx(line[1], *band, color=COLOURS[0], alpha=0.15, lw=0, label="95% band")
-    (low, high), shown = axes.get_ylim(), dict[float, str]()
-    for share, height in ticks.items():
-        if low < height < high and all(
-            abs(height - column) > (high - low) / 16 for column in shown
-        ):
-            shown[height] = f"{100 * share:.6g}%"
-    axes.set_yticks(list(shown), list(shown.values()))
-    axes.grid(alpha=0.25)
-    label(axes, f"Probability plot, {names[0]} paper", names[1], "share at or below")
-    legend(axes, loc="upper left")
-
-
-def draw_tail(axes: Axes, points: Curve, fitted: Mapping[str, Curve], subject: str) -> None:
-    axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
-    for name, curve in fitted.items():
-        axes.plot(*curve, label=name)
-    log_axis(axes, "x")
-    log_axis(axes, "y")
-    # A light tail plunges out of sight.
-    axes.set_ylim(points[1].min(initial=0.5) / 3, 1.2)
-    label(axes, "Tail", subject, "share above")
-    legend(axes, loc="lower left")
 
 
 def draw_survival(
@@ -181,53 +86,22 @@ def _draw_values(axes: Axes, points: Curve, sides: Floats) -> None:
             axes.plot(points[0][rows], points[1][rows], marker, markersize=3.5, label=name, **style)
 
 
-def draw_quantiles(
-    axes: Axes,
-    points: Curve,
-    sides: Floats,
-    grid: Floats,
-    quantiles: Mapping[float, Floats],
-    names: tuple[str, str],
-    levels: Sequence[str] | None,
-    *,
-    logarithmic: bool,
-) -> None:
-    """Each quantile is (3, n): estimates and limits along `grid`, or at each of `levels`."""
-    _draw_values(axes, points, sides)
-    for j, (colour, (share, (middle, low, high))) in enumerate(
-        zip(COLOURS, quantiles.items(), strict=False)
-    ):
-        if levels is None:
-            axes.plot(grid, middle, color=colour, label=f"{share:.0%}")
-            axes.fill_between(grid, low, high, color=colour, alpha=0.15, lw=0)
-        else:
-            axes.plot(grid + 0.08 * (j + 2), middle, "o", color=colour, label=f"{share:.0%}")
-            axes.vlines(grid + 0.08 * (j + 2), low, high, color=colour)
-    if levels is not None:
-        axes.set_xticks(grid, levels, parse_math=False, rotation=90 if len(levels) > 5 else 0)
-    if logarithmic:
-        log_axis(axes, "y")
-    label(axes, "Quantiles, with 95% limits", *names)
-    legend(axes, fontsize=8, frameon=True, loc="center left", bbox_to_anchor=(1, 0.5))
-
-
-def draw_residuals(axes: Axes, points: Curve, sides: Floats, *, logarithmic: bool) -> None:
-    _draw_values(axes, points, sides)
-    for height in (-1.96, 0, 1.96):
-        axes.axhline(height, color=MUTED, lw=1, linestyle="--" if height else "-")
-    if logarithmic:
-        log_axis(axes, "x")
-    label(axes, "Residuals", "fitted median", "normal score")
-    if sides.any():
-        legend(axes, frameon=True)
-
-
 MOST_POINTS = 1500
 # Programs unpack the axes of a whole figure, so it keeps its released panels.
 _ON_REQUEST = ("probability", "tail")
 # The shares to mark on probability paper, of which the later ones give way where they would crowd.
 _MAIN_TICKS = 0.5, 0.1, 0.9, 0.01, 0.99, 1e-3, 0.999, 1e-4, 0.9999, 1e-5
 _TICKS = np.array([*_MAIN_TICKS, 0.3, 0.7, 0.03, 0.05, 0.2, 3e-3, 3e-4])
+
+
+def _mark_shares(axes: Axes, heights: Floats) -> None:
+    """`heights` are those of `_TICKS` on the family's paper."""
+    (low, high), shown = axes.get_ylim(), dict[float, str]()
+    for share, height in zip(_TICKS, heights, strict=True):
+        if low < height < high and all(abs(height - other) > (high - low) / 16 for other in shown):
+            shown[height] = f"{100 * share:.6g}%"
+    axes.set_yticks(list(shown), list(shown.values()))
+    axes.grid(alpha=0.25)
 
 
 def chosen_panels(panel: str | None, offered: Sequence[str]) -> list[str]:
@@ -273,8 +147,7 @@ class FitPanels:
     def empirical(self) -> tuple[Floats, Floats, str]:
         """The points at which the data's own cdf rises, its heights there, and its name."""
         sample, name = self.sample, "data"
-        upper = sample.x if sample.upper is None else sample.upper
-        exact, entries = sample.x == upper, sample.entries
+        upper, exact, entries = sample.upper_bounds, sample.exact, sample.entries
         if sample.right_censored:
             times, survival = product_limit(sample.x, exact, sample.frequencies, entries)
             last = np.append(np.diff(times[:, 0]) > 0, True)
@@ -313,22 +186,31 @@ class FitPanels:
         heights = np.histogram(x, edges, weights=np.diff(shares, prepend=0.0))[0] / np.diff(edges)
         grid = self._grid(edges[0], edges[-1])
         grid = grid[(self.floor <= grid) & (grid <= self.ceiling)]
-        curves = {
-            name: (
-                grid,
-                np.exp(member.log_prob(grid) - log_between(member, self.floor, self.ceiling)),
-            )
-            for name, member in self.members.items()
-        }
-        draw_density(axes, (edges, heights), curves, self.subject, whole=self.whole)
+        axes.stairs(heights, edges, fill=True, color=PALE, label="data")
+        style = "o-" if self.whole and len(grid) < 60 else "-"
+        for name, member in self.members.items():
+            density = np.exp(member.log_prob(grid) - log_between(member, self.floor, self.ceiling))
+            axes.plot(grid, density, style, markersize=4, label=name)
+        # A density with a pole would flatten everything else.
+        if heights.max() > 0:
+            axes.set_ylim(0, min(axes.get_ylim()[1], 2 * heights.max()))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=self.whole))
+        title, height = ("Mass", "probability") if self.whole else ("Density", "density")
+        label(axes, title, self.subject, height)
+        legend(axes)
 
     def cdf(self, axes: Axes) -> None:
         x, shares, estimator = self.empirical
         kept = thinned(len(x))
         grid = np.union1d(self._grid(x[0], x[-1]), x[kept])
-        curves = {name: (grid, self._cdf(member, grid)) for name, member in self.members.items()}
-        steps = x[kept], shares[kept]
-        draw_cdf(axes, steps, estimator, curves, self.subject, whole=self.whole)
+        steps = np.r_[x[:1], x[kept]], np.r_[0.0, shares[kept]]
+        axes.step(*steps, where="post", color=INK, lw=1, label=estimator)
+        style = "steps-post" if self.whole else "default"
+        for name, member in self.members.items():
+            axes.plot(grid, self._cdf(member, grid), drawstyle=style, label=name)
+        axes.set_ylim(-0.02, 1.02)
+        label(axes, "Cumulative distribution", self.subject, "share at or below")
+        legend(axes, loc="lower right")
 
     @cached_property
     def _positions(self) -> tuple[Floats, Floats]:
@@ -355,13 +237,18 @@ class FitPanels:
         grid = np.geomspace(
             grid[grid > 0].min(initial=max(grid[-1], 1)), max(grid[-1], 1e-300), 200
         )
-        # Half of a count's own mass lies above it, as it does for the points.
         grid = np.unique(grid.round()) if self.whole else grid
-        curves = {
-            name: (grid, 1 - (self._cdf(member, grid) + self._cdf(member, grid - self.whole)) / 2)
-            for name, member in self.members.items()
-        }
-        draw_tail(axes, points, curves, self.subject)
+        axes.plot(*points, "o", color=INK, markersize=3, alpha=0.7, label="data")
+        for name, member in self.members.items():
+            # Half of a count's own mass lies above it, as it does for the points.
+            below = (self._cdf(member, grid) + self._cdf(member, grid - self.whole)) / 2
+            axes.plot(grid, 1 - below, label=name)
+        log_axis(axes, "x")
+        log_axis(axes, "y")
+        # A light tail plunges out of sight.
+        axes.set_ylim(points[1].min(initial=0.5) / 3, 1.2)
+        label(axes, "Tail", self.subject, "share above")
+        legend(axes, loc="lower left")
 
     @np.errstate(all="ignore")
     def probability(self, axes: Axes, fit: Fit) -> None:
@@ -377,17 +264,18 @@ class FitPanels:
 
         first, last = scipy.special.logit([middles.min(initial=0.1), middles.max(initial=0.01)])
         shares = scipy.special.expit(np.linspace(first - 0.7, last + 0.7, 30))
-        line = fit.quantile(shares, truncated=True), heights(shares)
-        band = band_of(fit, shares, truncated=True)
-        draw_probability(
-            axes,
-            (x, heights(middles)),
-            line,
-            None if np.isnan(band).all() else band,
-            dict(zip(_TICKS.tolist(), heights(_TICKS).tolist(), strict=True)),
-            (fit.family, self.subject),
-            logarithmic=logarithmic,
-        )
+        axes.plot(x, heights(middles), "o", color=INK, markersize=3, alpha=0.7, label="data")
+        line = heights(shares)
+        axes.plot(fit.quantile(shares, truncated=True), line, color=COLOURS[0], label="fit")
+        if logarithmic:
+            log_axis(axes, "x")
+        # A band without end must not set the scale.
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+        if not np.isnan(band := band_of(fit, shares, truncated=True)).all():
+            axes.fill_betweenx(line, *band, color=COLOURS[0], alpha=0.15, lw=0, label="95% band")
+        _mark_shares(axes, heights(_TICKS))
+        label(axes, f"Probability plot, {fit.family} paper", self.subject, "share at or below")
+        legend(axes, loc="upper left")
 
 
 @np.errstate(all="ignore")
@@ -401,7 +289,17 @@ def _draw_profile(axes: Axes, profile: Profile, name: str, limits: Floats) -> No
     low, high = np.where(np.isfinite(ends), ends, [min(known) - 5, max(known) + 5])
     cheap = profile.family.smooth and len(profile.top.sample.x) < 50_000
     values = domain.constrained(np.linspace(low, high, 41 if cheap else 13))
-    draw_profile(axes, name, (values, -profile.loss(name, values)), estimate, drop)
+    axes.plot(values, -profile.loss(name, values))
+    axes.axhline(-drop, color=MUTED, lw=1, linestyle="--", label="95% limits")
+    if np.isfinite(estimate):
+        axes.plot(estimate, 0, "o", color=COLOURS[1], markersize=5, label="estimate")
+    if values[0] > 0 and values[-1] > 30 * values[0]:
+        axes.set_xscale("log")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.set_ylim(-2.1 * drop, 0.2 * drop)
+    label(axes, "Profile likelihood", name, "log likelihood below the maximum")
+    legend(axes, loc="lower center")
 
 
 def plot_column(fit: Fit, profile: Profile, panel: str | None) -> Figure:
@@ -446,8 +344,7 @@ class _RegressionPanels:
         self.rows = np.sort(np.random.default_rng(0).choice(n, min(n, MOST_POINTS), replace=False))
         shown = scores.rows(self.rows)
         self.scores = shown.representatives()[:, 0]
-        upper = shown.x if shown.upper is None else shown.upper
-        self.sides = (1.0 * np.isposinf(upper) - np.isneginf(shown.x))[:, 0]
+        self.sides = (1.0 * np.isposinf(shown.upper_bounds) - np.isneginf(shown.x))[:, 0]
         exposure = fit._top.objective.rows.exposure
         self.exposure = None if exposure is None else np.median(exposure, keepdims=True)
 
@@ -475,33 +372,43 @@ class _RegressionPanels:
         grid = np.linspace(values.min(), values.max(), 25)
         grid = np.unique(values) if self._is_category(column) else grid
         curve, x = along(grid), values[self.rows]
-        quantiles = {p: np.array([curve.quantile(p), *band_of(curve, p)]) for p in _SHARES}
         shares = np.clip(scipy.special.ndtr(self.scores), 1e-12, 1 - 1e-12)
         moved = along(x).quantile(shares, truncated=True)
         if column.levels:
             x = x + np.random.default_rng(0).uniform(-0.1, 0.1, len(x))
+        _draw_values(axes, (x, moved), self.sides)
+        for j, (share, colour) in enumerate(zip(_SHARES, COLOURS, strict=False)):
+            middle, (low, high) = curve.quantile(share), band_of(curve, share)
+            if column.levels is None:
+                axes.plot(grid, middle, color=colour, label=f"{share:.0%}")
+                axes.fill_between(grid, low, high, color=colour, alpha=0.15, lw=0)
+            else:
+                axes.plot(grid + 0.08 * (j + 2), middle, "o", color=colour, label=f"{share:.0%}")
+                axes.vlines(grid + 0.08 * (j + 2), low, high, color=colour)
+        if column.levels is not None:
+            levels = list(map(printable, column.levels))
+            axes.set_xticks(grid, levels, parse_math=False, rotation=90 if len(levels) > 5 else 0)
+        if on_log_scale(fit.distribution):
+            log_axis(axes, "y")
         subject = printable(fit.column or "x")
         subject += ", all else typical" if len(typical) > 1 or self.exposure is not None else ""
-        names = printable(column.name) + (", in days" if column.timed else ""), subject
-        levels = None if column.levels is None else list(map(printable, column.levels))
-        draw_quantiles(
-            axes,
-            (x, moved),
-            self.sides,
-            grid,
-            quantiles,
-            names,
-            levels,
-            logarithmic=on_log_scale(fit.distribution),
-        )
+        name = printable(column.name) + (", in days" if column.timed else "")
+        label(axes, "Quantiles, with 95% limits", name, subject)
+        legend(axes, fontsize=8, frameon=True, loc="center left", bbox_to_anchor=(1, 0.5))
 
     def residuals(self, axes: Axes) -> None:
         top = self.fit._top
         members: Univariate = top.objective.members(
             top.point[None], top.objective.rows.take(self.rows)
         )
-        points = members.quantile(0.5)[:, 0], self.scores
-        draw_residuals(axes, points, self.sides, logarithmic=on_log_scale(members))
+        _draw_values(axes, (members.quantile(0.5)[:, 0], self.scores), self.sides)
+        for height in (-1.96, 0, 1.96):
+            axes.axhline(height, color=MUTED, lw=1, linestyle="--" if height else "-")
+        if on_log_scale(members):
+            log_axis(axes, "x")
+        label(axes, "Residuals", "fitted median", "normal score")
+        if self.sides.any():
+            legend(axes, frameon=True)
 
 
 def draw_residual_qq(axes: Axes, rivals: Sequence[Any]) -> None:

@@ -17,6 +17,7 @@ from genlearn.core.messages import Display, Displayed, number, warn
 from genlearn.core.options import require_choice, require_count
 from genlearn.core.plain import json_ready
 from genlearn.distributions import Univariate
+from genlearn.distributions.base import Domain
 from genlearn.distributions.likelihood.maximum import maximize
 from genlearn.distributions.likelihood.member_profile import Profile
 from genlearn.distributions.likelihood.sample import Sample, log_between
@@ -148,7 +149,7 @@ def _edf(sample: Sample, at: Univariate) -> Floats:
 
 
 def _kaplan_meier_distance(sample: Sample, at: Univariate) -> Floats:
-    floor, events = windows(sample)[0], sample.x == sample.upper
+    floor, events = windows(sample)[0], sample.exact
     x, events, weights = np.broadcast_arrays(sample.x, events, sample.frequencies)
     times, survival = product_limit(x, events, weights, sample.entries)
     before = np.vstack([np.ones_like(survival[:1]), survival[:-1]])
@@ -207,9 +208,9 @@ def quantile_within(member: Univariate, floor: Floats, ceiling: Floats, shares: 
     return member.support.nearest(np.clip(values, floor + member.support.whole, ceiling))
 
 
-def censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
+def _censoring_times(sample: Sample, rows: Any, shares: Floats) -> Floats:
     """When each row's observation would have ended: as it did, or else after its event."""
-    censored = sample.x != sample.upper
+    censored = ~sample.exact
     times, remaining = (
         a[:, 0] for a in product_limit(sample.x, censored, sample.frequencies, sample.entries)
     )
@@ -230,6 +231,22 @@ def rows_like(weights: Floats) -> Ints:
     return np.asarray(np.searchsorted(running, (np.arange(n) + 0.5) * running[-1] / n))
 
 
+def as_recorded(
+    x: Floats,
+    sample: Sample,
+    rows: Ints,
+    grid: Grid | None,
+    support: Domain,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats | None]:
+    """Draws for the `rows` of `sample`, rounded and censored as it is, and their upper bounds."""
+    x = x if grid is None else grid.nearest(x, support)
+    if sample.upper is None:
+        return x, None
+    ends = _censoring_times(sample, rows, rng.random(x.shape))
+    return np.minimum(x, ends), np.where(x <= ends, x, np.inf)
+
+
 def _simulate(
     sample: Sample, member: Univariate, grid: Grid | None, count: int, rng: np.random.Generator
 ) -> Sample:
@@ -240,13 +257,10 @@ def _simulate(
         x = member.sample((n, count), rng=rng)
     else:
         x = quantile_within(member, *windows(like), rng.random((n, count)))
-    x, upper = x if grid is None else grid.nearest(x, member.support), None
-    if sample.upper is not None:
-        ends = censoring_times(sample, rows, rng.random((n, count)))
-        x, upper = np.minimum(x, ends), np.where(x <= ends, x, np.inf)
-        if sample.floor is None:
-            # Then most rows are exact in every column, and are spared the survival function.
-            x, upper = in_order_of(np.argsort(x == upper, axis=0, kind="stable"), x, upper)
+    x, upper = as_recorded(x, sample, rows, grid, member.support, rng)
+    if upper is not None and sample.floor is None:
+        # Then most rows are exact in every column, and are spared the survival function.
+        x, upper = in_order_of(np.argsort(x == upper, axis=0, kind="stable"), x, upper)
     drawn = dataclasses.replace(like, x=x, weights=None, upper=upper)
     return drawn.tallied() if member.support.whole else drawn
 

@@ -60,8 +60,7 @@ def _totals(fit: Fit) -> Floats:
     """Sums that are the same for the same rows, in any order and however they are grouped."""
     if (sample := fit._sample) is None:
         return np.array([fit.n, 0, 0, 0])
-    upper = sample.x if sample.upper is None else sample.upper
-    ends = (sample.x, upper, np.zeros(1) if sample.floor is None else sample.floor)
+    ends = (sample.x, sample.upper_bounds, np.zeros(1) if sample.floor is None else sample.floor)
     sums = [(sample.frequencies * np.nan_to_num(abs(end), posinf=0)).sum() for end in ends]
     return np.array([fit.n, *sums])
 

@@ -68,7 +68,7 @@ _MOST_PRINTED, _MOST_MARKS = 20, 300
 def _sums_by_time(sample: Sample, times: Floats, weights: Floats) -> Floats:
     """Of `weights` at each of the `times`: for events, censored rows, and rows at risk."""
     x, size = sample.x[:, 0], len(times)
-    ended = np.ones(len(x), dtype=bool) if sample.upper is None else x == sample.upper[:, 0]
+    ended = sample.exact[:, 0]
     places = np.searchsorted(times, x)
     events, censored = (np.bincount(places, weights * rows, size) for rows in (ended, ~ended))
     entered = np.bincount(_entries(sample, times), weights, size)

@@ -421,7 +421,7 @@ def _exposed(observations: Observations, family: type[Univariate]) -> tuple[str,
 
 def _one_sided_rows(sample: Sample, member: Univariate) -> Iterator[tuple[Any, str]]:
     """Rows that ever more extreme parameters fit ever better, with what a group of them has."""
-    x, upper = sample.x[:, 0], (sample.x if sample.upper is None else sample.upper)[:, 0]
+    x, upper = sample.x[:, 0], sample.upper_bounds[:, 0]
     yield np.isposinf(upper), "no failures: all its values are censored"
     yield np.isneginf(x), "only values below their limits"
     if member.support.whole:

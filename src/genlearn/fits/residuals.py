@@ -12,7 +12,7 @@ from genlearn.distributions.likelihood.regression import Coefficients
 from genlearn.distributions.likelihood.sample import Sample, log_between
 from genlearn.fits.goodness import (
     Goodness,
-    censoring_times,
+    as_recorded,
     compare,
     default_repeats,
     distances_for,
@@ -41,8 +41,7 @@ def normal_scores(sample: Sample, members: Univariate, rng: np.random.Generator)
     def score(logs: Floats) -> Floats:
         return np.asarray(np.clip(-scipy.special.ndtri_exp(np.minimum(logs - whole, 0)), -38, 38))
 
-    logs, upper = above(sample.x), sample.x if sample.upper is None else sample.upper
-    exact = sample.x == upper
+    logs, upper, exact = above(sample.x), sample.upper_bounds, sample.exact
     if members.support.whole or members.has_atom:
         exact &= members.support.whole | (sample.x == 0)
         part = members.log_prob(sample.x) + np.log(rng.random(logs.shape))
@@ -70,10 +69,7 @@ def check_regression(
 
     def draw(count: int) -> Floats:
         x = quantile_within(members, *windows(like.sample), rng.random((len(rows), count)))
-        x, upper = x if grid is None else grid.nearest(x, members.support), None
-        if sample.upper is not None:
-            ends = censoring_times(sample, rows, rng.random(x.shape))
-            x, upper = np.minimum(x, ends), np.where(x <= ends, x, np.inf)
+        x, upper = as_recorded(x, sample, rows, grid, members.support, rng)
         drawn = dataclasses.replace(like.sample, x=x, weights=None, upper=upper)
         points, found = top.refitted(dataclasses.replace(like, sample=drawn), count)
         scores = normal_scores(drawn, like.members(points, like.rows), rng)

@@ -49,9 +49,7 @@ class Grid(NamedTuple):
 
 def grid_of_ties(sample: Sample, support: Domain) -> Grid | None:
     """That of a sample's exact values, if rounding has made some of them equal."""
-    exact = (
-        np.ones(sample.x.shape, dtype=bool) if sample.upper is None else sample.x == sample.upper
-    )
+    exact = sample.exact
     values = sample.x[exact]
     tied = len(np.unique(values)) < sample.frequencies[exact].sum()
     return Grid.of(values) if tied and not support.whole else None
@@ -59,9 +57,8 @@ def grid_of_ties(sample: Sample, support: Domain) -> Grid | None:
 
 def cells_of(sample: Sample, step: float) -> Sample:
     """Each exact value as the interval that rounds to it."""
-    upper = sample.x if sample.upper is None else sample.upper
-    half = np.where(sample.x == upper, step / 2, 0.0)
-    lower, upper = sample.x - half, upper + half
+    half = np.where(sample.exact, step / 2, 0.0)
+    lower, upper = sample.x - half, sample.upper_bounds + half
     if sample.floor is not None and sample.ceiling is not None:
         lower, upper = np.maximum(lower, sample.floor), np.minimum(upper, sample.ceiling)
     return dataclasses.replace(sample, x=lower, upper=upper)

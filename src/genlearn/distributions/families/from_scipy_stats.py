@@ -1,6 +1,5 @@
 """Any family of scipy.stats as one of ours."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from genlearn.core.arrays import Floats, average, extremes
 from genlearn.core.messages import show
 from genlearn.core.options import setting
 from genlearn.distributions import POSITIVE, REAL, Domain, Univariate, parameter
+from genlearn.distributions.base import made_family
 from genlearn.distributions.families.special import special
 from genlearn.distributions.quadrature import invert
 
@@ -280,15 +280,8 @@ def _adapted(source: Any, shifted: bool) -> type[Univariate]:
         "regular": regular,
         "smooth": regular and source.name not in _KINKED,
     }
-    return dataclasses.make_dataclass(
-        namespace["name"],
-        [(name, Floats, field) for name, field in fields.items()],
-        bases=(VonMises if angular else Truncated if source.name in CUTS else Adapter,),
-        namespace=namespace,
-        frozen=True,
-        kw_only=True,
-        eq=False,
-    )
+    base: type[Adapter] = VonMises if angular else Truncated if source.name in CUTS else Adapter
+    return made_family(namespace["name"], base, fields, namespace)
 
 
 def from_scipy(family: Any, *, shifted: bool = False) -> type[Univariate]:

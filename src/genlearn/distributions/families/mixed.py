@@ -1,6 +1,5 @@
 """A column that comes from a few populations, each a member of one family."""
 
-import dataclasses
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from genlearn.core.arrays import Floats, quantiles
 from genlearn.distributions import UNIT_INTERVAL, Derivatives, Domain, Univariate, parameter
-from genlearn.distributions.base import unchecked
+from genlearn.distributions.base import made_family, unchecked
 from genlearn.distributions.coordinates import Coordinates
 
 MOST_COMPONENTS = 12
@@ -206,16 +205,8 @@ def mixture_of(component: type[Univariate], k: int) -> type[Mixed]:
         fields[name_of] = parameter(domains[name_of], known=True, default=default)
     traits = "support", "smooth", "regular", "has_atom"
     inherited = {trait: getattr(component, trait) for trait in traits}
-    facts = {"name": name, "k": k, "component": component}
-    family = dataclasses.make_dataclass(
-        f"{component.__name__}Mixture{k}",
-        [(key, Floats, field) for key, field in fields.items()],
-        bases=(Mixed,),
-        namespace=inherited | facts | {"_directions": _directions(component, k)},
-        frozen=True,
-        kw_only=True,
-        eq=False,
-    )
+    facts = {"name": name, "k": k, "component": component, "_directions": _directions(component, k)}
+    family = made_family(f"{component.__name__}Mixture{k}", Mixed, fields, inherited | facts)
     # Pickle looks a class up by these, and the package finds any mixture by its name.
     family.__module__, family.__qualname__ = str(__package__), name
     return family

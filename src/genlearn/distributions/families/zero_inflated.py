@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from genlearn.core.arrays import Floats, average, extremes
 from genlearn.distributions import Derivatives, Domain, Univariate, parameter
-from genlearn.distributions.base import unchecked
+from genlearn.distributions.base import made_family, unchecked
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.families.poisson import Poisson
 from genlearn.distributions.families.special import special
@@ -173,10 +173,10 @@ def zero_inflated(component: type[Univariate]) -> type[Univariate]:
     name, known = PREFIX + component.name, component.known()
     if "zero" in component.domains() or component.support.low > component.support.whole:
         raise ValueError(f"There is no {name}: {component.name} cannot be joined to more zeros.")
-    fields = [
-        (_renamed(key), Floats, parameter(domain, known=key in known, default=known.get(key)))
+    fields = {
+        _renamed(key): parameter(domain, known=key in known, default=known.get(key))
         for key, domain in component.domains().items()
-    ]
+    }
     directions = component._directions and (
         (1, *[0] * len(component._directions)),
         *((0, *row) for row in component._directions),
@@ -184,15 +184,8 @@ def zero_inflated(component: type[Univariate]) -> type[Univariate]:
     traits = {trait: getattr(component, trait) for trait in ("smooth", "regular")}
     support = _with_zero(component.support)
     traits |= {"support": support, "has_atom": not support.whole, "_directions": directions}
-    family = dataclasses.make_dataclass(
-        f"ZeroInflated{component.__name__}",
-        fields,
-        bases=(ZeroInflated,),
-        namespace=traits | {"name": name, "component": component},
-        frozen=True,
-        kw_only=True,
-        eq=False,
-    )
+    traits |= {"name": name, "component": component}
+    family = made_family(f"ZeroInflated{component.__name__}", ZeroInflated, fields, traits)
     # Pickle looks a class up by these, and the package finds any such family by its name.
     family.__module__, family.__qualname__ = str(__package__), name
     return family

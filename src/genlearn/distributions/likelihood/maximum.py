@@ -289,7 +289,7 @@ _SINGULAR = (
 
 def degeneracy(sample: Sample) -> str | None:
     """What about the values themselves leaves most families without a maximum."""
-    lower, upper = sample.x, sample.x if sample.upper is None else sample.upper
+    lower, upper = sample.x, sample.upper_bounds
     if lower.min() == upper.max():
         return f"the values are constant (all are {show(lower[0, 0])}), and so have no spread"
     if np.isposinf(upper).all() or np.isneginf(lower).all():

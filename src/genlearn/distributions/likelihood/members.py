@@ -64,9 +64,7 @@ class Wall:
         """None unless an end can move up to an exact value."""
         if at.support.whole or not coordinates.names:
             return None
-        lower, upper = np.broadcast_arrays(
-            sample.x, sample.x if sample.upper is None else sample.upper
-        )
+        lower, upper = np.broadcast_arrays(sample.x, sample.upper_bounds)
         exact = lower[lower == upper]
         if not exact.size:
             return None

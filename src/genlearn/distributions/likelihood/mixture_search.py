@@ -15,13 +15,11 @@ from genlearn.distributions import Derivatives, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.families.mixed import Mixed
-from genlearn.distributions.likelihood.ascent import newton_ascent
 from genlearn.distributions.likelihood.maximum import Maximum, NoEstimateError, maximize
 from genlearn.distributions.likelihood.members import (
-    FamilyObjective,
-    as_points,
     columns_of,
     simplex_ascent,
+    smooth_ascent,
 )
 from genlearn.distributions.likelihood.sample import Sample, entrywise
 from genlearn.distributions.likelihood.starts import first_guess, spread_over
@@ -68,7 +66,7 @@ def _pilot(sample: Sample, rows: int) -> Sample:
     if n <= rows:
         return sample
     picks, weights, frequencies = [], [], sample.frequencies[:, 0]
-    exact = np.ones(n, bool) if sample.upper is None else (sample.x == sample.upper)[:, 0]
+    exact = sample.exact[:, 0]
     for kind in filter(len, (np.flatnonzero(exact), np.flatnonzero(~exact))):
         grid = np.linspace(0, np.pi, 2 + rows * len(kind) // n)
         edges = np.unique(np.round(len(kind) * (1 - np.cos(grid)) / 2).astype(int))
@@ -115,11 +113,9 @@ def _is_spread(member: Any, sample: Sample) -> Bools:
 
     The likelihood has a high, narrow peak wherever a component can sit on a few close values.
     """
-    exact = (
-        np.ones(len(sample.x), bool) if sample.upper is None else (sample.x == sample.upper)[:, 0]
-    )
+    exact = sample.exact[:, 0]
     # Where most values are intervals, the few exact ones need not reach every component.
-    closed = np.isfinite(sample.x if sample.upper is None else sample.upper - sample.x)
+    closed = np.isfinite(sample.upper_bounds - sample.x)
     if member.support.whole or 2 * exact.sum() <= closed.sum():
         return np.ones(member.shape_of_parameters, dtype=bool)
     values, places = np.unique(sample.x[exact, 0], return_inverse=True)
@@ -130,12 +126,10 @@ def _is_spread(member: Any, sample: Sample) -> Bools:
 
 
 def _ascent(sample: Sample, at: Univariate, coordinates: Coordinates, rounds: int) -> Maximum:
-    if not at.smooth:
-        at, value, converged = simplex_ascent(sample, at, coordinates)
+    if at.smooth:
+        at, value, converged = smooth_ascent(sample, at, coordinates, rounds)
     else:
-        objective = FamilyObjective(sample, coordinates, at)
-        points, value, converged = newton_ascent(objective, as_points(at), rounds)
-        at = objective.member(points)
+        at, value, converged = simplex_ascent(sample, at, coordinates)
     return Maximum(sample, at, coordinates, converged, value)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.threads import ordered_map
 from genlearn.distributions import Derivatives, Univariate
 from genlearn.distributions.coordinates import Coordinates
@@ -99,9 +99,18 @@ class Sample:
         return self.upper is None and self.floor is None
 
     @property
+    def upper_bounds(self) -> Floats:
+        """Those of exact values are the values themselves."""
+        return self.x if self.upper is None else self.upper
+
+    @property
+    def exact(self) -> Bools:
+        return np.asarray(self.x == self.upper_bounds)
+
+    @property
     def right_censored(self) -> bool:
         """Whether each value is exact, or bounded below only."""
-        return self.upper is None or bool(((self.x == self.upper) | np.isposinf(self.upper)).all())
+        return self.upper is None or bool((self.exact | np.isposinf(self.upper)).all())
 
     @property
     def entries(self) -> Floats | None:
@@ -167,7 +176,7 @@ class Sample:
         if self.upper is None:
             yield np.arange(len(self.x)), self
             return
-        exact, open_ended = (self.x == self.upper).all(axis=1), np.isposinf(self.upper).all(axis=1)
+        exact, open_ended = self.exact.all(axis=1), np.isposinf(self.upper).all(axis=1)
         for kind in (open_ended, ~exact & ~open_ended, exact):
             if (rows := np.flatnonzero(kind)).size:
                 part = self.rows(rows)
@@ -187,7 +196,7 @@ class Sample:
     def _recorded(self, at: Univariate) -> Floats:
         if self.upper is None:
             return at._log_prob(self.x)
-        between, exact = log_between(at, self.x, self.upper), self.x == self.upper
+        between, exact = log_between(at, self.x, self.upper), self.exact
         return np.where(exact, at._log_prob(self.x), between) if exact.any() else between
 
     def _recordable(self, at: Univariate) -> Floats:
@@ -206,7 +215,7 @@ class Sample:
         if self.upper is None:
             analytic = coordinates.derivatives(at, self.x)
         elif self.right_censored and (beyond := _survival_derivatives(at, coordinates, self.x)):
-            analytic, exact = beyond, self.x == self.upper
+            analytic, exact = beyond, self.exact
             if exact.any():
                 density = coordinates.derivatives(at, self.x)
                 analytic = entrywise(functools.partial(np.where, exact), density, beyond)
