@@ -55,6 +55,27 @@ class Univariate(Member):
         The parameters by name.
     mean, variance : numbers or arrays
 
+    Notes
+    -----
+    The domains are `REAL`, `POSITIVE`, `NONNEGATIVE`, `UNIT_INTERVAL` (open), `PROBABILITY`
+    (closed), `BINARY`, `COUNTS`, `POSITIVE_COUNTS`, or a `Domain` of your own. A support of whole
+    numbers makes `_log_prob` a mass function. The optional hooks are:
+
+    - `_cdf(x)`, `_log_survival(x)`, `_quantile(p)` and `_sample(size, rng)`.
+    - The properties `mean` and `variance`. Integration cannot tell that one is infinite.
+    - `_information()`: the Fisher information, as nested lists.
+    - `_bounds()`, if parameters move the support's ends; and the class method
+      `_support_given(fixed)`, the domain of the values once these parameters are fixed.
+    - `_irregularity()`: why standard errors do not hold at these parameters, or None.
+    - The static `_sufficient(x)`, with the class method `_from_means(*means)`: statistics, and the
+      estimate from their means. Or the class method `_estimate(x, weights, **fixed)`: the exact
+      estimate for each column of `x`, or None.
+    - The class methods `_match(mean, variance)`, a start from the moments of `_transform(x)`, or
+      `_start(x, weights)`, one from the values.
+    - `_derivatives(x)` and `_survival_derivatives(x)`: each value's score, and the rows of its
+      Hessian's lower triangle. They are by a real parameter itself, by the logarithm of a positive
+      one, and by the logit of a probability.
+
     Examples
     --------
     >>> from dataclasses import dataclass

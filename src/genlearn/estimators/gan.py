@@ -54,6 +54,14 @@ class TabularGAN(FittedModel):
     n_iter_ : int
         The number of steps taken.
 
+    Notes
+    -----
+    The networks learn from about 100,000 rows, with up to 5,000 numeric columns and levels in all.
+    Every row needs a class, within which cells are taken to be empty at random. More steps help on
+    a large table with many classes. Training can go astray, so compare the shares of levels in new
+    rows with the real ones. Where modes lie far apart in several columns, a few rows in a hundred
+    mix cells of different modes.
+
     Examples
     --------
     >>> rows, classes = [[1.0], [1.5], [4.0], [4.5]] * 5, [0, 0, 1, 1] * 5

@@ -237,6 +237,14 @@ class NaiveBayes(IncrementalClassifier):
     families_ : dict
         The name of each column's family.
 
+    Notes
+    -----
+    Each class gets the estimate that `fit` gives on its rows. A class with too few values for that
+    borrows one more row, distributed as the whole column. A training value outside its family's
+    support is an error; at prediction, one that no class allows counts as empty. A family that is
+    not smooth, such as the Laplace, holds a column's values in memory. "auto" chooses on about
+    20,000 rows, and never a family whose support moves, for which BIC does not hold.
+
     Examples
     --------
     >>> table = {"colour": ["red", "red", "blue", None], "size": [1.0, 1.2, 3.1, 2.9]}

@@ -100,6 +100,28 @@ def fit(
     exposure : column, optional
         For counts: the time or size that each row's rate or mean is proportional to.
 
+    Notes
+    -----
+    Rows with an empty value or covariate are left out, and the result's `notes` counts them.
+    Columns are matched by position. Among covariates, dates count in days, and a category's first
+    level in sorted order is its base. A fixed parameter has no error, and does not count toward
+    AIC.
+
+    A mixture's parameters are `weight_1`, `shape_1` and so on. Its `distribution` has `weights` and
+    `components`, which ascend by median. It is the best of several local maxima whose components
+    each rest on more than about four values. A zero-inflated family adds the parameter `zero`, and
+    calls its own mean and variance `component_mean` and `component_variance`.
+
+    A shifted Weibull of shape 2 or less has only profile limits, and a generalised Pareto or
+    extreme value of shape -0.5 or less has none. Where the likelihood levels off, as under heavy
+    truncation, a profile limit is the end of the domain. Singular information gives a warning and
+    no errors.
+
+    The result's `goodness_of_fit` has the tests "anderson_darling" and "kolmogorov_smirnov", for
+    counts "chi_square", and under right-censoring "kaplan_meier". Give values that are rounded to
+    significant digits as `Censored` intervals. Its `anova` tests by F for least squares, for robust
+    fits and in small samples of location and scale, and otherwise by the likelihood ratio.
+
     Examples
     --------
     >>> result = fit([2, 3, 1, 4, 0], "poisson")

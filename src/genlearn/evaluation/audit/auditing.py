@@ -298,6 +298,13 @@ def audit(
     result.notes : tuple of str
         The `reasons`, the `warnings`, and the `remarks` on what was left out.
 
+    Notes
+    -----
+    In `columns`, `importance` is to the trees, `distance` is Kolmogorov's for numbers and the total
+    variation for levels, and `unseen` is the share of new levels or of values beyond the real
+    range. In `keys`, `distance` is between the numbers of children, `halves` is that between two
+    halves of the real parents, and `detected` sees each parent with summaries of its children.
+
     Examples
     --------
     >>> x = np.random.default_rng(0).normal(size=(400, 2))

@@ -444,6 +444,14 @@ def drift(
     result.notes : tuple of str
         A sentence for each change, and then `remarks` on what was left out.
 
+    Notes
+    -----
+    A change's `kind` is "impossible" (the wrong sign, or far outside the range), "new level",
+    "empty", "fraction" (among whole numbers), "link", "value" or "level" (one that has become more
+    or less common), "tail" or "shift" (beyond a quantile), "relation" (between columns of which
+    none moved by itself) or "missing" (the batch lacks the column). Periods of times with a zone
+    are cut in UTC, and there may be 400 parts. Identifiers are not compared.
+
     Examples
     --------
     >>> price = np.random.default_rng(0).lognormal(3, size=2000).round(2)

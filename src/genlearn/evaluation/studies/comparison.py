@@ -334,6 +334,14 @@ def compare(
         Each model is tested twice: on the rows as they are, and with this share of cells emptied.
     rng : int or numpy.random.Generator, optional
 
+    Notes
+    -----
+    The result's `table` has a row for each `model`, `size` and `emptied`, with the model's `kind`,
+    its `error`, `log_loss` and `cost`, their `_stderr`, and the fits that `failed`. At most 5,000
+    rows are held out, and classes of under three rows are left out. Boosted trees get the table as
+    it is. For other libraries' models, numbers are standardised, an empty one gets the mean and a
+    flag, and categories are one-hot. The SVM's probabilities come from Platt's scaling.
+
     Examples
     --------
     >>> X, y = [[i % 2 * 9 + i / 50] for i in range(40)], [i % 2 for i in range(40)]

@@ -329,6 +329,19 @@ def study(
         As for `fit`.
     rng : int or numpy.random.Generator, optional
 
+    Notes
+    -----
+    The result's `table` has a row for each `estimator`, `parameter` and `size`: the `truth`, the
+    `mean` estimate, its `bias`, `variance` and `mse`, the bound `cramer_rao`, the `efficiency`
+    (which a biased estimator can push above 1), the `miss_rate`, the `coverage` and
+    `sandwich_coverage`, and the `asymptotic_variance` that theory expects. `failed` counts the
+    replicates without an estimate, which the other columns leave out. Monte Carlo errors are in
+    `bias_stderr` and so on. Under a wrong family, the truth is its nearest member. `sample_sizes`
+    has the sizes that reach `epsilon`.
+
+    For a rule, the table has `excess_risk` and `risk`. A sample that gives some class no estimate
+    counts as `failed`, and still counts in the risk.
+
     Examples
     --------
     >>> from genlearn import Poisson

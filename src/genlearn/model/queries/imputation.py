@@ -394,6 +394,12 @@ def impute(
     n_threads : int, optional
         By default, one for each core. No result depends on it.
 
+    Notes
+    -----
+    If over 12 columns vary within groups, only those with empty cells in training are filled from
+    the group's other rows. A fitted model takes those rows from the table that it fills, and a
+    classifier or regressor uses them only for columns that are constant within groups.
+
     Examples
     --------
     >>> doses = {"dose": [1.0, 2, 3, 4, 5, 6], "effect": [2.1, 3.9, None, 8.0, 10.1, 11.9]}
