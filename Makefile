@@ -1,4 +1,5 @@
 PYTHON ?= python3
+JOBS ?= 1
 BIN := .venv/bin
 
 .PHONY: demo test lint bench
@@ -21,7 +22,7 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 bench: .venv/tools
-	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks --jobs $(JOBS) $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

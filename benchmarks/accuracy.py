@@ -8,7 +8,6 @@ folds, of which a table above 2,500 rows uses one. Test rows are scored as they 
 """
 
 import argparse
-import time
 import warnings
 from pathlib import Path
 
@@ -22,9 +21,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import genlearn as gl
-from benchmarks.harness import print_machine, print_table
+from benchmarks.comparison import print_comparison
+from benchmarks.harness import print_machine, timed
 
 MOST_ROWS, ONE_FOLD_ABOVE, EMPTIED = 6000, 2500, 0.3
+FIGURES = "accuracy", "log-loss", "accuracy, emptied", "log-loss, emptied", "seconds"
 
 
 def emptied(X, rng):
@@ -51,11 +52,18 @@ def forest(X, y, seed):
     return make_pipeline(columns, RandomForestClassifier(random_state=seed)).fit(X, y)
 
 
-def auto(X, y, seed):
+def genlearn(X, y, seed):
     return gl.AutoClassifier(random_state=seed).fit(X, y)
 
 
-LEARNERS = {learner.__name__: learner for learner in (auto, boosting, boosting_with_holes, forest)}
+def unprotected(X, y, seed):
+    return gl.AutoClassifier(min_count=1, random_state=seed).fit(X, y)
+
+
+LEARNERS = {
+    learner.__name__: learner
+    for learner in (genlearn, unprotected, boosting, boosting_with_holes, forest)
+}
 
 
 def splits(path):
@@ -80,19 +88,21 @@ def quality(model, X, y):
     return accuracy, -np.log(np.maximum(of_truth, 1e-6)).mean()
 
 
-def measure(paths, learners, seed):
+def fold_figures(learner, seed, X, y, test, incomplete, truth):
+    model, seconds = timed(learner, X, y, seed)
+    return *quality(model, test, truth), *quality(model, incomplete, truth), seconds
+
+
+def lines(paths, learners, seed):
     # The warm-up keeps imports and compiling out of the first table's time.
     X, y, *_ = next(splits(paths[0]))
     for name in learners:
         LEARNERS[name](X, y, seed)
     for path in paths:
-        for X, y, test, holed, truth in splits(path):
-            for name in learners:
-                began = time.perf_counter()
-                model = LEARNERS[name](X, y, seed)
-                seconds = time.perf_counter() - began
-                figures = *quality(model, test, truth), *quality(model, holed, truth), seconds
-                yield path.stem, name, *figures
+        for name in learners:
+            folds = [fold_figures(LEARNERS[name], seed, *split) for split in splits(path)]
+            figures = zip(FIGURES, np.mean(folds, axis=0), strict=True)
+            yield {"table": path.stem, "learner": name, **dict(figures)}
 
 
 def main():
@@ -106,16 +116,7 @@ def main():
         parser.error(f"{options.folder} holds no CSV file")
     warnings.simplefilter("ignore")
     print_machine("scikit-learn")
-    figures = ["accuracy", "log-loss", "accuracy, emptied", "log-loss, emptied", "fit seconds"]
-    folds = pd.DataFrame(measure(paths, options.learners, options.seed))
-    folds.columns = ["table", "learner", *figures]
-    tables = folds.groupby(["learner", "table"], sort=False).mean()
-    for header, frame in [
-        ("mean over tables", tables.groupby("learner", sort=False).mean()),
-        ("accuracy", tables["accuracy"].unstack("learner")),
-    ]:
-        lines = ([name, *(f"{value:.4f}" for value in line)] for name, line in frame.iterrows())
-        print_table([header, *frame.columns], lines)
+    print_comparison(lines(paths, options.learners, options.seed))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How many planted errors `gl.clean` finds in real tables, and how many other cells it changes.
 
-python -m benchmarks.cleaning FILE... [--rows N] [--seeds N...] [--category COL...] [--show]
+python -m benchmarks.cleaning FILE|FOLDER... [--rows N] [--seeds N...] [--category COL...] [--show]
 
 One error goes into each of 2% of the rows. It is gross if it is a misspelling, or a number that
 lies beyond its column's true range by more than a tenth of that range. The peers score a cell by
@@ -20,7 +20,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score
 
 import genlearn as gl
-from benchmarks.harness import duration, print_table
+from benchmarks.harness import duration, print_table, table_paths
 
 SHARE = 0.02
 
@@ -104,15 +104,18 @@ def measure(table, kinds, rows, seed, show):
     return [*counts, *precisions, seconds]
 
 
-def pooled(path, given):
+def trials(path, given):
     names = gl.scan_table(path).columns
     kinds = {name: "category" for name in given.category if name in names}
     table = gl.read_table(path, kinds=kinds).cast({pl.Categorical: pl.String})
-    each = np.array([measure(table, kinds, given.rows, seed, given.show) for seed in given.seeds])
+    return np.array([measure(table, kinds, given.rows, seed, given.show) for seed in given.seeds])
+
+
+def line(name, each):
     found, gross, changed, others = each[:, :4].sum(axis=0)
     *precisions, seconds = each[:, 4:].mean(axis=0)
     return [
-        path.stem,
+        name,
         f"{found:.0f} of {gross:.0f} ({found / gross:.0%})",
         f"{2000 * changed / others:.2f}",
         *(f"{precision:.2f}" for precision in precisions),
@@ -121,11 +124,19 @@ def pooled(path, given):
     ]
 
 
+def lines(given):
+    found = []
+    for path in table_paths(given.files):
+        found.append(trials(path, given))
+        yield line(path.stem, found[-1])
+    yield line("all", np.concatenate(found))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--rows", type=int, default=3000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--rows", type=int, default=2000)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12])
     parser.add_argument("--category", nargs="+", default=[], help="columns to read as levels")
     parser.add_argument("--show", action="store_true", help="list the misses and wrong changes")
     given = parser.parse_args()
@@ -133,5 +144,5 @@ if __name__ == "__main__":
     header = ["table", "gross errors found", "other cells changed in 2,000", "average precision"]
     print_table(
         [*header, "of z-scores", "of the forest", "ratio", "processor time"],
-        (pooled(path, given) for path in given.files),
+        lines(given),
     )

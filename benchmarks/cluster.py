@@ -94,7 +94,7 @@ def rows(n):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--rows", type=int, default=1_000_000)
     n = parser.parse_args().rows
     print_machine("dask")
     print(f"{n:,} x {COLUMNS} in {PARTITIONS} partitions: {n * COLUMNS * 8 / 1e6:,.0f} MB of rows")

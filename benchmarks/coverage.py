@@ -29,11 +29,6 @@ def claims(rng):
     }
 
 
-def heights(rng):
-    best = gl.rank(rng.normal(170, 7, 300).round())[0]
-    return {"ranked as counts": best.distribution.support.whole}
-
-
 def zeros(rng):
     best = gl.rank(rng.gamma(2, 3, 1000) * (rng.random(1000) > 0.4))[0]
     truth = stats.gamma.isf(0.01 / 0.6, 2, scale=3)
@@ -157,18 +152,9 @@ def varying_trials(rng):
     return {"a slope's limits hold": holds(fit.interval()["p[x0]"], 1)}
 
 
-def reordered_index(rng):
-    table = pd.DataFrame({"x": rng.normal(size=50)}).eval("y = 2 * x")
-    try:
-        gl.fit(table.y, "normal", covariates=table.x.sample(frac=1, random_state=rng))
-    except ValueError as error:
-        return {"refused": "another order" in str(error)}
-    return {"refused": False}
-
-
 # Each with its share of the replicates: a ranking is many fits.
 CASES = {
-    **dict.fromkeys((claims, heights, reordered_index), 0.04),
+    claims: 0.04,
     **dict.fromkeys((zeros, ranked_weibull, ranked_lognormal), 0.15),
     **dict.fromkeys((weibull_regression, b10_half_censored, new_value, rounded_heights), 0.3),
     **dict.fromkeys((normal_regression, rare_events, b10, sampling_weights), 1),

@@ -1,10 +1,9 @@
 """Costs by row, budgets, explanations, and what asking the right questions saves.
 
-python -m benchmarks.decisions [costs] [explain] [error] [ask] [--data FOLDER]
+python -m benchmarks.decisions FOLDER [costs] [error] [ask]
 """
 
 import argparse
-import os
 from pathlib import Path
 from unittest import mock
 
@@ -16,7 +15,6 @@ from sklearn.model_selection import StratifiedKFold
 import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
 from genlearn.model.queries import explanations
-from genlearn.model.queries.shapley import Shapley
 
 # Missing a diabetic costs three times a needless treatment.
 PIMA_LOSS = {"neg": {"neg": 0, "pos": 1}, "pos": {"neg": 3, "pos": 0}}
@@ -40,68 +38,25 @@ def costs(_):
     print_table(["a million decisions with", "time", "against a fixed loss"], rows)
 
 
-def _explained(name, X, y):
-    model = gl.AutoClassifier(random_state=0, n_threads=1).fit(X, y)
-    holes = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)[:4000]
-    calls = model.predict_proba, model.explain, model.explain
-    tables = holes, holes[:96], X[:96]
-    times = race(*(lambda f=f, rows=rows: f(rows) for f, rows in zip(calls, tables, strict=True)))
-    unit, *each = (own / len(rows) for own, rows in zip(times, tables, strict=True))
-    return [name, X.shape[1], duration(unit), *(f"{own / unit:.0f}" for own in each)]
-
-
-def explain(data):
-    rng = np.random.default_rng(0)
-    y = rng.integers(3, size=4000)
-    hidden = rng.normal(size=(3, 8))[y] * 0.5 + rng.normal(size=(4000, 8))
-    tables = {
-        "made up": (
-            np.tanh(hidden @ rng.normal(size=(8, 50)) / 3) + 0.3 * rng.normal(size=(4000, 50)),
-            y,
-        )
-    }
-    for name in ("satellite", "sonar"):
-        if (path := data / "classification" / f"{name}.csv").exists():
-            table = pd.read_csv(path)
-            tables[name] = table.iloc[:, :-1].to_numpy(float), table.iloc[:, -1]
-    header = ["table", "columns", "predict_proba a row, 30% holes", "explain, 30% holes", "whole"]
-    print_table(header, (_explained(name, *own) for name, own in tables.items()))
-
-
-class _Unstratified(Shapley):
-    @classmethod
-    def sampled(cls, d, pairs, rng):
-        """Independent random orders and their reversals."""
-        orders = rng.random((pairs, d)).argsort(axis=1)
-        return cls(d, np.concatenate([orders, orders[:, ::-1]]))
-
-
 def _errors(name, X, y):
     model, rows = gl.AutoClassifier(random_state=0).fit(X, y), X[:: len(X) // 6]
 
-    def shares(seed, **settings):
-        with mock.patch.multiple(explanations, **settings):
-            return model.explain(rows, rng=seed)[:, :-1]
-
     # Every subset of many columns is out of reach, but 600 orders come close.
-    d = X.shape[1]
-    exact = shares(99, MOST_EXACT=13, _LEAST_PAIRS=300)
-    errors = (
-        np.mean([(shares(seed, Shapley=kind) - exact) ** 2 for seed in range(10)])
-        for kind in (Shapley, _Unstratified)
-    )
-    ratios = (f"{np.sqrt(own / np.mean(exact**2)):.3f}" for own in errors)
-    return [name, d, "every subset" if d <= 13 else "600 orders", *ratios]
+    with mock.patch.multiple(explanations, MOST_EXACT=13, _LEAST_PAIRS=300):
+        exact = model.explain(rows, rng=99)[:, :-1]
+    squares = [(model.explain(rows, rng=seed)[:, :-1] - exact) ** 2 for seed in range(10)]
+    d, ratio = X.shape[1], np.sqrt(np.mean(squares) / np.mean(exact**2))
+    return [name, d, "every subset" if d <= 13 else "600 orders", f"{ratio:.0%}"]
 
 
 def error(data):
     names = "wine", "breast_cancer", "sonar"
-    tables = {name: pd.read_csv(data / "classification" / f"{name}.csv") for name in names}
+    tables = {name: pd.read_csv(data / f"{name}.csv") for name in names}
     rows = (
         _errors(name, own.iloc[:, :-1].to_numpy(float), own.iloc[:, -1])
         for name, own in tables.items()
     )
-    print_table(["table", "columns", "against", "relative error", "of unstratified orders"], rows)
+    print_table(["table", "columns", "against", "relative error"], rows)
 
 
 def interview(estimator, table, repeats=20):
@@ -132,7 +87,7 @@ def interview(estimator, table, repeats=20):
 
 
 def ask(data):
-    table = pd.read_csv(data / "classification" / "pima.csv")
+    table = pd.read_csv(data / "pima.csv")
     models = gl.NaiveBayes(), gl.GaussianDiscriminant(), gl.AutoClassifier(random_state=0)
     rows = (
         [type(own).__name__, *(f"{cost:.3f}" for cost in interview(own, table).values())]
@@ -144,12 +99,10 @@ def ask(data):
 
 
 def main():
-    parts = {"costs": costs, "explain": explain, "error": error, "ask": ask}
+    parts = {"costs": costs, "error": error, "ask": ask}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of the small tables")
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument(
-        "--data", type=Path, default=os.environ.get("GENLEARN_DATA", "../shared/data")
-    )
     options = parser.parse_args()
     print_machine()
     for name in options.parts:

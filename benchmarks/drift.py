@@ -1,6 +1,6 @@
 """How often `gl.drift` finds a change in 2% of a batch's rows, and how often it is wrong.
 
-python -m benchmarks.drift [FILE...] [--halves N] [--model]
+python -m benchmarks.drift [FILE|FOLDER...] [--trials N] [--model]
 
 Each table's rows are split at random into a reference and a batch, of at most 3,000 rows each. An
 untouched batch gives the false alarms. Then one random column of it is spoilt in each way that
@@ -20,7 +20,7 @@ import polars as pl
 from scipy.signal import lfilter
 
 import genlearn as gl
-from benchmarks.harness import duration, print_table
+from benchmarks.harness import duration, print_table, table_paths
 from benchmarks.risks import read
 
 ROWS, SHARE = 3000, 0.02
@@ -84,20 +84,20 @@ def series(n, memory, rng):
 
 def stretches(trials):
     """The rows after 5,000 of a stationary series: as they are, and shifted by 3 deviations."""
-    for memory, length in itertools.product((0.5, 0.9, 0.98), (50, 500)):
+    for memory in 0.5, 0.9, 0.98:
         said = np.zeros(2, int)
-        for seed in range(trials):
+        for length, seed in itertools.product((50, 500), range(trials)):
             table = series(5000 + length, memory, np.random.default_rng(seed))
             reference, batch = table[:5000], table[5000:]
             moved = gl.drift(reference, batch.with_columns(pl.col("heat") + 6)).drifted
             said += [bool(gl.drift(reference, batch).drifted), "heat" in moved]
-        yield memory, length, *(f"{count} of {trials}" for count in said)
+        yield memory, *(f"{count} of {2 * trials}" for count in said)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--halves", type=int, default=5)
+    parser.add_argument("--trials", type=int, default=3)
     parser.add_argument("--model", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
@@ -107,9 +107,9 @@ def main():
         return [f"{sum(said[test])} of {len(said[test])}" if said[test] else "" for test in tests]
 
     def lines():
-        for path in options.files:
+        for path in table_paths(options.files):
             table, said, times = read(path), collections.defaultdict(list), []
-            for seed in range(options.halves):
+            for seed in range(options.trials):
                 found, seconds = trial(table, options.model, np.random.default_rng(seed))
                 times.append(seconds)
                 for test, drifted in found.items():
@@ -121,8 +121,8 @@ def main():
     if options.files:
         print_table(["table", *tests, "processor time"], lines())
     else:
-        header = ["autocorrelation", "rows", "false alarms", "shifts found"]
-        print_table(header, stretches(options.halves))
+        header = ["autocorrelation", "false alarms", "shifts found"]
+        print_table(header, stretches(options.trials))
 
 
 if __name__ == "__main__":

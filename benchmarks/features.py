@@ -254,7 +254,7 @@ class Stopwatch:
         if self.profiles:
             profile.dump_stats(self.profiles / f"{re.sub(r'[^A-Za-z]+', '_', name)}.prof")
         if command and self.commands:
-            cells[1] = f"{time_command(*shlex.split(command))[0]:.1f}"
+            cells[1] = f"{time_command(*shlex.split(command)):.1f}"
         self.seconds.setdefault(name, []).extend(cells)
         return result
 

@@ -1,17 +1,19 @@
-"""Answers for new people, from several rows for each: python -m benchmarks.groups
+"""Answers for new people, from several rows for each: python -m benchmarks.groups FOLDER
 
 Each model learns from every second person and is judged on the others. It is set against one that
 takes rows as independent, and one that gets a single row of each person.
 """
 
+import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss
 
 import genlearn as gl
-from tests.support import public_table
+from benchmarks.harness import print_table
 
 TARGETS = {
     "wages": ("wage", "union", "gender"),
@@ -35,11 +37,9 @@ def judged(training, new, target, **options):
     return -np.log(np.maximum(mass, 1e-9)).mean(), np.mean((low <= truth) & (truth <= high))
 
 
-def main():
-    warnings.simplefilter("ignore", UserWarning)
-    print(f"{'log-loss, cover':26}{'by group':>14}{'by row':>14}{'one row each':>14}")
+def lines(folder):
     for name, targets in TARGETS.items():
-        table = public_table(f"histories/{name}.csv")
+        table = pd.read_csv(folder / f"{name}.csv", keep_default_na=False, na_values=[""])
         table = table.assign(date=pd.to_datetime(table.date)) if "date" in table else table
         key = table.columns[0]
         training, new = (table[table[key] % 2 == half] for half in (0, 1))
@@ -51,9 +51,14 @@ def main():
                 judged(rows.drop(columns=key), others, target, group=None),
                 judged(single, others, target, group=None),
             )
-            figures = "".join(f"{loss:8.3f}{cover:6.3f}" for loss, cover in results)
-            print(f"{name:12}{target:14}{figures}", flush=True)
+            yield name, target, *(cell(*result) for result in results)
+
+
+def cell(loss, cover):
+    return f"{loss:.3f}" if np.isnan(cover) else f"{loss:.3f}, {cover:.1%}"
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", UserWarning)
+    header = ["table", "target", "by group", "by row", "one row each"]
+    print_table(header, lines(Path(sys.argv[1])))

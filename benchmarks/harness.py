@@ -1,4 +1,4 @@
-"""Timing, and printing results as Markdown."""
+"""Timing, peak memory, and printing results as Markdown."""
 
 import os
 import platform
@@ -27,17 +27,36 @@ def race(*calls, repeats=5, loops=1, clock=time.process_time):
     return [statistics.median(seconds) for seconds in times]
 
 
-def time_command(*arguments, source=SOURCE):
-    """The processor's and the clock's seconds for one command of the genlearn in `source`."""
+def timed(function, *arguments, **options):
+    """The result, and its processor seconds."""
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start
+
+
+def time_command(*arguments):
+    """The processor seconds of one command of this clone's genlearn."""
     command = [sys.executable, "-m", "genlearn", *map(str, arguments)]
     # An installed package has its bytecode, and so should this one.
-    environment = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    environment = os.environ | {"PYTHONPATH": str(SOURCE), "PYTHONDONTWRITEBYTECODE": ""}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run(command, check=False, capture_output=True, text=True, env=environment)
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return sum(after[:2]) - sum(before[:2]), time.perf_counter() - began
+    return sum(after[:2]) - sum(before[:2])
+
+
+def peak_bytes():
+    status = Path("/proc/self/status")
+    if status.exists():
+        # On Linux getrusage would carry over the parent's peak.
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def table_paths(places):
+    """The files that are named, and those in the folders that are."""
+    return [path for at in places for path in (sorted(at.iterdir()) if at.is_dir() else [at])]
 
 
 def duration(seconds):

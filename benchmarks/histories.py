@@ -1,24 +1,18 @@
-"""How well synthetic histories pass for real, and how their time grows with the groups.
+"""How well synthetic histories pass for real: python -m benchmarks.histories FOLDER
 
-python -m benchmarks.histories quality FOLDER
-python -m benchmarks.histories growth FILE
-
-A CSV file has a group's key in its first column, and the time in its second. `quality` fits half
-of each table's groups, and audits as many new ones against the other half. The rival deals real
-rows to the wrong groups, which is the best that a model of independent rows could do. `growth`
-fits and draws ever more copies of the groups, each copy under keys of its own.
+A CSV file has a group's key in its first column, and the time in its second. Half of each table's
+groups are fitted, and as many new ones are audited against the other half. The rival, in brackets,
+deals real rows to the wrong groups, which is the best that a model of independent rows could do.
 """
 
-import argparse
-import time
+import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import genlearn as gl
-from benchmarks.harness import duration, print_machine, print_table
+from benchmarks.harness import duration, print_machine, print_table, timed
 
 
 def halves(path):
@@ -39,48 +33,20 @@ def dealt(real):
     return real.assign(**{key: np.random.default_rng(0).permutation(real[key])})
 
 
-def timed(draw, real):
-    start = time.process_time()
-    return draw(real), time.process_time() - start
+def detected(real, new, held):
+    result = gl.audit(real, new, held, group=real.columns[0], time=real.columns[1])
+    return result.detected, result.histories.steps, result.histories.groups
 
 
-def quality(path):
-    def lines():
-        for file in sorted(path.glob("*.csv")):
-            real, held = halves(file)
-            for name, draw in (("AutoDensity", drawn), ("rows dealt anew", dealt)):
-                new, seconds = timed(draw, real)
-                result = gl.audit(real, new, held, group=real.columns[0], time=real.columns[1])
-                found = result.histories
-                figures = result.detected, found.steps, found.groups, found.lengths
-                yield file.stem, name, *(f"{figure:.3f}" for figure in figures), duration(seconds)
-
-    header = ["table", "method", "rows", "steps", "histories", "lengths", "processor time"]
-    print_table(header, lines())
-
-
-def growth(path):
-    real = halves(path)[0]
-    key = real.columns[0]
-    codes, groups = pd.factorize(real[key])[0], real[key].nunique()
-
-    def line(copies):
-        table = pd.concat([real.assign(**{key: codes + groups * copy}) for copy in range(copies)])
-        return f"{groups * copies:,}", f"{len(table):,}", duration(timed(drawn, table)[1])
-
-    print_table(["groups", "rows", "processor time"], map(line, (1, 10)))
-
-
-def main():
-    jobs = {"quality": quality, "growth": growth}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=jobs)
-    parser.add_argument("path", type=Path)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print_machine()
-    jobs[options.job](options.path)
+def line(path):
+    real, held = halves(path)
+    new, seconds = timed(drawn, real)
+    pairs = zip(detected(real, new, held), detected(real, dealt(real), held), strict=True)
+    return path.stem, *(f"{ours:.3f} ({rival:.3f})" for ours, rival in pairs), duration(seconds)
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    print_machine()
+    paths = sorted(Path(sys.argv[1]).glob("*.csv"))
+    print_table(["table", "rows", "steps", "histories", "time"], map(line, paths))

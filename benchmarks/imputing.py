@@ -1,8 +1,7 @@
-"""The coverage of pooled intervals, and the calibration, ranking and speed of anomaly scores.
+"""The coverage of pooled intervals, and the calibration and ranking of anomaly scores.
 
 python -m benchmarks.imputing coverage DATA [STUDY...] [--methods genlearn mice]
 python -m benchmarks.imputing anomalies DATA [TABLE...]
-python -m benchmarks.imputing speed DATA
 
 DATA is the folder of public tables, with larger/ and regression/ in it. `--methods genlearn mice`
 also runs R's mice (Debian's r-cran-mice) on the same samples.
@@ -10,7 +9,6 @@ also runs R's mice (Debian's r-cran-mice) on the same samples.
 
 import argparse
 import dataclasses
-import pickle
 import subprocess
 import tempfile
 import warnings
@@ -22,38 +20,34 @@ from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
 import genlearn as gl
-from benchmarks.harness import duration, print_machine, print_table, race
+from benchmarks.harness import print_machine, print_table
 
 ROWS, DRAWS = 300, 10
 
 
 @dataclasses.dataclass
 class Study:
-    """A regression of the first of `terms` on the rest, with gaps in the columns `holed`.
+    """A regression of the first of `terms` on the rest, with cells missing in `incomplete`.
 
-    Unless `raw`, the imputer sees only those columns, with logarithms taken. Else it sees the
-    whole table as it is, and does not know what will be done with it.
+    The imputer sees only those terms, with logarithms taken.
     """
 
     path: str
     terms: tuple[str, ...]
     logged: tuple[str, ...]
-    holed: tuple[str, ...]
-    raw: bool = False
+    incomplete: tuple[str, ...]
 
     def analysed(self, table):
         return table[list(self.terms)].assign(**{c: np.log(table[c]) for c in self.logged})
 
 
-CREDIT = Study(
-    "larger/credit.csv",
-    ("Amount", "Price", "Income", "Time", "Records", "Status"),
-    ("Amount", "Price", "Income"),
-    ("Price", "Income", "Records"),
-)
 STUDIES = {
-    "credit": CREDIT,
-    "credit_raw": dataclasses.replace(CREDIT, raw=True),
+    "credit": Study(
+        "larger/credit.csv",
+        ("Amount", "Price", "Income", "Time", "Records", "Status"),
+        ("Amount", "Price", "Income"),
+        ("Price", "Income", "Records"),
+    ),
     "insurance": Study(
         "regression/insurance.csv",
         ("charges", "age", "bmi", "children", "smoker"),
@@ -87,11 +81,13 @@ def least_squares(table):
     return estimates, np.diag(np.linalg.inv(x.T @ x)) * squares / (len(x) - len(x.T))
 
 
-def with_slacks(table, study, rng):
-    """A third of each holed column is emptied, more often where the outcome is high."""
+def with_missing(table, study, rng):
+    """A third of each incomplete column is emptied, more often where the outcome is high."""
     rank = table[study.terms[0]].rank(pct=True).to_numpy() - 0.5 / len(table)
     chance = special.expit(stats.norm.ppf(rank) - 0.83)
-    return table.assign(**{c: table[c].mask(rng.random(len(table)) < chance) for c in study.holed})
+    return table.assign(
+        **{c: table[c].mask(rng.random(len(table)) < chance) for c in study.incomplete}
+    )
 
 
 def by_genlearn(samples):
@@ -118,18 +114,21 @@ def covered(study, options):
     population = read(options.data / study.path).dropna()
     population = population[(population[list(study.logged)] > 0).all(axis=1)]
     truth, df = least_squares(study.analysed(population))[0], ROWS - len(study.terms)
-    before, after = (pd.DataFrame, study.analysed) if study.raw else (study.analysed, pd.DataFrame)
     rng = np.random.default_rng(options.seed)
-    whole = [before(population.sample(ROWS, random_state=rng)) for _ in range(options.samples)]
+    whole = [
+        study.analysed(population.sample(ROWS, random_state=rng)) for _ in range(options.samples)
+    ]
     rng = np.random.default_rng([options.seed, 1])
-    holed = [with_slacks(table, study, rng) for table in whole]
+    incomplete = [with_missing(table, study, rng) for table in whole]
 
     def intervals(tables):
-        fits = np.array([least_squares(after(table)) for table in tables])
+        fits = np.array([least_squares(table) for table in tables])
         return gl.pool(fits[:, 0], fits[:, 1], df=df).select("low", "high").to_numpy().T
 
-    runs = {"no gaps": ([table] * 2 for table in whole)}
-    for name, completed in (runs | {own: METHODS[own](holed) for own in options.methods}).items():
+    runs = {"no cell missing": ([table] * 2 for table in whole)}
+    for name, completed in (
+        runs | {key: METHODS[key](incomplete) for key in options.methods}
+    ).items():
         low, high = np.array([intervals(tables) for tables in completed]).transpose(1, 0, 2)
         yield name, ((low <= truth) & (truth <= high)).mean(axis=0), (high - low).mean(axis=0)
 
@@ -141,10 +140,13 @@ def coverage(options):
         for name in options.names or STUDIES:
             found = list(covered(STUDIES[name], options))
             for method, shares, widths in found:
-                listed = " ".join(f"{100 * share:.1f}" for share in shares)
-                yield name, method, listed, f"{np.mean(widths / found[0][2]):.2f}"
+                span = f"{100 * shares.min():.1f} to {shares.max():.1%}"
+                yield name, method, span, f"{np.mean(widths / found[0][2]):.2f}"
 
-    print_table(["study", "method", "covered, %, intercept first", "relative width"], lines())
+    print_table(
+        ["study", "method", "the coefficients' coverage", "width, to that with no cell missing"],
+        lines(),
+    )
 
 
 def read_typed(path):
@@ -177,39 +179,18 @@ def anomalies(options):
     print_table(["table", "flagged, %", "with 30% holes", "AUC", "with 30% holes"], lines())
 
 
-def speed(options):
-    """`anomaly_scores` against `predict_proba`, on 1,000 rows of 48 columns with 30% holes."""
-    warnings.filterwarnings("ignore", "Unseen categories")
-    table = read_typed(options.data / "larger" / "readmission.csv")
-    X, y, rows = table.iloc[:5000, :-1], table.iloc[:5000, -1], with_holes(table.iloc[-1000:, :-1])
-    model = gl.AutoClassifier(random_state=0).fit(X, y)
-    # A copy has none of what the first call works out.
-    fresh = [pickle.loads(pickle.dumps(model)) for _ in range(6)]
-    first, later, base = race(
-        lambda: fresh.pop().anomaly_scores(rows),
-        lambda: model.anomaly_scores(rows),
-        lambda: model.predict_proba(rows),
-    )
-    lines = (("first", first), ("later", later))
-    print_table(
-        ["call", "anomaly_scores", "predict_proba", "ratio"],
-        ((name, duration(own), duration(base), f"{own / base:.1f}") for name, own in lines),
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     commands = parser.add_subparsers(required=True)
-    for run in (coverage, anomalies, speed):
-        own = commands.add_parser(run.__name__, help=run.__doc__)
-        own.set_defaults(run=run)
-        own.add_argument("data", type=Path)
-        if run is not speed:
-            own.add_argument("names", nargs="*")
+    for run in (coverage, anomalies):
+        command = commands.add_parser(run.__name__, help=run.__doc__)
+        command.set_defaults(run=run)
+        command.add_argument("data", type=Path)
+        command.add_argument("names", nargs="*")
         if run is coverage:
-            own.add_argument("--samples", type=int, default=200)
-            own.add_argument("--methods", nargs="+", choices=METHODS, default=["genlearn"])
-            own.add_argument("--seed", type=int, default=0)
+            command.add_argument("--samples", type=int, default=200)
+            command.add_argument("--methods", nargs="+", choices=METHODS, default=["genlearn"])
+            command.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print_machine("scikit-learn")
     options.run(options)

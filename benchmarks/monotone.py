@@ -1,6 +1,6 @@
 """The held-out log-loss of monotone classifiers, beside that of free ones.
 
-Run as `python benchmarks/monotone.py FOLDER`, where the folder has credit.csv and default.csv.
+Run as `python -m benchmarks.monotone FOLDER`, where the folder has credit.csv and default.csv.
 """
 
 import sys

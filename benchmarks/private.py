@@ -8,7 +8,7 @@ three quarters of the rows and draws as many. "pairs" and "triples" are the mean
 distance between real and new rows, over up to 400 sets of two and of three columns. "AUC" is that
 of boosted trees that learn the last column's commonest level from new rows, on the last quarter.
 Private noise has no seed, so figures are means of several runs. Times are processor time.
---rivals adds AIM and MST, which need the package dpmm and take minutes.
+--rivals runs AIM and MST instead, which need the package dpmm and take minutes.
 """
 
 import argparse
@@ -83,10 +83,11 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--rivals", action="store_true")
     args = parser.parse_args()
-    methods = {"genlearn": ours}
-    if args.rivals:
-        methods["AIM"] = rival("AIMPipeline", max_model_size=1, compress=False)
-        methods["MST"] = rival("MSTPipeline")
+    rivals = {
+        "AIM": rival("AIMPipeline", max_model_size=1, compress=False),
+        "MST": rival("MSTPipeline"),
+    }
+    methods = rivals if args.rivals else {"genlearn": ours}
     paths = [p for f in args.folders for p in sorted(f.glob("*.csv")) if p.stem in args.tables]
     tables = {
         path.stem: pd.read_csv(path, keep_default_na=False, na_values=[""]).apply(coded)

@@ -1,12 +1,13 @@
 """The audit's verdicts on tables that give people away, and on tables that don't.
 
-python -m benchmarks.risks FILE... [--rows N] [--seeds N] [--kinds NAME...]
+python -m benchmarks.risks FILE|FOLDER... [--rows N] [--seeds N] [--kinds NAME...]
 
 Each table's people are split at random: two fifths are real, a tenth is held out, and the rest are
 fresh. "fresh" and "genlearn" should be safe, and all other kinds unsafe.
 """
 
 import argparse
+import collections
 import warnings
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import numpy as np
 import polars as pl
 
 import genlearn as gl
-from benchmarks.harness import print_table
+from benchmarks.harness import print_table, table_paths
 from genlearn.core.messages import held_warnings
 from genlearn.io.tables import open_table
 from genlearn.table.group_search import find_grouping
@@ -89,23 +90,31 @@ KINDS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--rows", type=int, default=5000)
+    parser.add_argument("--rows", type=int, default=2500)
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=[*KINDS])
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
 
-    def line(path):
-        table, failed = read(path), dict.fromkeys(options.kinds, 0)
-        for seed in range(options.seeds):
-            rng = np.random.default_rng(seed)
-            real, held, fresh, key = split(table, options.rows, rng)
-            for kind in failed:
-                failed[kind] += not gl.audit(real, KINDS[kind](real, fresh, key, rng), held).safe
-        return path.stem, f"{len(real):,}", *(f"{n} of {options.seeds}" for n in failed.values())
+    def lines(paths):
+        totals = collections.Counter()
+        for path in paths:
+            table, failed = read(path), collections.Counter()
+            for seed in range(options.seeds):
+                rng = np.random.default_rng(seed)
+                real, held, fresh, key = split(table, options.rows, rng)
+                for kind in options.kinds:
+                    new = KINDS[kind](real, fresh, key, rng)
+                    failed[kind] += not gl.audit(real, new, held).safe
+            totals += failed
+            yield path.stem, f"{len(real):,}", *cells(failed, options.seeds)
+        yield "all", "", *cells(totals, options.seeds * len(paths))
+
+    def cells(failed, trials):
+        return [f"{failed[kind]} of {trials}" for kind in options.kinds]
 
     header = ["table", "real rows", *(f"unsafe: {kind}" for kind in options.kinds)]
-    print_table(header, map(line, options.files))
+    print_table(header, lines(table_paths(options.files)))
 
 
 if __name__ == "__main__":

@@ -73,6 +73,17 @@ class QuantileModels:
         return np.sort(np.column_stack([model.predict(X) for model in self.models]), axis=1)
 
 
+class MeanWithErrors:
+    """One LightGBM for the mean. Quantiles add its errors on the rows that stopped it."""
+
+    def __init__(self, X, y, **options):
+        self.predict, split = boosted(lightgbm.LGBMRegressor, X, y, **options).predict, len(X) // 7
+        self.errors = y[:split] - self.predict(X[:split])
+
+    def predict_quantiles(self, X, levels):
+        return self.predict(X)[:, None] + np.quantile(self.errors, levels)
+
+
 def sequential_trees(table):
     """As synthpop does: each cell comes from a real row in the same leaf of its column's tree."""
     real, rng, is_number = as_matrix(table), np.random.default_rng(0), numeric(table)

@@ -1,19 +1,15 @@
 """Speed against scikit-learn and SciPy, through the public API with default settings.
 
-python -m benchmarks.speed [main] [mixture] [weibull] [holes] [layouts] [shapes] [scaling] [start]
+python -m benchmarks.speed [main] [mixture] [weibull] [forms] [shapes] [scaling]
 """
 
 import functools
-import importlib.util
 import os
-import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -124,25 +120,6 @@ def main():
         "largest gap",
     ]
     print_table(header, rows())
-    if importlib.util.find_spec("pomegranate"):
-        print_table(["work", "genlearn", "pomegranate", "ratio"], pomegranate_rows())
-
-
-def pomegranate_rows():
-    from pomegranate.bayes_classifier import BayesClassifier
-    from pomegranate.distributions import Normal
-
-    X, y = table()
-    for name, covariance in [("naive Bayes", "diag"), ("QDA", "full")]:
-
-        def fit(covariance=covariance):
-            parts = [Normal(covariance_type=covariance) for _ in range(K)]
-            return BayesClassifier(parts).double().fit(X, y)
-
-        ours = OURS[name]()
-        yield [f"{name} fit", *versus(functools.partial(ours.fit, X, y), fit)[1]]
-        calls = [functools.partial(model.predict_proba, X) for model in (ours, fit())]
-        yield [f"{name} predict_proba", *versus(*calls)[1]]
 
 
 def mixture():
@@ -170,31 +147,28 @@ def relative_rows(variants):
     """Each model's time on some forms of the table, as a multiple of that on the plain one."""
     X, y = table()
     for name, kind in OURS.items():
-        model, forms = kind().fit(X, y), [X, *variants]
+        model, tables = kind().fit(X, y), [X, *variants]
         steps = {"fit": lambda form, kind=kind: kind().fit(form, y)}
         for step, call in (steps | {"predict_proba": model.predict_proba}).items():
-            plain, *others = race(*(functools.partial(call, form) for form in forms))
-            yield [f"{name} {step}", duration(plain), *(f"{t / plain:.2f}x" for t in others)]
+            plain, *others = race(*(functools.partial(call, form) for form in tables), repeats=3)
+            yield [f"{name} {step}", duration(plain), *(f"{t / plain:.1f}" for t in others)]
 
 
-def holes():
-    X = table()[0]
-    holed = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
-    print_table(["work", "complete", "10% of cells empty"], relative_rows([holed]))
-
-
-def layouts():
+def forms():
     X, y = table()
     columns = np.asfortranarray(X)
-    forms = {
+    variants = {
+        "10% empty": np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X),
         "float32": X.astype(np.float32),
-        "column-major": columns,
         "pandas": pd.DataFrame(columns).add_prefix("x"),
         "Polars": pl.DataFrame(columns),
     }
-    memory = [peak_megabytes(lambda f=f: gl.NaiveBayes().fit(f, y)) for f in (X, *forms.values())]
-    rows = [*relative_rows(forms.values()), ["memory, naive Bayes fit", *memory]]
-    print_table(["work", "C-ordered float64", *forms], rows)
+    fits = (functools.partial(gl.NaiveBayes().fit, form, y) for form in (X, *variants.values()))
+    rows = [
+        *relative_rows(variants.values()),
+        ["memory, naive Bayes fit", *map(peak_megabytes, fits)],
+    ]
+    print_table(["work", "C-ordered float64", *variants], rows)
 
 
 def shapes():
@@ -229,31 +203,8 @@ def scaling():
     print_table(["work", "time for ten times the rows", "gain from two threads"], rows())
 
 
-def start():
-    with tempfile.TemporaryDirectory() as folder:
-        data, model = Path(folder, "rows.csv"), Path(folder, "model.json")
-        X, y = table(1000, 4, 3)
-        pl.DataFrame(X).with_columns(y=y).write_csv(data)
-
-        def run(*arguments):
-            command = [sys.executable, "-m", "genlearn", *map(str, arguments)]
-            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-            subprocess.run(command, check=True, capture_output=True, env=environment)
-
-        began = time.perf_counter()
-        run("train", data, "--target", "y", "--model", "qda", "--output", model)
-        first = time.perf_counter() - began
-        helping, predicting = race(lambda: run("--help"), lambda: run("predict", model, data))
-    names = "first `train --model qda`, compiling", "`--help`", "`predict`, 1,000 rows"
-    print_table(
-        ["command", "time"], zip(names, map(duration, (first, helping, predicting)), strict=True)
-    )
-
-
 if __name__ == "__main__":
-    parts = {
-        f.__name__: f for f in (main, mixture, weibull, holes, layouts, shapes, scaling, start)
-    }
+    parts = {f.__name__: f for f in (main, mixture, weibull, forms, shapes, scaling)}
     warnings.simplefilter("ignore")
     print_machine("scikit-learn", "scipy")
     for name in sys.argv[1:] or parts:

@@ -5,7 +5,6 @@ Each figure comes from a child process of its own. The files take about 3 GB of 
 
 import argparse
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -15,19 +14,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import duration, print_machine, print_table
+from benchmarks.harness import duration, peak_bytes, print_machine, print_table
 
-COLUMNS = 20
-TEXT_COLUMNS = {"numbers": 0, "mixed": 3}
+COLUMNS, TEXT_COLUMNS = 20, 3
 
 
-def make_rows(n, kind):
-    """Measurements in three classes; a mixed table has counts and categories among them."""
+def make_rows(n):
+    """Measurements in three classes, with counts and categories among them."""
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=n)
     columns = {f"x{j}": (rng.normal(size=n) + y * j / 20).round(4) for j in range(COLUMNS)}
     levels = pl.Series(["north", "south", "east", "west", "abroad"])
-    for j in range(TEXT_COLUMNS[kind]):
+    for j in range(TEXT_COLUMNS):
         columns[f"x{j}"] = levels.gather(y + rng.integers(3, size=n))
         columns[f"x{COLUMNS - 1 - j}"] = rng.poisson(5 + y)
     return pl.DataFrame(columns | {"outcome": pl.Series(["well", "ill", "unsure"]).gather(y)})
@@ -36,14 +34,6 @@ def make_rows(n, kind):
 def write(rows, times, path):
     repeated = pl.concat([rows.lazy()] * times)
     repeated.sink_csv(path) if path.suffix == ".csv" else repeated.sink_parquet(path)
-
-
-def peak_bytes():
-    status = Path("/proc/self/status")
-    if status.exists():
-        # On Linux getrusage would carry over the parent's peak.
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def child(job, path):
@@ -74,30 +64,27 @@ def measure(job, path):
 
 
 def lines(folder, n, models):
-    for kind in TEXT_COLUMNS:
-        rows = make_rows(n // 10, kind)
-        for suffix in (".csv", ".parquet"):
-            small, tenth, whole = (
-                folder / f"{name}{suffix}" for name in ("small", "tenth", "whole")
-            )
-            write(rows.head(1000), 1, small)
-            write(rows, 1, tenth)
-            write(rows, 10, whole)
-            read, _ = measure("read", whole)
-            for job in models if kind == "numbers" else models[:1]:
-                (short, low), (long, high) = measure(job, tenth), measure(job, whole)
-                yield [
-                    *(f"{kind}{suffix}", job, duration(long), f"{long / short:.1f}x"),
-                    *(duration(read), f"{long / read:.2f}x"),
-                    *(f"{high / 1e6:.0f} MB", f"{high / low:.2f}x"),
-                ]
-            whole.unlink()
+    rows = make_rows(n // 10)
+    for suffix in (".csv", ".parquet"):
+        small, tenth, whole = (folder / f"{name}{suffix}" for name in ("small", "tenth", "whole"))
+        write(rows.head(1000), 1, small)
+        write(rows, 1, tenth)
+        write(rows, 10, whole)
+        read, _ = measure("read", whole)
+        for job in models:
+            (short, low), (long, high) = measure(job, tenth), measure(job, whole)
+            yield [
+                *(suffix, job, duration(long), f"{long / short:.1f}x"),
+                *(duration(read), f"{long / read:.2f}x"),
+                *(f"{high / 1e6:.0f} MB", f"{high / low:.2f}x"),
+            ]
+        whole.unlink()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--models", nargs="+", default=["naive", "qda"], help="or mixture")
+    parser.add_argument("--models", nargs="+", default=["naive"], help="or qda, or mixture")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:

@@ -56,8 +56,8 @@ def memory(repeats):
 def main():
     print_machine("scipy")
     header = "sample size", "genlearn", "SciPy loop, same work", "SciPy loop, estimates only"
-    print_table(header, map(speed, (10, 30, 100, 500)))
-    print_table(("repeats", "peak memory"), map(memory, (10**4, 10**5, 10**6, 3 * 10**6)))
+    print_table(header, map(speed, (10, 100, 500)))
+    print_table(("repeats", "peak memory"), map(memory, (10**4, 10**6)))
 
 
 if __name__ == "__main__":

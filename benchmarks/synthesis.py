@@ -49,15 +49,17 @@ def quality(options):
                 continue
             table = read(path)
             real, held = table[: len(table) // 2], table[len(table) // 2 :]
-            for name, own in figures.items():
+            for name, found in figures.items():
                 if name == "AutoDensity" or table.iloc[:, -1].nunique() <= 26:
                     start = time.process_time()
                     new = new_rows(name, real)
                     seconds = time.process_time() - start
                     result = gl.audit(real, new, held)
-                    own.append((result.detected, result.closer, seconds))
-                    yield line(path.stem, name, *own[-1])
-        yield from (line("mean", name, *np.mean(own, 0)) for name, own in figures.items() if own)
+                    found.append((result.detected, result.closer, seconds))
+                    yield line(path.stem, name, *found[-1])
+        for name, found in figures.items():
+            if found:
+                yield line("mean", name, *np.mean(found, axis=0))
 
     def line(table, name, detected, closer, seconds):
         return table, name, f"{detected:.3f}", f"{closer:.3f}", duration(seconds)
@@ -92,7 +94,7 @@ def main():
     job.set_defaults(run=quality)
     job = jobs.add_parser("rows")
     job.add_argument("file")
-    job.add_argument("--sizes", nargs="+", type=int, default=[20_000, 1_000_000, 2_000_000])
+    job.add_argument("--sizes", nargs="+", type=int, default=[20_000, 1_000_000])
     job.set_defaults(run=rows)
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)

@@ -5,7 +5,6 @@ docs/benchmarks.md describes each job's split and figures.
 
 import argparse
 import functools
-import time
 import warnings
 from pathlib import Path
 
@@ -19,14 +18,17 @@ from threadpoolctl import threadpool_limits
 
 import genlearn as gl
 from benchmarks import rivals
-from benchmarks.harness import print_machine, print_table
+from benchmarks.comparison import print_comparison
+from benchmarks.harness import print_machine, table_paths, timed
 from benchmarks.rivals import LIGHTGBM, as_matrix, masked, numeric
 
 LEVELS = np.linspace(0.05, 0.95, 19)
 SEEDED = {"random_state": 0, "n_threads": 1}
+ON_REQUEST, WARM_UP = ("catboost", "lightgbm_large"), 1000
 LEARNERS = {
     "classify": {
         "genlearn": lambda X, y: gl.AutoClassifier(**SEEDED).fit(X, y),
+        "unprotected": lambda X, y: gl.AutoClassifier(min_count=1, **SEEDED).fit(X, y),
         "lightgbm": functools.partial(rivals.boosted, LGBMClassifier),
         "lightgbm_with_holes": functools.partial(rivals.boosted, LGBMClassifier, masked_copies=3),
         "lightgbm_large": functools.partial(rivals.boosted, LGBMClassifier, num_leaves=127),
@@ -34,7 +36,9 @@ LEARNERS = {
     },
     "regress": {
         "genlearn": lambda X, y: gl.AutoRegressor(**SEEDED).fit(X, y),
+        "unprotected": lambda X, y: gl.AutoRegressor(min_count=1, **SEEDED).fit(X, y),
         "lightgbm": functools.partial(rivals.QuantileModels, levels=LEVELS),
+        "lightgbm_large": functools.partial(rivals.MeanWithErrors, num_leaves=127),
     },
     "synthesize": {
         "genlearn": lambda table: gl.AutoDensity(**SEEDED).fit(table).sample(len(table), rng=0),
@@ -147,16 +151,26 @@ def impute(learn, table):
     return {"RMSE": rmse[numeric(table)].mean(), "wrong": wrong[~numeric(table)].mean()}
 
 
-def measure(job, learner, path):
-    seconds = []
+def measure(job, learner, table):
+    times = []
 
-    def timed(*data):
-        start = time.process_time()
-        learnt = learner(*data)
-        seconds.append(time.process_time() - start)
+    def learn(*data):
+        learnt, seconds = timed(learner, *data)
+        times.append(seconds)
         return learnt
 
-    return job(timed, load(path)) | {"seconds": sum(seconds)}
+    return job(learn, table) | {"seconds": sum(times)}
+
+
+def lines(job, learners, paths):
+    """All learners take one table before the next, so that they share the machine's noise."""
+    if "genlearn" in learners:
+        # Imports and the loading of kernels are no part of the first table's time.
+        measure(job, learners["genlearn"], load(paths[0])[:WARM_UP])
+    for path in paths:
+        table = load(path)
+        for name, learner in learners.items():
+            yield {"table": path.stem, "learner": name} | measure(job, learner, table)
 
 
 def main():
@@ -164,19 +178,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("places", nargs="+", type=Path, help="folders of tables, or tables")
-    parser.add_argument("--learners", nargs="+", help="by default, all but those of large tables")
+    parser.add_argument("--learners", nargs="+", help=f"by default, all but {ON_REQUEST}")
     options = parser.parse_args()
-    paths = [p for at in options.places for p in (sorted(at.iterdir()) if at.is_dir() else [at])]
-    learners = LEARNERS[options.job]
+    known = LEARNERS[options.job]
+    names = options.learners or [name for name in known if name not in ON_REQUEST]
+    if not set(names) <= set(known):
+        parser.error(f"the learners of {options.job} are {', '.join(known)}")
+    learners = {name: known[name] for name in names}
     print_machine("lightgbm", "scikit-learn")
-    for name in options.learners or [
-        n for n in learners if n not in ("catboost", "lightgbm_large")
-    ]:
-        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-            lines = {path.stem: measure(jobs[options.job], learners[name], path) for path in paths}
-        frame = pd.DataFrame.from_dict(lines, orient="index")
-        frame.loc["mean"] = frame.mean()
-        print_table([name, *frame.columns], frame.round(4).itertuples())
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        print_comparison(lines(jobs[options.job], learners, table_paths(options.places)))
 
 
 if __name__ == "__main__":

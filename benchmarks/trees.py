@@ -1,21 +1,12 @@
-"""The tree kernel against LightGBM's own predict, and the memory of fitting a long table.
-
-python -m benchmarks.trees [kernel] [memory]
-"""
-
-import resource
-import subprocess
-import sys
-import time
+"""The tree kernel against LightGBM's own predict."""
 
 import lightgbm
 import numpy as np
 
-import genlearn as gl
 from benchmarks.harness import duration, print_machine, print_table, race
 from genlearn.conditional.forest import forest_of, trees_of
 
-ROWS, COLUMNS = 1_000_000, 30
+COLUMNS = 30
 
 
 def table(n, categories=0):
@@ -46,29 +37,7 @@ def kernel_rows():
             yield *shape, duration(ours), duration(theirs), f"{theirs / ours:.1f}", f"{apart:.0e}"
 
 
-def fit(name):
-    """Print the processor time of a fit, and the peak memory of this process, table included."""
-    (x, y), start = table(ROWS), time.process_time()
-    getattr(gl, name)(random_state=0).fit(x, y if name == "AutoRegressor" else y > 0)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    print(f"{time.process_time() - start:.0f} s|{peak / 1e9:.2f} GB")
-
-
-def memory_rows():
-    for name in "AutoClassifier", "AutoRegressor":
-        code = f"from benchmarks.trees import fit; fit({name!r})"
-        yield (
-            name,
-            *subprocess.check_output([sys.executable, "-c", code], text=True).strip().split("|"),
-        )
-
-
 if __name__ == "__main__":
-    wanted = sys.argv[1:] or ["kernel", "memory"]
     print_machine("lightgbm")
-    if "kernel" in wanted:
-        header = ["trees x leaves", "categories", "rows", "ours", "LightGBM", "ratio", "difference"]
-        print_table(header, kernel_rows())
-    if "memory" in wanted:
-        print_table([f"{ROWS:,} x {COLUMNS}", "processor time", "peak memory"], memory_rows())
+    header = ["trees x leaves", "categories", "rows", "ours", "LightGBM", "ratio", "difference"]
+    print_table(header, kernel_rows())
