@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import log_loss
 
 import genlearn as gl
-from genlearn.core.folds import folds_of
+from genlearn.core.folds import folds_of, surplus_rows
 from genlearn.core.limits import BUDGETS
 from genlearn.evaluation.validation import Forward, cross_validate
 from genlearn.io.sources.base import Block, Pick
@@ -98,3 +99,51 @@ def test_a_stated_kind_keeps_a_guessed_key_as_an_input():
     model = gl.AutoDensity(kinds={"subject_id": "number"}).fit(table)
     assert (model.group_, model._fitted.schema.grouping.kind) == ("subject_id", "doubtful")
     assert gl.AutoDensity(group=None, personal=None).fit(table).group_ is None
+
+
+def customers(sizes, effects, rng, signal=np.positive):
+    """y is a signal, plus the customer's effect, plus standard normal noise."""
+    customer = np.arange(len(sizes)).repeat(sizes)
+    a, b = rng.normal(size=(2, len(customer)))
+    y = signal(a) + effects[customer] + rng.normal(size=len(customer))
+    return pd.DataFrame({"customer_id": customer, "a": a, "b": b}), y
+
+
+@pytest.mark.parametrize("large", [[2.0], [0.0], [1.5, 1.0, 0.5]])
+def test_a_few_large_groups_do_not_stand_for_new_ones(large):
+    rng = np.random.default_rng(0)
+    effects = np.append(large, stats.norm.ppf((np.arange(100) + 0.5) / 100))
+    table, y = customers([2700 // len(large)] * len(large) + [3] * 100, effects, rng)
+    new = customers([1] * 500, np.zeros(500), rng)[0]
+    # A new customer's y is normal about `a`, with a variance of 2.
+    truth = stats.norm(new.a.to_numpy(), np.sqrt(2))
+    model = gl.AutoRegressor(random_state=0).fit(table, y)
+    low, high = model.predict_interval(new).T
+    assert abs(np.mean(model.predict(new) - new.a)) < 0.35
+    assert 0.85 < np.mean(truth.cdf(high) - truth.cdf(low)) < 0.95
+    model = gl.AutoClassifier(random_state=0).fit(table, y > 0)
+    assert np.mean(abs(model.predict_proba(new)[:, 1] - truth.sf(0))) < 0.1
+    assert model.predict_proba(new[:1] * np.nan)[0, 1] == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_large_group_still_teaches_the_shape():
+    def signal(a):
+        return 3 * np.sin(12 * a)
+
+    rng = np.random.default_rng(0)
+    table, y = customers([3000] + [2] * 40, np.append(2, rng.normal(0, 0.5, 40)), rng, signal)
+    new = customers([1] * 500, np.zeros(500), rng)[0]
+    misses = gl.AutoRegressor(random_state=0).fit(table, y).predict(new) - signal(new.a)
+    # The signal's standard deviation is 2.1, of which 80 rows show nothing.
+    assert np.sqrt(np.mean(misses**2)) < 1.1
+
+
+def test_only_groups_far_larger_than_the_rest_have_surplus_rows():
+    rng = np.random.default_rng(0)
+    assert not surplus_rows(np.arange(50).repeat(rng.integers(10, 90, 50)), rng).any()
+    groups = np.arange(1001).repeat([9000] + [1] * 1000)
+    labels = np.repeat([2, 1, 0], [1, 2999, 7000])
+    kept = ~surplus_rows(groups, rng, labels)
+    # 105 is the largest size c for which (1000 + c)^2 / (1000 + c^2) is 100 or more.
+    assert kept[9000:].all() and kept[:9000].sum() == pytest.approx(105, abs=1)
+    assert np.bincount(labels[:9000][kept[:9000]]).tolist() == [70, 35, 1]

@@ -40,7 +40,7 @@ from genlearn.conditional.start import (
     with_tails,
 )
 from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample
-from genlearn.core.folds import folds_by_value, thinned
+from genlearn.core.folds import effective_groups, folds_by_value, surplus_rows, thinned
 from genlearn.core.threads import serial_blas
 
 # A copy of a row has a random share of its cells hidden, up to this.
@@ -163,7 +163,10 @@ class _Fitted(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _ConditionalFitter:
-    """`widths` are those of the `inputs`, and then of their encoding."""
+    """`widths` are those of the `inputs`, and then of their encoding.
+
+    `surplus` has further rows of large groups, and the groups of those rows.
+    """
 
     rows: _Rows
     column: int
@@ -172,6 +175,7 @@ class _ConditionalFitter:
     recipe: ConditionalRecipe
     seed: int
     n_threads: int | None
+    surplus: tuple[_Rows, Ints] | None = None
 
     @cached_property
     def filled(self) -> Bools:
@@ -263,6 +267,30 @@ class _ConditionalFitter:
         losses = self.losses(bins, tried) + np.array(prices) / self.seen.original.sum()
         return tried[int(losses.argmin())]
 
+    def with_surplus(
+        self, axis: Axis, linear: RidgeFit, start: Floats
+    ) -> tuple[Floats, Floats, Floats, Ints, Floats]:
+        """The examples of the mean's trees, of which the surplus rows are never held out.
+
+        Each large group has an intercept in its start, so it teaches the shape and not the level.
+        """
+        assert self.surplus is not None
+        (rows, groups), seen = self.surplus, self.seen
+        values, first = np.unique(seen.values, return_index=True)
+        scores = np.interp(rows.values, values, axis.scores[first])
+        members = np.unique(groups, return_inverse=True)[1]
+        starts = np.array([additive(rows.features) for additive in linear.by_fold])
+        for line in starts:
+            misses = np.bincount(members, rows.weights * (scores - line))
+            line += (misses / np.bincount(members, rows.weights))[members]
+        return (
+            np.vstack([seen.features, rows.features]),
+            np.append(axis.scores, scores),
+            np.append(seen.weights, rows.weights),
+            np.append(seen.folds, np.full(len(scores), -1)),
+            np.hstack([np.broadcast_to(start, (FOLDS, len(seen.values))), starts]),
+        )
+
     def centred(self, bins: OrderedBins, axis: Axis, linear: RidgeFit) -> _Centred:
         """A row of a fold that the mean's trees never held out has a centre of NaN."""
         rows, seen, settings = self.rows, self.seen, self.recipe.mean
@@ -282,10 +310,12 @@ class _ConditionalFitter:
         # No smooth density suits a few common values, so their corrections need every row.
         folds = FOLDS if bins.shares[bins.points].sum() > _DISCRETE else settings.folds
         settings = dataclasses.replace(settings, monotone=self.recipe.monotone, folds=folds)
-        rest = axis.scores, seen.weights, seen.folds, start
-        forest, forests, held_out = self.boost("regression", settings, seen.features, *rest)
+        examples = seen.features, axis.scores, seen.weights, seen.folds, start
+        if self.surplus is not None:
+            examples = self.with_surplus(axis, linear, start)
+        forest, forests, held_out = self.boost("regression", settings, *examples)
         centre = np.where(rows.folds < len(forests), straight, np.nan)
-        centre[self.filled] += held_out
+        centre[self.filled] += held_out[: len(seen.values)]
         for fold, fold_forest in enumerate(forests):
             if fold_forest is not None and (some := ~self.filled & (rows.folds == fold)).any():
                 centre[some] += fold_forest(rows.features[some])
@@ -401,6 +431,12 @@ class _ConditionalFitter:
         rest_fitter = dataclasses.replace(
             self, rows=others, recipe=dataclasses.replace(recipe, empty=False)
         )
+        if self.surplus is not None:
+            surplus, groups = self.surplus
+            beyond = at_hurdle(bins, place, surplus.values) == 0
+            rest_fitter = dataclasses.replace(
+                rest_fitter, surplus=(surplus.part(beyond), groups[beyond])
+            )
         gate_bins = LevelBins(two, np.log(two[:1] / two[1:]), np.arange(2))
         rest_bins = bins.without(place)
         for_gate, for_rest = gating_fitter.linear(gate_bins), rest_fitter.linear(rest_bins)
@@ -464,8 +500,7 @@ def _with_copies(rows: _Rows, recipe: ConditionalRecipe, rng: np.random.Generato
 
 def _are_few(groups: Ints) -> bool:
     """Whether so few groups hold most rows that some folds can't stand for the others."""
-    sizes = np.unique(groups, return_counts=True)[1]
-    return bool(len(groups) ** 2 < _MANY_GROUPS * (sizes @ sizes))
+    return effective_groups(np.unique(groups, return_counts=True)[1]) < _MANY_GROUPS
 
 
 def fit_conditional(
@@ -489,10 +524,14 @@ def fit_conditional(
     inputs, rng = np.asarray(inputs, dtype=np.int64), np.random.default_rng(seed)
     weights = np.ones(len(cells)) if weights is None else weights
     used = np.flatnonzero((weights > 0) & (recipe.empty | ~np.isnan(cells[:, column])))
-    values, weights = cells[used, column], weights[used]
-    weights = weights / weights.mean() if len(used) else weights
+    weights = weights / weights[used].mean() if len(used) else weights
+    left_out = used[:0]
+    if recipe.new_groups and groups is not None:
+        is_surplus = surplus_rows(groups[used], rng)
+        left_out, used = used[is_surplus & ~np.isnan(cells[used, column])], used[~is_surplus]
+    values = cells[used, column]
     members = None if groups is None else groups[used]
-    if recipe.mean and members is not None and _are_few(members):
+    if recipe.mean and members is not None and (len(left_out) or _are_few(members)):
         recipe = dataclasses.replace(recipe, mean=dataclasses.replace(recipe.mean, folds=FOLDS))
     if folds is None:
         folds = folds_by_value(values, FOLDS, rng, members)
@@ -500,16 +539,25 @@ def fit_conditional(
             folds = thinned(folds, FOLDS, rng, members)
     else:
         folds = folds[used]
-    rows = _Rows(
-        cells[np.ix_(used, inputs)], values, weights, folds, np.ones(len(used), bool), used
-    )
-    with serial_blas():
-        encodings = _encodings(rows, widths[inputs], int(widths[column]), recipe, groups)
+
+    def rows_at(places: Ints, folds: Ints) -> _Rows:
+        rest = cells[places, column], weights[places], folds, np.ones(len(places), bool), places
+        return _Rows(cells[np.ix_(places, inputs)], *rest)
+
+    def prepared(rows: _Rows) -> _Rows:
         rows = _with_copies(rows, recipe, rng)
         encoded = _by_fold(encodings, rows.features, rows.folds) if encodings else None
-        rows = rows._replace(features=features_of(rows.features, encoded))
+        return rows._replace(features=features_of(rows.features, encoded))
+
+    rows = rows_at(used, folds)
+    with serial_blas():
+        encodings = _encodings(rows, widths[inputs], int(widths[column]), recipe, groups)
+        rows = prepared(rows)
         of_inputs = np.pad(widths[inputs], (0, encodings[-1].width if encodings else 0))
         fitter = _ConditionalFitter(rows, int(column), inputs, of_inputs, recipe, seed, n_threads)
+        if groups is not None and len(left_out):
+            surplus = prepared(rows_at(left_out, np.full(len(left_out), -1)))
+            fitter = dataclasses.replace(fitter, surplus=(surplus, groups[surplus.places]))
         bins = fitter.bins(int(widths[column]))
         # A hurdle's gate could move against the other bins.
         may_part = not recipe.monotone

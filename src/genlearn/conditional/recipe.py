@@ -32,6 +32,8 @@ class ConditionalRecipe:
     `monotone` has a sign for each of the first inputs, or 0. The centre and every node's log-odds
     then move only that way with the input, and the spread does not see it. So the whole
     distribution moves that way, in the stochastic order.
+
+    For `new_groups`, only the mean's trees see the `surplus_rows` of a few large groups.
     """
 
     empty: bool = False
@@ -47,6 +49,7 @@ class ConditionalRecipe:
     ridge_rows: int = 30_000
     encoded: bool = True
     min_count: int = 5
+    new_groups: bool = False
 
     def with_effort(self, effort: float) -> "ConditionalRecipe":
         """For about `effort` times the time."""

@@ -1,12 +1,16 @@
 """Stratified folds: the one place that decides which rows are held out."""
 
+import bisect
 from typing import Protocol
 
 import numpy as np
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints
 
 _ENOUGH_HELD = 10_000
+# Among so many effective groups, none has over a tenth of the rows.
+_ENOUGH_GROUPS = 100
+_FEWEST_GROUPS, _LEAST_CAP = 5, 10
 
 
 def held_out_counts(strata: Ints, counts: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
@@ -86,6 +90,36 @@ def folds_by_value(
     # Rows that are left over join the last stratum, and so are held out too.
     strata = np.minimum(ranks // n_folds, max(len(values) // n_folds - 1, 0))
     return np.maximum(stratified_folds(strata, n_folds, rng), 0)
+
+
+def effective_groups(sizes: Ints) -> float:
+    """Kish's effective number: so many groups of one size would give a mean as sure."""
+    return float(sizes.sum() ** 2 / max(sizes @ sizes, 1))
+
+
+def surplus_rows(groups: Ints, rng: np.random.Generator, labels: Ints | None = None) -> Bools:
+    """The rows to leave out, so that the others stand for new groups and not for a few large ones.
+
+    Groups are cut to the largest size at which half of them are effective, or enough. Each keeps
+    its shares of the classes, and a row of every one.
+    """
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    strata = np.zeros(len(groups), np.int64) if labels is None else labels + 1
+    goal = min(len(sizes) / 2, _ENOUGH_GROUPS)
+    # Where most classes are one group each, it is the groups themselves that are told apart.
+    few = len(sizes) < max(_FEWEST_GROUPS, 2 * strata.max(initial=0))
+    if few or effective_groups(sizes) >= goal:
+        return np.zeros(len(groups), bool)
+    largest = bisect.bisect(
+        range(1, sizes.max()), False, key=lambda cap: effective_groups(sizes.clip(max=cap)) < goal
+    )
+    share = np.minimum(max(largest, _LEAST_CAP) / sizes, 1)[members]
+    _, parts, counts = np.unique(
+        members * (strata.max() + 1) + strata, return_inverse=True, return_counts=True
+    )
+    ranks = np.lexsort((rng.random(len(parts)), parts)).argsort()
+    ranks -= (np.cumsum(counts) - counts)[parts]
+    return np.asarray(ranks >= np.maximum(np.rint(share * counts[parts]), 1))
 
 
 def thinned(folds: Ints, n_folds: int, rng: np.random.Generator, groups: Ints | None) -> Ints:

@@ -155,6 +155,11 @@ class Schema:
     details: tuple[tuple[str, str], ...] = field(default=(), compare=False)
     people: Grouping | None = field(default=None, compare=False)
 
+    @property
+    def expects_new_groups(self) -> bool:
+        """Whether rows that are to be predicted come from other groups than those of training."""
+        return self.grouping is not None and self.grouping.kind in ("key", "marks")
+
     @cached_property
     def positions(self) -> tuple[int, ...]:
         """Where each of `columns` stands in `inputs`."""

@@ -248,14 +248,14 @@ def _fitted(
     loss: NumericLoss,
     seed: int,
     n_threads: int | None,
-    signs: Signs,
+    options: dict[str, Any],
     rows: Block,
 ) -> Regression:
     chosen, weights = _canonical(rows)
     cells, groups = rows.cells[chosen], None if rows.groups is None else rows.groups[chosen]
     fit = functools.partial(learner, cells, np.append(widths, 0), len(widths), None, weights)
     fits = (
-        fit(dataclasses.replace(recipe, monotone=signs), seed, n_threads, groups=groups).conditional
+        fit(dataclasses.replace(recipe, **options), seed, n_threads, groups=groups).conditional
         for recipe in recipes(len(cells))
     )
     whole, incomplete = progress.collected("Learning the target's distribution", fits, 2)
@@ -286,5 +286,6 @@ def fit_regression(
     _require_spread(first, name)
     most = tree_rows(len(widths), effort)
     pick = functools.partial(_with_target, Pick(np.array([most / first.count]), seed))
-    fit = functools.partial(_fitted, learner, widths, loss, seed, source.n_threads, signs)
+    options = {"monotone": signs, "new_groups": source.schema.expects_new_groups}
+    fit = functools.partial(_fitted, learner, widths, loss, seed, source.n_threads, options)
     return source.on_sample(fit, pick), first.survey, first.mass

@@ -12,11 +12,20 @@ from genlearn.conditional.boosting import FOLDS
 from genlearn.conditional.recipe import Advised
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, safe_log
-from genlearn.core.folds import folds_of, thinned
+from genlearn.core.folds import folds_of, surplus_rows, thinned
 from genlearn.core.limits import tree_rows
 from genlearn.core.options import is_auto
 from genlearn.core.threads import ordered_map, serial_blas
-from genlearn.io.sources.base import Block, Mapped, Pick, Source, class_sizes, part_of, pick_at_most
+from genlearn.io.sources.base import (
+    Block,
+    Mapped,
+    Pick,
+    Source,
+    class_sizes,
+    joined,
+    part_of,
+    pick_at_most,
+)
 from genlearn.mixture.candidates import (
     CANDIDATES,
     Candidate,
@@ -69,6 +78,8 @@ class Choice(NamedTuple):
     trees: TreeVoter | None
     # The mean log-loss of held-out rows, without the trees.
     loss: float
+    # Each class's weight in the sample, if surplus rows were left out of it.
+    mass: Floats | None = None
 
     def blend(self) -> Blend:
         voters = tuple(
@@ -78,11 +89,17 @@ class Choice(NamedTuple):
         return Blend(self.views, voters, self.offsets, self.trees)
 
 
+def _class_mass(rows: Block, n_classes: int) -> Floats:
+    assert rows.labels is not None
+    return np.bincount(rows.labels + 1, rows.weights, n_classes + 1)[1:].astype(np.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class _Selection:
     """Makes the choice on a sample of rows, of which the mixtures take those of `shaping`.
 
     `boosted` is True for trees that vote whether or not they help, "auto", or False for none.
+    For `new_groups`, only the trees see the `surplus` rows of large groups, and none is held out.
     """
 
     widths: Ints
@@ -93,6 +110,8 @@ class _Selection:
     learner: Advised
     boosted: bool | str
     signs: Signs = ()
+    new_groups: bool = False
+    surplus: Block | None = None
 
     def viewed(self, views: dict[str, View], rows: Block) -> dict[str, ViewedRows]:
         return {
@@ -135,9 +154,9 @@ class _Selection:
 
     def judged(self, opinions: Floats, rows: Block, among: Block) -> HeldOutOpinions:
         """The `opinions` of labelled `rows`, whose priors are those of the rows `among`."""
-        assert rows.labels is not None and among.labels is not None
+        assert rows.labels is not None
         weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
-        mass = np.bincount(among.labels + 1, among.weights, self.n_classes + 1)[1:]
+        mass = _class_mass(among, self.n_classes)
         rest = observed_share(rows.cells), rows.labels, weights, safe_log(mass)
         return HeldOutOpinions(opinions, *rest, np.asarray(rows.rows))
 
@@ -162,8 +181,16 @@ class _Selection:
         return self.judged(self.opinions(members, views, rows.cells), rows, rows)
 
     def __call__(self, rows: Block) -> Choice:
+        selection, mass, rng = self, None, np.random.default_rng(self.seed)
+        groups = rows.groups if self.new_groups else None
+        if groups is not None and (is_surplus := surplus_rows(groups, rng, rows.labels)).any():
+            rows, surplus = part_of(rows, ~is_surplus), part_of(rows, is_surplus)
+            sizes = class_sizes(rows, self.n_classes)
+            shaping = pick_at_most(sizes, SHAPING_ROWS, 100, self.seed + 2, SHAPING_ROWS)
+            selection = dataclasses.replace(self, shaping=shaping, surplus=surplus)
+            mass = _class_mass(rows, self.n_classes)
         with serial_blas():
-            return self._choose(rows)
+            return selection._choose(rows)._replace(mass=mass)
 
     def _folds(self, sample: Block) -> tuple[Ints, Bools]:
         """The trees' folds, and the rows of those held out that can judge the mixtures too."""
@@ -234,6 +261,9 @@ class _Selection:
             return None
         options = self.learner, self.seed, self.n_threads, self.signs
         forced = bool(self.signs) or not is_auto(self.boosted)
+        if self.surplus is not None:
+            sample = joined([sample, self.surplus])
+            folds = np.append(folds, np.full(len(self.surplus.cells), -1))
         return TreeTrial(held_out, self.widths, *options).voter(sample, folds, forced)
 
 
@@ -279,8 +309,11 @@ def _blinded(signs: Signs, block: Block) -> Block:
 
 def fit_blend(
     source: Source, sizes: Ints, learner: Advised, seed: int, boosted: bool | str, signs: Signs = ()
-) -> Blend:
-    """With `boosted` True, trees vote too; with "auto", where they help."""
+) -> tuple[Blend, Floats | None]:
+    """With `boosted` True, trees vote too; with "auto", where they help.
+
+    Also gives the classes' priors in new groups, where a few large groups distort the table's.
+    """
     derived = free_parts(source.schema, signs)
     # The density that sparse rows fall back on keeps no constraint.
     sparse = 0 if signs else sparse_count(len(source.schema.widths))
@@ -292,13 +325,16 @@ def fit_blend(
     both = Pick(np.maximum(shaping.chances, boosting.chances), seed) if boosted else shaping
     with serial_blas():
         options = seed, source.n_threads, shaping, learner, boosted, signs
-        selection = _Selection(widths, n_classes, *options)
+        selection = _Selection(widths, n_classes, *options, source.schema.expects_new_groups)
         choice = source.on_sample(selection, both)
         # Where the trees outweigh them, the mixtures' error is not for want of rows.
         weights = np.zeros(1) if choice.trees is None else choice.trees.weights
-        if (shaping.chances[sizes > 0] < 1).any() and weights[-1] <= weights[:-1].sum():
+        sampled = (shaping.chances[sizes > 0] < 1).any() and choice.mass is None
+        if sampled and weights[-1] <= weights[:-1].sum():
             choice = _on_all_rows(Mapped(source, functools.partial(_blinded, signs)), choice)
-    return dataclasses.replace(choice.blend(), sparse=sparse, derived=derived, monotone=signs)
+    blend = dataclasses.replace(choice.blend(), sparse=sparse, derived=derived, monotone=signs)
+    mass = None if choice.mass is None else choice.mass / both.chances[:-1]
+    return blend, None if mass is None else mass / mass.sum()
 
 
 def generative_blend(

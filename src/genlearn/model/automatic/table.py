@@ -18,6 +18,7 @@ from genlearn.conditional.derived import DerivingLearner
 from genlearn.conditional.fitting import fit_conditional
 from genlearn.conditional.recipe import Advised
 from genlearn.core.arrays import Bools, Floats, Ints
+from genlearn.core.folds import surplus_rows
 from genlearn.core.limits import BUDGETS, kept_rows, tree_rows
 from genlearn.core.messages import show
 from genlearn.core.options import option_name, require_number
@@ -30,6 +31,7 @@ from genlearn.io.sources.base import (
     Pick,
     Source,
     class_sizes,
+    part_of,
     pick_at_most,
     pick_evenly,
 )
@@ -341,14 +343,18 @@ class TableLearner:
             raise ValueError(f"Only boosted trees can keep {option}. Allow them, or leave it out.")
         model = self.surveyed(source)
         sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
-        blend = fit_blend(
+        blend, priors = fit_blend(
             self.protector.source(source), sizes, self.advised, self.seed, self.trees, signs
         )
         extent = _extent(model.survey)
         extent[:, source.schema.widths > 0] = [[-np.inf], [np.inf]]
         model = with_first(dataclasses.replace(blend, extent=extent), model)
         rows = self.protector.pooled(self._kept(source, sizes))
-        return self.with_importances(self.completed(model, rows, source.n_threads), rows)
+        if priors is not None and rows.groups is not None:
+            rng = np.random.default_rng(self.seed)
+            rows = part_of(rows, ~surplus_rows(rows.groups, rng, rows.labels))
+        model = self.completed(model, rows, source.n_threads).deciding_by(priors)
+        return self.with_importances(model, rows)
 
     def regressor(self, source: Source, loss: NumericLoss, monotone: Any = None) -> TableModel:
         signs = signs_of(monotone, source.schema)

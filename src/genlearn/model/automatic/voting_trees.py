@@ -116,7 +116,7 @@ class TreeTrial:
 
     def promises(self, rows: Block, folds: Ints, halvings: float) -> bool:
         """Whether a quick trial gains enough."""
-        count = int(np.clip(round(_TRIAL_ROWS * FOLDS / len(folds)), 1, FOLDS))
+        count = int(np.clip(round(_TRIAL_ROWS * FOLDS / np.count_nonzero(folds >= 0)), 1, FOLDS))
         recipe = ConditionalRecipe(trees=dataclasses.replace(_TRIAL, folds=count))
         _, gain, held = self.tried(rows, folds, recipe)
         return bool(gain >= max(_LEAST_GAIN / held, _LEAST_PROMISE * halvings))
@@ -135,5 +135,6 @@ class TreeTrial:
         doubtful = not forced and n < _MANY_ROWS and halvings > 2
         if doubtful and not self.promises(rows, folds, halvings):
             return None
-        voter, gain, held = self.tried(rows, folds, voting_recipe(n, halvings, held_folds(n)))
+        recipe = voting_recipe(n, halvings, held_folds(int(np.count_nonzero(folds >= 0))))
+        voter, gain, held = self.tried(rows, folds, recipe)
         return voter if forced or gain * held > _LEAST_GAIN else None
