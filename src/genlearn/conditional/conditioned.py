@@ -122,7 +122,7 @@ class ConditionedRows(RowDistributions):
         bins, centre, spread = self.bins, self.centre[rows], self.spread[rows]
         ends = bins.halving.first[nodes], nodes + 1, bins.halving.stop[nodes]
         low, cut, high = ((bins.bounds[end] - centre) / spread for end in ends)
-        odds = logistic.log_mass(cut, high) - logistic.log_mass(low, cut)
+        odds = logistic.log_odds_above(low, cut, high)
         out[splitting, 0], out[splitting, 2] = np.clip(odds, -_SUREST, _SUREST), cut
         out[splitting, 3:] = bins.node_features[nodes]
         return out

@@ -373,9 +373,11 @@ class _ConditionalFitter:
         if self.recipe.trees is None or not len(self.widths):
             return None, [None]
         rows, nodes, right = paths(conditioned.bins, self.rows.values, conditioned.empty > 0)
+        # A row's examples mostly take the same branches, which is quicker if they are neighbours.
+        used = np.argsort(rows, kind="stable")
         if (most := max(self.recipe.examples, len(self.rows.values))) < len(rows):
-            used = np.random.default_rng(self.seed).random(len(rows)) < most / len(rows)
-            rows, nodes, right = rows[used], nodes[used], right[used]
+            used = used[np.random.default_rng(self.seed).random(len(rows)) < most / len(rows)]
+        rows, nodes, right = rows[used], nodes[used], right[used]
         features = np.empty((len(rows), conditioned.features.shape[1] + NODE_FEATURES))
         features[:, :-NODE_FEATURES] = conditioned.features[rows]
         features[:, -NODE_FEATURES:] = conditioned.node_features(rows, nodes)

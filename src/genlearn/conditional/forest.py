@@ -96,7 +96,7 @@ class Forest:
         return codes
 
     def sums(self, shared: Codes, rows: Ints, extra: Floats) -> Floats:
-        """For examples whose first features are those of `rows` of `shared`, and the rest `own`."""
+        """For examples whose first features are those of `rows` of `shared`, and then `extra`."""
         require_shape("the examples", extra, len(rows), len(self.marks) - len(shared))
         out = np.zeros(len(rows))
         sizes, splits, members, values = self._tables

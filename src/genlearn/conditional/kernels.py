@@ -25,19 +25,27 @@ _FEW = 16
 @kernel
 def encode(x: Floats, starts: Ints, marks: Floats, nominal: Bools, codes: Codes) -> None:
     """Fill `codes` (features, n) with the place of each cell among its feature's `marks`."""
+    values, places = np.empty(_TILE), np.empty(_TILE, np.int64)
     for first in range(0, len(x), _TILE):
+        n = min(_TILE, len(x) - first)
         for j in range(x.shape[1]):
-            start, count = starts[j], starts[j + 1] - starts[j]
-            for i in range(first, min(first + _TILE, len(x)) if count else first):
-                value, at, left = x[i, j], start, count
-                while left > 1:
-                    half = left >> 1
-                    at += half * (marks[np.uint64(at + half - 1)] < value)
-                    left -= half
+            start, left = starts[j], starts[j + 1] - starts[j]
+            if not left:
+                continue
+            for i in range(n):
+                values[i], places[i] = x[np.uint64(first + i), j], start
+            # The binary searches of a tile go in step, since one alone compiles to branches.
+            while left > 1:
+                half = left >> 1
+                for i in range(n):
+                    places[i] += half * (marks[np.uint64(places[i] + half - 1)] < values[i])
+                left -= half
+            for i in range(n):
+                value, mark, code = values[i], marks[np.uint64(places[i])], places[i] - start + 1
                 if nominal[j]:
-                    codes[j, i] = (at - start + 1) * (marks[at] == value)
+                    codes[j, np.uint64(first + i)] = code * (mark == value)
                 else:
-                    codes[j, i] = (at - start + 1 + (marks[at] < value)) * (value == value)
+                    codes[j, np.uint64(first + i)] = (code + (mark < value)) * (value == value)
 
 
 @step
@@ -90,7 +98,7 @@ def add_trees(
     values: Floats,
     out: Floats,
 ) -> None:
-    """Add each tree's value to `out`. Example `i` has the codes `shared[:, rows[i]], own[:, i]`.
+    """Add each tree's value to `out`. Example `i` has the codes `shared[:, rows[i]], extra[:, i]`.
 
     A line of `splits` has the leaf, the feature, the rule, and -1. The rule is twice the place of
     a threshold, plus 1 if missing cells pass. For a category, the last two are the start and

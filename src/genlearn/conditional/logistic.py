@@ -20,10 +20,20 @@ def log_density(t: Floats) -> Floats:
     return log_cdf(t) + log_cdf(-t)
 
 
+def _log_narrowing(low: Floats, high: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return safe_log(-np.expm1(np.fmin(low - high, 0)))
+
+
 def log_mass(low: Floats, high: Floats) -> Floats:
     """F(high) - F(low) is F(high) F(-low) (1 - exp(low - high)), in which nothing cancels."""
-    with np.errstate(invalid="ignore"):
-        return log_cdf(high) + log_cdf(-low) + safe_log(-np.expm1(np.fmin(low - high, 0)))
+    return log_cdf(high) + log_cdf(-low) + _log_narrowing(low, high)
+
+
+def log_odds_above(low: Floats, cut: Floats, high: Floats) -> Floats:
+    """The `log_mass` above a finite `cut` less that below it, where F(-cut) / F(cut) = exp(-cut)."""
+    narrowings = _log_narrowing(cut, high) - _log_narrowing(low, cut)
+    return log_cdf(high) - log_cdf(-low) - cut + narrowings
 
 
 def quantile_within(low: Floats, high: Floats, share: Floats | float) -> Floats:
