@@ -58,7 +58,7 @@ def test_it_says_what_it_took_and_how_to_change_that():
     assert find_grouping(as_table(visits()), "member", None).time is None
 
 
-@pytest.mark.parametrize("name", ["town", "product_id", "store", "customer_type_id", "age"])
+@pytest.mark.parametrize("name", ["town", "product_id", "film", "store", "customer_type_id", "age"])
 def test_what_new_rows_will_share_is_no_key(name):
     grouping = found(shuffled(visits(name)).drop(columns="score"))
     assert grouping is None

@@ -9,12 +9,16 @@ _PERSON = re.compile(
     r"patient|pat|pt|subject|subj|usubj|participant|person|individual|respondent|customer|cust"
     r"|client|member|user|child|student|pupil|employee|emp|worker|player|athlete|applicant|borrower"
     r"|account|acct|household|hh|family|mother|donor|driver|guest|subscriber|policy|policyholder"
+    r"|viewer|listener|rater|reviewer|voter|passenger|resident|tenant|caller|claimant|candidate"
     r"|buyer|shopper|visitor|machine|device|engine|unit|animal|mouse|rat|chick|cow|dog|pig"
 )
 _PERSONAL_KEY = re.compile(r"id|pid|uid|mrn|ssn|email|mail|phone|mobile|username|login")
 # New rows will have the same ones of these, so what is learnt of each is of use.
 _LOOKUP = re.compile(
-    r"town|city|village|municipality|commune|borough|province|county|state|country|nation|region|zip|postcode|postal|post|district|area|zone"
+    r"town|city|village|municipality|commune|borough|province|county|state|country|nation|region"
+    r"|zip|postcode|postal|post|district|area|zone"
+    r"|film|movie|book|isbn|song|track|album|video|episode|genre|publisher|advert|dish|recipe"
+    r"|hotel|restaurant|venue|flight|question"
     r"|neighbou?rhood|street|location|place|station|airport|origin|dest|destination|route|carrier"
     r"|airline|product|item|sku|upc|article|store|shop|branch|brand|make|model|manufacturer"
     r"|supplier|vendor|merchant|category|type|class|group|grade|level|status|source|channel|plan"
