@@ -31,7 +31,7 @@ def log_mass(low: Floats, high: Floats) -> Floats:
 
 
 def log_odds_above(low: Floats, cut: Floats, high: Floats) -> Floats:
-    """The `log_mass` above a finite `cut` less that below it, where F(-cut) / F(cut) = exp(-cut)."""
+    """The `log_mass` above a finite `cut` less that below, by F(-cut) / F(cut) = exp(-cut)."""
     narrowings = _log_narrowing(cut, high) - _log_narrowing(low, cut)
     return log_cdf(high) - log_cdf(-low) - cut + narrowings
 
