@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from genlearn.model.queries.quality import beside_truth, forecasts, truth_beside
+
 HERE = Path(__file__).parent
 # The public tables are not ours to ship, so they lie outside the repository.
 DATA = Path(os.environ.get("GENLEARN_DATA", HERE.parents[1] / "shared" / "data"))
@@ -59,3 +61,9 @@ def mixed_table(seed=0, n=300, holes=0.0):
     if holes:
         frame = frame.mask(rng.random(frame.shape) < holes)
     return frame, np.array(["ash", "birch", "cedar"])[y]
+
+
+def assess(rows, y, weights=None):
+    """The quality of a model on one batch of its `Rows`."""
+    truth = truth_beside(rows.model, rows.table, y, weights)
+    return beside_truth(rows.model, forecasts(rows), truth, rows.table, slice(None)).quality

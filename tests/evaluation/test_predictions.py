@@ -27,13 +27,13 @@ def test_reliability_is_scikit_learns(k):
     found, p, y = predictions(k)
     events, claims = (y, p[:, 1]) if k == 2 else (p.argmax(axis=1) == y, p.max(axis=1))
     observed, claimed = calibration_curve(events, claims, n_bins=10)
-    assert_allclose(found.reliability()[:2], [claimed, observed])
+    assert_allclose(found.quality.reliability[:2], [claimed, observed])
 
 
 def test_unpriced_referrals_leave_the_error_of_the_surest_rows():
     found, p, y = predictions(3)
     curve, wrong = found.referral(), (p.argmax(axis=1) != y)[np.argsort(p.max(axis=1))]
-    assert curve.own is None
+    assert curve.decided is None
     assert_allclose(curve.costs, [wrong[round(200 * rate) :].mean() for rate in curve.rates])
 
 
@@ -42,10 +42,10 @@ def test_a_priced_curve_runs_through_the_rules_own_cost():
     found, p, y = predictions(loss=loss)
     table, curve = np.array([[1, 0, 0.4], [0, 2, 0.4]]), found.referral()
     taken, forced = (p @ table).argmin(axis=1), (p @ table[:, :2]).argmin(axis=1)
-    assert 0 < curve.own[0] < 1
-    assert_allclose(curve.own, [np.mean(taken == 2), table[y, taken].mean()])
-    costs = np.interp([0, curve.own[0], 1], curve.rates, curve.costs)
-    assert_allclose(costs, [table[y, forced].mean(), curve.own[1], 0.4])
+    assert 0 < curve.decided[0] < 1
+    assert_allclose(curve.decided, [np.mean(taken == 2), table[y, taken].mean()])
+    costs = np.interp([0, curve.decided[0], 1], curve.rates, curve.costs)
+    assert_allclose(costs, [table[y, forced].mean(), curve.decided[1], 0.4])
 
 
 def test_weights_are_repeated_rows():
@@ -54,7 +54,7 @@ def test_weights_are_repeated_rows():
         predictions(weights=counts),
         predictions(rows=np.arange(200).repeat(counts)),
     )
-    assert_allclose(weighted[0].reliability(), repeated[0].reliability())
+    assert_allclose(weighted[0].quality.reliability, repeated[0].quality.reliability)
     assert_allclose(weighted[0].referral().costs, repeated[0].referral().costs, atol=1e-12)
 
 

@@ -3,9 +3,8 @@ import pytest
 from sklearn import metrics
 
 import genlearn as gl
-from genlearn.model.queries.quality import assess
 from genlearn.model.queries.rows import Rows
-from tests.support import mixed_table
+from tests.support import assess, mixed_table
 
 LOSS = {
     "ash": {"ash": 0, "birch": 2, "cedar": 9, "refer": 0.5},

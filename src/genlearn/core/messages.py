@@ -83,6 +83,14 @@ def suggest(value: object, choices: Iterable[object], otherwise: str = "") -> st
     return f"Choose from {show_all(by_text.values(), most=24)}."
 
 
+def formatted(value: float | None, form: str) -> str:
+    return "n/a" if value is None or np.isnan(value) else format(value, form)
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def number(value: float, error: float = np.nan, digits: int = 6) -> str:
     """`digits` of a value, and more where its standard error shows that they count."""
     if np.isnan(value):

@@ -38,11 +38,14 @@ def styled(axes: Axes) -> Axes:
     return axes
 
 
-def panels(count: int = 1, columns: int = 2) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, in rows of `columns`."""
+def panels(
+    count: int = 1, columns: int = 2, size: tuple[float, float] | None = None
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, in rows of `columns`. `size` is that of one panel."""
     columns = min(count, columns)
     rows = -(-count // columns)
-    figure = new_figure((5.6, 3.8) if count == 1 else (4.4 * columns, 3.2 * rows))
+    width, height = size or ((5.6, 3.8) if count == 1 else (4.4, 3.2))
+    figure = new_figure((width * columns, height * rows))
     return figure, [styled(figure.add_subplot(rows, columns, at + 1)) for at in range(count)]
 
 

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import (
-    DensityMixin,
     OneToOneFeatureMixin,
     RegressorMixin,
     TransformerMixin,
@@ -24,14 +23,13 @@ from genlearn.core.arrays import Floats
 from genlearn.core.options import is_auto, require_choice, seed_of
 from genlearn.estimators.base import ATTRIBUTES, CLASSIFIER_ATTRIBUTES, FittedModel
 from genlearn.estimators.classifier import GenerativeClassifier, require_target
-from genlearn.estimators.density import DensityEstimator, _as_keys
+from genlearn.estimators.density import DensityEstimator, MeanScore, _as_keys
 from genlearn.estimators.mixture import MixtureModel
-from genlearn.estimators.on_dask import rowwise, sent
+from genlearn.estimators.on_dask import by_partition, rowwise
 from genlearn.io.reading import scan_table
 from genlearn.io.sources.base import Source
 from genlearn.io.sources.meanings import stating, with_meanings
 from genlearn.io.sources.memory import NumericReading
-from genlearn.io.sources.partitions import aligned
 from genlearn.io.sources.weights import with_mean_weight_one
 from genlearn.io.tables import open_table
 from genlearn.model.abilities import ClassScorer
@@ -230,7 +228,7 @@ class AutoClassifier(_Predictor, GenerativeClassifier):
         return self
 
 
-class AutoDensity(DensityMixin, _TableView):
+class AutoDensity(MeanScore, _TableView):
     """A model of a whole table, for new rows that pass for real. They are not private.
 
     It draws from a chain of boosted conditionals, one for each column given those before it, or
@@ -306,11 +304,8 @@ class AutoDensity(DensityMixin, _TableView):
         """A fitted classifier of a category, or regressor of a number, given all other columns."""
         table, (key,) = self._fitted, self._backend.by_position({column: None})
         assert isinstance(table, TableModel)
-        model = table.conditional(key)
-        kind = AutoClassifier if model.classes else AutoRegressor
-        view = kind(random_state=self.random_state, n_threads=self.n_threads)._adopt(model)
-        view._backend = Backend(self._backend.library)
-        return view
+        options = {"random_state": self.random_state, "n_threads": self.n_threads}
+        return predictor_of(table.conditional(key), self._backend, **options)
 
     def sample(
         self,
@@ -351,13 +346,7 @@ class AutoDensity(DensityMixin, _TableView):
                 self._fitted, n, groups, **options, n_threads=self.n_threads
             )
             return new.table(self._backend)
-        return sampling.sample(
-            self._fitted, n, **options, backend=self._backend, n_threads=self.n_threads
-        )[0]
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`, as in scikit-learn."""
-        return float(self.score_samples(X).mean())
+        return self._drawn(n, **options)[0]
 
 
 class AutoRegressor(RegressorMixin, _Predictor):
@@ -495,13 +484,15 @@ class AutoRegressor(RegressorMixin, _Predictor):
         """R² of `predict` over the rows whose target has a value."""
         if not is_dask(X):
             return _sums_of_squares(self, open_table(X), y, sample_weight).r2
-        import dask
-
-        task = dask.delayed(functools.partial(_sums_of_squares, sent(self)))
-        parts = dask.compute(
-            *[task(*partition) for partition in aligned(X, y=y, sample_weight=sample_weight)]
-        )
+        parts = by_partition(_sums_of_squares, self, X, y, sample_weight)
         return float(functools.reduce(operator.add, parts).r2)
+
+
+def predictor_of(model: Model, backend: Backend, **options: Any) -> AutoClassifier | AutoRegressor:
+    """The estimator of a column given the others, which answers in the table's library."""
+    predictor = (AutoClassifier if model.classes else AutoRegressor)(**options)._adopt(model)
+    predictor._backend = Backend(backend.library)
+    return predictor
 
 
 def _sums_of_squares(model: AutoRegressor, X: Any, y: Any, weights: Any) -> SumsOfSquares:

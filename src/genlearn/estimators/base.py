@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -25,9 +26,9 @@ from genlearn.model.file import register_records
 from genlearn.model.model import Model, WholeTable
 from genlearn.model.protection.protector import counted
 from genlearn.model.queries.rows import Rows
-from genlearn.model.queries.sampling import require_shareable
+from genlearn.model.queries.sampling import require_shareable, sample
 from genlearn.model.synthesis.identifiers import identifiers_of
-from genlearn.table.frames import POLARS, Backend, backend_of, is_dask, is_sparse
+from genlearn.table.frames import POLARS, Backend, backend_of, is_sparse, refuse_dask
 from genlearn.table.schema import Reading, WidthError
 from genlearn.table.screening import SCREENED_ROWS
 
@@ -259,17 +260,17 @@ class FittedModel(BaseEstimator):
             _require_within_limits(source)
             yield counted(source, min_count) if self._classical else source
 
+    def _drawn(self, n: int, **options: Any) -> tuple[Any, NDArray[Any]]:
+        """New rows in the training table's library, and their labels."""
+        return sample(self._fitted, n, **options, backend=self._backend, n_threads=self.n_threads)
+
     def _match(self, X: Any) -> Rows:
         if is_sparse(X):
             raise ValueError(
                 f"This query of {type(self).__name__} does not take sparse input. Make the rows "
                 "that you need dense with X.toarray()."
             )
-        if is_dask(X):
-            raise ValueError(
-                "This query needs its rows in one place, and would gather them from the cluster. "
-                "If they fit into memory, pass X.compute(), or else a sample of them."
-            )
+        refuse_dask(X, "This query", "X")
         return Rows(self._fitted, X, self.n_threads)
 
     def _rows(self, X: Any) -> Rows:

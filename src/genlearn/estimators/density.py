@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
+from sklearn.base import DensityMixin
 
 from genlearn.core.arrays import Floats
 from genlearn.core.messages import warn
 from genlearn.core.options import require_choice
 from genlearn.estimators.base import FittedModel, as_fitted
 from genlearn.estimators.on_dask import rowwise
-from genlearn.model.queries import anomalies, clusters as geometry, decisions, imputation, sampling
+from genlearn.model.queries import anomalies, clusters as geometry, decisions, imputation
 from genlearn.model.queries.clusters import bic_table_of
 from genlearn.model.queries.description import form_of
 from genlearn.model.queries.parameters import Parameters, parameters
@@ -101,15 +102,7 @@ class DensityEstimator(FittedModel):
             ``(low, high)`` by column, in place of the limits that the training rows suggest.
         rng : int or numpy.random.Generator, optional
         """
-        return sampling.sample(
-            self._fitted,
-            n,
-            given=given,
-            bounds=bounds,
-            rng=rng,
-            backend=self._backend,
-            n_threads=self.n_threads,
-        )
+        return self._drawn(n, given=given, bounds=bounds, rng=rng)
 
     def impute(self, X: Any, y: Any = None, *, draws: int | None = None, rng: Any = None) -> Any:
         """`X` with each empty cell's conditional mean, or for a category its mode, filled in.
@@ -217,6 +210,14 @@ class DensityEstimator(FittedModel):
             remedy = " Pass them, as in summary(X, y)." if X is None else ""
             warn(" ".join(omissions) + remedy)
         return found.table((self._backend if X is None else backend_of(X)).library)
+
+
+class MeanScore(DensityMixin):
+    """Makes an estimator a model of p(x) to scikit-learn."""
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`, as in scikit-learn."""
+        return float(self.score_samples(X).mean())
 
 
 class NormalComponents(DensityEstimator):

@@ -25,10 +25,8 @@ from genlearn.core.plotting import (
     all_short,
     label,
     legend,
-    new_figure,
     panels,
     short,
-    styled,
 )
 from genlearn.estimators.shown_rows import ShownRows
 from genlearn.model.model import Model
@@ -242,7 +240,7 @@ def draw_reliability(
 def draw_referral(
     axes: Axes, rates: Floats, costs: Floats, decided: tuple[float, float] | None
 ) -> None:
-    """`own` is the rate and cost of the model's own rule, if its loss prices a referral."""
+    """`decided` is the rate and cost of the model's own rule, if its loss prices a referral."""
     axes.plot(rates, costs, color=COLOURS[0], label="most doubtful first")
     blind = costs[[0, -1 if decided else 0]]
     axes.plot(rates[[0, -1]], blind, "--", color=MUTED, lw=1, label="at random")
@@ -289,11 +287,6 @@ _WIDTH, _HEIGHT = 4.0, 2.9
 _MOST_PANELS = 12
 
 
-def _panel(width: float, height: float) -> tuple[Figure, Axes]:
-    figure = new_figure((width, height))
-    return figure, styled(figure.add_subplot())
-
-
 class ColumnFigures:
     """Panels go by encoded cell, where -1 stands for all the columns that share one total."""
 
@@ -338,12 +331,10 @@ class ColumnFigures:
             axes.set_xticks(ticks, [str(moment)[:16].replace("T", " ") for moment in moments])
 
     def figure(self, cells: Sequence[int]) -> Figure:
-        columns = 2 if len(cells) == 4 else min(len(cells), 3)
-        lines = -(-len(cells) // columns)
-        height = max(_HEIGHT, 0.9 + 0.2 * len(self.groups))
-        figure = new_figure((_WIDTH * columns, height * lines))
-        for at, cell in enumerate(cells):
-            self._draw(styled(figure.add_subplot(lines, columns, at + 1)), cell)
+        size = _WIDTH, max(_HEIGHT, 0.9 + 0.2 * len(self.groups))
+        figure, grid = panels(len(cells), 2 if len(cells) == 4 else 3, size)
+        for axes, cell in zip(grid, cells, strict=True):
+            self._draw(axes, cell)
         if not self.stacked:
             draw_key(figure, self.names)
         return figure
@@ -370,7 +361,7 @@ def _confusion(predictions: Predictions) -> Axes:
     kept = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_GROUPS])
     names = all_short([classes[g] for g in kept])
     side = 1.0 + 0.05 * max(map(len, names)) + (0.26 if len(kept) > 8 else 0.45) * len(kept)
-    axes = _panel(max(_WIDTH, side), max(3.4, side))[1]
+    _, (axes,) = panels(size=(max(_WIDTH, side), max(3.4, side)))
     draw_confusion(axes, names, counts[np.ix_(kept, kept)], counts.sum(axis=1)[kept])
     rest = f" (the {len(kept)} most confused of {len(classes):,})" if classes[len(kept) :] else ""
     label(axes, "Confusion matrix", f"predicted class{rest}", "true class")
@@ -378,8 +369,11 @@ def _confusion(predictions: Predictions) -> Axes:
 
 
 def _reliability(predictions: Predictions) -> Axes:
-    (claimed, observed, weight), classes = predictions.reliability(), predictions.model.classes
-    axes = _panel(_WIDTH, 3.4)[1]
+    (claimed, observed, weight), classes = (
+        predictions.quality.reliability,
+        predictions.model.classes,
+    )
+    _, (axes,) = panels(size=(_WIDTH, 3.4))
     draw_reliability(axes, claimed, observed, predictions.reliability_limits(), weight)
     subject = short(classes[1]) if len(classes) == 2 else "the likeliest class"
     label(axes, "Reliability diagram", f"stated probability of {subject}", "share that came true")
@@ -387,10 +381,10 @@ def _reliability(predictions: Predictions) -> Axes:
 
 
 def _referral(predictions: Predictions) -> Axes:
-    curve, axes = predictions.referral(), _panel(_WIDTH, 3.4)[1]
+    curve, (_, (axes,)) = predictions.referral(), panels(size=(_WIDTH, 3.4))
     draw_referral(axes, *curve)
     cost = "mean cost" if predictions.model.loss else "error"
-    whose = "all rows" if curve.own else "the other rows"
+    whose = "all rows" if curve.decided else "the other rows"
     label(axes, "Cost against referral rate", "share of rows referred", f"{cost} of {whose}")
     return axes
 

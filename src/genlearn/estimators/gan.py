@@ -14,7 +14,6 @@ from genlearn.estimators.classifier import GenerativeClassifier, require_classes
 from genlearn.model.gan.generator import Generator
 from genlearn.model.gan.preparation import fit_generator, require_torch
 from genlearn.model.model import Model
-from genlearn.model.queries import sampling
 from genlearn.table.schema import Reading
 
 
@@ -147,12 +146,4 @@ class TabularGAN(FittedModel):
             They must contain the training range.
         rng : int or numpy.random.Generator, optional
         """
-        return sampling.sample(
-            self._fitted,
-            n,
-            given=given,
-            bounds=bounds,
-            rng=rng,
-            backend=self._backend,
-            n_threads=self.n_threads,
-        )
+        return self._drawn(n, given=given, bounds=bounds, rng=rng)

@@ -3,13 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import DensityMixin
 
 from genlearn.core.arrays import Floats, Ints
 from genlearn.core.options import seed_of
 from genlearn.estimators.base import ATTRIBUTES, CLASSIFIER_ATTRIBUTES, MIXTURE_ATTRIBUTES
 from genlearn.estimators.classifier import GenerativeClassifier
-from genlearn.estimators.density import ChosenMixture
+from genlearn.estimators.density import ChosenMixture, MeanScore
 from genlearn.estimators.on_dask import rowwise
 from genlearn.io.sources.base import Source
 from genlearn.io.sources.meanings import stating, with_flags_as_categories
@@ -28,7 +27,7 @@ def mixture_options(estimator: Any) -> MixtureOptions:
     )
 
 
-class MixtureModel(DensityMixin, ChosenMixture):
+class MixtureModel(MeanScore, ChosenMixture):
     """Clusters and a density: in each component numbers are normal and categories independent.
 
     Parameters
@@ -116,10 +115,6 @@ class MixtureModel(DensityMixin, ChosenMixture):
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
         return self.fit(X, sample_weight=sample_weight).predict(X)
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`, as in scikit-learn."""
-        return float(self.score_samples(X).mean())
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on these rows; lower is better."""

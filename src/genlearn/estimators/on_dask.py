@@ -28,7 +28,7 @@ def rowwise(method: _Method) -> _Method:
         if not is_dask(X):
             require_order_for_answers(X)
             return method(self, X, *args, **options)
-        return _lazily(functools.partial(_call, sent(self), method.__name__, args, options), X)
+        return _lazily(functools.partial(_call, _sent(self), method.__name__, args, options), X)
 
     return cast(_Method, wrapper)
 
@@ -40,11 +40,7 @@ def averaged(score: _Method) -> _Method:
     def wrapper(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         if not is_dask(X):
             return score(self, X, y, sample_weight)
-        import dask
-
-        task = dask.delayed(functools.partial(_score_and_mass, sent(self)))
-        parts = aligned(X, y=y, sample_weight=sample_weight)
-        scores, masses = zip(*dask.compute(*[task(*part) for part in parts]), strict=True)
+        scores, masses = zip(*by_partition(_score_and_mass, self, X, y, sample_weight), strict=True)
         if not any(masses):
             raise ValueError("No partition has a row with both a label and a weight to score.")
         return float(np.average(scores, weights=masses))
@@ -52,7 +48,15 @@ def averaged(score: _Method) -> _Method:
     return cast(_Method, wrapper)
 
 
-def sent(estimator: Any) -> Any:
+def by_partition(score: Callable[..., Any], estimator: Any, X: Any, y: Any, weights: Any) -> Any:
+    """`score(estimator, X, y, weights)` of each partition, worked out where it lies."""
+    import dask
+
+    task = dask.delayed(functools.partial(score, _sent(estimator)))
+    return dask.compute(*[task(*part) for part in aligned(X, y=y, sample_weight=weights)])
+
+
+def _sent(estimator: Any) -> Any:
     """A copy for tasks, which start no threads, and whose answers a later fit must not change."""
     sent = copy.copy(estimator)
     sent.n_threads = 1

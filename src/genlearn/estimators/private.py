@@ -3,16 +3,13 @@
 import re
 from typing import Any, ClassVar, Self
 
-from sklearn.base import DensityMixin
-
 from genlearn.core.options import require_choice
-from genlearn.estimators.automatic import AutoClassifier, AutoRegressor
+from genlearn.estimators.automatic import AutoClassifier, AutoRegressor, predictor_of
 from genlearn.estimators.base import ATTRIBUTES
-from genlearn.estimators.density import DensityEstimator
+from genlearn.estimators.density import DensityEstimator, MeanScore
 from genlearn.model.private.account import Account
 from genlearn.model.private.conditional import conditional
 from genlearn.model.private.mixture import PrivateMixture
-from genlearn.model.queries import sampling
 from genlearn.table.frames import Backend, backend_of
 
 
@@ -28,7 +25,7 @@ def _public_backend(X: Any) -> Backend:
     return Backend(backend.library, types)
 
 
-class PrivateDensity(DensityMixin, DensityEstimator):
+class PrivateDensity(MeanScore, DensityEstimator):
     """A model of a whole table under (epsilon, delta)-differential privacy.
 
     Adding or removing one person's rows changes the probability of any outcome by at most the
@@ -112,22 +109,11 @@ class PrivateDensity(DensityMixin, DensityEstimator):
         It costs no more of the budget. Fitting it again would give a model that is not private.
         """
         (key,) = self._backend.by_position({column: None})
-        model = conditional(self._fitted, key)
-        kind = AutoClassifier if model.classes else AutoRegressor
-        view = kind(n_threads=self.n_threads)._adopt(model)
-        view._backend = Backend(self._backend.library)
-        return view
+        return predictor_of(conditional(self._fitted, key), self._backend, n_threads=self.n_threads)
 
     def sample(
         self, n: int = 1, given: Any = None, bounds: Any = None, empty: bool = True, rng: Any = None
     ) -> Any:
         """A table of `n` new rows, with the options of `AutoDensity.sample`. It costs no budget."""
         require_choice("empty", empty, (True, False))
-        options = {"given": given, "bounds": bounds, "empty": bool(empty), "rng": rng}
-        return sampling.sample(
-            self._fitted, n, **options, backend=self._backend, n_threads=self.n_threads
-        )[0]
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`, as in scikit-learn."""
-        return float(self.score_samples(X).mean())
+        return self._drawn(n, given=given, bounds=bounds, empty=bool(empty), rng=rng)[0]

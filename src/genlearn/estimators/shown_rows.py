@@ -12,7 +12,7 @@ from genlearn.model.queries.costs import opened_once, schema_with_costs
 from genlearn.model.queries.description import protected
 from genlearn.model.queries.quality import beside_truth, forecasts, grouping_of, truth_beside
 from genlearn.model.queries.sampling import has_labels
-from genlearn.table.frames import Table, is_dask, is_scan, is_sparse, take_rows
+from genlearn.table.frames import Table, is_scan, is_sparse, refuse_dask, take_rows
 from genlearn.table.schema import input_columns, locate
 
 # More rows than this change no plot visibly.
@@ -22,8 +22,7 @@ _GRID = 50
 
 def opened(estimator: Any, X: Any, rng: np.random.Generator) -> tuple[Table, int]:
     """The table, or a sample if it is on disk, and its whole number of rows."""
-    if is_dask(X):
-        raise ValueError("Plots need their rows in one place. Pass a sample, or X.compute().")
+    refuse_dask(X, "A plot", "X")
     if is_sparse(X):
         return SparseTable(X, estimator.n_threads), X.shape[0]
     if is_scan(X):

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from genlearn.core.arrays import Bools, Floats, Seed
-from genlearn.core.messages import Display, Displayed, held_warnings, show
+from genlearn.core.messages import Display, Displayed, count_of, held_warnings, show
 from genlearn.core.options import seed_of
 from genlearn.core.threads import serial_blas, thread_count
 from genlearn.io.reading import scan_table
@@ -21,7 +21,7 @@ from genlearn.io.tables import open_table
 from genlearn.model.cleaning.judging import FEWEST_VALUES, Judge
 from genlearn.model.queries.imputation import require_few_columns
 from genlearn.table.decoding import fill, to_polars, written_values
-from genlearn.table.frames import Table, is_dask, is_scan
+from genlearn.table.frames import Table, is_scan, refuse_dask
 from genlearn.table.schema import Column, Reading, match_columns
 
 _MOST_PRINTED, _BLAMED = 20, 0.01
@@ -59,7 +59,7 @@ class Cleaning(Displayed):
     def verdict(self) -> str:
         n, rows = len(self.changes), self.changes["row"].n_unique()
         return (
-            f"Changed {n:,} cell{'s' * (n != 1)} in {rows:,} of {len(self.scores):,} rows, and "
+            f"Changed {count_of(n, 'cell')} in {rows:,} of {len(self.scores):,} rows, and "
             f"left {len(self.doubtful):,} in doubt."
         )
 
@@ -177,11 +177,7 @@ def clean(
     """
     if not isinstance(threshold, int | float) or not 0.5 <= threshold <= 1:
         raise ValueError(f"threshold must be a probability from 0.5 to 1, not {show(threshold)}.")
-    if is_dask(table):
-        raise ValueError(
-            "clean needs its rows in one place, and would gather them from the cluster. If they "
-            "fit into memory, pass table.compute()."
-        )
+    refuse_dask(table, "clean", "table")
     opened, judge = judged(table, rng, n_threads, kinds, group=group, time=time)
     scores, repairs = judge.verdicts.scores, judge.verdicts.repairs
     changed = (scores >= threshold) & ~np.isnan(repairs) & (repairs != judge.cells)

@@ -11,7 +11,7 @@ import scipy
 
 from genlearn.core.arrays import Bools, Floats, Ints, Seed, ratio
 from genlearn.core.levels import in_order, positions
-from genlearn.core.messages import show, show_all
+from genlearn.core.messages import count_of, show, show_all
 from genlearn.core.plain import json_ready, printable
 from genlearn.core.threads import serial_blas
 from genlearn.distributions import COUNTS, POSITIVE, REAL, Distribution, Domain
@@ -47,7 +47,7 @@ from genlearn.fits.goodness import (
     resampled,
     rows_like,
 )
-from genlearn.fits.observations import SAMPLED, count_of, read_rows, read_weights
+from genlearn.fits.observations import SAMPLED, read_rows, read_weights
 from genlearn.fits.result import Fit, Request
 from genlearn.io.sources.memory import from_memory
 from genlearn.mixture.em import Plan, complete

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from genlearn.core.arrays import Bools, Floats
-from genlearn.core.messages import show, show_all
+from genlearn.core.messages import count_of, show, show_all
 from genlearn.core.records import record
 from genlearn.distributions import UNIT_INTERVAL, Domain, Univariate
 from genlearn.distributions.likelihood.sample import Sample
@@ -106,10 +106,6 @@ def effective_scale(weights: Floats) -> float:
     """The factor that makes weights add up to Kish's effective number of rows."""
     shares = weights / weights.sum()
     return float(1 / (shares @ shares) / weights.sum())
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @record(

@@ -75,6 +75,15 @@ def is_dask(data: object) -> bool:
     return hasattr(type(data), "to_delayed")
 
 
+def refuse_dask(data: object, subject: str, name: str) -> None:
+    """`subject` needs all rows at once, and `name` is what its caller knows them by."""
+    if is_dask(data):
+        raise ValueError(
+            f"{subject} needs its rows in one place, and would gather them from the cluster. If "
+            f"they fit into memory, pass {name}.compute(), or else a sample of them."
+        )
+
+
 def is_sparse(data: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 

@@ -13,10 +13,10 @@ from sklearn.model_selection import GroupKFold, TimeSeriesSplit, cross_val_predi
 
 import genlearn as gl
 from genlearn.evaluation.validation import cross_validate
-from genlearn.model.queries.quality import Separation, assess
+from genlearn.model.queries.quality import Separation
 from genlearn.model.queries.rows import Rows
 from tests.cli.running import in_process
-from tests.support import gaussian_classes, mixed_table
+from tests.support import assess, gaussian_classes, mixed_table
 
 X, trees = mixed_table(holes=0.2)
 y = np.where(trees == "ash", "bad", "good")

@@ -9,7 +9,7 @@ import polars as pl
 
 from genlearn.core.arrays import Ints, Seed
 from genlearn.core.forks import require_polars_threads
-from genlearn.core.messages import Display, Displayed, show, show_all
+from genlearn.core.messages import Display, Displayed, formatted, show, show_all
 from genlearn.core.options import require_choice, seed_of
 from genlearn.core.plain import json_ready
 from genlearn.evaluation.audit import measures
@@ -36,20 +36,16 @@ if TYPE_CHECKING:
 _MOST_PRINTED = 15
 
 
-def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}"
-
-
 def column_table(columns: pl.DataFrame, most: int) -> Display:
     """The first `most` rows of an audit's `columns`, as they are printed."""
     header = ["column", "importance", "distance", "real", "other", "real empty", "other empty"]
     lines = [
         [
             row["column"],
-            percent(row["importance"]),
-            "n/a" if row["distance"] is None else f"{row['distance']:.3f}",
+            formatted(row["importance"], ".1%"),
+            formatted(row["distance"], ".3f"),
             *(row[table] or "" for table in ("real", "other")),
-            *(percent(row[f"{table}_empty"]) for table in ("real", "other")),
+            *(formatted(row[f"{table}_empty"], ".1%") for table in ("real", "other")),
         ]
         for row in columns.head(most).iter_rows(named=True)
     ]
@@ -114,18 +110,15 @@ class Audit(Displayed):
             return figures.pairs(self.pairs)
         if panel == "nearness":
             return figures.nearness(self._nearness)
-        by_name = {histogram.column.name: histogram for histogram in self._histograms}
-        if column is not None:
-            require_choice("column", column, by_name)
-        return figures.columns(self._histograms[:12] if column is None else [by_name[column]])
+        return figures.columns(self._histograms, column, ("real", "other"))
 
     def to_dict(self) -> dict[str, Any]:
         """The audit as plain values, ready for strict JSON."""
         names = "safe", "reasons", "detected", "closer", "copies", "chance_copies", "rows", "notes"
         frames = "risks", "columns", "pairs", "links"
-        tables = {name: getattr(self, name).to_dicts() for name in frames}
+        fields = {name: getattr(self, name) for name in (*names, *frames)}
         histories = {"histories": self.histories.to_dict()} if self.histories else {}
-        return dict(json_ready({name: getattr(self, name) for name in names} | tables | histories))
+        return dict(json_ready(fields | histories))
 
     def display(self) -> Display:
         closer = "no holdout" if self.closer is None else f"{self.closer:.3f}"
@@ -141,7 +134,7 @@ class Audit(Displayed):
 
 # A difference is worth a warning if chance gives it less often than this, and it is not slight.
 _CHANCE = 0.001
-_SLIGHT_AUC, _SLIGHT_DISTANCE, _SLIGHT_SHARE, _SLIGHT_ASSOCIATION = 0.1, 0.05, 0.02, 0.15
+_SLIGHT_DISTANCE, _SLIGHT_SHARE, _SLIGHT_ASSOCIATION = 0.05, 0.02, 0.15
 
 
 def _pairs(tables: AuditedTables, order: Ints, rng: np.random.Generator) -> pl.DataFrame:
@@ -199,7 +192,7 @@ def _beyond_chance(share: float, usual: float, n: int, slight: float) -> bool:
 
 def _on_likeness(found: Detection, table: pl.DataFrame, pairs: pl.DataFrame) -> list[str]:
     warnings, level = [], _CHANCE / len(table)
-    if found.auc - 0.5 > max(3 * found.stderr, _SLIGHT_AUC):
+    if found.tells_apart:
         telling = table.filter(pl.col("importance") >= pl.col("importance").max() / 3)["column"]
         warnings.append(
             f"Trees tell the tables apart (AUC {found.auc:.2f}), mostly by {show_all(telling[:3])}."

@@ -7,16 +7,15 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from genlearn.core.options import require_choice
 from genlearn.core.plotting import (
     COLOURS,
     MUTED,
     all_short,
     label,
     legend,
-    new_figure,
     panels,
     short,
-    styled,
 )
 from genlearn.evaluation.audit.disclosure import Histograms
 from genlearn.evaluation.audit.measures import Nearness
@@ -42,12 +41,15 @@ def _draw_column(axes: Axes, found: Histograms, names: tuple[str, str]) -> None:
         axes.set_xticks(ticks, [plain_value(column, tick)[:16].replace("T", " ") for tick in ticks])
 
 
-def columns(histograms: Sequence[Histograms], names: tuple[str, str] = ("real", "other")) -> Figure:
-    across = min(len(histograms), 3)
-    down = -(-len(histograms) // across)
-    figure = new_figure((4.0 * across, 2.7 * down))
-    for at, histogram in enumerate(histograms):
-        _draw_column(styled(figure.add_subplot(down, across, at + 1)), histogram, names)
+def columns(histograms: Sequence[Histograms], column: str | None, names: tuple[str, str]) -> Figure:
+    """Of one `column`, or else the first twelve. `names` are those of the two tables."""
+    by_name = {histogram.column.name: histogram for histogram in histograms}
+    if column is not None:
+        require_choice("column", column, by_name)
+    chosen = histograms[:12] if column is None else [by_name[column]]
+    figure, grid = panels(len(chosen), 3, (4.0, 2.7))
+    for axes, histogram in zip(grid, chosen, strict=True):
+        _draw_column(axes, histogram, names)
     key = figure.axes[0].get_legend_handles_labels()
     figure.legend(*key, loc="outside upper center", ncols=2, frameon=False, fontsize=9)
     return figure

@@ -9,7 +9,7 @@ import polars as pl
 import scipy
 
 from genlearn.core.arrays import Floats, Ints, ratio
-from genlearn.core.messages import Display, show, show_all
+from genlearn.core.messages import Display, formatted, show, show_all
 from genlearn.evaluation.audit.measures import Detection, detect
 from genlearn.evaluation.audit.tables import FEWEST_ROWS, MOST_ROWS, AuditedTables
 from genlearn.model.histories.context import positions_in
@@ -18,7 +18,7 @@ from genlearn.table.schema import Schema
 # No figure of a plot rests on fewer histories.
 BUNDLE = 5
 _BUNDLES, _MOST_POSITIONS, _MOST_PLOTTED, _BARS = 6, 100, 3, 20
-_CHANCE, _SLIGHT_AUC, _SLIGHT_DISTANCE, _SLIGHT_SHARE = 0.001, 0.1, 0.05, 0.01
+_CHANCE, _SLIGHT_DISTANCE, _SLIGHT_SHARE = 0.001, 0.05, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,25 +63,34 @@ class GroupedRows:
         steps = np.column_stack([self.cells, self.changes, positions_in(self.lengths)[0]])
         return steps, np.pad(self.widths, (0, len(self.widths) + 1))
 
-    def summaries(self) -> tuple[Floats, Ints]:
-        """A row that describes each group, and its widths."""
-        cells, numbers = self.cells, self.cells[:, self.widths == 0]
-        means = self.means(numbers)
+    def n_distinct(self, cells: Floats) -> Floats:
+        """For each group and each of these columns."""
         ranked = (x[np.lexsort((x, self.groups))] for x in cells.T)
         moved = np.column_stack([np.diff(x, prepend=np.nan) > 0 for x in ranked])
         moved[self.starts] = True
+        return np.add.reduceat(moved * 1.0, self.starts)
+
+    def moments(self, numbers: Floats) -> tuple[Floats, Floats]:
+        """Each group's means and variances."""
+        means = self.means(numbers)
+        return means, self.means((numbers - means[self.groups]) ** 2)
+
+    def extremes(self, numbers: Floats) -> tuple[Floats, Floats]:
+        return np.fmin.reduceat(numbers, self.starts), np.fmax.reduceat(numbers, self.starts)
+
+    def summaries(self) -> tuple[Floats, Ints]:
+        """A row that describes each group, and its widths."""
+        cells, numbers = self.cells, self.cells[:, self.widths == 0]
         summaries = np.column_stack(
             [
                 cells[self.starts],
                 cells[self.starts + self.lengths - 1],
                 self.lengths,
-                np.add.reduceat(moved * 1.0, self.starts),
+                self.n_distinct(cells),
                 self.means(abs(self.changes)),
                 self.means(np.isnan(cells) * 1.0),
-                means,
-                self.means((numbers - means[self.groups]) ** 2),
-                np.fmin.reduceat(numbers, self.starts),
-                np.fmax.reduceat(numbers, self.starts),
+                *self.moments(numbers),
+                *self.extremes(numbers),
             ]
         )
         # The dust of sums would else tell constants apart by their groups' lengths.
@@ -157,7 +166,7 @@ class HistoryAudit:
 
     @property
     def sentence(self) -> str:
-        steps, groups = (_figure(auc, ".3f") for auc in (self.steps, self.groups))
+        steps, groups = (formatted(auc, ".3f") for auc in (self.steps, self.groups))
         return (
             f"Histories by {show(self.key)}: steps detected {steps}, whole histories {groups} (0.5 "
             f"is ideal); their lengths are {self.lengths:.3f} apart."
@@ -166,16 +175,12 @@ class HistoryAudit:
     def table(self) -> Display:
         header = ["column", "real stays", "other stays", "real autocorrelation", "other"]
         formats = ".1%", ".1%", ".2f", ".2f"
-        lines = [[name, *map(_figure, rest, formats)] for name, *rest in self.columns.iter_rows()]
+        lines = [[name, *map(formatted, rest, formats)] for name, *rest in self.columns.iter_rows()]
         return Display("", header, lines)
 
     def to_dict(self) -> dict[str, Any]:
         names = "key", "counts", "steps", "groups", "lengths"
         return {name: getattr(self, name) for name in names} | {"columns": self.columns.to_dicts()}
-
-
-def _figure(value: float | None, form: str) -> str:
-    return "n/a" if value is None else format(value, form)
 
 
 def _lengths(real: Ints, other: Ints) -> Lengths:
@@ -223,11 +228,9 @@ def compare_histories(tables: AuditedTables, rng: np.random.Generator) -> Histor
         return None
     names = [column.name for column in schema.columns]
     time = names.index(grouping.time) if grouping.time in names else None
-    by_name = {"real": tables.real, "other": tables.other, "holdout": tables.holdout}
     real, other, *held = (
         GroupedRows.of(cells, schema.widths, tables.groups[name], time)
-        for name, cells in by_name.items()
-        if cells is not None
+        for name, cells in tables.cells.items()
     )
     if real.lengths.max() == 1:
         return None
@@ -241,7 +244,7 @@ def compare_histories(tables: AuditedTables, rng: np.random.Generator) -> Histor
     warnings += [
         f"Trees tell the tables' {name} apart (AUC {detection.auc:.2f})."
         for name, detection in found.items()
-        if detection.auc - 0.5 > max(3 * detection.stderr, _SLIGHT_AUC)
+        if detection.tells_apart
     ]
     lengths = scipy.stats.ks_2samp(real.lengths, other.lengths)
     if lengths.pvalue < _CHANCE and lengths.statistic > _SLIGHT_DISTANCE:

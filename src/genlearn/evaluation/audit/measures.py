@@ -127,6 +127,7 @@ def telling_rows(cells: Floats) -> Floats:
 
 
 _FOLDS, _ROUNDS = 3, 100
+_SLIGHT_AUC = 0.1
 
 
 class Detection(NamedTuple):
@@ -135,6 +136,11 @@ class Detection(NamedTuple):
     auc: float
     stderr: float
     importance: Floats
+
+    @property
+    def tells_apart(self) -> bool:
+        """By more than chance, and more than slightly."""
+        return self.auc - 0.5 > max(3 * self.stderr, _SLIGHT_AUC)
 
 
 @lightgbm_logging_restored()

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from genlearn.core.arrays import Floats, Ints
-from genlearn.core.messages import Display, Displayed, held_warnings, show, show_all
+from genlearn.core.messages import Display, Displayed, formatted, held_warnings, show, show_all
 from genlearn.core.options import require_choice
 from genlearn.core.plain import json_ready
 from genlearn.evaluation.audit import measures
@@ -45,10 +45,6 @@ _KEYS = {"key": str} | dict.fromkeys(
     float,
 )
 _PAIRS = dict.fromkeys(("key", "parent", "child"), str) | {"real": float, "other": float}
-
-
-def _figure(value: float | None, form: str) -> str:
-    return "n/a" if value is None else format(value, form)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -106,8 +102,8 @@ class RelatedAudit(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """The audit as plain values, ready for strict JSON."""
-        plain = {name: getattr(self, name) for name in ("safe", "reasons", "rows", "notes")}
-        plain |= {name: getattr(self, name).to_dicts() for name in ("keys", "unique", "pairs")}
+        names = "safe", "reasons", "rows", "notes", "keys", "unique", "pairs"
+        plain = {name: getattr(self, name) for name in names}
         tables = {name: table.to_dict() for name, table in self.tables.items()}
         return dict(json_ready(plain)) | {"tables": tables}
 
@@ -115,7 +111,9 @@ class RelatedAudit(Displayed):
         header = ["key", "broken", "real children", "other", "distance", "halves", "detected"]
         forms = ".1%", ".2f", ".2f", ".3f", ".3f", ".3f"
         rows = self.keys.drop("real_broken").iter_rows()
-        return Display("", header, [[key, *map(_figure, figures, forms)] for key, *figures in rows])
+        return Display(
+            "", header, [[key, *map(formatted, figures, forms)] for key, *figures in rows]
+        )
 
     def display(self) -> Display:
         table = self.key_table()
@@ -173,14 +171,9 @@ def _families(parent: Floats, child: Floats, widths: Ints, rows: Ints) -> Floats
         cells = np.column_stack([child, *levels])[rows >= 0]
         grouped = GroupedRows.of(cells, np.pad(widths, (0, len(levels))), rows[rows >= 0], None)
         cells, shares = np.hsplit(grouped.cells, [len(widths)])
-        numbers, starts = cells[:, widths == 0], grouped.starts
-        ranked = (x[np.lexsort((x, grouped.groups))] for x in cells.T)
-        moved = np.column_stack([np.diff(x, prepend=np.nan) > 0 for x in ranked])
-        moved[starts] = True
-        means = grouped.means(numbers)
-        found = [np.add.reduceat(moved * 1.0, starts), grouped.means(np.isnan(cells) * 1.0), means]
-        found += [grouped.means((numbers - means[grouped.groups]) ** 2), grouped.means(shares)]
-        found += [np.fmin.reduceat(numbers, starts), np.fmax.reduceat(numbers, starts)]
+        numbers = cells[:, widths == 0]
+        found = [grouped.n_distinct(cells), grouped.means(np.isnan(cells) * 1.0)]
+        found += [*grouped.moments(numbers), grouped.means(shares), *grouped.extremes(numbers)]
         summaries[counts > 0] = np.hstack(found).round(9)
     return np.column_stack([parent, counts, summaries])
 

@@ -15,7 +15,7 @@ from genlearn.io.tables import open_table
 from genlearn.rules.finding import find_links
 from genlearn.rules.links import Links
 from genlearn.table.encoding import Encoder
-from genlearn.table.frames import Table, is_dask, is_scan, take_rows
+from genlearn.table.frames import Table, is_scan, refuse_dask, take_rows
 from genlearn.table.group_search import find_grouping
 from genlearn.table.grouping import Grouping
 from genlearn.table.raw import Raw, as_labels
@@ -104,10 +104,7 @@ def links_in(tables: AuditedTables, rng: np.random.Generator) -> Links:
 
 
 def _opened(name: str, data: Any, like: Schema | None, rng: np.random.Generator) -> Table:
-    if is_dask(data):
-        raise ValueError(
-            f"A comparison needs its rows in one place. Pass {name}.compute(), or a sample."
-        )
+    refuse_dask(data, "A comparison", name)
     if is_scan(data) and data._reader(like).count() > MOST_ROWS:
         data = data.sample(MOST_ROWS, rng)
     # Only a file needs the schema, and no answer here goes by row.

@@ -12,7 +12,7 @@ import polars as pl
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints, Seed
 from genlearn.core.forks import require_polars_threads
-from genlearn.core.messages import Display, Displayed, show, show_all
+from genlearn.core.messages import Display, Displayed, count_of, show, show_all
 from genlearn.core.options import is_auto, require_choice, seed_of
 from genlearn.core.plain import json_ready
 from genlearn.evaluation.audit.disclosure import Histograms, Line, histograms_of, typical
@@ -79,7 +79,7 @@ class Drift(Displayed):
     @property
     def verdict(self) -> str:
         if not self.drifted:
-            return f"No drift in {len(self.columns):,} column{'s' * (len(self.columns) > 1)}."
+            return f"No drift in {count_of(len(self.columns), 'column')}."
         return f"Drift in {show_all(self.drifted)}."
 
     def plot(self, *, panel: str | None = None, column: str | None = None) -> "Figure":
@@ -94,16 +94,12 @@ class Drift(Displayed):
         require_choice("panel", panel or "columns", panels)
         if panel == "parts" and self.parts is not None:
             return parts(self.parts, self.columns["column"].to_list())
-        by_name = {histogram.column.name: histogram for histogram in self._histograms}
-        if column is not None:
-            require_choice("column", column, by_name)
-        chosen = self._histograms[:12] if column is None else [by_name[column]]
-        return columns(chosen, ("reference", "batch"))
+        return columns(self._histograms, column, ("reference", "batch"))
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, ready for strict JSON."""
         tables = {"changes": self.changes, "columns": self.columns, "parts": self.parts}
-        listed = {name: table.to_dicts() for name, table in tables.items() if table is not None}
+        listed = {name: table for name, table in tables.items() if table is not None}
         facts = {"drifted": self.drifted, "rows": self.rows, "notes": self.notes}
         return dict(json_ready(facts | listed))
 

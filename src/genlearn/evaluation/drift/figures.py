@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from genlearn.core.plotting import COLOURS, MUTED, all_short, label, new_figure, styled
+from genlearn.core.plotting import COLOURS, MUTED, all_short, label, panels
 
 _MOST_COLUMNS, _MOST_TICKS = 20, 24
 
@@ -12,8 +12,7 @@ _MOST_COLUMNS, _MOST_TICKS = 20, 24
 def parts(table: pl.DataFrame, columns: list[str]) -> Figure:
     names = columns[:_MOST_COLUMNS]
     drifted = np.array([[name in found for found in table["drifted"].to_list()] for name in names])
-    figure = new_figure((7.0, 1.8 + 0.26 * len(names)))
-    axes = styled(figure.add_subplot())
+    figure, (axes,) = panels(size=(7.0, 1.8 + 0.26 * len(names)))
     axes.plot(*np.nonzero(~drifted)[::-1], ".", color=MUTED, markersize=3)
     axes.plot(*np.nonzero(drifted)[::-1], "s", color=COLOURS[1], markersize=7)
     step = -(-len(table) // _MOST_TICKS)

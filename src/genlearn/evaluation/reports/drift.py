@@ -1,7 +1,6 @@
 """The page on a batch's drift."""
 
-from genlearn.core.messages import Display
-from genlearn.evaluation.audit.auditing import percent
+from genlearn.core.messages import Display, formatted
 from genlearn.evaluation.drift.drifting import Drift
 from genlearn.evaluation.reports.parts import (
     Caution,
@@ -34,9 +33,9 @@ def _columns(drift: Drift) -> Section:
         [
             name,
             "yes" if drifted else "",
-            "n/a" if distance is None else f"{distance:.3f}",
+            formatted(distance, ".3f"),
             *(text or "" for text in (reference, batch)),
-            *map(percent, empty),
+            *(formatted(share, ".1%") for share in empty),
         ]
         for name, drifted, distance, reference, batch, *empty in drift.columns.iter_rows()
     ]

@@ -7,7 +7,7 @@ import polars as pl
 
 from genlearn.core.arrays import Seed
 from genlearn.core.loss import Loss
-from genlearn.core.messages import Display, held_warnings, number, show, show_all
+from genlearn.core.messages import Display, count_of, held_warnings, number, show, show_all
 from genlearn.estimators.automatic import AutoRegressor
 from genlearn.estimators.base import as_fitted, model_of, rows_of
 from genlearn.estimators.classifier import GenerativeClassifier
@@ -455,7 +455,7 @@ def model_page(
         found.append(Caution("The fit had weights, but the rows here were given without them."))
     title = type(estimator).__name__ + (f" of {model.target.name}" if model.target else "")
     width = len(model.schema.columns)
-    lead = f"Fitted to {model.survey.n_rows:,} rows and {width:,} column{'s' if width > 1 else ''}"
+    lead = f"Fitted to {model.survey.n_rows:,} rows and {count_of(width, 'column')}"
     lead += f", in {len(model.classes):,} classes." if model.classes else "."
     return Page(title, lead, [Section("Notes", found), *sections] if found else sections)
 

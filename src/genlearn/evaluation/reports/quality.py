@@ -7,7 +7,7 @@ import numpy as np
 
 from genlearn.core.arrays import Seed
 from genlearn.core.loss import Loss
-from genlearn.core.messages import Display, number
+from genlearn.core.messages import Display, formatted, number
 from genlearn.core.plotting import label, panels
 from genlearn.estimators.figures import draw_agreement, draw_coverage, quality_figure
 from genlearn.estimators.shown_rows import MOST_ROWS, ShownRows
@@ -55,10 +55,6 @@ def by_action(title: str, loss: Loss, table: Iterable[Iterable[Any]]) -> Content
     return Display(title, ["true class", *map(str, loss.actions)], rows)
 
 
-def _share(value: float) -> str:
-    return "n/a" if np.isnan(value) else f"{value:.3f}"
-
-
 def _scores(predictions: Predictions) -> Scores:
     quality = predictions.quality
     low, high = predictions.accuracy_limits()
@@ -69,10 +65,10 @@ def _scores(predictions: Predictions) -> Scores:
     scores = [
         Score("Accuracy", f"{quality.accuracy:.1%}", f"95% interval {low:.1%} to {high:.1%}"),
         Score("Baseline", f"{commonest:.1%}", "always naming the commonest class"),
-        Score("ROC AUC", _share(quality.roc_auc), "0.5 is chance, and 1 a perfect order"),
-        Score("Average precision", _share(quality.average_precision), whose),
+        Score("ROC AUC", formatted(quality.roc_auc, ".3f"), "0.5 is chance, and 1 a perfect order"),
+        Score("Average precision", formatted(quality.average_precision, ".3f"), whose),
         Score("Log-loss", f"{quality.log_loss:.3f}", "mean of -log p(true class)"),
-        Score("Calibration error", f"{predictions.reliability().error:.3f}", "stated against true"),
+        Score("Calibration error", f"{quality.reliability.error:.3f}", "stated against true"),
     ]
     if predictions.model.loss is not None:
         cost = number(quality.expected_cost, digits=3)
@@ -109,7 +105,10 @@ def _by_class(quality: Quality) -> Display:
         for label, hits, total, called in zip(quality.loss.classes, right, true, named, strict=True)
     ]
     for row, separation in zip(rows, quality.separations, strict=True):
-        row += [_share(separation.roc_auc), _share(separation.average_precision)]
+        row += [
+            formatted(separation.roc_auc, ".3f"),
+            formatted(separation.average_precision, ".3f"),
+        ]
     remark = (
         "Recall is the share of a class that is found; precision, how often naming it is right. "
         "The last two judge how the probabilities order a class against the rest."

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from genlearn.core.messages import Display, Displayed
-from genlearn.evaluation.audit.auditing import Audit, column_table, percent
+from genlearn.core.messages import Display, Displayed, formatted
+from genlearn.evaluation.audit.auditing import Audit, column_table
 from genlearn.evaluation.audit.risks import risk_table
 from genlearn.evaluation.reports.histories import history_sections
 from genlearn.evaluation.reports.parts import (
@@ -57,11 +57,11 @@ def _privacy(audit: Audit) -> Section:
 
 def _findings(audit: Audit) -> Section:
     against = "held-out" if audit.rows["holdout"] else "real"
-    closer = "n/a" if audit.closer is None else f"{audit.closer:.3f}"
+    closer = formatted(audit.closer, ".3f")
     scores = [
         Score("Detected", f"{audit.detected:.3f}", f"AUC against {against} rows; 0.5 is ideal"),
         Score("Closer", closer, "to real than to held-out rows; 0.5 is ideal"),
-        Score("Copies", percent(audit.copies), f"{percent(audit.chance_copies)} by chance"),
+        Score("Copies", f"{audit.copies:.1%}", f"{audit.chance_copies:.1%} by chance"),
     ]
     pictures = []
     for name in audit.panels:
@@ -87,7 +87,9 @@ def _columns(audit: Audit) -> Section:
 def _links(audit: Audit) -> Section:
     header = ["link", "other rows", "held-out rows"][: 3 if audit.rows["holdout"] else 2]
     found = audit.links.sort("broken", descending=True, maintain_order=True).iter_rows()
-    lines = [[link, *map(percent, shares)][: len(header)] for link, *shares in found]
+    lines = [
+        [link, *(f"{share:.1%}" for share in shares)][: len(header)] for link, *shares in found
+    ]
     text = "The real table keeps these rules. The shares are of the rows that break them."
     return Section("Links", [text, Display("", header, lines)])
 
@@ -110,6 +112,10 @@ def audit_page(audit: Audit) -> Page:
 
 
 _MOST_STUDIED = 6
+_COMPARISON = "Each model learns from more and more rows, and is scored on rows that were held out."
+_RULE_STUDY = (
+    "Rules are learnt from samples of known classes, and set beside the best rule there is."
+)
 _CAPTIONS = {
     "density": "The fitted density or mass over the data.",
     "cdf": "The fitted and the observed share of values at or below each point.",
@@ -193,17 +199,9 @@ def _study_page(study: Study) -> Page:
     return Page(table.title, lead, [Section("Results", parts), *sections])
 
 
-def _comparison_page(comparison: Comparison) -> Page:
-    table = comparison.display()
-    sections = [Section("Curves", [_plots(comparison)]), Section("Results", [_untitled(table)])]
-    lead = "Each model learns from more and more rows, and is scored on rows that were held out."
-    return Page(table.title, lead, sections)
-
-
-def _rule_study_page(study: RuleStudy) -> Page:
-    table = study.display()
-    sections = [Section("Curves", [_plots(study)]), Section("Results", [_untitled(table)])]
-    lead = "Rules are learnt from samples of known classes, and set beside the best rule there is."
+def _curves_page(result: Comparison | RuleStudy, lead: str) -> Page:
+    table = result.display()
+    sections = [Section("Curves", [_plots(result)]), Section("Results", [_untitled(table)])]
     return Page(table.title, lead, sections)
 
 
@@ -216,9 +214,9 @@ def result_page(result: Displayed) -> Page:
         case Study():
             return _study_page(result)
         case RuleStudy():
-            return _rule_study_page(result)
+            return _curves_page(result, _RULE_STUDY)
         case Comparison():
-            return _comparison_page(result)
+            return _curves_page(result, _COMPARISON)
     table = result.display()
     parts: list[Content] = [_plots(result)] if isinstance(result, SurvivalCurve) else []
     return Page(table.title, "", [Section("Result", [*parts, _untitled(table)])])

@@ -104,7 +104,7 @@ class Study(Displayed):
         truth = {"family": self.distribution.name, "params": self.distribution.params}
         names = "family", "repeats", "epsilon", "level", "sample_sizes", "notes"
         rest = {name: getattr(self, name) for name in names}
-        return dict(json_ready({"distribution": truth, **rest, "table": self.table.to_dicts()}))
+        return dict(json_ready({"distribution": truth, **rest, "table": self.table}))
 
     def display(self) -> Display:
         # Without a bound, the question is rather which kind of interval still holds.
@@ -150,7 +150,7 @@ class RuleStudy(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """The study as plain values, ready for strict JSON."""
-        return dict(json_ready(vars(self) | {"table": self.table.to_dicts()}))
+        return dict(json_ready(vars(self)))
 
     def display(self) -> Display:
         figures = ["size", "excess_risk", "risk", "failed"]
@@ -191,7 +191,7 @@ class Comparison(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """The comparison as plain values, ready for strict JSON."""
         rest = {name: getattr(self, name) for name in ("target", "repeats", "test_rows", "notes")}
-        return dict(json_ready(rest | {"table": self.table.to_dicts()}))
+        return dict(json_ready(rest | {"table": self.table}))
 
     def display(self) -> Display:
         whole, *emptied = self.table.partition_by("emptied")

@@ -136,7 +136,7 @@ def explain(rows: Rows, loss: Loss | None, toward: Any = None, rng: Any = 0) -> 
     g, generator = class_toward(model, toward), np.random.default_rng(seed_of(rng, "rng"))
     additive = _is_additive(model) and (g is None or len(model.classes) == 2)
     pairs = max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d))
-    shapley = Shapley(d) if d <= MOST_EXACT else Shapley.sampled(d, pairs, generator)
+    shapley = Shapley.of(d, MOST_EXACT, pairs, generator)
     size = block_rows(len(model.schema.widths) + model.size) if additive else shapley.block_rows
     found = Explanation(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty((n, d)))
 

@@ -43,7 +43,7 @@ from genlearn.model.queries.sampling import read_given, replace_rare
 from genlearn.rules.links import with_labels
 from genlearn.table.decoding import fill
 from genlearn.table.derived import DerivedInputs
-from genlearn.table.frames import is_dask, is_scan
+from genlearn.table.frames import is_scan, refuse_dask
 from genlearn.table.meanings.codes import is_empty
 from genlearn.table.raw import TIME_UNITS, as_labels
 from genlearn.table.schema import Reading
@@ -410,10 +410,6 @@ def impute(
     """
     require_few_columns(table)
     require_choice("trees", trees, ("auto", True, False))
-    if is_dask(table):
-        raise ValueError(
-            "impute needs its rows in one place, and would gather them from the cluster. If they "
-            "fit into memory, pass table.compute()."
-        )
+    refuse_dask(table, "impute", "table")
     opened = table if is_scan(table) else open_table(table)
     return completed(opened, draws, rng, trees, n_threads, analysis, kinds, group, time, effort)[0]

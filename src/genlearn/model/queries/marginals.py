@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Floats, Ints, ratio
 from genlearn.mixture.factors import CellFactor
 from genlearn.mixture.factors.multinomial import Proportions
 from genlearn.model.model import Model
@@ -37,10 +37,6 @@ class Masses(NamedTuple):
 
 def _tally(codes: Ints, weights: Floats, size: int) -> Floats:
     return np.bincount(codes, weights, size).astype(np.float64)
-
-
-def _shares(totals: Floats, among: Floats) -> Floats:
-    return np.asarray(totals / np.where(among > 0, among, 1)[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +132,7 @@ class Marginals:
         edges = self._edges(cell, values)
         if values is not None and weights is not None:
             totals = np.array([np.histogram(values, edges, weights=line)[0] for line in weights.T])
-            observed = _shares(totals, weights.sum(axis=0)) / np.diff(edges)
+            observed = ratio(totals, weights.sum(axis=0)[:, None]) / np.diff(edges)
         # A point mass has no density, so where there may be some the fit is given bar by bar.
         whole = factor.support is not None and factor.support.whole
         fine = edges if whole or self.model.mixture.warp else np.linspace(edges[0], edges[-1], 161)
@@ -150,7 +146,7 @@ class Marginals:
         self, name: Callable[[int], str], fitted: Floats, totals: Floats | None, rank: Floats
     ) -> Masses:
         kept = np.sort(np.argsort(-rank, kind="stable")[:_MOST_LEVELS])
-        observed = None if totals is None else _shares(totals, totals.sum(axis=1))[:, kept]
+        observed = None if totals is None else ratio(totals, totals.sum(axis=1)[:, None])[:, kept]
         return Masses(list(map(name, kept)), fitted[:, kept], observed, len(rank) - len(kept))
 
     def _levels(self, cell: int) -> list[str]:

@@ -339,13 +339,13 @@ def referrals(loss: Loss) -> Bools:
 class Referral(NamedTuple):
     """The mean cost when the most doubtful share of the rows is referred.
 
-    If the loss prices a referral, that is the cost of all rows, and `own` is the rate and cost of
-    `decide`. If not, it is the cost of the rows that remain, and `own` is None.
+    If the loss prices a referral, that is the cost of all rows, and `decided` is the rate and cost
+    of `decide`. If not, it is the cost of the rows that remain, and `decided` is None.
     """
 
     rates: Floats
     costs: Floats
-    own: tuple[float, float] | None
+    decided: tuple[float, float] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -372,11 +372,8 @@ class Predictions:
         kept = (true >= 0) & (weights > 0)
         return np.exp(self.logs[kept]), true[kept], weights[kept], self.loss.take(kept)
 
-    def reliability(self) -> Reliability:
-        return self.quality.reliability
-
     def reliability_limits(self) -> Floats:
-        """(2, tenths): those of the observed shares of `reliability`."""
+        """(2, tenths): those of the observed shares of `quality.reliability`."""
         true = self.truth.among(self.model.classes)
         weights = self.truth.weights * (true >= 0)
         _, hits, bins = _claims(np.exp(self.logs), true)
@@ -635,9 +632,3 @@ def beside_truth(
         return NumericPredictions(truth, lines, model.part(Regression).loss, groups)
     loss = priced(decisions.loss_of(model), table, model.schema).take(rows)
     return Predictions(model, lines, truth, loss, groups)
-
-
-def assess(rows: Rows, y: Any, weights: Any = None) -> Quality | Accuracy:
-    """The quality on one batch of rows. Add batches up, and then call `checked`."""
-    truth = truth_beside(rows.model, rows.table, y, weights)
-    return beside_truth(rows.model, forecasts(rows), truth, rows.table, slice(None)).quality

@@ -12,8 +12,9 @@ from genlearn.core.options import option_name, require_choice
 from genlearn.model.automatic.regression import Regression
 from genlearn.model.queries import decisions
 from genlearn.model.queries.explanations import ALL_OTHERS, MOST_EXACT, Contest, class_toward
+from genlearn.model.queries.regression import shares_of_mean
 from genlearn.model.queries.rows import Rows
-from genlearn.model.queries.shapley import Game, Shapley
+from genlearn.model.queries.shapley import Shapley
 from genlearn.table.decoding import Values, named_table, table_like, written_values
 from genlearn.table.raw import as_labels
 
@@ -36,7 +37,7 @@ class _Shares(NamedTuple):
 def _shapley(d: int) -> Shapley:
     """The orders are always the same, so that a row's reasons are."""
     pairs = max(_SUBSETS // (2 * d), _LEAST_PAIRS)
-    return Shapley(d) if d <= MOST_EXACT else Shapley.sampled(d, pairs, np.random.default_rng(0))
+    return Shapley.of(d, MOST_EXACT, pairs, np.random.default_rng(0))
 
 
 def _sides(probabilities: Floats, loss: Loss) -> tuple[Ints, Ints]:
@@ -75,14 +76,8 @@ def _of_classes(rows: Rows, loss: Loss | None, toward: Any) -> _Shares:
 
 def _of_number(rows: Rows, toward: Any) -> _Shares:
     require_choice("toward", toward, (None, *_DIRECTIONS))
-    part, d = rows.model.part(Regression), len(rows.model.schema.columns)
-    game = Game(lambda cells, _: part.answer(cells, lambda forecast, _: forecast.mean()))
-    shapley, shares = _shapley(d), np.empty((rows.n, d))
-
-    def visit(cells: Floats, at: slice) -> None:
-        shares[at] = shapley(game, cells)
-
-    rows.each_slow_block("Finding reasons", visit, max(shapley.block_rows // 4, 1))
+    shapley = _shapley(len(rows.model.schema.columns))
+    shares = shares_of_mean(rows, shapley, "Finding reasons").shares
     higher = shares.sum(axis=1) >= 0 if toward is None else np.full(rows.n, toward == "higher")
     return _Shares(_DIRECTIONS, higher.astype(np.int64), np.where(higher[:, None], shares, -shares))
 

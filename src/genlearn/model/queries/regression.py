@@ -106,21 +106,22 @@ class Reasons(NamedTuple):
     shares: Floats
 
 
-def explain(rows: Rows, rng: Any = 0) -> Reasons:
-    """Shapley values of the mean, with the columns outside a subset taken for empty."""
-    part, d = rows.model.part(Regression), len(rows.model.schema.widths)
-    generator = np.random.default_rng(seed_of(rng, "rng"))
-    pairs = max(_SUBSETS // (2 * d), 2)
-    shapley = Shapley(d) if d <= _MOST_EXACT else Shapley.sampled(d, pairs, generator)
+def shares_of_mean(rows: Rows, shapley: Shapley, description: str) -> Reasons:
+    part, shares = rows.model.part(Regression), np.empty((rows.n, shapley.d))
     game = Game(lambda cells, _: part.answer(cells, lambda forecast, _: forecast.mean()))
-    baseline = float(game.baseline(np.empty((1, d)))[0])
-    shares, size = np.empty((rows.n, d)), max(shapley.block_rows // 4, 1)
 
     def visit(cells: Floats, at: slice) -> None:
         shares[at] = shapley(game, cells)
 
-    rows.each_slow_block("Explaining rows", visit, size)
-    return Reasons(baseline, shares)
+    rows.each_slow_block(description, visit, max(shapley.block_rows // 4, 1))
+    return Reasons(float(game.baseline(np.empty((1, shapley.d)))[0]), shares)
+
+
+def explain(rows: Rows, rng: Any = 0) -> Reasons:
+    """Shapley values of the mean, with the columns outside a subset taken for empty."""
+    d, generator = len(rows.model.schema.widths), np.random.default_rng(seed_of(rng, "rng"))
+    shapley = Shapley.of(d, _MOST_EXACT, max(_SUBSETS // (2 * d), 2), generator)
+    return shares_of_mean(rows, shapley, "Explaining rows")
 
 
 def explanation_table(rows: Rows, rng: Any = 0) -> Any:

@@ -273,7 +273,7 @@ class SparseRows(Rows):
             raise ValueError(ONLY_COUNTS)
         match_columns(schema, table)
         if table.n_rows == 0:
-            raise ValueError("The table has no rows (0 samples). At least one is needed.")
+            raise ValueError(_NO_ROWS)
         self.model, self.table = dataclasses.replace(model, parts=(Mixture(joint),)), table
         self.n, self.n_threads = table.n_rows, n_threads
         self._cells = table.cells(presence=schema.columns[0].kind == "presence")

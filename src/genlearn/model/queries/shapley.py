@@ -47,8 +47,10 @@ class Shapley:
     orders: Ints | None = None
 
     @classmethod
-    def sampled(cls, d: int, pairs: int, rng: np.random.Generator) -> "Shapley":
-        """Antithetic orders, which are exact for interactions of two columns."""
+    def of(cls, d: int, most_exact: int, pairs: int, rng: np.random.Generator) -> "Shapley":
+        """Past `most_exact` columns, by antithetic orders, which are exact for pairs of columns."""
+        if d <= most_exact:
+            return cls(d)
         ranks = rng.permuted(np.tile(np.arange(d), (pairs, 1)), axis=1)
         return cls(d, np.concatenate([ranks, d - 1 - ranks]).argsort(axis=1))
 

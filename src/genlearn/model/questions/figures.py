@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from genlearn.core.arrays import Floats
 from genlearn.core.levels import Level
-from genlearn.core.plotting import COLOURS, INK, all_short, label, new_figure, panels, short, styled
+from genlearn.core.plotting import COLOURS, INK, all_short, label, panels, short
 from genlearn.model.questions.dependence import Dependence
 from genlearn.model.questions.estimate import Estimate
 from genlearn.model.questions.laws import Atoms, Law, Reflected
@@ -59,8 +59,8 @@ def dependence_figure(dependence: Dependence) -> Figure:
         strengths[first, second] = strengths[second, first] = strength
     strengths, names = strengths[np.ix_(kept, kept)], all_short([dependence.names[j] for j in kept])
     side = max(3.6, 1.8 + 0.26 * len(kept))
-    figure, places = new_figure((side + 1, side)), np.arange(len(kept))
-    axes, edges = styled(figure.add_subplot()), np.arange(len(kept) + 1) - 0.5
+    figure, (axes,) = panels(size=(side + 1, side))
+    places, edges = np.arange(len(kept)), np.arange(len(kept) + 1) - 0.5
     mesh = axes.pcolormesh(edges, edges, strengths, cmap="Blues", vmin=0, vmax=1)
     figure.colorbar(mesh, label="strength", shrink=0.7)
     axes.set_xticks(
