@@ -26,7 +26,7 @@ from genlearn.distributions.kernels import (
 class MissingMoments(NamedTuple):
     """Conditional moments of a block's missing cells, under each possible component.
 
-    The means for the row `reach.rows[at]` are `fills[offsets[at]:offsets[at + 1], slot]`, in
+    The means for the row `membership.rows[at]` are `fills[offsets[at]:offsets[at + 1], slot]`, in
     column order. `spread` (k, d, d) is the weighted sum of the conditional covariances.
     """
 
@@ -41,7 +41,7 @@ def any_missing(x: Floats) -> bool:
 
 
 def missing_offsets(x: Floats, membership: Membership) -> Ints:
-    """The running count of missing cells along `reach.rows`, from 0."""
+    """The running count of missing cells along `membership.rows`, from 0."""
     offsets = np.zeros(len(membership.rows) + 1, np.int64)
     if any_missing(x):
         count_missing(x, membership.rows, offsets)
@@ -147,7 +147,7 @@ class NormalDensities:
         return self._whitened.centre, padded, self._linear[0]
 
     def filled(self, x: Floats, shares: Shares) -> tuple[Floats, Floats, Floats]:
-        """For rows of one component each: `x[reach.rows]` filled in, its weights, and `spread`.
+        """For rows of one component each: those rows filled in, their weights, and `spread`.
 
         A row with no observed cell loses its weight.
         """

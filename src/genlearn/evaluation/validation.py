@@ -95,8 +95,7 @@ def group_values(table: Table, groups: Any, *, times: bool = False) -> Any:
     if times and isinstance(raw, Labels):
         raise ValueError(f"{subject} must hold dates or numbers, to put the rows in order of time.")
     labels = as_labels(raw)
-    missing = np.array([level is None for level in [*labels.levels, None]])[labels.codes]
-    if missing.any():
+    if (missing := labels.missing).any():
         raise RowError(
             f"{subject} is empty in row {missing.argmax()}, counting from 0, so that row is in "
             "no fold. Fill it in, or leave the row out."

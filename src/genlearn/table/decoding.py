@@ -212,9 +212,7 @@ _Fill = tuple[Ints, Values]
 
 
 def _is_empty(raw: Raw) -> Bools:
-    if isinstance(raw, Numbers):
-        return np.isnan(raw.floats())
-    return np.array([level is None for level in raw.levels] + [True]).take(raw.codes)
+    return np.isnan(raw.floats()) if isinstance(raw, Numbers) else raw.missing
 
 
 def _typed(column: Column, raw: Raw, cells: Floats) -> Values:

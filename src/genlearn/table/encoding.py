@@ -109,7 +109,7 @@ class Encoder:
         if column.kind != "category":
             return np.array([*(_as_number(level, column) for level in labels.levels), np.nan])
         values = np.append(positions(labels.levels, column.levels), np.nan)
-        values[[level is None for level in labels.levels] + [True]] = np.nan
+        values[labels.empty_codes] = np.nan
         if column.rare is not None:
             unseen = values == _UNSEEN
             values[unseen] = column.n_named

@@ -53,9 +53,7 @@ def _values(raw: Raw, rows: slice | Ints) -> Floats:
         values = raw.floats(first)[kept]
         if raw.dtype in TIME_UNITS or not has_huge(values[np.isfinite(values)]):
             return np.where(np.isinf(values), np.nan, values)
-    labels = as_labels(raw)
-    codes = [np.nan if level is None else code for code, level in enumerate(labels.levels)]
-    return np.asarray(np.append(codes, np.nan)[labels.codes[rows]])
+    return as_labels(raw).numbered(rows)
 
 
 # Levels of so many rows, and dates this close together, repeat in any sample.

@@ -79,8 +79,7 @@ class Keys:
 
     def columns_in(self, table: str) -> set[str]:
         """Those that are part of any key."""
-        keys: list[UniqueKey | ForeignKey] = [*self.unique, *self.foreign]
-        return {name for key in keys if key.table == table for name in key.columns}
+        return {name for key in self.every if key.table == table for name in key.columns}
 
     def completed(self) -> Self:
         """With each key once, and with a unique one wherever a foreign one points."""

@@ -44,7 +44,7 @@ def _dense_codes(table: Table, j: int, rows: slice | Ints) -> Ints:
     """Counted from 0, with -1 for a missing cell."""
     labels = as_labels(table.column(j))
     codes = labels.codes[rows]
-    filled = np.array([level is not None for level in labels.levels] + [False])[codes]
+    filled = ~labels.empty_codes[codes]
     dense = np.full(len(codes), -1)
     dense[filled] = np.unique(codes[filled], return_inverse=True)[1]
     return dense

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genlearn.core.arrays import Floats, Ints
+from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.forks import require_polars_threads
 from genlearn.core.kernels.compiling import read_only
 from genlearn.core.levels import plain
@@ -113,6 +113,20 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def empty_codes(self) -> Bools:
+        """Whether each code stands for a missing cell. The last entry is for the code -1."""
+        return np.array([level is None for level in self.levels] + [True])
+
+    @property
+    def missing(self) -> Bools:
+        return self.empty_codes.take(self.codes)
+
+    def numbered(self, rows: slice | Ints = slice(None)) -> Floats:
+        """The codes of these rows, with NaN for a missing cell."""
+        codes = self.codes[rows]
+        return np.where(self.empty_codes[codes], np.nan, codes)
+
     def used(self, rows: Ints | None = None) -> tuple[list[Any], bool]:
         """The levels that occur in `rows`, and whether a missing cell does."""
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
@@ -192,7 +206,7 @@ def _from_levels(codes: NDArray[np.integer], levels: list[Any], name: str, dtype
     return Labels(codes, levels, "object")
 
 
-def _from_objects(values: list[Any], name: str, dtype: str = "") -> Raw:
+def _from_objects(values: list[Any], name: str) -> Raw:
     index: dict[Any, int] = {}
     try:
         codes = [index.setdefault(value, len(index)) for value in values]
@@ -202,7 +216,7 @@ def _from_objects(values: list[Any], name: str, dtype: str = "") -> Raw:
             f"{name} holds {show(value)}. Each cell of this argument must be a string, a number, "
             "a boolean, a date or empty."
         ) from None
-    return _from_levels(np.array(codes, dtype=np.int64), list(index), name, dtype)
+    return _from_levels(np.array(codes, dtype=np.int64), list(index), name)
 
 
 def from_array(values: NDArray[Any], name: str) -> Raw:

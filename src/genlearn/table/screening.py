@@ -152,9 +152,7 @@ def _says_nothing(
         if "int" not in raw.dtype or not is_key(name):
             return False
         if raw.exact is not None:
-            labels = as_labels(raw)
-            numbered = np.array([np.nan if x is None else k for k, x in enumerate(labels.levels)])
-            raw = Numbers(np.append(numbered, np.nan)[labels.codes], raw.dtype)
+            raw = Numbers(as_labels(raw).numbered(), raw.dtype)
         values = raw.values[rows]
         values = np.asarray(values if isinstance(values, np.ndarray) else values.to_numpy())
         filled = ~np.isnan(values)

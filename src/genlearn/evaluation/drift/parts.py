@@ -72,7 +72,7 @@ def _codes(raw: Raw, levels: Any) -> Ints:
     """Each cell's place among `levels`; -1 for another level, and one past them if it is empty."""
     labels = as_labels(raw)
     places = np.append(positions(labels.levels, levels), len(levels))
-    places[[level is None for level in labels.levels] + [True]] = len(levels)
+    places[labels.empty_codes] = len(levels)
     return np.asarray(places[labels.codes])
 
 

@@ -261,7 +261,7 @@ class Truth:
         raw = as_labels(side_column(table, y, "y")[0])
         labels = in_order(raw.used()[0])
         codes = positions([*raw.levels, None], labels)
-        codes[[level is None for level in [*raw.levels, None]]] = -1
+        codes[raw.empty_codes] = -1
         if weights is None:
             return cls(codes[raw.codes], labels, np.ones(table.n_rows))
         given = side_column(table, weights, "sample_weight")[0]
