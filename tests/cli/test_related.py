@@ -40,6 +40,14 @@ def test_a_folder_is_written_with_its_keys_and_the_model_draws_more(genlearn, re
     assert genlearn("show shop.json --json").json["kept"] == ["countries"]
 
 
+def test_show_says_how_many_rows_of_each_table_the_trees_saw(genlearn, real):
+    tables = {name: real[name].drop("email", strict=False) for name in ("customers", "orders")}
+    gl.save(gl.RelatedDensity(trees=True, effort=0.1, random_state=0).fit(tables), "shop.json")
+    seen = genlearn("show shop.json --json").json["rows_learnt_from"]
+    assert seen == {name: len(table) for name, table in tables.items()}
+    assert "learnt from:\n  customers: 150 rows\n" in genlearn("show shop.json").out
+
+
 def test_near_copies_of_related_tables_are_not_written(genlearn, real, monkeypatch):
     """Only a holdout shows these, as no value recurs."""
 

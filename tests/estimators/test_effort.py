@@ -6,10 +6,16 @@ import pytest
 from sklearn.metrics import log_loss
 
 import genlearn as gl
+from genlearn.conditional import boosting, fitting
 from genlearn.core.limits import BUDGETS
 from genlearn.model.automatic import selection
+from genlearn.model.automatic.pools import Pools
+from genlearn.model.histories.histories import Histories
 from genlearn.model.model import Deferred
 from genlearn.model.queries.description import describe
+from genlearn.model.related.tables import RelatedTables
+from tests.model.histories.tables import readings
+from tests.model.related.shop import shop
 
 
 def board(n):
@@ -52,6 +58,61 @@ def test_fills_learn_from_the_rows_that_the_mixtures_do_not(monkeypatch):
     of_all = errors()
     monkeypatch.setattr(BUDGETS, "tree_cells", 14 * 500)
     assert of_all[0] < errors()[0] * 0.6 and of_all[1] < 0.02
+
+
+def test_histories_learn_from_all_rows_that_the_budget_holds(monkeypatch):
+    table = readings([10] * 60)[["machine", "second", "heat"]]
+
+    def steps():
+        model = gl.AutoDensity(group="machine", time="second", effort=0.1, random_state=0)
+        return model.fit(table)._fitted.part(Histories)
+
+    of_all = steps()
+    assert of_all.facts()["rows_learnt_from"] == 600
+    monkeypatch.setattr(BUDGETS, "tree_cells", 3000 * (len(of_all.rows.context.all_widths) + 10))
+    assert steps().facts()["rows_learnt_from"] == pytest.approx(300, abs=60)
+
+
+def test_a_child_table_has_the_budget_of_the_fits_effort(monkeypatch):
+    tables = {name: shop()[name].drop("email", strict=False) for name in ("customers", "orders")}
+    monkeypatch.setattr(BUDGETS, "tree_cells", 100_000)
+
+    def seen(effort):
+        model = gl.RelatedDensity(effort=effort, random_state=0).fit(tables)._fitted
+        return model.part(RelatedTables).by_name["orders"].rows_learnt_from
+
+    assert 0 < seen(0.1) < seen(1) / 2 and seen(1) == len(tables["orders"])
+
+
+def test_a_conditional_says_how_many_rows_its_own_trees_saw(monkeypatch):
+    table, _, classes, values = board(600)
+    table = table.assign(value=values, kind=np.where(classes, "dark", "light"), flag=1 * classes)
+    table.loc[:99, "value"] = np.nan
+    monkeypatch.setattr(BUDGETS, "tree_cells", 15 * 1500)
+    model = gl.AutoDensity(effort=0.2, links=None, random_state=0).fit(table)
+    sampled = model._fitted.part(Pools).facts()["rows_learnt_from"]
+    assert sampled == pytest.approx(300, abs=40)
+    seen = {
+        name: model.conditional(name)._fitted.parts[0].facts()["rows_learnt_from"]
+        for name in ("x", "kind", "flag", "value")
+    }
+    assert seen.pop("value") == pytest.approx(sampled * 5 / 6, abs=20)
+    assert set(seen.values()) == {sampled}
+
+
+def test_a_lone_column_gets_all_threads_and_the_same_trees(monkeypatch):
+    table, asked = board(400)[0], []
+    monkeypatch.setattr(boosting, "_MANY_EXAMPLES", 1)
+    monkeypatch.setattr(boosting, "_SCORED_EXAMPLES", 30)
+    monkeypatch.setattr(fitting, "boost", lambda *x: asked.append(x[-1]) or boosting.boost(*x))
+    table["z"] = np.sin(table.x) + table.y
+
+    def predicted(n_threads):
+        model = gl.AutoDensity(effort=0.1, random_state=0, n_threads=n_threads).fit(table)
+        return model.conditional("z").predict(table[["x", "y"]])
+
+    on_two = predicted(2)
+    assert set(asked) == {2} and np.array_equal(on_two, predicted(1))
 
 
 def test_more_effort_takes_more_and_shorter_steps_and_predicts_better():

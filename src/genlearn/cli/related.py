@@ -135,13 +135,16 @@ def given_option(model: RelatedTables, words: list[str] | None) -> Any:
 
 def show_model(saved: Model, json: bool = False) -> None:
     model = saved.part(RelatedTables)
+    seen = {table.name: table.rows_learnt_from for table in model.drawn if table.rows_learnt_from}
     if json:
         found = {"tables": model.names, "keys": model.keys.texts, "links": model.link_texts}
-        say_json(found | {"personal": model.details, "kept": model.kept})
+        say_json(found | {"personal": model.details, "kept": model.kept, "rows_learnt_from": seen})
         return
     details = [f"{name} ({kind})" for name, kind in model.details.items()]
     lists = {"Keys": model.keys.texts, "Links": model.link_texts, "Invented": details}
-    for title, lines in (lists | {"Kept as they are": model.kept}).items():
+    learnt = [f"{name}: {counted(n_rows, 'row')}" for name, n_rows in seen.items()]
+    lists |= {"Kept as they are": model.kept, "Boosted trees learnt from": learnt}
+    for title, lines in lists.items():
         for line in itertools.chain([f"{title}:"] if lines else [], (f"  {x}" for x in lines)):
             say(line)
 

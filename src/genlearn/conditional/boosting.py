@@ -15,7 +15,7 @@ from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import warn
 from genlearn.core.options import is_auto, require_choice, setting
-from genlearn.core.threads import current_workers, map_fits, thread_count
+from genlearn.core.threads import current_workers, map_fits, ordered_map, threads_each
 
 FOLDS = 5
 # Leaves are multiples of this, which is far below their noise and packs into two or three bytes.
@@ -26,6 +26,8 @@ _EXPONENT = 500
 _LEAST_PATIENCE = 5
 # From so many examples on, a booster is worth several threads.
 _MANY_EXAMPLES = 150_000
+# A thread scores about so many held-out examples at a time.
+_SCORED_EXAMPLES = 8192
 # Thresholds are placed on at least so many.
 _BINNED_EXAMPLES, _COARSE_BINS = 8000, 16
 MOST_LEAVES = 255
@@ -240,6 +242,11 @@ class _Booster:
         return forest_of(trees, self.examples.nominal) if trees else None
 
 
+def _scores(forest: Forest, features: Floats, n_threads: int | None) -> Floats:
+    blocks = np.array_split(features, len(features) // _SCORED_EXAMPLES + 1)
+    return np.concatenate(list(ordered_map(forest, blocks, n_threads)))
+
+
 @lightgbm_logging_restored()
 def _on_worker(booster: _Booster, fold: int) -> _Run:
     return booster.stopped_early(lambda: None, fold)
@@ -261,11 +268,8 @@ def boost(
         parameters["monotone_constraints"] = [*signs, *[0] * (len(examples.nominal) - len(signs))]
     if len(examples.target) >= _MANY_EXAMPLES:
         # Threads that each sum whole columns give the same trees, however many they are.
-        threads = max(
-            thread_count(workers.n_threads if workers else n_threads) // settings.folds, 1
-        )
         layout = {"force_row_wise": False, "force_col_wise": True, "deterministic": True}
-        parameters |= layout | {"num_threads": threads}
+        parameters |= layout | {"num_threads": threads_each(n_threads, settings.folds)}
     booster = _Booster(examples, parameters, settings)
     is_idle = not settings.num_iterations or len(examples.target) <= 2 * settings.min_data_in_leaf
     if not (is_idle or workers):
@@ -283,7 +287,9 @@ def boost(
     held_out = np.full(len(examples.folds), np.nan)
     for fold, forest in enumerate(by_fold):
         held = examples.folds == fold
-        held_out[held] = 0.0 if forest is None else forest(examples.features[held])
+        held_out[held] = (
+            0.0 if forest is None else _scores(forest, examples.features[held], n_threads)
+        )
     if settings.refit and any(runs):
         runs = [booster.on_all(round(1.1 * sum(map(len, runs)) / len(runs)))]
     elif len(runs) == 1:

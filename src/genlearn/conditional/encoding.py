@@ -196,7 +196,9 @@ class _Stagewise:
             distinct, places = np.arange(-1, size), keys + 1
         held = places
         if self.people is not None:
-            held = np.unique(self.people * len(distinct) + places) % len(distinct)
+            # On so many distinct integers, `np.unique` hashes and takes many times as long.
+            pairs = np.sort(self.people * len(distinct) + places)
+            held = pairs[np.diff(pairs, prepend=-1) > 0] % len(distinct)
         common = (np.bincount(held, minlength=len(distinct)) >= self.min_count) & (distinct >= 0)
         renumbered = np.where(common, np.cumsum(common) - 1, common.sum())
         return _Levels(inputs, distinct[common], renumbered[places])

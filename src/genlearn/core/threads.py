@@ -131,6 +131,12 @@ def current_workers() -> Workers | None:
     return getattr(_shared, "workers", None)
 
 
+def threads_each(n_threads: int | None, n_fits: int) -> int:
+    """The threads that each of so many fits may start, where there are more threads than fits."""
+    workers = current_workers()
+    return max(thread_count(workers.n_threads if workers else n_threads) // max(n_fits, 1), 1)
+
+
 def map_fits(
     fit: Callable[[_Item], _Result], items: Sequence[_Item], n_threads: int | None
 ) -> Iterator[_Result]:

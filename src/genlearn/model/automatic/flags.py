@@ -45,7 +45,8 @@ class FlagScorer(ClassScorer):
         return {"boosted trees": 1.0}
 
     def facts(self) -> dict[str, Any]:
-        return {"blend": self.weights()}
+        seen = {"rows_learnt_from": self.column.pool.n_rows} if self.column.pool.n_rows else {}
+        return {"blend": self.weights()} | seen
 
     def class_scores(self, cells: Floats) -> Floats:
         chance = self.column.guess(cells).clip(_SUREST, 1 - _SUREST)

@@ -1,10 +1,11 @@
 """Learning each column's pool, by stacking cross-fitted mixtures and boosted trees."""
 
+import contextlib
 import dataclasses
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from genlearn.core.arrays import (
 )
 from genlearn.core.folds import folds_by_value, folds_of
 from genlearn.core.limits import BUDGETS
-from genlearn.core.threads import map_fits, ordered_map, serial_blas
+from genlearn.core.threads import map_fits, ordered_map, serial_blas, threads_each
 from genlearn.io.sources.base import Block, part_of
 from genlearn.mixture.transforms import normal_scores
 from genlearn.model.automatic.blend import (
@@ -149,15 +150,17 @@ class GroupLearner(LazyGroup):
                 if not (self.sampled.all() or self.widths[new].all()):
                     # The pools of numbers share these, so they are made first.
                     _ = self._means
-                pools = map_fits(self._pool, new, self.options.n_threads)
+                pools = map_fits(partial(self._pool, len(new)), new, self.options.n_threads)
                 learnt = progress.collected("Learning each column from the rest", pools, len(new))
                 self._pools |= zip(new, learnt, strict=True)
         return PoolGroup(self.columns, panels, tuple(map(self._pools.get, range(len(self.widths)))))
 
-    def _pool(self, j: int) -> Pool:
+    def _pool(self, n_fits: int, j: int) -> Pool:
+        """Of `n_fits` that are learnt together. One alone shows the progress of its own steps."""
+        learn = self._category if self.widths[j] else self._number
         rows = np.flatnonzero(~np.isnan(self.cells[:, j]))
-        with progress.shown_by(None):
-            return self._category(j, rows) if self.widths[j] else self._number(j, rows)
+        with progress.shown_by(None) if n_fits > 1 else contextlib.nullcontext():
+            return learn(j, rows, threads_each(self.options.n_threads, n_fits))
 
     def _in_blocks(self, columns: Sequence[int], rows: Ints) -> Floats:
         """Opinions (panels, columns, rows, ...) of any rows, of which few are in hand at a time."""
@@ -196,12 +199,15 @@ class GroupLearner(LazyGroup):
             for panel in self.panels
         ]
 
+    def _count(self, j: int) -> int:
+        return int(np.count_nonzero(~np.isnan(self.rows.cells[:, j])))
+
     def _learner(self, j: int) -> DerivingLearner:
         """Given the parts of all other cells."""
         others = np.where(self.columns == self.columns[j], -1, self.columns)
         return DerivingLearner(self.options.learner, self.options.derived.among(others))
 
-    def _number(self, j: int, rows: Ints) -> NumberPool:
+    def _number(self, j: int, rows: Ints, n_threads: int) -> NumberPool:
         from scipy.optimize import nnls
 
         values, weights, options = self.cells[rows, j], self.weights[rows], self.options
@@ -227,13 +233,13 @@ class GroupLearner(LazyGroup):
                 learner = DerivingLearner(
                     options.learner, options.derived.among(self.columns[last])
                 )
-                learnt = learner(
-                    *real, None, self.weights, recipe, options.seed, groups=self.rows.groups
-                )
+                rest = self.weights, recipe, options.seed, n_threads
+                learnt = learner(*real, None, *rest, groups=self.rows.groups)
                 pool = dataclasses.replace(pool, complete=learnt.conditional)
                 recipe = dataclasses.replace(quick, copies=0, whole=True)
-            learnt = self._learner(j)(*table, None, weights, recipe, options.seed, groups=groups)
-            return dataclasses.replace(pool, conditional=learnt.conditional)
+            rest = weights, recipe, options.seed, n_threads
+            learnt = self._learner(j)(*table, None, *rest, groups=groups)
+            return dataclasses.replace(pool, conditional=learnt.conditional, n_rows=self._count(j))
         if not (self.boosted[j] and enough):
             return pool
         folds = folds_by_value(values, FOLDS, np.random.default_rng(options.seed), groups)
@@ -243,10 +249,10 @@ class GroupLearner(LazyGroup):
         nominal = derived.widths(self.widths) > 0
         examples = Examples(derived.widened(features), nominal, misses, weights, folds, start)
         settings = _settings(_NUMBER_TREES, len(rows)).with_effort(options.learner.effort)
-        trees = boost(examples, "regression", settings, options.seed)
+        trees = boost(examples, "regression", settings, options.seed, n_threads)
         return dataclasses.replace(pool, spread=spread, trees=trees.forest, derived=derived)
 
-    def _category(self, j: int, rows: Ints) -> LevelPool:
+    def _category(self, j: int, rows: Ints, n_threads: int) -> LevelPool:
         codes, d = self.cells[rows, j].astype(np.int64), len(self.widths)
         shares = np.bincount(codes, self.weights[rows], self.widths[j]).astype(np.float64) + 0.5
         shares, even = shares / shares.sum(), np.full(len(self.panels), 1 / len(self.panels))
@@ -265,7 +271,7 @@ class GroupLearner(LazyGroup):
                 recipe = voting_recipe(len(rows), np.log2(len(shares)), folds)
                 recipe = dataclasses.replace(recipe, copies=min(recipe.copies, 1) * self.masked)
                 cells = self.rows.cells
-            rest = None, self.weights, recipe, self.options.seed
+            rest = None, self.weights, recipe, self.options.seed, n_threads
             learnt = self._learner(j)(cells, self.widths, j, *rest, groups=self.rows.groups)
             rows = np.intersect1d(rows, learnt.held) if len(learnt.held) else rows
         rows = rows[jittered_sample(len(rows), max(_MOST_PROBABILITIES // len(shares), 100))]
@@ -276,7 +282,7 @@ class GroupLearner(LazyGroup):
         if learnt is not None and len(learnt.held):
             beside = held_out.beside(learnt.held, tree_opinion(learnt.forecast(), LEAST_LIFT))
             usual = max(float(observed.mean()) / 2, 0.01)
-            trees = TreeVoter(learnt.conditional, *beside.calibrated(), usual)
+            trees = TreeVoter(learnt.conditional, *beside.calibrated(), usual, self._count(j))
         pool = LevelPool(shares, *held_out.calibrated(), trees, sparse_count(d - 1))
         if trees is None or not self.options.distributions:
             return pool
@@ -299,4 +305,5 @@ class GroupLearner(LazyGroup):
 
 def lazy_pools(rows: Block, widths: Ints, options: PoolOptions) -> Pools:
     groups = Neighbours(rows, widths).groups()
-    return Pools(tuple(GroupLearner(rows, widths, columns, options) for columns in groups))
+    learners = tuple(GroupLearner(rows, widths, columns, options) for columns in groups)
+    return Pools(learners, len(rows.cells) if options.boosted.any() else 0)

@@ -52,6 +52,7 @@ class NumberPool:
     which also see the `derived` inputs.
     A row that has all other cells may go to a conditional of its own, `complete`. Trees that need
     not allow for missing inputs, and start from no pooled mean, follow sharp relations far better.
+    The conditionals learnt from `n_rows`, which is 0 if it is not known.
     """
 
     centre: float
@@ -61,6 +62,7 @@ class NumberPool:
     conditional: Conditional | None = None
     derived: DerivedInputs = DerivedInputs()
     complete: Conditional | None = None
+    n_rows: int = 0
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
         require_shape("a pool's weights", self.weights, n_panels)
@@ -113,6 +115,10 @@ class LevelPool:
     trees: TreeVoter | None = None
     sparse: int = 0
     blend: Blend | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.trees.n_rows if self.trees else 0
 
     def check(self, j: int, widths: Ints, n_panels: int) -> None:
         if len(self.shares) != widths[j] or (self.trees and self.trees.conditional.column != j):
@@ -191,9 +197,16 @@ class LazyGroup(ABC):
 @record("pools")
 @dataclass(frozen=True, eq=False)
 class Pools(Filler, Lazy):
-    """A pool for each cell. A wide table's cells are in several `groups`."""
+    """A pool for each cell. A wide table's cells are in several `groups`.
+
+    Any trees learn from `n_rows`, which is otherwise 0.
+    """
 
     groups: tuple[PoolGroup | LazyGroup, ...]
+    n_rows: int = 0
+
+    def facts(self) -> dict[str, Any]:
+        return {"rows_learnt_from": self.n_rows} if self.n_rows else {}
 
     def check(self, widths: Ints, n_classes: int) -> None:
         if sorted(j for group in self.groups for j in group.columns) != list(range(len(widths))):
@@ -205,7 +218,8 @@ class Pools(Filler, Lazy):
                 raise ValueError("A column has no pool.")
 
     def settled(self) -> Self:
-        return type(self)(tuple(g.with_pools(range(len(g.columns))) for g in self.groups))
+        groups = tuple(group.with_pools(range(len(group.columns))) for group in self.groups)
+        return type(self)(groups, self.n_rows)
 
     def of_cell(self, cell: int, width: int) -> "PooledColumn":
         """That cell's pool alone, for rows of `width` other cells."""
@@ -272,7 +286,8 @@ class PooledColumn(ClassScorer):
         return {name: weight for name, weight in sorted(found, key=lambda f: -f[1]) if weight}
 
     def facts(self) -> dict[str, Any]:
-        return {"blend": self.weights()}
+        seen = {"rows_learnt_from": self.pool.n_rows} if self.pool.n_rows else {}
+        return {"blend": self.weights()} | seen
 
     def _seen(self, cells: Floats) -> tuple[Floats, list[Floats]]:
         seen = np.insert(cells.take(self.inputs, axis=1), self.at, np.nan, axis=1)

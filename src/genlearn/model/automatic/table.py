@@ -139,7 +139,7 @@ class TableModel(Model):
         else:
             ends = self.survey.low[cell], self.survey.high[cell]
             moments = np.array([ends[0], pool.centre, pool.spread, ends[1]])
-            n, loss = min(self.survey.n_rows, tree_rows(d + 1, 1.0)), NumericLoss(squared=True)
+            n, loss = pool.n_rows or self.survey.n_rows, NumericLoss(squared=True)
             complete, unused = dataclasses.replace(column, complete=True), np.ones(d, bool)
             unused[column.inputs] = False
             parts = (Regression(complete, column, unused, d, n, moments, loss),)

@@ -54,7 +54,8 @@ class Histories(Part):
         self.heads.check(np.append(widths[self.head_cells], 0), 1)
 
     def facts(self) -> dict[str, Any]:
-        return {"generator": "chain"}
+        seen = {"rows_learnt_from": self.rows.n_rows} if self.rows.n_rows else {}
+        return {"generator": "chain"} | seen
 
     def head_sampler(self, given: Given, schema: Schema) -> Draw:
         """It draws rows of the table's cells, of which only `head_cells` are filled.

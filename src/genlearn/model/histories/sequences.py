@@ -14,12 +14,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from genlearn.conditional.base import Conditional, ConditionalLearner
+from genlearn.conditional.base import Conditional
 from genlearn.conditional.fitting import fit_conditional
+from genlearn.conditional.recipe import Advised
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, ratio, require_indices
+from genlearn.core.limits import tree_rows
 from genlearn.core.records import record
-from genlearn.core.threads import map_fits, serial_blas
+from genlearn.core.threads import map_fits, serial_blas, threads_each
 from genlearn.io.sources.base import Block
 from genlearn.model.histories.constraints import Trend, trend_of
 from genlearn.model.histories.context import Context, positions_in
@@ -39,7 +41,6 @@ from genlearn.table.meanings.codes import is_empty
 _MOST_STEPS, _PIECE = 256, 64
 _REDRAWS = 5
 _TRIAL_GROUPS, _TRIAL_LENGTH = 2000, 24
-_MOST_ROWS, _MOST_CELLS = 100_000, 15_000_000
 
 
 @record("sequence_step")
@@ -126,7 +127,7 @@ class Sequences:
 
     Rows are in the order of the cell `time`, which stays within `period`; with no time they are
     exchangeable. `levels[k]` has the steps that draw every 64**k-th row. `leading` is the category
-    by which a row finds the last one like it.
+    by which a row finds the last one like it. Trees learnt from `n_rows`, which may be 0.
     """
 
     layout: WideLayout
@@ -136,6 +137,7 @@ class Sequences:
     period: Floats
     leading: int | None
     levels: tuple[tuple[SequenceStep, ...], ...] = ()
+    n_rows: int = 0
 
     @cached_property
     def context(self) -> Context:
@@ -335,16 +337,16 @@ class SequenceFitter:
 
     seed: int = 0
     trees: bool = True
-    learner: ConditionalLearner = fit_conditional
+    learner: Advised = Advised(fit_conditional)
     n_threads: int | None = 1
     mask: Mask = dataclasses.field(default_factory=Mask)
 
     def _examples(
         self, model: Sequences, wide: Block, lengths: Ints, spacing: tuple[int, int | None]
     ) -> Block:
-        """A bounded sample of the rows that a level draws, with their features."""
+        """The rows that a level draws, with their features, as far as the budget holds them."""
         context, rng = model.context, np.random.default_rng(self.seed)
-        most = min(_MOST_ROWS, _MOST_CELLS // len(context.all_widths))
+        most = tree_rows(len(context.all_widths), self.learner.effort)
         share, numbers, parts = most * spacing[0] / len(wide.cells), [], []
         for at, rows, earlier in context.walk(wide.cells, lengths, *spacing, rng):
             # First rows are few, and some columns are learnt from them alone.
@@ -365,7 +367,9 @@ class SequenceFitter:
         tasks = tasks_of(layout, order, rows, context.all_widths)
         tasks = [task for task in tasks if task.cell not in model.constant]
         varying = [j for j in range(layout.size) if j not in model.constant]
-        effort = Effort(self.learner, self.trees, self.seed)
+        effort = Effort(
+            self.learner, self.trees, self.seed, threads_each(self.n_threads, len(tasks))
+        )
         masked = self.mask(rows._replace(groups=groups[rows.rows]), context.all_widths).cells
         fitter = TransitionFitter(
             context, rows, groups[rows.rows], varying, effort, masked, self.mask.min_count
@@ -418,9 +422,10 @@ class SequenceFitter:
         while lengths.max() > _MOST_STEPS * _PIECE**top:
             top += 1
         with serial_blas():
-            examples = (
-                self._examples(model, wide, lengths, _spacing(k, top)) for k in range(top + 1)
-            )
-            levels = tuple(self._level(model, order, rows, groups, trend) for rows in examples)
-            model = dataclasses.replace(model, levels=levels)
+            levels, seen = [], np.zeros(len(cells), bool)
+            for level in range(top + 1):
+                rows = self._examples(model, wide, lengths, _spacing(level, top))
+                levels.append(self._level(model, order, rows, groups, trend))
+                seen[rows.rows] = self.trees
+            model = dataclasses.replace(model, levels=tuple(levels), n_rows=int(seen.sum()))
             return _with_final_shares(model, wide._replace(cells=cells), lengths, limits, rng)

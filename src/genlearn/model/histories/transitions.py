@@ -343,6 +343,7 @@ class Effort(NamedTuple):
     learner: ConditionalLearner
     trees: bool
     seed: int
+    n_threads: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -392,11 +393,8 @@ class TransitionFitter:
         return list(dict.fromkeys([*kept, *self._nearest.among(task.column, others), *strongest]))
 
     def _fit(self, column: int, used: Bools, inputs: list[int]) -> Matched:
-        cells, widths, (learner, trees, seed) = (
-            self.masked,
-            self.context.all_widths,
-            self.effort,
-        )
+        cells, widths = self.masked, self.context.all_widths
+        learner, trees, seed, n_threads = self.effort
         at = np.flatnonzero(used)
         some = cells[at[jittered_sample(len(at), _SCREENED_ROWS)]][:, inputs]
         varied = np.fmax.reduce(some) > np.fmin.reduce(some)
@@ -409,9 +407,8 @@ class TransitionFitter:
         recipe = dataclasses.replace(recipe, trees=coarse if trees else None)
         weights = np.where(used, self._weights, 0.0)
         with progress.shown_by(None):
-            learnt = learner(
-                cells, widths, column, chosen, weights, recipe, seed + column, groups=self.groups
-            )
+            options = recipe, seed + column, n_threads
+            learnt = learner(cells, widths, column, chosen, weights, *options, groups=self.groups)
         conditional, rng = learnt.conditional, np.random.default_rng([seed, column])
         if not isinstance(conditional.bins, NumberBins) or conditional.bins.points.all():
             return Matched(conditional)

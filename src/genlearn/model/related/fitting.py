@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from genlearn.core import progress
-from genlearn.core.arrays import Floats, Ints, jittered_sample
+from genlearn.core.arrays import Floats, Ints
 from genlearn.core.levels import positions
 from genlearn.core.messages import held_warnings, show, suggest, warn
 from genlearn.io.sources.base import Block, Blocks, Mapped, Surveyor, part_of, uniform
@@ -60,8 +60,6 @@ from genlearn.table.schema import Column, Reading, Schema, infer_schema
 # A child sees so many inherited cells beyond those that it is linked to, and none of more levels.
 _MOST_INPUTS, _MOST_LEVELS = 12, 60
 _MOST_WANTED = 2
-# A child is learnt from whole groups of about so many rows, but from so many groups if it has them.
-_LEARNT_ROWS, _LEAST_GROUPS = 20_000, 500
 _FEWEST_AGREEING, _AGREEMENT = 8, 0.99
 
 
@@ -257,8 +255,7 @@ class RelatedFitter:
         d = rows.inherited.shape[1]
         inputs = {j for rule in crossing.rules for j in rule.cells if j < d}
         if table.main is not None:
-            some = jittered_sample(len(rows.cells), _LEARNT_ROWS)
-            block = _block(np.hstack([rows.inherited[some], rows.cells[some]]))
+            block = _block(np.hstack([rows.inherited, rows.cells]))
             association = Neighbours(block, rows.widths).association
             above = len(self.real[table.main.key.parent].widths)
             strength = association[:d, d:].max(axis=1)
@@ -276,16 +273,14 @@ class RelatedFitter:
         self, table: DrawnTable, cells: Floats, widths: Ints, mask: Mask, **options: Any
     ) -> Sequences:
         learner, groups = self.learner, self._groups(table)
-        share = max(_LEARNT_ROWS / len(groups), _LEAST_GROUPS / len(np.unique(groups)))
-        used = uniform(groups, learner.seed) < share
-        people = self.plan.people(table.name)[used][np.unique(groups[used], return_index=True)[1]]
+        people = self.plan.people(table.name)[np.unique(groups, return_index=True)[1]]
         by_person = _PersonMask(
             self.min_count, mask.by_group, mask.days, calendars=mask.calendars, people=people
         )
         fit = SequenceFitter(
-            learner.seed, bool(learner.trees), learner.learner, self.n_threads, by_person
+            learner.seed, bool(learner.trees), learner.advised, self.n_threads, by_person
         )
-        return fit(cells[used], widths, groups[used], **options)
+        return fit(cells, widths, groups, **options)
 
     def _choosing(self, table: DrawnTable, mask: Mask) -> Sequences | None:
         rows, inputs = self.real[table.name], main_inputs(table, self.real)
@@ -419,4 +414,5 @@ def fit_related(
     _require_stated_columns(frames, personal)
     stated = [str(name) for name in personal] if isinstance(personal, dict | list | tuple) else []
     plan = plan_of(frames, checked_keys(frames, keys), keep, stated)
+    learner = dataclasses.replace(learner, min_count=min_count)
     return RelatedFitter(plan, learner, personal, min_count, n_threads)()

@@ -16,6 +16,7 @@ from genlearn.model.model import Model, Training
 from genlearn.model.related.aggregates import FUNCTIONS, Aggregate
 from genlearn.model.related.choices import class_widths
 from genlearn.model.related.frames import EMPTY
+from genlearn.model.synthesis.synthesizer import Synthesizer
 from genlearn.rules.links import Links
 from genlearn.table.keys import ForeignKey, Keys
 from genlearn.table.schema import Schema
@@ -108,6 +109,12 @@ class DrawnTable:
     @property
     def schema(self) -> Schema:
         return self.model.schema
+
+    @property
+    def rows_learnt_from(self) -> int:
+        """By its trees, if it has any."""
+        fitted = self.rows or self.choosing or self.model.find(Synthesizer)
+        return fitted.n_rows if fitted else 0
 
     @property
     def early(self) -> tuple[Reference, ...]:

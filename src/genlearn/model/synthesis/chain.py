@@ -16,7 +16,7 @@ from genlearn.conditional.recipe import ConditionalRecipe, mean_folds
 from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints, require_indices
 from genlearn.core.records import record
-from genlearn.core.threads import map_fits
+from genlearn.core.threads import map_fits, threads_each
 from genlearn.io.sources.base import Block
 from genlearn.model.automatic.neighbours import Neighbours
 from genlearn.model.synthesis.margins import Margin, margin_of
@@ -459,6 +459,7 @@ def fit_chain(
     wide, order = rows.cells, cell_order(layout.links, widths[: layout.width])
     tasks = tasks_of(layout, order, rows, widths)
     all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
+    threads = threads_each(n_threads, len(tasks))
 
     def fit(task: Task) -> tuple[Conditional, float]:
         j, inputs = task.column, np.array(task.inputs, dtype=np.int64)
@@ -466,7 +467,9 @@ def fit_chain(
         recipe = recipe_for(wide[:, j], int(widths[j]), task is tasks[-1], widest)
         weights = all_weights * ~np.isnan(task.of(wide))
         with progress.shown_by(None):
-            learnt = learner(wide, widths, j, inputs, weights, recipe, seed + j, groups=rows.groups)
+            learnt = learner(
+                wide, widths, j, inputs, weights, recipe, seed + j, threads, groups=rows.groups
+            )
         bins = learnt.conditional.bins
         each = learnt.log_prob() + ~bins.points[bins.locate(wide[learnt.held, j])] * np.log(
             units[j]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genlearn.conditional.base import ConditionalLearner
 from genlearn.conditional.boosting import FOLDS
 from genlearn.conditional.derived import DerivingLearner
+from genlearn.conditional.recipe import Advised
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints, point_masses
 from genlearn.core.folds import folds_of
@@ -154,7 +154,7 @@ class SynthesizerFitter:
     """
 
     model: Model
-    learner: ConditionalLearner
+    learner: Advised
     trees: bool | str
     seed: int
     n_threads: int | None
