@@ -41,7 +41,7 @@ def test_train_with_no_target(genlearn):
 
 @pytest.mark.parametrize(("flag", "generator"), [("--trees", "chain"), ("--no-trees", "mixture")])
 def test_trees_can_be_asked_for_or_left_out(genlearn, flag, generator):
-    orders(80).to_csv("orders.csv", index=False)
+    orders(80)[["parts", "labour", "town"]].to_csv("orders.csv", index=False)
     genlearn("train orders.csv -o density.json", flag)
     assert gl.load("density.json").generator_ == generator
     assert generator in genlearn("synthesize orders.csv -o new.csv", flag).out

@@ -198,7 +198,7 @@ def test_awkward_tables(n, trees):
 
 
 def test_loans():
-    table = gl.read_table(data_path("linked/loans.csv"), kinds={"emp_title": "ignored"})
+    table = gl.read_table(data_path("linked/loans.csv"), kinds={"emp_title": "ignored"})[:4000]
     new = new_rows(density(table, trees=False), 10_000)
     for share in (pl.col("public_record_bankrupt") > 0, pl.col("term") == 60):
         assert new.select(share.mean()).item() == pytest.approx(

@@ -15,6 +15,12 @@ import genlearn as gl
 from tests.support import gaussian_classes, mixed_table
 
 
+def quickened(estimator):
+    """The contract does not depend on how many trees or starts a fit has."""
+    known, least = estimator.get_params(), {"effort": 0.1, "n_init": 1}
+    return estimator.set_params(**{name: value for name, value in least.items() if name in known})
+
+
 def discovered():
     """Every public estimator. The GAN's checks run with its other tests, which need PyTorch.
 
@@ -22,7 +28,8 @@ def discovered():
     """
     names = [name for name in gl.__all__ if name not in ("TabularGAN", "RelatedDensity")]
     found = (getattr(gl, name) for name in names)
-    return [kind() for kind in found if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
+    kinds = (kind for kind in found if isinstance(kind, type) and issubclass(kind, BaseEstimator))
+    return [quickened(kind()) for kind in kinds]
 
 
 def expected_failures(estimator):

@@ -136,12 +136,13 @@ def test_a_trend_that_has_ended_does_not_go_on_and_intervals_widen(way):
     assert (np.diff(np.diff(model.predict_interval(beyond))[:, 0]) > 0).all()
 
 
-@pytest.mark.parametrize("unit", [2.0**-130, 2.0**-580, 2.0**400])
-def test_no_answer_depends_on_the_unit_of_an_input(unit):
+def test_no_answer_depends_on_the_unit_of_an_input():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(400, 2))
-    y, units = x[:, 0] * x[:, 1] + 0.1 * rng.normal(size=400), [unit, 1]
+    y = x[:, 0] * x[:, 1] + 0.1 * rng.normal(size=400)
     x[::9, 0] = 0
     model = fit(x, y)
     assert model.score(x, y) > 0.6
-    assert_allclose(fit(x * units, y).predict(x * units), model.predict(x), atol=1e-6)
+    for unit in 2.0**-130, 2.0**-580, 2.0**400:
+        scaled = x * [unit, 1]
+        assert_allclose(fit(scaled, y).predict(scaled), model.predict(x), atol=1e-6)

@@ -91,5 +91,6 @@ def test_a_classical_model_keeps_rare_levels_but_draws_none(kind, visits, tmp_pa
     text = (tmp_path / "model.json").read_text()
     assert {x for x in planted.secret_texts(table) if x in text} == set(planted.RARE_LEVELS)
     new = gl.load(tmp_path / "model.json").sample(2000, rng=0)[0]
-    assert [x for x in planted.secret_texts(table) if x in new.write_csv()] == []
+    written = new.write_csv()
+    assert [x for x in planted.secret_texts(table) if x in written] == []
     assert new["contact"].str.contains("@").all()
