@@ -58,9 +58,11 @@ class LatentClasses:
 
     def observe(self, columns: Columns, noisy: Noisy) -> None:
         """Repeated counts of a table pool by their precisions."""
-        shares = (
-            (noisy.counts / self.n_rows).astype(np.float32).reshape(-1, self.widths[columns[-1]])
-        )
+        counts = noisy.counts.reshape(self.widths[[*columns]])
+        # With the widest column last, most of the work is a product of matrices.
+        order = np.argsort(counts.shape, kind="stable")
+        columns, counts = tuple(columns[at] for at in order), counts.transpose(order)
+        shares = (counts / self.n_rows).astype(np.float32, "C").reshape(-1, counts.shape[-1])
         table = self._tables.setdefault(columns, _Table(self._cells(columns), shares, 0.0))
         table.precision += (precision := float(self.n_rows / noisy.sigma) ** 2)
         table.shares = table.shares + precision / table.precision * (shares - table.shares)
