@@ -11,8 +11,15 @@ from genlearn.distributions.families.special import LOG_2PI, special, stirling
 
 # Nearer to the lognormal, Wilson and Hilferty's cube root is more exact than the gamma's own cdf.
 _NEARLY_NORMAL = 1e-4
+# This step, relative to the shapes' own scale, balances the errors of a five-point rule.
+_SHAPE_STEP = 1e-2
 # Of (exp(u) - 1 - u) / u**2, highest power first.
 _SERIES = 1 / np.cumprod(np.arange(2.0, 13))[::-1]
+
+
+def _off_zero(shape: Floats) -> Floats:
+    """The shape, which at 0 has the same results to every digit and no division by 0."""
+    return np.where(abs(shape) < 1e-30, 1e-30, shape)
 
 
 def _remainder(u: Floats, order: int = 0) -> Floats:
@@ -46,8 +53,7 @@ class GeneralizedGamma(Univariate):
 
     @property
     def _q(self) -> Floats:
-        """The shape, which at 0 has the same results to every digit and no division by 0."""
-        return np.where(abs(self.shape) < 1e-30, 1e-30, self.shape)
+        return _off_zero(self.shape)
 
     @np.errstate(all="ignore")
     def _log_moment(self, order: int) -> Floats:
@@ -73,9 +79,13 @@ class GeneralizedGamma(Univariate):
         w, peak = self._standardized(x), -LOG_2PI / 2 - stirling(self._q**-2)
         return peak - np.log(self.sigma * x) - w * w * _remainder(self._q * w)
 
-    def _tail(self, x: Floats, side: int) -> Floats:
-        """The probability below `x` for the side 1, and above it for -1."""
-        q, w = np.broadcast_arrays(side * self._q, side * self._standardized(x))
+    def _tail(self, x: Floats, side: int, shift: Floats | None = None) -> Floats:
+        """The probability below `x` for the side 1, and above it for -1.
+
+        With a `shift`, it is that of a shape so much greater.
+        """
+        shape = self._q if shift is None else _off_zero(self.shape + shift)
+        q, w = np.broadcast_arrays(side * shape, side * self._standardized(x))
         out = np.asarray(special.ndtr(3 * np.expm1(q * w / 3) / q + q / 3))
         for sign, function in ((1, special.gammainc), (-1, special.gammaincc)):
             cells = sign * q > _NEARLY_NORMAL
@@ -125,4 +135,25 @@ class GeneralizedGamma(Univariate):
             [-growth / sigma**2],
             [-mixed / sigma, -w * mixed],
             [by_shape / sigma, by_shape * w, -(4 * second + 6 * first) / q**2 - w**4 * bend],
+        ]
+
+    def _survival_derivatives(self, x: Floats) -> Derivatives:
+        """Those by the shape have no closed form, and are central differences of order four."""
+        q, sigma, w = self._q, self.sigma, self._standardized(x)
+        # The shape acts through exp(q w), unless that is too small to matter.
+        step = _SHAPE_STEP * np.maximum(1 / np.maximum(abs(w), 1), abs(q) * (q * w < 0))
+        far_down, down, centre, up, far_up = (
+            np.log(self._tail(x, -1, steps * step)) for steps in range(-2, 3)
+        )
+        by_shape = (8 * (up - down) - (far_up - far_down)) / (12 * step)
+        curvature = (16 * (up + down) - (far_up + far_down) - 30 * centre) / (12 * step**2)
+        hazard, density = sigma * x * np.exp(self._log_prob(x) - centre), self._derivatives(x)[0]
+        # Where there is no hazard, the density's derivatives may have overflowed.
+        hazard_by_shape = np.where(hazard > 0, hazard * (density[2] - by_shape), 0.0)
+        bend = np.where(hazard > 0, hazard * (hazard - sigma * density[0]), 0.0)
+        mixed = hazard + w * bend
+        return [hazard / sigma, w * hazard, by_shape], [
+            [-bend / sigma**2],
+            [-mixed / sigma, -w * mixed],
+            [hazard_by_shape / sigma, w * hazard_by_shape, curvature],
         ]

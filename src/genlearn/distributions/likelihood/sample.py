@@ -151,7 +151,8 @@ class Sample:
         if self.upper is not None:
             # Complex numbers sort as pairs do.
             keys = np.stack(np.broadcast_arrays(self.x, self.upper), axis=-1).view(complex)[..., 0]
-        values, m = np.unique(keys), self.width
+        # Asking for counts makes NumPy sort, which for complex numbers is far quicker than hashing.
+        values, m = np.unique(keys, return_counts=True)[0], self.width
         if len(values) >= len(self.x):
             return self
         cells = np.searchsorted(values, keys) * m + np.arange(m)
