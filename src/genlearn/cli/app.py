@@ -19,7 +19,7 @@ from genlearn.cli.options import FileOptions
 from genlearn.cli.session import session
 from genlearn.io.databases.addresses import without_passwords
 
-_IMPORTED_OBJECTS = 300_000
+_IMPORTED_OBJECTS = 600_000
 
 
 class _Command(TyperCommand):
@@ -102,7 +102,7 @@ def application(asked: str | None = None) -> typer.Typer:
 
 
 def _spare_the_collector() -> None:
-    """For a process that is ours: imports make over 100,000 objects, and hardly any garbage.
+    """For a process that is ours: imports make up to 400,000 objects, and hardly any garbage.
 
     Searching them again and again, and once more at the exit, would slow a short command.
     A long one collects as usual from its first collection on.

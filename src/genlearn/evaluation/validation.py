@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import GroupKFold
 
 from genlearn.core import progress
 from genlearn.core.arrays import Floats, Ints
@@ -161,6 +160,9 @@ def split_by(
     if not is_splitter(folds):
         if (count := len(np.unique(groups))) < 2:
             raise ValueError("All rows are of one group, so none can be held out.")
+        # This brings all of scikit-learn's metrics, which would slow every command that trains.
+        from sklearn.model_selection import GroupKFold
+
         folds = GroupKFold(min(folds, count))
     found = []
     for training, held in folds.split(table.native, truth.strata, groups):
