@@ -249,8 +249,8 @@ class GenerativeClassifier(ClassifierMixin, DensityEstimator):
         classes : bool
             Whether to add those two classes, as the columns "chosen" and "runner_up".
         rng : int or numpy.random.Generator
-            Shares are Shapley values. For more than ten columns they are sampled, unless they
-            simply add up, as those of naive Bayes between two classes do.
+            Shares are Shapley values. For more than ten columns they are sampled. Between two
+            classes, those of naive Bayes never are, nor those of LDA or QDA with up to ten numbers.
         """
         if loss := decisions.class_loss(self._fitted) if toward is None else None:
             X, loss = self._priced(X, loss)

@@ -66,10 +66,17 @@ def test_shares_and_prior_add_up_to_the_log_odds(kind, missing):
     assert (abs(unseen) < 1e-12).all() == (missing == "ignore")
 
 
-def test_the_shortcut_for_naive_bayes_equals_the_general_way(monkeypatch):
-    model = gl.NaiveBayes(missing="evidence", families={"insured": "bernoulli"}).fit(X, y)
-    quick = model.explain(X)
-    monkeypatch.setattr(explanations, "_is_additive", lambda _: False)
+@pytest.mark.parametrize(
+    "model",
+    [
+        gl.NaiveBayes(missing="evidence", families={"insured": "bernoulli"}),
+        gl.GaussianDiscriminant(missing="evidence"),
+        gl.GaussianDiscriminant(shared=False),
+    ],
+)
+def test_shares_by_factor_equal_those_of_all_subsets(monkeypatch, model):
+    quick = model.fit(X, y).explain(X)
+    monkeypatch.setattr(explanations, "_adds_by_factor", lambda _: False)
     assert_allclose(model.explain(X), quick, atol=1e-10)
 
 
@@ -99,7 +106,7 @@ def test_the_chosen_class_is_the_one_that_the_loss_picks():
 
 @pytest.mark.parametrize("additive", [True, False])
 def test_a_cell_that_rules_the_runner_up_out_has_an_infinite_share(monkeypatch, additive):
-    monkeypatch.setattr(explanations, "_is_additive", lambda _: additive)
+    monkeypatch.setattr(explanations, "_adds_by_factor", lambda _: additive)
     table = {"prior": ["a", "a", "a", "b"], "size": [1.0, 2.0, 1.5, 4.0]}
     shares = gl.NaiveBayes(smoothing=0).fit(table, [0, 0, 1, 1]).explain(table)
     assert shares.columns == ["prior", "size", "prior_"]

@@ -8,9 +8,11 @@ from genlearn.core.arrays import Floats, Ints
 from genlearn.core.kernels.compiling import read_only
 from genlearn.core.levels import positions
 from genlearn.core.loss import Loss
+from genlearn.core.membership import everywhere
 from genlearn.core.messages import show, suggest
 from genlearn.core.options import option_name, seed_of
 from genlearn.io.sources.base import block_rows
+from genlearn.mixture.factors import CellFactor, take_columns
 from genlearn.mixture.joint import log_total
 from genlearn.model.density import Mixture
 from genlearn.model.model import Model
@@ -77,21 +79,39 @@ class Contest(NamedTuple):
         return np.asarray(priors[self.chosen] - priors[self.runner_up])
 
 
-def _is_additive(model: Model) -> bool:
+def _adds_by_factor(model: Model) -> bool:
+    """Whether the log-odds of two classes are a sum over factors, each of which can be exact."""
     if not model.has(Mixture) or model.scorer is not model.mixture:
         return False
     joint = model.mixture.joint
-    return joint.k == len(joint.priors) and all(factor.independent for factor in joint.factors)
+    small = (factor.independent or len(factor.columns) <= MOST_EXACT for factor in joint.factors)
+    return joint.k == len(joint.priors) and all(small)
 
 
-def _additive_shares(contest: Contest, cells: Floats) -> Floats:
+def _factor_game(contest: Contest, factor: CellFactor) -> Game:
+    """Of the factor's own columns."""
+
+    def odds(x: Floats, rows: Ints) -> Floats:
+        scores = np.zeros((factor.k, len(x)))
+        factor.add_log_prob(x, everywhere(len(x), factor.k), scores)
+        return contest.odds(scores, rows)
+
+    return Game(odds)
+
+
+def _shares_by_factor(contest: Contest, cells: Floats) -> Floats:
     model, joint = contest.model, contest.model.mixture.joint
     latent, shares = model.mixture.latent(joint.supported(cells)), np.zeros(cells.shape)
     for classes, sign in ((contest.chosen, 1), (contest.runner_up, -1)):
         for c in np.unique(classes).tolist():
             for factor in joint.cell_factors:
-                where = np.ix_(classes == c, factor.columns)
-                shares[where] += sign * factor.cell_log_prob(c, latent[where])
+                if factor.independent:
+                    where = np.ix_(classes == c, factor.columns)
+                    shares[where] += sign * factor.cell_log_prob(c, latent[where])
+    for factor in joint.cell_factors:
+        if not factor.independent:
+            shapley, game = Shapley(len(factor.columns)), _factor_game(contest, factor)
+            shares[:, factor.columns] = shapley(game, take_columns(latent, factor.columns))
     # A flag speaks for its column.
     return np.asarray(shares.reshape(len(cells), -1, len(model.schema.columns)).sum(axis=1))
 
@@ -134,10 +154,14 @@ def explain(rows: Rows, loss: Loss | None, toward: Any = None, rng: Any = 0) -> 
     if len(model.classes) < 2:
         raise ValueError("An explanation sets two classes against each other; the model has fewer.")
     g, generator = class_toward(model, toward), np.random.default_rng(seed_of(rng, "rng"))
-    additive = _is_additive(model) and (g is None or len(model.classes) == 2)
+    additive = _adds_by_factor(model) and (g is None or len(model.classes) == 2)
     pairs = max(_LEAST_PAIRS, 2**MOST_EXACT // (2 * d))
     shapley = Shapley.of(d, MOST_EXACT, pairs, generator)
-    size = block_rows(len(model.schema.widths) + model.size) if additive else shapley.block_rows
+    size = shapley.block_rows
+    if additive:
+        joined = (factor for factor in model.mixture.joint.factors if not factor.independent)
+        sizes = (Shapley(len(factor.columns)).block_rows for factor in joined)
+        size = min(sizes, default=block_rows(len(model.schema.widths) + model.size))
     found = Explanation(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty((n, d)))
 
     def visit(cells: Floats, at: slice) -> None:
@@ -145,7 +169,7 @@ def explain(rows: Rows, loss: Loss | None, toward: Any = None, rng: Any = 0) -> 
         found.chosen[at], found.runner_up[at] = contest.chosen, contest.runner_up
         found.prior[at] = contest.blind() + contest.head_start()
         found.shares[at] = (
-            _additive_shares(contest, cells) if additive else shapley(contest.game, cells)
+            _shares_by_factor(contest, cells) if additive else shapley(contest.game, cells)
         )
 
     rows.each_slow_block("Explaining rows", visit, size)
