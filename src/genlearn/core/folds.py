@@ -57,10 +57,8 @@ def group_folds(strata: Ints, members: Ints, n_folds: int, rng: np.random.Genera
     """Folds of whole groups, each of which counts in the rarest stratum that it has a row of."""
     counts = np.bincount(strata + 1).astype(np.float64)
     counts[0] = np.inf
-    order, of_group = (
-        np.argsort(-counts[strata + 1], kind="stable"),
-        np.zeros(members.max() + 1, int),
-    )
+    order = np.argsort(-counts[strata + 1], kind="stable")
+    of_group = np.zeros(members.max() + 1, int)
     of_group[members[order]] = strata[order]
     folds = np.where(strata >= 0, stratified_folds(of_group, n_folds, rng)[members], -1)
     # A stratum that lies wholly in one fold would leave that fold nothing to learn it from.

@@ -177,7 +177,7 @@ class NormalDensities:
         elif has_missing:
             add_marginal_terms(*where, *self._in_lanes, out)
 
-    def holes(self, x: Floats, shares: Shares, offsets: Ints) -> MissingMoments:
+    def expect_missing(self, x: Floats, shares: Shares, offsets: Ints) -> MissingMoments:
         """The conditional moments of the missing cells of `x`; `offsets` is `missing_offsets`."""
         d, (membership, weights) = self.mean.shape[1], shares
         fills = np.empty((offsets[-1], len(weights) + LANES))

@@ -196,10 +196,8 @@ def _far_hazard(member: Member, x: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def hazard(member: Member, x: Floats) -> Floats:
-    log_density, left = (
-        member.log_prob(x),
-        member.log_survival(x - 1 if member.support.whole else x),
-    )
+    log_density = member.log_prob(x)
+    left = member.log_survival(x - 1 if member.support.whole else x)
     rate = np.exp(log_density - left)
     lost = np.isneginf(left) & (log_density < _LEAST_LOG) & np.isfinite(log_density)
     if lost.any():

@@ -369,10 +369,8 @@ def _confusion(predictions: Predictions) -> Axes:
 
 
 def _reliability(predictions: Predictions) -> Axes:
-    (claimed, observed, weight), classes = (
-        predictions.quality.reliability,
-        predictions.model.classes,
-    )
+    claimed, observed, weight = predictions.quality.reliability
+    classes = predictions.model.classes
     _, (axes,) = panels(size=(_WIDTH, 3.4))
     draw_reliability(axes, claimed, observed, predictions.reliability_limits(), weight)
     subject = short(classes[1]) if len(classes) == 2 else "the likeliest class"

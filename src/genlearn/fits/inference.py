@@ -282,10 +282,8 @@ class ColumnFit(Fit):
             if target.parameter == self.free[-1]:
                 limits[:, j] = variance * df / scipy.special.chdtri(df, asked.tails)
             elif target.share is not None and target.location is not None:
-                (slope,), (mean,) = (
-                    self._gradients([target.location]),
-                    target.location(top.point[None]),
-                )
+                (slope,) = self._gradients([target.location])
+                (mean,) = target.location(top.point[None])
                 error = np.sqrt(slope @ top.covariance() @ slope * self.n / df)
                 found = normal_quantile_limits(
                     mean, error, variance**0.5, df, target.share, asked.tails

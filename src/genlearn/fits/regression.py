@@ -267,10 +267,8 @@ class RegressionFit(ColumnFit):
         # A shape that is barely known bends the profiles of all else.
         if not self._is_slow or (np.diagonal(top.covariance())[constants] > 1 / MANY).any():
             return np.zeros(len(targets), dtype=bool)
-        pulls, scores = (
-            self._gradients([t.linked for t in targets]) @ top.covariance(),
-            top.row_scores(),
-        )
+        pulls = self._gradients([t.linked for t in targets]) @ top.covariance()
+        scores = top.row_scores()
         sums = np.zeros((2, len(targets)))
         size = max(2**16 // len(targets), 64)
         for start in range(0, len(weights), size):
@@ -386,10 +384,8 @@ def _by_parameter(
         names = [name for name in free if key in (name, stem(name))]
         if key is not None and not names:
             raise ValueError(f"{family.name} has no parameter {show(key)}. {suggest(key, free)}")
-        columns, text = (
-            [c.within(observations.counted) for c in given],
-            observations.formulas.get(key),
-        )
+        columns = [c.within(observations.counted) for c in given]
+        text = observations.formulas.get(key)
         formula = None if text is None else Formula.parse(text, [c.name for c in columns])
         for name in names or usual_parameters(family, fixed):
             earlier, other = found.get(name, ([], None))

@@ -49,10 +49,8 @@ def _fall(fit: "RegressionFit", zeros: tuple[int, ...]) -> float:
     constraints = fit._matrix[list(zeros)]
     if not fit._robust and fit._residual_df is None:
         return fit._top.log_likelihood - fit._region.restricted(constraints)[1]
-    estimates, covariance = (
-        fit._estimates[list(zeros)],
-        fit.parameter_covariance[np.ix_(zeros, zeros)],
-    )
+    estimates = fit._estimates[list(zeros)]
+    covariance = fit.parameter_covariance[np.ix_(zeros, zeros)]
     units = np.sqrt(np.diagonal(covariance))
     correlation = covariance / np.outer(units, units)
     if not np.isfinite(correlation).all() or np.linalg.eigvalsh(correlation)[0] < 1e-12:

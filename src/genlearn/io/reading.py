@@ -170,10 +170,8 @@ def _with_points(formula: str, marks: dict[str, Any]) -> str:
     def plain(found: re.Match[str]) -> str:
         if not found["number"]:
             return found[0]
-        text, notation = (
-            pl.Series([found[0]]),
-            Notation(marks.get("decimal", "."), marks.get("thousands")),
-        )
+        text = pl.Series([found[0]])
+        notation = Notation(marks.get("decimal", "."), marks.get("thousands"))
         if shows_decimal(text, ","):
             notation = Notation(",", ".")
         return found[0] if notation.floats(text)[0] is None else str(notation.plain(text)[0])

@@ -55,7 +55,7 @@ class ViewedRows:
         self.all_rows, self.widths, self.n_classes = rows, widths, n_classes
         self.rows = rows if rows.labels.min() >= 0 else part_of(rows, rows.labels >= 0)
         self.labels = rows.labels[rows.labels >= 0]
-        self.weights = np.ones(len(self.labels)) if self.rows.weights is None else self.rows.weights
+        self.weights = self.rows.row_weights
         self.numbers, self.categories = np.flatnonzero(widths == 0), np.flatnonzero(widths)
         self.has_missing = bool(np.isnan(self.rows.cells[:, self.numbers]).any())
 

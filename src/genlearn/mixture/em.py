@@ -1,7 +1,8 @@
 """The EM algorithm over a source of rows, accelerated where many cells are missing.
 
-It starts from a sample's estimate, and takes Anderson's mix of the last steps for the next. No
-row's class is in doubt, so the rows need no scoring until the end.
+Where each class is one component, `accelerated_em` starts from a sample's estimate, and takes
+Anderson's mix of the last steps for the next. No row's class is in doubt, so the rows need no
+scoring until the end.
 """
 
 import dataclasses
@@ -17,7 +18,7 @@ import numpy as np
 from genlearn.core import limits, progress
 from genlearn.core.arrays import Bools, Floats, Ints, ratio
 from genlearn.core.membership import Membership, Shares, by_label, everywhere
-from genlearn.io.sources.base import Block, Source, class_sizes, part_of, pick_at_most
+from genlearn.io.sources.base import Block, Source, part_of, pick_at_most
 from genlearn.mixture.factors import take_columns
 from genlearn.mixture.factors.base import Learner
 from genlearn.mixture.factors.statistics import Scatter, Summary
@@ -113,10 +114,8 @@ _Result = TypeVar("_Result")
 def posterior_weights(joint: Joint, block: Block) -> Floats:
     """(k, n): each row's weight, split among the components that its label allows."""
     membership, weights = membership_of(block, joint.bounds)
-    shares, split = (
-        joint.assign(block.cells, membership, weights)[0],
-        np.zeros((joint.k, len(weights))),
-    )
+    shares = joint.assign(block.cells, membership, weights)[0]
+    split = np.zeros((joint.k, len(weights)))
     for c, slot, stretch in membership.pairs():
         split[c, membership.rows[stretch]] = shares.weights[slot, stretch]
     return split
@@ -295,7 +294,7 @@ def _mixed(steps: list[tuple[Any, Any]]) -> Any:
 
 
 def accelerated_em(source: Source, plan: Plan, first: Summary) -> Run:
-    sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
+    sizes = source.class_sizes()
     total = min(int(_SAMPLE_SHARE * source.n_rows), _MOST_SAMPLED)
     pick = pick_at_most(sizes, total, 10 * len(source.schema.widths) + 500, seed=0)
     joint = source.on_sample(functools.partial(_on_sample, plan), pick)

@@ -120,7 +120,7 @@ class Joint:
     ) -> tuple[Shares, Floats]:
         """The E step: split each row's weight among the components that it may belong to.
 
-        Also returns log p(observed cells, label). It and `weights` follow `reach.rows`.
+        Also returns log p(observed cells, label). It and `weights` follow `membership.rows`.
         """
         scores = self.log_prob(cells, membership)
         tops, totals = np.empty((2, len(weights)))

@@ -213,11 +213,11 @@ def _off_boundary(lines: Lines) -> Lines:
 
 
 class Mixing(Group):
-    """The priors, or the components' weights: component `c` has the share `own[c]` of them."""
+    """The priors, or the components' weights: component `c` has the share number `share_of[c]`."""
 
-    def __init__(self, lines: Lines, per_component: Ints) -> None:
-        self.lines, self.own = _off_boundary(lines), per_component
-        self.columns, self.k = np.arange(0), len(per_component)
+    def __init__(self, lines: Lines, share_of: Ints) -> None:
+        self.lines, self.share_of = _off_boundary(lines), share_of
+        self.columns, self.k = np.arange(0), len(share_of)
 
     @classmethod
     def priors(cls, joint: Joint) -> Self:
@@ -229,13 +229,13 @@ class Mixing(Group):
         return cls(Lines.of(components, -1, "weight", joint.weights, 1 + joint.owners), components)
 
     def places(self, c: int) -> Ints:
-        return self.own[c : c + 1]
+        return self.share_of[c : c + 1]
 
     def errors(self, count: Floats) -> Floats:
         return _share_errors(self.lines.estimate, count.sum())
 
     def scores(self, x: Floats, c: int) -> Floats:
-        return np.full((len(x), 1), ratio(1.0, self.lines.estimate[self.own[c]]))
+        return np.full((len(x), 1), ratio(1.0, self.lines.estimate[self.share_of[c]]))
 
     def information(self, x: Floats, weights: Floats, c: int) -> Floats:
         return np.diag(weights @ self.scores(x, c) ** 2)
@@ -288,19 +288,17 @@ class Draws(Group):
 
     def _parts(self, x: Floats, c: int) -> tuple[Floats, Floats, Floats]:
         counts, seen = np.nan_to_num(x), ~np.isnan(x)
-        membership = ratio(seen, (seen @ self.shares[c])[:, None])
-        return ratio(counts, self.shares[c]), counts.sum(axis=1), membership
+        rescaled = ratio(seen, (seen @ self.shares[c])[:, None])
+        return ratio(counts, self.shares[c]), counts.sum(axis=1), rescaled
 
     def scores(self, x: Floats, c: int) -> Floats:
-        places, totals, membership = self._parts(x, c)
-        return places - totals[:, None] * membership
+        ratios, totals, rescaled = self._parts(x, c)
+        return ratios - totals[:, None] * rescaled
 
     def information(self, x: Floats, weights: Floats, c: int) -> Floats:
-        places, totals, membership = self._parts(x, c)
-        return (
-            np.diag(ratio(weights @ places, self.shares[c]))
-            - (weights * totals * membership.T) @ membership
-        )
+        ratios, totals, rescaled = self._parts(x, c)
+        diagonal = np.diag(ratio(weights @ ratios, self.shares[c]))
+        return diagonal - (weights * totals * rescaled.T) @ rescaled
 
 
 class Family(Group):
@@ -585,12 +583,10 @@ def _marked(lines: Lines, places: Ints) -> Bools:
 
 
 def _mean_information(factor: Gaussian, block: Block) -> Floats:
-    x, (membership, weights) = (
-        take_columns(block.cells, factor.columns),
-        membership_of(block, _one(factor)),
-    )
+    x = take_columns(block.cells, factor.columns)
+    membership, weights = membership_of(block, _one(factor))
     shares = Shares(membership, weights[None])
-    unknown = factor.holes(x, shares, missing_offsets(x, membership)).spread
+    unknown = factor.expect_missing(x, shares, missing_offsets(x, membership)).spread
     precision = factor.precision
     return np.asarray(shares.mass()[:, None, None] * precision - precision @ unknown @ precision)
 

@@ -42,9 +42,8 @@ def _full(factor: Gaussian, counts: Floats, rng: np.random.Generator) -> Factor:
     lower[:, range(d), range(d)] = np.sqrt(rng.chisquare(freedom - np.arange(d)))
     roots = roots @ np.linalg.inv(lower).swapaxes(1, 2) * np.sqrt(freedom - d)[..., None]
     mean, covariance = factor.mean.copy(), np.zeros((*factor.mean.shape, len(factor.columns)))
-    mean[:, varying] += (roots @ rng.standard_normal((factor.k, d, 1)))[..., 0] / rows[
-        :, None
-    ] ** 0.5
+    noise = (roots @ rng.standard_normal((factor.k, d, 1)))[..., 0]
+    mean[:, varying] += noise / rows[:, None] ** 0.5
     covariance[:, varying[:, None], varying] = roots @ roots.swapaxes(1, 2)
     return dataclasses.replace(factor, mean=mean, covariance=covariance, form=VVV)
 

@@ -1,9 +1,10 @@
 """Choosing a mixture's form, size and start by BIC, with successive halving among runs of EM.
 
-On a small table a step of one run is mostly the interpreter's work, which they then share.
-
 Every cell of the table of BICs gets a short run. The work then goes to the cells that might win:
 more starts, partitions that did well in other cells, and more steps.
+
+Runs of one form go side by side as one mixture. On a small table a step of one run is mostly the
+interpreter's work, which they then share.
 """
 
 import itertools
@@ -246,7 +247,7 @@ class Track:
 
     @cached_property
     def weights(self) -> Floats:
-        return np.ones(len(self.rows.cells)) if self.rows.weights is None else self.rows.weights
+        return self.rows.row_weights
 
     @cached_property
     def mass(self) -> float:

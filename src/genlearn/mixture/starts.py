@@ -15,8 +15,7 @@ _LEVELS_SEEN = 12
 
 def coordinates(block: Block, widths: Ints) -> Floats:
     """Rows as points: numbers standardised, common levels one-hot, missing cells at the centre."""
-    weights = np.ones(len(block.cells)) if block.weights is None else block.weights
-    numbers = block.cells[:, widths == 0]
+    weights, numbers = block.row_weights, block.cells[:, widths == 0]
     shares = ratio(weights[:, None] * ~np.isnan(numbers), weights @ ~np.isnan(numbers))
     # Measuring from a value of the column first leaves a constant one at exactly zero.
     centred = numbers - np.fmax.reduce(numbers, axis=0)

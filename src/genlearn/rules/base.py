@@ -6,7 +6,7 @@ Those rows are encoded cells and then, as cell -1, the class or NaN.
 import itertools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar
@@ -37,6 +37,17 @@ def deviations(x: Floats) -> Floats:
     """The standard deviation of each column, in any unit: no square vanishes or overflows."""
     exponents = np.frexp(abs(x).max(axis=0))[1]
     return np.asarray(np.ldexp(np.ldexp(x, -exponents).std(axis=0), exponents))
+
+
+def complete_rows(x: Floats) -> Floats:
+    return np.asarray(x[~np.isnan(x).any(axis=1)])
+
+
+def equal_rows(held: Floats, rows: Ints) -> Iterator[tuple[Floats, Ints]]:
+    """Each distinct row among `held[rows]`, in which NaN equals NaN, and those that have it."""
+    cases, case_of = np.unique(np.nan_to_num(held[rows], nan=np.inf), False, True, axis=0)
+    for number, case in enumerate(np.where(np.isinf(cases), np.nan, cases)):
+        yield case, rows[case_of.ravel() == number]
 
 
 class Repair(NamedTuple):
@@ -219,6 +230,10 @@ class Columns:
         """The numeric cells that vary."""
         numeric = (j for j, column in self.by_cell.items() if column.kind == "number")
         return [j for j in numeric if self.n_values(j) > 1]
+
+    def complete(self, cells: Sequence[int]) -> Floats:
+        """These cells, in the rows that have them all."""
+        return complete_rows(self.rows[:, list(cells)])
 
     def is_time(self, j: int) -> bool:
         return self.by_cell[j].dtype in TIME_UNITS

@@ -16,21 +16,23 @@ from genlearn.rules.base import (
     Repair,
     Statement,
     beyond_chance,
+    equal_rows,
     kind_of_link,
 )
 from genlearn.rules.completion import Completion
 from genlearn.rules.lookup import log_chance_of_equal, nearest, require_levels
+from genlearn.table.meanings.calendar import DAY
 from genlearn.table.raw import offset_of, polars_zone
 
-_DAY, _HOUR = 86400, 3600
+_HOUR = 3600
 
 
 def _months(seconds: Ints) -> Ints:
-    return (seconds // _DAY).astype("M8[D]").astype("M8[M]").astype(np.int64)
+    return (seconds // DAY).astype("M8[D]").astype("M8[M]").astype(np.int64)
 
 
 def _day(seconds: Ints) -> Ints:
-    return seconds // _DAY - _months(seconds).astype("M8[M]").astype("M8[D]").astype(np.int64) + 1
+    return seconds // DAY - _months(seconds).astype("M8[M]").astype("M8[D]").astype(np.int64) + 1
 
 
 # From local seconds since 1970, which began on a Thursday. A part stands before those that fix it.
@@ -38,7 +40,7 @@ PARTS: dict[str, Callable[[Ints], Ints]] = {
     "year": lambda seconds: _months(seconds) // 12 + 1970,
     "quarter": lambda seconds: _months(seconds) % 12 // 3 + 1,
     "month": lambda seconds: _months(seconds) % 12 + 1,
-    "weekday": lambda seconds: (seconds // _DAY + 3) % 7 + 1,
+    "weekday": lambda seconds: (seconds // DAY + 3) % 7 + 1,
     "day": _day,
     "hour": lambda seconds: seconds // _HOUR % 24,
     "year and quarter": lambda seconds: _months(seconds) // 3,
@@ -150,7 +152,7 @@ class DatePart(Link):
         cells = rule.pair(rest[1], cell)
         if not rule.columns.is_date(cells[0]):
             raise rule.error(f"needs dates, which {rule.columns.name(cells[0])} does not hold.")
-        if np.isnan(rule.columns.rows[:, cells]).any(axis=1).all():
+        if not len(rule.columns.complete(cells)):
             raise rule.error("needs a row that has both columns.")
         return [_link_of(rule.columns, *cells, part, rule.text)]
 
@@ -170,13 +172,13 @@ def _agreeing(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
     if not links or not len(told := np.flatnonzero(~np.isnan(x))):
         return x
     link, x = links[0], x.copy()
-    middle = int(np.median(x[told]) * link.unit // _DAY)
+    middle = int(np.median(x[told]) * link.unit // DAY)
     around = np.arange(middle - _CENTURY, middle + _CENTURY)
     usual = around[(around >= link.first) & (around <= link.last)]
     daily = [link for link in links if link.part != "hour"]
     hourly = [link for link in links if link.part == "hour"]
     # A move across a change of the clocks misses by an hour, which a further round mends.
-    rounds = [(daily, usual, _DAY), (daily, around, _DAY), (hourly, np.arange(24), _HOUR)]
+    rounds = [(daily, usual, DAY), (daily, around, DAY), (hourly, np.arange(24), _HOUR)]
     for some, grid, step in rounds * (2 if link.zone else 1):
         if some:
             held = completion.rows[np.ix_(at[told], [link.derived for link in some])]
@@ -199,10 +201,8 @@ def _moves(
     if not len(wrong := np.flatnonzero(_disagree(said, held).any(axis=1))):
         return moves
     table = np.column_stack([link.at(grid * step) for link in links])
-    now = local // step if step == _DAY else local // step % 24
-    cases, case_of = np.unique(np.nan_to_num(held[wrong], nan=np.inf), False, True, axis=0)
-    for number, case in enumerate(np.where(np.isinf(cases), np.nan, cases)):
-        some = wrong[case_of.ravel() == number]
+    now = local // step if step == DAY else local // step % 24
+    for case, some in equal_rows(held, wrong):
         if len(possible := grid[~_disagree(table, case).any(axis=1)]):
             places = nearest(possible.astype(np.float64), now[some].astype(np.float64))
             if rng is not None:
@@ -214,13 +214,12 @@ def _moves(
 
 
 def _clock(columns: Columns, date: int) -> tuple[float, str | None]:
-    return _DAY / columns.per_unit(date), columns.by_cell[date].zone
+    return DAY / columns.per_unit(date), columns.by_cell[date].zone
 
 
 def _link_of(columns: Columns, date: int, cell: int, part: str, text: str = "") -> DatePart:
     """Each value of the part, with the first value of the cell that it comes with."""
-    both = columns.rows[:, [date, cell]]
-    dates, values = both[~np.isnan(both).any(axis=1)].T
+    dates, values = columns.complete([date, cell]).T
     seconds = _local_seconds(dates, *_clock(columns, date))
     keys, first = np.unique(PARTS[part](seconds).astype(np.float64), return_index=True)
     values, offsets = values[first], np.unique(values[first] - keys)
@@ -234,8 +233,8 @@ def _link_of(columns: Columns, date: int, cell: int, part: str, text: str = "") 
         keys,
         values,
         float(offsets[0]) if counts_along else None,
-        int(seconds.min() // _DAY),
-        int(seconds.max() // _DAY),
+        int(seconds.min() // DAY),
+        int(seconds.max() // DAY),
     )
 
 
@@ -244,8 +243,7 @@ _SCREENED_ROWS = 400
 
 def _stands_out(columns: Columns, link: DatePart) -> bool:
     """Rows of one date count once, since they may agree through anything that the date fixes."""
-    both = columns.rows[:, link.cells]
-    both = both[~np.isnan(both).any(axis=1)]
+    both = columns.complete(link.cells)
     dates, first = np.unique(both[:, 0], return_index=True)
     parts = PARTS[link.part](_local_seconds(dates, link.unit, link.zone))
     log_chance = log_chance_of_equal(parts, both[first, 1])

@@ -132,8 +132,7 @@ def _step(columns: Columns, j: int) -> float:
 
 def _complete(columns: Columns, cells: Sequence[int]) -> Floats:
     """The rows that have all these cells, in the units of rules."""
-    x = columns.rows[:, list(cells)] / [columns.per_unit(j) for j in cells]
-    return np.asarray(x[~np.isnan(x).any(axis=1)])
+    return columns.complete(cells) / [columns.per_unit(j) for j in cells]
 
 
 def _term(columns: Columns, j: int, size: float) -> str:

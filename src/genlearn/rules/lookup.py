@@ -19,6 +19,8 @@ from genlearn.rules.base import (
     Repair,
     Statement,
     beyond_chance,
+    complete_rows,
+    equal_rows,
     kind_of_link,
 )
 from genlearn.rules.completion import Completion
@@ -67,10 +69,8 @@ class Keyed(Link):
 
 def _among_keys(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
     """Keys that the table had, and that agree with what their rows already hold."""
-    links, rng = (
-        [link for link in completion.of_kind(j, Keyed) if link.cells[0] == j],
-        completion.rng,
-    )
+    links = [link for link in completion.of_kind(j, Keyed) if link.cells[0] == j]
+    rng = completion.rng
     if not links:
         return x
     fullest = max(links, key=lambda link: len(link.keys))
@@ -84,9 +84,8 @@ def _among_keys(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
     pooled = ~np.isin(x, keys) & (j not in completion.limits)
     wrong = np.flatnonzero(((abs(said - held) > 0).any(axis=1) | pooled) & ~np.isnan(x))
     table, x = np.column_stack([link.value_of(keys) for link in links]), x.copy()
-    cases, case_of = np.unique(np.nan_to_num(held[wrong], nan=np.inf), False, True, axis=0)
-    for number, case in enumerate(np.where(np.isinf(cases), np.nan, cases)):
-        some, fits = wrong[case_of.ravel() == number], ~(abs(table - case) > 0).any(axis=1)
+    for case, some in equal_rows(held, wrong):
+        fits = ~(abs(table - case) > 0).any(axis=1)
         if fits.any() and rng is None:
             x[some] = keys[fits][counts[fits].argmax()]
         elif fits.any() and rng is not None:
@@ -158,7 +157,7 @@ class Lookup(Keyed):
 
     def unseen(self, rows: Floats) -> Floats:
         pairs = rows[np.isnan(self.value_of(rows[:, self.cells[0]]))][:, self.cells]
-        return np.unique(pairs[~np.isnan(pairs).any(axis=1)], axis=0)
+        return np.unique(complete_rows(pairs), axis=0)
 
     def extended(self, unseen: Floats) -> Self | None:
         told = np.column_stack([self.keys, self.values])[~np.isnan(self.values)]
@@ -270,8 +269,7 @@ def find_lookups(columns: Columns, known: Sequence[Link]) -> list[Lookup]:
             if {key, cell} in said or leads([*stated, *found], cell, key):
                 continue
             lookup = lookup_of(evidence[key], key, cell)
-            both = rows[:, [key, cell]]
-            both = both[~np.isnan(both).any(axis=1)]
+            both = evidence[key].complete([key, cell])
             kept = len(both) and not lookup.broken(rows).any()
             if kept and beyond_chance(log_chance_of_equal(*both.T), len(columns.by_cell) ** 2):
                 found.append(lookup)

@@ -165,8 +165,7 @@ def _saving(columns: Columns, order: Link) -> float:
     """How many nats less the order's slack holds than the simpler of its two columns."""
     if not isinstance(order, Order) or len(order.cells) != 2:
         return 0.0
-    ends = columns.rows[:, order.cells] * order.weights
-    ends = ends[~np.isnan(ends).any(axis=1)]
+    ends = columns.complete(order.cells) * order.weights
     width = deviations(ends).min() / min(len(ends) ** 0.5, 50) if len(ends) else 0
     if not width:
         return 0.0

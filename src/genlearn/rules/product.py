@@ -17,6 +17,7 @@ from genlearn.rules.base import (
     Repair,
     Statement,
     beyond_chance,
+    complete_rows,
     deviations,
     kind_of_link,
     rounded,
@@ -175,8 +176,7 @@ class Product(Link):
 
 def _deriving_another(columns: Columns, identity: Identity, links: Sequence[Link]) -> Identity:
     taken = {link.derived for link in links}
-    x = columns.rows[:, identity.cells] * identity.weights
-    if not len(x := x[~np.isnan(x).any(axis=1)]):
+    if not len(x := columns.complete(identity.cells) * identity.weights):
         return identity
     order = np.lexsort([-deviations(x), np.array([j in taken for j in identity.cells])])
     cells = tuple(identity.cells[place] for place in order)
@@ -296,14 +296,9 @@ def _solved_for(columns: Columns, formula: _Monomial, subject: _Factor) -> Produ
         # Numbers that were worked out in single precision, or printed to 10 digits, are so far off.
         1e-6 if single else 2e-9,
     )
-    x = _complete(columns, cells)
+    x = columns.complete(cells)
     usual = np.unique(x[np.isnan(product.solved(x, 0)), 0])
     return dataclasses.replace(product, undefined=float(usual[0]) if len(usual) else None)
-
-
-def _complete(columns: Columns, cells: Sequence[int]) -> Floats:
-    x = columns.rows[:, list(cells)]
-    return np.asarray(x[~np.isnan(x).any(axis=1)])
 
 
 def _roundings(columns: Columns, formula: _Monomial) -> Iterator[Product]:
@@ -311,7 +306,7 @@ def _roundings(columns: Columns, formula: _Monomial) -> Iterator[Product]:
 
     def merit(product: Product) -> tuple[bool, float, bool]:
         # A cell that was rounded misses by up to half its step, and its inputs by less of theirs.
-        x, unit = _complete(columns, product.cells), columns.limits[product.derived].unit
+        x, unit = columns.complete(product.cells), columns.limits[product.derived].unit
         worst = np.fmax.reduce(abs(product.solved(x, 0) - x[:, 0]), initial=0)
         return not unit, round(worst / unit, 4) if unit else 0, bool(min(product.powers[1:]) > 0)
 
@@ -350,8 +345,7 @@ def _candidates(rows: Floats, factors: list[_Factor]) -> Iterator[dict[_Factor, 
     sets = column_sets(np.isnan(logs))
     for places in sets:
         most = max(int(_BUDGET / len(sets) / len(places) ** 2), 3 * len(places))
-        x = logs[:, places]
-        x = x[~np.isnan(x).any(axis=1)][:most]
+        x = complete_rows(logs[:, places])[:most]
         varies = np.flatnonzero(np.ptp(x, axis=0) > 0) if len(x) else np.empty(0, int)
         for needed in dependent_columns(x[:, varies], _TIGHT) if len(varies) > 1 else ():
             if not 1 < len(needed) <= 2 * _MOST_FACTORS:
@@ -376,7 +370,7 @@ def _constants(rows: Floats, powers: dict[_Factor, int]) -> list[float]:
 
 def _stands_out(columns: Columns, product: Product) -> bool:
     """Whether shuffling any one of its columns would break it."""
-    x, rng, kept = _complete(columns, product.cells), np.random.default_rng(0), 0.0
+    x, rng, kept = columns.complete(product.cells), np.random.default_rng(0), 0.0
     x = x[~np.isnan(product.solved(x, 0))]
     if len(x) <= len(product.cells) + 3:
         return False

@@ -84,10 +84,8 @@ def _narrowing(columns: Columns, key: int, cell: int, rows: Ints) -> float:
     """The log of how much narrower a usual level's quartiles are. The cell ascends in `rows`."""
     values, (levels, codes, _) = columns.rows[rows, cell], columns.distinct(key)
     codes = codes[rows].astype(np.uint8)
-    counts, by_level = (
-        np.bincount(codes, minlength=len(levels)),
-        values[codes.argsort(kind="stable")],
-    )
+    counts = np.bincount(codes, minlength=len(levels))
+    by_level = values[codes.argsort(kind="stable")]
     enough = (counts >= _LEAST_VALUES) & ~np.isnan(levels)
     starts, counts = (np.cumsum(counts) - counts)[enough], counts[enough]
     spans = by_level[starts + 3 * counts // 4] - by_level[starts + counts // 4]

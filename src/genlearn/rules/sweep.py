@@ -15,9 +15,8 @@ def column_sets(missing: Bools) -> list[tuple[int, ...]]:
     sets = {tuple(whole)}
     for j in sometimes_missing:
         rows, chosen = ~missing[:, j], list(whole)
-        for other in sometimes_missing[
-            np.argsort(missing[rows][:, sometimes_missing].sum(axis=0), kind="stable")
-        ].tolist():
+        counts = missing[rows][:, sometimes_missing].sum(axis=0)
+        for other in sometimes_missing[np.argsort(counts, kind="stable")].tolist():
             left = rows & ~missing[:, other]
             if other == j or left.sum() >= 2 * len(chosen) + 20:
                 rows, chosen = left, [*chosen, other]

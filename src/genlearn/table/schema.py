@@ -208,12 +208,12 @@ class Reading:
     """The choices that override what a table's columns are taken for.
 
     `kinds` goes by name or position, and `default` holds for the rest. `meanings` are those that
-    `screen` found, by name.
+    `screen` found, by name. With `like`, the columns are those of an earlier table, matched to it
+    and in its order.
 
-    With `like`, the columns
-    are those of an earlier table, matched to it and in its order. `group` and `time` are those
-    options, and `grouping` is what a source has found under them. So are `details` and `people`
-    under the option `personal`. With `keyed_by_details`, a detail that repeats makes the groups.
+    `group` and `time` are those options, and `grouping` is what a source has found under them. So
+    are `details` and `people` under the option `personal`. With `keyed_by_details`, a detail that
+    repeats makes the groups.
     """
 
     kinds: Mapping[str | int, str] = field(default_factory=dict)

@@ -118,10 +118,8 @@ def impute(
     if analysis is not None and (data is not None or draws is None):
         raise ValueError("--analysis needs --draws, and no MODEL: it learns from DATA itself.")
     if data is not None:
-        model, rng = (
-            read_model(Path(model_file), Filler, WholeTable).model,
-            np.random.default_rng(seed),
-        )
+        model = read_model(Path(model_file), Filler, WholeTable).model
+        rng = np.random.default_rng(seed)
         # A group's rows may lie anywhere in the file.
         keyed = has_panel(model.schema)
         parts = (

@@ -100,10 +100,8 @@ def _near_misses(values: _Values, people: dict[str, Ints], real: Holdings) -> tu
         return 0, 1.0
     single = values.steps["real"][real.holders(values.codes["real"]) == 1]
     rare = real.holders(values.codes["other"]) < FEWEST_PEOPLE
-    steps, total = (
-        values.steps["other"],
-        len(Holdings.of(values.codes["other"], people["other"])[0]),
-    )
+    steps = values.steps["other"]
+    total = len(Holdings.of(values.codes["other"], people["other"])[0])
     asked = Holdings.of(steps[rare], people["other"][rare]).values
     return int(np.isin(asked[:, None] + _SHIFTS, single).sum()), total * len(_SHIFTS)
 

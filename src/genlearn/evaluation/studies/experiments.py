@@ -1,6 +1,6 @@
 """What a study repeats, and what theory expects of the estimates, even under a wrong family.
 
-It approaches the member with the greatest expected log likelihood under the truth, which is the
+A fit approaches the member with the greatest expected log likelihood under the truth, which is the
 nearest in Kullback-Leibler divergence. That is a weighted fit to the nodes of a quadrature rule.
 """
 

@@ -48,6 +48,11 @@ class Block(NamedTuple):
         """A code for each row's person, unless each row is another's."""
         return self.people if self.groups is None else self.groups
 
+    @property
+    def row_weights(self) -> Floats:
+        """The `weights`, also where all are 1."""
+        return np.ones(len(self.cells)) if self.weights is None else self.weights
+
 
 def block_rows(width: int) -> int:
     """Rows in a block: about 4 MB of cells, which outweighs Python's cost and stays in cache.
@@ -118,6 +123,10 @@ class Source(ABC):
     def sample(self, pick: Callable[[Block], Block] = as_is) -> Block:
         """What `pick` keeps of each block, in this process."""
         return self.on_sample(as_is, pick)
+
+    def class_sizes(self) -> Ints:
+        """Those of `class_sizes`, over all blocks."""
+        return self.reduce(functools.partial(class_sizes, n_classes=self.n_classes))
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the source keeps between folds."""

@@ -10,7 +10,7 @@ from genlearn.io.sources.base import Block, Mapped, Source
 
 def _totals(block: Block) -> Floats:
     """The rows, their weight, and how many weights are no whole numbers."""
-    weights = np.ones(len(block.cells)) if block.weights is None else block.weights
+    weights = block.row_weights
     return np.array([len(weights), weights.sum(), np.count_nonzero(weights % 1)])
 
 

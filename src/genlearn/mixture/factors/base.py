@@ -125,12 +125,10 @@ class Factor(ABC):
 
     def stacked(self, others: Sequence[Self], order: Ints) -> Self:
         """Its components and those of `others`, which are alike and share nothing, in `order`."""
+        names = (f.name for f in dataclasses.fields(self) if np.ndim(getattr(self, f.name)) > 1)
         arrays = {
-            field.name: np.concatenate([getattr(factor, field.name) for factor in (self, *others)])[
-                order
-            ]
-            for field in dataclasses.fields(self)
-            if np.ndim(getattr(self, field.name)) > 1
+            name: np.concatenate([getattr(factor, name) for factor in (self, *others)])[order]
+            for name in names
         }
         return dataclasses.replace(self, **arrays)
 

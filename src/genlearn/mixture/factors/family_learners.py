@@ -3,8 +3,8 @@
 Where a component's own cells give no estimate, as one value gives no spread, it borrows one more
 row, which is distributed as the whole column. With no cell at all, that is the pooled estimate.
 
-The search is that of `fit`. It runs on a bounded sample of the rows, and from there Newton's
-method goes through the pass, with the score and the Hessian as its statistics.
+Without sufficient statistics, the search is that of `fit`. It runs on a bounded sample of the rows,
+and from there Newton's method goes over all, with the score and the Hessian as its statistics.
 """
 
 import dataclasses
@@ -30,7 +30,7 @@ from genlearn.distributions.likelihood.members import columns_of, with_columns
 from genlearn.distributions.likelihood.sample import Sample
 from genlearn.distributions.likelihood.starts import start_from_moments, typical_values
 from genlearn.distributions.newton import Expansion, inverse_information
-from genlearn.io.sources.base import Block, Pick, Source, class_sizes, pick_at_most
+from genlearn.io.sources.base import Block, Pick, Source, pick_at_most
 from genlearn.mixture.factors.base import Learner
 from genlearn.mixture.factors.family import Independent
 from genlearn.mixture.factors.normal_learners import moments_of
@@ -222,12 +222,12 @@ class BernoulliLearner(Learner[Moments, Independent]):
 class Pairs(NamedTuple):
     """m samples, each of one component in one cell.
 
-    A row of that component counts `own` times, and every row `lent` times more.
+    A row of that component counts `member` times, and every row `lent` times more.
     """
 
     component: Ints
     cell: Ints
-    own: Floats
+    member: Floats
     lent: Floats
 
     def some(self, which: Any) -> "Pairs":
@@ -240,7 +240,7 @@ class Pairs(NamedTuple):
             which, inside = np.flatnonzero(self.component == c), block.labels == c
             rows = np.flatnonzero(inside | self.lent[which].any())
             x = block.cells[np.ix_(rows, self.cell[which])]
-            weights = (inside[rows, None] * self.own[which] + self.lent[which]) * ~np.isnan(x)
+            weights = (inside[rows, None] * self.member[which] + self.lent[which]) * ~np.isnan(x)
             weights *= 1.0 if block.weights is None else block.weights[rows, None]
             if (seen := weights.any(axis=0)).any():
                 x, weights = x[:, seen], weights[:, seen]
@@ -311,8 +311,7 @@ def bounded_sample(source: Source) -> Pick:
     """All labelled rows if they are few, and otherwise some of every class."""
     if source.n_rows <= SAMPLE_ROWS:
         return Pick(np.append(np.ones(source.n_classes), 0.0), 0)
-    sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
-    return pick_at_most(sizes, SAMPLE_ROWS, SAMPLE_ROWS // 40, seed=0)
+    return pick_at_most(source.class_sizes(), SAMPLE_ROWS, SAMPLE_ROWS // 40, seed=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -428,16 +427,16 @@ class NewtonLearner(FamilyLearner):
         borrowed, idle = self._hopeless(statistics)
         near = None if at.borrowed is None else at.distribution
         borrowed = borrowed if at.borrowed is None else borrowed | at.borrowed
-        for borrower, lent in _LOANS:
+        for member, lent in _LOANS:
             lacking = ~found.converged.reshape(count.shape) & ~idle
             borrowed = borrowed | lacking if lent else borrowed
             c, j = which = np.nonzero(lacking if lent else lacking & ~borrowed)
             if c.size:
                 pairs = Pairs(
-                    c, self.columns[j], np.full(c.size, borrower), lent / count.sum(axis=0)[j]
+                    c, self.columns[j], np.full(c.size, member), lent / count.sum(axis=0)[j]
                 )
                 starts = columns_of(rough, which), near and columns_of(near, which)
-                part = self._maxima(rows, pairs, borrower * count[which] + lent, *starts)
+                part = self._maxima(rows, pairs, member * count[which] + lent, *starts)
                 found.put(c * count.shape[1] + j, part.params, part.stderr, part.converged)
         params, stderr = (
             {name: values.reshape(count.shape) for name, values in flat.items()}

@@ -75,7 +75,7 @@ class Maximiser:
         return np.maximum(count, _LEAST_WEIGHT * float(count.max()))
 
     def _scaled(self, count: Floats, unconstrained: Floats, volumes: Floats, turns: int) -> Floats:
-        """The variances along given axes, or the matrices, nearest to the components' `own`."""
+        """The variances along given axes, or the matrices, nearest to the `unconstrained` ones."""
         weights, code = _each(count, unconstrained), self.code[:2]
         if code[1] == "I":
             # Spheres of equal volume come pooled.
@@ -122,10 +122,9 @@ class Maximiser:
     ) -> Floats:
         rows = self._weights(count)
         unconstrained = scatter / rows[:, None, None]
-        if (missing := count < rows).any():
-            unconstrained[missing] = (self.total(scatter) / self.total(rows)[:, None, None])[
-                missing
-            ]
+        if (empty := count < rows).any():
+            pooled = self.total(scatter) / self.total(rows)[:, None, None]
+            unconstrained[empty] = pooled[empty]
         unconstrained = floored(unconstrained, _BELOW * least)
         if self.code in ("VEE", "EVV"):
             # These two keep their form under any units, and are exact only in comparable ones.

@@ -282,11 +282,10 @@ class Gaussian(NormalDensities, NormalFactor):
         return np.asarray(self.covariance[c % len(self.covariance)])
 
     def _conditional_means(self, x: Floats, membership: Membership) -> Floats:
-        """A line for each missing cell of `x[reach.rows]`, with its mean under each slot."""
-        missing = self.holes(
-            x, Shares(membership, np.zeros(membership.shape)), missing_offsets(x, membership)
-        )
-        return missing.fills[:, : membership.shape[0]]
+        """A line for each missing cell of `x[membership.rows]`, with its mean under each slot."""
+        shares = Shares(membership, np.zeros(membership.shape))
+        moments = self.expect_missing(x, shares, missing_offsets(x, membership))
+        return moments.fills[:, : membership.shape[0]]
 
     def _conditional_variances(self, x: Floats, rows: Ints, components: Ints) -> Floats:
         """The variances of the missing cells of `x[rows]`, each row under its own component."""
@@ -357,10 +356,8 @@ class Gaussian(NormalDensities, NormalFactor):
     def complete(self, x: Floats, components: Ints, free: Floats) -> Floats:
         # A free draw's residual from its own regression has just the conditional covariance, so
         # one conditional mean serves every pattern of missing cells (Matheron's rule).
-        membership, noise = (
-            by_label(components, np.arange(self.k + 1)),
-            free - self.mean[components],
-        )
+        membership = by_label(components, np.arange(self.k + 1))
+        noise = free - self.mean[components]
         moved, drawn = np.ascontiguousarray(x - noise), free.copy()
         at, j = np.nonzero(np.isnan(moved[membership.rows]))
         means = self._conditional_means(read_only(moved), membership)

@@ -31,10 +31,10 @@ _MOST_CACHED_CELLS = 8192
 
 def moments_of(x: Floats, shares: Shares, near: Floats | None = None) -> Moments:
     """The moments of the observed cells of `x`. `near` (k, d) is a guess at the means."""
-    extent, weights = shares
-    origin = np.full((extent.k, x.shape[1]), np.nan) if near is None else near.copy()
+    membership, weights = shares
+    origin = np.full((membership.k, x.shape[1]), np.nan) if near is None else near.copy()
     sums = np.zeros((3, *origin.shape))
-    add_moments(x, extent.rows, extent.spans, weights, origin, sums)
+    add_moments(x, membership.rows, membership.spans, weights, origin, sums)
     return _centred(origin, *sums)
 
 
@@ -198,25 +198,29 @@ class GaussianLearner(Learner[Scatter, Gaussian]):
         limits.require_small_covariance(len(self.columns), k)
 
     def summarize(self, x: Floats, shares: Shares, at: Gaussian | None) -> Scatter:
-        (extent, weights), d = shares, x.shape[1]
+        (membership, weights), d = shares, x.shape[1]
         fills, spread, partial = np.empty((0, LANES)), None, None
-        if at is not None and extent.shape[0] == 1 and any_missing(x):
+        if at is not None and membership.shape[0] == 1 and any_missing(x):
             x, weights, spread = at.filled(x, shares)
-            extent, offsets = extent._replace(rows=np.arange(len(x))), np.zeros(1, np.int64)
-        elif (offsets := missing_offsets(x, extent))[-1]:
+            membership, offsets = membership._replace(rows=np.arange(len(x))), np.zeros(1, np.int64)
+        elif (offsets := missing_offsets(x, membership))[-1]:
             # A row with no observed cell says nothing, and would only slow EM down.
             missing = np.diff(offsets)
             weights = weights * (missing < d)
             if at is not None:
-                _, fills, spread = at.holes(x, Shares(extent, weights), offsets)
+                _, fills, spread = at.expect_missing(x, Shares(membership, weights), offsets)
             elif (weights * missing).any():
-                partial = moments_of(x, Shares(extent, weights * (missing > 0)))
+                partial = moments_of(x, Shares(membership, weights * (missing > 0)))
                 weights = weights * (missing == 0)
         size = rounded_up(d, LANES)
-        origin = np.full((extent.k, size), np.nan) if at is None else pad(at.mean, extent.k, size)
-        count, total = np.zeros(extent.k), np.zeros_like(origin)
-        products = np.zeros((extent.k, size, size))
-        where = x, extent.rows, extent.spans
+        origin = (
+            np.full((membership.k, size), np.nan)
+            if at is None
+            else pad(at.mean, membership.k, size)
+        )
+        count, total = np.zeros(membership.k), np.zeros_like(origin)
+        products = np.zeros((membership.k, size, size))
+        where = x, membership.rows, membership.spans
         add_scatter(*where, weights, fills, offsets, origin, count, total, products)
         centre_scatter(d, count, total, origin, products)
         scatter = products[:, :d, :d] if spread is None else products[:, :d, :d] + spread

@@ -108,10 +108,8 @@ class StatedColumn(_Stated):
     @property
     def support(self) -> Domain:
         supports = [member.support for member in self.members]
-        low, high = (
-            min(support.low for support in supports),
-            max(support.high for support in supports),
-        )
+        low = min(support.low for support in supports)
+        high = max(support.high for support in supports)
         has_low = any(support.has_low for support in supports if support.low == low)
         has_high = any(support.has_high for support in supports if support.high == high)
         return Domain("possible in some class", low, high, has_low, has_high, supports[0].whole)

@@ -133,12 +133,10 @@ class NaiveFamilies:
             if isinstance(option, _Family):
                 cells.setdefault(option, []).append(cell)
         learners = [self._learner(option, places, schema) for option, places in cells.items()]
-        if len({cell.family.name for cell in cells}) < len({cell.family for cell in cells}):
+        if len({kind.family.name for kind in cells}) < len({kind.family for kind in cells}):
             raise ValueError("Two different families have one name. Give each a name of its own.")
-        plan, taken = (
-            self.plain.plan(schema, n_classes),
-            [j for cell in cells.values() for j in cell],
-        )
+        plan = self.plain.plan(schema, n_classes)
+        taken = [j for places in cells.values() for j in places]
         rest = [
             DiagonalLearner(np.setdiff1d(learner.columns, taken).astype(np.int64))
             if learner.name == DiagonalLearner.name

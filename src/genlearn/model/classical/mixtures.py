@@ -1,7 +1,6 @@
 """Fitting several components a class: a search on a sample, then the best start on all rows."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -59,7 +58,7 @@ class _Found(NamedTuple):
 def _is_sound(recipe: MixtureRecipe, form: Form, run: Run, mass: Floats) -> bool:
     """`mass` is by class."""
     joint = run.joint
-    least = np.array([recipe.least_rows(form, mas) for mas in mass])[joint.owners]
+    least = np.array([recipe.least_rows(form, weight) for weight in mass])[joint.owners]
     small = (joint.weights * mass[joint.owners] < least) & (joint.weights < 1)
     return not (small | recipe.collapsed(run.plan, joint, form)).any()
 
@@ -95,7 +94,7 @@ class _Chooser:
 
     def _teams(self, ranked: Sequence[list[Entry]]) -> Iterator[tuple[Form, list[Entry | None]]]:
         """For each form and size, each class's best run that is no larger; None for no split."""
-        sizes, fixed = sorted({e.cell.k for entry in ranked for e in entry}), not self._chooses_size
+        sizes, fixed = sorted({e.cell.k for runs in ranked for e in runs}), not self._chooses_size
         for form in self.recipe.forms:
             rivals = [
                 [e for e in runs if e.cell in ((form, e.cell.k), (form.alone, 1))]
@@ -205,7 +204,7 @@ def _on_all_rows(
     if found.single is not None and all(cell.k > 1 for *_, cell in results):
         results.append(finished(found.single))
     *_, run, cell = min(results, key=lambda result: result[:2])
-    sizes = sorted({cell.k, *(bic.k for bic in bics)})
+    sizes = sorted({cell.k, *(other.k for other in bics)})
     table = np.array([[bics.get(Cell(form, k), np.nan) for form in recipe.forms] for k in sizes])
     n_rows = found.n_rows if recipe.chooses else source.n_rows
     return run, cell, BicTable(tuple(f.code for f in recipe.forms), np.array(sizes), table, n_rows)
@@ -221,7 +220,7 @@ def fit_mixture(source: Source, options: MixtureOptions, seed: int) -> Model:
     with serial_blas():
         first = first_pass(source, Naive().plan(schema, source.n_classes))
         recipe, mass = _recipe(source, options, first), first.summary.mass
-        sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
+        sizes = source.class_sizes()
         total = int(np.clip(_COMPARED_CELLS // len(schema.widths), *_COMPARED_ROWS))
         pick = _pick(sizes, total if recipe.chooses else SAMPLE_ROWS, options, seed)
         found = source.on_sample(_Chooser(recipe, source.n_classes, seed, source.n_threads), pick)

@@ -356,9 +356,9 @@ def _outcomes(members: Sequence[Any]) -> Floats | None:
                 return None
             # Stars and bars.
             bars = [
-                (-1, *bars, n + d - 1)
+                (-1, *places, n + d - 1)
                 for n in totals
-                for bars in itertools.combinations(range(n + d - 1), d - 1)
+                for places in itertools.combinations(range(n + d - 1), d - 1)
             ]
             return np.asarray(np.diff(bars) - 1, dtype=np.float64)
         case Univariate(support=support) if support.whole:

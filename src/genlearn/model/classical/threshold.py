@@ -131,7 +131,7 @@ def fit_threshold(
         raise infinite_value(schema, rows.cells, rows.rows)
     if np.isnan(x).all():
         raise ValueError(f"Column {show(schema.cell_name(0))} is empty. Choose another column.")
-    weights = np.ones(len(x)) if rows.weights is None else rows.weights
+    weights = rows.row_weights
     cut = best_cut(x, rows.labels, weights, costs, directions)
     rule = ThresholdRule(costs, float(weights[~np.isnan(x)].sum()), *cut)
     training = Training(np.bincount(rows.labels, weights, 2).astype(np.float64))

@@ -200,11 +200,10 @@ def _curves(rows: Block, widths: Ints, fewest: int) -> dict[int, Curve]:
     """By cell, for the numbers that vary and have at least `fewest` values."""
     warp, curves = views_of(rows, widths, 1)["density"].warp, {}
     assert warp is not None
-    weights = np.ones(len(rows.cells)) if rows.weights is None else rows.weights
     for j, curve in zip(warp.columns.tolist(), warp.curves, strict=True):
         seen = ~np.isnan(rows.cells[:, j])
         if seen.sum() >= fewest:
-            curves[j] = _refined(curve, rows.cells[seen, j], weights[seen])
+            curves[j] = _refined(curve, rows.cells[seen, j], rows.row_weights[seen])
     return curves
 
 
@@ -222,16 +221,16 @@ class Scaling:
     def __init__(self, rows: Block, widths: Ints, n_classes: int) -> None:
         self.pooled = _curves(rows, widths, 0)
         self.columns = np.array(list(self.pooled), np.int64)
-        self.own = [
+        self.by_class = [
             _curves(part_of(rows, rows.labels == label), widths, _FEWEST_VALUES)
             for label in range(n_classes)
         ]
 
-    def _warp(self, by_class: dict[int, Curve]) -> Warp:
-        return Warp(self.columns, tuple((self.pooled | by_class).values()))
+    def _warp(self, curves: dict[int, Curve]) -> Warp:
+        return Warp(self.columns, tuple((self.pooled | curves).values()))
 
     def warps(self) -> tuple[Warp, ...]:
-        return tuple(map(self._warp, self.own))
+        return tuple(map(self._warp, self.by_class))
 
     def matched(self, draw: Callable[[Ints], Floats]) -> tuple[Warp, ...]:
         """The warps for a generator that `draw`s scores for given classes.
@@ -240,12 +239,10 @@ class Scaling:
         thin in the tails. Taking them by their ranks mends that, and keeps how columns relate.
         """
         warps = []
-        for label, rows_of_class in enumerate(self.own):
-            scores = draw(np.full(_MATCHED_ROWS if rows_of_class else 0, label))
+        for label, curves in enumerate(self.by_class):
+            scores = draw(np.full(_MATCHED_ROWS if curves else 0, label))
             lines = dict(zip(self.pooled, scores.T, strict=True))
-            warps.append(
-                self._warp({j: _matched(curve, lines[j]) for j, curve in rows_of_class.items()})
-            )
+            warps.append(self._warp({j: _matched(curve, lines[j]) for j, curve in curves.items()}))
         return tuple(warps)
 
 
@@ -275,7 +272,7 @@ class RealRows:
         assert rows.labels is not None
         self.cells, self.labels = rows.cells, rows.labels
         self.features, self.n_classes = features, len(warps)
-        weights = np.ones(len(rows.cells)) if rows.weights is None else rows.weights
+        weights = rows.row_weights
         # The generator is told the class, so a rare one can have more than its share of turns.
         chances = weights / np.sqrt(np.bincount(rows.labels, weights))[rows.labels]
         self.cumulative = np.cumsum(chances)

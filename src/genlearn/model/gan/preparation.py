@@ -11,7 +11,7 @@ from genlearn.core.arrays import Floats
 from genlearn.core.limits import BUDGETS
 from genlearn.core.messages import show
 from genlearn.core.threads import serial_blas
-from genlearn.io.sources.base import Block, Source, class_sizes, pick_at_most
+from genlearn.io.sources.base import Block, Source, pick_at_most
 from genlearn.mixture.recipes import Naive
 from genlearn.model.classical.classes import first_pass
 from genlearn.model.gan.generator import Features, Generator, RealRows, Scaling
@@ -19,7 +19,6 @@ from genlearn.model.model import Model, Training
 from genlearn.model.protection.protector import Protector
 from genlearn.table.schema import Schema
 
-# Default training would see further rows only a few times each.
 # By default there is a step for each row, within these limits.
 FEWEST_STEPS, MOST_STEPS = 2000, 6000
 MOST_FEATURES = 5000
@@ -87,10 +86,11 @@ def fit_generator(
     assert source.target is not None
     _require_few_features(schema)
     first = first_pass(source, Naive().plan(schema, n_classes))
-    sizes = source.reduce(functools.partial(class_sizes, n_classes=n_classes))
+    sizes = source.class_sizes()
     mass = first.summary.mass
     steps = steps or int(np.clip(max(mass.sum(), source.n_rows), FEWEST_STEPS, MOST_STEPS))
     trained = functools.partial(_trained, schema, mass, steps=steps, device=device, seed=seed)
+    # Default training would see further rows only a few times each.
     generator = source.on_sample(trained, pick_at_most(sizes, BUDGETS.gan_rows, 100, seed))
     return Model(
         schema, source.target, first.survey, Training(mass, steps), (generator, *protector.parts)

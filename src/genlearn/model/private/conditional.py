@@ -78,10 +78,8 @@ class PrivateColumn(ClassScorer):
         return NumberBins(shares, cuts, edges[:-1], edges[1:], np.ones(2), step, float(scale))
 
     def forecast(self, cells: Floats) -> Forecast:
-        probabilities, zeros = (
-            np.pad(self._probabilities(cells), ((0, 0), (1, 1))),
-            np.zeros(len(cells)),
-        )
+        probabilities = np.pad(self._probabilities(cells), ((0, 0), (1, 1)))
+        zeros = np.zeros(len(cells))
         return Forecast(self.bins, probabilities, zeros, zeros, zeros + _LEVEL)
 
     def draw(self, cells: Floats, rng: np.random.Generator, *, balanced: bool = False) -> Floats:
@@ -92,10 +90,8 @@ def conditional(model: Model, key: str | int) -> Model:
     """The model whose target is that column of a private one, and whose inputs are all others."""
     schema, survey = model.schema, model.survey
     position, d = find_column(key, [c.name for c in schema.inputs]), len(schema.columns) - 1
-    target, inputs = (
-        schema.inputs[position],
-        schema.inputs[:position] + schema.inputs[position + 1 :],
-    )
+    target = schema.inputs[position]
+    inputs = schema.inputs[:position] + schema.inputs[position + 1 :]
     cell = schema.positions.index(position) if target.kind != "ignored" else -1
     if cell < 0 or not d or not survey.low[cell] < survey.high[cell]:
         raise ValueError(
@@ -111,10 +107,8 @@ def conditional(model: Model, key: str | int) -> Model:
         middles = ((column.bins.low + column.bins.high) / 2)[1:-1]
         mean = column.shares @ middles
         spread = np.sqrt(column.shares @ (middles - mean) ** 2)
-        moments, loss = (
-            np.array([survey.low[cell], mean, spread, survey.high[cell]]),
-            NumericLoss.of(None),
-        )
+        moments = np.array([survey.low[cell], mean, spread, survey.high[cell]])
+        loss = NumericLoss.of(None)
         parts = (Regression(column, None, np.ones(d, bool), d, survey.n_rows, moments, loss),)
     others = survey.reordered(np.delete(np.arange(d + 1), cell))
     schema = dataclasses.replace(schema, inputs=inputs)

@@ -214,10 +214,8 @@ def _mixture(margins: Sequence[Margin], shares: Sequence[Floats]) -> PrivateMixt
         # A column with no bins is always empty, and has one so that the factor is whole.
         tables = [filled[j] if codings[j].other else np.ones((k, 1)) for j in bins]
         edges = np.concatenate([codings[j].edges for j in bins])
-        widths, units = (
-            np.array([len(t.T) for t in tables]),
-            np.array([codings[j].cell_unit for j in bins]),
-        )
+        widths = np.array([len(t.T) for t in tables])
+        units = np.array([codings[j].cell_unit for j in bins])
         factors.append(Histograms(np.array(bins), widths, np.hstack(tables), edges, units))
     joint = Joint(np.ones(1), np.zeros(k, np.int64), np.full(k, 1 / k), tuple(factors))
     return PrivateMixture(joint, empty=empty)
@@ -292,8 +290,6 @@ def fit_private(
         inputs.insert(key, Column(names[key], "ignored", "object"))
     parts = mechanisms.account(), Identifiers(() if key is None else (_new_keys(curator, key),))
     schema = Schema(tuple(inputs), curator.named, file_options=curator.settings)
-    mixture, training = (
-        _mixture(margins, shares),
-        Training(np.array([n_rows]), max(fit.n_rounds, 1)),
-    )
+    mixture = _mixture(margins, shares)
+    training = Training(np.array([n_rows]), max(fit.n_rounds, 1))
     return Model(schema, None, _survey(margins, mixture), training, (mixture, *parts))

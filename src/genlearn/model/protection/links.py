@@ -20,8 +20,7 @@ from genlearn.rules.often_equal import OftenEqual
 from genlearn.rules.order import Order
 from genlearn.rules.product import Product
 from genlearn.rules.scale import Scale, ranges_of
-
-_DAY = 86400
+from genlearn.table.meanings.calendar import DAY
 
 
 def _recoded(protector: Protector, j: int, codes: Floats) -> Floats:
@@ -72,7 +71,7 @@ def _without_rare_parts(protector: Protector, link: DatePart, rows: Block) -> Da
     kept = _is_common(protector.mask, link.keys, parts, rows) & ~np.isnan(values)
     if not kept.any() and link.offset is None:
         return None
-    first, last = (int(end * link.unit // _DAY) for end in protector.ends[date])
+    first, last = (int(end * link.unit // DAY) for end in protector.ends[date])
     return dataclasses.replace(
         link, keys=link.keys[kept], values=values[kept], first=first, last=last
     )
@@ -83,10 +82,8 @@ def _among_named_levels(protector: Protector, link: OftenEqual) -> OftenEqual:
         codes, pooled = _recoded(protector, other, codes), protector.codes.get(cell)
         return codes if pooled is None else np.append(codes[pooled < pooled.max()], np.nan)
 
-    forward, backward = (
-        recoded(link.forward, *link.cells),
-        recoded(link.backward, *link.cells[::-1]),
-    )
+    forward = recoded(link.forward, *link.cells)
+    backward = recoded(link.backward, *link.cells[::-1])
     return dataclasses.replace(link, forward=forward, backward=backward)
 
 

@@ -11,14 +11,14 @@ from genlearn.core.arrays import Bools, Floats
 from genlearn.model.protection.census import Extremes, LevelTally
 from genlearn.model.protection.levels import MOST_REPLACED
 from genlearn.table.meanings.base import Meaning
-from genlearn.table.meanings.calendar import Calendar
+from genlearn.table.meanings.calendar import DAY, Calendar
 from genlearn.table.meanings.codes import Codes, tagged, tags_of
 from genlearn.table.meanings.digit_dates import DigitDates
 from genlearn.table.meanings.flag import Flag
 from genlearn.table.meanings.ordered import Ordered
 from genlearn.table.schema import Column
 
-_DAY, _QUARTER_HOUR = 86400, 900
+_QUARTER_HOUR = 900
 _WORKDAYS, _WEEK = 5, 7
 
 
@@ -77,11 +77,11 @@ def _hours(meaning: Calendar, times: Extremes) -> tuple[float, float]:
     unit = math.lcm(_QUARTER_HOUR, int(meaning.step) or 1)
     if opens == closes:
         return opens, closes
-    return opens - opens % unit, min(math.ceil(closes / unit) * unit, _DAY - (meaning.step or 1e-6))
+    return opens - opens % unit, min(math.ceil(closes / unit) * unit, DAY - (meaning.step or 1e-6))
 
 
 def _calendar(meaning: Calendar, ends: tuple[float, float], counts: MeaningCounts) -> Calendar:
-    first, last = (float(end * meaning.unit // _DAY) for end in ends)
+    first, last = (float(end * meaning.unit // DAY) for end in ends)
     days, times = _days(meaning, counts), counts.numbers["time"]
     tails = abs(np.subtract(times.fences, times.ends))
     common = counts.common("date") if meaning.common else ()

@@ -151,9 +151,8 @@ class _ByDraws(_Scorer):
         counts, surprises = missing[:, self.counted].sum(axis=1), surprise(self.joint, latent)
         # A scale costs a pass over the reference rows, so a pattern has its own only where those
         # of its size are few. That must not depend on which other rows are in the batch.
-        enumerable = np.array([math.comb(d, count) <= _MOST_PATTERNS for count in range(d + 1)])[
-            counts
-        ]
+        by_count = np.array([math.comb(d, count) <= _MOST_PATTERNS for count in range(d + 1)])
+        enumerable = by_count[counts]
         places = np.flatnonzero(enumerable & (counts < d))
         patterns, which = _distinct_patterns(missing[places])
         for at, pattern in enumerate(patterns):

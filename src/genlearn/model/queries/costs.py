@@ -1,7 +1,7 @@
 """Decisions whose costs differ by row, or whose actions are rationed by a budget.
 
-That is a transportation problem. Its dual gives each rationed action a price, and every row takes
-the action that is cheapest with the prices added. Prices start at zero and only rise, and an
+A budget makes a transportation problem. Its dual gives each rationed action a price, and every row
+takes the action that is cheapest with the prices added. Prices start at zero and only rise, and an
 action with a price is always full, so the decisions are optimal once none is over its limit.
 """
 

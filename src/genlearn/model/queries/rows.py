@@ -224,10 +224,8 @@ class ScannedRows(Rows):
             raise ValueError(_NO_ROWS)
 
     def with_flags(self) -> Rows:
-        twin, schema = (
-            object.__new__(ScannedRows),
-            dataclasses.replace(self.model.schema, flags=True),
-        )
+        twin = object.__new__(ScannedRows)
+        schema = dataclasses.replace(self.model.schema, flags=True)
         twin.model = dataclasses.replace(self.model, schema=schema)
         twin.n, twin.n_threads, twin._reader = self.n, self.n_threads, self._reader
         return twin
