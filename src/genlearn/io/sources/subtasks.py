@@ -42,17 +42,20 @@ class _Peers:
         # This task gives up its thread while it waits, so that one thread in all is enough.
         with worker_client() as client:
             _waiting[name] = cloudpickle.dumps((fit, items), protocol=5)
+            rows = client.submit(_rows_of_fits, name, workers=[self.address])
+            # Dask would run every task where its rows are. It may still move some to idle workers.
+            turns = itertools.cycle(dict.fromkeys([self.address, *client.nthreads()]))
+            futures = [
+                client.submit(_fit, rows, at, workers=[next(turns)], allow_other_workers=True)
+                for at in range(len(items))
+            ]
             try:
-                rows = client.submit(_rows_of_fits, name, workers=[self.address])
-                # Dask would leave every task with its rows. It still moves some to idle workers.
-                turns = itertools.cycle(dict.fromkeys([self.address, *client.nthreads()]))
-                futures = [
-                    client.submit(_fit, rows, at, workers=[next(turns)], allow_other_workers=True)
-                    for at in range(len(items))
-                ]
                 for future in futures:
                     yield future.result()
             finally:
+                # An error's traceback would keep them, and so the rows.
+                for future in (*futures, rows):
+                    future.release()
                 del _waiting[name]
 
 
