@@ -179,17 +179,14 @@ def model_caster(
     name: str, column: Column | None, stored: pl.DataType | None, context: Context
 ) -> Caster:
     """By a model's `column`. Any other column stays text, so that "007" is carried as it is."""
-    if column is not None and column.reads_text and stored in (None, pl.String):
-        caster = Caster(name, None, context)
-        caster.form = Text()
-        return caster
-    if stored is not None and (stored != pl.String or column is None or column.kind == "category"):
+    is_text = column is not None and column.reads_text and stored in (None, pl.String)
+    is_typed = stored != pl.String or column is None or column.kind == "category"
+    if stored is not None and is_typed and not is_text:
         return own_caster(name, None, stored, context)
-    if column is None:
-        caster = Caster(name, None, context)
+    caster = Caster(name, None, context)
+    if column is None or is_text:
         caster.form = Text()
         return caster
-    caster = Caster(name, None, context)
     if column.kind != "category":
         return _ModelCaster(name, column, context)
     if column.levels and column.dtype not in ("text", "category", "object"):

@@ -122,10 +122,8 @@ class Expectation:
         places = (np.arange(_TYPICAL_COMPONENTS) + 0.5) / _TYPICAL_COMPONENTS
         picked = np.searchsorted(np.cumsum(np.exp(joint.log_weights)), places)
         kept, counts = np.unique(picked, return_counts=True)
-        shares, factors = (
-            counts / counts.sum(),
-            [factor.stacked([], kept) for factor in joint.factors],
-        )
+        shares = counts / counts.sum()
+        factors = [factor.stacked([], kept) for factor in joint.factors]
         few = Joint(np.ones(1), np.zeros_like(kept), shares, tuple(factors))
         return cls(few, joint.log_weights[kept], shares)
 
@@ -192,7 +190,7 @@ def _hidden(cells: Floats, share: float, rng: np.random.Generator) -> Floats:
 def _spread_over(rows: Block, size: int, rng: np.random.Generator) -> Ints:
     """The places of `size` rows, which come as often as their weights say."""
     order = rng.permutation(len(rows.cells))
-    total = np.cumsum(np.ones(len(order)) if rows.weights is None else rows.weights[order])
+    total = np.cumsum(rows.row_weights[order])
     return np.asarray(order[np.searchsorted(total, (np.arange(size) + 0.5) / size * total[-1])])
 
 

@@ -89,10 +89,8 @@ class Equation:
         rng: np.random.Generator,
     ) -> None:
         self.terms, self.place, self.limit = terms, place, limit
-        self.missing_rows, seen = (
-            np.flatnonzero(np.isnan(values)),
-            np.flatnonzero(~np.isnan(values)),
-        )
+        self.missing_rows = np.flatnonzero(np.isnan(values))
+        seen = np.flatnonzero(~np.isnan(values))
         self.donors = rng.permutation(seen)[: BUDGETS.donor_rows]
         self.values, x, n = values[self.donors], design[self.donors], len(self.donors)
         self.is_number = terms.levels is None
@@ -120,10 +118,8 @@ class Equation:
     def draw(self, design: Floats, rng: np.random.Generator) -> Floats:
         from scipy.spatial import cKDTree
 
-        n, x = (
-            len(self.donors),
-            design[np.ix_(np.append(self.donors, self.missing_rows), self.inputs)],
-        )
+        n = len(self.donors)
+        x = design[np.ix_(np.append(self.donors, self.missing_rows), self.inputs)]
         weights = rng.standard_exponential(n)
         # With drawn coefficients on both sides, matching would undo what they were drawn for.
         fitted = x[:n] @ regression(x[:n], self.y, np.ones(n))

@@ -190,11 +190,9 @@ class CompatibleEquations:
 
         fitted = rng.permutation(self.n)[: BUDGETS.donor_rows]
         at, n, x = self.missing[j], len(fitted), design[:, self._inputs(design[fitted], j)]
-        values, weights, size = (
-            table[fitted, j],
-            rng.standard_exponential(n),
-            (_CANDIDATES, len(at)),
-        )
+        values = table[fitted, j]
+        weights = rng.standard_exponential(n)
+        size = (_CANDIDATES, len(at))
         number = j in self.limits
         y = (values - values.mean())[:, None] if number else design[fitted, self.places[j]]
         usual = x[fitted] @ regression(x[fitted], y, np.ones(n))

@@ -127,10 +127,8 @@ class GroupLearner(LazyGroup):
     @cached_property
     def panels(self) -> list[list[Opinions]]:
         """For each fold, the opinions of its sampled rows by a mixture fitted without them."""
-        warp, few = (
-            normal_scores(part_of(self.rows, self.sampled), self.widths),
-            len(self.folds) < _FEWEST_VALUES,
-        )
+        warp = normal_scores(part_of(self.rows, self.sampled), self.widths)
+        few = len(self.folds) < _FEWEST_VALUES
 
         def held_out(job: int) -> Opinions:
             held = self.folds == job % _FOLDS

@@ -260,10 +260,8 @@ def _fitted(
     )
     whole, incomplete = progress.collected("Learning the target's distribution", fits, 2)
     missing, values = np.isnan(cells[:, :-1]), cells[:, -1]
-    sometimes_missing, most = (
-        missing.sum(axis=0) >= _KNOWN_MISSING,
-        int(np.quantile(missing.sum(axis=1), 0.99)),
-    )
+    sometimes_missing = missing.sum(axis=0) >= _KNOWN_MISSING
+    most = int(np.quantile(missing.sum(axis=1), 0.99))
     mean = np.average(values, weights=weights)
     deviation = np.sqrt(np.average((values - mean) ** 2, weights=weights))
     moments = np.array([values.min(), mean, deviation, values.max()])

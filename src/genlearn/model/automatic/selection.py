@@ -155,7 +155,7 @@ class _Selection:
     def judged(self, opinions: Floats, rows: Block, among: Block) -> HeldOutOpinions:
         """The `opinions` of labelled `rows`, whose priors are those of the rows `among`."""
         assert rows.labels is not None
-        weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+        weights = rows.row_weights
         mass = _class_mass(among, self.n_classes)
         rest = observed_share(rows.cells), rows.labels, weights, safe_log(mass)
         return HeldOutOpinions(opinions, *rest, np.asarray(rows.rows))

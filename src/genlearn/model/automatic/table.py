@@ -30,7 +30,6 @@ from genlearn.io.sources.base import (
     Mapped,
     Pick,
     Source,
-    class_sizes,
     part_of,
     pick_at_most,
     pick_evenly,
@@ -342,7 +341,7 @@ class TableLearner:
         if signs and not self.trees:
             raise ValueError(f"Only boosted trees can keep {option}. Allow them, or leave it out.")
         model = self.surveyed(source)
-        sizes = source.reduce(functools.partial(class_sizes, n_classes=source.n_classes))
+        sizes = source.class_sizes()
         blend, priors = fit_blend(
             self.protector.source(source), sizes, self.advised, self.seed, self.trees, signs
         )

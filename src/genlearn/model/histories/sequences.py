@@ -308,7 +308,7 @@ def _with_final_shares(
     last, chosen = lengths.cumsum() - 1, np.resize(rng.permutation(len(lengths)), _TRIAL_GROUPS)
     heads = rows.cells[(last + 1 - lengths)[chosen]]
     short = np.minimum(lengths[chosen], _TRIAL_LENGTH)
-    weights = np.ones(len(last)) if rows.weights is None else rows.weights[last]
+    weights = rows.row_weights[last]
 
     def shares(ends: Floats, weights: Floats) -> dict[int, Floats]:
         return {j: np.average(ends[:, [j]] == x.finals, 0, weights) for j, x in states.items()}

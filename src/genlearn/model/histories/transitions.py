@@ -425,10 +425,8 @@ class TransitionFitter:
         move = Move(
             self._fit(lags.growth if relative else lags.change, used, inputs), bool(relative)
         )
-        rng, moved = (
-            np.random.default_rng([self.effort.seed, j]),
-            used & (cells[:, lags.change] != 0),
-        )
+        rng = np.random.default_rng([self.effort.seed, j])
+        moved = used & (cells[:, lags.change] != 0)
         again = self.masked[_resampled(used, rng)]
         drawn = move.draw(again, again[:, lags.previous], rng, True)
         real, weights = self.masked[moved, j], self._weights[moved]

@@ -159,6 +159,6 @@ def learnt_columns(
             extras.append((pl.Series(added("rows", key), children_of(rows, n)), "number"))
     extras = extras or [(pl.Series(FILLER, np.ones(n, np.int64)), "number")]
     copies = _copies(plan, name)
-    own = (series for series in own_columns(plan, name) if series.name not in copies)
-    frame = pl.DataFrame([*own, *(series for series, _ in extras)])
+    kept = (series for series in own_columns(plan, name) if series.name not in copies)
+    frame = pl.DataFrame([*kept, *(series for series, _ in extras)])
     return frame, {series.name: kind for series, kind in extras}

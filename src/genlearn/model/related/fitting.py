@@ -128,10 +128,8 @@ class RelatedFitter:
 
     def _surveyed(self, name: str) -> tuple[TableLearner, Model, Block]:
         """A model of a table's columns and links, and all its rows with rare levels pooled."""
-        (frame, kinds), people = (
-            learnt_columns(self.plan, name, self._times),
-            self.plan.people(name),
-        )
+        frame, kinds = learnt_columns(self.plan, name, self._times)
+        people = self.plan.people(name)
         fresh = dict.fromkeys(written_columns(self.plan, name)[1], "ignored")
         personal = self.personal
         if isinstance(personal, dict | list | tuple):
@@ -296,11 +294,11 @@ class RelatedFitter:
 
     def _rows(self, table: DrawnTable, mask: Mask) -> Sequences | None:
         rows, inputs, model = self.real[table.name], list(table.inputs), table.model
-        d, own = len(inputs), range(len(model.schema.widths))
+        d, places = len(inputs), range(len(model.schema.widths))
         constant = [*range(d), *(d + j for j in table.markers)]
-        if len(constant) == d + len(own):
+        if len(constant) == d + len(places):
             return None
-        links = moved(model.links, {j: d + j for j in own})
+        links = moved(model.links, {j: d + j for j in places})
         columns = [*(self.named[table.name][j] for j in inputs), *model.schema.columns]
         options: dict[str, Any] = {"links": Links((*links.rules, *table.crossing.rules))}
         chosen = set(range(len(main_inputs(table, self.real)), d))
@@ -314,7 +312,7 @@ class RelatedFitter:
             table,
             np.hstack([rows.inherited[:, inputs], rows.cells]),
             np.append(rows.widths[inputs], model.schema.widths),
-            mask.of_others([*[-1] * d, *own]),
+            mask.of_others([*[-1] * d, *places]),
             limits=table.limits_after(rows.widths[inputs]),
             constant=constant,
             derived=DerivedInputs.of(tuple(columns)),
@@ -327,8 +325,10 @@ class RelatedFitter:
             above, key = self.named[reference.key.parent], reference.key
             is_main = isinstance(table, DrawnTable) and reference is table.main
             found += above if is_main else above[self.real[key.parent].inherited.shape[1] :]
-        own = (dataclasses.replace(x, name=f"{table.name}.{x.name}") for x in table.schema.columns)
-        self.named[table.name] = [*found, *own]
+        renamed = (
+            dataclasses.replace(x, name=f"{table.name}.{x.name}") for x in table.schema.columns
+        )
+        self.named[table.name] = [*found, *renamed]
 
     def _drawn(self, name: str) -> DrawnTable:
         plan, role = self.plan, self.plan.roles[name]
@@ -385,9 +385,9 @@ class RelatedFitter:
 
 def _numbers(table: DrawnTable) -> dict[int, str]:
     """By cell, the names of the table's own numbers."""
-    own = {column.name for column in table.columns}
+    written = {column.name for column in table.columns}
     columns = enumerate(table.schema.columns)
-    return {j: x.name for j, x in columns if x.kind == "number" and x.name in own}
+    return {j: x.name for j, x in columns if x.kind == "number" and x.name in written}
 
 
 def _require_stated_columns(frames: Frames, personal: Any) -> None:

@@ -29,8 +29,8 @@ def _values(raw: Raw) -> Values:
     labels = raw.exact() if isinstance(raw, Numbers) and raw.exact else raw
     assert not isinstance(labels, Numbers)
     levels = [level for level in labels.levels if level is not None]
-    is_level = np.array([level is not None for level in labels.levels] + [False])
-    codes, empty = np.maximum(np.cumsum(is_level) - 1, 0)[labels.codes], ~is_level[labels.codes]
+    codes = np.maximum(np.cumsum(~labels.empty_codes) - 1, 0)[labels.codes]
+    empty = labels.missing
     missing = empty if empty.any() else None
     return Values(codes, tuple(levels) or (None,), missing, labels.dtype, order=labels.order)
 

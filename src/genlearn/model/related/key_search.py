@@ -192,10 +192,8 @@ def _composite_keys(
             continue
         if set(target.columns) <= set(frame.columns):
             key = ForeignKey(table, target.columns, target.table, target.columns)
-            rows, is_first = (
-                parent_rows(frames, key),
-                [*frames].index(target.table) < [*frames].index(table),
-            )
+            rows = parent_rows(frames, key)
+            is_first = [*frames].index(target.table) < [*frames].index(table)
             mutual = len(frame) >= len(frames[target.table]) and not repeated_rows(
                 frame, key.columns
             )

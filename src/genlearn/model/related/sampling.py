@@ -197,10 +197,10 @@ class NewTables:
                     values = gathered_rows(columns[key.parent][target], rows)
                     columns[table.name][name] = _typed(values, written[name])
         for table in drawn:
-            n, own = len(batch.shown[table.name]), columns[table.name]
+            n, made = len(batch.shown[table.name]), columns[table.name]
             frame = pl.DataFrame(
-                own[x.name]
-                if x.name in own
+                made[x.name]
+                if x.name in made
                 else pl.Series(x.name, dtype=_NUMBERS.get(x.dtype, pl.String)).clear(n)
                 for x in table.columns
             )

@@ -136,10 +136,10 @@ class DrawnTable:
 
     def bounded(self, limits: Mapping[int, Limit]) -> dict[int, Limit]:
         """Added numbers stay within their range, so that a parent which needs a child has one."""
-        survey, own = self.model.survey, {column.name for column in self.columns}
+        survey, written = self.model.survey, {column.name for column in self.columns}
         return {
             j: limit
-            if self.schema.columns[j].name in own or not survey.low[j] <= survey.high[j]
+            if self.schema.columns[j].name in written or not survey.low[j] <= survey.high[j]
             else limit.within(survey.low[j], survey.high[j])
             for j, limit in limits.items()
         }
@@ -243,12 +243,12 @@ class RelatedTables(Part):
 
     @property
     def link_texts(self) -> list[str]:
-        own = {column.name for table in self.tables for column in table.columns}
+        written = {column.name for table in self.tables for column in table.columns}
         found = [
             f"{table.name}: {rule.text}"
             for table in self.drawn
             for rule in table.model.links.listed
-            if all(table.schema.columns[j].name in own for j in rule.cells)
+            if all(table.schema.columns[j].name in written for j in rule.cells)
         ]
         crossing = (x for table in self.drawn for x in table.crossing.texts if not _ADDED.search(x))
         return [*found, *crossing, *(aggregate.text for aggregate in self.aggregates)]

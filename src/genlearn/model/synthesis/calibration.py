@@ -207,7 +207,7 @@ def fit_calibration(
     real: Block, drawn: Floats, widths: Ints, n_cells: int, min_count: int
 ) -> Calibration | None:
     """For the first `n_cells` of wide rows, and their class. None for too few people or columns."""
-    shares = np.ones(len(real.cells)) if real.weights is None else real.weights
+    shares = real.row_weights
     shares = shares / shares.sum()
     people = np.arange(len(shares)) if real.groups is None else real.groups
     _, first_rows, person = np.unique(people, return_index=True, return_inverse=True)

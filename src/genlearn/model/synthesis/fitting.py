@@ -187,10 +187,8 @@ class SynthesizerFitter:
         sometimes = (survey.empty > 0) & (survey.empty < survey.n_rows) & (model.target is None)
         for j in model.schema.recoded:
             sometimes[j] &= is_empty(rows.cells[:, j]).any()
-        flagged, derived = (
-            np.flatnonzero(sometimes).tolist(),
-            DerivedInputs.of(model.schema.columns),
-        )
+        flagged = np.flatnonzero(sometimes).tolist()
+        derived = DerivedInputs.of(model.schema.columns)
         layout = WideLayout(len(survey.low), model.links, tuple(flagged), derived=derived)
         mask = self.mask.of_others(range(len(survey.low)))
         layout = with_spikes(layout, mask(rows, model.schema.widths).cells)
