@@ -15,7 +15,7 @@ from genlearn.core import progress
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import warn
 from genlearn.core.options import is_auto, require_choice, setting
-from genlearn.core.threads import current_workers, map_fits, ordered_map, threads_each
+from genlearn.core.threads import current_workers, map_fits, threads_each
 
 FOLDS = 5
 # Leaves are multiples of this, which is far below their noise and packs into two or three bytes.
@@ -26,10 +26,8 @@ _EXPONENT = 500
 _LEAST_PATIENCE = 5
 # From so many examples on, a booster is worth several threads.
 _MANY_EXAMPLES = 150_000
-# A thread scores about so many held-out examples at a time.
-_SCORED_EXAMPLES = 8192
-# Thresholds are placed on at least so many.
-_BINNED_EXAMPLES, _COARSE_BINS = 8000, 16
+# Thresholds are placed on a sample, of at least so many examples to a bin.
+_EXAMPLES_A_BIN, _COARSE_BINS = 32, 16
 MOST_LEAVES = 255
 # From so many examples on, a run doubles its leaves whenever it has gone on for this total length.
 _DOUBLING_EXAMPLES, _DOUBLING_LENGTH = 50_000, 5.0
@@ -125,14 +123,10 @@ class Examples(NamedTuple):
 
 
 class Boosted(NamedTuple):
-    """The trees, or None if none helped, and those of each fold that was held out.
-
-    `held_out` is what an example's own fold's trees add to its start; NaN in the other folds.
-    """
+    """The trees, or None if none helped, and those of each fold that was held out."""
 
     forest: Forest | None
     by_fold: list[Forest | None]
-    held_out: Floats
 
 
 def _parameters(objective: str, settings: TreeSettings, seed: int) -> dict[str, Any]:
@@ -242,11 +236,6 @@ class _Booster:
         return forest_of(trees, self.examples.nominal) if trees else None
 
 
-def _scores(forest: Forest, features: Floats, n_threads: int | None) -> Floats:
-    blocks = np.array_split(features, len(features) // _SCORED_EXAMPLES + 1)
-    return np.concatenate(list(ordered_map(forest, blocks, n_threads)))
-
-
 @lightgbm_logging_restored()
 def _on_worker(booster: _Booster, fold: int) -> _Run:
     return booster.stopped_early(lambda: None, fold)
@@ -258,7 +247,8 @@ def boost(
 ) -> Boosted:
     """Fit trees for the objective "binary" (log-odds), "regression" or "gamma" (a log mean)."""
     parameters, workers = _parameters(objective, settings, seed), current_workers()
-    parameters["bin_construct_sample_cnt"] = max(len(examples.target) // 20, _BINNED_EXAMPLES)
+    sampled = max(len(examples.target) // 20, _EXAMPLES_A_BIN * settings.max_bin)
+    parameters["bin_construct_sample_cnt"] = sampled
     if examples.coarse:
         parameters["max_bin_by_feature"] = [
             _COARSE_BINS if j in examples.coarse else settings.max_bin
@@ -284,14 +274,8 @@ def boost(
     by_luck = settings.cautious and sum(run.gain for run in found) < 1 + 0.75 * settings.folds
     runs = [[] if by_luck else run.trees for run in found]
     by_fold = [booster.averaged([run]) for run in runs]
-    held_out = np.full(len(examples.folds), np.nan)
-    for fold, forest in enumerate(by_fold):
-        held = examples.folds == fold
-        held_out[held] = (
-            0.0 if forest is None else _scores(forest, examples.features[held], n_threads)
-        )
     if settings.refit and any(runs):
         runs = [booster.on_all(round(1.1 * sum(map(len, runs)) / len(runs)))]
     elif len(runs) == 1:
-        return Boosted(by_fold[0], by_fold, held_out)
-    return Boosted(booster.averaged(runs), by_fold, held_out)
+        return Boosted(by_fold[0], by_fold)
+    return Boosted(booster.averaged(runs), by_fold)

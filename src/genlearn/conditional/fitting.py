@@ -41,13 +41,15 @@ from genlearn.conditional.start import (
 )
 from genlearn.core.arrays import Bools, Floats, Ints, jittered_sample
 from genlearn.core.folds import effective_groups, folds_by_value, surplus_rows, thinned
-from genlearn.core.threads import serial_blas
+from genlearn.core.threads import ordered_map, serial_blas
 
 # A copy of a row has a random share of its cells hidden, up to this.
 _MOST_HIDDEN = 0.6
 # Fewer rows say nothing of how a column depends on others.
 _LEAST_ROWS = 2 * FOLDS
 _CHOICES = 3
+# A thread scores about so many held-out rows at a time.
+_SCORED_ROWS = 8192
 # Fewer rows have so few bins that these alone don't show the noise.
 _FEW_ROWS = 150
 _ROWS_FOR_AXES, _MANY_GROUPS = 4000, 30
@@ -313,12 +315,15 @@ class _ConditionalFitter:
         examples = seen.features, axis.scores, seen.weights, seen.folds, start
         if self.surplus is not None:
             examples = self.with_surplus(axis, linear, start)
-        forest, forests, held_out = self.boost("regression", settings, *examples)
+        forest, forests = self.boost("regression", settings, *examples)
         centre = np.where(rows.folds < len(forests), straight, np.nan)
-        centre[self.filled] += held_out[: len(seen.values)]
         for fold, fold_forest in enumerate(forests):
-            if fold_forest is not None and (some := ~self.filled & (rows.folds == fold)).any():
-                centre[some] += fold_forest(rows.features[some])
+            if fold_forest is not None and (held := rows.folds == fold).any():
+                features = rows.features[held]
+                blocks = np.array_split(features, len(features) // _SCORED_ROWS + 1)
+                centre[held] += np.concatenate(
+                    list(ordered_map(fold_forest, blocks, self.n_threads))
+                )
         return _Centred(axis, linear.mean, forest, straight, centre)
 
     def spreads(self, centre: Floats, misses: Floats) -> tuple[Additive, Forest | None, Floats]:
@@ -366,12 +371,10 @@ class _ConditionalFitter:
         start = dataclasses.replace(start, gain=fit.gain, width=start.width * fit.width * wider)
         return _Begun(bins, start, centre, spread * wider)
 
-    def corrections(
-        self, conditioned: ConditionedRows
-    ) -> tuple[Forest | None, list[Forest | None]]:
+    def corrections(self, conditioned: ConditionedRows) -> Boosted:
         """The trees that correct the start at each node, and those of each fold held out."""
         if self.recipe.trees is None or not len(self.widths):
-            return None, [None]
+            return Boosted(None, [None])
         rows, nodes, right = paths(conditioned.bins, self.rows.values, conditioned.empty > 0)
         # A row's examples mostly take the same branches, which is quicker if they are neighbours.
         used = np.argsort(rows, kind="stable")
@@ -388,8 +391,7 @@ class _ConditionalFitter:
             # After the count of missing cells come those odds, the centre, and the cut less it.
             settings = dataclasses.replace(settings, monotone=(*self.signs.tolist(), 0, 0, 1, -1))
         rest = self.rows.weights[rows], self.rows.folds[rows], odds
-        boosted = self.boost("binary", settings, features, right.astype(np.float64), *rest)
-        return boosted.forest, boosted.by_fold
+        return self.boost("binary", settings, features, right.astype(np.float64), *rest)
 
     def fit(self, bins: OrderedBins, tried: list[_Linear]) -> _Fitted:
         if not tried:

@@ -315,8 +315,11 @@ _SOME_ROWS, _MANY_ROWS, _ROWS_A_LEAF = 1000, 5000, 1500
 # Every column has a fit, so each gets less than a model of one target would.
 _EXAMPLES, _RIDGE_ROWS, _ENCODED_ROWS = 60_000, 5000, 30_000
 _MANY_LEVELS, _MOST_LEVELS, _FEW_VALUES = 8, 60, 32
-# The learning rate times the most rounds.
-_TOTAL_STEP = 20
+_SHORT_TABLE_TREES = TreeSettings(learning_rate=0.2, num_iterations=100)
+# With many rows, fewer and bolder steps with more shrunken leaves learn as much.
+_LONG_TABLE_TREES = TreeSettings(
+    learning_rate=0.3, num_iterations=60, feature_fraction_bynode=1.0, lambda_l2=20.0
+)
 
 
 class Task(NamedTuple):
@@ -419,14 +422,13 @@ def recipe_for(values: Floats, width: int, last: bool, widest_input: int) -> Con
     leaves = int(np.clip(len(values) / _ROWS_A_LEAF, leaves, MOST_LEAVES))
     # Small leaves would learn the rows of a short table, or of a rare level, by heart.
     least = 60 if len(values) < _SOME_ROWS or widest_input > _MOST_LEVELS else 20
-    # With many rows, long steps with more shrunken leaves learn as much, and take less time.
-    rate, penalty = (0.3, 20.0) if len(values) >= _MANY_ROWS else (0.2, TreeSettings.lambda_l2)
-    trees = TreeSettings(
-        learning_rate=rate,
-        lambda_l2=penalty,
+    usual = _LONG_TABLE_TREES if len(values) >= _MANY_ROWS else _SHORT_TABLE_TREES
+    rounds = usual.num_iterations * (2 if last or len(values) >= _ENCODED_ROWS else 1)
+    trees = dataclasses.replace(
+        usual,
         num_leaves=leaves,
         min_data_in_leaf=least,
-        num_iterations=round(_TOTAL_STEP / rate) * (1 + last),
+        num_iterations=rounds,
         max_bin=255 if last or len(values) >= _ENCODED_ROWS else 127,
         folds=folds,
     )
