@@ -197,6 +197,16 @@ def test_short_words_are_misspelt_only_outside_a_series():
     assert [now for _, _, now, _ in changes] == ["near bay", "area_415"]
 
 
+@pytest.mark.parametrize(
+    ("common", "rare"),
+    [("other", "mother"), ("asymptomatic", "symptomatic"), ("afferent", "efferent")],
+)
+def test_a_word_with_another_first_letter_is_only_doubtful(common, rare):
+    result = gl.clean({"kind": [rare, *[common, "unknown"] * 40]})
+    assert result.changes.is_empty()
+    assert result.doubtful["was"].to_list() == [rare]
+
+
 def test_a_file_s_other_cases_are_listed_as_changes(tmp_path):
     (tmp_path / "towns.csv").write_text("town\nLEEDS\n" + "Leeds\nYork\n" * 20)
     assert changes_of(tmp_path / "towns.csv") == [(0, "town", "Leeds", "misspelt")]

@@ -16,6 +16,9 @@ from genlearn.table.schema import Column, folded
 _COMMONER = 8
 # The odds of an error for a level that occurs once. A changed letter most often makes a real word.
 _SAME_WORDS, _LETTER_MOVED, _LETTER_CHANGED = 1000.0, 200.0, 25.0
+# Typists seldom miss the first letter, and words often differ by it: mother, other; atypical,
+# typical. These odds are too low for a repair under the default threshold.
+_FIRST_LETTER = 5.0
 _SHORTEST_WORD = 4
 # With each letter, a real word is so much less likely to be one edit from a given one.
 _NEAR_BY_CHANCE = 0.45
@@ -50,6 +53,8 @@ def _edit_odds(written: str, meant: str, in_series: bool) -> float:
         dropped = a == b[1:] and length >= 3 and b[0].isalpha() and b[0] != meant[at - 1]
         moved = dropped or (transposed and not re.fullmatch(r"[\d.,]+", a[:2]))
         return _LETTER_MOVED * (moved and bool(_long_words(meant)) and not in_series)
+    if at == 0 and (a[0] + b[0]).isalpha() and not transposed:
+        return _FIRST_LETTER * (a[1:] in (b, b[1:]) or a == b[1:])
     if a[1:] == b or a == b[1:] or transposed:
         return _LETTER_MOVED
     return _LETTER_CHANGED * (a[1:] == b[1:])
