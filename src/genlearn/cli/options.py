@@ -122,7 +122,8 @@ NO_TARGET = "{} needs a column to predict. Name it with --target."
 def refuse(why: str, /, **given: object) -> None:
     """Raise at the first of these options that the user gave, with its flag in `why`'s braces."""
     for option, value in given.items():
-        if value:
+        # A number such as --epsilon 0 was given too.
+        if value or isinstance(value, float):
             raise ValueError(why.format("--" + option.replace("_", "-")))
 
 

@@ -39,7 +39,8 @@ Favoured = Annotated[
     Option("--target", metavar="COL", help="A column that gets more of the budget.", **_PANEL),
 ]
 Save = Annotated[
-    Path | None, Option("--save", metavar="FILE", help="Also save the private model.", **_PANEL)
+    Path | None,
+    Option("--save", metavar="FILE", help="Also save a private model, or one of related tables."),
 ]
 
 

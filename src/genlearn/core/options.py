@@ -36,6 +36,8 @@ def option_name(name: str, in_python: str | None = None) -> str:
 
 
 def _as_flag(flag: str, value: Any) -> str:
+    if flag == "--group" and value in (None, False):
+        return "--group none"
     if isinstance(value, bool | None):
         return flag if value else f"--no-{flag[2:]}"
     if isinstance(value, dict):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from genlearn.core.messages import show
+from genlearn.core.options import option_name
 from genlearn.fits.censoring import Censored, as_bound, as_numbers, is_event, shared_index
 from genlearn.fits.covariates import Covariate
 from genlearn.io.tables import open_table
@@ -123,6 +124,11 @@ class Arguments:
         elif event is not None:
             import polars as pl
 
+            if isinstance(given.x, Censored):
+                raise ValueError(
+                    "These bounds already say which values are exact. "
+                    f"Leave out {option_name('event')}."
+                )
             raw, name = as_column(given.x, "x")
             given.x = pl.Series(name, is_event(raw, event))
         if data is not None:

@@ -30,7 +30,8 @@ def raw_numbers(raw: Raw, subject: str) -> Floats:
         word = next((text for text in texts if not str(text).lstrip("+-")[:1].isdigit()), texts[0])
         raise ValueError(
             f"{subject} must hold numbers, but holds {show(word)}. "
-            'Correct or empty such cells; only the family "categorical" takes text.'
+            'Correct or empty such cells. To fit labels, take the family "categorical", or '
+            f'"bernoulli" with the label that counts as 1, as in {setting("event", word)}.'
         )
     levels = [level if isinstance(level, int | float) else None for level in raw.levels]
     return np.array([*levels, None], dtype=np.float64).take(raw.codes)

@@ -335,10 +335,10 @@ def _announce(grouping: Grouping, groups: Partition, time_found: bool) -> None:
     sized = f" of {size} rows on average" if groups.repeats > 0.01 else ", if it repeats later on"
     timed = f", and {show(grouping.time)} for their time" if time_found and grouping.time else ""
     found = {
-        "key": f"Took {names} for the key of groups{sized}{timed}. It is no "
+        "key": f"Took {names} for the key of groups{sized}{timed}. The key is no "
         "input, and each group is held out whole.",
         "doubtful": f"Took {names} for a possible key of groups{sized}{timed}. "
-        "It stays an input, but each group is held out whole.",
+        "That column stays an input, but each group is held out whole.",
         "marks": f"Rows that agree in {names} seem to be one person's, {size} on average. These "
         "stay inputs, but such rows are held out together.",
         "copies": f"Many rows are exact copies: a row is there {size} times on average. Copies "

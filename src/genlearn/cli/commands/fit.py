@@ -127,6 +127,25 @@ def _with_terms(formula: str, covariates: Any) -> dict[str | None, Any]:
     return {None: "~" + formula.strip().removeprefix("~"), **(covariates or {})}
 
 
+def _fit_at(fitted: Any, settings: dict[str, str], size: str | None) -> Any:
+    """The fit at the values of `--at`. `size` names the column of the exposure or the trials."""
+    from genlearn.core.messages import show_all
+    from genlearn.table.schema import locate
+
+    names, words = list(settings), list(settings.values())
+    (sized,) = locate([size], names) if size else (None,)
+    place = fitted.at(settings, exposure=None if sized is None else number(words[sized], "--at"))
+    wanted = [covariate.name for covariate in fitted._covariates]
+    used = {*locate(wanted, names), sized}
+    if unused := [name for j, name in enumerate(names) if j not in used]:
+        known = [*wanted, *([size] if size else [])]
+        raise ValueError(
+            f"--at names {show_all(unused)}, but the fit depends only on {show_all(known)}. "
+            "Correct the name, or leave it out."
+        )
+    return place
+
+
 def fit(
     data: Data,
     *,
@@ -147,7 +166,11 @@ def fit(
         str | None, _column("1 or true where the value is exact, 0 where it is censored.")
     ] = None,
     event: Annotated[
-        str | None, Option(metavar="VALUE", help="The code in --observed for an exact value.")
+        str | None,
+        Option(
+            metavar="VALUE",
+            help="The code in --observed for an exact value, or the response that counts as 1.",
+        ),
     ] = None,
     left: Annotated[
         bool, Option("--left", help="Censored values are upper limits, not lower ones.")
@@ -215,6 +238,13 @@ def fit(
     columns = column_names(column, table.columns)
     if len(columns) > 1 and len(families) != 1:
         raise ValueError("Several columns need --family multivariate_normal or multinomial.")
+    if len(families) == 1:
+        refuse(
+            "{} chooses the families to rank, and --family names one. Leave one of them out.",
+            kind=kind != Kind.auto,
+        )
+    if not (quantile or survival):
+        refuse("{} applies only to --quantile and --survival. Ask for one of them.", given=given)
     if covariates and not at:
         # A ranking may take long, and should not be lost for want of an option.
         why = "{} depends on the covariates. Give their values with --at."
@@ -249,9 +279,7 @@ def fit(
     best = ranking[0] if ranking else gl.fit(x, families[0], **options)
     how: dict[str, Any] = {"level": level, "side": side.value, "method": method.value, "rng": seed}
     settings = assignments(at, "--at", "COL=VALUE")
-    size = exposure or held.get("trials")
-    amount = number(settings[size], "--at") if size and size in settings else None
-    place = best.at(settings, exposure=amount) if settings else None
+    place = _fit_at(best, settings, exposure or held.get("trials")) if settings else None
     questions = Questions(quantile or [], survival or [], mean, predict, given)
     estimates = estimates_of(place or best, questions, how)
     has_terms = any(term for _, term in best._summary_terms())

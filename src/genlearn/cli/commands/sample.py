@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
 from genlearn.cli.options import ModelFile, Output, Seed, Threads, refuse
 from genlearn.cli.related_options import Scale
@@ -72,7 +72,7 @@ def sample(
         sample_tables(model_file, scale, given, seed, output)
         return
     if (rows is None) == (groups is None):
-        raise BadParameter(
+        raise ValueError(
             "Say how many to draw, with either --rows or --groups; for related tables, --scale."
         )
     model = read_model(model_file, RowDrawer).model

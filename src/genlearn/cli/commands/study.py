@@ -8,12 +8,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import genlearn as gl
-from genlearn.cli.options import Json, Report, Seed, assignments, column_names, number, whole_number
+from genlearn.cli.options import (
+    Json,
+    Report,
+    Seed,
+    assignments,
+    column_names,
+    number,
+    refuse,
+    whole_number,
+)
 
 if TYPE_CHECKING:
     from genlearn.distributions import Distribution
 
 ORDER = 110
+
+_EPSILON, _LEVEL = "0.1", 0.95
 
 
 def _value(name: str, text: str) -> Any:
@@ -81,8 +92,8 @@ def study(
     ] = None,
     epsilon: Annotated[
         str, Option(metavar="X|NAME=X,...", help="An estimate that is farther off is a miss.")
-    ] = "0.1",
-    level: Annotated[float, Option(metavar="SHARE", help="Of the intervals.")] = 0.95,
+    ] = _EPSILON,
+    level: Annotated[float, Option(metavar="SHARE", help="Of the intervals.")] = _LEVEL,
     json: Json = False,
     report: Report = None,
     seed: Seed = 0,
@@ -98,6 +109,9 @@ def study(
     counts = [whole_number(word, "--sizes") for word in column_names(sizes)]
     # No family has a dot or a slash in its name.
     read = _truth if Path(truth).stem == truth else _rule
+    if read is _rule:
+        why = "{} is for the study of a family. That of a rule gives its risk, so leave it out."
+        refuse(why, epsilon=epsilon != _EPSILON, level=level != _LEVEL)
     result = gl.study(
         read(truth, parameters or []),
         **({"sizes": counts} if counts else {}),

@@ -191,6 +191,8 @@ def synthesize(
     result = stand_in.audit(n, seed, threads)
     if result is not None:
         write_report(result, report)
+    elif report is not None:
+        warn(f"So few rows cannot be audited, so {report} is not written.")
     if not force:
         require_safe(result)
         stand_in.protection.require_enough_people("draws no rows")

@@ -10,7 +10,7 @@ import polars as pl
 from genlearn.core.arrays import Ints, Seed
 from genlearn.core.forks import require_polars_threads
 from genlearn.core.messages import Display, Displayed, formatted, show, show_all
-from genlearn.core.options import require_choice, seed_of
+from genlearn.core.options import is_auto, option_name, require_choice, seed_of
 from genlearn.core.plain import json_ready
 from genlearn.evaluation.audit import measures
 from genlearn.evaluation.audit.disclosure import Histograms, Line, histograms_of
@@ -310,7 +310,14 @@ def audit(
     if are_related(real):
         from genlearn.evaluation.audit.related import audit_related
 
+        if not (is_auto(group) and is_auto(time)):
+            raise ValueError(
+                f"{option_name('group')} and {option_name('time')} are for one table. In related "
+                "ones the keys say whose row it is, so leave them out."
+            )
         return audit_related(real, other, holdout, generator, keys, keep)
+    if not (is_auto(keys) and is_auto(keep)):
+        raise ValueError("keys and keep are for related tables. For one table, name its group.")
     return audit_table(real, other, holdout, generator, group, time)
 
 

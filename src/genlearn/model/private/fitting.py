@@ -81,7 +81,7 @@ def _refuse_unnamed_groups(curator: Curator, mechanisms: Mechanisms) -> None:
         (first, repeated), sigma = curator.repeats(j, purpose)
         is_key = key_name(names[j]) == KeyName.NUMBERED_PERSON or first > 10 + 3 * sigma
         if is_key and repeated > 4 * sigma:
-            none = setting("group", False if option_name("group") == "group" else "none")
+            none = setting("group", False)
             raise ValueError(
                 f"Column {show(names[j])} seems to be the key of people with several rows, whom a "
                 f"guarantee for single rows would not cover. Name it, as in "
