@@ -103,7 +103,7 @@ def test_a_conditional_says_how_many_rows_its_own_trees_saw(monkeypatch):
 def test_a_lone_column_gets_all_threads_and_the_same_trees(monkeypatch):
     table, asked = board(400)[0], []
     monkeypatch.setattr(boosting, "_MANY_EXAMPLES", 1)
-    monkeypatch.setattr(boosting, "_SCORED_EXAMPLES", 30)
+    monkeypatch.setattr(fitting, "_SCORED_ROWS", 30)
     monkeypatch.setattr(fitting, "boost", lambda *x: asked.append(x[-1]) or boosting.boost(*x))
     table["z"] = np.sin(table.x) + table.y
 
