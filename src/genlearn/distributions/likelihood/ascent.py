@@ -92,6 +92,34 @@ def newton_ascent(
     return at, value + np.where(converged, gain, 0.0), converged
 
 
+# A logarithm with so large a variance is all but unknown. A search is restarted this far along it.
+_VAGUE, _DISPLACEMENT = 100.0, 0.1
+_RESTART_ROUNDS = 15
+
+
+@np.errstate(all="ignore")
+def on_ridge(objective: Objective, points: Floats, value: Floats, covariance: Floats) -> Bools:
+    """Which of these supposed maxima are only where a search slowed down on an endless ridge.
+
+    Straight steps leave a curved ridge, and beside it the Hessian is that of a maximum. But a
+    search restarted along the flattest direction returns to a maximum, and on a ridge it does not.
+    """
+    variances = np.diagonal(covariance, axis1=1, axis2=2) * objective.unitless
+    flattest, vague = variances.argmax(axis=1), variances.max(axis=1) > _VAGUE
+    found, which = np.zeros(len(points), dtype=bool), np.arange(len(points))
+    if not vague.any():
+        return found
+    step = _DISPLACEMENT * covariance[which, flattest] / variances[which, flattest, None]
+    alone = _DISPLACEMENT * np.eye(step.shape[1])[flattest]
+    near = abs(objective.moved(points, alone) - points) / 4
+    for side in (-1, 1):
+        start = objective.moved(points, np.where(vague[:, None], side * step, 0.0))
+        ends, reached, _ = newton_ascent(objective, start, _RESTART_ROUNDS)
+        stays_away = ((near > 0) & (abs(ends - points) > near)).any(axis=1)
+        found |= vague & stays_away & (reached >= value - 1e-9 - 1e-13 * abs(value))
+    return found
+
+
 @np.errstate(all="ignore")
 def kinked_ascent(
     objective: Objective, start: Floats, max_iter: int = 200

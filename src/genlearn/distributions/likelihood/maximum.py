@@ -14,10 +14,13 @@ from genlearn.core.options import setting
 from genlearn.distributions import Distribution, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
+from genlearn.distributions.likelihood.ascent import on_ridge
 from genlearn.distributions.likelihood.members import (
     FIRST_ROUNDS,
     MOST_ROUNDS,
+    FamilyObjective,
     Wall,
+    as_points,
     ascend,
     columns_of,
     falls,
@@ -144,15 +147,21 @@ def _climb(
 ) -> Maximum:
     """Where the search runs toward an end that belongs to a domain, that end is tried itself."""
     at, value, converged = ascend(sample, start, coordinates, wall, rounds)
-    far = abs(coordinates.drift(start, at)).max(axis=1) > RUNAWAY
-    doubtful = np.flatnonzero(converged & (far | (sample.upper is not None)))
+    drift = abs(coordinates.drift(start, at)).max(axis=1)
+    doubtful = np.flatnonzero(converged & ((drift > RUNAWAY / 2) | (sample.upper is not None)))
     if doubtful.size and start.smooth and wall is None:
         # Rounding alone can make a top: far out on an endless ridge, or on the plain where
         # censored values are all but certain.
-        part = sample.columns(doubtful)
-        information = -part.expand(columns_of(at, doubtful), coordinates).hessian
-        variances = np.diagonal(inverse_information(information), axis1=1, axis2=2)
-        ridge = far[doubtful] & (least_curvature(information) < 1e-5)
+        tops = columns_of(at, doubtful)
+        objective, points = (
+            FamilyObjective(sample.columns(doubtful), coordinates, tops),
+            as_points(tops),
+        )
+        information = -objective.expand(points).hessian
+        covariance = inverse_information(information)
+        variances = np.diagonal(covariance, axis1=1, axis2=2)
+        ridge = (drift[doubtful] > RUNAWAY) & (least_curvature(information) < 1e-5)
+        ridge |= on_ridge(objective, points, value[doubtful], covariance)
         converged[doubtful] = ~ridge & (variances * coordinates.unitless < 1e6).all(axis=1)
     for name, domain in zip(coordinates.names, coordinates.domains, strict=True):
         for end in domain.ends:
@@ -243,16 +252,16 @@ def _from_each(
     """
     first = _climb(sample, spread_over(guesses[0](sample, fixed), width), coordinates, wall)
     at, value, converged = first.distribution, first.log_likelihood, first.converged
-    on_ridge = np.zeros(width, dtype=bool)
+    tied = np.zeros(width, dtype=bool)
     for guess in guesses[1:]:
-        rest = np.flatnonzero(~converged & ~on_ridge)
+        rest = np.flatnonzero(~converged & ~tied)
         if not rest.size:
             break
         part = sample.columns(rest)
         start = spread_over(guess(part, held_in(fixed, rest)), rest.size)
         again = _climb(part, start, coordinates, wall)
         rise = again.log_likelihood - value[rest]
-        better, on_ridge[rest] = again.converged | (rise > 1e-6), warm & (abs(rise) < 1e-6)
+        better, tied[rest] = again.converged | (rise > 1e-6), warm & (abs(rise) < 1e-6)
         at = with_columns(at, rest[better], columns_of(again.distribution, better))
         value[rest[better]], converged[rest] = again.log_likelihood[better], again.converged
     return Maximum(sample, at, coordinates, converged, value)

@@ -22,7 +22,13 @@ from genlearn.distributions import Derivatives, Univariate
 from genlearn.distributions.base import unchecked
 from genlearn.distributions.coordinates import Coordinates
 from genlearn.distributions.families.mixed import Mixed
-from genlearn.distributions.likelihood.ascent import Ascent, Objective, ascent_for, newton_ascent
+from genlearn.distributions.likelihood.ascent import (
+    Ascent,
+    Objective,
+    ascent_for,
+    newton_ascent,
+    on_ridge,
+)
 from genlearn.distributions.likelihood.maximum import NoEstimateError, maximize
 from genlearn.distributions.likelihood.members import FIRST_ROUNDS, Wall
 from genlearn.distributions.likelihood.mixture_search import best_mixture
@@ -348,6 +354,11 @@ class Coefficients:
             (shares * sample.frequencies).sum(axis=1).min() < 3 * len(self.point) / mixture.k
         )
 
+    @cached_property
+    def _is_on_ridge(self) -> bool:
+        top = self.point[None], np.array([self.log_likelihood]), self.covariance()[None]
+        return self.objective.family.smooth and bool(on_ridge(self.objective, *top)[0])
+
     @property
     def converged(self) -> bool:
         # Rounding alone can make a top, on the plain where some rows are all but certain.
@@ -356,6 +367,7 @@ class Coefficients:
             self.arrived
             and bool(np.diagonal(self.covariance()).max() < flat)
             and not self.collapsed
+            and not self._is_on_ridge
         )
 
 
