@@ -8,8 +8,9 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import genlearn as gl
-from genlearn.conditional import boosting
+from genlearn.conditional import boosting, fitting
 from genlearn.conditional.encoding import fit_encodings, random_effects
+from genlearn.conditional.recipe import ConditionalRecipe
 
 
 def encodings(x, widths, y, people=None, min_count=5):
@@ -42,6 +43,26 @@ def test_a_row_is_encoded_without_its_own_outcome():
     before, after = (encodings(x, [100], outcome) for outcome in (y, changed))
     assert_array_equal(before[2](x), after[2](x))
     assert (before[1](x) != after[1](x)).any()
+
+
+def test_so_is_a_row_that_is_never_held_out(monkeypatch):
+    seen = []
+
+    def spy(examples, *rest):
+        seen.append(examples)
+        return boosting.boost(examples, *rest)
+
+    monkeypatch.setattr(fitting, "boost", spy)
+    rng = np.random.default_rng(0)
+    x = rng.integers(300, size=3000)
+    y = rng.random(3000) < expit(2 * rng.normal(size=300))[x]
+    folds = np.append(np.full(1000, -1), np.arange(2000) % 5)
+    recipe = ConditionalRecipe(trees=boosting.TreeSettings(num_iterations=5))
+    for y[0] in (False, True):
+        table = np.column_stack([x, y]) * 1.0, np.array([300, 2]), 1
+        fitting.fit_conditional(*table, None, None, recipe, 0, folds=folds)
+    before, after = (examples.features[:, 1] for examples in seen)
+    assert before[0] == after[0] and (before != after).any()
 
 
 def test_a_combination_that_few_people_hold_is_not_stored():

@@ -83,6 +83,11 @@ class _Rows(NamedTuple):
         """Weights that count a row and its copies as one row."""
         return np.asarray(self.weights / self.weights.sum() * self.original.sum())
 
+    @property
+    def encoding_folds(self) -> Ints:
+        """A row that is never held out must still be encoded without its own outcome."""
+        return np.where(self.folds < 0, self.places % FOLDS, self.folds)
+
     def held_by(self, fold: int) -> Ints:
         return np.flatnonzero(self.original & (self.folds == fold))
 
@@ -487,8 +492,8 @@ def _encodings(
         return []
     free = np.pad(recipe.monotone, (0, len(widths) - len(recipe.monotone))) == 0
     people = None if groups is None else np.unique(groups[rows.places], return_inverse=True)[1]
-    rest = _statistics(rows.values, width), rows.weights, rows.folds, people, recipe.min_count
-    return fit_encodings(rows.features, widths, free, *rest)
+    rest = rows.weights, rows.encoding_folds, people, recipe.min_count
+    return fit_encodings(rows.features, widths, free, _statistics(rows.values, width), *rest)
 
 
 def _with_copies(rows: _Rows, recipe: ConditionalRecipe, rng: np.random.Generator) -> _Rows:
@@ -550,7 +555,7 @@ def fit_conditional(
 
     def prepared(rows: _Rows) -> _Rows:
         rows = _with_copies(rows, recipe, rng)
-        encoded = _by_fold(encodings, rows.features, rows.folds) if encodings else None
+        encoded = _by_fold(encodings, rows.features, rows.encoding_folds) if encodings else None
         return rows._replace(features=features_of(rows.features, encoded))
 
     rows = rows_at(used, folds)
