@@ -1,17 +1,18 @@
 """Compiled loops of the multivariate normal: scatter, log density and moments of missing cells.
 
-These kernels put a stand-in into each missing cell. `missing` turns that into the exact answer.
+Densities are first worked out with a stand-in in each missing cell, and then made exact.
 
 Let P be the precision matrix, m a row's empty columns, z the row with `centre` standing in for
 them, and g = (P (z - mean))[m]. The missing cells are normal with mean z[m] - P[m,m]^-1 g and
 covariance P[m,m]^-1, so a row needs one factorisation of the size of m, whatever its pattern.
-The pattern is the same for every component, so the lanes of a vector hold components.
 
-`precision` is (d, d, k) and `pull`, which is P (mean - centre), is (d, k), both with the last
-axis padded by a vector. A shared precision has a last axis of exactly one vector.
+The pattern is the same for every component, so in `add_marginal_terms` and `expect_missing` the
+lanes of a vector hold components. `precision` is (d, d, k) and `pull`, which is P (mean - centre),
+is (d, k), both with the last axis padded by a vector. A shared precision has a last axis of exactly
+one vector.
 
-The mathematics is that of `missing`. With one component a row its lanes would stand idle, so here
-they hold rows that have equally many missing cells. `precision` is (k or 1, d, d), padded to whole
+Where a row has only one component, those lanes would stand idle. So in `solve_missing` they hold
+rows that have equally many missing cells. There `precision` is (k or 1, d, d), padded to whole
 vectors, and `pull` is (k, d).
 """
 

@@ -1,9 +1,7 @@
 """Compiled loops over users' layouts: levels into codes, and compressed sparse rows.
 
-A cell holds its level's code, or NaN. The levels of all columns lie along one axis, where
-those of column `j` start at `offsets[j]`.
-
-Row `i` has `values[starts[i]:starts[i + 1]]` in the same stretch of `columns`.
+An encoded cell holds its level's code, or NaN. In a sparse matrix, row `i` has the cells
+`values[starts[i]:starts[i + 1]]`, and the same stretch of `columns` says where they stand.
 """
 
 import numpy as np

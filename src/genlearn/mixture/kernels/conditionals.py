@@ -1,8 +1,9 @@
 """A cell's density under a mixture of normals, given the rest of its row or the cells before it.
 
-In the terms of `holes`, let L L' = P[m,m] and L y = g. For an observed column j, with
-L v = P[m,j], the precision given the other observed cells is P[j,j] - v'v, and the residual times
-that precision is (P (z - mean))[j] - v'y. So the row's one factorisation serves all its cells.
+In the terms of `genlearn.distributions.kernels`, let L L' = P[m,m] and L y = g. For an observed
+column j, with L v = P[m,j], the precision given the other observed cells is P[j,j] - v'v, and the
+residual times that precision is (P (z - mean))[j] - v'y. So the row's one factorisation serves all
+its cells.
 
 The leading block of a Cholesky factor is the factor of the leading block. So one factorisation in
 an order gives each cell's density given those before it, and their sums are all the marginals.
