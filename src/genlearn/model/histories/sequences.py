@@ -182,19 +182,56 @@ class Sequences:
         most = clock.trend.most_rows(np.fmax(low, self._starts(heads)), high)
         return np.minimum(lengths, most).astype(np.int64)
 
+    @cached_property
+    def _carried(self) -> list[tuple[Transition, int, float]]:
+        """Each cell that takes another's previous value: its transition, that cell, and a shift."""
+        sources = {self.context.lags(j).previous: j for j in range(self.layout.width)}
+        return [
+            (value, source, value.recurrence.constant)
+            for step in self.levels[0]
+            if (value := step.value) and value.column == step.cell and value.recurrence
+            if (source := sources.get(value.recurrence.terms[0], step.cell)) != step.cell
+        ]
+
+    def _dead_ends(self, cells: Floats, step: _Step, limits: Limits) -> Bools:
+        """Which rows hand the next one a value that it cannot take."""
+        remaining = step.rows[:, self.context.progress.remaining]
+        found = np.zeros(len(cells), bool)
+        for transition, source, shift in self._carried if step.stride == 1 else ():
+            j, x = transition.column, cells[:, source] + shift
+            low, high = (np.full(len(x), end) for end in (limits[j].low, limits[j].high))
+            if transition.trend is not None:
+                anchor = np.full(len(x), np.nan)
+                low, high = transition.trend.window(
+                    low, high, cells[:, j], anchor, remaining - 1, 1
+                )
+            found |= (remaining > 0) & ((x < low) | (x > high))
+        return found
+
+    def _join_up(self, wide: Floats, lengths: Ints) -> None:
+        """Where a carried value had to move, or two pieces meet, the row before follows it."""
+        later = np.flatnonzero(positions_in(lengths)[0])
+        for transition, source, shift in self._carried:
+            rows = with_labels(wide[later - 1, : self.layout.width], None)
+            handed = np.round(wide[later, transition.column] - shift, 9)
+            moved = abs(handed - rows[:, source]) > 1e-9
+            rows[:, source] = handed
+            for rule in self.layout.links.rules:
+                moved &= ~rule.broken(rows)
+            wide[later[moved] - 1, source] = handed[moved]
+
     def _next_rows(
         self, level: int, step: _Step, limits: Limits, empty: bool, rng: np.random.Generator
     ) -> Floats:
-        """Rows that break a link are drawn again."""
+        """Rows that break a link, or that no row could follow, are drawn again."""
         layout, steps = self.layout, [step.in_chain for step in self.levels[level]]
         rules = [rule for rule in layout.links.rules if empty or rule not in layout.links.blanks]
         found, at = np.empty((len(step.rows), layout.width + 1)), np.arange(len(step.rows))
         for _ in range(_REDRAWS):
             some = step._replace(rows=step.rows[at], earlier=step.earlier[at])
             found[at] = rows = _RowDrawing(self, limits, empty, some, rng).through(steps)
-            if not rules or not len(
-                at := at[np.any([rule.broken(rows) for rule in rules], axis=0)]
-            ):
+            unfit = self._dead_ends(rows, some, limits), *(rule.broken(rows) for rule in rules)
+            if not len(at := at[np.any(unfit, axis=0)]):
                 break
         return found[:, :LABEL]
 
@@ -229,6 +266,7 @@ class Sequences:
                     wide[np.ix_(at, varying)] = layout.widened(cells)[:, varying]
         if top:
             self._add_up(wide, lengths, limits)
+        self._join_up(wide, lengths)
         return wide[:, : layout.width]
 
     def _add_up(self, wide: Floats, lengths: Ints, limits: Limits) -> None:
@@ -238,6 +276,8 @@ class Sequences:
         for step in self.levels[0]:
             recurrence = step.value and step.value.recurrence
             if recurrence and (j := step.cell) in limits and step.value and step.value.column == j:
+                if recurrence.terms[0] != self.context.lags(j).previous:
+                    continue
                 added = np.full(len(wide), recurrence.constant)
                 for term, weight in zip(recurrence.terms[1:], recurrence.weights[1:], strict=True):
                     x = wide[:, term % d]

@@ -64,7 +64,7 @@ class Move:
 @record("recurrence", terms="n", weights="n")
 @dataclass(frozen=True, eq=False)
 class Recurrence:
-    """A counter or running total: `constant` plus `weights` times the `terms`."""
+    """A counter, running total or carried value: `constant` plus `weights` times the `terms`."""
 
     terms: Ints
     weights: Floats
@@ -440,6 +440,21 @@ class TransitionFitter:
         changes = [context.lags(j).change for j in numbers if j in self.varying]
         return [context.lags(task.column).previous, *changes, *numbers]
 
+    def _carried(self, task: Task, later: Bools) -> Recurrence | None:
+        """Another number's previous value, as a start is the last stop, or else its change."""
+        context, cells = self.context, self.rows.cells
+        if context.widths[task.column]:
+            return None
+        numbers = [j for j in self.varying if not context.widths[j] and j != task.column]
+        terms = [context.lags(j).previous for j in numbers]
+        terms += [context.lags(j).change for j in numbers if j in task.inputs]
+        x = task.of(cells)
+        for term in terms:
+            told = later & ~np.isnan(cells[:, term])
+            if found := _equal_to(x[told], cells[told, term, None], [0]):
+                return dataclasses.replace(found, terms=np.array([term]))
+        return None
+
     def __call__(self, task: Task, trend: Trend | None) -> Transition:
         cells, widths = self.rows.cells, self.context.widths
         x, numbers = task.of(cells), [j for j in task.inputs if not widths[j] + widths[task.column]]
@@ -455,7 +470,8 @@ class TransitionFitter:
         previous, fit = cells[:, lags.previous], functools.partial(self._fit, inputs=inputs)
         later = known & ~np.isnan(change)
         first = known & ~later if (known & ~later).any() else known
-        if recurrence := _recurrence(x, cells, self._terms(task), width > 0):
+        recurrence = _recurrence(x, cells, self._terms(task), width > 0)
+        if recurrence := recurrence or self._carried(task, later):
             unsettled = known & np.isnan(recurrence(cells))
             return Transition(j, fit(j, first | unsettled), recurrence, trend=trend)
         if not later.any():
