@@ -49,8 +49,32 @@ def test_other_columns_are_no_part_of_a_date():
         ("day is the month of at", "is broken: in row"),
         ("month is the mnth of at", "Did you mean 'month'"),
         ("month is the month of day", "needs dates"),
+        ("month is the month of at in Mars/Olympus", "names no time zone"),
+        ("month is the month of at in New York", "names no time zone"),
     ],
 )
 def test_a_wrong_rule_says_why(rule, message):
     with pytest.raises(ValueError, match=message):
         texts(numbered(MOMENTS), [rule])
+
+
+@pytest.mark.parametrize(
+    ("zone", "name", "parts"),
+    [
+        ("America/New_York", "America/New_York", ["month", "day", "hour"]),
+        ("Asia/Kolkata", "+05:30", ["day", "hour"]),
+        ("Asia/Tokyo", "+09:00", ["day"]),
+    ],
+)
+def test_local_parts_agree_with_a_universal_time(zone, name, parts):
+    def with_parts(at):
+        local = at.dt.tz_convert(zone).dt
+        return pd.DataFrame({"at": at, **{part: getattr(local, part) for part in parts}})
+
+    table = with_parts(MOMENTS)
+    model = gl.AutoDensity(random_state=0).fit(table)
+    assert model.links_ == [f"{part} is the {part} of at in {name}" for part in parts]
+    assert texts(table, model.links_) == model.links_
+    holed = table.assign(at=MOMENTS.mask(MOMENTS.index < 100))
+    for rows in model.sample(500, rng=0), model.impute(holed):
+        assert (rows == with_parts(rows["at"])).all(axis=None)

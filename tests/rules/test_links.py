@@ -298,3 +298,26 @@ def test_dummy_columns_add_up_to_one():
     for rows in model.sample(1000, rng=0), filled:
         dummies = rows.drop(columns="x")
         assert dummies.isin([0, 1]).all(axis=None) and (dummies.sum(axis=1) == 1).all()
+
+
+def test_a_sum_has_the_constant_of_most_rows():
+    asleep = np.random.default_rng(0).uniform(2, 20, 83).round(1)
+    awake = (24 - asleep + 0.05 * (np.arange(83) < 2)).round(2)
+    table = pd.DataFrame({"asleep": asleep, "awake": awake})
+    new = gl.AutoDensity(random_state=0).fit(table).sample(200, rng=0)
+    assert np.isclose(new.asleep + new.awake, 24).mean() > 0.95
+
+
+def test_a_constant_is_not_taken_for_rounding():
+    year, month = np.divmod(np.arange(190), 12)
+    table = {"year": 2000 + year, "month": month + 1, "date": 2000 + year + month / 12}
+    assert "date = year + month / 12 - 0.0833333333333333" in texts(table)
+
+
+def test_columns_that_only_rise_together_have_no_order():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(1, 40, 200)
+    weight = 12 + 1.3 * age + rng.normal(0, 8, 200)
+    table = pd.DataFrame({"age": age, "weight": weight}).query("age < weight")
+    assert texts(table) == []
+    assert texts({"part": age * rng.random(200), "whole": age}) == ["part <= whole"]

@@ -1,7 +1,7 @@
 """Parts of a date: a column that holds its year, quarter, month, day, weekday or hour."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,7 @@ from genlearn.rules.base import (
 from genlearn.rules.completion import Completion
 from genlearn.rules.lookup import log_chance_of_equal, nearest, require_levels
 from genlearn.table.meanings.calendar import DAY
-from genlearn.table.raw import offset_of, polars_zone
+from genlearn.table.raw import offset_of, polars_zone, python_zone
 
 _HOUR = 3600
 
@@ -149,12 +149,25 @@ class DatePart(Link):
         part = " ".join(re.split(r"\bthe\b", rest[0], maxsplit=1)[1].split()[:-1])
         if part not in PARTS:
             raise rule.error(f"names no part of a date: {show(part)}. {suggest(part, list(PARTS))}")
-        cells = rule.pair(rest[1], cell)
+        date, *place = Statement(rest[1], rule.columns).split(r"\sin\s")
+        cells = rule.pair(date, cell)
         if not rule.columns.is_date(cells[0]):
             raise rule.error(f"needs dates, which {rule.columns.name(cells[0])} does not hold.")
         if not len(rule.columns.complete(cells)):
             raise rule.error("needs a row that has both columns.")
-        return [_link_of(rule.columns, *cells, part, rule.text)]
+        zone = "".join(place[1:]).strip() or rule.columns.by_cell[cells[0]].zone
+        if place and not _is_zone(zone or ""):
+            raise rule.error(
+                f"names no time zone: {show(zone)}. Write one such as Europe/Paris or -05:00."
+            )
+        return [_link_of(rule.columns, *cells, part, zone, rule.text)]
+
+
+def _is_zone(name: str) -> bool:
+    try:
+        return offset_of(name) is not None or str(python_zone(name)) == name
+    except (KeyError, ValueError, OSError):
+        return False
 
 
 def _disagree(said: Floats, held: Floats) -> Bools:
@@ -171,8 +184,17 @@ def _agreeing(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
     links = [link for link in completion.of_kind(j, DatePart) if link.cells[0] == j]
     if not links or not len(told := np.flatnonzero(~np.isnan(x))):
         return x
-    link, x = links[0], x.copy()
-    middle = int(np.median(x[told]) * link.unit // DAY)
+    x = x.copy()
+    for zone in dict.fromkeys(link.zone for link in links):
+        in_zone = [link for link in links if link.zone == zone]
+        x[told] = _moved(completion, in_zone, at[told], x[told])
+    return x
+
+
+def _moved(completion: Completion, links: list[DatePart], at: Ints, x: Floats) -> Floats:
+    """By the `links` of one date in one zone."""
+    link = links[0]
+    middle = int(np.median(x) * link.unit // DAY)
     around = np.arange(middle - _CENTURY, middle + _CENTURY)
     usual = around[(around >= link.first) & (around <= link.last)]
     daily = [link for link in links if link.part != "hour"]
@@ -181,9 +203,9 @@ def _agreeing(completion: Completion, j: int, at: Ints, x: Floats) -> Floats:
     rounds = [(daily, usual, DAY), (daily, around, DAY), (hourly, np.arange(24), _HOUR)]
     for some, grid, step in rounds * (2 if link.zone else 1):
         if some:
-            held = completion.rows[np.ix_(at[told], [link.derived for link in some])]
-            local = _local_seconds(x[told], link.unit, link.zone)
-            x[told] += _moves(some, held, local, grid, step, completion.rng) * step / link.unit
+            held = completion.rows[at][:, [link.derived for link in some]]
+            local = _local_seconds(x, link.unit, link.zone)
+            x = x + _moves(some, held, local, grid, step, completion.rng) * step / link.unit
     return x
 
 
@@ -213,23 +235,27 @@ def _moves(
     return moves
 
 
-def _clock(columns: Columns, date: int) -> tuple[float, str | None]:
-    return DAY / columns.per_unit(date), columns.by_cell[date].zone
+def _unit(columns: Columns, date: int) -> float:
+    return DAY / columns.per_unit(date)
 
 
-def _link_of(columns: Columns, date: int, cell: int, part: str, text: str = "") -> DatePart:
+def _link_of(
+    columns: Columns, date: int, cell: int, part: str, zone: str | None, text: str = ""
+) -> DatePart:
     """Each value of the part, with the first value of the cell that it comes with."""
     dates, values = columns.complete([date, cell]).T
-    seconds = _local_seconds(dates, *_clock(columns, date))
+    seconds = _local_seconds(dates, _unit(columns, date), zone)
     keys, first = np.unique(PARTS[part](seconds).astype(np.float64), return_index=True)
     values, offsets = values[first], np.unique(values[first] - keys)
     counts_along = len(offsets) == 1 and columns.by_cell[cell].kind == "number"
     verb = "is" if len(np.unique(values)) == len(keys) else "follows from"
+    place = "" if zone == columns.by_cell[date].zone else f" in {zone}"
     return DatePart(
-        text or f"{columns.name(cell)} {verb} the {part} of {columns.name(date)}",
+        text or f"{columns.name(cell)} {verb} the {part} of {columns.name(date)}{place}",
         (date, cell),
         part,
-        *_clock(columns, date),
+        _unit(columns, date),
+        zone,
         keys,
         values,
         float(offsets[0]) if counts_along else None,
@@ -253,21 +279,74 @@ def _stands_out(columns: Columns, link: DatePart) -> bool:
     return beyond_chance(log_chance, len(PARTS) * len(columns.by_cell) ** 2)
 
 
+# The parts that show another zone in many rows, and their periods.
+_PERIODS = {"hour": 24, "weekday": 7, "day": 31}
+_FEWEST_VALUES, _NEARLY_ALL = 4, 0.85
+_OFFSETS = sorted([*range(-720, 841, 60), -210, 210, 270, 330, 345, 390, 570], key=abs)
+# Fixed offsets, and then one place for each common way to change the clocks.
+_ZONES = (
+    *(f"{'-' if at < 0 else '+'}{abs(at) // 60:02}:{abs(at) % 60:02}" for at in _OFFSETS if at),
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Anchorage")),
+    *(f"America/{city}" for city in ("Halifax", "Mexico_City", "Santiago", "Sao_Paulo")),
+    *(f"Europe/{city}" for city in ("London", "Paris", "Athens", "Moscow")),
+    *("Africa/Cairo", "Asia/Jerusalem", "Australia/Adelaide", "Australia/Sydney"),
+    "Pacific/Auckland",
+)
+
+
+def _near_parts(columns: Columns, seconds: Ints, some: Floats) -> Iterator[tuple[int, str]]:
+    """The cells of `some` rows that are mostly at one of two distances from a part, and which."""
+    cells = [j for j in columns.numbers if _FEWEST_VALUES <= columns.n_values(j) <= 31]
+    for part, period in _PERIODS.items() if cells else ():
+        parts = PARTS[part](seconds)
+        for cell in cells:
+            apart = (some[:, cell] - parts)[~np.isnan(some[:, cell])]
+            counts = np.sort(np.unique(apart % period, return_counts=True)[1])
+            if counts[-2:].sum() > _NEARLY_ALL * len(apart) and np.ptp(apart):
+                yield cell, part
+
+
+def _other_zones(columns: Columns, date: int, some: Floats) -> list[str]:
+    """The zone, if any, in which most cells count along with a part and do not in its own."""
+    unit, column = _unit(columns, date), columns.by_cell[date]
+    if column.dtype != "datetime":
+        return []
+    near = list(_near_parts(columns, _local_seconds(some[:, date], unit, column.zone), some))
+    if not near:
+        return []
+    dates = columns.rows[:, date]
+
+    def explained(zone: str) -> int:
+        seconds = _local_seconds(dates, unit, zone)
+        apart = (columns.rows[:, cell] - PARTS[part](seconds) for cell, part in near)
+        return sum(np.ptp(x[~np.isnan(x + dates)]) == 0 for x in apart)
+
+    best = max(_ZONES, key=explained)
+    return [best] if explained(best) else []
+
+
 def find_date_parts(columns: Columns, known: Sequence[Link]) -> list[DatePart]:
     """For each column that no link `known` derives, the first part of a date that fixes it."""
     found, settled = list[DatePart](), {link.derived for link in known}
     for date in filter(columns.is_date, columns.numbers):
         told = np.flatnonzero(~np.isnan(columns.rows[:, date]))
         some = columns.rows[told[jittered_sample(len(told), _SCREENED_ROWS)]]
-        seconds = _local_seconds(some[:, date], *_clock(columns, date))
-        for part, of in PARTS.items():
-            order = np.argsort(parts := of(seconds), kind="stable")
-            steps = np.diff(some[order], axis=0)[np.diff(parts[order]) == 0]
-            agrees = ~(abs(steps) > 0).any(axis=0) & (steps == 0).any(axis=0)
-            for cell in columns.by_cell:
-                if agrees[cell] and cell not in {date, *settled} and columns.n_values(cell) > 1:
-                    link = _link_of(columns, date, cell, part)
+        # The other zone is first, since a local month may equal the column's own in every row.
+        for zone in (*_other_zones(columns, date, some), columns.by_cell[date].zone):
+            seconds = _local_seconds(some[:, date], _unit(columns, date), zone)
+            for cell, part in _screened(columns, seconds, some):
+                if cell not in {date, *settled}:
+                    link = _link_of(columns, date, cell, part, zone)
                     if not link.broken(columns.rows).any() and _stands_out(columns, link):
                         found.append(link)
                         settled.add(cell)
     return found
+
+
+def _screened(columns: Columns, seconds: Ints, some: Floats) -> Iterator[tuple[int, str]]:
+    """The cells that a part of these times fixes in `some` rows, and that part."""
+    for part, of in PARTS.items():
+        order = np.argsort(parts := of(seconds), kind="stable")
+        steps = np.diff(some[order], axis=0)[np.diff(parts[order]) == 0]
+        agrees = ~(abs(steps) > 0).any(axis=0) & (steps == 0).any(axis=0)
+        yield from ((j, part) for j in columns.by_cell if agrees[j] and columns.n_values(j) > 1)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,6 +121,10 @@ _TIGHT = 0.03
 _BUDGET, _MOST_TERMS = 2e9, 40
 # More than half a step of rounding is believed only if this share of the rows shows some.
 _COMMON = 0.05
+# A column is taken to be rounded from the others if this share of the rows shows it.
+_ROUNDED = 0.15
+# A constant of so many times the residuals' range is no rounding.
+_EVIDENT = 10
 _FEWEST_DAYS = 5
 # A formula of dates with no more tolerance, in days, has no rounding in it.
 _EXACT = 1e-3
@@ -238,10 +242,13 @@ def _identity_of(
     spread = abs(weights) * deviations(x) if len(x) else abs(weights)
     taken = {j for link in known if isinstance(link, Identity) for j in link.cells}
     lone = _lone(terms)
+    # Where few rows miss the formula, a coarse cell that was worked out would make many miss it.
+    rounding = worst if (off > 0).sum() >= _ROUNDED * len(off) else 0.0
 
     def merit(at: int) -> tuple[bool, bool, bool, float, float]:
         is_total = tolerance > 0 and cells[at] == lone
-        return cells[at] not in taken, is_total, steps[at] >= 1.8 * worst, -steps[at], spread[at]
+        absorbs = steps[at] >= 1.8 * rounding
+        return cells[at] not in taken, is_total, absorbs, -steps[at], spread[at]
 
     order = sorted(range(len(cells)), key=merit, reverse=True)
     subject = cells[order[0]] if lone is None else lone
@@ -256,15 +263,24 @@ def _identity_of(
     )
 
 
+def _constants(sums: Floats) -> Iterable[float]:
+    """None, the one that most rows have, and the one that the worst rows miss least."""
+    least, lower, median, upper, most = np.quantile(sums, [0, 0.25, 0.5, 0.75, 1])
+    dust = 1e-11 * abs(median)
+    usual = simplest(-median, (upper - lower) / 4 + dust)
+    midrange = simplest(-(least + most) / 2, (most - least) / 8 + dust)
+    # A coarse column's rounding would also excuse the lack of a constant that every row shows.
+    is_evident = abs(median) > _EVIDENT * (most - least)
+    return dict.fromkeys((usual, midrange, 0.0) if is_evident else (0.0, usual, midrange))
+
+
 def _formulas(x: Floats) -> Iterator[tuple[Floats, float]]:
     """Weights and constants that may give the last column from the others, simplest first."""
     slopes, errors = slopes_of_last(x)
     for width in (20, 4, 0):
         pairs = zip(slopes, width * errors + 1e-10 * abs(slopes), strict=True)
         weights = np.array([*(-simplest(*pair) for pair in pairs), 1.0])
-        sums = x @ weights
-        middle, extent = (sums.max() + sums.min()) / 2, np.ptp(sums) / 2
-        for constant in (0.0, simplest(-middle, extent / 4 + 1e-11 * abs(middle))):
+        for constant in _constants(x @ weights):
             yield weights, constant
 
 
