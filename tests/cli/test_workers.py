@@ -8,7 +8,13 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def scheduler():
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    # Even with no dashboard a scheduler takes port 8787, and warns if another process has it.
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
     with distributed.LocalCluster(n_workers=2, processes=False, **options) as cluster:
         yield f"--scheduler {cluster.scheduler_address}"
 
