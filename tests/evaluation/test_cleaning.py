@@ -226,3 +226,34 @@ def test_zeros_that_bear_each_other_out_stay():
     calls, minutes = rng.normal(100, 15, 800).round(), rng.normal(150, 50, 800).clip(5).round(1)
     calls[:2], minutes[0] = 0, 0
     assert [row for row, *_ in changes_of({"calls": calls, "minutes": minutes})] == [1]
+
+
+def masses(*extremes):
+    mass = np.random.default_rng(13).normal(80, 12, 600).round(1)
+    mass[: len(extremes)] = extremes
+    return mass
+
+
+@pytest.mark.parametrize("extremes", [[371.3], [371.3] * 2, [812.0] * 4, [371.3, 402.9]])
+def test_distance_alone_makes_a_number_only_doubtful(extremes):
+    result = gl.clean({"mass": masses(*extremes)})
+    assert result.changes.is_empty()
+    assert result.doubtful["row"].to_list() == list(range(len(extremes)))
+
+
+def test_among_many_errors_a_far_number_is_one_more_unless_it_is_shared():
+    mass = masses(371.3, 371.3, 402.9)
+    mass[10:22] *= [-1, 100, 1000] * 4
+    assert [row for row, *_ in changes_of({"mass": mass})] == [2, *range(10, 22)]
+
+
+def test_a_shared_number_that_looks_chosen_is_a_code():
+    reasons = [reason for *_, reason in changes_of({"mass": masses(*[444] * 4)})]
+    assert reasons == ["a code for no value"] * 4
+
+
+def test_flags_that_nearly_always_agree_stay():
+    died = np.random.default_rng(14).integers(0, 2, 150)
+    died[:2] = 0
+    result = gl.clean({"died": died, "died_or_relapsed": died | (np.arange(150) < 2)})
+    assert result.changes.is_empty() and set(result.doubtful["row"]) == {0, 1}

@@ -5,6 +5,7 @@ hidden and all is learnt again, with the rates of error that the first pass foun
 """
 
 import functools
+import re
 from collections import Counter
 from typing import Self
 
@@ -22,7 +23,13 @@ from genlearn.model.cleaning.conditionals import (
 from genlearn.model.cleaning.digits import Digits
 from genlearn.model.cleaning.margins import Axis, mirrored, on_grid
 from genlearn.model.cleaning.slips import CODE, SLIPS, UNEXPLAINED, ErrorModel
-from genlearn.model.cleaning.sparing import spare_kinds_of_row, spare_top_codes, spare_unusual_rows
+from genlearn.model.cleaning.sparing import (
+    dismiss_coincidences,
+    spare_extremes,
+    spare_kinds_of_row,
+    spare_top_codes,
+    spare_unusual_rows,
+)
 from genlearn.model.cleaning.spelling import misspellings
 from genlearn.model.cleaning.swaps import swap_odds, swapped_levels
 from genlearn.model.cleaning.verdicts import LISTED, SURE, SUSPECT, Verdicts
@@ -51,6 +58,8 @@ _ROUNDS, _BLOCK_ROWS, _LIFT_A_ROW = 3, 4096, 10
 _WRONG_LEVEL_PRIOR, _SWAP_PRIOR = 2e-4, 1.5e-4
 # A code in more of a column's cells is a state, such as "never", that no guess should replace.
 _COMMON_CODE = 0.25
+# Numbers that people choose for codes, such as -1, 888, 5000, 998 and 99.9.
+_CODE_DIGITS = re.compile(r"-?(\d)\1*(0*|\.\1+)|-?9+\d")
 # Where a formula is broken, its result is so many times likelier to be wrong than an input.
 _DERIVED_ODDS = 20.0
 # The share of numbers that the priors expect to be found wrong.
@@ -97,8 +106,10 @@ class Judge:
         self._judge(np.arange(len(self.cells)))
         spare_unusual_rows(self.verdicts, self.cells, self.schema.widths)
         spare_kinds_of_row(self.verdicts, self.cells, self.schema.widths, self.axes)
+        dismiss_coincidences(self.verdicts, self.cells, self.axes)
         self._judge_codes()
         spare_top_codes(self.verdicts, self.cells, self.schema)
+        spare_extremes(self.verdicts, self.cells, self.axes)
         self._judge_links()
         self._complete_repairs()
         self.row_scores = np.maximum(self.row_scores, self.verdicts.scores.max(axis=1))
@@ -294,7 +305,10 @@ class Judge:
                 self.verdicts.set((coded, j), _CERTAIN, CODE)
             odd = (self.verdicts.reasons[:, j] == UNEXPLAINED) & (self.verdicts.scores[:, j] > SURE)
             values, counts = np.unique(self.cells[odd, j], return_counts=True)
-            self.verdicts.reasons[odd & np.isin(self.cells[:, j], values[counts > 2]), j] = CODE
+            codes = values[counts > 2].tolist()
+            if self.columns[j].dtype not in TIME_UNITS:
+                codes = [code for code in codes if _CODE_DIGITS.fullmatch(f"{code:.15g}")]
+            self.verdicts.reasons[odd & np.isin(self.cells[:, j], codes), j] = CODE
 
     def _deduced(self, links: Links, cells: Floats) -> Floats:
         return links.deduce(cells, self.limits) if len(cells) else cells
@@ -321,7 +335,11 @@ class Judge:
                 if not is_real:
                     self._judge_order(link, rows)
             elif is_formula(link):
-                self._judge_breaches(link, rows, SUSPECT if is_real else _FORMULA)
+                # Two flags may well agree in nearly all rows with no formula behind them.
+                columns = self.cells[:, link.cells].T
+                flags = all(len(np.unique(x[~np.isnan(x)])) <= 2 for x in columns)
+                belief = _LOOSE_RULE if flags else _FORMULA
+                self._judge_breaches(link, rows, SUSPECT if is_real else belief)
             elif isinstance(link, Lookup | DatePart):
                 belief = 1 - 4 * len(rows) / len(self.cells)
                 self._judge_breaches(link, rows, SUSPECT if is_real else belief)
