@@ -117,6 +117,18 @@ def test_time_that_moves_on_is_noticed_in_one_date_or_a_crowd_of_numbers():
         model.predict({"day": np.arange(1000.0, 1365)})
 
 
+def test_extremes_that_a_protected_range_leaves_out_give_no_warning(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"mass": rng.normal(80, 12, 120).round(1)})
+    rows.loc[:3, "mass"] = [1358.5, 2210.5, 3170.5, 4090.5]
+    gl.save(gl.AutoClassifier(random_state=0).fit(rows, np.arange(120) % 2), tmp_path / "m.json")
+    model = gl.load(tmp_path / "m.json")
+    model.predict(rows)
+    for far in rows * 100, rows[:1], pd.concat([rows, rows[:1]]), rows.replace(1358.5, 1e7):
+        with pytest.warns(UserWarning, match=r"'mass' reaches .* to \d{2,3}\b"):
+            model.predict(far)
+
+
 def test_counts_that_share_a_total_are_explained_along_orders(monkeypatch):
     shares = {"a": [0.5, 0.3, 0.2], "b": [0.2, 0.2, 0.6]}
     rule = gl.bayes_rule({g: gl.Multinomial(trials=9, probabilities=p) for g, p in shares.items()})

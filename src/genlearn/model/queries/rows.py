@@ -31,6 +31,8 @@ from genlearn.table.survey import Survey
 
 # In widths of the training range: how far out one row must be, and how far a date or a crowd.
 _FAR, _FAR_IF_PROTECTED, _DRIFTED = 2.0, 4.0, 0.1
+# So far out, a single row is named even if a protected range may have left it out.
+_ABSURD = 1000.0
 _LEAST_CROWD, _CROWD_SHARE = 5, 0.2
 # The range of so few rows says little of the next, and counts double.
 _FEW_ROWS = 20
@@ -38,11 +40,16 @@ _MOST_NAMED = 3
 
 
 class _Bounds(NamedTuple):
-    """Lower and upper ones, (2, cells). `tiled` is `drifted` as the kernel takes it, if needed."""
+    """Lower and upper ones, (2, cells). `tiled` is `drifted` as the kernel takes it, if needed.
+
+    Up to `n_hidden` people of the training rows may lie beyond each end of a protected range.
+    """
 
     drifted: Floats
     far: Floats
+    absurd: Floats
     tiled: Floats | None
+    n_hidden: int
 
 
 _KNOWN: weakref.WeakKeyDictionary[Survey, _Bounds] = weakref.WeakKeyDictionary()
@@ -63,17 +70,26 @@ def _bounds(model: Model) -> _Bounds:
     survey, cells = model.survey, _watched(model)
     ends, outward = np.array([survey.low, survey.high])[:, cells], np.array([[-1.0], [1.0]])
     dates, reach = [model.schema.columns[j].dtype in ("date", "datetime") for j in cells], _FAR
+    n_hidden = 0
     if (protection := model.whole.find(Protection)) and protection.masked:
         # Its range ends short of this share of the rows, which dates spread evenly and others not.
         share, reach = protection.min_count / survey.n_rows, _FAR_IF_PROTECTED
+        n_hidden = protection.min_count - 1
         ends += outward * (ends[1] - ends[0]) * np.where(dates, 2 * share, 2 * np.sqrt(share))
     width = (ends[1] - ends[0]) * (1 + _FEW_ROWS / max(survey.n_rows, 1))
     # Finite bounds on every cell let the same pass find infinite values.
-    drifted, far = np.tile(outward * np.finfo(np.float64).max, (2, 1, len(survey.low)))
+    drifted, far, absurd = np.tile(outward * np.finfo(np.float64).max, (3, 1, len(survey.low)))
     drifted[:, cells] = ends + outward * width * _DRIFTED
     far[:, cells] = ends + outward * width * np.where(dates, _DRIFTED, reach)
+    absurd[:, cells] = ends + outward * width * _ABSURD
     only_codes = len(model.schema.cells_of("category")) == len(survey.low)
-    return _Bounds(drifted, far, None if only_codes else np.tile(drifted, LANES))
+    tiled = None if only_codes else np.tile(drifted, LANES)
+    return _Bounds(drifted, far, absurd, tiled, n_hidden)
+
+
+def _n_beyond(cells: Floats, bounds: Floats) -> Ints:
+    """By cell, the rows beyond the bound that more of them pass."""
+    return np.asarray(np.maximum((cells < bounds[0]).sum(axis=0), (cells > bounds[1]).sum(axis=0)))
 
 
 class RangeWatch:
@@ -89,14 +105,20 @@ class RangeWatch:
         """Whether all cells are ordinary, and so none is infinite. The far ones are noted."""
         if (bounds := _KNOWN.get(self._model.survey)) is None:
             bounds = _KNOWN[self._model.survey] = _bounds(self._model)
-        drifted, far, tiled = bounds
+        drifted, far, absurd, tiled, n_hidden = bounds
         if tiled is None or not (count := count_outside(cells, tiled)):
             return True
         extents = np.empty((3, cells.shape[1]))
         measure(cells, extents)
         marked = (extents[0] < far[0]) | (extents[1] > far[1])
-        if count >= (crowd := max(_LEAST_CROWD, _CROWD_SHARE * len(cells))):
-            marked |= ((cells < drifted[0]) | (cells > drifted[1])).sum(axis=0) >= crowd
+        crowd = max(_LEAST_CROWD, n_hidden + 1, _CROWD_SHARE * len(cells))
+        if n_hidden and marked.any():
+            # So few far rows may be those that the range leaves out. A person may have many.
+            most = n_hidden if self._model.schema.grouping is None else crowd
+            marked = _n_beyond(cells, far) > min(most, len(cells) / 2)
+            marked |= (extents[0] < absurd[0]) | (extents[1] > absurd[1])
+        if count >= crowd:
+            marked |= _n_beyond(cells, drifted) >= crowd
         for j in np.flatnonzero(marked).tolist():
             below, above = drifted[0, j] - extents[0, j], extents[1, j] - drifted[1, j]
             self._found.append((j, max(below, above), extents[int(above > below), j]))
