@@ -5,6 +5,7 @@ import pytest
 
 import genlearn as gl
 from genlearn.evaluation.audit.stand_in import StandIn
+from genlearn.table.schema import Reading
 from tests.rules.tables import ORDER_LINKS, assert_keeps_order_links, orders
 
 
@@ -20,6 +21,17 @@ def test_synthesize_writes_rows_and_an_audit(genlearn):
     assert "held out" in result.out and "no guarantee of privacy" in result.out
     assert "'town': 1 level(s) of fewer than 5" in result.out and "t13" not in set(new.town)
     assert "closer" in Path("a.html").read_text().lower()
+
+
+@pytest.mark.parametrize("visits", [1, 2])
+def test_enough_rows_are_set_aside_for_the_audit(tmp_path, visits):
+    table = orders(50)[["parts", "labour"]].assign(person=[i // visits for i in range(50)])
+    table.to_csv(tmp_path / "few.csv", index=False)
+    reading = Reading(group="person" if visits > 1 else None)
+    for seed in range(3):
+        stand_in = StandIn.of(gl.scan_table(tmp_path / "few.csv"), None, False, seed, 1, reading)
+        assert len(stand_in.held) >= 10 and len(stand_in.held) + len(stand_in.learnt) == 50
+        assert not set(stand_in.held["person"]) & set(stand_in.learnt["person"])
 
 
 def test_synthesize_pipes_rows_alone_and_spares_none_of_few(genlearn):

@@ -166,13 +166,14 @@ def _trial(
     The model that is given out learns from everybody, so that sizes and catalogues stay whole.
     """
     from genlearn.evaluation.audit.auditing import audit
-    from genlearn.evaluation.audit.tables import FEWEST_TO_HOLD_OUT, HELD_SHARE
+    from genlearn.evaluation.audit.tables import FEWEST_ROWS, FEWEST_TO_HOLD_OUT, HELD_SHARE
 
     alike = {"keys": model.keys, "keep": model.kept}
     # The first fit has given the warnings.
     with held_warnings():
         plan = plan_of(tables, model.keys, model.kept)
-        if not (sides := plan.split(HELD_SHARE, FEWEST_TO_HOLD_OUT, seed_of(options.seed))):
+        sides = plan.split(HELD_SHARE, FEWEST_TO_HOLD_OUT, FEWEST_ROWS, seed_of(options.seed))
+        if not sides:
             return None
         density = gl.RelatedDensity(random_state=options.seed, **{**options.fitting, **alike})
         new = density.fit(sides[0]).sample(rng=options.seed)

@@ -18,7 +18,7 @@ from genlearn.core.threads import thread_count
 from genlearn.evaluation.audit.auditing import Audit, audit
 from genlearn.evaluation.audit.tables import FEWEST_ROWS, FEWEST_TO_HOLD_OUT, HELD_SHARE
 from genlearn.io.reading import Scan
-from genlearn.io.sources.base import Block, Mapped, part_of, uniform
+from genlearn.io.sources.base import Block, Mapped, Source, part_of, uniform
 from genlearn.io.sources.meanings import with_meanings
 from genlearn.io.sources.opening import open_source
 from genlearn.io.tables import open_table
@@ -32,7 +32,7 @@ from genlearn.model.synthesis.fitting import SynthesizerFitter
 from genlearn.model.synthesis.identifiers import identifiers_of
 from genlearn.table.schema import Reading
 
-_MOST_HELD = 5000
+_MOST_HELD, _ROUNDING = 5000, 1e-12
 _FEWEST_AUDITED, _MOST_AUDITED = 500, 20_000
 
 
@@ -50,6 +50,26 @@ class RowSplit(NamedTuple):
 
     def pick(self, block: Block) -> Block:
         return part_of(block, self.masks(block.rows)[0])
+
+
+def _first_places(seed: int, block: Block) -> list[float]:
+    """The least shares that a `GroupSplit` must spare to hold each of a block's first few rows."""
+    assert block.groups is not None
+    return list(np.sort(1 - uniform(block.groups, seed))[:FEWEST_ROWS])
+
+
+def _spared_share(source: Source, by_group: bool, seed: int) -> float:
+    """Nothing, or enough for the audit, however few rows the usual share holds by chance."""
+    if (n := source.n_rows) < FEWEST_TO_HOLD_OUT:
+        return 0.0
+    share = min(HELD_SHARE, _MOST_HELD / n)
+    if by_group:
+        places = source.reduce(functools.partial(_first_places, seed))
+    elif n < _MOST_HELD:
+        places = list(uniform(np.arange(n), seed))
+    else:
+        return share
+    return max(share, float(np.sort(places)[FEWEST_ROWS - 1]) + _ROUNDING)
 
 
 def _drawer(fit: SynthesizerFitter, rows: Block) -> Part:
@@ -87,14 +107,15 @@ class StandIn:
         with contextlib.closing(source):
             source = with_meanings(source)
             n, warnings = source.n_rows, list[str]()
-            spared = min(HELD_SHARE, _MOST_HELD / n) if n >= FEWEST_TO_HOLD_OUT else 0.0
             learner = TableLearner(
                 seed_of(seed), wants_trees(trees) and trees, links, effort=effort
             )
             learner = learner.protecting(source, min_count)
             size, grouping = learner.most_rows(len(source.schema.widths)), source.schema.grouping
+            by_group = bool(grouping and grouping.columns)
+            spared = _spared_share(source, by_group, learner.seed)
             split: RowSplit | GroupSplit = RowSplit(spared, size / n, learner.seed)
-            if grouping and grouping.columns:
+            if by_group:
                 split = GroupSplit.of(source, size, spared, learner.seed)
             model = learner.surveyed(source)
             fit = learner.synthesizer_fitter(model, n_threads)
@@ -112,8 +133,8 @@ class StandIn:
         learnt, held = (pl.concat(frames) for frames in zip(*pairs, strict=True))
         if not (enough := len(held) >= FEWEST_ROWS):
             warnings.append(
-                f"With so few people {'too few' if len(held) else 'none'} are held out, so the "
-                "audit checks only for recurring values. New rows may tell much about so few."
+                "With so few people none are held out, so the audit checks only for recurring "
+                "values. New rows may tell much about so few."
             )
         model = dataclasses.replace(model, parts=parts)
         return cls(model, learnt, held if enough else None, warnings, protection)

@@ -149,10 +149,13 @@ class Plan:
     def _root(self, name: str) -> str:
         return self.paths[name][-1].parent if self.paths[name] else name
 
-    def split(self, share: float, fewest: int, seed: int) -> tuple[Frames, Frames] | None:
+    def split(
+        self, share: float, fewest: int, least: int, seed: int
+    ) -> tuple[Frames, Frames] | None:
         """The tables of most people, and those of a `share` of them, if there are `fewest`.
 
-        Both have all of a catalogue. A key to a row of the other side is emptied.
+        That share holds at `least` so many people. Both sides have all of a catalogue. A key to a
+        row of the other side is emptied.
         """
         owners = {self._root(name) for name in self.frames if self.paths[name]}
         held: dict[str, Bools] = {}
@@ -161,7 +164,8 @@ class Plan:
             is_catalogue = root not in owners and self.keys.children_of(root)
             is_shared = is_catalogue and not _holds_people(root, frame, self.keys)
             if not (is_shared or self.roles[name].kept) and len(self.frames[root]) >= fewest:
-                held[name] = uniform(self.people(name), seed) < share
+                enough = np.partition(uniform(self.people(root), seed), least - 1)[least - 1]
+                held[name] = uniform(self.people(name), seed) <= max(share, enough)
         if not held:
             return None
         return self._without(held), self._without({name: ~rows for name, rows in held.items()})
