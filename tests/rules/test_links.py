@@ -312,12 +312,3 @@ def test_a_constant_is_not_taken_for_rounding():
     year, month = np.divmod(np.arange(190), 12)
     table = {"year": 2000 + year, "month": month + 1, "date": 2000 + year + month / 12}
     assert "date = year + month / 12 - 0.0833333333333333" in texts(table)
-
-
-def test_columns_that_only_rise_together_have_no_order():
-    rng = np.random.default_rng(0)
-    age = rng.uniform(1, 40, 200)
-    weight = 12 + 1.3 * age + rng.normal(0, 8, 200)
-    table = pd.DataFrame({"age": age, "weight": weight}).query("age < weight")
-    assert texts(table) == []
-    assert texts({"part": age * rng.random(200), "whole": age}) == ["part <= whole"]

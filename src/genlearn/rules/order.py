@@ -1,7 +1,4 @@
-"""Orders: columns of which one never exceeds the other, found by an exact permutation test.
-
-Columns that rise together pass that test whatever their units, so a Gaussian copula is asked too.
-"""
+"""Orders: columns of which one never exceeds the other, found by an exact permutation test."""
 
 import dataclasses
 import itertools
@@ -9,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy
 
 from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.records import record
@@ -103,10 +99,6 @@ _LEAST_OVERLAP = 0.02
 # A slack is drawn in place of a column if it holds this many nats less than either column.
 _TIGHTER = 1.0
 _SCREENED_ROWS = 64
-# Columns that merely correlate keep an order once in 150 times if so many rows should break it.
-_EXPECTED_BREACHES = 5
-# At this correlation one column holds a nat of the other, as a part does of its whole.
-_CLOSE = 0.93
 
 
 def _stands_out(low: Floats, high: Floats, tests: int) -> bool:
@@ -116,22 +108,6 @@ def _stands_out(low: Floats, high: Floats, tests: int) -> bool:
     if not n or 1 - fitting.mean() / n < _LEAST_OVERLAP:
         return False
     return beyond_chance(np.log((fitting - np.arange(n)) / (n - np.arange(n))).sum(), tests)
-
-
-def _normal_scores(x: Floats) -> Floats:
-    _, places, counts = np.unique(x, return_inverse=True, return_counts=True)
-    return np.asarray(scipy.special.ndtri((counts.cumsum() - counts / 2) / len(x))[places])
-
-
-def _is_more_than_correlation(low: Floats, high: Floats) -> bool:
-    """Whether a Gaussian copula would break the order, or the two nearly measure one thing."""
-    scores = _normal_scores(low)
-    correlation = np.corrcoef(scores, _normal_scores(high))[0, 1]
-    if abs(correlation) >= _CLOSE:
-        return True
-    edges = scipy.special.ndtri(np.searchsorted(np.sort(high), low) / len(high))
-    chances = scipy.special.ndtr((edges - correlation * scores) / np.sqrt(1 - correlation**2))
-    return bool(chances.sum() >= _EXPECTED_BREACHES)
 
 
 def _follows(columns: Columns, low: int, high: int, link: Link) -> bool:
@@ -153,10 +129,7 @@ def _candidates(columns: Columns) -> list[tuple[int, int]]:
         alike = columns.is_date(low) == columns.is_date(high)
         if a != b and alike and not (x[:, a] > x[:, b]).any():
             both = ~np.isnan(x[:, a] + x[:, b])
-            ends, are_times = (x[both, a], x[both, b]), columns.is_time(low) & columns.is_time(high)
-            if _stands_out(*ends, len(numbers) ** 2) and (
-                are_times or _is_more_than_correlation(*ends)
-            ):
+            if _stands_out(x[both, a], x[both, b], len(numbers) ** 2):
                 found.append((low, high))
     return found
 
