@@ -255,5 +255,6 @@ def test_a_shared_number_that_looks_chosen_is_a_code():
 def test_flags_that_nearly_always_agree_stay():
     died = np.random.default_rng(14).integers(0, 2, 150)
     died[:2] = 0
-    result = gl.clean({"died": died, "died_or_relapsed": died | (np.arange(150) < 2)})
+    relapsed = (np.arange(150) < 2) | died & (np.arange(150) % 2)
+    result = gl.clean({"died": died, "relapsed": relapsed, "either": died | relapsed})
     assert result.changes.is_empty() and set(result.doubtful["row"]) == {0, 1}

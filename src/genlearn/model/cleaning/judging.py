@@ -331,15 +331,14 @@ class Judge:
             if not len(rows := np.flatnonzero(broken & ~sure[:, link.cells].any(axis=1))):
                 continue
             is_real = are_systematic(link, trusted.cells, self.schema.widths, rows)
-            if isinstance(link, Order) and set(link.cells) <= self.axes.keys():
+            if np.isin(np.nan_to_num(self.cells[:, link.cells]), (0, 1)).all():
+                # Flags may well agree in nearly all rows with no rule behind them.
+                self._judge_breaches(link, rows, SUSPECT if is_real else _LOOSE_RULE)
+            elif isinstance(link, Order) and set(link.cells) <= self.axes.keys():
                 if not is_real:
                     self._judge_order(link, rows)
             elif is_formula(link):
-                # Two flags may well agree in nearly all rows with no formula behind them.
-                columns = self.cells[:, link.cells].T
-                flags = all(len(np.unique(x[~np.isnan(x)])) <= 2 for x in columns)
-                belief = _LOOSE_RULE if flags else _FORMULA
-                self._judge_breaches(link, rows, SUSPECT if is_real else belief)
+                self._judge_breaches(link, rows, SUSPECT if is_real else _FORMULA)
             elif isinstance(link, Lookup | DatePart):
                 belief = 1 - 4 * len(rows) / len(self.cells)
                 self._judge_breaches(link, rows, SUSPECT if is_real else belief)
