@@ -21,10 +21,6 @@ MASS = "fit penguins.csv -c body_mass_g -f normal"
         (f"{MASS} --covariates year --at year=2008,sex=male", "--at names 'sex'"),
         ("fit penguins.csv --lower year --upper year -f normal --event 1", "Leave out --event"),
         ("fit penguins.csv -c sex -f bernoulli", "as in --event "),
-        *(
-            (f"{command} model.json penguins.csv --ignore island", "uses the column 'island'")
-            for command in ("predict", "evaluate", "impute", "anomalies", "drift")
-        ),
         ("sample model.json", "Say how many"),
         ("sample model.json --rows 3 --groups 2", "Say how many"),
         ("synthesize penguins.csv loss.csv -o new --epsilon 0", "--epsilon is for one table"),

@@ -233,11 +233,6 @@ def _casters(
     lenient = context if both == options else dataclasses.replace(context, options=both)
     for name in parts.names:
         kind, stored = kinds.get(name), parts.types.get(name)
-        if name in known and kind == "ignored":
-            raise ValueError(
-                f"The model uses the column {show(name)}, so that cannot be ignored. Train a model "
-                "without it, or empty its cells."
-            )
         if name in known:
             applied = lenient if stored is None else context
             casters[name] = model_caster(name, known[name], stored, applied)
