@@ -115,3 +115,10 @@ def test_files_and_the_threads_of_one_booster_change_nothing(sales, tmp_path, mo
     assert_array_equal(
         gl.load(tmp_path / "model.json").predict(table[:50]), one.predict(table[:50])
     )
+
+
+def test_a_few_levels_of_many_rows_are_left_to_the_trees():
+    rng = np.random.default_rng(0)
+    x = rng.integers(30, size=(40_000, 1))
+    y = rng.normal(size=30)[x[:, 0]] + rng.normal(size=len(x))
+    assert encodings(x, [30], y) == [] and encodings(x[:4000], [30], y[:4000])

@@ -41,6 +41,8 @@ _COMBINED_INPUTS, _MOST_COMBINATIONS, _EXTENDED = 10, 8, 2
 _LEAST_SHARE, _LEAST_SIGNIFICANCE = 0.002, 4.0
 # Combinations of small inputs that together explain less would only distract the trees.
 _LEAST_COMBINED = 0.03
+# Up to so many levels, of so many rows each, trees find the effects themselves, with less noise.
+_MOST_PLAIN_LEVELS, _ROWS_A_PLAIN_LEVEL = 128, 1000
 
 
 class RandomEffects(NamedTuple):
@@ -319,7 +321,8 @@ def fit_encodings(
     before = search.held_out_errors()
     search.combine(leading, is_fine)
     combined = (search.held_out_errors() < before * (1 - _LEAST_COMBINED)).any()
-    if not (combined or any(many & {*used} for used in search.terms)):
+    is_sparse = (sizes > _MOST_PLAIN_LEVELS) | (sizes * _ROWS_A_PLAIN_LEVEL > len(x))
+    if not (combined or any(j in many and is_sparse[j] for used in search.terms for j in used)):
         return []
     by_fold = zip(*search.terms.values(), strict=True)
     return [TargetEncoding(inputs, sizes, cuts, terms) for terms in by_fold]
