@@ -8,6 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import genlearn as gl
+from genlearn.model.automatic import chained
 
 CASE = Path(__file__).parents[1] / "cases" / "interaction.csv"
 
@@ -78,3 +79,16 @@ def test_a_logistic_interaction_with_a_missing_category():
 def test_a_wrong_analysis_says_why(analysis, draws, message):
     with pytest.raises(ValueError, match=message):
         gl.impute(gl.read_table(CASE), draws=draws, analysis=analysis)
+
+
+@pytest.mark.parametrize(("incomplete", "cells"), [("yz", {0, 2}), ("xyz", {0, 1, 2})])
+def test_other_inputs_join_an_analysis_only_if_a_product_is_incomplete(
+    monkeypatch, incomplete, cells
+):
+    shown, search = [], chained.shown_analysis
+    monkeypatch.setattr(chained, "shown_analysis", lambda *x: shown.append(search(*x)))
+    rng = np.random.default_rng(0)
+    x, z, noise = rng.normal(size=(3, 800))
+    table = pl.DataFrame({"x": x, "z": z, "y": x**2 + z + noise})
+    gl.impute(without(table, incomplete, rng), draws=2, rng=0)
+    assert set(shown[0].cells.values()) == cells

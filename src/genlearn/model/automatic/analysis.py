@@ -182,9 +182,12 @@ def shown_analysis(
     for found in sorted(map(search.selected, responses), reverse=True):
         multiplied = [j for pair in found.pairs for j in pair]
         if found.pairs and incomplete[[found.response, *multiplied]].any():
+            # Where the products are all observed, other inputs are better drawn by their own
+            # equations, which don't take the response for normal.
+            main = found.main if incomplete[multiplied].any() else []
             terms = [f"I(x{a}^2)" if a == b else f"x{a} * x{b}" for a, b in found.pairs]
-            text = f"x{found.response} ~ {' + '.join([*terms, *(f'x{j}' for j in found.main)])}"
-            names = {f"x{j}": j for j in (found.response, *multiplied, *found.main)}
+            text = f"x{found.response} ~ {' + '.join([*terms, *(f'x{j}' for j in main)])}"
+            names = {f"x{j}": j for j in (found.response, *multiplied, *main)}
             levels = {name: tuple(range(widths[j])) or None for name, j in names.items()}
             return Analysis(Formula.parse(text, list(names)), names, levels)
     return None
