@@ -20,6 +20,11 @@ from genlearn.mixture.prefixes import Prefixes
 Draw = Callable[[int, np.random.Generator], tuple[Floats, Ints]]
 
 
+def learnt_from(n_rows: int) -> dict[str, int]:
+    """A part's fact of how many rows its trees saw; none for 0, which stands for unknown too."""
+    return {"rows_learnt_from": n_rows} if n_rows else {}
+
+
 class Lazy(Part):
     """Learns some of itself at first use, from rows that it keeps in memory until then."""
 

@@ -14,7 +14,7 @@ from genlearn.core.records import record
 from genlearn.mixture.joint import Joint
 from genlearn.mixture.prefixes import Prefixes
 from genlearn.mixture.transforms import View
-from genlearn.model.abilities import ClassScorer
+from genlearn.model.abilities import ClassScorer, learnt_from
 from genlearn.model.automatic.monotone import blinded
 from genlearn.table.derived import DerivedInputs
 
@@ -211,8 +211,7 @@ class Blend(ClassScorer):
         return dict.fromkeys(range(width), "blend")
 
     def facts(self) -> dict[str, Any]:
-        seen = {"rows_learnt_from": self.trees.n_rows} if self.trees and self.trees.n_rows else {}
-        return {"blend": self.weights()} | seen
+        return {"blend": self.weights()} | learnt_from(self.trees.n_rows if self.trees else 0)
 
     def weights(self) -> dict[str, float]:
         """The weights for a complete row, under readable names, largest first."""

@@ -10,7 +10,7 @@ from genlearn.core.arrays import Floats, Ints
 from genlearn.core.records import record
 from genlearn.mixture.factors import Gaussian
 from genlearn.mixture.transforms import Warp
-from genlearn.model.abilities import ClassScorer
+from genlearn.model.abilities import ClassScorer, learnt_from
 from genlearn.model.automatic.density import with_classes
 from genlearn.model.automatic.pools import PooledColumn
 from genlearn.model.density import Mixture
@@ -45,8 +45,7 @@ class FlagScorer(ClassScorer):
         return {"boosted trees": 1.0}
 
     def facts(self) -> dict[str, Any]:
-        seen = {"rows_learnt_from": self.column.pool.n_rows} if self.column.pool.n_rows else {}
-        return {"blend": self.weights()} | seen
+        return {"blend": self.weights()} | learnt_from(self.column.pool.n_rows)
 
     def class_scores(self, cells: Floats) -> Floats:
         chance = self.column.guess(cells).clip(_SUREST, 1 - _SUREST)

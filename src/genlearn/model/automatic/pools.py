@@ -18,7 +18,7 @@ from genlearn.core.arrays import (
 )
 from genlearn.core.records import record
 from genlearn.mixture.factors import Gaussian, Tabulated
-from genlearn.model.abilities import ClassScorer, Filler, Lazy
+from genlearn.model.abilities import ClassScorer, Filler, Lazy, learnt_from
 from genlearn.model.automatic.blend import (
     Blend,
     TreeVoter,
@@ -206,7 +206,7 @@ class Pools(Filler, Lazy):
     n_rows: int = 0
 
     def facts(self) -> dict[str, Any]:
-        return {"rows_learnt_from": self.n_rows} if self.n_rows else {}
+        return learnt_from(self.n_rows)
 
     def check(self, widths: Ints, n_classes: int) -> None:
         if sorted(j for group in self.groups for j in group.columns) != list(range(len(widths))):
@@ -286,8 +286,7 @@ class PooledColumn(ClassScorer):
         return {name: weight for name, weight in sorted(found, key=lambda f: -f[1]) if weight}
 
     def facts(self) -> dict[str, Any]:
-        seen = {"rows_learnt_from": self.pool.n_rows} if self.pool.n_rows else {}
-        return {"blend": self.weights()} | seen
+        return {"blend": self.weights()} | learnt_from(self.pool.n_rows)
 
     def _seen(self, cells: Floats) -> tuple[Floats, list[Floats]]:
         seen = np.insert(cells.take(self.inputs, axis=1), self.at, np.nan, axis=1)

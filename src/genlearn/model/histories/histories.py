@@ -11,7 +11,7 @@ from genlearn.core.messages import show, show_all
 from genlearn.core.records import Part, record
 from genlearn.io.sources.base import Block, Surveyor
 from genlearn.mixture.joint import Given
-from genlearn.model.abilities import Draw
+from genlearn.model.abilities import Draw, learnt_from
 from genlearn.model.histories.sequences import SequenceFitter, Sequences, constant_cells
 from genlearn.model.model import Model, Training
 from genlearn.model.protection.census import Extremes
@@ -54,8 +54,7 @@ class Histories(Part):
         self.heads.check(np.append(widths[self.head_cells], 0), 1)
 
     def facts(self) -> dict[str, Any]:
-        seen = {"rows_learnt_from": self.rows.n_rows} if self.rows.n_rows else {}
-        return {"generator": "chain"} | seen
+        return {"generator": "chain"} | learnt_from(self.rows.n_rows)
 
     def head_sampler(self, given: Given, schema: Schema) -> Draw:
         """It draws rows of the table's cells, of which only `head_cells` are filled.

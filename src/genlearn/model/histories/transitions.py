@@ -367,7 +367,7 @@ class TransitionFitter:
 
     @cached_property
     def _weights(self) -> Floats:
-        return np.ones(len(self.groups)) if self.rows.weights is None else self.rows.weights
+        return self.rows.row_weights
 
     def _inputs(self, task: Task) -> list[int]:
         context, widths = self.context, self.context.widths

@@ -460,7 +460,7 @@ def fit_chain(
     """`rows` and `widths` are wide, with the class last. `units` has each number's step."""
     wide, order = rows.cells, cell_order(layout.links, widths[: layout.width])
     tasks = tasks_of(layout, order, rows, widths)
-    all_weights = np.ones(len(wide)) if rows.weights is None else rows.weights
+    all_weights = rows.row_weights
     threads = threads_each(n_threads, len(tasks))
 
     def fit(task: Task) -> tuple[Conditional, float]:

@@ -12,7 +12,7 @@ from genlearn.core.arrays import Bools, Floats, Ints
 from genlearn.core.messages import show_all
 from genlearn.core.records import record
 from genlearn.mixture.joint import Condition, Given
-from genlearn.model.abilities import Draw, RowDrawer
+from genlearn.model.abilities import Draw, RowDrawer, learnt_from
 from genlearn.model.density import Mixture
 from genlearn.model.synthesis.calibration import SURPLUS, Calibration
 from genlearn.model.synthesis.chain import ChainStep, Drawing, WideLayout
@@ -56,8 +56,8 @@ class Synthesizer(RowDrawer):
         return dataclasses.replace(self, mixture=self.mixture.with_priors(priors))
 
     def facts(self) -> dict[str, Any]:
-        seen = {"rows_learnt_from": self.n_rows} if self.n_rows else {}
-        return {"generator": self.generator} | seen if len(self.mixture.priors) == 1 else {}
+        facts = {"generator": self.generator} | learnt_from(self.n_rows)
+        return facts if len(self.mixture.priors) == 1 else {}
 
     @property
     def generator(self) -> str:
